@@ -1,0 +1,1 @@
+"""The store: immutable Zarr objects, named by create-only commits."""

@@ -1,0 +1,91 @@
+"""The decorator that turns a function into a numba kernel, and its cache on disk.
+
+numba's own `cache=True` fails at import where nothing is writable, and keeps stale machine code when a
+callee in another file changes. Here a kernel is filed under a digest of its module and of every
+module of ours that it imports, in the user's cache folder. Without one it compiles in each process.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parent
+_IMPORT = re.compile(r"^from streamrec\.([\w.]+) import", re.MULTILINE)
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept: `STREAMREC_CACHE`, or else the user's cache folder."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("STREAMREC_CACHE") or Path(home, "streamrec"))
+
+
+@cache
+def _digest(source: Path) -> str:
+    texts: dict[Path, str] = {}
+    waiting = [source]
+    while waiting:
+        if (path := waiting.pop()) not in texts and path.is_file():
+            texts[path] = path.read_text(encoding="utf-8")
+            waiting += [_ROOT / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(texts[path])]
+    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:20]
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Any, source: str) -> None:
+        self._py_file, self._line = source, function.__code__.co_firstlineno
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder() / self.get_source_stamp())
+
+    def get_source_stamp(self) -> str:
+        return _digest(Path(self._py_file))
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+    @classmethod
+    def from_function(cls, function: Any, source: str) -> "_Locator":
+        return cls(function, source)
+
+
+class _Files(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, result)
+
+
+def kernel_with(**options: Any) -> Callable[[Function], Function]:
+    """Like `kernel`, with further options for `numba.njit`."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            dispatcher._cache = _Cache(function)
+        return cast(Function, dispatcher)
+
+    return decorate
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use. It releases the GIL and checks no bounds."""
+    return kernel_with()(function)

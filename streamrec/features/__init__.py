@@ -1,0 +1,1 @@
+"""What the ranker sees: hashes, transaction kernels, history counters and the catalogue."""

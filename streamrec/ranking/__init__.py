@@ -1,0 +1,1 @@
+"""The online pairwise ranker: negatives, learning and scoring."""

@@ -1,0 +1,7 @@
+"""The `[forest]` section."""
+
+from streamrec.sections.section import Section
+
+
+class ForestSettings(Section):
+    """`[forest]`."""

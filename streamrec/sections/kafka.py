@@ -1,0 +1,7 @@
+"""The `[kafka]` section."""
+
+from streamrec.sections.section import Section
+
+
+class KafkaSettings(Section):
+    """`[kafka]`."""

@@ -1,0 +1,7 @@
+"""The `[retention]` section."""
+
+from streamrec.sections.section import Section
+
+
+class RetentionSettings(Section):
+    """`[retention]`."""

@@ -1,0 +1,7 @@
+"""The `[watch]` section."""
+
+from streamrec.sections.section import Section
+
+
+class WatchSettings(Section):
+    """`[watch]`."""

@@ -1,0 +1,90 @@
+"""The settings file, checked before any work starts."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from streamrec.errors import SettingsError
+from streamrec.sections.forest import ForestSettings
+from streamrec.sections.inputs import EventSettings, ItemSettings, UserSettings
+from streamrec.sections.kafka import KafkaSettings
+from streamrec.sections.ranker import RankerSettings
+from streamrec.sections.retention import RetentionSettings
+from streamrec.sections.search import SearchSettings
+from streamrec.sections.section import Section
+from streamrec.sections.watch import WatchSettings
+
+Location = Annotated[
+    str, Field(min_length=1), BeforeValidator(lambda at: os.fspath(at) if isinstance(at, os.PathLike) else at)
+]
+
+
+class Settings(Section):
+    """Everything that a store is built from. `read_settings` makes its paths absolute."""
+
+    store: Location
+    events: EventSettings
+    items: ItemSettings = ItemSettings()
+    users: UserSettings = UserSettings()
+    ranker: RankerSettings = RankerSettings()
+    forest: ForestSettings = ForestSettings()
+    search: SearchSettings = SearchSettings()
+    watch: WatchSettings = WatchSettings()
+    retention: RetentionSettings = RetentionSettings()
+    kafka: KafkaSettings | None = None
+
+
+SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def read_settings(source: SettingsSource) -> Settings:
+    """Check a TOML file or a dict. Relative paths start at the file's folder, or the working folder."""
+    if isinstance(source, Settings):
+        return _anchored(source, Path.cwd())
+    if isinstance(source, Mapping):
+        return _anchored(_checked(source, "settings"), Path.cwd())
+    if not isinstance(source, str | os.PathLike):
+        raise SettingsError(f"Settings are a TOML file's path or a dict, not a {type(source).__name__}.")
+    path = Path(source)
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot read the settings file {path}: {error.strerror}. `streamrec init LOG` writes one."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{path} is not a TOML settings file in UTF-8: {error}.") from None
+    return _anchored(_checked(values, str(path)), path.absolute().parent)
+
+
+def _checked(values: Mapping[str, Any], origin: str) -> Settings:
+    try:
+        return Settings.model_validate(dict(values))
+    except ValidationError as error:
+        problems = dict(map(_problem, reversed(error.errors())))
+        raise SettingsError(f"{origin}: {' '.join(reversed(problems.values()))}") from None
+
+
+def _problem(detail: Any) -> tuple[str, str]:
+    """The key at fault, and a sentence about it."""
+    key = ".".join(map(str, detail["loc"][:2]))
+    if detail["type"] == "missing":
+        return key, f"{key} is required."
+    if detail["type"] == "value_error":
+        return key, f"{key}: {detail['ctx']['error']}".removeprefix(": ")
+    return key, f"{key} = {detail['input']!r}: {detail['msg']}."
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def absolute(place: str) -> str:
+        return place if "://" in place else os.path.normpath(folder / os.path.expanduser(place))
+
+    changes: dict[str, Any] = {"store": absolute(settings.store)}
+    for name in ("events", "items", "users"):
+        section = getattr(settings, name)
+        changes[name] = section.model_copy(update={"path": tuple(map(absolute, section.path))})
+    return settings.model_copy(update=changes)
