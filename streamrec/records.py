@@ -1,4 +1,4 @@
-"""The records of the log, as Arrow tables. Readers make them, the store keeps them, the ranker learns them."""
+"""The records of the log, as Arrow tables: readers make them, the store keeps them, the ranker learns."""
 
 import numpy as np
 import pyarrow as pa
