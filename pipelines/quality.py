@@ -1,0 +1,91 @@
+"""Live quality: how well the ranker foresaw the sampled baskets of returning users, before it learned them.
+
+The state is plain JSON that a commit keeps. river's objects cannot be stored without pickle, so each
+update builds them again from the latest values.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from streamrec.metrics import measure
+from streamrec.ranking.shortlists import Shortlists
+
+State = dict[str, Any]
+
+WINDOW = 1000  # sampled baskets
+_PLACES = np.arange(10)
+_SCALE = 1000  # values are kept as whole thousandths, which keeps a commit small
+
+
+def observe(state: State | None, shortlists: Shortlists) -> State | None:
+    """The state after these shortlists. It is None until there was one of a returning user."""
+    returning = shortlists.history > 0
+    if not returning.any():
+        return state
+    from river import drift, stats, utils
+
+    state = state or {"recent": [], "since_drift": None, "drifted_at": None}
+    known = len(state["recent"])
+    values = state["recent"] + _thousandths(shortlists)[returning].tolist()
+    times = shortlists.time[returning]
+    since, drifted_at = state["since_drift"], state["drifted_at"]
+    fell = None if since is None else known - since
+
+    detector, start = drift.ADWIN(), 0
+    for position, value in enumerate(values):
+        before = detector.estimation
+        detector.update(value / _SCALE)
+        if detector.drift_detected:
+            start = position + 1 - int(detector.width)  # what came before the change says nothing of today
+            if detector.estimation < before:  # a rise is the model learning
+                fell, drifted_at = position + 1, _iso(times[max(position - known, 0)])
+
+    ndcg, hit_rate = (utils.Rolling(stats.Mean, window_size=WINDOW) for _ in range(2))
+    for value in values[start:]:
+        ndcg.update(value / _SCALE)
+        hit_rate.update(value > 0)
+    return {
+        "recent": values[start:][-WINDOW:],
+        "ndcg@10": round(ndcg.get(), 4),
+        "hit_rate@10": round(hit_rate.get(), 4),
+        "since_drift": None if fell is None else len(values) - fell,
+        "drifted_at": drifted_at,
+    }
+
+
+def figures(state: State | None) -> dict[str, Any] | None:
+    """What `info` and the metrics show. `drift` stays true for a window after quality fell."""
+    if state is None:
+        return None
+    return {
+        "baskets": len(state["recent"]),
+        "ndcg@10": state["ndcg@10"],
+        "hit_rate@10": state["hit_rate@10"],
+        "drift": state["since_drift"] is not None and state["since_drift"] < WINDOW,
+        "drifted_at": state["drifted_at"],
+    }
+
+
+def sentence(state: State | None) -> str:
+    """`figures` for people."""
+    if (now := figures(state)) is None:
+        return "No live quality yet: no basket of a returning user has been sampled."
+    drift = f" Drift: quality fell around {now['drifted_at']}." if now["drift"] else ""
+    return (
+        f"Live quality over the last {now['baskets']:,} sampled baskets: "
+        f"NDCG@10 {now['ndcg@10']:.3f}, hit rate {now['hit_rate@10']:.0%}.{drift}"
+    )
+
+
+def _thousandths(shortlists: Shortlists) -> np.ndarray:
+    rows = shortlists.bounds[:-1, None] + _PLACES
+    inside = rows < shortlists.bounds[1:, None]
+    hits = np.zeros(rows.shape, bool)
+    hits[inside] = shortlists.taken[rows[inside]]
+    return np.rint(measure(hits, shortlists.wanted)["ndcg@10"] * _SCALE).astype(int)
+
+
+def _iso(microseconds: int) -> str:
+    return datetime.fromtimestamp(int(microseconds) // 10**6, UTC).isoformat()

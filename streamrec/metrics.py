@@ -1,0 +1,56 @@
+"""How good a list is, judged by what the user then took."""
+
+from collections.abc import Hashable, Iterable
+from itertools import islice
+
+import numpy as np
+
+from streamrec.errors import InputError
+
+
+def measure(hits: np.ndarray, wanted: np.ndarray) -> dict[str, np.ndarray]:
+    """NDCG, recall, precision, hit rate and MRR of each list, under keys such as `ndcg@10`.
+
+    `hits` is (lists, k), true where the item at that place was taken. `wanted` is the number of
+    distinct items taken, at least one a list.
+    """
+    k = hits.shape[1]
+    places = np.arange(1, k + 1)
+    discounts = 1 / np.log2(places + 1)
+    found = hits.sum(axis=1)
+    return {
+        f"ndcg@{k}": hits @ discounts / discounts.cumsum()[np.minimum(wanted, k) - 1],
+        f"recall@{k}": found / wanted,
+        f"precision@{k}": found / k,
+        f"hit_rate@{k}": (found > 0).astype(float),
+        f"mrr@{k}": (hits / places).max(axis=1),
+    }
+
+
+def measure_list(ranked: Iterable[Hashable], truth: Iterable[Hashable], k: int = 10) -> dict[str, float]:
+    """`measure` for one list of ids, best first. An item counts once, however often either names it.
+
+    >>> figures = measure_list(["a", "b", "c"], truth=["a", "a"], k=3)
+    >>> round(figures["precision@3"], 3), figures["recall@3"]
+    (0.333, 1.0)
+    """
+    missing = set(truth)
+    if not missing or k < 1:
+        raise InputError(f"truth holds {len(missing)} items and k is {k}; both must be at least 1.")
+    wanted = np.array([len(missing)])
+    hits = np.zeros((1, k), bool)
+    for place, item in enumerate(islice(ranked, k)):
+        hits[0, place] = item in missing
+        missing.discard(item)
+    return {name: float(values[0]) for name, values in measure(hits, wanted).items()}
+
+
+def calibration(probabilities: np.ndarray, taken: np.ndarray, bins: int = 10) -> np.ndarray:
+    """Rows of (mean probability, share taken, count), for equally large groups of rising probability."""
+    groups = np.array_split(np.argsort(probabilities, kind="stable"), min(bins, len(taken)))
+    return np.array([(probabilities[group].mean(), taken[group].mean(), len(group)) for group in groups])
+
+
+def calibration_error(rows: np.ndarray) -> float:
+    """The mean gap between probability and share taken, over the groups of `calibration`."""
+    return float(np.average(np.abs(rows[:, 0] - rows[:, 1]), weights=rows[:, 2]))

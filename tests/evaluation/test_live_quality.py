@@ -1,0 +1,55 @@
+import json
+
+import numpy as np
+import pytest
+
+from streamrec.pipelines.quality import WINDOW, figures, observe, sentence
+from streamrec.ranking.shortlists import Shortlists
+from streamrec.records import MICROSECONDS_A_DAY
+
+
+def shortlists(hits, day=0, history=1):
+    """Shortlists of two items, whose first was taken where `hits` says so."""
+    ones = np.ones(len(hits), np.int32)
+    return Shortlists(**dict.fromkeys(Shortlists._fields))._replace(
+        time=np.full(len(hits), day * MICROSECONDS_A_DAY),
+        history=history * ones,
+        wanted=ones,
+        bounds=2 * np.arange(len(hits) + 1),
+        taken=np.column_stack([hits, np.zeros(len(hits))]).astype(bool).ravel(),
+    )
+
+
+def follow(rates, state=None, batch=50):
+    """One batch a day at each hit rate, with the state passing through JSON as in a commit."""
+    random = np.random.default_rng(0)
+    for day, rate in enumerate(rates):
+        state = json.loads(json.dumps(observe(state, shortlists(random.random(batch) < rate, day))))
+    return state
+
+
+def test_the_figure_is_the_mean_over_the_latest_window():
+    hits = np.random.default_rng(1).random(3 * WINDOW) < 0.3
+    now = figures(observe(observe(None, shortlists(hits[:-7])), shortlists(hits[-7:])))
+    assert now["baskets"] == WINDOW
+    assert now["ndcg@10"] == now["hit_rate@10"] == pytest.approx(hits[-WINDOW:].mean())
+
+
+def test_newcomers_leave_no_figure():
+    assert observe(None, shortlists([True], history=0)) is None
+    assert figures(None) is None
+    assert sentence(None).startswith("No live quality yet")
+
+
+@pytest.mark.parametrize("rates", [[0.4] * 60, [0.1] * 30 + [0.6] * 30], ids=["steady", "rising"])
+def test_quality_that_does_not_fall_is_no_drift(rates):
+    assert figures(follow(rates))["drifted_at"] is None
+
+
+def test_a_fall_is_flagged_with_its_date_until_a_window_has_passed():
+    state = follow([0.6] * 31 + [0.1] * 8)
+    assert figures(state)["drift"]
+    assert "Drift: quality fell around 1970-02-0" in sentence(state)
+    later = figures(follow([0.1] * 25, state))
+    assert not later["drift"]
+    assert later["drifted_at"] == figures(state)["drifted_at"]
