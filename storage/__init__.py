@@ -1,1 +1,8 @@
 """The store: immutable Zarr objects, named by create-only commits."""
+
+from streamrec.storage.commits import Commit, ForestState, Part, Ref
+from streamrec.storage.faults import Conflict, Damaged, Unavailable
+from streamrec.storage.scratch import Scratch
+from streamrec.storage.store import Store
+
+__all__ = ["Commit", "Conflict", "Damaged", "ForestState", "Part", "Ref", "Scratch", "Store", "Unavailable"]

@@ -1,0 +1,198 @@
+"""A commit: the manifest of one version of the store."""
+
+import json
+import secrets
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from streamrec.errors import StoreError
+from streamrec.storage.faults import Damaged
+
+FORMAT = 1
+
+Kind = Literal["items", "users", "block", "outcomes", "rejected"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+def checksum(data: bytes) -> str:
+    """The CRC-32 of a file, in hexadecimal."""
+    return f"{zlib.crc32(data):08x}"
+
+
+class Frozen(BaseModel):
+    """A value inside a commit. Commits share these, so they never change."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Ref(Frozen):
+    """An object. `checksum` is that of its `zarr.json`, which holds those of its other files."""
+
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    checksum: str
+    rows: int  # of a table; 0 for other objects
+    size: int  # bytes as stored
+
+
+class Entry(Frozen):
+    """A table of the log, whose rows arrived with the versions `first` to `last`."""
+
+    kind: Kind
+    ref: Ref
+    first: int
+    last: int
+
+
+class Snapshot(Frozen):
+    """The ranker after all records that arrived up to `version`."""
+
+    version: int
+    recipe: int
+    shared: Ref
+    shards: tuple[Ref, ...]
+
+    def refs(self) -> list[Ref]:
+        return [self.shared, *self.shards]
+
+
+class Part(Frozen):
+    """What a job keeps beside the log: JSON of bounded size, and the objects that hold the rest."""
+
+    state: Any = None
+    objects: dict[str, list[Ref]] = Field(default_factory=dict)
+
+    def refs(self) -> list[Ref]:
+        return [ref for refs in self.objects.values() for ref in refs]
+
+
+class ForestState(Frozen):
+    """The forests: the objects that serving needs, the window of shortlists, and notes on both."""
+
+    parts: dict[str, Ref] = Field(default_factory=dict)
+    window: list[Ref] = Field(default_factory=list)
+    notes: dict[str, Any] = Field(default_factory=dict)
+
+    def refs(self) -> list[Ref]:
+        return [*self.parts.values(), *self.window]
+
+
+class Withdrawal(Frozen):
+    """The records that a rollback to version `to` took out of the log."""
+
+    to: int
+    log: tuple[Entry, ...]
+
+
+class Kept(Frozen):
+    """A version that was the latest from `time` to `until`. `amended` replaces its commit's file."""
+
+    version: int
+    time: float
+    until: float
+    amended: Ref | None = None
+
+
+class Totals(Frozen):
+    """What became of the rows that were read."""
+
+    events: int = 0
+    rejected: int = 0
+    skipped: int = 0
+    duplicates: int = 0
+
+    def plus(self, **counts: int) -> "Totals":
+        return Totals(**{name: count + counts.get(name, 0) for name, count in self})
+
+    def to_json(self) -> dict[str, int]:
+        return {"read": sum(count for _, count in self), **dict(self)}
+
+
+class Commit(BaseModel):
+    """One version. To change a store, edit `head.draft(...)` and pass it to `Store.commit`.
+
+    `Commit()` is version 0, which stands for a store that has no commit yet.
+    """
+
+    format: int = FORMAT
+    version: int = 0
+    time: float = 0  # seconds since 1970
+    action: str = ""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    lineage: str = ""  # versions of one lineage differ only by records added at the log's end
+    log: tuple[Entry, ...] = ()  # each kind's entries are in order of arrival
+    next_sequence: int = 0
+    baskets: int = 0
+    totals: Totals = Totals()
+    users: int = 0
+    items: int = 0
+    snapshot: Snapshot | None = None
+    forest: ForestState = ForestState()
+    parts: dict[str, Part] = Field(default_factory=dict)
+    withdrawn: tuple[Withdrawal, ...] = ()
+    forgotten: Ref | None = None
+    kept: tuple[Kept, ...] = ()  # the earlier versions that can still be opened
+    horizon: float = 0  # objects made before this time may be removed unless a kept version names them
+
+    def draft(self, action: str) -> Self:
+        """The next version, as yet unchanged."""
+        kept = (*self.kept, Kept(version=self.version, time=self.time, until=0)) if self.version else ()
+        changes = {"version": self.version + 1, "action": action, "parts": dict(self.parts), "kept": kept}
+        return self.model_copy(update={"format": FORMAT, **changes})
+
+    def append(self, kind: Kind, refs: Iterable[Ref]) -> None:
+        """Add tables to a draft's log. Blocks must continue from `next_sequence`."""
+        new = [Entry(kind=kind, ref=ref, first=self.version, last=self.version) for ref in refs if ref.rows]
+        self.log += tuple(new)
+        if kind == "block":
+            self.next_sequence += sum(entry.ref.rows for entry in new)
+
+    def start_lineage(self) -> None:
+        """Tell readers that they cannot reach this version by learning new records."""
+        self.lineage = secrets.token_hex(8)
+
+    def entries(self, kind: Kind) -> list[Entry]:
+        """The log's tables of one kind, in order."""
+        return [entry for entry in self.log if entry.kind == kind]
+
+    def part(self, name: str) -> Part:
+        """A job's state; empty until the job has set `parts[name]`."""
+        return self.parts.get(name, Part())
+
+    def refs(self) -> Iterator[Ref]:
+        """Every object that this version needs."""
+        for log in (self.log, *(withdrawal.log for withdrawal in self.withdrawn)):
+            yield from (entry.ref for entry in log)
+        for holder in (self.snapshot, self.forest, *self.parts.values()):
+            yield from holder.refs() if holder else ()
+        if self.forgotten:
+            yield self.forgotten
+
+    def to_bytes(self) -> bytes:
+        """JSON whose first key is the checksum of the bytes after it."""
+        return _sealed(json.dumps(self.model_dump(), separators=(",", ":")).encode()[1:])
+
+    @classmethod
+    def from_bytes(cls, data: bytes, path: str) -> Self:
+        """Read a commit's file, which `path` names in errors."""
+        try:
+            values = json.loads(data)
+            if values["format"] > FORMAT:
+                raise StoreError(
+                    f"{path} is in store format {values['format']}, which is newer than format {FORMAT} of "
+                    "this release. Upgrade streamrec: pip install --upgrade streamrec."
+                )
+            if _sealed(data.partition(b",")[2]) == data:
+                return cls.model_validate(values)
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise Damaged(
+            f"The commit {path} is damaged. Restore it from a backup. If it is the latest, you can "
+            "instead delete it, which returns the store to the version before."
+        )
+
+
+def _sealed(rest: bytes) -> bytes:
+    return b'{"checksum":"%s",%s' % (checksum(rest).encode(), rest)

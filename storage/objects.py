@@ -1,0 +1,127 @@
+"""Objects: immutable Zarr groups in which every file has a checksum."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numcodecs import blosc
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from streamrec.storage.commits import Ref, checksum
+from streamrec.storage.faults import Damaged
+from streamrec.storage.files import Files, new_name
+
+CHUNK_BYTES = 8 << 20
+
+# Each Zarr array costs milliseconds and two files, so those under this size share one array of words.
+SMALL_BYTES = 1 << 20
+PACKED = "packed"
+WORD = np.dtype("<u8")
+
+
+def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta: Any, rows: int = 0) -> Ref:
+    """Write arrays and JSON as a new object, durably."""
+    name = new_name(kind)
+    layout: dict[str, dict[str, Any]] = {}
+    stored: dict[str, np.ndarray] = {}
+    packed = bytearray()
+    for key, array in arrays.items():
+        layout[key] = {"dtype": dtype_to_descr(array.dtype), "shape": array.shape}
+        flat = np.ascontiguousarray(array).reshape(-1)
+        if array.nbytes < SMALL_BYTES:
+            layout[key]["offset"] = len(packed)
+            packed += flat.view(np.uint8).data
+            packed += bytes(-len(packed) % WORD.itemsize)
+        else:
+            stored[key] = flat if flat.dtype.kind in "biuf" else flat.view(np.uint8)
+    if packed:
+        stored[PACKED] = np.frombuffer(packed, WORD)
+
+    content = {f"{key}/{file}": data for key in stored for file, data in _zarr_array(stored[key]).items()}
+    sums = {file: checksum(data) for file, data in content.items()}
+    attributes = {"meta": meta, "arrays": layout, "checksums": sums}
+    group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+    content["zarr.json"] = group
+    files.put({f"objects/{name}/{file}": data for file, data in content.items()})
+    return Ref(name=name, checksum=checksum(group), rows=rows, size=sum(map(len, content.values())))
+
+
+def _zarr_array(values: np.ndarray) -> dict[str, bytes]:
+    """The files of a one-dimensional Zarr array, with chunks of equal size."""
+    import zarr  # readers do without it, and start sooner
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    count = -(-values.nbytes // CHUNK_BYTES)
+    written: dict[str, Any] = {}
+    zarr.create_array(
+        written,
+        shape=values.shape,
+        dtype=values.dtype,
+        chunks=(-(-len(values) // count),),
+        chunk_key_encoding={"name": "default", "separator": "."},
+        compressors=[BloscCodec(cname="lz4", shuffle="shuffle", typesize=values.itemsize), Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )[:] = values
+    return {file: buffer.to_bytes() for file, buffer in written.items()}
+
+
+class StoredObject:
+    """Reads an object. Zarr gives zeros for a missing chunk, so each file is checked and decoded here."""
+
+    def __init__(self, files: Files, ref: Ref) -> None:
+        self._files, self._folder = files, f"objects/{ref.name}"
+        attributes = json.loads(self._checked("zarr.json", ref.checksum))["attributes"]
+        self.meta: Any = attributes["meta"]
+        self._layout: dict[str, dict[str, Any]] = attributes["arrays"]
+        self._sums: dict[str, str] = attributes["checksums"]
+
+    def arrays(self, wanted: Callable[[str], bool] = bool) -> dict[str, np.ndarray]:
+        """The arrays whose names are wanted. They are writable, and the caller's own."""
+        return {key: self._array(key, **place) for key, place in self._layout.items() if wanted(key)}
+
+    def problems(self) -> list[str]:
+        """A sentence for each file that is missing or damaged."""
+        found = []
+        for file, expected in self._sums.items():
+            try:
+                self._checked(file, expected)
+            except Damaged as damage:
+                found.append(str(damage))
+        return found
+
+    def _array(self, key: str, dtype: Any, shape: list[int], offset: int | None = None) -> np.ndarray:
+        kind = descr_to_dtype(dtype)
+        size = prod(shape) * kind.itemsize
+        if offset is None:
+            return self._decoded(key)[:size].view(kind).reshape(shape)
+        if not size:
+            return np.empty(shape, kind)
+        return self._packed[offset : offset + size].copy().view(kind).reshape(shape)
+
+    @cached_property
+    def _packed(self) -> np.ndarray:
+        return self._decoded(PACKED)
+
+    def _decoded(self, key: str) -> np.ndarray:
+        """An array's bytes, padded to whole chunks."""
+        header = json.loads(self._read(f"{key}/zarr.json"))
+        (length,), (chunk,) = header["shape"], header["chunk_grid"]["configuration"]["chunk_shape"]
+        chunks = np.empty((-(-length // chunk), chunk), header["data_type"]).view(np.uint8)
+        for number, target in enumerate(chunks):
+            blosc.decompress(memoryview(self._read(f"{key}/c.{number}"))[:-4], target)  # less its CRC32C
+        return chunks.reshape(-1)
+
+    def _read(self, file: str) -> bytes:
+        return self._checked(file, self._sums[file])
+
+    def _checked(self, file: str, expected: str) -> bytes:
+        path = f"{self._folder}/{file}"
+        data = self._files.get(path)
+        if data is None:
+            raise Damaged(f"{path} is missing.")
+        if checksum(data) != expected:
+            raise Damaged(f"{path} is damaged: it differs from its checksum.")
+        return data

@@ -1,0 +1,27 @@
+"""Which earlier versions a commit keeps."""
+
+from streamrec.sections.retention import RetentionSettings
+from streamrec.storage.commits import Commit
+
+DAY = 86_400
+
+
+def retire(draft: Commit, now: float) -> None:
+    """Date a draft, drop the versions that it need not keep, and move its horizon.
+
+    The version that was the latest at the horizon stays. So whatever a later version names is either
+    named by that one too or younger than the horizon, and is safe from `upkeep.sweep` while it is read.
+    """
+    policy = RetentionSettings.model_validate(draft.settings.get("retention", {}))
+    draft.time = now = max(now, draft.time)
+    grace = policy.grace_seconds
+    boundary = now // grace * grace
+    moments = [boundary - grace, boundary, *((now // DAY - back) * DAY for back in range(policy.days))]
+    earlier = [kept if kept.until else kept.model_copy(update={"until": now}) for kept in draft.kept]
+    draft.kept = tuple(
+        kept
+        for kept in earlier
+        if kept.version > draft.version - policy.versions
+        or any(kept.time < moment <= kept.until for moment in moments)
+    )
+    draft.horizon = max(draft.horizon, boundary - grace)

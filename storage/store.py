@@ -1,0 +1,161 @@
+"""A store: objects, and the numbered commits that name them."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.errors import StoreError
+from streamrec.storage.commits import Commit, Ref
+from streamrec.storage.faults import Conflict, Damaged, Unavailable
+from streamrec.storage.files import Files, Folder, birth, new_name
+from streamrec.storage.objects import StoredObject, write_object
+from streamrec.storage.retention import retire
+from streamrec.storage.scratch import Scratch
+from streamrec.storage.tables import assemble, flatten
+
+
+def commit_key(version: int) -> str:
+    """Where a version's commit lies in the store."""
+    return f"commits/{version:012}.json"
+
+
+class Store:
+    """A folder or `s3://bucket/prefix`. Making one touches nothing, and it pickles as its location."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        place = os.fspath(location)
+        if "://" in place and not place.startswith("s3://"):
+            raise StoreError(f"A store is a folder or s3://bucket/prefix, not {place}.")
+        self.location = place.rstrip("/") if "://" in place else os.path.abspath(os.path.expanduser(place))
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Store, (self.location,)
+
+    def __repr__(self) -> str:
+        return f"Store({self.location!r})"
+
+    @cached_property
+    def files(self) -> Files:
+        """The store's raw files."""
+        if self.location.startswith("s3://"):
+            from streamrec.storage.bucket import Bucket
+
+            return Bucket(self.location)
+        return Folder(self.location)
+
+    def write_arrays(self, kind: str, arrays: Mapping[str, np.ndarray], meta: Any = None) -> Ref:
+        """Write arrays and JSON as a new object. `kind` is a word that starts its name."""
+        return write_object(self.files, kind, arrays, meta)
+
+    def read_arrays(self, ref: Ref) -> tuple[dict[str, np.ndarray], Any]:
+        """What `write_arrays` wrote. Raises `Damaged` unless every byte is as it was."""
+        stored = StoredObject(self.files, ref)
+        return stored.arrays(), stored.meta
+
+    def write_table(self, kind: str, table: pa.Table) -> Ref:
+        """Write a table of numbers, booleans, texts and lists of them as a new object."""
+        arrays, types = flatten(table)
+        return write_object(self.files, kind, arrays, {"columns": types}, len(table))
+
+    def read_table(self, ref: Ref, columns: Sequence[str] | None = None) -> pa.Table:
+        """What `write_table` wrote, or some of its columns."""
+        stored = StoredObject(self.files, ref)
+        types = {name: stored.meta["columns"][name] for name in columns or stored.meta["columns"]}
+        arrays = stored.arrays(lambda key: key in types or key.partition(".")[0] in types)
+        return assemble(arrays, types, ref.rows)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Scratch]:
+        """Room for spills, removed on leaving."""
+        scratch = Scratch(self, f"scratch/{new_name('job')}")
+        try:
+            yield scratch
+        finally:
+            with suppress(Unavailable):  # a later sweep removes it
+                self.files.delete(scratch.folder)
+
+    def versions(self) -> list[int]:
+        """The versions that have a commit file, in order."""
+        return [int(name[:12]) for name in self.files.names("commits") if re.fullmatch(r"\d{12}\.json", name)]
+
+    def latest_version(self) -> int:
+        """The latest version's number, or 0. Cheap enough to poll."""
+        return max(self.versions(), default=0)
+
+    def head(self, missing_ok: bool = False) -> Commit:
+        """The latest commit. With `missing_ok`, a store that has none gives version 0."""
+        while version := self.latest_version():
+            try:
+                return self._read_commit(version)
+            except Damaged:
+                if self.latest_version() == version:
+                    raise
+        if missing_ok:
+            return Commit()
+        raise StoreError(
+            f"There is no store at {self.location}. Check the path, or make one with `streamrec fit CONFIG`."
+        )
+
+    def at(self, version: int, head: Commit | None = None) -> Commit:
+        """The commit of a version that `head`, by default the latest commit, keeps."""
+        head = head or self.head()
+        if version == head.version:
+            return head
+        for kept in head.kept:
+            if kept.version == version and kept.amended:
+                return Commit.model_validate(self.read_arrays(kept.amended)[1])
+            if kept.version == version:
+                return self._read_commit(version)
+        known = ", ".join(str(kept.version) for kept in (*head.kept, head))
+        raise StoreError(f"The store {self.location} has no version {version}. It keeps {known}.")
+
+    def commit(self, draft: Commit) -> Commit:
+        """Make a draft the latest version, or raise `Conflict`. Its objects are already durable."""
+        conflict = Conflict(
+            f"Another writer changed the store {self.location} meanwhile. Nothing is lost. "
+            "Stop the other `fit` or `watch`, or wait for it, and run again."
+        )
+        parent = self.head(missing_ok=True)
+        if parent.version != draft.version - 1 or not self._unswept(draft, parent):
+            raise conflict
+        retire(draft, time.time())
+        if not self.files.create(commit_key(draft.version), draft.to_bytes()):
+            raise conflict
+        # A writer that slept since the check above may have taken the number of a retired commit.
+        if self.latest_version() > draft.version and all(
+            k.version != draft.version for k in self.head().kept
+        ):
+            raise conflict
+        with suppress(Unavailable):  # the commit stands, and a later one removes these
+            self.drop_retired(draft)
+        return draft
+
+    def drop_retired(self, head: Commit) -> None:
+        """Remove the files of earlier commits that `head` does not keep."""
+        needed = {kept.version for kept in head.kept if not kept.amended}
+        for version in self.versions():
+            if version < head.version and version not in needed:
+                self.files.delete(commit_key(version))
+
+    def _unswept(self, draft: Commit, parent: Commit) -> bool:
+        """Whether no sweep can have removed an object that the draft adds."""
+        new = {ref.name for ref in draft.refs()} - {ref.name for ref in parent.refs()}
+        old = {name for name in new if birth(name) < parent.horizon}
+        for kept in parent.kept:
+            if old:
+                old -= {ref.name for ref in self.at(kept.version, parent).refs()}
+        return not old
+
+    def _read_commit(self, version: int) -> Commit:
+        key = commit_key(version)
+        data = self.files.get(key)
+        if data is None:
+            raise Damaged(f"{key} is missing.")
+        return Commit.from_bytes(data, f"{self.location}/{key}")
