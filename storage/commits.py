@@ -161,6 +161,10 @@ class Commit(BaseModel):
         """A job's state; empty until the job has set `parts[name]`."""
         return self.parts.get(name, Part())
 
+    def filed_versions(self) -> set[int]:
+        """The earlier versions whose commit files must stay."""
+        return {kept.version for kept in self.kept if not kept.amended}
+
     def refs(self) -> Iterator[Ref]:
         """Every object that this version needs."""
         for log in (self.log, *(withdrawal.log for withdrawal in self.withdrawn)):

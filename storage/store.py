@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,13 @@ from streamrec.storage.objects import StoredObject, write_object
 from streamrec.storage.retention import retire
 from streamrec.storage.scratch import Scratch
 from streamrec.storage.tables import assemble, flatten
+
+Result = TypeVar("Result")
+
+REPAIR = (
+    "`streamrec fit CONFIG` rebuilds snapshots and forests from the blocks. Restore any other file from a "
+    "backup, or go back to a whole version with `streamrec rollback`."
+)
 
 
 def commit_key(version: int) -> str:
@@ -116,6 +123,21 @@ class Store:
         known = ", ".join(str(kept.version) for kept in (*head.kept, head))
         raise StoreError(f"The store {self.location} has no version {version}. It keeps {known}.")
 
+    def read(self, reader: Callable[[Commit], Result]) -> Result:
+        """Call `reader` with the latest commit; again with a later one, if that has removed its files."""
+        head = self.head()
+        while True:
+            try:
+                return reader(head)
+            except Damaged as damage:
+                stale, head = head, self.head()
+                if head.horizon == stale.horizon:  # nothing was swept
+                    raise self.explain(damage) from None
+
+    def explain(self, damage: Damaged) -> Damaged:
+        """The error for a user who met a damaged file."""
+        return Damaged(f"The store {self.location} is damaged: {damage} {REPAIR}")
+
     def commit(self, draft: Commit) -> Commit:
         """Make a draft the latest version, or raise `Conflict`. Its objects are already durable."""
         conflict = Conflict(
@@ -129,9 +151,7 @@ class Store:
         if not self.files.create(commit_key(draft.version), draft.to_bytes()):
             raise conflict
         # A writer that slept since the check above may have taken the number of a retired commit.
-        if self.latest_version() > draft.version and all(
-            k.version != draft.version for k in self.head().kept
-        ):
+        if self.latest_version() > draft.version and draft.version not in self.head().filed_versions():
             raise conflict
         with suppress(Unavailable):  # the commit stands, and a later one removes these
             self.drop_retired(draft)
@@ -139,7 +159,7 @@ class Store:
 
     def drop_retired(self, head: Commit) -> None:
         """Remove the files of earlier commits that `head` does not keep."""
-        needed = {kept.version for kept in head.kept if not kept.amended}
+        needed = head.filed_versions()
         for version in self.versions():
             if version < head.version and version not in needed:
                 self.files.delete(commit_key(version))

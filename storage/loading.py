@@ -1,0 +1,64 @@
+"""Opening a store as a `Recommender`, and keeping that one fresh. No cluster is needed."""
+
+import os
+
+from streamrec.forest.reranker import Reranker
+from streamrec.recommender import Recommender
+from streamrec.settings import Settings
+from streamrec.storage.commits import Commit
+from streamrec.storage.log import records
+from streamrec.storage.snapshots import learn_records, ranker_at, usable_snapshot
+from streamrec.storage.store import Store
+from streamrec.storage.stored_settings import settings_of
+
+# Requests wait while a model learns. Past this many events, a newer snapshot is opened beside it instead.
+CATCH_UP_EVENTS = 100_000
+
+
+def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
+    """Open a store's latest version, or an earlier one that it keeps."""
+    store = Store(location)
+    return store.read(lambda head: _open(store, head if version is None else store.at(version, head)))
+
+
+def catch_up(model: Recommender, store: Store) -> Recommender:
+    """The latest version: `model` itself after it has learned the new records, where that is possible.
+
+    Other threads may use `model` meanwhile. If the store cannot be read, it stays as it was.
+    """
+    if store.latest_version() == model.version:
+        return model
+    return store.read(lambda head: _advance(model, store, head))
+
+
+def _open(store: Store, commit: Commit) -> Recommender:
+    settings = settings_of(store, commit)
+    ranker = ranker_at(store, settings, commit)
+    model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
+    model.commit = commit
+    return model
+
+
+def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
+    known: Commit = model.commit
+    snapshot = usable_snapshot(head)
+    far_behind = head.next_sequence - known.next_sequence > CATCH_UP_EVENTS
+    if head.lineage != known.lineage or head.version < known.version:
+        return _open(store, head)
+    if far_behind and snapshot and snapshot.version > known.version:
+        return _open(store, head)
+    settings, reranker = model.settings, model.reranker
+    if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):
+        settings = settings_of(store, head)
+        reranker = _reranker(store, settings, head)
+    tables = list(records(store, head, after=known.version))
+    with model.lock:
+        learn_records(model.ranker, tables)
+        model.settings, model.reranker, model.version, model.commit = settings, reranker, head.version, head
+    return model
+
+
+def _reranker(store: Store, settings: Settings, commit: Commit) -> Reranker:
+    outdated = commit.snapshot and not usable_snapshot(commit)  # then the forests read other features
+    parts = {} if outdated else commit.forest.parts
+    return Reranker(settings.forest, {name: store.read_arrays(ref) for name, ref in parts.items()})

@@ -1,0 +1,106 @@
+"""The log: its records in the order of learning, and rewriting its tables without changing that order."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.storage.commits import KINDS, Commit, Entry, Kind
+from streamrec.storage.store import Store
+
+# The column that gives each row's version, in tables that hold the rows of several.
+ARRIVAL = "arrival"
+
+# Compaction waits for this many small tables, and makes none larger than `FULL_ROWS`.
+RUN = 12
+FULL_ROWS = 1 << 18
+
+_LEARNED: tuple[Kind, ...] = ("items", "users", "block")
+
+
+class _Span(NamedTuple):
+    """The rows of one entry that arrived together."""
+
+    arrival: int
+    entry: Entry
+    table: pa.Table
+    start: int
+    stop: int
+
+
+def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind, pa.Table]]:
+    """What arrived after a version, as the ranker learns it: by version, then items, users and blocks."""
+    spans = heapq.merge(*(_spans(store, commit, kind, after) for kind in _LEARNED), key=lambda s: s.arrival)
+    # Where blocks end means nothing to the ranker, so a compacted block is cut only where it must be.
+    for _, group in groupby(spans, lambda s: (s.entry, s.entry.kind == "block" or s.arrival)):
+        run = list(group)
+        yield run[0].entry.kind, run[0].table[run[0].start : run[-1].stop].drop_columns(ARRIVAL)
+
+
+def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Span]:
+    for entry in commit.entries(kind):
+        if entry.last > after:
+            table = read_entry(store, entry)
+            arrivals = table[ARRIVAL].to_numpy()
+            starts = np.flatnonzero(np.diff(arrivals, prepend=-1) * (arrivals > after))
+            for start, stop in pairwise([*starts, len(table)]):
+                yield _Span(arrivals[start], entry, table, start, stop)
+
+
+def read_entry(store: Store, entry: Entry) -> pa.Table:
+    """An entry's table, with the column `ARRIVAL`."""
+    table = store.read_table(entry.ref)
+    if ARRIVAL in table.column_names:
+        return table
+    return table.append_column(ARRIVAL, pa.array(np.full(len(table), entry.first)))
+
+
+def write_entry(store: Store, kind: Kind, table: pa.Table) -> Entry:
+    """Write rows that have the column `ARRIVAL`."""
+    first, last = table[ARRIVAL][0].as_py(), table[ARRIVAL][-1].as_py()
+    return Entry(kind=kind, ref=store.write_table(kind, table), first=first, last=last)
+
+
+def select(kind: Kind, table: pa.Table, keep: np.ndarray) -> pa.Table:
+    """Some rows of a table. A basket that loses its first row starts at its next."""
+    chosen = table.filter(keep)
+    if kind != "block":
+        return chosen
+    baskets = table["first"].to_numpy().cumsum()[keep]
+    return replace_column(chosen, "first", np.diff(baskets, prepend=0) > 0)
+
+
+def replace_column(table: pa.Table, name: str, values: np.ndarray) -> pa.Table:
+    """The table with other values in one column."""
+    return table.set_column(table.column_names.index(name), name, pa.array(values))
+
+
+def compact(store: Store, draft: Commit) -> None:
+    """Merge small tables at the end of a draft's log. Each row is rewritten only a few times in all.
+
+    The draft's own tables stay, since live readers are about to fetch them.
+    """
+    for kind in KINDS:
+        run = _small_run([entry for entry in draft.entries(kind) if entry.last < draft.version])
+        if len(run) >= RUN:
+            tables = [read_entry(store, entry) for entry in run]
+            merged = write_entry(store, kind, pa.concat_tables(tables, promote_options="default"))
+            draft.log = tuple(
+                merged if entry is run[0] else entry for entry in draft.log if entry not in run[1:]
+            )
+
+
+def _small_run(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """The longest tail whose first table would at least double in size, and that fits one table."""
+    start, rows = len(entries), 0
+    for position in reversed(range(len(entries))):
+        size = entries[position].ref.rows
+        if rows + size > FULL_ROWS:
+            break
+        if size <= rows:
+            start = position
+        rows += size
+    return entries[start:]

@@ -1,0 +1,74 @@
+"""The settings as a commit keeps them, and what a change to them calls for."""
+
+import json
+import re
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+
+from streamrec.errors import SettingsError
+from streamrec.settings import Settings, read_settings
+from streamrec.storage.commits import Commit
+from streamrec.storage.store import Store
+
+_TABLES = ("events", "items", "users")
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*=.*")
+
+
+class Remedy(IntEnum):
+    """What it takes to apply a changed setting to the events that a store holds."""
+
+    NOTHING = 0
+    RELEARN = 1  # from the blocks
+    REREAD = 2  # from the sources
+
+
+def stored_form(settings: Settings) -> dict[str, Any]:
+    """What a commit keeps: every value, so that later defaults change nothing, and no credentials."""
+    values = settings.model_dump(mode="json", exclude={"store", "kafka", "watch"})
+    for name in _TABLES:
+        values[name]["path"] = [
+            _CREDENTIALS.sub("", at) if "://" in at else at for at in values[name]["path"]
+        ]
+    return values
+
+
+def settings_of(store: Store, commit: Commit) -> Settings:
+    """The settings that a version was made with."""
+    return read_settings({**commit.settings, "store": store.location})
+
+
+def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remedy]:
+    """A phrase for each setting that differs from the commit's. Where the files lie does not count."""
+    if not commit.version:
+        return {}
+    old, new = (_flat(stored_form(each)) for each in (settings_of(store, commit), settings))
+    return {
+        f"{key} was {_shown(old[key])} and is now {_shown(value)}": _remedy(key, old[key], value)
+        for key, value in new.items()
+        if value != old[key]
+    }
+
+
+def check_settings(store: Store, commit: Commit, settings: Settings) -> None:
+    """Refuse settings under which the store's events would have been read or learned differently."""
+    if changed := [phrase for phrase, remedy in changes(store, commit, settings).items() if remedy]:
+        raise SettingsError(
+            f"The settings no longer match the store {store.location}: {'; '.join(changed)}. Change them "
+            "back, or relearn with `streamrec fit CONFIG --rebuild` (in Python, rebuild=True)."
+        )
+
+
+def _flat(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name in values for key, value in values[name].items() if key != "path"}
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _remedy(key: str, old: Any, new: Any) -> Remedy:
+    section, _, name = key.partition(".")
+    if section == "ranker" or name == "numbers" or (key == "events.weights" and set(old) == set(new)):
+        return Remedy.RELEARN
+    return Remedy.REREAD if section in _TABLES and name != "encoding" else Remedy.NOTHING
