@@ -33,8 +33,9 @@ class Ref(Frozen):
 
     name: str = Field(pattern=r"^\w[\w.-]*$")
     checksum: str
-    rows: int  # of a table; 0 for other objects
     size: int  # bytes as stored
+    rows: int = 0  # of a table
+    span: tuple[int, int] | None = None  # the least and the greatest of a table's `time` column
 
 
 class Entry(Frozen):
@@ -132,7 +133,7 @@ class Commit(BaseModel):
     forest: ForestState = ForestState()
     parts: dict[str, Part] = Field(default_factory=dict)
     withdrawn: tuple[Withdrawal, ...] = ()
-    forgotten: Ref | None = None
+    lacking: dict[int, int] = Field(default_factory=dict)  # withdrawn events by their source's number
     kept: tuple[Kept, ...] = ()  # the earlier versions that can still be opened
     horizon: float = 0  # objects made before this time may be removed unless a kept version names them
 
@@ -171,8 +172,6 @@ class Commit(BaseModel):
             yield from (entry.ref for entry in log)
         for holder in (self.snapshot, self.forest, *self.parts.values()):
             yield from holder.refs() if holder else ()
-        if self.forgotten:
-            yield self.forgotten
 
     def to_bytes(self) -> bytes:
         """JSON whose first key is the checksum of the bytes after it."""

@@ -22,7 +22,7 @@ PACKED = "packed"
 WORD = np.dtype("<u8")
 
 
-def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta: Any, rows: int = 0) -> Ref:
+def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta: Any) -> Ref:
     """Write arrays and JSON as a new object, durably."""
     name = new_name(kind)
     layout: dict[str, dict[str, Any]] = {}
@@ -46,7 +46,7 @@ def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta
     group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
     content["zarr.json"] = group
     files.put({f"objects/{name}/{file}": data for file, data in content.items()})
-    return Ref(name=name, checksum=checksum(group), rows=rows, size=sum(map(len, content.values())))
+    return Ref(name=name, checksum=checksum(group), size=sum(map(len, content.values())))
 
 
 def _zarr_array(values: np.ndarray) -> dict[str, bytes]:

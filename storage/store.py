@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import StoreError
 from streamrec.storage.commits import Commit, Ref
@@ -21,6 +22,7 @@ from streamrec.storage.scratch import Scratch
 from streamrec.storage.tables import assemble, flatten
 
 Result = TypeVar("Result")
+_READS = 4
 
 REPAIR = (
     "`streamrec fit CONFIG` rebuilds snapshots and forests from the blocks. Restore any other file from a "
@@ -69,7 +71,10 @@ class Store:
     def write_table(self, kind: str, table: pa.Table) -> Ref:
         """Write a table of numbers, booleans, texts and lists of them as a new object."""
         arrays, types = flatten(table)
-        return write_object(self.files, kind, arrays, {"columns": types}, len(table))
+        ref = write_object(self.files, kind, arrays, {"columns": types})
+        timed = "time" in arrays and types["time"] == "int64"
+        span = tuple(pc.min_max(table["time"]).as_py().values()) if timed else None
+        return ref.model_copy(update={"rows": len(table), "span": span})
 
     def read_table(self, ref: Ref, columns: Sequence[str] | None = None) -> pa.Table:
         """What `write_table` wrote, or some of its columns."""
@@ -126,17 +131,22 @@ class Store:
     def read(self, reader: Callable[[Commit], Result]) -> Result:
         """Call `reader` with the latest commit; again with a later one, if that has removed its files."""
         head = self.head()
-        while True:
-            try:
+        for _ in range(_READS - 1):
+            with suppress(Damaged):
                 return reader(head)
-            except Damaged as damage:
-                stale, head = head, self.head()
-                if head.horizon == stale.horizon:  # nothing was swept
-                    raise self.explain(damage) from None
+            stale, head = head, self.head()
+            if head.version == stale.version:
+                break
+        with self.explaining_damage():
+            return reader(head)
 
-    def explain(self, damage: Damaged) -> Damaged:
-        """The error for a user who met a damaged file."""
-        return Damaged(f"The store {self.location} is damaged: {damage} {REPAIR}")
+    @contextmanager
+    def explaining_damage(self) -> Iterator[None]:
+        """Add the store's name and the remedy to the name of a damaged file."""
+        try:
+            yield
+        except Damaged as damage:
+            raise Damaged(f"The store {self.location} is damaged: {damage} {REPAIR}") from None
 
     def commit(self, draft: Commit) -> Commit:
         """Make a draft the latest version, or raise `Conflict`. Its objects are already durable."""
