@@ -1,14 +1,17 @@
 """The Dask cluster of a job: the user's where there is one, or else a local one on loopback."""
 
+import asyncio
 import glob
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
 import dask
+import pyarrow as pa
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, LocalCluster, Scheduler, Security
@@ -17,6 +20,7 @@ from distributed.comm import CommClosedError
 from streamrec import __version__
 from streamrec.errors import ClusterError, StreamrecError
 from streamrec.settings import Settings
+from streamrec.storage import Damaged, Scratch, Store
 
 _LOCAL = "streamrec"  # the name of a cluster that `connect` started
 _PATIENCE = "distributed.comm.timeouts.connect"
@@ -59,17 +63,21 @@ def is_local(client: Client) -> bool:
 
 
 def check_workers(client: Client, settings: Settings) -> None:
-    """Refuse a cluster with a worker that cannot reach the logs."""
+    """Before a job that writes: refuse a cluster with a worker that cannot reach the store or the logs."""
     if is_local(client):
         return
-    paths = [*settings.events.path, *settings.items.path, *settings.users.path]
-    visible = sorted(set(paths) - set(_missing(paths)))
-    for worker, missing in _ask_workers(client, _missing, visible).items():
-        if missing:
-            raise ClusterError(
-                f"The worker {worker} cannot reach {missing[0]}. Mount it at the same path on every "
-                "worker, or keep it on S3."
-            )
+    # Two disks may each have a folder at the store's path, so the workers must find a fresh file in it.
+    with Store(settings.store).scratch() as scratch:
+        _require(client, f"the store {settings.store}", _reads, scratch, scratch.write(pa.table({})))
+    for path in (*settings.events.path, *settings.items.path, *settings.users.path):
+        if "://" not in path and _exists(path):
+            _require(client, path, _exists, path)
+
+
+def check_store(client: Client, store: Store) -> None:
+    """Before a job that only reads: refuse a cluster with a worker that cannot reach the store."""
+    if not is_local(client):
+        _require(client, f"the store {store.location}", _has_version, store, store.latest_version())
 
 
 def away_from_serving(client: Client) -> dict[str, Any]:
@@ -88,8 +96,32 @@ def _count_actors(dask_scheduler: Scheduler) -> dict[str, int]:
     return {worker.address: len(worker.actors) for worker in dask_scheduler.running}
 
 
-def _missing(paths: list[str]) -> list[str]:
-    return [path for path in paths if "://" not in path and not glob.glob(path, recursive=True)]
+def _exists(path: str) -> bool:
+    return os.path.exists(path) or any(glob.iglob(path, recursive=True))
+
+
+def _reads(scratch: Scratch, key: str) -> bool:
+    with suppress(Damaged):
+        return scratch.read(key) is not None
+    return False
+
+
+def _has_version(store: Store, version: int) -> bool:
+    return store.latest_version() >= version
+
+
+def _require(client: Client, place: str, reaches: Callable[..., bool], *arguments: Any) -> None:
+    # In a thread, since a slow disk or bucket would stall the worker's event loop and its actors.
+    for worker, answer in _ask_workers(client, _in_thread, reaches, *arguments).items():
+        if answer is not True:
+            raise ClusterError(
+                f"The worker {worker} cannot reach {place}. Mount it at the same path on every worker, "
+                f"or keep it on S3 and give the workers the AWS_* variables. {answer or ''}".rstrip()
+            )
+
+
+async def _in_thread(function: Callable[..., bool], *arguments: Any) -> bool:
+    return await asyncio.to_thread(function, *arguments)
 
 
 def _open_client() -> Client | None:
@@ -137,7 +169,7 @@ def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> Loc
         )
 
 
-def _ask_workers(client: Client, question: Any, *arguments: Any) -> dict[str, Any]:
+def _ask_workers(client: Client, question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     """Each worker's answer. A worker that leaves meanwhile has none."""
     answers = client.run(question, *arguments, on_error="return")
     return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
