@@ -3,7 +3,7 @@
 import json
 import secrets
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -166,12 +166,19 @@ class Commit(BaseModel):
         """The earlier versions whose commit files must stay."""
         return {kept.version for kept in self.kept if not kept.amended}
 
-    def refs(self) -> Iterator[Ref]:
+    def log_refs(self) -> list[Ref]:
+        """The tables of the log."""
+        return [entry.ref for entry in self.log]
+
+    def learned_refs(self) -> list[Ref]:
+        """The objects that can be made again from the log."""
+        return [*(self.snapshot.refs() if self.snapshot else ()), *self.forest.refs()]
+
+    def refs(self) -> list[Ref]:
         """Every object that this version needs."""
-        for log in (self.log, *(withdrawal.log for withdrawal in self.withdrawn)):
-            yield from (entry.ref for entry in log)
-        for holder in (self.snapshot, self.forest, *self.parts.values()):
-            yield from holder.refs() if holder else ()
+        withdrawn = [entry.ref for withdrawal in self.withdrawn for entry in withdrawal.log]
+        parts = [ref for part in self.parts.values() for ref in part.refs()]
+        return [*self.log_refs(), *self.learned_refs(), *withdrawn, *parts]
 
     def to_bytes(self) -> bytes:
         """JSON whose first key is the checksum of the bytes after it."""

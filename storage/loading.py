@@ -18,7 +18,7 @@ CATCH_UP_EVENTS = 100_000
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
     """Open a store's latest version, or an earlier one that it keeps."""
     store = Store(location)
-    return store.read(lambda head: _open(store, head if version is None else store.at(version, head)))
+    return store.with_head(lambda head: _open(store, head if version is None else store.at(version, head)))
 
 
 def catch_up(model: Recommender, store: Store) -> Recommender:
@@ -28,7 +28,7 @@ def catch_up(model: Recommender, store: Store) -> Recommender:
     """
     if store.latest_version() == model.version:
         return model
-    return store.read(lambda head: _advance(model, store, head))
+    return store.with_head(lambda head: _advance(model, store, head))
 
 
 def _open(store: Store, commit: Commit) -> Recommender:

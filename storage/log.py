@@ -50,9 +50,9 @@ def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Sp
                 yield _Span(arrivals[start], entry, table, start, stop)
 
 
-def read_entry(store: Store, entry: Entry) -> pa.Table:
-    """An entry's table, with the column `ARRIVAL`."""
-    table = store.read_table(entry.ref)
+def read_entry(store: Store, entry: Entry, columns: Sequence[str] = ()) -> pa.Table:
+    """An entry's table, or some of its columns, with the column `ARRIVAL`."""
+    table = store.read_table(entry.ref, [*columns, ARRIVAL] if columns else None)
     if ARRIVAL in table.column_names:
         return table
     return table.append_column(ARRIVAL, pa.array(np.full(len(table), entry.first)))

@@ -22,11 +22,11 @@ from streamrec.storage.scratch import Scratch
 from streamrec.storage.tables import assemble, flatten
 
 Result = TypeVar("Result")
-_READS = 4
+_TRIES = 4  # of a reader or a writer whom other writers overtake
 
 REPAIR = (
-    "`streamrec fit CONFIG` rebuilds snapshots and forests from the blocks. Restore any other file from a "
-    "backup, or go back to a whole version with `streamrec rollback`."
+    "`streamrec fit CONFIG` makes a snapshot or a forest anew from the blocks; with --rebuild, it also reads "
+    "damaged blocks again from their sources. Or restore the file from a backup."
 )
 
 
@@ -77,9 +77,10 @@ class Store:
         return ref.model_copy(update={"rows": len(table), "span": span})
 
     def read_table(self, ref: Ref, columns: Sequence[str] | None = None) -> pa.Table:
-        """What `write_table` wrote, or some of its columns."""
+        """What `write_table` wrote, or those of `columns` that it has."""
         stored = StoredObject(self.files, ref)
-        types = {name: stored.meta["columns"][name] for name in columns or stored.meta["columns"]}
+        known = stored.meta["columns"]
+        types = {name: known[name] for name in columns or known if name in known}
         arrays = stored.arrays(lambda key: key in types or key.partition(".")[0] in types)
         return assemble(arrays, types, ref.rows)
 
@@ -128,25 +129,19 @@ class Store:
         known = ", ".join(str(kept.version) for kept in (*head.kept, head))
         raise StoreError(f"The store {self.location} has no version {version}. It keeps {known}.")
 
-    def read(self, reader: Callable[[Commit], Result]) -> Result:
-        """Call `reader` with the latest commit; again with a later one, if that has removed its files."""
-        head = self.head()
-        for _ in range(_READS - 1):
-            with suppress(Damaged):
-                return reader(head)
-            stale, head = head, self.head()
-            if head.version == stale.version:
-                break
-        with self.explaining_damage():
-            return reader(head)
-
-    @contextmanager
-    def explaining_damage(self) -> Iterator[None]:
-        """Add the store's name and the remedy to the name of a damaged file."""
-        try:
-            yield
-        except Damaged as damage:
-            raise Damaged(f"The store {self.location} is damaged: {damage} {REPAIR}") from None
+    def with_head(self, job: Callable[[Commit], Result], missing_ok: bool = False) -> Result:
+        """Run a reader or a writer on the latest commit, and again on a later one that gets in its way."""
+        head, tries = self.head(missing_ok), 1
+        while True:
+            try:
+                return job(head)
+            except Conflict:
+                if tries == _TRIES:
+                    raise
+            except Damaged as damage:
+                if tries == _TRIES or self.latest_version() == head.version:
+                    raise Damaged(f"The store {self.location} is damaged: {damage} {REPAIR}") from None
+            head, tries = self.head(missing_ok), tries + 1
 
     def commit(self, draft: Commit) -> Commit:
         """Make a draft the latest version, or raise `Conflict`. Its objects are already durable."""

@@ -63,7 +63,7 @@ def find_damage(store: Store, refs: Iterable[Ref]) -> dict[Ref, list[str]]:
 
 
 def amend(store: Store, head: Commit, draft: Commit, change: Callable[[Commit], Commit]) -> None:
-    """Have a draft keep changed copies of the earlier versions. One that cannot be read is dropped."""
+    """Have a draft keep changed copies of the earlier versions. One that proves `Damaged` is dropped."""
     amended: list[Kept] = []
     for kept in draft.kept:
         with suppress(Damaged):

@@ -1,0 +1,34 @@
+"""Finding damaged objects from a worker, so that their bytes do not pass through the client."""
+
+from uuid import uuid4
+
+from distributed import Client
+
+from streamrec.pipelines.cluster import away_from_serving
+from streamrec.storage.commits import Commit, ForestState, Ref
+from streamrec.storage.faults import Damaged
+from streamrec.storage.store import Store
+from streamrec.storage.upkeep import find_damage
+
+
+class DamageFinder:
+    """Call it with objects for a sentence on each file at fault. It reads an object only once."""
+
+    def __init__(self, client: Client, store: Store) -> None:
+        self._client, self._store = client, store
+        self._found: dict[Ref, list[str]] = {}
+
+    def __call__(self, refs: list[Ref]) -> list[str]:
+        if new := [ref for ref in refs if ref not in self._found]:
+            options = away_from_serving(self._client)
+            task = self._client.submit(find_damage, self._store, new, key=f"verify-{uuid4().hex}", **options)
+            self._found |= {ref: [] for ref in new} | task.result()
+        return [sentence for ref in refs for sentence in self._found[ref]]
+
+    def mended(self, earlier: Commit) -> Commit:
+        """A version without a damaged snapshot or forest; a rollback to it learns its log again."""
+        if problems := self(earlier.log_refs()):
+            raise Damaged(problems[0])
+        if self(earlier.learned_refs()):
+            return earlier.model_copy(update={"snapshot": None, "forest": ForestState()})
+        return earlier

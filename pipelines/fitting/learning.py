@@ -1,0 +1,120 @@
+"""The `learn` task: from a version's last snapshot to the end of its log."""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from distributed import Client, Future, get_worker, wait
+
+from streamrec.pipelines import quality, refresh
+from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.progress import Progress
+from streamrec.settings import Settings
+from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
+from streamrec.storage.log import records
+from streamrec.storage.snapshots import learn_records, open_snapshot, save_snapshot
+from streamrec.storage.store import Store
+
+QUALITY = "quality"  # the commit's part that holds the live quality figure
+_TOPIC = "streamrec-learn"
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What follows from a log up to `snapshot.version`."""
+
+    snapshot: Snapshot
+    forest: ForestState
+    quality: Part
+    users: int
+    items: int
+
+    def add_to(self, draft: Commit) -> None:
+        """Put it in a draft of the same lineage."""
+        draft.snapshot, draft.forest, draft.parts[QUALITY] = self.snapshot, self.forest, self.quality
+        draft.users, draft.items = self.users, self.items
+
+
+def unlearn(draft: Commit) -> None:
+    """Drop all that was learned from a draft's log, so that `learn_draft` starts at its first record."""
+    draft.snapshot, draft.forest = None, ForestState()
+    draft.parts.pop(QUALITY, None)
+    draft.start_lineage()
+
+
+def learn_draft(client: Client, store: Store, settings: Settings, draft: Commit, progress: Progress) -> None:
+    """Bring a draft's snapshot and forests up to the end of its log."""
+    options = away_from_serving(client)
+    task = client.submit(_learn_on_worker, store, settings, draft, key=f"learn-{uuid4().hex}", **options)
+    # The items' attributes stay on the cluster, where the forests need them.
+    learned, items = (client.submit(_half, task, half, pure=False, **options) for half in (0, 1))
+    try:
+        _follow(client, task, _events_to_learn(draft), progress)
+        learned.result().add_to(draft)
+        progress("Fitting forests")
+        blocks, outcomes = ([entry.ref for entry in draft.entries(kind)] for kind in ("block", "outcomes"))
+        draft.forest = refresh.refresh_forests(
+            client, store, settings, draft.forest, draft.version, blocks, outcomes, items
+        )
+    finally:
+        for future in (learned, items, task):
+            future.release()
+
+
+def learn(
+    store: Store, settings: Settings, commit: Commit, report: Callable[[int], None]
+) -> tuple[Learned, Any]:
+    """Learn the records after a commit's snapshot. It writes only new objects, so it is safe to repeat.
+
+    `report` hears how many events are done. The second result is what the forests need of the items.
+    """
+    ranker = open_snapshot(store, settings, commit.snapshot)
+    shortlists, figure, done = [], commit.part(QUALITY).state, 0
+    for kind, table in records(store, commit, after=commit.snapshot.version if commit.snapshot else 0):
+        if kind == "block":
+            sample = refresh.sample_baskets(table, settings, commit.next_sequence, commit.baskets)
+            shortlists.append(ranker.learn(table, sample))
+            figure = quality.observe(figure, shortlists[-1])
+            done += len(table)
+        else:
+            learn_records(ranker, [(kind, table)])
+        report(done)
+    snapshot = save_snapshot(store, ranker, commit.version, commit.snapshot)
+    forest = refresh.add_shortlists(store, settings, commit.forest, shortlists)
+    learned = Learned(snapshot, forest, Part(state=figure), ranker.user_count, ranker.item_count)
+    return learned, refresh.describe_items(ranker, settings)
+
+
+def _learn_on_worker(store: Store, settings: Settings, commit: Commit) -> tuple[Learned, Any]:
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def report(done: int) -> None:
+        # Dask cannot stop a running task, so the task looks whether it is still wanted.
+        if task.state == "cancelled" or worker.status.name.startswith("clos"):
+            raise CancelledError
+        worker.log_event(_TOPIC, {"task": task.key, "done": done})
+
+    return learn(store, settings, commit, report)
+
+
+def _half(pair: tuple[Any, Any], index: int) -> Any:
+    return pair[index]
+
+
+def _events_to_learn(commit: Commit) -> int:
+    after = commit.snapshot.version if commit.snapshot else 0
+    return sum(entry.ref.rows for entry in commit.entries("block") if entry.last > after)
+
+
+def _follow(client: Client, task: Future, total: int, progress: Progress) -> None:
+    done = 0
+    while not task.done():
+        progress("Learning", done, total, "events")
+        with suppress(TimeoutError):
+            wait(task, timeout=0.25)
+        heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
+        done = heard[-1] if heard else 0

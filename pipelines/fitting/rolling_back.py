@@ -1,0 +1,83 @@
+"""`rollback`: a new commit that restores an earlier version."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamrec.errors import InputError, suggest
+from streamrec.pipelines.cluster import check_workers, connect
+from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
+from streamrec.pipelines.ingestion import sources
+from streamrec.pipelines.progress import showing_progress
+from streamrec.storage.commits import Commit
+from streamrec.storage.faults import Damaged
+from streamrec.storage.snapshots import usable_snapshot
+from streamrec.storage.store import Store
+from streamrec.storage.stored_settings import settings_of
+from streamrec.storage.upkeep import find_damage, tidy
+from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log
+
+
+class RolledBack(NamedTuple):
+    """The new commit, and how many events each source lost; negative where it gained some back."""
+
+    commit: Commit
+    withdrawn: Counter[str]
+
+
+def roll_back(
+    store: Store, version: int, reapply: bool = False, omit: Sequence[str] = (), scheduler: str | None = None
+) -> RolledBack:
+    """Restore `version`. With `reapply`, later events are learned again, but for the sources in `omit`."""
+
+    def attempt(head: Commit) -> RolledBack:
+        target = store.at(version, head)
+        names = sources.names(store, head)
+        omitted = {number for name in omit for number in _numbers(name, names)}
+        damage = find_damage(store, [*target.log_refs(), *target.learned_refs()])
+        for ref in set(damage).intersection(target.log_refs()):
+            raise Damaged(damage[ref][0])
+
+        draft = head.draft(f"rollback to {version}")
+        draft.settings = target.settings | {"retention": head.settings["retention"]}
+        draft.snapshot, draft.forest, draft.parts[QUALITY] = (
+            target.snapshot,
+            target.forest,
+            target.part(QUALITY),
+        )
+        draft.users, draft.items = target.users, target.items
+        draft.start_lineage()
+        lost = restore_log(store, head, target, draft, omitted if reapply else None)
+        sources.withdraw(store, head, draft, set(draft.lacking))
+        if damage or not usable_snapshot(target):
+            unlearn(draft)
+        if not draft.snapshot or draft.log != target.log:
+            _learn(store, draft, scheduler)
+        withdrawn: Counter[str] = Counter()
+        for number, events in lost.items():
+            withdrawn[names[number]] += events
+        return RolledBack(store.commit(draft), withdrawn)
+
+    done = store.with_head(attempt)
+    tidy(store, done.commit)
+    return done
+
+
+def _numbers(name: str, names: dict[int, str]) -> list[int]:
+    """The sources that a user means: by their listed name, their path, or their file's own name."""
+    known = names | {number: kind for kind, number in PROFILE_SOURCES.items()}
+    exact = [number for number, source in known.items() if source in (name, os.path.abspath(name))]
+    found = exact or [number for number, source in known.items() if source.endswith(f"/{name}")]
+    if len(alike := sorted({known[number] for number in found})) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(alike[:5])}. Give the whole path.")
+    if not found:
+        raise InputError(f"The store has no source {name!r}. {suggest(name, list(known.values())[-20:])}")
+    return found
+
+
+def _learn(store: Store, draft: Commit, scheduler: str | None) -> None:
+    settings = settings_of(store, draft)
+    with connect(scheduler=scheduler) as client, showing_progress(client.dashboard_link) as progress:
+        check_workers(client, settings)
+        learn_draft(client, store, settings, draft, progress)

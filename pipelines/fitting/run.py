@@ -1,0 +1,154 @@
+"""One run of `fit`, which ends in one commit or none."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from streamrec.errors import InputError
+from streamrec.forest import status
+from streamrec.pipelines import quality
+from streamrec.pipelines.cluster import check_workers, connect
+from streamrec.pipelines.fitting.damage import DamageFinder
+from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
+from streamrec.pipelines.ingestion import Ingested, ingest
+from streamrec.pipelines.progress import Progress, showing_progress
+from streamrec.pipelines.terminal import note
+from streamrec.recommender import Recommender
+from streamrec.settings import Settings, SettingsSource, read_settings
+from streamrec.storage.commits import Commit, Totals
+from streamrec.storage.loading import load
+from streamrec.storage.log import compact
+from streamrec.storage.snapshots import usable_snapshot
+from streamrec.storage.store import Store
+from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
+from streamrec.storage.upkeep import amend, tidy
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a run of `fit` did. `commit` is the store's latest, whether or not the run made it."""
+
+    commit: Commit
+    committed: bool
+    ingested: Ingested
+    relearned: str  # why the whole log was learned again, if it was
+    seconds: float
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.ingested.counts.to_json(), "version": self.commit.version, "committed": self.committed}
+
+    def sentences(self) -> list[str]:
+        """The report for a person."""
+        commit, lines = self.commit, self.ingested.sentences()
+        if not self.committed:
+            return [*lines, f"Nothing is new. The store stays at version {commit.version}."]
+        if self.relearned:
+            lines.append(f"Learned the whole log again, {self.relearned}.")
+        lines += status.sentences(commit.forest.notes)
+        if figure := commit.part(QUALITY).state:
+            lines.append(quality.sentence(figure))
+        events = commit.totals.events if self.relearned else self.ingested.counts.events
+        return [
+            *lines,
+            f"Committed version {commit.version} after {self.seconds:.1f} s ({events / self.seconds:,.0f} "
+            f"events a second). It holds {commit.totals.events:,} events, {commit.users:,} users and "
+            f"{commit.items:,} items.",
+        ]
+
+
+def fit(
+    settings: SettingsSource,
+    events: Any = None,
+    items: Any = None,
+    users: Any = None,
+    client: Client | None = None,
+    rebuild: bool = False,
+    quiet: bool = False,
+) -> Recommender:
+    """Learn what is new in a log, commit it to the store, and return the store's latest model.
+
+    `settings` is a TOML file's path or a dict. A pandas or Dask dataframe given as `events`, `items` or
+    `users` takes the place of that section's `path`. `rebuild` learns the whole log again, under the
+    present settings. Progress and a report go to standard error unless `quiet`.
+    """
+    checked = read_settings(settings)
+    frames = {"events": events, "items": items, "users": users}
+    fitted = run_fit(checked, frames, client=client, rebuild=rebuild, quiet=quiet)
+    if not quiet:
+        note("\n".join(fitted.sentences()))
+    return load(checked.store)
+
+
+def run_fit(
+    settings: Settings,
+    frames: dict[str, Any],
+    client: Client | None = None,
+    scheduler: str | None = None,
+    rebuild: bool = False,
+    quiet: bool = False,
+) -> Fitted:
+    """`fit`, without opening the model. If another writer commits first, it starts again from there."""
+    began, store = time.monotonic(), Store(settings.store)
+    if not rebuild:
+        check_settings(store, store.head(missing_ok=True), settings)  # before a cluster starts
+    with (
+        connect(client, scheduler, dashboard=not quiet) as client,
+        showing_progress(client.dashboard_link, quiet) as progress,
+    ):
+        check_workers(client, settings)
+        run = _Run(settings, store, client, progress, frames, rebuild, began, DamageFinder(client, store))
+        fitted = store.with_head(run.attempt, missing_ok=True)
+    if fitted.committed:
+        tidy(store, fitted.commit)
+    return fitted
+
+
+@dataclass
+class _Run:
+    settings: Settings
+    store: Store
+    client: Client
+    progress: Progress
+    frames: dict[str, Any]
+    rebuild: bool
+    began: float
+    damage: DamageFinder
+
+    def attempt(self, head: Commit) -> Fitted:
+        store, settings = self.store, self.settings
+        if not self.rebuild:
+            check_settings(store, head, settings)
+        changed = changes(store, head, settings)
+        reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
+        ingested = ingest(
+            settings, store, head, self.client, reread=reread, progress=self.progress, **self.frames
+        )
+        if not (head.version or ingested.changed):
+            raise InputError("There is nothing to learn. Set events.path, or pass a dataframe as events=.")
+        relearned = self._reason_to_relearn(head)
+        if not (ingested.changed or changed or relearned):
+            return Fitted(head, False, ingested, "", time.monotonic() - self.began)
+
+        draft = head.draft("rebuild" if relearned else "fit")
+        draft.settings = stored_form(settings)
+        if reread:
+            draft.log, draft.next_sequence, draft.baskets, draft.totals = (), 0, 0, Totals()
+        if relearned or not head.version:
+            unlearn(draft)
+            amend(store, head, draft, self.damage.mended)
+        ingested.add_to(draft)
+        learn_draft(self.client, store, settings, draft, self.progress)
+        compact(store, draft)
+        return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
+
+    def _reason_to_relearn(self, head: Commit) -> str:
+        if not head.version:
+            return ""
+        if self.rebuild:
+            return "as asked"
+        if head.snapshot and not usable_snapshot(head):
+            return "because this release learns differently"
+        damage = self.damage(head.learned_refs())
+        return f"because {damage[0].rstrip('.')}" if damage else ""

@@ -1,0 +1,64 @@
+"""What `info` shows. It reads commits only, so it is quick on any store."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.filesize import decimal
+
+from streamrec.forest import status
+from streamrec.pipelines import quality
+from streamrec.pipelines.terminal import out, say, table
+from streamrec.storage import Commit, Store
+
+
+def overview(store: Store, head: Commit) -> dict[str, Any]:
+    """A store's latest version, as JSON."""
+    spans = [entry.ref.span for entry in head.entries("block") if entry.ref.span]
+    versions = [*(store.at(kept.version, head) for kept in head.kept), head]
+    return {
+        "store": store.location,
+        "format": head.format,
+        "version": head.version,
+        **head.totals.to_json(),
+        "withdrawn": sum(head.lacking.values()),
+        "baskets": head.baskets,
+        "users": head.users,
+        "items": head.items,
+        "earliest": _moment(min(start for start, _ in spans) / 1e6) if spans else None,
+        "latest": _moment(max(end for _, end in spans) / 1e6) if spans else None,
+        "bytes": sum(ref.size for ref in head.refs()),
+        "forest": status.summary(head.forest.notes),
+        "quality": quality.figures(head.part("quality").state),
+        "versions": [
+            {"version": at.version, "time": _moment(at.time), "action": at.action, "events": at.totals.events}
+            for at in versions
+        ],
+    }
+
+
+def show_overview(store: Store, head: Commit) -> None:
+    """Print the same for a person."""
+    facts = overview(store, head)
+    say(f"{store.location}: version {head.version}, {decimal(facts['bytes'])}")
+    say("{events:,} events in {baskets:,} baskets, {users:,} users, {items:,} items".format(**facts))
+    if facts["latest"]:
+        say("From {earliest} to {latest}".format(**facts))
+    say(
+        "Rows: {read:,} read, {rejected:,} rejected, {skipped:,} skipped, {duplicates:,} duplicates".format(
+            **facts
+        )
+    )
+    if facts["withdrawn"]:
+        say("{withdrawn:,} events are withdrawn by a rollback.".format(**facts))
+    if facts["quality"]:
+        say(quality.sentence(head.part("quality").state))
+    for sentence in status.sentences(head.forest.notes):
+        say(sentence)
+    if branches := status.rows(head.forest.notes):
+        out.print("", table(["branch", "version", "size", "age"], branches))
+    rows = [(at["version"], at["time"], at["action"], f"{at['events']:,}") for at in facts["versions"]]
+    out.print("", table(["version", "committed", "by", "events"], rows))
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

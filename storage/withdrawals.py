@@ -1,0 +1,129 @@
+"""What a rollback does to the log: it takes records out, keeps them, and may put some back.
+
+A row is known by its kind, the version that it arrived with and its source. Compaction changes none of these.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.errors import StoreError
+from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
+from streamrec.storage.log import ARRIVAL, read_entry, replace_column, select, write_entry
+from streamrec.storage.store import Store
+
+# Item rows and user rows do not say where they came from, so these numbers stand for their sources.
+PROFILE_SOURCES = {"items": -1, "users": -2}
+
+
+class Origin(NamedTuple):
+    """The rows of one kind that one source gave to one version."""
+
+    kind: Kind
+    arrival: int
+    source: int
+
+
+def restore_log(
+    store: Store, head: Commit, target: Commit, draft: Commit, omit: Collection[int] | None
+) -> Counter[int]:
+    """Give a draft the log of `target`, and keep the rest of `head`'s as withdrawn.
+
+    Unless `omit` is None, what arrived after `target` is appended again, but for the sources in `omit`.
+    Returns how many events each source lost, which is negative where it gained.
+    """
+    census = _Census(store)
+    draft.log, draft.next_sequence = target.log, target.next_sequence
+    draft.baskets, draft.totals = target.baskets, target.totals
+    before, present = census.of(head.log), set(census.of(target.log))
+
+    # Rows that an earlier rollback to the same version took out can be put back by this one.
+    again = [entry for held in head.withdrawn if held.to == target.version for entry in held.log]
+    later = sorted([*again, *head.log], key=lambda entry: entry.first)
+    if omit is not None:
+        if not present <= set(before):
+            raise StoreError(
+                f"Version {target.version} holds events that version {head.version} lacks, so applying later "
+                "ones again could double some. Roll back without --reapply, then fit the files again."
+            )
+        wanted = {o for o in census.of(later) if o.arrival > target.version and o.source not in omit}
+        _reapply(store, draft, census.only(later, wanted.__contains__))
+        present |= wanted
+
+    pools = [
+        *(held for held in head.withdrawn if held.to != target.version),
+        Withdrawal(to=target.version, log=tuple(later)),
+    ]
+    absent = [Withdrawal(to=pool.to, log=census.only(pool.log, lambda o: o not in present)) for pool in pools]
+    draft.withdrawn = tuple(pool for pool in absent if pool.log)
+
+    lost = _events_by_source(before)
+    lost.subtract(_events_by_source(census.of(draft.log)))
+    draft.lacking = dict(Counter(head.lacking) + lost)
+    return lost
+
+
+def _events_by_source(origins: Counter[Origin]) -> Counter[int]:
+    events: Counter[int] = Counter()
+    for origin, rows in origins.items():
+        if origin.kind == "block":
+            events[origin.source] += rows
+    return events
+
+
+def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:
+    """Append rows under new sequence numbers, as if the omitted ones had never come."""
+    for entry in entries:
+        rows = entry.ref.rows
+        if entry.kind == "block":
+            table = replace_column(
+                read_entry(store, entry), "sequence", draft.next_sequence + np.arange(rows)
+            )
+            entry = write_entry(store, "block", table)
+            draft.next_sequence += rows
+            draft.baskets += int(table["first"].to_numpy().sum())
+            draft.totals = draft.totals.plus(events=rows)
+        elif entry.kind == "rejected":
+            draft.totals = draft.totals.plus(rejected=rows)
+        draft.log += (entry,)
+
+
+class _Census:
+    """Counts the rows of tables by their origin, and reads each table once to do so."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._counted: dict[Entry, Counter[Origin]] = {}
+
+    def of(self, entries: Iterable[Entry]) -> Counter[Origin]:
+        total: Counter[Origin] = Counter()
+        for entry in entries:
+            if entry not in self._counted:
+                table = read_entry(self._store, entry, ["id" if entry.kind in PROFILE_SOURCES else "source"])
+                origins, positions = _origins(entry.kind, table)
+                self._counted[entry] = Counter(dict(zip(origins, np.bincount(positions).tolist())))
+            total.update(self._counted[entry])
+        return total
+
+    def only(self, entries: Iterable[Entry], wanted: Callable[[Origin], bool]) -> tuple[Entry, ...]:
+        """The wanted rows. A table is written anew only if it holds others too."""
+        chosen = []
+        for entry in entries:
+            verdicts = [wanted(origin) for origin in self.of([entry])]
+            if all(verdicts):
+                chosen.append(entry)
+            elif any(verdicts):
+                table = read_entry(self._store, entry)
+                keep = np.array(verdicts)[_origins(entry.kind, table)[1]]
+                chosen.append(write_entry(self._store, entry.kind, select(entry.kind, table, keep)))
+        return tuple(chosen)
+
+
+def _origins(kind: Kind, table: pa.Table) -> tuple[list[Origin], np.ndarray]:
+    """A table's distinct origins in order, and each row's position among them."""
+    sources = PROFILE_SOURCES[kind] if kind in PROFILE_SOURCES else table["source"].to_numpy()
+    keys, positions = np.unique((table[ARRIVAL].to_numpy() << 32) + sources + 2**31, return_inverse=True)
+    return [Origin(kind, key >> 32, key % 2**32 - 2**31) for key in keys.tolist()], positions
