@@ -1,0 +1,90 @@
+"""Checked rows in the order of learning."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.features.hashing import hash_texts
+from streamrec.records import BLOCK, OUTCOMES
+from streamrec.rows import limits
+from streamrec.rows.counts import Counts
+from streamrec.rows.events import check_events
+from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
+from streamrec.rows.profiles import profiles_in
+from streamrec.settings import Settings
+
+OUTCOME = "outcome"
+OVERSIZED = f"basket of more than the limit of {limits.BASKET_ROWS:,} rows; check events.basket"
+_NO_OUTCOMES = OUTCOMES.empty_table()
+
+
+class Records(NamedTuple):
+    """One commit's worth of records."""
+
+    items: pa.Table
+    users: pa.Table
+    block: pa.Table
+    outcomes: pa.Table
+    counts: Counts
+
+
+def records_of(rows: Any, settings: Settings, first_sequence: int, day_first: bool | None = None) -> Records:
+    """Check and order a pandas dataframe or an Arrow table in memory, as `fit` does for one commit."""
+    names = settings.events
+    events, _, counts, _ = check_events(rows, settings, "The dataframe", day_first=day_first)
+    outcomes = _NO_OUTCOMES
+    if names.id or names.bad_outcome:
+        keys, kinds = identity_keys(events, names)
+        seen = earliest(keys) != np.arange(len(kinds))
+        duplicate, outcome = fates(events, keys.position[seen], kinds[seen])
+        outcomes, events = outcomes_of(events.filter(outcome)), events.filter(~duplicate & ~outcome)
+        counts.duplicates, counts.skips[OUTCOME] = int(duplicate.sum()), len(outcomes)
+    keys = basket_keys(events, names)
+    leaders = earliest(keys)
+    if len(events) > limits.BASKET_ROWS:
+        fitting = np.bincount(leaders)[leaders] <= limits.BASKET_ROWS
+        counts.rejections[OVERSIZED] = int((~fitting).sum())
+        events = events.filter(fitting)
+        keys = basket_keys(events, names)
+        leaders = earliest(keys)
+    events = in_order(events, keys.take(leaders))
+    counts.events = len(events)
+    items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
+    return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
+
+
+def in_order(events: pa.Table, leaders: Keys) -> pa.Table:
+    """Sort rows, given by position, by their baskets' earliest rows, and mark where each basket starts."""
+    own = [events[name].to_numpy() for name in ("order", "time") if name in events.column_names]
+    order = np.lexsort([*own, leaders.position, leaders.order, leaders.time])
+    baskets = leaders.position[order]
+    first = np.ones(len(order), bool)
+    first[1:] = baskets[1:] != baskets[:-1]
+    if (order[1:] < order[:-1]).any():
+        events = events.take(order)
+    return events.append_column("first", pa.array(first))
+
+
+def block_of(events: pa.Table, first_sequence: int) -> pa.Table:
+    """Rows that `in_order` sorted, as a block."""
+    added = {
+        "sequence": np.arange(first_sequence, first_sequence + len(events)),
+        "user_hash": hash_texts(events["user"]),
+        "item_hash": hash_texts(events["item"]),
+    }
+    return _conformed(events, added, BLOCK)
+
+
+def outcomes_of(events: pa.Table) -> pa.Table:
+    """Rows that mark earlier purchases, as OUTCOMES."""
+    return _conformed(events, {}, OUTCOMES).sort_by("time")
+
+
+def _conformed(events: pa.Table, added: dict[str, np.ndarray], schema: pa.Schema) -> pa.Table:
+    columns = dict(zip(events.column_names, events.columns)) | added
+    filled = [
+        columns[field.name] if field.name in columns else pa.nulls(len(events), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(filled, schema=schema)

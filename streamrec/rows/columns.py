@@ -1,0 +1,233 @@
+"""Finding the columns that the settings name, in a header, a dataframe or JSON objects."""
+
+import json
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from streamrec.errors import InputError
+from streamrec.rows import limits
+from streamrec.rows.values import id_text
+from streamrec.settings import Settings
+
+Subject = Literal["events", "items", "users"]
+
+# Columns that a reader may add beside the user's: why a row is malformed, and then its text.
+FAULT, RAW = "\x1ffault", "\x1fraw"
+# The key "available" of an item's JSON object, which counts whatever `items.available` names.
+AVAILABLE = "\x1favailable"
+
+_ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
+_ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")
+
+
+def id_column(settings: Settings, subject: Subject) -> str:
+    """The key of the catalogue or of the user table. By default it is named as in the log."""
+    return getattr(settings, subject).id or getattr(settings.events, subject.removesuffix("s"))
+
+
+def profiled_in_log(settings: Settings, given: Collection[str] = ()) -> tuple[Subject, ...]:
+    """Which of "items" and "users" are described by the log's columns. `given` names dataframes."""
+    subjects: tuple[Subject, ...] = ("items", "users")
+    return tuple(
+        subject
+        for subject in subjects
+        if not getattr(settings, subject).path and subject not in given and profile_columns(settings, subject)
+    )
+
+
+def profile_columns(settings: Settings, subject: Subject) -> dict[str, str]:
+    """The columns that describe an item or a user, each with the setting that names it."""
+    return _named(getattr(settings, subject), subject, ("attributes", "name", "available"))
+
+
+def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subject] = ()) -> dict[str, str]:
+    """The columns to read from a source, each with the setting that names it."""
+    if subject != "events":
+        return _first_wins(
+            {id_column(settings, subject): f"{subject}.id"}, profile_columns(settings, subject)
+        )
+    own = _named(settings.events, subject, (*_ROLES, "bad_outcome"))
+    return _first_wins(own, *(profile_columns(settings, other) for other in in_log))
+
+
+def essential(wanted: Mapping[str, str]) -> dict[str, str]:
+    """The columns without which no row can be used."""
+    return {name: setting for name, setting in wanted.items() if setting in _ESSENTIAL}
+
+
+@lru_cache(maxsize=4096)
+def folded(name: str) -> str:
+    """A column's name without the differences of case and spacing that do not tell columns apart."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
+
+
+def locate(header: Sequence[str], wanted: Iterable[str], origin: str) -> dict[str, int]:
+    """The place in `header` of each wanted column that it has."""
+    if len(header) > limits.COLUMNS:
+        raise InputError(f"{origin} has {len(header):,} columns; the limit is {limits.COLUMNS:,}.")
+    places = {}
+    for name in wanted:
+        found = [place for place, other in enumerate(header) if other == name]
+        if not found and name not in (FAULT, RAW, AVAILABLE):
+            found = [place for place, other in enumerate(header) if folded(other) == folded(name)]
+        if len(found) > 1:
+            raise InputError(f"{origin} has {len(found)} columns named {name!r}. Rename all but one.")
+        if found:
+            places[name] = found[0]
+    return places
+
+
+def require(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> None:
+    """Refuse a source that lacks a wanted column, and list those that it has."""
+    found = locate(header, wanted, origin)
+    for name, setting in wanted.items():
+        if name not in found:
+            shown = [other[:60] for other in header if other]
+            listed = ", ".join(shown[:50]) + (", ..." if len(shown) > 50 else "")
+            near = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, shown, 1, 0.75))
+            raise InputError(
+                f"{origin} has no column {name!r}; it has {listed or 'none'}. Set {setting}.{near}"
+            )
+
+
+def header_of(rows: Any, origin: str) -> list[str]:
+    """The names of a dataframe's columns and index levels, or of a table's columns."""
+    if isinstance(rows, pa.Table):
+        return rows.column_names
+    if not hasattr(rows, "columns") or not hasattr(rows, "iloc"):
+        raise InputError(f"{origin} is a {type(rows).__name__}; pass a pandas or Dask dataframe.")
+    names = [str(name) for name in rows.columns.tolist()]
+    return names + [str(name) for name in rows.index.names if name is not None and str(name) not in names]
+
+
+def column_at(rows: Any, place: int, name: str) -> pa.Array:
+    """The column of a dataframe or table that is `name`, at `place` in its `header_of`."""
+    if isinstance(rows, pa.Table):
+        column = rows.column(place)
+    else:
+        if place >= len(rows.columns):
+            series = rows.index.get_level_values(name).to_series()
+        else:
+            series = rows[name] if rows.columns.is_unique and name in rows else rows.iloc[:, place]
+        if series.dtype != object:
+            with suppress(pa.ArrowException):
+                return _whole(pa.array(series.array, from_pandas=True))
+        column = array_of(series.astype(object).where(series.notna(), None).tolist())
+    return _whole(column)
+
+
+def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Array]:
+    """The wanted columns that a dataframe or table has. It must have the essential ones."""
+    header = header_of(rows, origin)
+    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE], origin)
+    if essential(wanted).keys() - places:
+        require(header, essential(wanted), origin)
+    return {name: column_at(rows, place, header[place]) for name, place in places.items()}
+
+
+def array_of(values: Sequence[Any]) -> pa.Array:
+    """Python values as a column: of times or floats if all are such, or else of text."""
+    kinds = set(map(type, values)) - {type(None)}
+    with suppress(pa.ArrowException, UnicodeError):
+        if kinds <= {str}:
+            return pa.array(values, pa.string())
+        if kinds == {float} or kinds == {date}:
+            return pa.array(values)
+        if kinds == {datetime} and not any(value and value.tzinfo for value in values):
+            return pa.array(values)
+    return pa.array([repr(v) if isinstance(v, float) and v != v else id_text(v) for v in values], pa.string())
+
+
+def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events") -> pa.Table:
+    """JSON objects, parsed or as bytes, as a table for `check_events` or `check_profiles`."""
+    wanted = wanted_columns(settings, subject, profiled_in_log(settings))
+    if subject != "items":
+        return objects_table(rows, wanted)
+    table = objects_table(rows, {"available": "", **wanted})
+    return table.append_column(AVAILABLE, table["available"])
+
+
+def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
+    """The wanted keys of JSON objects. `a.b` names a nested key; a malformed row gets a FAULT."""
+    objects, faults, raws = [], [], []
+    for row in rows:
+        fields, fault = parse_object(row)
+        objects.append(fields)
+        faults.append(fault)
+        raws.append(fault and _excerpt(row))
+    spellings = sorted(set[str]().union(*objects))
+    columns = {}
+    for name, setting in wanted.items():
+        keys = [name] if name in spellings else []
+        keys += [
+            key for key in spellings if key != name and key not in wanted and folded(key) == folded(name)
+        ]
+        values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
+        for key in reversed(keys):
+            values = [fields.get(key, value) for fields, value in zip(objects, values)]
+        columns[name] = array_of(values)
+    return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
+
+
+def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
+    """A JSON object's fields with nested keys joined by dots, or else what is wrong with it."""
+    try:
+        value = json.loads(row) if isinstance(row, bytes) else row
+        if not isinstance(value, dict):
+            return {}, "not a JSON object"
+        nested = not {dict, list}.isdisjoint(map(type, value.values()))
+        return (_flattened(value, "", 1) if nested else value), None
+    except RecursionError:
+        return {}, f"JSON nested deeper than the limit of {limits.NESTING}"
+    except ValueError:
+        return {}, "not valid JSON in UTF-8"
+
+
+def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:
+    if depth > limits.NESTING:
+        raise RecursionError
+    fields = {}
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(inner, dict):
+            fields |= _flattened(inner, f"{prefix}{key}.", depth + 1)
+            continue
+        if isinstance(inner, list):
+            _flattened(inner, "", depth + 1)  # only to check its depth
+        fields[f"{prefix}{key}"] = inner
+    return fields
+
+
+def _excerpt(row: Any) -> str:
+    with suppress(RecursionError):
+        return id_text(row[:2000].decode(errors="replace") if isinstance(row, bytes) else row)[:2000]
+    return ""
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
+
+
+def _named(section: Any, subject: str, keys: Iterable[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for key in keys:
+        names = getattr(section, key, None) or ()
+        for name in [names] if isinstance(names, str) else names:
+            if name not in columns or f"{subject}.{key}" in _ESSENTIAL:
+                columns[name] = f"{subject}.{key}"
+    return columns
+
+
+def _first_wins(*maps: Mapping[str, str]) -> dict[str, str]:
+    merged: dict[str, str] = {}
+    for columns in maps:
+        merged |= {name: setting for name, setting in columns.items() if name not in merged}
+    return merged

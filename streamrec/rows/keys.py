@@ -1,0 +1,117 @@
+"""128-bit keys that relate rows: duplicates, word of bad outcomes, and the rows of one basket.
+
+Each relation comes down to one question, which row with this key is the earliest. So a cluster can
+answer it by passing keys around, a range of them to each task.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.compiled import kernel
+from streamrec.features.hashing import hash_texts
+from streamrec.rows.values import present
+from streamrec.sections.inputs import EventSettings
+
+# Stores hold the keys that these make, so they never change.
+_BASKET, _ITEM, _FLAG = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(1)
+EVENT_ID, FLAGGED_ID, PURCHASE = range(3)
+
+
+class Keys(NamedTuple):
+    """Keys of some rows. Rows are compared by time, order and then position in the input."""
+
+    high: np.ndarray  # uint64, evenly spread
+    low: np.ndarray  # uint64
+    time: np.ndarray  # int64
+    order: np.ndarray  # float64
+    position: np.ndarray  # int64
+
+    def take(self, which: np.ndarray) -> "Keys":
+        return Keys(*(column[which] for column in self))
+
+
+def basket_keys(events: pa.Table, names: EventSettings, start: int = 0) -> Keys:
+    """One key for each row, shared by the rows of a basket. Positions count from `start`."""
+    times, positions = events["time"].to_numpy(), np.arange(start, start + len(events))
+    orders = events["order"].to_numpy() if "order" in events.column_names else np.zeros(len(events))
+    visits = (positions if names.basket is False else times).view(np.uint64)
+    if names.basket:
+        visits = np.where(present(events["basket"]), hash_texts(events["basket"]), visits)
+    users = hash_texts(events["user"])
+    return Keys(users + visits * _BASKET, users, times, orders, positions)
+
+
+def identity_keys(events: pa.Table, names: EventSettings, start: int = 0) -> tuple[Keys, np.ndarray]:
+    """The keys by which a later row is known as a duplicate or an outcome, and each key's kind."""
+    baskets = basket_keys(events, names, start)
+    flagged, purchase = _flags(events)
+    kinds = {}
+    if names.id:
+        ids, known = events["event_id"], present(events["event_id"])
+        high, low = hash_texts(ids), hash_texts(pc.binary_join_element_wise("#", ids, ""))
+        kinds[EVENT_ID] = baskets._replace(high=high, low=low).take(known & purchase)
+        kinds[FLAGGED_ID] = baskets._replace(high=~high, low=low + _FLAG).take(known & flagged)
+    if names.bad_outcome and names.basket is not False:
+        items = hash_texts(events["item"])
+        kinds[PURCHASE] = baskets._replace(high=baskets.high + items * _ITEM, low=baskets.low + items).take(
+            purchase
+        )
+    if not kinds:
+        return baskets.take(np.empty(0, int)), np.empty(0, np.int8)
+    keys = Keys(*map(np.concatenate, zip(*kinds.values())))
+    return keys, np.repeat(np.array(list(kinds), np.int8), [len(part.high) for part in kinds.values()])
+
+
+def fates(events: pa.Table, rows: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are duplicates and which outcomes, given the row and kind of each key seen earlier."""
+    seen = np.zeros((3, len(events)), bool)
+    seen[kinds, rows] = True
+    flagged, purchase = _flags(events)
+    duplicate = np.where(flagged, seen[FLAGGED_ID], seen[EVENT_ID])
+    return duplicate, flagged & ~duplicate & (seen[EVENT_ID] | seen[PURCHASE] | ~purchase)
+
+
+def earliest(keys: Keys) -> np.ndarray:
+    """For each key, the place of the earliest among those that equal it. Equal keys come by position."""
+    columns = [column.view() for column in keys[:4]]
+    for column in columns:
+        column.flags.writeable = False  # one compiled version serves all
+    return _earliest(*columns)
+
+
+@kernel
+def _earliest(high: np.ndarray, low: np.ndarray, time: np.ndarray, order: np.ndarray) -> np.ndarray:
+    size = 2
+    while size < 2 * len(high):
+        size *= 2
+    table = np.zeros(size, np.int32)  # a place plus one, by open addressing
+    slots = np.empty(len(high), np.int64)
+    for place in range(len(high)):
+        slot = np.int64((high[place] ^ high[place] >> np.uint64(32)) & np.uint64(size - 1))
+        other = table[slot] - 1
+        while other >= 0 and (high[other] != high[place] or low[other] != low[place]):
+            slot = (slot + 1) & (size - 1)
+            other = table[slot] - 1
+        if (
+            other < 0
+            or time[place] < time[other]
+            or (time[place] == time[other] and order[place] < order[other])
+        ):
+            table[slot] = place + 1
+        slots[place] = slot
+    for place in range(len(high)):
+        slots[place] = table[slots[place]] - 1
+    return slots
+
+
+def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each row has a bad outcome, and whether it can be a purchase."""
+    flagged, purchase = np.zeros(len(events), bool), np.ones(len(events), bool)
+    if "bad_outcome" in events.column_names:
+        flagged = events["bad_outcome"].to_numpy()
+    if "purchase" in events.column_names:
+        purchase = events["purchase"].to_numpy()
+    return flagged, purchase

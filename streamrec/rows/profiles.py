@@ -1,0 +1,105 @@
+"""Item rows and user rows, from their own table or from the log's columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.records import PROFILES, TEXTS, token
+from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
+from streamrec.rows.counts import Counts
+from streamrec.rows.values import attribute_values, by_distinct, lists_of, present
+from streamrec.rows.verdicts import Verdicts
+from streamrec.settings import Settings
+
+NO_PROFILES = PROFILES.empty_table()
+
+
+class CheckedProfiles(NamedTuple):
+    """What `check_profiles` found. `counts.events` counts the good rows."""
+
+    profiles: pa.Table  # PROFILES
+    rejected: pa.Table  # verdicts.REJECTED
+    counts: Counts
+
+
+def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str = "") -> CheckedProfiles:
+    """Check the rows of a catalogue or a user table, given as a pandas dataframe or an Arrow table."""
+    verdicts = Verdicts(select(rows, wanted_columns(settings, subject), origin or f"The table of {subject}"))
+    ids = verdicts.ids(id_column(settings, subject))
+    cells = profile_cells(verdicts, settings, subject)
+    if AVAILABLE in verdicts.columns:
+        flags = verdicts.flags(AVAILABLE)
+        cells["items.available"] = pc.coalesce(flags, cells.get("items.available", flags))
+    good = verdicts.kept({"id": ids, **cells})
+    verdicts.counts.events = len(good)
+    rejected = verdicts.rejected(ids if subject == "users" else None)
+    return CheckedProfiles(_profiles(good, "id", settings, subject), rejected, verdicts.counts)
+
+
+def profile_cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
+    """The checked columns that describe an item or a user, under names that start with `subject`."""
+    section = getattr(settings, subject)
+    cells = {f"{subject}.{level}": verdicts.cells(name) for level, name in enumerate(section.attributes)}
+    if subject == "items" and section.name:
+        cells["items.name"] = verdicts.texts(section.name)
+    if subject == "items" and section.available:
+        cells["items.available"] = verdicts.flags(section.available)
+    return cells
+
+
+def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Table:
+    """What the `profile_cells` of ordered events last say of each item or user, by first appearance."""
+    names = [name for name in events.column_names if name.startswith(f"{subject}.")]
+    telling = np.any([present(events[name]) for name in names], axis=0)
+    if not telling.any():
+        return NO_PROFILES
+    key = subject.removesuffix("s")
+    levels = [name for name in names if name.partition(".")[2].isdigit()]
+    fields = [levels, *([name] for name in names if name not in levels)]
+    return _profiles(
+        _latest(events.select([key, *names]).filter(telling), key, fields), key, settings, subject
+    )
+
+
+def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
+    """One row for each id, which says what the tables' rows say in turn."""
+    return _latest(pa.concat_tables(tables), "id", [[name] for name in PROFILES.names[1:]])
+
+
+def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int) -> pa.Array:
+    """For each of `count` rows, a list of the values in its cells, each after its column's prefix."""
+    parts, rows = [pa.array([], pa.string())], [np.empty(0, np.int64)]
+    for prefix, texts in cells:
+        values = by_distinct(texts, attribute_values, TEXTS)
+        parts.append(pc.binary_join_element_wise(prefix, values.flatten(), ""))
+        rows.append(np.repeat(np.arange(count), values.value_lengths().fill_null(0).to_numpy()))
+    owners = np.concatenate(rows)
+    order = np.argsort(owners, kind="stable")
+    return lists_of(pa.concat_arrays(parts).take(order), owners[order], count)
+
+
+def _profiles(table: pa.Table, key: str, settings: Settings, subject: Subject) -> pa.Table:
+    cells = [
+        (token(name, ""), table[f"{subject}.{level}"].combine_chunks())
+        for level, name in enumerate(getattr(settings, subject).attributes)
+    ]
+    columns = [table[key], tokens_of(cells, len(table))]
+    for field in map(PROFILES.field, ("name", "available")):
+        name = f"{subject}.{field.name}"
+        columns.append(table[name] if name in table.column_names else pa.nulls(len(table), field.type))
+    return pa.table(columns, PROFILES)
+
+
+def _latest(table: pa.Table, key: str, fields: Sequence[Sequence[str]]) -> pa.Table:
+    """For each key, every field's columns from the last row that has a value in one of them."""
+    keys = table[key].combine_chunks().dictionary_encode()
+    columns = {key: keys.dictionary}
+    for names in filter(None, fields):
+        rows = np.flatnonzero(np.any([present(table[name]) for name in names], axis=0))
+        last = np.full(len(keys.dictionary), -1)
+        np.maximum.at(last, keys.indices.to_numpy()[rows], rows)
+        columns |= {name: table[name].take(pa.array(last, mask=last < 0)) for name in names}
+    return pa.table(columns)

@@ -1,0 +1,236 @@
+"""Times as people write them, as microseconds since 1970 in UTC."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.errors import InputError
+from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.rows.values import as_numbers, as_texts, by_distinct, id_text, present
+from streamrec.sections.inputs import TIME_UNITS
+
+UNREADABLE = np.iinfo(np.int64).min
+AMBIGUOUS = UNREADABLE + 1  # a date that fits both day-first and month-first
+
+_EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
+_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
+_MONTHS += ["october", "november", "december"]
+_ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"utc": 0, "gmt": 0, "z": 0, "cet": 1, "cest": 2, "bst": 1, "jst": 9}
+
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_YEAR, _DAY, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
+_CLOCK = (
+    r"(?:(?:t|[ ,_]+(?:at )?)(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)?"
+    rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
+)
+_EITHER_WAY = rf"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}"
+_DATES = [
+    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|[a-z]{3,9})[-/.月] ?(?P<day>\d\d?)[日.]?",
+    _EITHER_WAY,
+    rf"{_DAY}\.?[- /]?{_NAME}[- /,]*{_YEAR}",
+    rf"{_NAME}[- /]{_DAY}[- /,]+{_YEAR}",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+]
+
+
+class Times(NamedTuple):
+    """A column of times, and what its rows say about their form.
+
+    `evidence` counts the dates that are "day_first" only, "month_first" only or "ambiguous", and the
+    numbers that could be a spreadsheet's "serial" days.
+    """
+
+    values: np.ndarray  # int64, with UNREADABLE and AMBIGUOUS
+    evidence: Counter[str]
+
+
+def instant(value: Any, timezone: str = "UTC") -> int:
+    """One time as microseconds since 1970. A time without an offset is in `timezone`.
+
+    >>> instant("1 Jan 1970 01:00:02", "Europe/Berlin")
+    2000000
+    """
+    text = pa.array([id_text(value)], pa.string())
+    (time,) = read_times([text], None, timezone).values
+    if time <= AMBIGUOUS:
+        raise InputError(f"{value!r} is not a clear time. Write it like 2017-12-31 or 2017-12-31T18:30:00Z.")
+    return int(time)
+
+
+def read_times(
+    columns: Sequence[pa.Array], time_format: str | None, timezone: str, day_first: bool | None = None
+) -> Times:
+    """Read one column of times, or the columns of their parts.
+
+    Ambiguous dates follow `day_first`, or without it the other dates, where those agree.
+    """
+    column = columns[0] if len(columns) == 1 else _joined(columns, time_format)
+    kind, evidence = column.type, Counter[str]()
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return Times(_stamped(column, timezone), evidence)
+    if time_format and time_format not in TIME_UNITS:
+        return Times(_formatted(as_texts(column), time_format, timezone), evidence)
+    if time_format or pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return Times(_counted(as_numbers(column), time_format, timezone, evidence), evidence)
+    texts = as_texts(column)
+    # A cast that fails is slow, so the first cell chooses which one to try.
+    for target in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(target)
+            return read_times([texts.cast(target)], None, timezone)
+    return Times(_written(texts, timezone, day_first, evidence), evidence)
+
+
+def settled(evidence: Counter[str]) -> bool | None:
+    """Whether dates are day-first, if at least nine in ten of those that can tell agree."""
+    days, months = evidence["day_first"], evidence["month_first"]
+    return days > months if days != months and max(days, months) >= 9 * min(days, months) else None
+
+
+def _joined(columns: Sequence[pa.Array], time_format: str | None) -> pa.Array:
+    """(date, time) or (year, month, day, ...) as one text."""
+    parts = [as_texts(column) for column in columns]
+    if len(parts) == 2:  # spreadsheets give a date a clock of zeros, and a clock a date
+        parts[0] = pc.replace_substring_regex(parts[0], "[T ]00:00:00$", "")
+        parts[1] = pc.replace_substring_regex(parts[1], r"^\d{4}-\d\d-\d\d[T ]", "")
+    if time_format or len(parts) == 2:
+        return pc.binary_join_element_wise(*parts, " ")
+    parts = [pc.replace_substring_regex(part, r"\.0+$", "") for part in parts]
+    day = pc.binary_join_element_wise(*parts[:3], "-")
+    if len(parts) == 3:
+        return day
+    clock = pc.binary_join_element_wise(*(pc.utf8_lpad(part, 2, "0") for part in parts[3:]), ":")
+    return pc.binary_join_element_wise(day, clock, " ")
+
+
+def _stamped(column: pa.Array, timezone: str) -> np.ndarray:
+    zone = getattr(column.type, "tz", None)
+    stamps = column.cast(pa.timestamp("us", zone), safe=False)
+    if zone is None and timezone != "UTC":
+        stamps = pc.assume_timezone(stamps, timezone, ambiguous="earliest", nonexistent="latest")
+    numbers = stamps.view(pa.int64())
+    return (numbers.fill_null(UNREADABLE) if numbers.null_count else numbers).to_numpy()
+
+
+def _from_wall_clock(times: np.ndarray, timezone: str) -> np.ndarray:
+    return _stamped(pa.array(times, pa.timestamp("us"), mask=times == UNREADABLE), timezone)
+
+
+def _formatted(texts: pa.Array, time_format: str, timezone: str) -> np.ndarray:
+    import pandas as pd
+
+    zoned = "%z" in time_format or "%Z" in time_format
+    parsed = pd.to_datetime(texts.to_pandas(), format=time_format, errors="coerce", utc=zoned)
+    return _stamped(pa.array(parsed), timezone)
+
+
+def _counted(column: pa.Array, unit: str | None, timezone: str, evidence: Counter[str]) -> np.ndarray:
+    """Numbers as times. Without a unit, each one's size tells seconds from milliseconds and so on."""
+    numbers = column.to_numpy(zero_copy_only=False)
+    if unit is None and (packed := _packed(numbers)) is not None:
+        return _from_wall_clock(packed, timezone)
+    if unit is None:
+        evidence["serial"] += int(np.count_nonzero((numbers >= _EXCEL_1970) & (numbers < _EXCEL_2100)))
+    sizes = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
+    scale = TIME_UNITS[unit] if unit else np.array([1e6, 1e3, 1.0, 1e-3])[sizes]
+    with np.errstate(over="ignore"):
+        times = (
+            np.round((numbers - _EXCEL_1970) * scale, -3) if unit == "excel" else np.round(numbers * scale)
+        )
+    whole = np.where(np.isfinite(times), times.clip(-1e18, 1e18), UNREADABLE).astype(np.int64)
+    return _from_wall_clock(whole, timezone) if unit == "excel" else whole
+
+
+def _packed(numbers: np.ndarray) -> np.ndarray | None:
+    """Numbers such as 20171231 or 20171231183000 as wall-clock times, if nearly all are such."""
+    known = np.isfinite(numbers)
+    for shift in (1e6, 1e2, 1.0):
+        fitting = (numbers >= 1970e10 / shift) & (numbers < 2100e10 / shift)
+        if fitting.sum() > 0.9 * known.sum():
+            digits = np.where(fitting, numbers * shift, 0).astype(np.int64)
+            month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))
+            times = _at(_midnight(digits // 10**10, month, day), hour, minute, second)
+            return times if np.count_nonzero(times != UNREADABLE) > 0.9 * known.sum() else None
+    return None
+
+
+def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: Counter[str]) -> np.ndarray:
+    """Times in any mixture of the known spellings."""
+    encoded = texts.dictionary_encode()
+    distinct = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    rows = encoded.indices.fill_null(len(distinct)).to_numpy()
+    weights = np.bincount(rows, minlength=len(distinct) + 1)
+    times = np.full(len(weights), UNREADABLE)
+    numeric = pc.match_substring_regex(distinct, r"^-?\d+([.,]\d+)?(e\+?\d+)?$").to_numpy(
+        zero_copy_only=False
+    )
+    numbers = as_numbers(distinct.filter(numeric))
+    times[:-1][numeric] = _counted(numbers, None, timezone, evidence)
+    left = np.flatnonzero(~numeric)
+    for date in _DATES:
+        found = pc.extract_regex(distinct.take(left), _WEEKDAY + date + _CLOCK)
+        matched = present(found)
+        places, left, found = left[matched], left[~matched], found.drop_null()
+        if not len(places):
+            continue
+        year, month, day = (_field(found, name).astype(np.int64) for name in ("year", "month", "day"))
+        year += np.select([year < 70, year < 100], [2000, 1900])
+        midnight, unsure = _midnight(year, month, day), np.zeros(len(places), bool)
+        if date == _EITHER_WAY:
+            swapped = _midnight(year, day, month)
+            fits, fits_swapped = midnight != UNREADABLE, swapped != UNREADABLE
+            both = fits & fits_swapped & (day != month)
+            forms = {
+                "day_first": fits & ~fits_swapped,
+                "month_first": fits_swapped & ~fits,
+                "ambiguous": both,
+            }
+            evidence.update({form: int(weights[places[which]].sum()) for form, which in forms.items()})
+            order = settled(evidence) if day_first is None else day_first
+            midnight = np.where(~fits | both & (order is False), swapped, midnight)
+            unsure = both & (order is None)
+        times[places] = np.where(unsure, AMBIGUOUS, _clocked(found, midnight, timezone))
+    return times[rows]
+
+
+def _clocked(found: pa.StructArray, midnight: np.ndarray, timezone: str) -> np.ndarray:
+    hour, half = _field(found, "hour"), _field(found, "half")
+    hour = np.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour)
+    times = _at(midnight, hour, _field(found, "minute"), _field(found, "second"))
+    minutes = _field(found, "sign") * (60 * _field(found, "hours") + _field(found, "minutes"))
+    offset = ((60 * _field(found, "zone") + minutes) * 60e6).astype(np.int64)
+    zoned = pc.or_(pc.not_equal(found.field("zone"), ""), pc.not_equal(found.field("sign"), ""))
+    given = zoned.to_numpy(zero_copy_only=False) & (times != UNREADABLE)
+    return np.where(given, times - offset, _from_wall_clock(times, timezone))
+
+
+def _field(found: pa.StructArray, name: str) -> np.ndarray:
+    return by_distinct(found.field(name), _field_value, pa.float64()).to_numpy()
+
+
+def _field_value(text: str) -> float:
+    if text[:1].isdigit():
+        return float(text.replace(",", "."))
+    if len(text) >= 3 and text not in _ZONES:
+        return next((number for number, month in enumerate(_MONTHS, 1) if month.startswith(text)), 0)
+    return {"": 0, "a": 1, "p": 2, "+": 1, "-": -1, **_ZONES}[text]
+
+
+def _midnight(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    valid = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    return np.where(valid, days.astype(np.int64) * MICROSECONDS_A_DAY, UNREADABLE)
+
+
+def _at(midnight: np.ndarray, hour: np.ndarray, minute: np.ndarray, second: np.ndarray) -> np.ndarray:
+    seconds = (hour * 60 + minute) * 60 + second
+    valid = (midnight != UNREADABLE) & (seconds <= 86_400) & (minute < 60) & (second < 61)
+    return np.where(valid, midnight + np.floor(seconds * 1e6 + 1e-3).astype(np.int64), UNREADABLE)

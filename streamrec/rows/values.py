@@ -1,0 +1,187 @@
+"""Cells as text, numbers, flags and lists. A value comes out the same whichever format held it."""
+
+import ast
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.records import TEXTS
+
+_MISSING = {"", "nan", "null", "n/a", "#n/a", "<na>", "\\n"}
+_FLAGS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "si"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "off", "nein", "falsch", "non", "faux", "falso"], False),
+    **dict.fromkeys(["instock", "available", "active", "preorder", "backorder"], True),
+    **dict.fromkeys(["outofstock", "unavailable", "inactive", "soldout", "discontinued"], False),
+}
+_WHOLE = r"(?P<whole>[-+]?(?:0|[1-9]\d{0,299}|[1-9]\d{0,2}(?:[%s' ]\d{3}){1,9}))"
+_NUMBERS = [
+    re.compile(_WHOLE % "," + r"(?:\.(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
+    re.compile(_WHOLE % "." + r"(?:,(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
+]
+
+
+def id_text(value: Any) -> str:
+    """A value as text. 42, 42.0 and "42" are one id; a missing value is the empty text.
+
+    >>> id_text(42.0), id_text(" 007 "), id_text(None)
+    ('42', '007', '')
+    """
+    if isinstance(value, str):
+        return (value if value.isascii() else value.encode(errors="backslashreplace").decode()).strip()
+    if value is None:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating | Decimal):
+        if math.isfinite(value) and value == int(value):
+            return str(int(value))
+        return "" if math.isnan(value) else repr(float(str(value)))
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode().strip()
+        return value.hex()
+    if isinstance(value, list | tuple | np.ndarray | set | frozenset):
+        parts = [id_text(part) for part in value]
+        return json.dumps(sorted(parts) if isinstance(value, set | frozenset) else parts, ensure_ascii=False)
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def attribute_text(value: Any) -> str:
+    """An attribute's value as a profile spells it: one spelling for each number and each boolean.
+
+    >>> attribute_text("3.50"), attribute_text("1.234,50 €"), attribute_text("TRUE"), attribute_text("007")
+    ('3.5', '1234.5', 'true', '007')
+    """
+    text = unicodedata.normalize("NFC", id_text(value))
+    if (lower := text.lower()) in _MISSING:
+        return ""
+    if lower in ("true", "false"):
+        return lower
+    if text.isalnum() or (number := _spelled_number(text)) is None:
+        return text
+    return id_text(number)
+
+
+def list_values(text: str) -> list[str]:
+    """The parts of a list that is written as in JSON or Python, or joined by `|`."""
+    if text.startswith("[") and text.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return [part for part in map(id_text, parse(text)) if part]
+    return [part for part in map(str.strip, text.split("|")) if part]
+
+
+def attribute_values(text: str) -> list[str]:
+    """The distinct values in an attribute's cell: none, one, or those of a list."""
+    return [value for value in dict.fromkeys(map(attribute_text, list_values(text))) if value]
+
+
+def as_texts(column: pa.Array) -> pa.Array:
+    """`id_text` of each cell, with null for the empty text."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return as_texts(column.dictionary).take(column.indices)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return column.cast(pa.string())
+    if pa.types.is_floating(kind):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64()).cast(pa.string())
+        column = column.cast(pa.string()).cast(pa.float64())  # a float32's 1.1 stays 1.1
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        texts = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        texts = pa.array(map(id_text, column.to_pylist()), pa.string())
+    else:
+        texts = by_distinct(column, id_text, pa.string())
+    filled = lengths(texts) > 0
+    return texts if filled.all() else pc.if_else(pa.array(filled), texts, None)
+
+
+def as_numbers(column: pa.Array) -> pa.Array:
+    """Each cell as a float64: null where it is empty, and NaN where it is no number."""
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        column = as_texts(column)
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.float64(), safe=False)
+    return by_distinct(column, _number, pa.float64())
+
+
+def as_flags(column: pa.Array) -> pa.Array:
+    """Each cell as 1 for true or 0 for false: null where it is empty, and NaN where it is neither."""
+    return by_distinct(as_texts(column), _flag, pa.float64())
+
+
+def as_lists(column: pa.Array) -> pa.Array:
+    """Each cell as a list of ids, or null."""
+    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
+        texts = as_texts(column)
+        if pc.any(pc.starts_with(texts, "[")).as_py():
+            column = by_distinct(texts, list_values, TEXTS)
+        else:
+            column = pc.split_pattern(texts, "|")
+    parts = as_texts(column.flatten())
+    rows = np.repeat(np.arange(len(column)), column.value_lengths().fill_null(0).to_numpy())
+    return lists_of(parts.drop_null(), rows[present(parts)], len(column))
+
+
+def lists_of(parts: pa.Array, rows: np.ndarray, count: int) -> pa.Array:
+    """`count` lists, given the row of each part in rising order. An empty list is null."""
+    sizes = np.bincount(rows, minlength=count)
+    bounds = np.append(0, sizes.cumsum()).astype(np.int32)
+    return pa.ListArray.from_arrays(bounds, parts, mask=pa.array(sizes == 0))
+
+
+def by_distinct(column: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType) -> pa.Array:
+    """Convert each cell that is not null, at the cost of one call for each distinct value."""
+    encoded = column.dictionary_encode()
+    return pa.array([convert(value) for value in encoded.dictionary.to_pylist()], kind).take(encoded.indices)
+
+
+def lengths(texts: pa.Array) -> np.ndarray:
+    """The bytes in each text; 0 for a null."""
+    sizes = pc.binary_length(texts)
+    return (sizes.fill_null(0) if sizes.null_count else sizes).to_numpy()
+
+
+def present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Whether each cell is not null."""
+    if not column.null_count:
+        return np.ones(len(column), bool)
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def _spelled_number(text: str) -> Decimal | None:
+    """A number with the usual marks for decimals, thousands and currency."""
+    bare = unicodedata.normalize("NFKC", text).strip("$€£¥₹₩₽ ").replace("’", "'")
+    for pattern in _NUMBERS:
+        found = pattern.fullmatch(bare)
+        if found and (found["part"] or " " not in text or bare != text):  # "205 100" may be a code
+            return Decimal(f"{re.sub(r'[^-0-9]', '', found['whole'])}.{found['part'] or 0}")
+    return None
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    number = _spelled_number(text)
+    return math.nan if number is None else float(number)
+
+
+def _flag(text: str) -> float | None:
+    if text.lower() in _MISSING:
+        return None
+    if (word := re.sub("[ _-]", "", text.lower())) in _FLAGS:
+        return float(_FLAGS[word])
+    number = _number(text)  # such as a count of the stock
+    return number if math.isnan(number) else float(number > 0)
