@@ -1,5 +1,6 @@
 """What `info` shows. It reads commits only, so it is quick on any store."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -58,6 +59,12 @@ def show_overview(store: Store, head: Commit) -> None:
         out.print("", table(["branch", "version", "size", "age"], branches))
     rows = [(at["version"], at["time"], at["action"], f"{at['events']:,}") for at in facts["versions"]]
     out.print("", table(["version", "committed", "by", "events"], rows))
+
+
+def rejected_rows(store: Store, head: Commit) -> Iterator[dict[str, Any]]:
+    """Each rejected row's file, line, reason and text, oldest first."""
+    for entry in head.entries("rejected"):
+        yield from store.read_table(entry.ref, ["file", "line", "reason", "row"]).to_pylist()
 
 
 def _moment(seconds: float) -> str:

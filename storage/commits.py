@@ -134,6 +134,7 @@ class Commit(BaseModel):
     parts: dict[str, Part] = Field(default_factory=dict)
     withdrawn: tuple[Withdrawal, ...] = ()
     lacking: dict[int, int] = Field(default_factory=dict)  # withdrawn events by their source's number
+    forgotten: Ref | None = None  # see `forgetting.forgotten`
     kept: tuple[Kept, ...] = ()  # the earlier versions that can still be opened
     horizon: float = 0  # objects made before this time may be removed unless a kept version names them
 
@@ -178,7 +179,7 @@ class Commit(BaseModel):
         """Every object that this version needs."""
         withdrawn = [entry.ref for withdrawal in self.withdrawn for entry in withdrawal.log]
         parts = [ref for part in self.parts.values() for ref in part.refs()]
-        return [*self.log_refs(), *self.learned_refs(), *withdrawn, *parts]
+        return [*self.log_refs(), *self.learned_refs(), *withdrawn, *parts, *filter(None, [self.forgotten])]
 
     def to_bytes(self) -> bytes:
         """JSON whose first key is the checksum of the bytes after it."""

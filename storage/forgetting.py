@@ -1,0 +1,98 @@
+"""Erasing a user from the log, and the marks that keep their rows from being read again."""
+
+import re
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.features.hashing import hash_text
+from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
+from streamrec.storage.log import read_entry, write_entry
+from streamrec.storage.store import Store
+
+_NEVER = -(2**62)  # the latest event of a user who had none
+
+
+def forgotten(store: Store, commit: Commit) -> dict[int, int]:
+    """The time of the latest erased event, in microseconds, by the hash of each erased user's id."""
+    if commit.forgotten is None:
+        return {}
+    marks = store.read_table(commit.forgotten)
+    return dict(zip(marks["user_hash"].to_pylist(), marks["until"].to_pylist()))
+
+
+class Eraser:
+    """Rewrites the tables that hold a user, each once, however many versions share it."""
+
+    def __init__(self, store: Store, user: str) -> None:
+        self._store, self._user = store, user
+        self._remains: dict[Entry, tuple[Entry, ...]] = {}
+        self._erased: dict[Entry, Counter[str]] = {}
+        self._until = _NEVER
+
+    @property
+    def found(self) -> bool:
+        """Whether any version so far held the user."""
+        return any(self._erased.values())
+
+    def without_user(self, commit: Commit) -> Commit:
+        """A copy of a commit whose log lacks the user. Their rows now count as skipped."""
+        clean = commit.model_copy()
+        clean.log = self._erase(commit.log)
+        clean.withdrawn = tuple(
+            Withdrawal(to=held.to, log=self._erase(held.log)) for held in commit.withdrawn
+        )
+        rows = self.count(commit)
+        clean.baskets -= rows["baskets"]
+        clean.totals = commit.totals.plus(
+            events=-rows["block"], rejected=-rows["rejected"], skipped=rows["block"] + rows["rejected"]
+        )
+        return clean
+
+    def without_traces(self, commit: Commit) -> Commit:
+        """The same, less all that was learned with the user. A rollback to it learns its log again."""
+        clean = self.without_user(commit)
+        if clean.log != commit.log:
+            clean.snapshot, clean.forest = None, ForestState()
+        return clean
+
+    def count(self, commit: Commit) -> Counter[str]:
+        """The user's rows in a commit's log by kind, and their baskets."""
+        return sum((self._erased[entry] for entry in commit.log), Counter())
+
+    def mark(self, commit: Commit) -> Ref:
+        """Write a commit's marks with this user's added."""
+        marks, key = forgotten(self._store, commit), int(hash_text(self._user))
+        marks[key] = max(self._until, marks.get(key, _NEVER))
+        columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
+        return self._store.write_table("forgotten", pa.table(columns))
+
+    def _erase(self, log: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        for entry in log:
+            if entry not in self._remains:
+                self._erased[entry] = Counter()
+                self._remains[entry] = (entry,) if entry.kind == "items" else self._erase_from(entry)
+        return tuple(rest for entry in log for rest in self._remains[entry])
+
+    def _erase_from(self, entry: Entry) -> tuple[Entry, ...]:
+        theirs = self._theirs(entry)
+        if not pc.any(theirs).as_py():
+            return (entry,)
+        table = read_entry(self._store, entry)
+        erased, rest = table.filter(theirs), table.filter(pc.invert(theirs))
+        self._erased[entry][entry.kind] = len(erased)
+        if entry.kind == "block":
+            self._erased[entry]["baskets"] = pc.sum(erased["first"]).as_py()
+        if entry.kind in ("block", "outcomes"):
+            self._until = max(self._until, pc.max(erased["time"]).as_py() or _NEVER)
+        return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()
+
+    def _theirs(self, entry: Entry) -> pa.ChunkedArray:
+        column = "id" if entry.kind == "users" else "user"
+        table = self._store.read_table(entry.ref, [column, "row"])
+        theirs = pc.equal(table[column], self._user)
+        if entry.kind == "rejected":  # a row too broken to have a user is theirs if their id is a word of it
+            word = rf"(^|[^\pL\pN]){re.escape(self._user)}($|[^\pL\pN])"
+            theirs = pc.coalesce(theirs, pc.match_substring_regex(table["row"], word))
+        return theirs.fill_null(False)
