@@ -39,7 +39,7 @@ class Server:
         with suppress(BotoCoreError, ClientError):
             with suppress(ClientError):
                 client.create_bucket(Bucket=self.bucket)
-            client.put_object(Bucket=self.bucket, Key="probe", Body=b"probe")
+            client.put_object(Bucket=self.bucket, Key="probe", Body=bytes(10_000))
             return client.delete_object(Bucket=self.bucket, Key="probe")
 
 

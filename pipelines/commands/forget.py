@@ -23,5 +23,5 @@ def forget(
         f"outcomes, {rows['users']:,} user rows and {rows['rejected']:,} rejected rows."
     )
     say(
-        "Weights and counts that all users share still reflect them; `streamrec fit CONFIG --rebuild` clears those."
+        "The weights that all users share still reflect them, until `streamrec fit CONFIG --rebuild`."
     )

@@ -15,6 +15,5 @@ def verify(store: StoreLocation) -> None:
         say(problem)
     if verdict.problems:
         raise StoreError(f"The store {store} is damaged. {REPAIR}")
-    say(
-        f"The store is whole. Versions: {verdict.versions}. Objects: {verdict.objects:,} ({decimal(verdict.size)})."
-    )
+    size = decimal(verdict.size)
+    say(f"The store is whole. Versions: {verdict.versions}. Objects: {verdict.objects:,} ({size}).")

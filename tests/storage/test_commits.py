@@ -139,7 +139,7 @@ def test_a_sweep_removes_leftovers_and_nothing_else(store):
     assert store.versions() == [4, 5]
     assert [value_of(store, store.at(version)) for version in (4, 5)] == [3, 4]
     assert [name[:4] for name in store.files.names("objects")] == ["my-o", "test", "test"]
-    with pytest.raises(StoreError, match="no version 1. It keeps 4, 5"):
+    with pytest.raises(StoreError, match=r"no version 1\. It keeps 4, 5"):
         store.at(1)
 
 
@@ -173,5 +173,5 @@ def test_a_reader_slower_than_the_grace_starts_again_on_the_latest_version(store
     advance(store, -1)
     assert store.with_head(slow) == 2
     store.files.delete("objects")
-    with pytest.raises(Damaged, match="is damaged: objects/test-.* is missing"):
+    with pytest.raises(Damaged, match=r"is damaged: objects/test-.* is missing"):
         store.with_head(slow)

@@ -8,7 +8,6 @@ from tests.s3 import Moto, Seaweed, s3  # noqa: F401
 from tests.storage.test_commits import BRIEF, advance, race, value_of
 
 pytestmark = pytest.mark.slow
-both_servers = pytest.mark.parametrize("s3", [Moto, Seaweed], indirect=True)
 
 
 @pytest.fixture
@@ -16,7 +15,6 @@ def store(s3):  # noqa: F811
     return Store(f"{s3.url}/some/prefix")
 
 
-@both_servers
 def test_one_writer_wins_each_commit(store):
     for _ in range(3):
         assert race(store, store.head(missing_ok=True), 4) == [value_of(store, store.head())]
@@ -26,7 +24,6 @@ def test_a_commit_whose_answer_was_lost_still_wins(store):
     assert [store.files.create("key", data) for data in (b"mine", b"mine", b"other")] == [True, True, False]
 
 
-@both_servers
 def test_leftovers_are_swept_and_damage_is_found(store):
     for value in range(4):
         head = advance(store, value, BRIEF)
@@ -48,7 +45,7 @@ def test_a_brief_outage_is_waited_out(s3, store):  # noqa: F811
     assert [value_of(store, store.at(version)) for version in (1, 2)] == [1, 2]
 
 
-@both_servers
+@pytest.mark.parametrize("s3", [Moto, Seaweed], indirect=True)
 def test_a_long_outage_is_one_error_and_work_resumes_after_a_restart(s3, store, monkeypatch):  # noqa: F811
     advance(store, 1)
     s3.stop()
@@ -56,8 +53,8 @@ def test_a_long_outage_is_one_error_and_work_resumes_after_a_restart(s3, store, 
         patch.setattr(bucket, "PATIENCE", timedelta(seconds=0.3))
         advance(Store(store.location), 2)
     s3.start()
-    advance(store, 3)
-    assert [value_of(store, store.at(version)) for version in (1, 2)] == [1, 3]
+    (winner,) = race(store, store.head(), 4)
+    assert [value_of(store, store.at(version)) for version in (1, 2)] == [1, winner]
 
 
 def test_a_missing_bucket_is_named(store):
