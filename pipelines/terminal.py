@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamrec.results import Ranking
+
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -44,3 +46,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = 
     for row in rows:
         grid.add_row(*(Text(plain(cell)) for cell in row))
     return grid
+
+
+def ranking_table(top: Ranking, reasons: Sequence[str] = ()) -> Table:
+    """A list of items, with their names where they have some, and the reasons if given."""
+    columns = {
+        "": range(1, len(top) + 1),
+        "item": top.items,
+        "name": [name or "" for name in top.names],
+        "score": [f"{score:.3f}" for score in top.scores],
+        "why": reasons,
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cells)}
+    return table(list(shown), zip(*shown.values()))

@@ -4,6 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.counters import Users, has_seen
+from streamrec.machine import lean
+from streamrec.ranking.model import INPUT_NAMES, Model
+from streamrec.ranking.request import WHO, Request
+
+BEST = 50
+
 
 class Shortlists(NamedTuple):
     """What the ranker would have offered just before it learned each sampled basket, and what was taken.
@@ -27,4 +34,13 @@ class Shortlists(NamedTuple):
 
 # The first two columns are fixed: the score less the log-sum-exp of the shortlist's scores, and the
 # number of its items that score higher. The others are counters and the sums of hashed groups.
-FEATURES: tuple[str, ...] = ("normalised score", "rank")
+FEATURES: tuple[str, ...] = ("normalised score", "rank", *INPUT_NAMES)
+
+
+@lean
+def mark_seen(users: Users, request: Request, items: np.ndarray, seen: np.ndarray) -> None:
+    """seen[k] = whether the request's user ever took `items[k]`."""
+    for row in range(len(items)):
+        seen[row] = request.state[WHO] >= 0 and has_seen(
+            users.tables, request.state[WHO], np.int64(items[row])
+        )

@@ -1,0 +1,110 @@
+"""The arguments of a request, checked and turned into the model's numbers."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from streamrec.errors import InputError, RequestError, suggest
+from streamrec.features.catalogue import Catalogue
+from streamrec.features.hashing import hash_text
+from streamrec.ranking.query import NO_ITEMS, NO_TOKENS
+from streamrec.records import token
+from streamrec.rows import attribute_text, id_text, instant
+from streamrec.rows.values import attribute_values
+
+
+def _read(field: str, convert: Callable[..., Any], value: Any, *more: Any) -> Any:
+    try:
+        return convert(value, *more)
+    except (InputError, UnicodeError) as error:
+        raise RequestError(field, str(error)) from None
+
+
+def an_id(field: str, value: Any) -> str:
+    """An id as the log spells it: 42, 42.0 and "42" are one id."""
+    if value is None or isinstance(value, Mapping | list | tuple | set) or value != value:
+        raise RequestError(field, f"an id is text or a number, not {value!r}.")
+    return _read(field, id_text, value)
+
+
+def _several(values: Any) -> Iterable[Any]:
+    if values is None:
+        return ()
+    return values if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+
+
+def ids(field: str, values: Any) -> list[str]:
+    """One id or several, as a list."""
+    return [an_id(field, value) for value in _several(values)]
+
+
+def known_items(field: str, values: Any, catalogue: Catalogue) -> np.ndarray:
+    """The numbers of those of the ids that the catalogue knows."""
+    if not (texts := ids(field, values)):
+        return NO_ITEMS
+    numbers = catalogue.registry.find_texts(texts)
+    return numbers[numbers >= 0]
+
+
+def known_item(value: Any, catalogue: Catalogue) -> int:
+    if not len(numbers := known_items("item", [value], catalogue)):
+        raise RequestError("item", f"{value!r} is in neither the catalogue nor the log.")
+    return int(numbers[0])
+
+
+def whole(field: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise RequestError(field, f"expected a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def positive(field: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise RequestError(field, f"expected a number above 0, not {value!r}.")
+    return float(value)
+
+
+def one_of(field: str, value: Any, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise RequestError(field, f"{value!r} is unknown. {suggest(str(value), choices)}")
+    return value
+
+
+def moment(at: Any, timezone: str) -> int:
+    return _read("at", instant, at, timezone)
+
+
+def _entries(field: str, values: Any, known: Sequence[str]) -> list[tuple[str, Any]]:
+    if values is not None and not isinstance(values, Mapping):
+        raise RequestError(field, f"expected a dict by column name, not {values!r}.")
+    return [(one_of(field, name, known), value) for name, value in (values or {}).items()]
+
+
+def occasion(features: Any, columns: Sequence[str]) -> np.ndarray:
+    """The tokens of the occasion, in the order that a log's row gives them."""
+    given = dict(_entries("features", features, columns))
+    cells = [(name, an_id("features", one)) for name in columns for one in _several(given.get(name))]
+    hashes = [hash_text(f"{name}={value}") for name, cell in cells for value in attribute_values(cell)]
+    return np.array(hashes, np.uint64) if hashes else NO_TOKENS
+
+
+def wanted_values(where: Any, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray]:
+    """The attributes that `where` names, and the ascending numbers of the values that it allows."""
+    if not (entries := _entries("where", where, catalogue.attribute_names)):
+        return NO_ITEMS, NO_ITEMS
+    texts = [
+        token(name, _read("where", attribute_text, one))
+        for name, given in entries
+        for one in ids("where", given)
+    ]
+    places = [catalogue.attribute_names.index(name) for name, _ in entries]
+    return np.array(places, np.int32), np.sort(catalogue.values.find_texts(texts))
+
+
+def caps(max_per: Any, catalogue: Catalogue) -> dict[int, int]:
+    """The most items that may share a value, by the attribute's place."""
+    entries = _entries("max_per", max_per, catalogue.attribute_names)
+    return {catalogue.attribute_names.index(name): whole("max_per", most, 1) for name, most in entries}

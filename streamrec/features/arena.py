@@ -1,0 +1,110 @@
+"""Many small tables that grow, held in one array of 32-bit words so that a kernel can reach them all."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.registry import grown
+from streamrec.machine import inline, lean
+
+START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
+USED, WANTED = range(2)
+
+
+class Tables(NamedTuple):
+    words: np.ndarray  # int32
+    heads: np.ndarray  # int64 (tables, 3)
+    space: np.ndarray  # int64: the words handed out, and the length of the last refused request
+
+
+@inline
+def allocate(tables: Tables, length: int) -> int:
+    """The start of `length` zeroed words, or -1: the kernel then returns, and runs again after `reserve`."""
+    start = tables.space[USED]
+    if start + length > len(tables.words):
+        tables.space[WANTED] = length
+        return -1
+    for word in range(start, start + length):
+        tables.words[word] = 0
+    tables.space[USED] += length
+    return start
+
+
+@lean
+def _copy_runs(
+    source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray, at: int
+) -> None:
+    """Lay the runs end to end from `at`. Within one array this is safe when they are in ascending order."""
+    for run in range(len(starts)):
+        for word in range(starts[run], starts[run] + lengths[run]):
+            target[at] = source[word]
+            at += 1
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+class Arena:
+    """Owns `Tables`. A table that grows moves to the end, and `reserve` closes the gaps."""
+
+    def __init__(self) -> None:
+        self.tables = Tables(np.zeros(1024, np.int32), np.zeros((4, 3), np.int64), np.zeros(2, np.int64))
+
+    def extend(self, count: int) -> None:
+        """Have at least `count` tables; new ones are empty."""
+        if count > len(self.tables.heads):
+            self.tables = self.tables._replace(heads=grown(self.tables.heads, count))
+
+    def reserve(self, length: int = 0) -> None:
+        """Make room for `length` more words, and for the request that `allocate` last refused."""
+        words, heads, space = self.tables
+        length, space[WANTED] = max(length, int(space[WANTED])), 0
+        if space[USED] + length <= len(words):
+            return
+        live = np.flatnonzero(heads[:, LENGTH])
+        lengths = heads[live, LENGTH]
+        if 8 * lengths.sum() < 7 * space[USED]:
+            order = np.argsort(heads[live, START])
+            live, lengths = live[order], lengths[order]
+            _copy_runs(words, heads[live, START], lengths, words, 0)
+            heads[live, START], space[USED] = _starts(lengths), lengths.sum()
+        needed = int(space[USED]) + length
+        roomy = needed + max(needed // 5, min(needed, 1 << 22))
+        if roomy > len(words):
+            # In place, since a copy would briefly double the model's largest array. No view outlives a call.
+            words.resize(roomy, refcheck=False)
+
+    def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The length of each table, and their words end to end."""
+        starts, lengths = self.tables.heads[numbers, START], self.tables.heads[numbers, LENGTH]
+        words = np.empty(lengths.sum(), np.int32)
+        _copy_runs(self.tables.words, starts, lengths, words, 0)
+        return lengths, words
+
+    def write(self, numbers: np.ndarray, lengths: np.ndarray, words: np.ndarray) -> None:
+        """Replace distinct tables by runs of words, laid end to end."""
+        self.reserve(len(words))
+        used = self.tables.space[USED]
+        self.tables.words[used : used + len(words)] = words
+        self.tables.heads[numbers, START] = used + _starts(lengths)
+        self.tables.heads[numbers, LENGTH] = lengths
+        self.tables.space[USED] += len(words)
+
+    def state(self, name: str, numbers: np.ndarray) -> dict[str, np.ndarray]:
+        """The chosen tables as arrays whose keys start with `name`."""
+        lengths, words = self.read(numbers)
+        sizes = self.tables.heads[numbers, SIZE]
+        return {
+            f"{name}_lengths": lengths.astype(np.int32),
+            f"{name}_sizes": sizes.astype(np.int32),
+            name: words,
+        }
+
+    def restore(self, name: str, arrays: Mapping[str, np.ndarray], first: int = 0) -> None:
+        """Put back what `state` gave, as the tables from `first` on."""
+        numbers = first + np.arange(len(arrays[f"{name}_lengths"]))
+        self.extend(first + len(numbers))
+        self.write(numbers, arrays[f"{name}_lengths"], arrays[name])
+        self.tables.heads[numbers, SIZE] = arrays[f"{name}_sizes"]

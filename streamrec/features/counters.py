@@ -1,0 +1,210 @@
+"""A user's history counters: exact tables of what they took, by item and by attribute value."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, SIZE, START, Tables, allocate
+from streamrec.features.catalogue import Items
+from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lean
+
+# Each user has four tables. FADED holds only the keys of the items whose counters were evicted, so
+# that "seen" stays exact. PROFILE holds the hashes of the user's attributes, two words each.
+ITEMS, VALUES, FADED, PROFILE = range(4)
+KINDS = 4
+
+# An entry's words. KEY is the item's or value's number plus one, and 0 in a free slot. The three
+# decayed counts are float32, as of the entry's MINUTE and BASKET.
+KEY, MINUTE, BASKET, COUNT, FAST, SLOW, PACE, FIRST = range(8)
+WIDTH = 8
+
+BASKETS, EVENTS, REPEATS, EARLIEST, LATEST = range(5)  # columns of `totals`; times are in microseconds
+
+RECENT = 20  # the latest items that are kept in order
+MOST_COUNTERS = 4096  # in one table; past that, the less recent half is evicted
+MICROSECONDS_A_MINUTE = 60_000_000
+FAST_RATE = f32(1 / (20 * 1440))  # halvings a minute
+SLOW_RATE = f32(1 / (120 * 1440))
+PACE_RATE = f32(1 / 6)  # halvings a basket
+
+
+class Users(NamedTuple):
+    tables: Tables  # table `KINDS * user + kind`
+    totals: np.ndarray  # int64 (users, 5)
+    recent: np.ndarray  # int32 (users, RECENT): item numbers, latest first, then -1
+    hashes: np.ndarray  # uint64 a user
+
+
+@inline
+def home(start: int, slots: int, width: int, number: int) -> int:
+    """The word where the search for a number's entry begins."""
+    return start + (((number * 0x9E3779B1) & 0xFFFFFFFF) * slots >> 32) * width
+
+
+@inline
+def probe(words: np.ndarray, start: int, length: int, width: int, number: int) -> int:
+    """The first word of a number's entry, or of the free slot where it belongs. The table is not empty."""
+    at = home(start, length // width, width, number)
+    while words[at] != number + 1 and words[at] != 0:
+        at += width
+        if at == start + length:
+            at = start
+    return at
+
+
+@inline
+def find(tables: Tables, table: int, width: int, number: int) -> int:
+    """The first word of a number's entry, or -1."""
+    if tables.heads[table, SIZE] == 0:
+        return -1
+    at = probe(tables.words, tables.heads[table, START], tables.heads[table, LENGTH], width, number)
+    return at if tables.words[at] else -1
+
+
+@lean
+def has_seen(tables: Tables, user: int, item: int) -> bool:
+    return (
+        find(tables, KINDS * user + ITEMS, WIDTH, item) >= 0
+        or find(tables, KINDS * user + FADED, 1, item) >= 0
+    )
+
+
+@inner
+def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
+    """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
+    words, heads = tables.words, tables.heads
+    length = (entries * 7 // 4 + 2) * width
+    start = allocate(tables, length)
+    if start < 0:
+        return False
+    for old in range(heads[table, START], heads[table, START] + heads[table, LENGTH], width):
+        if words[old] > 0:
+            new = probe(words, start, length, width, words[old] - 1)
+            for word in range(width):
+                words[new + word] = words[old + word]
+    heads[table, START], heads[table, LENGTH] = start, length
+    return True
+
+
+@inner
+def _fit(tables: Tables, table: int, width: int, more: int) -> bool:
+    entries = tables.heads[table, SIZE] + more
+    return 5 * entries * width <= 4 * tables.heads[table, LENGTH] or _resize(tables, table, width, entries)
+
+
+@inner
+def _evict(users: Users, user: int, kind: int) -> bool:
+    """Keep the counters that the user's latest baskets touched, at most half of the limit."""
+    tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
+    words, heads = tables.words, tables.heads
+    if not _fit(tables, faded, np.int64(1), heads[table, SIZE] if kind == ITEMS else 0):
+        return False
+    if allocate(tables, 2 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
+        return False
+    tables.space[0] -= 2 * MOST_COUNTERS * WIDTH
+    entries = range(heads[table, START], heads[table, START] + heads[table, LENGTH], WIDTH)
+    low, high = 0, users.totals[user, BASKETS] + 1
+    while low < high:
+        middle, kept = (low + high) // 2, 0
+        for at in entries:
+            kept += words[at] != 0 and words[at + BASKET] >= middle
+        low, high = (middle + 1, high) if kept > MOST_COUNTERS // 2 else (low, middle)
+    for at in entries:
+        if words[at] and words[at + BASKET] < low:
+            if kind == ITEMS:
+                slot = probe(words, heads[faded, START], heads[faded, LENGTH], 1, words[at] - 1)
+                heads[faded, SIZE] += words[slot] == 0
+                words[slot] = words[at]
+            words[at] = 0
+            heads[table, SIZE] -= 1
+    return _resize(tables, table, np.int64(WIDTH), np.int64(MOST_COUNTERS))
+
+
+@lean
+def make_room(users: Users, items: Items, user: int, basket: np.ndarray) -> bool:
+    """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
+    new_items = new_values = 0
+    for item in basket:
+        if find(users.tables, KINDS * user + ITEMS, WIDTH, item) < 0:
+            new_items += 1
+        new_values += items.values.heads[item, LENGTH]
+    for kind in range(2):
+        table = KINDS * user + kind
+        if users.tables.heads[table, SIZE] > MOST_COUNTERS and not _evict(users, user, kind):
+            return False
+    # Eviction may have taken items of this basket, so near the limit every item counts as new.
+    if users.tables.heads[KINDS * user + FADED, SIZE]:
+        new_items = len(basket)
+    return _fit(users.tables, KINDS * user + ITEMS, np.int64(WIDTH), new_items) and _fit(
+        users.tables, KINDS * user + VALUES, np.int64(WIDTH), new_values
+    )
+
+
+@inner
+def _count(tables: Tables, table: int, number: int, minute: int, basket: int, weight: float) -> None:
+    words = tables.words
+    at = probe(words, tables.heads[table, START], tables.heads[table, LENGTH], WIDTH, number)
+    if not words[at]:
+        words[at], words[at + MINUTE], words[at + FIRST], words[at + BASKET] = (
+            number + 1,
+            minute,
+            minute,
+            basket,
+        )
+        tables.heads[table, SIZE] += 1
+    elif words[at + BASKET] == basket and words[at + MINUTE] == minute:
+        return  # a value counts once a basket
+    # Whichever is older, the counter or a late event, is decayed to the other's clock.
+    latest, last = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
+    old, new = f32(latest - words[at + MINUTE]), f32(latest - minute)
+    words[at + FAST] = as_word(
+        as_float(words[at + FAST]) * halved(old * FAST_RATE) + weight * halved(new * FAST_RATE)
+    )
+    words[at + SLOW] = as_word(
+        as_float(words[at + SLOW]) * halved(old * SLOW_RATE) + weight * halved(new * SLOW_RATE)
+    )
+    old, new = f32(last - words[at + BASKET]), f32(last - basket)
+    words[at + PACE] = as_word(
+        as_float(words[at + PACE]) * halved(old * PACE_RATE) + weight * halved(new * PACE_RATE)
+    )
+    words[at + MINUTE], words[at + BASKET], words[at + FIRST] = latest, last, min(minute, words[at + FIRST])
+    words[at + COUNT] += 1
+
+
+@inline
+def is_late(users: Users, user: int, time: int) -> bool:
+    return users.totals[user, BASKETS] > 0 and time < users.totals[user, LATEST]
+
+
+@inline
+def push_recent(recent: np.ndarray, item: int) -> None:
+    for age in range(RECENT - 1, 0, -1):
+        recent[age] = recent[age - 1]
+    recent[0] = item
+
+
+@lean
+def remember(
+    users: Users, items: Items, user: int, basket: np.ndarray, weights: np.ndarray, time: int
+) -> None:
+    """Count a basket of distinct items, after `make_room`."""
+    totals, late = users.totals[user], is_late(users, user, time)
+    if totals[BASKETS] == 0:
+        totals[EARLIEST] = totals[LATEST] = time
+    totals[BASKETS] += 1
+    totals[EARLIEST], totals[LATEST] = min(time, totals[EARLIEST]), max(time, totals[LATEST])
+    place = totals[BASKETS]
+    if late:  # it takes the place among the user's baskets that its time suggests
+        place = int((place - 1) * ((time - totals[EARLIEST]) / (totals[LATEST] - totals[EARLIEST])))
+    minute = time // MICROSECONDS_A_MINUTE
+    for row in range(len(basket)):
+        item = np.int64(basket[row])
+        totals[EVENTS] += 1
+        totals[REPEATS] += has_seen(users.tables, user, item)
+        _count(users.tables, KINDS * user + ITEMS, item, minute, place, weights[row])
+        start = items.values.heads[item, START]
+        for word in range(start, start + items.values.heads[item, LENGTH]):
+            value = np.int64(items.learned_as[items.values.words[word]])
+            _count(users.tables, KINDS * user + VALUES, value, minute, place, weights[row])
+        if not late:
+            push_recent(users.recent[user], item)

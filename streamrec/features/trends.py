@@ -1,0 +1,116 @@
+"""What is selling: decayed counts for each item, a ring of the latest events, and the prior's head."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.machine import f32, inline, inner
+from streamrec.records import MICROSECONDS_A_DAY
+
+# Columns of `counts`. The first six decay with HALF_LIVES. TRIED counts only users who never had the
+# item, and AGAIN only those who did. IN_RING counts the item's places in the ring.
+HOURS, DAYS, WEEKS, TRIED, SEASON, AGAIN, IN_RING, IN_HEAD = range(8)
+HALF_LIVES = np.array([0.25, 3, 40, 7, 120, 120]) * MICROSECONDS_A_DAY
+
+CLOCK, ORIGIN, TAKEN, BASKETS_TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK = range(8)  # places in `marks`
+
+RING = 1 << 16
+HEAD = 2048
+_REBASE = 16 * MICROSECONDS_A_DAY  # the shortest half-life grows a float32 by 2 ** 64 in this time
+
+
+class Trends(NamedTuple):
+    """A count is stored as of ORIGIN and read times its `scale`, so time passing touches no item."""
+
+    counts: np.ndarray  # float32 (items, 8)
+    scale: np.ndarray  # float32: what turns each decayed column into a count as of CLOCK
+    total: np.ndarray  # float64: the sum of each decayed column
+    marks: np.ndarray  # int64; KNOWN is the number of items that the log has named so far
+    ring: np.ndarray  # int32 (RING,)
+    head: np.ndarray  # int32 (HEAD,): the items with the highest `prior`, best first
+
+
+def no_trends() -> Trends:
+    counts, scale = np.zeros((1, 8), np.float32), np.ones(6, np.float32)
+    return Trends(
+        counts, scale, np.zeros(6), np.zeros(8, np.int64), np.zeros(RING, np.int32), np.zeros(HEAD, np.int32)
+    )
+
+
+@inline
+def prior(counts: np.ndarray, scale: np.ndarray, item: int) -> float:
+    """How well an item sells, whoever asks: a blend of its decayed counts."""
+    fresh = f32(8) * counts[item, HOURS] * scale[HOURS] + f32(4) * counts[item, DAYS] * scale[DAYS]
+    return fresh + f32(4) * counts[item, TRIED] * scale[TRIED] + f32(0.5) * counts[item, WEEKS] * scale[WEEKS]
+
+
+@inner
+def advance(trends: Trends, time: int) -> None:
+    """Count a basket, and move the clock to its time unless it is late."""
+    marks = trends.marks
+    if marks[BASKETS_TAKEN] == 0:
+        marks[CLOCK] = marks[ORIGIN] = marks[HEAD_CLOCK] = time
+    marks[BASKETS_TAKEN] += 1
+    if time <= marks[CLOCK]:
+        return
+    marks[CLOCK] = time
+    rebase = time - marks[ORIGIN] > _REBASE
+    for column in range(len(HALF_LIVES)):
+        scale = 2.0 ** ((marks[ORIGIN] - time) / HALF_LIVES[column])
+        trends.scale[column] = 1 if rebase else scale
+        if rebase:
+            trends.total[column] *= scale
+            for item in range(marks[KNOWN]):
+                count = trends.counts[item, column] * scale
+                trends.counts[item, column] = count if count > 1e-9 else 0  # subnormal numbers are slow
+    if rebase:
+        marks[ORIGIN] = time
+
+
+@inner
+def count_sale(trends: Trends, item: int, weight: float, seen: bool, time: int) -> None:
+    """Count one item of a basket, after `advance`. A late one is decayed to the clock."""
+    counts, marks = trends.counts, trends.marks
+    for column in range(len(HALF_LIVES)):
+        if column != (TRIED if seen else AGAIN):
+            amount = np.float64(weight / trends.scale[column])
+            if time < marks[CLOCK]:
+                amount *= 2.0 ** ((time - marks[CLOCK]) / HALF_LIVES[column])
+            counts[item, column] += amount
+            trends.total[column] += amount
+    place = marks[TAKEN] % RING
+    if marks[TAKEN] >= RING:
+        counts[trends.ring[place], IN_RING] -= 1
+    trends.ring[place] = item
+    counts[item, IN_RING] += 1
+    marks[TAKEN] += 1
+
+
+@inline
+def _settle(head: np.ndarray, keys: np.ndarray, place: int, item: int, key: float) -> None:
+    while place > 0 and keys[place - 1] < key:
+        head[place], keys[place] = head[place - 1], keys[place - 1]
+        place -= 1
+    head[place], keys[place] = item, key
+
+
+@inner
+def refresh_head(trends: Trends, keys: np.ndarray) -> None:
+    """Every 512 events or hour, reorder the head and let in what has sold since. `keys` is scratch."""
+    counts, marks, head = trends.counts, trends.marks, trends.head
+    waiting = marks[TAKEN] - marks[HEAD_TAKEN]
+    if waiting < min(512, marks[TAKEN] // 16) and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 24:
+        return
+    for place in range(marks[HEAD_SIZE]):
+        _settle(head, keys, place, head[place], prior(counts, trends.scale, head[place]))
+    for event in range(marks[TAKEN] - min(waiting, RING), marks[TAKEN]):
+        item = trends.ring[event % RING]
+        key = prior(counts, trends.scale, item)
+        if counts[item, IN_HEAD] or (marks[HEAD_SIZE] == HEAD and key <= keys[HEAD - 1]):
+            continue
+        if marks[HEAD_SIZE] == HEAD:
+            counts[head[HEAD - 1], IN_HEAD] = 0
+        marks[HEAD_SIZE] = min(marks[HEAD_SIZE] + 1, HEAD)
+        counts[item, IN_HEAD] = 1
+        _settle(head, keys, marks[HEAD_SIZE] - 1, item, key)
+    marks[HEAD_TAKEN], marks[HEAD_CLOCK] = marks[TAKEN], marks[CLOCK]

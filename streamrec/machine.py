@@ -1,0 +1,96 @@
+"""Machine-level steps for kernels: prefetching, bit casts and explicit vector arithmetic.
+
+Nothing here is reordered or fused by the compiler, so each gives the same bits on every processor.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from streamrec.compiled import kernel_with
+
+# Kernels that allocate nothing need no reference counts, which cost more than most of their work.
+lean = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+# The same for kernels that only kernels call. Leaving out the Python entry halves their compile time.
+inner = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inline = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+LANES = 32  # the width of the rows that `mix_rows` adds up
+
+f32 = np.float32
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        builder.call(fetch, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def _mix_rows(typing: Any, out: Any, amounts: Any, first: Any, step: Any, rows: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target, factors, start, stride, matrix, length = values
+        vector, word = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+        total = cgutils.alloca_once_value(builder, vector([0.0] * LANES))
+        with cgutils.for_range(builder, length) as loop:
+            at = builder.add(start, builder.mul(loop.index, stride))
+            factor = builder.load(_address(context, builder, amounts, factors, at))
+            spread = builder.insert_element(vector(ir.Undefined), factor, word(0))
+            spread = builder.shuffle_vector(spread, spread, ir.VectorType(word, LANES)([0] * LANES))
+            row = _address(context, builder, rows, matrix, builder.mul(loop.index, length.type(LANES)))
+            row = builder.load(builder.bitcast(row, vector.as_pointer()), align=4)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(spread, row)), total)
+        place = _address(context, builder, out, target, length.type(0))
+        builder.store(builder.load(total), builder.bitcast(place, vector.as_pointer()), align=4)
+
+    return types.void(out, amounts, types.intp, types.intp, rows, types.intp), build
+
+
+# prefetch(array, index): start loading the element at a flat index.
+prefetch: Any = _prefetch
+# mix_rows(out, amounts, first, step, rows, count): out[:] = Σ amounts.flat[first + k * step] * rows[k]
+# over k < count. All are contiguous float32, and `out` and the rows are LANES wide.
+mix_rows: Any = _mix_rows
+
+
+@inline
+def as_float(word: Any) -> Any:
+    return np.int32(word).view(np.float32)
+
+
+@inline
+def as_word(number: Any) -> Any:
+    return f32(number).view(np.int32)
+
+
+@inline
+def log2(number: Any) -> Any:
+    """log2 of a positive float32, within 3e-5, exact at powers of two. Loops over it become vector code."""
+    word = as_word(number)
+    m = as_float(np.int32(word & 0x7FFFFF | 0x3F800000)) - f32(1)
+    curve = f32(0.441740) + m * (f32(-0.266030) + m * (f32(0.146314) + m * f32(-0.044005)))
+    return f32(np.int32((word >> 23) - 127)) + m + m * (f32(1) - m) * curve
+
+
+@inline
+def halved(times: Any) -> Any:
+    """2 ** -times as a float32, within 1e-5 of itself, for times ≥ 0. It stops at 2 ** -60."""
+    power = min(f32(times), f32(60))
+    whole = np.int32(power)
+    m = power - f32(whole)
+    curve = f32(0.193065) + m * (f32(-0.046406) + m * f32(0.006843))
+    return (f32(1) - f32(0.5) * m - m * (f32(1) - m) * curve) * as_float(np.int32((127 - whole) << 23))

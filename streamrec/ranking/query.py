@@ -1,0 +1,84 @@
+"""One request from Python: a prepared user and context, against which any items can be scored."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.counters import Users
+from streamrec.ranking.candidates import OBVIOUS, obvious_candidates
+from streamrec.ranking.model import Model
+from streamrec.ranking.request import Request, prepare
+from streamrec.ranking.scoring import score_items
+from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
+
+NO_ITEMS = np.zeros(0, np.int32)
+NO_TOKENS = np.zeros(0, np.uint64)
+
+
+class Scored(NamedTuple):
+    items: np.ndarray  # int32 item numbers
+    scores: np.ndarray  # float32
+
+
+class Query:
+    """Holds the ranker's scratch space, so only the latest query of a ranker may be used.
+
+    A kernel that takes (model, users, request) continues this request.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        users: Users,
+        request: Request,
+        user: int,
+        time: int,
+        cart: np.ndarray = NO_ITEMS,
+        occasion: np.ndarray = NO_TOKENS,
+        seeds: int = OBVIOUS,
+    ) -> None:
+        self.model, self.users, self.request, self.user, self.cart = model, users, request, user, cart
+        self._seeds = seeds
+        prepare(model, users, request, user, time, cart, occasion)
+
+    def score(self, items: np.ndarray) -> np.ndarray:
+        """The ranker's float32 score of each int32 item number."""
+        scores = np.empty(len(items), np.float32)
+        score_items(self.model, self.users, self.request, items, scores)
+        return scores
+
+    def seen(self, items: np.ndarray) -> np.ndarray:
+        """Whether the user ever took each item."""
+        seen = np.empty(len(items), bool)
+        mark_seen(self.users, self.request, items, seen)
+        return seen
+
+    @cached_property
+    def obvious(self) -> Scored:
+        """The obvious candidates, whatever the filters, best first. They are claimed in the request."""
+        items = np.empty(self._seeds, np.int32)
+        items = items[: obvious_candidates(self.model, self.users, self.request, items)]
+        scores = self.score(items)
+        order = np.argsort(-scores, kind="stable")
+        return Scored(items[order], scores[order])
+
+    @cached_property
+    def shortlist(self) -> Scored:
+        """The best of the obvious candidates and the best unseen ones, best first."""
+        unseen = ~self.seen(self.obvious.items)
+        kept = unseen & (np.cumsum(unseen) <= BEST)
+        kept[:BEST] = True
+        return Scored(self.obvious.items[kept], self.obvious.scores[kept])
+
+    def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The items' scores, and their rows of `FEATURES`, which place each against the shortlist."""
+        best = self.shortlist.scores
+        scores, features = np.empty(len(items), np.float32), np.empty((len(items), len(FEATURES)), np.float32)
+        for start in range(0, len(items), 128):
+            batch = slice(start, start + 128)
+            scores[batch] = self.score(items[batch])
+            features[batch, 2:] = self.request.inputs[: len(scores[batch])]
+        features[:, 0] = scores - (best[0] + np.log(np.exp(best - best[0]).sum()) if len(best) else 0)
+        features[:, 1] = np.searchsorted(-best, -scores)
+        return scores, features

@@ -1,0 +1,201 @@
+"""A request, made ready for scoring: its context tokens, and scratch space that needs no resetting."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, START
+from streamrec.features.counters import (
+    BASKETS,
+    EVENTS,
+    KINDS,
+    LATEST,
+    MICROSECONDS_A_MINUTE,
+    PROFILE,
+    RECENT,
+    REPEATS,
+    Users,
+    push_recent,
+)
+from streamrec.features.hashing import combine
+from streamrec.machine import LANES, f32, inline, inner, lean, log2
+from streamrec.ranking.model import *
+
+# Places in `Request.state`. WHO is the user's number, or -1. STAMP rises with each request.
+WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS = range(7)
+
+MOST_CONTEXTS = 512
+MOST_VALUES = 16  # of the last item, and of the user, that become context tokens
+CONTEXT_ITEMS = 8
+_ONE = np.uint64(1)
+
+
+class Request(NamedTuple):
+    state: np.ndarray  # int64
+    recent: np.ndarray  # int32 (RECENT,): the context items, then the user's latest; -1 after them
+    about_user: np.ndarray  # float32: the dense inputs that are the same for every item
+    tokens: np.ndarray  # uint64 (2, MOST_CONTEXTS): context tokens that multiply ids, and values
+    amounts: np.ndarray  # float32, like `tokens`
+    groups: np.ndarray  # int32, like `tokens`
+    # Each attribute value is worked out once a request, and gets the next row of `value_rows`.
+    value_place: np.ndarray  # int64 a value: STAMP << 32 | its row
+    value_number: np.ndarray  # int32 a row
+    value_tokens: np.ndarray  # uint64 a row
+    value_sums: np.ndarray  # float32 (rows, GROUPS)
+    value_rows: np.ndarray  # float32 (rows, 8): its counters, its term, its gradient
+    item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
+    tally: np.ndarray  # int64 (256,) scratch
+    # The items that are being scored, a batch at a time.
+    item_tokens: np.ndarray  # uint64 a row
+    item_sums: np.ndarray  # float32 (rows, GROUPS)
+    inputs: np.ndarray  # float32 (rows, INPUTS)
+    hidden: np.ndarray  # float32 (rows, LANES)
+
+
+def blank_request(items: int, values: int, batch: int) -> Request:
+    """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
+    return Request(
+        state=np.zeros(7, np.int64),
+        recent=np.zeros(RECENT, np.int32),
+        about_user=np.zeros(4, np.float32),
+        tokens=np.zeros((2, MOST_CONTEXTS), np.uint64),
+        amounts=np.zeros((2, MOST_CONTEXTS), np.float32),
+        groups=np.zeros((2, MOST_CONTEXTS), np.int32),
+        value_place=np.zeros(values, np.int64),
+        value_number=np.zeros(values, np.int32),
+        value_tokens=np.zeros(values, np.uint64),
+        value_sums=np.zeros((values, GROUPS), np.float32),
+        value_rows=np.zeros((values, 8), np.float32),
+        item_place=np.zeros(items, np.int64),
+        tally=np.zeros(256, np.int64),
+        item_tokens=np.zeros(batch, np.uint64),
+        item_sums=np.zeros((batch, GROUPS), np.float32),
+        inputs=np.zeros((batch, INPUTS), np.float32),
+        hidden=np.zeros((batch, LANES), np.float32),
+    )
+
+
+@inline
+def _put(request: Request, kind: int, token: np.uint64, amount: float, group: int) -> None:
+    at = request.state[ID_CONTEXTS + kind]
+    if at < MOST_CONTEXTS and amount > 0:
+        request.tokens[kind, at], request.amounts[kind, at], request.groups[kind, at] = (
+            token | _ONE,
+            amount,
+            group,
+        )
+        request.state[ID_CONTEXTS + kind] += 1
+
+
+@inline
+def _add(request: Request, group: int, token: np.uint64, by_id: float, by_value: float) -> None:
+    salted = combine(np.uint64(group), np.uint64(token))
+    for kind in range(2):
+        _put(request, kind, salted, by_value if kind else by_id, group)
+
+
+@inline
+def _profile_token(users: Users, user: int, place: int) -> np.uint64:
+    at = users.tables.heads[KINDS * user + PROFILE, START] + 2 * place
+    return np.uint64(
+        np.int64(users.tables.words[at + 1]) << 32 | np.int64(users.tables.words[at]) & 0xFFFFFFFF
+    )
+
+
+@inline
+def _value_token(model: Model, item: int, place: int) -> np.uint64:
+    items = model.items
+    return items.value_hashes[items.learned_as[items.values.words[items.values.heads[item, START] + place]]]
+
+
+@inner
+def _paper_contexts(model: Model, users: Users, request: Request, occasion: np.ndarray, known: bool) -> None:
+    """The tensor product of the last item's attributes, the occasion and the user's attributes (eq. 6).
+
+    A source with no tokens drops out of the product.
+    """
+    user, last = request.state[WHO], request.recent[0]
+    values = min(model.items.values.heads[last, LENGTH], MOST_VALUES) if last >= 0 else 0
+    traits = min(users.tables.heads[KINDS * user + PROFILE, LENGTH] // 2, MOST_VALUES) if user >= 0 else 0
+    for value in range(max(values, 1)):
+        first = (
+            _value_token(model, last, value) if values else model.items.hashes[last] if last >= 0 else _ONE
+        )
+        for place in range(max(len(occasion), 1)):
+            second = combine(first, occasion[place]) if len(occasion) else first
+            for trait in range(max(traits, 1)):
+                token = combine(second, _profile_token(users, user, trait)) if traits else second
+                if model.recipe.collective:
+                    _add(request, LAST_VALUES, token, 1.0, 1.0)
+                if model.recipe.personal and known:
+                    _add(request, USER, combine(users.hashes[user], token), 1.0, 1.0)
+
+
+@inner
+def _default_contexts(
+    model: Model, users: Users, request: Request, occasion: np.ndarray, known: bool
+) -> None:
+    recipe, user, recent, k = model.recipe, request.state[WHO], request.recent, model.recipe.knobs
+    if recipe.personal and known:
+        _add(request, USER, users.hashes[user], k[1], k[2])
+    for token in occasion:
+        if recipe.collective:
+            _add(request, OCCASION, token, 0.5, 0.5)
+        elif known:
+            _add(request, OCCASION, combine(users.hashes[user], token), 0.5, 0.5)
+    if not recipe.collective:
+        return
+    _add(request, EVERYONE, _ONE, k[3], k[4])
+    for place in range(
+        min(users.tables.heads[KINDS * user + PROFILE, LENGTH] // 2, MOST_VALUES) if user >= 0 else 0
+    ):
+        _add(request, USER_VALUES, _profile_token(users, user, place), 0.2, 0.3)
+    if recipe.moment:
+        pause = np.int64(log2(f32(1) + request.about_user[1]) / f32(2)) if request.about_user[0] else -1
+        _add(request, MOMENT, np.uint64(pause + 100), k[5], k[6])
+        _add(request, MOMENT, np.uint64(request.state[NOW] // (120 * MICROSECONDS_A_MINUTE) % 12), k[7], k[8])
+    if recipe.context and recent[0] >= 0:
+        for place in range(min(model.items.values.heads[recent[0], LENGTH], MOST_VALUES)):
+            _add(request, LAST_VALUES, _value_token(model, recent[0], place), k[9], k[10])
+        _add(request, LAST_ITEM, model.items.hashes[recent[0]], k[11], k[12])
+        amount = k[13]
+        for age in range(1, int(k[15])):
+            amount *= k[14]
+            if recent[age] >= 0:
+                _add(request, EARLIER_ITEMS, model.items.hashes[recent[age]], amount, 0.0)
+        if recent[1] >= 0:
+            _add(
+                request,
+                LAST_TWO,
+                combine(model.items.hashes[recent[0]], model.items.hashes[recent[1]]),
+                k[16],
+                k[17],
+            )
+            _add(request, SPARE, model.items.hashes[recent[1]], k[18], k[19])
+
+
+@lean
+def prepare(
+    model: Model, users: Users, request: Request, user: int, time: int, cart: np.ndarray, occasion: np.ndarray
+) -> None:
+    """Begin a request by `user` (-1 for a guest) at `time`, with items in the cart and occasion tokens."""
+    state, about = request.state, request.about_user
+    state[WHO], state[NOW], state[IN_CART] = user, time, min(len(cart), RECENT)
+    state[STAMP] += 1
+    state[VALUES_MET] = state[ID_CONTEXTS] = state[VALUE_CONTEXTS] = 0
+    for age in range(RECENT):
+        request.recent[age] = users.recent[user, age] if user >= 0 else -1
+    for item in cart:
+        push_recent(request.recent, item)
+    about[0] = about[1] = about[2] = about[3] = 0
+    if user >= 0 and model.recipe.history and users.totals[user, BASKETS]:
+        totals = users.totals[user]
+        about[0] = totals[BASKETS]
+        about[1] = max(time - totals[LATEST], 0) / (10 * MICROSECONDS_A_MINUTE)
+        about[2] = 16 * totals[REPEATS] / totals[EVENTS]
+        about[3] = totals[EVENTS] / totals[BASKETS] - 1
+    known = user >= 0 and users.hashes[user] != 0  # a guest's stand-in has no hash
+    if model.recipe.paper:
+        _paper_contexts(model, users, request, occasion, known)
+    else:
+        _default_contexts(model, users, request, occasion, known)

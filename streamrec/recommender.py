@@ -1,0 +1,267 @@
+"""The recommender: the ranker, the search and the forest behind one interface."""
+
+import secrets
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from threading import RLock
+from typing import Any
+
+import numpy as np
+
+from streamrec import arguments
+from streamrec.features.hashing import hash_text
+from streamrec.forest.reranker import Reranker, Verdict
+from streamrec.ranking.candidates import OBVIOUS
+from streamrec.ranking.query import NO_ITEMS, Query
+from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.reasons import reasons
+from streamrec.ranking.shortlists import BEST
+from streamrec.ranking.similarity import similarities
+from streamrec.results import Explanation, Ranking
+from streamrec.rows import Counts, records_of
+from streamrec.search.filters import Filter, allowed
+from streamrec.search.ordering import best_rows, capped_rows
+from streamrec.search.searcher import Searcher
+from streamrec.settings import Settings
+
+Id = str | int
+Ids = Id | Iterable[Id] | None
+Columns = Mapping[str, Any] | None
+
+
+class Recommender:
+    """A fitted model, from `streamrec.fit` or `streamrec.load`. Threads may share it."""
+
+    def __init__(
+        self, settings: Settings, ranker: Ranker, reranker: Reranker | None = None, version: int = 0
+    ) -> None:
+        self.settings, self.ranker, self.version = settings, ranker, version
+        self.reranker = reranker or Reranker(settings.forest)
+        self.commit: Any = None  # the store's record of `version`
+        self.lock = RLock()
+        self._searcher = Searcher(ranker)
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        n: int = 10,
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        exclude_seen: bool = False,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        search: str = "auto",
+        budget: int | None = None,
+        deadline_ms: float | None = None,
+        rerank: bool = True,
+        explore: bool = False,
+        seed: int | None = None,
+    ) -> Ranking:
+        """The best `n` items for a user. None, or an unknown id, is a guest.
+
+        `context` holds the items just viewed or in the cart, oldest first; they are not remembered, and
+        not listed. `features` gives values of the log's context columns, and `at` the time, by default
+        the latest event's. `where` keeps the items that have one of the given values of each attribute,
+        and `max_per` limits how many may share a value. `search` is "auto", "exact" or "mcts", which
+        stops after `budget` items or `deadline_ms`. `rerank=False` gives the ranker's own scores.
+        `explore=True` ranks by one draw from the forest's posterior, which `seed` makes repeatable.
+        """
+        n, search = arguments.whole("n", n, 1), arguments.one_of("search", search, ("auto", "exact", "mcts"))
+        budget = None if budget is None else arguments.whole("budget", budget, 1)
+        deadline = None
+        if deadline_ms is not None:
+            deadline = time.perf_counter() + arguments.positive("deadline_ms", deadline_ms) / 1000
+        draw = _draw(seed) if explore else None
+        with self.lock:
+            catalogue = self.ranker.catalogue
+            seeds = OBVIOUS if budget is None or search == "exact" else min(OBVIOUS, budget * 3 // 5)
+            query, guest = self._query(user, context, features, at, seeds)
+            only = self._filter(query.cart, exclude, where, query.user if exclude_seen else -1)
+            caps = arguments.caps(max_per, catalogue)
+            found = self._searcher.find(query, only, n, search, budget, deadline)
+            rows = capped_rows(catalogue, found.items, found.scores, n, caps) if caps else NO_ITEMS
+            if caps and len(rows) < n and not found.complete:  # the caps need items that the search passed by
+                found = self._searcher.find(query, only, n, "exact", None, None)
+                rows = capped_rows(catalogue, found.items, found.scores, n, caps)
+            best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
+            items = found.items[np.union1d(best, rows) if caps else best]
+            scores, verdict = self._judge(query, items, rerank, draw)
+            rows = capped_rows(catalogue, items, scores, n, caps)
+            return self._ranking(items, scores, verdict, rows, guest, found.scored)
+
+    def rank(
+        self,
+        user: Id | None,
+        items: Iterable[Id],
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        rerank: bool = True,
+        explore: bool = False,
+        seed: int | None = None,
+    ) -> Ranking:
+        """The caller's items, each once, best first. Unavailable ones are left out; unknown ones come last."""
+        ids = sorted(set(arguments.ids("items", items)))
+        with self.lock:
+            catalogue = self.ranker.catalogue
+            query, guest = self._query(user, context, features, at)
+            numbers = catalogue.registry.find_texts(ids)
+            known = numbers[numbers >= 0]
+            known = known[catalogue.items.available[known]]
+            scores, verdict = self._judge(query, known, rerank, _draw(seed) if explore else None)
+            top = self._ranking(
+                known, scores, verdict, best_rows(catalogue, known, scores, len(known)), guest, len(known)
+            )
+        last = min(top.scores, default=0.0) - 1
+        for place in np.flatnonzero(numbers < 0):
+            entry = (ids[place], last, 0.0, 0.0, None)
+            for column, value in zip(
+                (top.items, top.scores, top.probabilities, top.spreads, top.names), entry
+            ):
+                column.append(value)  # type: ignore[attr-defined]
+        return top
+
+    def similar(
+        self,
+        item: Id,
+        n: int = 10,
+        *,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+    ) -> Ranking:
+        """The items most often taken with `item`, then those that share its attributes."""
+        n = arguments.whole("n", n, 1)
+        with self.lock:
+            catalogue, model = self.ranker.catalogue, self.ranker.model
+            number = arguments.known_item(item, catalogue)
+            only = self._filter(np.array([number], np.int32), exclude, where, -1)
+            items = np.arange(len(catalogue), dtype=np.int32)
+            items = items[allowed(only, model.items, self.ranker.histories.users, items)]
+            scores = np.empty(len(items))
+            similarities(model, number, items, scores)
+            rows = capped_rows(catalogue, items, scores, n, arguments.caps(max_per, catalogue))
+            return self._ranking(items, scores, Verdict(*np.zeros((4, len(items)))), rows, False, len(items))
+
+    def explain(
+        self,
+        user: Id | None,
+        item: Id,
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        rerank: bool = True,
+    ) -> Explanation:
+        """The score that `recommend` and `rank` give an item, split into readable parts."""
+        with self.lock:
+            number = arguments.known_item(item, self.ranker.catalogue)
+            query, _ = self._query(user, context, features, at)
+            scores, verdict = self._judge(query, np.array([number], np.int32), rerank, None)
+            parts = reasons(query, self.ranker.catalogue, number)
+            if rerank:
+                parts["forest"] = float(verdict.forest[0])
+            if rerank and self.settings.events.bad_outcome:
+                parts["risk"] = float(verdict.risk[0])
+        user_id = None if user is None else arguments.an_id("user", user)
+        return Explanation(user_id, arguments.an_id("item", item), float(scores[0]), parts)
+
+    def learn(self, events: Any) -> Counts:
+        """Learn a dataframe with the log's own columns, in memory only, as `fit` would learn it.
+
+        It changes neither the store nor the forest. Returns what became of the rows, and warns of rejected ones.
+        """
+        with self.lock:
+            records = records_of(events, self.settings, self.ranker.next_sequence)
+            self.ranker.learn_items(records.items)
+            self.ranker.learn_users(records.users)
+            self.ranker.learn(records.block)
+        if records.counts.rejected:
+            warnings.warn(
+                f"learn rejected {records.counts.rejected} rows: {records.counts.reasons}", stacklevel=2
+            )
+        return records.counts
+
+    def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
+        """The user's latest `n` distinct items, newest first, each with its time in microseconds since 1970."""
+        with self.lock:
+            if (number := self._user(user)) < 0:
+                return []
+            items, times = self.ranker.histories.latest(number, arguments.whole("n", n, 1))
+            return list(zip(self.ranker.catalogue.ids(items), times.tolist()))
+
+    def users(self) -> list[str]:
+        """The ids of the users who have an event."""
+        with self.lock:
+            return self.ranker.user_ids().to_pylist()
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel that a request or new events can need, so that none waits for it."""
+        from streamrec.warm_up import warm_up
+
+        warm_up(self)
+
+    def _user(self, user: Id | None) -> int:
+        return (
+            -1
+            if user is None
+            else int(self.ranker.histories.registry.find_texts([arguments.an_id("user", user)])[0])
+        )
+
+    def _query(
+        self, user: Id | None, context: Ids, features: Columns, at: Any, seeds: int = OBVIOUS
+    ) -> tuple[Query, bool]:
+        """The prepared request, and whether it is a guest's."""
+        number, events = self._user(user), self.settings.events
+        cart = arguments.known_items("context", context, self.ranker.catalogue)
+        when = self.ranker.clock if at is None else arguments.moment(at, events.timezone)
+        return self.ranker.query(
+            number, when, cart, arguments.occasion(features, events.context), seeds
+        ), number < 0
+
+    def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
+        excluded = np.sort(np.append(given, arguments.known_items("exclude", exclude, self.ranker.catalogue)))
+        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue))
+
+    def _judge(
+        self, query: Query, items: np.ndarray, rerank: bool, draw: int | None
+    ) -> tuple[np.ndarray, Verdict]:
+        """The items' final scores, and the forests' verdict on them."""
+        scores, features = query.features(items)
+        verdict = self.reranker.judge(features, scores, items, bool(rerank), draw)
+        return scores + verdict.forest + verdict.risk, verdict
+
+    def _ranking(
+        self,
+        items: np.ndarray,
+        scores: np.ndarray,
+        verdict: Verdict,
+        rows: np.ndarray,
+        guest: bool,
+        scored: int,
+    ) -> Ranking:
+        numbers, catalogue = items[rows].tolist(), self.ranker.catalogue
+        figures = scores[rows].tolist(), verdict.probabilities[rows].tolist(), verdict.spreads[rows].tolist()
+        return Ranking(
+            catalogue.ids(numbers), *figures, catalogue.names(numbers), guest, scored, self.version
+        )
+
+    def __repr__(self) -> str:
+        return f"<Recommender version {self.version}: {self.ranker.user_count:,} users, {self.ranker.item_count:,} items>"
+
+    def _repr_html_(self) -> str:
+        from streamrec.display import model_html
+
+        return model_html(self)
+
+
+def _draw(seed: int | None) -> int:
+    """The number of a posterior draw."""
+    return (
+        secrets.randbits(63) if seed is None else int(hash_text(str(arguments.whole("seed", seed, 0)))) >> 1
+    )

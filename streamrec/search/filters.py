@@ -1,0 +1,53 @@
+"""Which items a request may be given."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, START
+from streamrec.features.catalogue import Items
+from streamrec.features.counters import Users, has_seen
+from streamrec.machine import inline, lean
+
+
+class Filter(NamedTuple):
+    unseen_by: int  # the user whose items are left out, or -1
+    excluded: np.ndarray  # int32 items, ascending
+    attributes: np.ndarray  # int32: an item needs one of `values` for each of these
+    values: np.ndarray  # int32 exact values, ascending
+
+
+@inline
+def holds(ascending: np.ndarray, number: int) -> bool:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < number else (low, middle)
+    return low < len(ascending) and ascending[low] == number
+
+
+@inline
+def allows(only: Filter, items: Items, users: Users, item: int) -> bool:
+    if not items.available[item] or holds(only.excluded, item):
+        return False
+    start = items.values.heads[item, START]
+    for attribute in only.attributes:
+        found = False
+        for value in items.values.words[start : start + items.values.heads[item, LENGTH]]:
+            found |= items.attribute[value] == attribute and holds(only.values, value)
+        if not found:
+            return False
+    return only.unseen_by < 0 or not has_seen(users.tables, only.unseen_by, np.int64(item))
+
+
+@lean
+def mark_allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray, marks: np.ndarray) -> None:
+    for row in range(len(numbers)):
+        marks[row] = allows(only, items, users, numbers[row])
+
+
+def allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray) -> np.ndarray:
+    """Whether the filter lets each int32 item number through."""
+    marks = np.empty(len(numbers), bool)
+    mark_allowed(only, items, users, numbers, marks)
+    return marks
