@@ -1,0 +1,81 @@
+"""The forests in words and plain data, for `fit`, `info` and notebooks."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def summary(notes: Mapping[str, Any]) -> dict[str, Any]:
+    """A commit's notes on its forests, as `info --json` gives them. Sizes are rows of shortlists."""
+    branches = [{**_version_and_age(branch), "size": branch["size"]} for branch in notes.get("branches", [])]
+    risk = notes.get("risk")
+    return {
+        "live": bool(branches),
+        "branches": branches,
+        "trunk": _version_and_age(notes["trunk"]) if branches else None,
+        "shortlists": notes.get("shortlists", 0),
+        "gate": notes.get("gate"),
+        "risk": risk and {key: risk[key] for key in ("version", "purchases", "bad", "rate")},
+    }
+
+
+def rows(notes: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    """The branches as the texts of a table, after its header; nothing where no forest is live."""
+    body = [
+        (str(number), str(branch["version"]), f"{branch['size']:,}", f"{branch['age_days']:.1f} days")
+        for number, branch in enumerate(summary(notes)["branches"])
+    ]
+    return [("branch", "version", "rows", "age"), *body] if body else []
+
+
+def sentences(notes: Mapping[str, Any]) -> list[str]:
+    """What serves and why, and what is known of bad outcomes."""
+    said = [_of_reranking(notes)]
+    if (risk := notes.get("risk")) and risk["bad"]:
+        said.append(
+            f"Bad outcomes: {risk['bad']:,} of {risk['purchases']:,} purchases, or {risk['rate']:.1%} once "
+            "late news is allowed for. Lists discount each item by its own risk."
+        )
+    return said
+
+
+def _of_reranking(notes: Mapping[str, Any]) -> str:
+    branches, gate = notes.get("branches", []), notes.get("gate")
+    if not notes.get("enabled", True):
+        return "The forest is switched off, so the ranker serves alone."
+    if not gate:
+        return "The log is too small for a forest yet, so the ranker serves alone."
+    figures = ", ".join(
+        f"{name} {gate[key][1]:.4f} against {gate[key][0]:.4f}"
+        for key, name in (("ndcg", "NDCG@10"), ("ndcg_new", "on new items"), ("log_loss", "log loss"))
+    )
+    trial = f"{gate['baskets']:,} baskets that it did not train on ({figures})"
+    if not gate["passed"]:
+        instead = "The last good forest serves" if branches else "The ranker serves alone"
+        return f"The gate kept out a new forest, which did worse than the ranker on {trial}. {instead}."
+    reasons = sorted(set(gate["refitted"].values()))
+    return (
+        f"The forest is live. Version {gate['version']} fitted {len(gate['refitted'])} of its "
+        f"{len(branches)} branches ({', '.join(reasons)}), and it did no worse than the ranker on {trial}."
+    )
+
+
+def _version_and_age(part: Mapping[str, Any]) -> dict[str, Any]:
+    return {"version": part["version"], "age_days": round(max(time.time() - part["time"], 0) / 86_400, 2)}
+
+
+def trunk_text(outline: dict[str, Any]) -> str:
+    """A trunk's outline as an indented list of its conditions."""
+
+    def lines(node: dict[str, Any], indent: str) -> Iterator[str]:
+        share = "" if node["stability"] is None else f" (in {node['stability']:.0%} of draws)"
+        for child, sign, note in (node["left"], "<=", share), (node["right"], ">", ""):
+            condition = f"{indent}{node['feature']} {sign} {node['threshold']:.5g}{note}"
+            if "branch" in child:
+                yield f"{condition}: branch {child['branch']}, {child['rows']:,} rows"
+            else:
+                yield condition
+                yield from lines(child, indent + "    ")
+
+    root = outline["root"]
+    return f"branch 0, {root['rows']:,} rows" if "branch" in root else "\n".join(lines(root, ""))
