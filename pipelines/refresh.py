@@ -1,0 +1,194 @@
+"""The recommender's forests in a store: the window of shortlists, and their refresh."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask import delayed
+from distributed import Client
+
+from streamrec.features.hashing import hash_text
+from streamrec.forest import renewal, risk, window
+from streamrec.forest.reranker import Part
+from streamrec.pipelines.cluster import away_from_serving
+from streamrec.ranking.shortlists import FEATURES, Shortlists
+from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, basket_bounds
+from streamrec.sections.forest import ForestSettings
+from streamrec.settings import Settings
+from streamrec.storage import ForestState, Ref, Store
+
+if TYPE_CHECKING:
+    from streamrec.ranking.ranker import Ranker
+
+_WORTH_A_LOOK = 0.05  # the share of the window that must be new
+_RISK_DAYS = 365
+_RISK_EVENTS = 3_000_000
+
+
+def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int) -> np.ndarray:
+    """Which of a block's baskets get a shortlist. The totals are the log's after this run."""
+    sequences = block["sequence"].to_numpy()[basket_bounds(block)[:-1]]
+    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets)
+
+
+def add_shortlists(
+    store: Store, settings: Settings, state: ForestState, shortlists: Sequence[Shortlists]
+) -> ForestState:
+    """Append to the window, and drop the tables that it has outgrown."""
+    tables = [window.to_table(lists) for lists in shortlists if len(lists.sequence)]
+    if not tables:
+        return state
+    size, kept = settings.forest.shortlists, list(state.window)
+    # A table joins the one before it once it is as large, so there are few and each is rewritten seldom.
+    while kept and kept[-1].rows <= min(sum(map(len, tables)), size // 16):
+        tables.insert(0, store.read_table(kept.pop()))
+    kept.append(store.write_table("shortlists", pa.concat_tables(tables)[-size:]))
+    while sum(ref.rows for ref in kept[1:]) >= size:
+        del kept[0]
+    return state.model_copy(update={"window": kept})
+
+
+def forget_user(store: Store, state: ForestState, user: str) -> ForestState:
+    """The state without this user's shortlists. Nothing else in it names a user."""
+    kept = []
+    for ref in state.window:
+        others = store.read_table(ref, ["user_hash"])["user_hash"].to_numpy() != hash_text(user)
+        if others.all():
+            kept.append(ref)
+        elif others.any():
+            kept.append(store.write_table("shortlists", store.read_table(ref).filter(others)))
+    return state.model_copy(update={"window": kept})
+
+
+def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
+    """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
+    if not settings.events.bad_outcome:
+        return None
+    catalogue, count = ranker.catalogue, len(ranker.catalogue)
+    lengths, values = catalogue.values_of(np.arange(count))
+    table = np.zeros((count, len(catalogue.attribute_names)), np.int32)
+    table[np.repeat(np.arange(count), lengths), catalogue.items.attribute[values]] = (
+        catalogue.items.learned_as[values] + 1
+    )
+    return risk.Items(catalogue.items.hashes[:count].copy(), table)
+
+
+def refresh_forests(
+    client: Client,
+    store: Store,
+    settings: Settings,
+    state: ForestState,
+    version: int,
+    blocks: Sequence[Ref],
+    outcomes: Sequence[Ref],
+    items: Any,
+) -> ForestState:
+    """Refit what is stale, and return the state for commit `version`. The window is left as it is.
+
+    `blocks` and `outcomes` are the whole log's. `items` is the result of `describe_items`, or its future.
+    """
+    job, forest, seed = uuid4().hex, settings.forest, settings.ranker.seed
+    basis = [sum(ref.rows for ref in blocks), sum(ref.rows for ref in outcomes), forest.outcome_days]
+    tasks = []
+    if not settings.events.bad_outcome or not blocks:
+        state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
+    elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
+        stamp = {"version": version, "basis": basis}
+        arguments = store, blocks, outcomes, items, forest, seed, stamp
+        tasks.append(delayed(_fit_risk)(*arguments, dask_key_name=f"fit-risk-{job}"))
+    due = _is_due(store, state, forest)
+    if not (due or tasks):
+        return state
+
+    options = away_from_serving(client)
+    futures = client.compute(tasks, **options)
+    if due:
+        lists = client.submit(_read_window, store, state, forest, key=f"read-shortlists-{job}", **options)
+        parts = client.submit(_read_parts, store, state, key=f"read-forest-{job}", **options)
+        planned = client.submit(
+            renewal.plan, lists, parts, state.notes, forest, key=f"fit-trunk-{job}", **options
+        )
+        fitted = {
+            number: delayed(renewal.fit_branch)(
+                lists, planned, number, forest, seed, dask_key_name=f"fit-branch-{job}-{number}"
+            )
+            for number in planned.result().stale
+        }
+        verdict = delayed(renewal.conclude)(
+            lists, parts, state.notes, planned, fitted, forest, version, dask_key_name=f"gate-{job}"
+        )
+        futures.insert(
+            0, client.compute(delayed(_write)(store, verdict, dask_key_name=f"write-{job}"), **options)
+        )
+    for refs, notes in client.gather(futures):
+        state = _changed(state, refs, notes)
+    return state
+
+
+def _changed(state: ForestState, refs: Mapping[str, Ref | None], notes: renewal.Notes) -> ForestState:
+    parts = {name: ref for name, ref in {**state.parts, **refs}.items() if ref}
+    return state.model_copy(update={"parts": parts, "notes": state.notes | notes})
+
+
+def _is_due(store: Store, state: ForestState, settings: ForestSettings) -> bool:
+    if not state.window:
+        return False
+    if "calibration" not in state.parts or state.notes.get("settings") != renewal.shape_of(settings):
+        return True
+    enough = _WORTH_A_LOOK * min(sum(ref.rows for ref in state.window), settings.shortlists)
+    for ref in reversed(state.window):
+        new = np.sum(store.read_table(ref, ["sequence"])["sequence"].to_numpy() > state.notes["looked"])
+        enough -= new
+        if enough <= 0 or new < ref.rows:
+            break
+    return bool(enough <= 0)
+
+
+def _read_window(store: Store, state: ForestState, settings: ForestSettings) -> Shortlists:
+    table = pa.concat_tables(store.read_table(ref) for ref in state.window)[-settings.shortlists :]
+    # Another release may have kept other features.
+    fitting = (
+        pc.list_value_length(table["features"]).to_numpy()
+        == len(FEATURES) * pc.list_value_length(table["item"]).to_numpy()
+    )
+    return window.from_table(table if fitting.all() else table.filter(fitting))
+
+
+def _read_parts(store: Store, state: ForestState) -> dict[str, Part]:
+    return {name: store.read_arrays(ref) for name, ref in state.parts.items() if name != "risk"}
+
+
+def _write(
+    store: Store, outcome: tuple[Mapping[str, Part | None], renewal.Notes]
+) -> tuple[dict[str, Ref | None], renewal.Notes]:
+    changes, notes = outcome
+    return {
+        name: part and store.write_arrays(name.partition("-")[0], *part) for name, part in changes.items()
+    }, notes
+
+
+def _fit_risk(
+    store: Store,
+    blocks: Sequence[Ref],
+    outcomes: Sequence[Ref],
+    items: risk.Items,
+    settings: ForestSettings,
+    seed: int,
+    stamp: renewal.Notes,
+) -> tuple[dict[str, Ref | None], renewal.Notes]:
+    """Learn from the last year's blocks; of a long log, from evenly spaced ones."""
+    since = max(ref.span[1] for ref in blocks if ref.span) - _RISK_DAYS * MICROSECONDS_A_DAY
+    blocks, outcomes = (
+        [ref for ref in refs if ref.span and ref.span[1] >= since] for refs in (blocks, outcomes)
+    )
+    stride = (sum(ref.rows for ref in blocks) - 1) // _RISK_EVENTS + 1
+    events = [risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS)) for ref in blocks[::-stride][::-1]]
+    news = [risk.keys_of(store.read_table(ref, risk.OUTCOME_COLUMNS)) for ref in outcomes]
+    news.append(risk.keys_of(OUTCOMES.empty_table()))
+    chances, figures = risk.bad_chances(pd.concat(events), pd.concat(news), items, settings, seed)
+    part: Part = {"chances": chances.astype(np.float32)}, None
+    return _write(store, ({"risk": part}, {"risk": stamp | figures}))

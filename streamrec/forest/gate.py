@@ -1,0 +1,67 @@
+"""The gate: does a forest do no worse than the ranker alone, on shortlists that it never saw?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.forest.reranker import Reranker
+from streamrec.forest.window import owners
+from streamrec.ranking.shortlists import Shortlists
+
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+class Trial(NamedTuple):
+    """Means over shortlists, each as (the ranker's, the forest's)."""
+
+    baskets: int
+    ndcg: tuple[float, float]  # NDCG@10
+    ndcg_new: tuple[float, float]  # the same among the items that the user never had
+    log_loss: tuple[float, float]
+    clearly_worse: bool  # on any of the three, by two standard errors
+
+    @property
+    def passed(self) -> bool:
+        """Few new items are taken, so that figure is noisy, and only a clear loss there counts."""
+        return (
+            self.ndcg[1] >= self.ndcg[0] and self.log_loss[1] <= self.log_loss[0] and not self.clearly_worse
+        )
+
+
+def ideal_gain(wanted: np.ndarray) -> np.ndarray:
+    """The DCG@10 of a perfect list, for baskets of these sizes."""
+    return _DISCOUNTS.cumsum()[np.clip(wanted, 1, len(_DISCOUNTS)) - 1]
+
+
+def ndcg(lists: Shortlists, scores: np.ndarray, new: bool = False) -> np.ndarray:
+    """NDCG@10 of each shortlist in the order of `scores`; with `new`, of those with a new item taken."""
+    rows = np.flatnonzero(~lists.seen) if new else np.arange(len(scores))
+    owner = owners(lists)[rows]
+    taken = lists.taken[rows[np.lexsort([-scores[rows], owner])]]
+    place = np.arange(len(rows)) - np.searchsorted(owner, owner)
+    hits = taken & (place < len(_DISCOUNTS))
+    wanted = lists.wanted_new if new else lists.wanted
+    return (np.bincount(owner[hits], _DISCOUNTS[place[hits]], len(wanted)) / ideal_gain(wanted))[wanted > 0]
+
+
+def log_losses(chances: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The log loss of each row."""
+    return -np.log(np.where(taken, chances, 1 - chances))
+
+
+def try_out(reranker: Reranker, lists: Shortlists) -> Trial:
+    """Rank `lists` with and without the reranker's forest."""
+    sides = []
+    for rerank in False, True:
+        verdict = reranker.judge(lists.features, lists.item, rerank)
+        scores = lists.features[:, 0] + verdict.forest
+        losses = np.bincount(owners(lists), log_losses(verdict.probabilities, lists.taken), len(lists.wanted))
+        sides.append((ndcg(lists, scores), ndcg(lists, scores, new=True), -losses))
+    rises = [forest - ranker for ranker, forest in zip(*sides) if len(ranker)]
+    worse = any(rise.mean() < -2 * rise.std() / np.sqrt(len(rise)) for rise in rises)
+    every, new, loss = ((_size(ranker), _size(forest)) for ranker, forest in zip(*sides))
+    return Trial(len(lists.wanted), every, new, loss, worse)
+
+
+def _size(values: np.ndarray) -> float:
+    return abs(float(values.mean())) if len(values) else 0.0

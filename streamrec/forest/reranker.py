@@ -1,0 +1,140 @@
+"""What the forests add to a shortlist's scores, and the chance that each item is taken."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrec.compiled import kernel
+from streamrec.features.hashing import combine, uniform
+from streamrec.forest.calibration import Calibration
+from streamrec.forest.trees import Trees, descend, join
+from streamrec.forest.trunk import bare_trunk, branch_count, branch_numbers
+from streamrec.ranking.shortlists import FEATURES
+from streamrec.sections.forest import ForestSettings
+
+# What `Store.write_arrays` takes. The parts are "calibration", "trunk", "branch-0", ... and "risk".
+Part = tuple[dict[str, np.ndarray], Any]
+
+_LEAST_RATIO = 0.1  # a forest lowers a chance, or raises its complement, by a factor of ten at most
+_JITTER = 0.25  # the scale of the noise that explores where there is no forest
+
+
+class Verdict(NamedTuple):
+    """float64 for each row. The served score is the ranker's plus `forest` plus `risk`."""
+
+    forest: np.ndarray
+    risk: np.ndarray
+    probabilities: np.ndarray
+    spreads: np.ndarray
+
+
+class Reranker:
+    """The calibration, the live forest and the risk of one version. It never changes, so threads share it.
+
+    A branch's trees predict (taken - p) / (p (1 - p)), with p from the calibration that the branch was
+    fitted with. The forest's part of a score is the shift that gives the corrected chance today.
+    """
+
+    def __init__(self, settings: ForestSettings, parts: Mapping[str, Part] | None = None) -> None:
+        parts = parts or {}
+        self.calibration = Calibration(*parts["calibration"][1]) if "calibration" in parts else Calibration()
+        self.live = settings.enabled and is_usable(parts)
+        self.trunk: dict[str, Any] | None = parts["trunk"][1]["outline"] if self.live else None
+        self._trees, self._calibrations = bare_trunk(len(FEATURES)), np.zeros((0, 2))
+        self._branch_at = np.zeros(1, np.int64)
+        if self.live:
+            trunk = Trees.from_arrays(parts["trunk"][0])
+            branches = [parts[f"branch-{number}"] for number in range(branch_count(trunk))]
+            self._trees = join([trunk, *(Trees.from_arrays(arrays) for arrays, _ in branches)])
+            self._calibrations = np.array([calibration for _, calibration in branches])
+            self._branch_at = branch_numbers(trunk)
+        # One chance an item, and a last one for the items that came later.
+        self._bad = parts["risk"][0]["chances"].astype(float) if "risk" in parts else np.zeros(1)
+        self._discounts = settings.risk_weight * np.log1p(-self._bad) + 0.0
+
+    def judge(
+        self, features: np.ndarray, items: np.ndarray, rerank: bool = True, draw: int | None = None
+    ) -> Verdict:
+        """Judge rows of `FEATURES` for these item numbers. With `draw`, a seed, one posterior draw scores."""
+        if features.shape != (len(items), len(FEATURES)):
+            raise ValueError(
+                f"{len(items)} items need features of width {len(FEATURES)}, not {features.shape}"
+            )
+        verdict, trees = np.zeros((4, len(items))), self._trees
+        _judge(
+            trees.nodes,
+            trees.values,
+            trees.roots,
+            self._branch_at,
+            self._calibrations if rerank else self._calibrations[:0],
+            *self.calibration,
+            np.ascontiguousarray(features, np.float32),
+            np.ascontiguousarray(items, np.int32),
+            -1 if draw is None else draw,
+            verdict,
+        )
+        if rerank and len(self._discounts) > 1:
+            self._discounts.take(items, mode="clip", out=verdict[1])
+        return Verdict(*verdict)
+
+    def chance_of_bad_outcome(self, items: np.ndarray) -> np.ndarray:
+        """For each item number; zero where the log has no bad outcome."""
+        return self._bad.take(items, mode="clip")
+
+
+def is_usable(parts: Mapping[str, Part]) -> bool:
+    """Whether there is a forest, fitted to the features that this release's ranker gives."""
+    return "trunk" in parts and tuple(parts["trunk"][1]["features"]) == FEATURES
+
+
+@kernel
+def _chance(intercept: float, slope: float, score: float) -> float:
+    return 1 / (1 + math.exp(-min(max(intercept + slope * score, -30), 30)))
+
+
+@kernel
+def _judge(
+    nodes: np.ndarray,
+    values: np.ndarray,
+    roots: np.ndarray,
+    branch_at: np.ndarray,
+    calibrations: np.ndarray,
+    intercept: float,
+    slope: float,
+    features: np.ndarray,
+    items: np.ndarray,
+    draw: int,
+    verdict: np.ndarray,
+) -> None:
+    """`roots` has the trunk's first, then branch after branch. Without `calibrations` there is no forest."""
+    rows = len(features)
+    if not len(calibrations):
+        for row in range(rows):
+            verdict[2, row] = _chance(intercept, slope, features[row, 0])
+            if draw >= 0:
+                verdict[0, row] = -_JITTER * math.log(-math.log(uniform(combine(draw, items[row])) + 1e-300))
+        return
+    trees = (len(roots) - 1) // len(calibrations)
+    ends, reached = np.zeros((1, rows), np.uint32), np.empty((trees, rows), np.uint32)
+    descend(nodes, features, ends)
+    for row in range(rows):
+        for tree in range(trees):
+            reached[tree, row] = roots[1 + branch_at[ends[0, row]] * trees + tree]
+    descend(nodes, features, reached)
+    for row in range(rows):
+        branch, total, squares = branch_at[ends[0, row]], 0.0, 0.0
+        for tree in range(trees):
+            total += values[reached[tree, row], 0]
+            squares += values[reached[tree, row], 0] ** 2
+        mean = shift = total / trees
+        if draw >= 0:  # given the trunk, the branches' posteriors are independent
+            shift = values[reached[combine(draw, branch) % np.uint64(trees), row], 0]
+        before = _chance(calibrations[branch, 0], calibrations[branch, 1], features[row, 0])
+        odds = max(1 + (1 - before) * shift, _LEAST_RATIO) / max(1 - before * shift, _LEAST_RATIO)
+        own = calibrations[branch, 0] + calibrations[branch, 1] * features[row, 0] + math.log(odds)
+        verdict[0, row] = (own - intercept) / slope - features[row, 0]
+        yes = before * max(1 + (1 - before) * mean, _LEAST_RATIO)
+        verdict[2, row] = yes / (yes + (1 - before) * max(1 - before * mean, _LEAST_RATIO))
+        verdict[3, row] = min(before * (1 - before) * math.sqrt(max(squares / trees - mean * mean, 0)), 0.5)
