@@ -34,9 +34,9 @@ class Bucket:
         with self._explained("open"):
             self.client = open_s3(url)
 
-    def get(self, key: str) -> bytes | None:
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes | None:
         with self._explained("read"), suppress(FileNotFoundError):
-            return bytes(self.client.get(key).bytes())
+            return bytes(self.client.get(key, options={"range": span} if span else None).bytes())
         return None
 
     def put(self, files: Mapping[str, bytes], durable: bool = True) -> None:

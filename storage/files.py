@@ -30,8 +30,8 @@ def birth(name: str) -> float:
 class Files(Protocol):
     """What a store needs of the place where it lives. Keys are paths with `/`."""
 
-    def get(self, key: str) -> bytes | None:
-        """A file's content, or None if there is no such file."""
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes | None:
+        """A file's content or that between two offsets, or None if there is no such file."""
 
     def put(self, files: Mapping[str, bytes], durable: bool = True) -> None:
         """Write new files. A crash may leave them half-written, so name them only afterwards."""
@@ -52,9 +52,9 @@ class Folder:
     def __init__(self, location: str) -> None:
         self.root = Path(location)
 
-    def get(self, key: str) -> bytes | None:
-        with self._explained("read"), suppress(FileNotFoundError):
-            return (self.root / key).read_bytes()
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError), open(self.root / key, "rb") as file:
+            return file.read(span[1] - file.seek(span[0])) if span else file.read()
         return None
 
     def put(self, files: Mapping[str, bytes], durable: bool = True) -> None:

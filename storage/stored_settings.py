@@ -71,4 +71,6 @@ def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
     if section == "ranker" or name == "numbers" or (key == "events.weights" and set(old) == set(new)):
         return Remedy.RELEARN
-    return Remedy.REREAD if section in _TABLES and name != "encoding" else Remedy.NOTHING
+    return (
+        Remedy.REREAD if section in _TABLES and name not in ("encoding", "max_rejected") else Remedy.NOTHING
+    )

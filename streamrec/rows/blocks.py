@@ -10,7 +10,7 @@ from streamrec.records import BLOCK, OUTCOMES
 from streamrec.rows import limits
 from streamrec.rows.counts import Counts
 from streamrec.rows.events import check_events
-from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
+from streamrec.rows.keys import basket_keys, earliest, fates, identity_keys
 from streamrec.rows.profiles import profiles_in
 from streamrec.settings import Settings
 
@@ -48,17 +48,17 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, day_first: bo
         events = events.filter(fitting)
         keys = basket_keys(events, names)
         leaders = earliest(keys)
-    events = in_order(events, keys.take(leaders))
+    events = in_order(events, keys.time[leaders], keys.order[leaders], leaders)
     counts.events = len(events)
     items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
     return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
 
 
-def in_order(events: pa.Table, leaders: Keys) -> pa.Table:
-    """Sort rows, given by position, by their baskets' earliest rows, and mark where each basket starts."""
+def in_order(events: pa.Table, times: np.ndarray, orders: np.ndarray, positions: np.ndarray) -> pa.Table:
+    """Sort rows by the time, order and position of their baskets' earliest rows, and mark each `first`."""
     own = [events[name].to_numpy() for name in ("order", "time") if name in events.column_names]
-    order = np.lexsort([*own, leaders.position, leaders.order, leaders.time])
-    baskets = leaders.position[order]
+    order = np.lexsort([*own, positions, orders, times])
+    baskets = positions[order]
     first = np.ones(len(order), bool)
     first[1:] = baskets[1:] != baskets[:-1]
     if (order[1:] < order[:-1]).any():

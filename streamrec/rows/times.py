@@ -18,6 +18,7 @@ UNREADABLE = np.iinfo(np.int64).min
 AMBIGUOUS = UNREADABLE + 1  # a date that fits both day-first and month-first
 
 _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
+_YEAR_1973 = 10**14
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
 _MONTHS += ["october", "november", "december"]
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
@@ -172,7 +173,10 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         zero_copy_only=False
     )
     numbers = as_numbers(distinct.filter(numeric))
-    times[:-1][numeric] = _counted(numbers, None, timezone, evidence)
+    counted = _counted(numbers, None, timezone, evidence)
+    if 2 * weights[:-1][numeric].sum() < len(rows):  # among written dates, a small number is no Unix time
+        counted = np.where(counted < _YEAR_1973, UNREADABLE, counted)
+    times[:-1][numeric] = counted
     left = np.flatnonzero(~numeric)
     for date in _DATES:
         found = pc.extract_regex(distinct.take(left), _WEEKDAY + date + _CLOCK)

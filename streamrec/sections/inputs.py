@@ -78,6 +78,7 @@ class EventSettings(Section):
     time_format: str | None = None
     encoding: Encoding = "utf-8"
     timezone: str = "UTC"
+    max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.5  # the share of a file's rows
 
     @field_validator("time_format")
     @classmethod

@@ -1,0 +1,128 @@
+"""What a store knows of its sources. A commit holds the latest entries, and an object holds the rest."""
+
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.storage import Commit, Part, Ref, Store
+
+PART = "inputs"
+_RECENT = 32  # entries that a commit may hold
+
+
+class Source(NamedTuple):
+    """A file, a dataframe or a feed, as far as it has been read."""
+
+    name: str
+    fingerprint: Fingerprint = Fingerprint()  # of a feed, only the line
+    events: int = 0
+    read: int = 0
+    rejected: int = 0
+    latest: int | None = None  # the time of its latest event
+    last_rejected: bool = False  # whether its last row was
+    withdrawn: bool = False  # whether a rollback took out some of its events
+
+
+class Sighting(NamedTuple):
+    """What was last seen under a name."""
+
+    stamp: str = ""  # of the file when it was read to its end
+    size: int = 0
+    source: int | None = None
+
+
+class Catalogue(NamedTuple):
+    """The table of items or of users that was learned last."""
+
+    stamps: tuple[str, ...] = ()  # of its files
+    fingerprints: tuple[Fingerprint | None, ...] = ()
+
+
+class Entries(BaseModel):
+    sources: dict[int, Source] = Field(default_factory=dict)
+    sightings: dict[str, Sighting] = Field(default_factory=dict)
+
+
+class State(Entries):
+    """The ledger's JSON in a commit."""
+
+    next_number: int = 0
+    day_first: bool | None = None  # as the latest file that could tell had it
+    catalogues: dict[str, Catalogue] = Field(default_factory=dict)
+
+
+class _Archive(Entries):
+    @cached_property
+    def by_head(self) -> Mapping[str, list[int]]:
+        numbers = defaultdict(list)
+        for number, source in self.sources.items():
+            numbers[source.fingerprint.head].append(number)
+        return dict(numbers)
+
+
+class Ledger:
+    """A commit's ledger, open for changes. `index` is the id index, as `identities` keeps it."""
+
+    def __init__(self, store: Store, commit: Commit) -> None:
+        part = commit.part(PART)
+        self.state = State.model_validate(part.state or {})
+        self.index = [refs for label, refs in part.objects.items() if label.startswith("ids")]
+        self._store, self._archived = store, part.objects.get("sources", [])
+
+    @property
+    def sources(self) -> ChainMap[int, Source]:
+        return ChainMap(self.state.sources, self._archive.sources)
+
+    @property
+    def sightings(self) -> ChainMap[str, Sighting]:
+        return ChainMap(self.state.sightings, self._archive.sightings)
+
+    def new_number(self) -> int:
+        self.state.next_number += 1
+        return self.state.next_number - 1
+
+    def with_heads(self, heads: Iterable[str]) -> dict[int, Source]:
+        """The sources whose content may be the start of a content that has these heads."""
+        wanted, sources, archived = set(heads), self.sources, self._archive.by_head
+        numbers = {*self.state.sources, *(number for head in wanted for number in archived.get(head, ()))}
+        return {
+            number: sources[number]
+            for number in sorted(numbers)
+            if sources[number].fingerprint.head in wanted
+        }
+
+    def known(self, heads: Iterable[str]) -> list[Fingerprint]:
+        return list({source.fingerprint for source in self.with_heads(heads).values()})
+
+    def clear(self) -> None:
+        """Start again. Only the sources' names and what was withdrawn remain."""
+        sources = {n: old if old.withdrawn else Source(old.name) for n, old in self.sources.items()}
+        self.state = State(sources=sources, next_number=self.state.next_number)
+        self.index, self._archived = [], []
+
+    def to_part(self, committing: bool = True) -> Part:
+        """The ledger as a commit keeps it. If none follows, it names no new object, which could be swept."""
+        if committing and len(self.state.sources) + len(self.state.sightings) > _RECENT:
+            whole = Entries.model_construct(sources=dict(self.sources), sightings=dict(self.sightings))
+            text = np.frombuffer(whole.model_dump_json().encode(), np.uint8)
+            self._archived = [self._store.write_arrays("sources", {"json": text})]
+            self.state.sources, self.state.sightings = {}, {}
+        objects = {"sources": self._archived} | {f"ids-{level}": run for level, run in enumerate(self.index)}
+        return Part(state=self.state.model_dump(mode="json"), objects=objects)
+
+    @property
+    def _archive(self) -> _Archive:
+        return _read_archive(self._store.location, self._archived[0]) if self._archived else _EMPTY
+
+
+_EMPTY = _Archive()
+
+
+@lru_cache(maxsize=1)
+def _read_archive(location: str, ref: Ref) -> _Archive:
+    return _Archive.model_validate_json(Store(location).read_arrays(ref)[0]["json"].tobytes())

@@ -1,0 +1,254 @@
+"""Sorting checked rows into blocks, with no task holding more than a bundle of them.
+
+Only keys travel to find duplicates and each basket's earliest row. The rows then move once, to the
+task that owns their basket's time. The result is that of `rows.records_of`, however the rows were cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate, pairwise
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.pipelines.ingestion import identities
+from streamrec.pipelines.ingestion.checking import kept_rejections
+from streamrec.pipelines.ingestion.identities import Run, part_count, parts_of
+from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
+from streamrec.records import basket_bounds
+from streamrec.rows import Counts, limits
+from streamrec.rows.blocks import OUTCOME, OVERSIZED, block_of, in_order, outcomes_of
+from streamrec.rows.columns import Subject
+from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
+from streamrec.rows.profiles import merge_profiles, profiles_in
+from streamrec.storage import Ref
+from streamrec.storage.commits import Kind
+
+Scattered = dict[int, Spill]
+
+_ROW = 2**32  # a position is a bundle's number times this, plus the row's number in it
+_PLACE = np.dtype([("time", np.int64), ("order", np.float64), ("position", np.int64)])
+_SAMPLES = 64  # for each task that makes blocks
+
+
+class Extent(NamedTuple):
+    """A source's events."""
+
+    events: int
+    earliest: int
+    latest: int
+
+
+@dataclass
+class Ordered:
+    """New tables in the store, and what became of the rows."""
+
+    index: list[Run]
+    tables: dict[Kind, list[Ref]] = field(default_factory=dict)
+    counts: Counts = field(default_factory=Counts)
+    baskets: int = 0
+    extents: dict[int, Extent] = field(default_factory=dict)
+    oversized: list[Spill] = field(default_factory=list)  # rejected rows
+
+
+class _Grouped(NamedTuple):
+    keys: Scattered
+    outcomes: list[Ref]
+    counts: Counts
+    extents: list[dict[str, int]]
+
+
+class _Hashed(NamedTuple):
+    blocks: list[Ref]
+    baskets: int
+    profiles: dict[Subject, Spill]
+
+
+def order_events(
+    job: Job, runner: Runner, checked: Sequence[Spill], index: list[Run], first_sequence: int
+) -> Ordered:
+    """Turn the rows that passed their checks, given in the order of their sources, into records."""
+    ordered, bundles = Ordered(index), bundled(checked, job.sizes.task_rows, job.sizes.task_bytes)
+    if not bundles:
+        return ordered
+    numbered, parts = list(enumerate(bundles)), part_count(sum(each.rows for each in checked), job)
+
+    seen: list[Scattered] = []
+    if job.settings.events.id or job.settings.events.bad_outcome:
+        keys = runner.run("identify", (partial(_identify, job, *bundle, parts) for bundle in numbered))
+        found = runner.run(
+            "dedupe", (partial(_dedupe, job, addressed_to(k, keys), index) for k in range(parts))
+        )
+        seen = [answers for answers, _ in found]
+        ordered.index = identities.extended(job, runner, index, [segment for _, segment in found])
+
+    survivors = [(job, number, bundle, addressed_to(number, seen)) for number, bundle in numbered]
+    grouped = runner.run("group", (partial(_group, *each, parts) for each in survivors))
+    keys = [each.keys for each in grouped]
+    led = runner.run("match", (partial(_match, job, addressed_to(k, keys)) for k in range(parts)))
+    cuts = _cuts(np.concatenate([sample for _, sample in led]), len(bundles))
+    leaders = [answers for answers, _ in led]
+    routed = runner.run(
+        "route", (partial(_route, *each, addressed_to(each[1], leaders), cuts) for each in survivors)
+    )
+
+    ranges = [addressed_to(k, (rows for rows, _ in routed)) for k in range(len(cuts) + 1)]
+    starts = list(accumulate((sum(each.rows for each in rows) for rows in ranges), initial=first_sequence))
+    hashed = runner.run("hash", (partial(_hash, job, *each) for each in zip(ranges, starts) if each[0]))
+
+    ordered.tables = {
+        "block": [ref for each in hashed for ref in each.blocks],
+        "outcomes": [ref for each in grouped for ref in each.outcomes],
+    }
+    for subject in ("items", "users"):
+        if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
+            ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
+    ordered.oversized = [rejected for _, rejected in routed if rejected]
+    ordered.counts = sum((each.counts for each in grouped), Counts(starts[-1] - first_sequence))
+    ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
+    ordered.baskets = sum(each.baskets for each in hashed)
+    for row in (row for each in grouped for row in each.extents):
+        old = ordered.extents.get(row["source"], Extent(0, row["time_min"], row["time_max"]))
+        ordered.extents[row["source"]] = Extent(
+            old.events + row["time_count"],
+            min(old.earliest, row["time_min"]),
+            max(old.latest, row["time_max"]),
+        )
+    return ordered
+
+
+def _identify(job: Job, number: int, bundle: list[Spill], parts: int) -> Scattered:
+    keys, kinds = identity_keys(gather(bundle), job.settings.events, number * _ROW)
+    return scatter(job.scratch, pa.table({**keys._asdict(), "kind": kinds}), parts_of(keys.high, parts))
+
+
+def _dedupe(job: Job, spills: list[Spill], index: list[Run]) -> tuple[Scattered, Ref]:
+    """Tell each bundle which of its keys were seen earlier, and add the others to the index."""
+    if not spills:
+        return {}, identities.write_segment(job.store, *np.empty((2, 0), np.uint64))
+    table = gather(spills)
+    keys = _keys_in(table)
+    firsts = np.flatnonzero(earliest(keys) == np.arange(len(table)))
+    firsts = firsts[np.argsort(keys.high[firsts])]
+    new = firsts[~identities.contains(job, index, keys.high[firsts], keys.low[firsts])]
+    seen = np.ones(len(table), bool)
+    seen[new] = False
+    answers = scatter(
+        job.scratch, table.select(["position", "kind"]).filter(seen), keys.position[seen] // _ROW
+    )
+    return answers, identities.write_segment(job.store, keys.high[new], keys.low[new])
+
+
+def _sift(bundle: list[Spill], seen: list[Spill]) -> tuple[pa.Table, pa.Table, int]:
+    """A bundle's events, its outcomes, and its number of duplicates."""
+    rows, places, kinds = gather(bundle), np.empty(0, int), np.empty(0, int)
+    if seen:
+        places, kinds = (column.to_numpy() for column in gather(seen).columns)
+    duplicate, outcome = fates(rows, places % _ROW, kinds)
+    if not (duplicate | outcome).any():
+        return rows, rows[:0], 0
+    return rows.filter(~duplicate & ~outcome), rows.filter(outcome), int(duplicate.sum())
+
+
+def _group(job: Job, number: int, bundle: list[Spill], seen: list[Spill], parts: int) -> _Grouped:
+    """Send out the earliest row of each basket in a bundle, with the basket's number of rows."""
+    events, outcomes, duplicates = _sift(bundle, seen)
+    keys = basket_keys(events, job.settings.events, number * _ROW)
+    sizes = np.bincount(earliest(keys), minlength=len(events))
+    leaders = keys.take(sizes > 0)
+    table = pa.table({**leaders._asdict(), "rows": sizes[sizes > 0]})
+    counts = Counts(duplicates=duplicates)
+    counts.skips[OUTCOME] = len(outcomes)
+    extents = events.group_by("source", use_threads=False).aggregate(
+        [("time", f) for f in ("count", "min", "max")]
+    )
+    return _Grouped(
+        scatter(job.scratch, table, parts_of(leaders.high, parts)),
+        [job.store.write_table("outcomes", outcomes_of(outcomes))] if len(outcomes) else [],
+        counts,
+        extents.to_pylist(),
+    )
+
+
+def _match(job: Job, spills: list[Spill]) -> tuple[Scattered, np.ndarray]:
+    """Tell each bundle which of its baskets start in another or are too large, and sample the starts."""
+    if not spills:
+        return {}, np.empty(0, _PLACE)
+    table = gather(spills)
+    keys = _keys_in(table)
+    leaders = earliest(keys)
+    sizes = np.bincount(leaders, table["rows"].to_numpy(), len(table))
+    oversized = sizes[leaders] > limits.BASKET_ROWS
+    told = np.flatnonzero((leaders != np.arange(len(table))) | oversized)
+    answers = pa.table(
+        {**keys.take(leaders[told])._asdict(), "of": keys.position[told], "oversized": oversized[told]}
+    )
+    step = ceil(job.sizes.task_rows / _SAMPLES)
+    sampled = np.searchsorted(sizes.cumsum(), np.arange(0, sizes.sum(), step), "right")
+    return scatter(job.scratch, answers, keys.position[told] // _ROW), _places(keys.take(sampled))
+
+
+def _cuts(sample: np.ndarray, count: int) -> np.ndarray:
+    """The places at which `count` ranges of about equal size meet."""
+    return np.sort(sample)[np.arange(1, count) * len(sample) // count] if len(sample) else sample
+
+
+def _route(
+    job: Job, number: int, bundle: list[Spill], seen: list[Spill], told: list[Spill], cuts: np.ndarray
+) -> tuple[Scattered, Spill | None]:
+    """Send each row to the range of its basket's earliest row. Also returns the rejected rows."""
+    events, _, _ = _sift(bundle, seen)
+    keys = basket_keys(events, job.settings.events, number * _ROW)
+    places, oversized, leaders = _places(keys), np.zeros(len(events), bool), earliest(keys)
+    if told:
+        answers = gather(told)
+        rows = answers["of"].to_numpy() % _ROW
+        places[rows], oversized[rows] = _places(_keys_in(answers)), answers["oversized"].to_numpy()
+    places, oversized, rejected = places[leaders], oversized[leaders], None
+    if oversized.any():
+        rejected = spill(job.scratch, kept_rejections(events.filter(oversized), OVERSIZED))
+        events, places = events.filter(~oversized), places[~oversized]
+    ranges = np.searchsorted(cuts["time"], places["time"])
+    tied = np.isin(places["time"], cuts["time"])
+    ranges[tied] = np.searchsorted(cuts, places[tied], "right")
+    events = events.drop_columns(["line"])
+    for name in ("time", "order", "position"):
+        events = events.append_column(f"leader {name}", pa.array(places[name]))
+    return scatter(job.scratch, events, ranges), rejected
+
+
+def _hash(job: Job, spills: list[Spill], first_sequence: int) -> _Hashed:
+    """Sort a range, and write it as blocks of whole baskets."""
+    events, names = gather(spills), [f"leader {name}" for name in ("time", "order", "position")]
+    events = in_order(events.drop_columns(names), *(events[name].to_numpy() for name in names))
+    bounds = basket_bounds(events)
+    aims = np.linspace(0, len(events), ceil(len(events) / job.sizes.block_rows) + 1)
+    blocks = [
+        job.store.write_table("block", block_of(events[start:stop], first_sequence + start))
+        for start, stop in pairwise(np.unique(bounds[np.searchsorted(bounds, aims)]).tolist())
+    ]
+    subjects: tuple[Subject, ...] = ("items", "users")
+    profiles = {subject: profiles_in(events, job.settings, subject) for subject in subjects}
+    spilled = {subject: spill(job.scratch, table) for subject, table in profiles.items() if len(table)}
+    return _Hashed(blocks, len(bounds) - 1, spilled)
+
+
+def _profile(job: Job, subject: Subject, spills: list[Spill]) -> Ref:
+    merged = spills[0].read()
+    for later in spills[1:]:
+        merged = merge_profiles([merged, later.read()])
+    return job.store.write_table(subject, merged)
+
+
+def _keys_in(table: pa.Table) -> Keys:
+    return Keys(*(table[name].to_numpy() for name in Keys._fields))
+
+
+def _places(keys: Keys) -> np.ndarray:
+    places = np.empty(len(keys.time), _PLACE)
+    places["time"], places["order"], places["position"] = keys.time, keys.order, keys.position
+    return places

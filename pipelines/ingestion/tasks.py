@@ -1,0 +1,127 @@
+"""Running the stages of an ingestion: on a cluster, or in this process for a small batch."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+import pyarrow as pa
+from distributed import Client, Future, as_completed
+
+from streamrec.errors import InputError
+from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.reading.pieces import Piece, Sizes
+from streamrec.settings import Settings
+from streamrec.storage import Scratch, Store
+
+Result = TypeVar("Result")
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of one ingestion knows. Without a scratch, its spills stay in memory."""
+
+    settings: Settings
+    store: Store
+    scratch: Scratch | None
+    sizes: Sizes
+
+
+@dataclass
+class Runner:
+    """Tasks read from the store and write new objects to it, so any of them can be repeated."""
+
+    client: Client | None = None
+    progress: Progress | None = None
+
+    def run(self, stage: str, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
+        """The result of each task."""
+        return _raised(self.attempt(stage, tasks))
+
+    def attempt(self, stage: str, tasks: Iterable[Callable[[], Result]]) -> list[Result | InputError]:
+        """The result of each task, or else the fault that it found in the input."""
+        todo = list(tasks)
+        if self.client is None or not todo:
+            return [_attempted(task) for task in todo]
+        keys = [_key(stage) for _ in todo]
+        return self._results(stage, self.client.map(_attempted, todo, key=keys, **self._placement))
+
+    def read(
+        self, pieces: Sequence[Piece], tasks: Sequence[Callable[[Any], Result]]
+    ) -> list[Result | InputError]:
+        """Read the pieces as the partitions of a Dask dataframe, and check each with its task."""
+        if self.client is None or not pieces:
+            return [_attempted(partial(_read_for, task, piece)) for piece, task in zip(pieces, tasks)]
+        import dask.dataframe as dd
+        import pandas as pd
+
+        # The columns' types differ between files, and stay as they are until they are checked.
+        frame = dd.from_map(_partition, pieces, meta=pd.DataFrame(), label="read", enforce_metadata=False)
+        return self._over("check", frame, tasks)
+
+    def over(self, stage: str, frame: Any, task: Callable[[Any], Result]) -> list[Result]:
+        """The task's result for each partition of a user's Dask dataframe."""
+        return _raised(self._over(stage, frame, [task]))
+
+    def _over(
+        self, stage: str, frame: Any, tasks: Sequence[Callable[[Any], Result]]
+    ) -> list[Result | InputError]:
+        partitions = frame.to_delayed()
+        call = dask.delayed(operator.call, traverse=False)
+        graph = [
+            call(tasks[number % len(tasks)], partition, dask_key_name=_key(stage))
+            for number, partition in enumerate(partitions)
+        ]
+        if self.client is None:
+            return list(dask.compute(*graph, scheduler="sync"))
+        return self._results(stage, self.client.compute(graph, **self._placement))
+
+    def _results(self, stage: str, futures: list[Future]) -> list[Any]:
+        assert self.client
+        faults = {}
+        for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):
+            if future.status != "finished":
+                faults[future.key] = _attempted(future.result)
+            if self.progress:
+                self.progress(stage, done, len(futures))
+        results = self.client.gather({future.key: future for future in futures if future.key not in faults})
+        results |= faults
+        return [results[future.key] for future in futures]
+
+    @cached_property
+    def _placement(self) -> dict[str, Any]:
+        assert self.client
+        return away_from_serving(self.client)
+
+
+def _key(stage: str) -> str:
+    return f"{stage}-{uuid4().hex}"
+
+
+def _attempted(task: Callable[[], Result]) -> Result | InputError:
+    try:
+        return task()
+    except InputError as error:
+        return error
+
+
+def _raised(results: list[Result | InputError]) -> list[Result]:
+    for result in results:
+        if isinstance(result, InputError):
+            raise result
+    return [result for result in results if not isinstance(result, InputError)]
+
+
+def _read_for(task: Callable[[Any], Result], piece: Piece) -> Result:
+    return task(piece.read())
+
+
+def _partition(piece: Piece) -> Any:
+    import pandas as pd
+
+    table: pa.Table = piece.read()
+    return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True, use_threads=False)

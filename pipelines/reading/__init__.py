@@ -1,0 +1,1 @@
+"""Users' files and dataframes as pieces of rows, whatever their place, format and dialect."""

@@ -1,0 +1,49 @@
+"""Reading a file of any format."""
+
+import pyarrow as pa
+
+from streamrec.errors import InputError
+from streamrec.pipelines.reading.content import Unfinished, open_content
+from streamrec.pipelines.reading.layouts import LINE, find_layout
+from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
+from streamrec.pipelines.reading.places import Place, partition_values
+from streamrec.pipelines.reading.tables import scan_tables, tables_in
+from streamrec.pipelines.reading.texts import head_of, scan_text
+from streamrec.rows.columns import FAULT, RAW
+
+
+def scan_file(place: Place, request: Request) -> Scan:
+    """Pass once over a file, and cut what is new in it into pieces."""
+    try:
+        with open_content(place.path, request.encoding) as content:
+            if content.format != "text":
+                return scan_tables(content, request)
+            # A file that has grown since it was listed is young, however old it was then.
+            grown = request.settle is not None and place.size not in (None, content.size)
+            return scan_text(content, request, grown or place.younger_than(request.settle))
+    except Unfinished:
+        if place.younger_than(request.settle):
+            return Scan(waiting=True)
+        raise
+
+
+def sample_file(place: Place, encoding: str = "utf-8", rows: int = 20_000) -> pa.Table:
+    """A file's first rows, with all its columns."""
+    with open_content(place.path, encoding) as content:
+        if content.format != "text":
+            table = next(tables_in(content, {}, rows), None)
+        elif layout := find_layout(head_of(content), [], place.name):
+            names = dict.fromkeys((name for name in layout.header if name), "")
+            request = Request(names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1)
+            table = next((piece.read() for piece in scan_text(content, request, young=False).pieces), None)
+        else:
+            table = None
+    if not table:
+        raise InputError(f"{place.name} has no rows.")
+    table = table.select(
+        [at for at, name in enumerate(table.column_names) if name not in ("", LINE, FAULT, RAW)]
+    )
+    folders = {
+        name: value for name, value in partition_values(place.path).items() if name not in table.column_names
+    }
+    return with_constants(table.slice(0, rows), folders)

@@ -1,0 +1,51 @@
+"""Telling a table's header from the titles above it, and its rows from the totals below."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from streamrec.rows.columns import folded
+
+SEARCHED_ROWS = 100
+
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt(summe)?|somme|suma|razem|итого|合計|合计)"
+    r"( (row|rows|général|general))? ?([:(].*|\d.*)?"
+)
+
+
+def matches(cells: Sequence[str], wanted: Collection[str]) -> int:
+    """How many of the wanted columns a row names."""
+    return len(set(map(folded, wanted)).intersection(folded(cell[:500]) for cell in cells))
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
+    """The first row that names most of the wanted columns, or else that looks like a header."""
+    found = [matches(cells, wanted) for cells in rows]
+    if max(found):
+        return found.index(max(found))
+    filled = [sum(map(bool, cells)) for cells in rows]
+    usual = usual_width([[cell for cell in cells if cell] for cells in rows])
+    full = [place for place, count in enumerate(filled) if count >= usual]
+    # A row of group names repeats them, or leaves gaps.
+    distinct = [place for place in full[:3] if len(set(rows[place]) - {""}) == filled[place]]
+    return (distinct or full)[0]
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    """The number of cells in the rows that together hold most cells."""
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (width * widths[width] ** 2, width))
+
+
+def is_footer(cells: Sequence[str], width: int, keys: Collection[int]) -> bool:
+    """Whether a last row is blank or a total. `keys` are the places of the columns that a row needs."""
+    filled = [cell for cell in cells if cell]
+    if not filled or (len(keys) > 1 and not any(cells[place] for place in keys if place < len(cells))):
+        return True
+    sparse = len(filled) < width or (len(keys) == 1 and width > 1)
+    return sparse and bool(_TOTAL.fullmatch(folded(filled[0][:500]))) and all(map(_is_amount, filled[1:]))
+
+
+def _is_amount(cell: str) -> bool:
+    return bool(re.fullmatch(r"[^\w:]{0,3}(\d[\d.,'\s]{0,30}[^\d:/-]{0,8})?", cell))
