@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from distributed import Client, Future, get_worker, wait
+from distributed import Client, Future, get_worker
 
 from streamrec.pipelines import quality, refresh
 from streamrec.pipelines.cluster import away_from_serving
@@ -115,6 +115,6 @@ def _follow(client: Client, task: Future, total: int, progress: Progress) -> Non
     while not task.done():
         progress("Learning", done, total, "events")
         with suppress(TimeoutError):
-            wait(task, timeout=0.25)
+            task.exception(timeout=0.25)
         heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
         done = heard[-1] if heard else 0
