@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,10 +62,10 @@ class Eraser:
         """The user's rows in a commit's log by kind, and their baskets."""
         return sum((self._erased[entry] for entry in commit.log), Counter())
 
-    def mark(self, commit: Commit) -> Ref:
-        """Write a commit's marks with this user's added."""
+    def mark(self, commit: Commit, elsewhere: Iterable[int] = ()) -> Ref:
+        """Write a commit's marks with this user's added. `elsewhere`: the times of their inbox rows."""
         marks, key = forgotten(self._store, commit), int(hash_text(self._user))
-        marks[key] = max(self._until, marks.get(key, _NEVER))
+        marks[key] = max(self._until, marks.get(key, _NEVER), *elsewhere)
         columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
         return self._store.write_table("forgotten", pa.table(columns))
 

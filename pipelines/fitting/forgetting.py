@@ -5,11 +5,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamrec.pipelines import refresh
+from streamrec.pipelines.feeds.inbox import Inbox, without_held
+from streamrec.rows import check_events
 from streamrec.storage.commits import Commit, ForestState
 from streamrec.storage.forgetting import Eraser
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
+from streamrec.storage.turns import in_turn
 from streamrec.storage.upkeep import amend, sweep
 
 
@@ -28,23 +31,27 @@ def forget_user(store: Store, user: str) -> Forgotten:
         began = time.time()
         eraser = Eraser(store, user)
         draft = eraser.without_user(head).draft("forget")
-        amend(store, head, draft, eraser.without_traces)
-        if not eraser.found:
+        amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
+        settings = settings_of(store, head)
+        waiting = Inbox(store).erase(head, draft, settings, user)
+        if not (eraser.found or len(waiting)):
             return Forgotten(head, False, Counter())
 
         snapshot = usable_snapshot(head)
-        ranker = ranker_at(store, settings_of(store, head), head)
+        ranker = ranker_at(store, settings, head)
         ranker.forget(user)
         draft.snapshot = save_snapshot(store, ranker, draft.version, snapshot)
         draft.forest = refresh.forget_user(store, head.forest, user) if snapshot else ForestState()
         draft.users, draft.items = ranker.user_count, ranker.item_count
-        draft.forgotten = eraser.mark(head)
+        draft.forgotten = eraser.mark(head, check_events(waiting, settings).events["time"].to_pylist())
+        draft.totals = draft.totals.plus(skipped=len(waiting))
         draft.start_lineage()
         draft.horizon = began  # no grace: readers and writers that hold older files start again
-        return Forgotten(store.commit(draft), True, eraser.count(head))
+        return Forgotten(store.commit(draft), True, eraser.count(head) + Counter(block=len(waiting)))
 
-    done = store.with_head(attempt)
+    done = in_turn(store, attempt)
     # Also when nothing was found, which finishes a run that was cut short after its commit.
     store.drop_retired(done.commit)
+    Inbox(store).clear(done.commit)
     store.with_head(lambda head: sweep(store, head))
     return done

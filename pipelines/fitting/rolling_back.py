@@ -15,6 +15,7 @@ from streamrec.storage.faults import Damaged
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
+from streamrec.storage.turns import in_turn
 from streamrec.storage.upkeep import find_damage, tidy
 from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log
 
@@ -59,7 +60,7 @@ def roll_back(
             withdrawn[names[number]] += events
         return RolledBack(store.commit(draft), withdrawn)
 
-    done = store.with_head(attempt)
+    done = in_turn(store, attempt)
     tidy(store, done.commit)
     return done
 

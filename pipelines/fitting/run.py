@@ -1,6 +1,7 @@
 """One run of `fit`, which ends in one commit or none."""
 
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from streamrec.errors import InputError
 from streamrec.forest import status
 from streamrec.pipelines import quality
 from streamrec.pipelines.cluster import check_workers, connect
+from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
 from streamrec.pipelines.ingestion import Ingested, ingest
@@ -23,6 +25,7 @@ from streamrec.storage.log import compact
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
+from streamrec.storage.turns import in_turn
 from streamrec.storage.upkeep import amend, tidy
 
 
@@ -94,13 +97,16 @@ def run_fit(
     if not rebuild:
         check_settings(store, store.head(missing_ok=True), settings)  # before a cluster starts
     with (
+        closing(Intake(store, settings)) as intake,
         connect(client, scheduler, dashboard=not quiet) as client,
         showing_progress(client.dashboard_link, quiet) as progress,
     ):
         check_workers(client, settings)
-        run = _Run(settings, store, client, progress, frames, rebuild, began, DamageFinder(client, store))
-        fitted = store.with_head(run.attempt, missing_ok=True)
+        damage = DamageFinder(client, store)
+        run = _Run(settings, store, client, progress, frames, intake, rebuild, began, damage)
+        fitted = in_turn(store, run.attempt, missing_ok=True)
     if fitted.committed:
+        intake.inbox.clear(fitted.commit)
         tidy(store, fitted.commit)
     return fitted
 
@@ -112,6 +118,7 @@ class _Run:
     client: Client
     progress: Progress
     frames: dict[str, Any]
+    intake: Intake
     rebuild: bool
     began: float
     damage: DamageFinder
@@ -122,13 +129,16 @@ class _Run:
             check_settings(store, head, settings)
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
+        batch = self.intake.take_all(head)
+        sources = self.frames | {"feeds": batch.feeds}
         ingested = ingest(
-            settings, store, head, self.client, reread=reread, progress=self.progress, **self.frames
+            settings, store, head, self.client, reread=reread, progress=self.progress, **sources
         )
+        ingested.notes[:0] = batch.losses + batch.problems
         if not (head.version or ingested.changed):
             raise InputError("There is nothing to learn. Set events.path, or pass a dataframe as events=.")
         relearned = self._reason_to_relearn(head)
-        if not (ingested.changed or changed or relearned):
+        if not (ingested.changed or batch.feeds or changed or relearned):
             return Fitted(head, False, ingested, "", time.monotonic() - self.began)
 
         draft = head.draft("rebuild" if relearned else "fit")
@@ -139,6 +149,7 @@ class _Run:
             unlearn(draft)
             amend(store, head, draft, self.damage.mended)
         ingested.add_to(draft)
+        draft.parts |= batch.parts
         learn_draft(self.client, store, settings, draft, self.progress)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)

@@ -1,0 +1,115 @@
+"""The inbox: rows that were acknowledged and are not yet in the log, in one file for each request.
+
+The commit that takes files lists their names. They are deleted after it, and before that list is replaced.
+"""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from streamrec.pipelines.feeds.batch import INBOX, Batch
+from streamrec.pipelines.ingestion import Feed
+from streamrec.rows import id_text, table_of
+from streamrec.settings import Settings
+from streamrec.storage import Commit, Part, Store
+from streamrec.storage.files import new_name
+
+Subject = Literal["events", "items"]
+
+SOURCE = "http"
+
+_SUBJECTS: tuple[Subject, ...] = ("items", "events")
+_AT_ONCE = 16  # files, since the time goes into waiting for S3
+_FILE_ROWS = 25  # a file counts as at least this many rows towards the size of a batch
+
+
+class Inbox:
+    """A store's inbox. Any number of processes may put rows into it, and take them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def put(self, subject: Subject, rows: list[Any]) -> None:
+        """Store JSON objects durably."""
+        content = gzip.compress(json.dumps(rows, separators=(",", ":")).encode(), compresslevel=1)
+        self._store.files.create(f"{INBOX}/{new_name(subject)}", content)
+
+    def take(self, head: Commit, settings: Settings, limit: float) -> Batch:
+        """The oldest rows that `head` lacks: whole files, until there are `limit` rows."""
+        names = self.clear(head)
+        rows: dict[str, list[Any]] = {"items": [], "events": self._held(head)}
+        taken: list[str] = []
+        batch = Batch()
+        for name, content in self._read(names, batch.problems):
+            if limit <= 0:
+                batch.more = True
+                break
+            rows[name.partition("-")[0]] += content
+            taken.append(name)
+            limit -= max(len(content), _FILE_ROWS)
+        batch.parts[INBOX] = Part(state=taken)
+        batch.feeds = [Feed(SOURCE, table_of(rows[s], settings, s), s) for s in _SUBJECTS if rows[s]]
+        return batch
+
+    def clear(self, head: Commit) -> list[str]:
+        """Delete the files that `head` has taken. Returns the names of the others, oldest first."""
+        taken = set(head.part(INBOX).state or ())
+        names = [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in _SUBJECTS]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(
+                pool.map(self._store.files.delete, [f"{INBOX}/{name}" for name in taken.intersection(names)])
+            )
+        return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
+
+    def erase(self, head: Commit, draft: Commit, settings: Settings, user: str) -> pa.Table:
+        """Have a draft take the files with a user's events, and hold their other rows. Returns the user's.
+
+        A file cannot just be rewritten: a watcher might take both the old and the new one.
+        """
+
+        def theirs(rows: list[Any]) -> list[bool]:
+            return [
+                id_text(who) == user for who in table_of(rows, settings)[settings.events.user].to_pylist()
+            ]
+
+        names = [name for name in self.clear(head) if name.startswith("events")]
+        files = {name: rows for name, rows in self._read(names, []) if any(theirs(rows))}
+        rows = self._held(head) + [row for content in files.values() for row in content]
+        erased = theirs(rows)
+        if any(erased):
+            rest = self._store.write_arrays(INBOX, {}, [row for row, gone in zip(rows, erased) if not gone])
+            draft.parts[INBOX] = Part(state=list(files), objects={"held": [rest]})
+        return table_of(compress(rows, erased), settings)
+
+    def _held(self, head: Commit) -> list[Any]:
+        return [row for ref in head.part(INBOX).refs() for row in self._store.read_arrays(ref)[1]]
+
+    def _read(self, names: list[str], problems: list[str]) -> Iterator[tuple[str, list[Any]]]:
+        """The rows of each file that is whole, and that no other writer has deleted meanwhile."""
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            for start in range(0, len(names), _AT_ONCE):
+                some = names[start : start + _AT_ONCE]
+                for name, content in zip(
+                    some, pool.map(self._store.files.get, [f"{INBOX}/{n}" for n in some])
+                ):
+                    try:
+                        if content is not None:
+                            yield name, json.loads(gzip.decompress(content))
+                    except (OSError, EOFError, ValueError, zlib.error):
+                        problems.append(
+                            f"{self._store.location}/{INBOX}/{name} is damaged. Restore it from a backup, "
+                            "or send its rows again and delete it."
+                        )
+
+
+def without_held(earlier: Commit) -> Commit:
+    """An earlier version without the rows that it held. Only the latest version's are ever taken."""
+    if not earlier.part(INBOX).objects:
+        return earlier
+    return earlier.model_copy(update={"parts": earlier.parts | {INBOX: Part()}})
