@@ -1,0 +1,111 @@
+"""What a watcher tells its operator: lines on standard error, and Prometheus metrics."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import prometheus_client as prometheus
+
+from streamrec.pipelines.ingestion import Ingested
+from streamrec.pipelines.ingestion.ingested import reason_lines
+from streamrec.pipelines.terminal import note
+from streamrec.rows import Counts
+from streamrec.storage import Commit
+
+SUMMARY_SECONDS = 10.0
+REMINDER_SECONDS = 600.0  # before the same message is written again
+
+_FATES = ("events", "rejected", "skipped", "duplicates")
+
+
+def log(message: str) -> None:
+    """Write a line with the time. A log on a full disk does not stop the watcher."""
+    with suppress(OSError):
+        note(f"{datetime.now(UTC):%FT%TZ} {message}")
+
+
+class Report:
+    """Sums up commits now and then, and writes a lasting problem once."""
+
+    def __init__(self, registry: prometheus.CollectorRegistry) -> None:
+        named = {"namespace": "streamrec", "subsystem": "watch", "registry": registry}
+        self._rows = prometheus.Counter("rows", "Rows committed, by their fate.", ["fate"], **named)
+        self._aside = prometheus.Counter("files_set_aside", "Bad files that were set aside.", **named)
+        self._seconds = prometheus.Histogram("commit_seconds", "Time to read and commit a batch.", **named)
+        self._version = prometheus.Gauge("version", "The latest version.", **named)
+        self._snapshot = prometheus.Gauge("snapshot_version", "The version of the latest snapshot.", **named)
+        problems = prometheus.Gauge("problems", "Things that now fail and are tried again.", **named)
+        lag = prometheus.Gauge("lag_seconds", "All that arrived longer ago than this is committed.", **named)
+        problems.set_function(lambda: sum(map(len, list(self._problems.values()))))
+        lag.set_function(lambda: time.monotonic() - self._caught_up)
+        for fate in _FATES:
+            self._rows.labels(fate)
+
+        self._caught_up, self._summed_up = time.monotonic(), -math.inf
+        self._commits, self._counts, self._lag = 0, Counts(), 0.0  # since the last summary
+        self._examples: dict[str, str] = {}
+        self._problems: dict[str, list[str]] = {}
+        self._written: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def once(self, message: str) -> bool:
+        """Write a message, unless it was written lately. Returns whether it was now."""
+        now = time.monotonic()
+        with self._lock:
+            self._written = {old: at for old, at in self._written.items() if now - at < REMINDER_SECONDS}
+            if message in self._written:
+                return False
+            self._written[message] = now
+        log(message)
+        return True
+
+    def problems(self, job: str, messages: Iterable[object] = ()) -> None:
+        """Note what now keeps a job from its work, which may be nothing."""
+        before, self._problems[job] = self._problems.get(job), list(map(str, messages))
+        for message in self._problems[job]:
+            self.once(f"{job} is held up, and will be tried again. {message}")
+        if before and not self._problems[job]:
+            log(f"{job} goes on.")
+            with self._lock:
+                self._written = {old: at for old, at in self._written.items() if not old.startswith(job)}
+
+    def read(self, ingested: Ingested) -> None:
+        """Write what an ingestion says of its sources."""
+        for name, fault in ingested.set_aside.items():
+            self._aside.inc(self.once(f"Set aside {name} until it changes. {fault}"))
+        if ingested.notes:
+            self.once("\n".join(ingested.notes[:20]))
+
+    def committed(self, ingested: Ingested, began: float) -> None:
+        """Count a batch whose reading began at a time of `time.monotonic`."""
+        now = time.monotonic()
+        self._seconds.observe(now - began)
+        for fate in _FATES:
+            self._rows.labels(fate).inc(getattr(ingested.counts, fate))
+        if ingested.changed:
+            self._commits, self._counts = self._commits + 1, self._counts + ingested.counts
+            self._lag, self._examples = (
+                max(self._lag, now - self._caught_up),
+                ingested.examples | self._examples,
+            )
+
+    def caught_up(self, moment: float) -> None:
+        """Note that all which had arrived by a time of `time.monotonic` is committed."""
+        self._caught_up = moment
+
+    def sum_up(self, head: Commit, at_once: bool = False) -> None:
+        """Write the counts since the last summary, if there are some and it is time."""
+        self._version.set(head.version)
+        self._snapshot.set(head.snapshot.version if head.snapshot else 0)
+        if not self._commits or not (at_once or time.monotonic() > self._summed_up + SUMMARY_SECONDS):
+            return
+        counts = self._counts
+        fates = ", ".join(f"{getattr(counts, fate):,} {fate}" for fate in _FATES)
+        line = f"Version {head.version}: {fates}; lag up to {self._lag:.1f} s."
+        line += f" The store holds {head.totals.events:,} events."
+        log("\n".join([line, *reason_lines(counts.rejections, self._examples)]))
+        self._commits, self._counts, self._lag, self._examples = 0, Counts(), 0.0, {}
+        self._summed_up = time.monotonic()

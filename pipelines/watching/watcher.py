@@ -1,0 +1,167 @@
+"""The watcher's loop. All that it knows is in the latest commit, so it may be killed at any moment."""
+
+import threading
+import time
+from concurrent.futures import wait
+from contextlib import closing
+
+from distributed import Client
+from prometheus_client import CollectorRegistry
+
+from streamrec.errors import ClusterError, InputError, StoreError
+from streamrec.pipelines.cluster import _explaining_losses as explaining_losses
+from streamrec.pipelines.cluster import check_workers
+from streamrec.pipelines.feeds.batch import Batch
+from streamrec.pipelines.feeds.intake import Intake
+from streamrec.pipelines.ingestion import Ingested, ingest
+from streamrec.pipelines.ingestion.ledger import PART
+from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
+from streamrec.pipelines.watching.report import Report, log
+from streamrec.settings import Settings
+from streamrec.storage import Commit, Conflict, Damaged, Store, Unavailable
+from streamrec.storage.loading import CATCH_UP_EVENTS
+from streamrec.storage.log import compact
+from streamrec.storage.store import REPAIR
+from streamrec.storage.stored_settings import changes, check_settings, stored_form
+from streamrec.storage.turns import WATCH, Requests
+
+BATCH_ROWS = 50_000  # from each feed
+RETRY_SECONDS = 5.0  # the longest wait after a failure
+STOP_SECONDS = 5.0  # for the batch under way; after that it is left to the next run
+
+
+def watch(settings: Settings, client: Client, stop: threading.Event, registry: CollectorRegistry) -> None:
+    """Follow the files, the inbox and Kafka until `stop` is set. Metrics go into `registry`.
+
+    It rides out faults of the store, the sources and the workers. Settings that no longer match the store,
+    and a scheduler that stays away, end it with an error.
+    """
+    address = client.scheduler.address
+    check_workers(client, settings)
+    running = in_background(Watcher(settings, client, stop, Report(registry)).run)
+    while not (stop.wait(0.1) or running.done()):
+        if client.status == "closed":
+            stop.set()
+            raise ClusterError(
+                f"Lost the Dask scheduler at {address}. Nothing is lost. Watch again once it is back."
+            )
+    if wait([running], STOP_SECONDS).done:
+        running.result()
+
+
+class Watcher:
+    """Commits one batch after another."""
+
+    def __init__(self, settings: Settings, client: Client, stop: threading.Event, report: Report) -> None:
+        self._settings, self._client, self._stop, self._report = settings, client, stop, report
+        self._store = store = Store(settings.store)
+        self._head = self._checked_head()
+        self._unsaved_settings = bool(changes(store, self._head, settings))
+        self._intake, self._requests = Intake(store, settings), Requests(store)
+        self._snapshots, self._sweeps = Snapshots(client, store, settings, report), Sweeps(store, report)
+        self._next_scan = self._retry = 0.0
+
+    def run(self) -> None:
+        """Go round until it is time to stop."""
+        log(f"Watching {', '.join(_sources(self._settings))}. The store is at version {self._head.version}.")
+        with closing(self):
+            while not self._stop.wait(self.round()):
+                pass
+        self._report.sum_up(self._head, at_once=True)
+        log(f"Stopped at version {self._head.version}.")
+
+    def round(self) -> float:
+        """Commit what has arrived, or report why not. Returns the seconds to wait before the next round."""
+        began, period = time.monotonic(), self._settings.watch.batch_seconds
+        try:
+            with explaining_losses(self._client):
+                behind = self._step(began)
+        except (StoreError, ClusterError, InputError) as error:
+            if not self._stop.is_set():
+                self._report.problems(
+                    "Committing", [f"{error} {REPAIR}" if isinstance(error, Damaged) else error]
+                )
+            self._retry = min(max(2 * self._retry, period), RETRY_SECONDS)
+            return self._retry
+        self._retry = 0
+        self._report.problems("Committing")
+        self._snapshots.tend(self._head)
+        self._sweeps.tend(self._head)
+        self._report.sum_up(self._head)
+        return 0 if behind else max(0, began + period - time.monotonic())
+
+    def close(self) -> None:
+        self._snapshots.drop()
+        self._intake.close()
+
+    def _step(self, began: float) -> bool:
+        """Whether a backlog waits."""
+        store = self._store
+        if self._requests.pending():
+            self._report.once("Waiting while another command writes to the store.")
+            return False
+        if (latest := store.latest_version()) != self._head.version:
+            if not latest:  # a disk that is not mounted must not get a new store in its place
+                raise Unavailable(f"The store {store.location} has vanished. Bring it back, or watch anew.")
+            self._head = self._checked_head()
+        head = self._head
+        try:
+            batch = self._intake.take(head, BATCH_ROWS)
+            self._report.problems("Reading", batch.problems)
+            self._commit(head, batch, self._ingest(head, batch), began)
+        except (Conflict, Damaged) as error:
+            self._next_scan = 0
+            if store.latest_version() != head.version:
+                self._report.once("Another writer committed first. Going on from its commit.")
+                return False
+            if isinstance(error, Conflict):  # the snapshot took so long that it may have been swept
+                self._snapshots.drop()
+            raise
+        if not batch.more:
+            self._report.caught_up(began)
+        return batch.more and bool(batch.feeds)
+
+    def _ingest(self, head: Commit, batch: Batch) -> Ingested:
+        plan, began = self._settings.watch, time.monotonic()
+        if scan := began >= self._next_scan:
+            self._next_scan = (
+                began + plan.scan_seconds
+            )  # set first, so that bad files cannot starve the feeds
+        progress, feeds = stopping_on(self._stop), batch.feeds
+        ingested = ingest(
+            self._settings, self._store, head, self._client,
+            feeds=feeds, scan=scan, settle=plan.settle_seconds, progress=progress,
+        )  # fmt: skip
+        self._report.read(ingested)
+        return ingested
+
+    def _commit(self, head: Commit, batch: Batch, ingested: Ingested, began: float) -> None:
+        draft = head.draft(WATCH)
+        if not (self._snapshots.add_to(draft) or ingested.changed or batch.feeds or self._unsaved_settings):
+            head.parts[PART] = ingested.part  # so that files which brought nothing are not read again
+            return
+        if not head.version:
+            draft.start_lineage()
+        draft.settings = stored_form(self._settings)
+        draft.parts |= batch.parts
+        ingested.add_to(draft)
+        if ingested.counts.events > CATCH_UP_EVENTS:  # or else each replica would stop serving to learn them
+            self._snapshots.learn(draft, stopping_on(self._stop))
+        compact(self._store, draft)
+        self._head, self._unsaved_settings = self._store.commit(draft), False
+        self._report.committed(ingested, began)
+        for loss in batch.losses:
+            log(loss)
+        self._intake.inbox.clear(draft)
+
+    def _checked_head(self) -> Commit:
+        head = self._store.head(missing_ok=True)
+        check_settings(self._store, head, self._settings)
+        return head
+
+
+def _sources(settings: Settings) -> list[str]:
+    stored = stored_form(settings)  # whose paths hold no credentials
+    paths = [path for section in ("events", "items", "users") for path in stored[section]["path"]]
+    topics = [f"the Kafka topic {topic}" for topic in settings.kafka.topic] if settings.kafka else []
+    return [*paths, *topics, f"the inbox of {settings.store}"]
