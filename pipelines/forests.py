@@ -28,7 +28,7 @@ from streamrec.forest.trunk import branch_count, grow_trunk, rows_by_branch
 from streamrec.pipelines.cluster import away_from_serving, connect
 from streamrec.pipelines.parking import Parked
 
-_SAMPLE_VALUES = 2_000_000  # numbers in the trunk's sample
+_SAMPLE_VALUES = 1_000_000  # numbers in the trunk's sample
 _FOREST_BYTES = 2**27
 _IDLE_WORKER_BYTES = 350 * 2**20
 _MOST_CLASSES = 1000
@@ -164,19 +164,23 @@ def _survey(part: pd.DataFrame, columns: _Columns, key: tuple[int, int]) -> _Sur
     values = part[columns.target]
     if values.isna().any():
         raise InputError(f"The target {columns.target!r} has missing values. Drop or fill those rows.")
-    classes = set(values.unique()) if columns.classify else set()
-    keyed = part.set_axis(np.random.default_rng(key).random(len(part)))
-    return _merge([_Survey(len(part), classes, keyed)])
+    classes = _few(set(values.unique())) if columns.classify else set()
+    return _Survey(len(part), classes, _lowest(part.set_axis(np.random.default_rng(key).random(len(part)))))
 
 
 def _merge(surveys: list[_Survey]) -> _Survey:
-    sample = pd.concat([survey.sample for survey in surveys])
-    classes = set().union(*(survey.classes for survey in surveys))
+    rows, classes, samples = zip(*surveys)
+    return _Survey(sum(rows), _few(set().union(*classes)), _lowest(pd.concat(samples)))
+
+
+def _few(classes: set[Any]) -> set[Any]:
     if len(classes) > _MOST_CLASSES:
         raise InputError(f"The target has more than {_MOST_CLASSES:,} classes. Group them, or regress on it.")
-    size = max(10_000, _SAMPLE_VALUES // sample.shape[1])
-    kept = sample.index.to_series().reset_index(drop=True).nsmallest(size).index
-    return _Survey(sum(survey.rows for survey in surveys), classes, sample.iloc[kept])
+    return classes
+
+
+def _lowest(keyed: pd.DataFrame) -> pd.DataFrame:
+    return keyed.iloc[np.argsort(keyed.index)[: max(10_000, _SAMPLE_VALUES // keyed.shape[1])]]
 
 
 def _room(client: Client, columns: _Columns) -> int:
@@ -209,7 +213,8 @@ def _trunk(survey: _Survey, columns: _Columns, room: int, least: int | None) -> 
 def _table(part: pd.DataFrame, columns: _Columns) -> np.ndarray:
     table = np.empty(len(part), [("features", "f4", (len(columns.features),)), ("target", "f8")])
     with np.errstate(over="ignore"):
-        table["features"] = part[columns.features].to_numpy(np.float32, na_value=np.nan)
+        for place, name in enumerate(columns.features):
+            table["features"][:, place] = part[name].to_numpy(np.float32, na_value=np.nan)
     values = part[columns.target]
     table["target"] = values if columns.classes is None else pd.Index(columns.classes).get_indexer(values)
     infinite = [*np.isinf(table["features"]).any(0), np.isinf(table["target"]).any()]

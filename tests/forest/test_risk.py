@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamrec
+
+START = pd.Timestamp("2024-01-01")
+ITEMS = pd.DataFrame({"item": [f"i{k}" for k in range(12)] + ["unsold"], "brand": [*"aaabbbcccddd", "a"]})
+
+
+def purchases(count=400, days=60, first=0, items=None):
+    """One purchase a basket. i0 sells best."""
+    random, number = np.random.default_rng(first), np.arange(first, first + count)
+    shares = np.array([1.6] + [1] * 11) / 12.6
+    return pd.DataFrame(
+        {
+            "user": [f"u{k}" for k in number],
+            "item": items or random.choice(ITEMS["item"][:12], count, p=shares),
+            "order": number,
+            "event": number,
+            "time": START + pd.to_timedelta(np.linspace(0, days, count), "D").round("s"),
+            "returned": False,
+        }
+    )
+
+
+def returns(rows, days=7):
+    return rows.assign(returned=True, time=rows["time"] + pd.Timedelta(days=days))
+
+
+@pytest.fixture
+def fit(client, tmp_path):
+    def fit(rows, key=None, **forest):
+        columns = {"user": "user", "item": "item", "time": "time", "bad_outcome": "returned"}
+        settings = {
+            "store": tmp_path / "store",
+            "events": columns | (key or {"basket": "order"}),
+            "items": {"id": "item", "attributes": ["brand"]},
+            "ranker": {"bits": 14},
+            "forest": forest,
+        }
+        return streamrec.fit(settings, events=rows, items=ITEMS, client=client)
+
+    return fit
+
+
+def chances(model):
+    numbers = np.arange(model.ranker.item_count)
+    return dict(zip(model.ranker.catalogue.ids(numbers), model.reranker.chance_of_bad_outcome(numbers)))
+
+
+@pytest.mark.parametrize("key", [{"basket": "order"}, {"id": "event"}])
+def test_an_item_with_planted_returns_drops_in_the_list(fit, key):
+    rows = purchases()
+    best = fit(rows, key).recommend(None).items[0]
+    model = fit(returns(rows[rows["item"] == best].iloc[:-5]), key)
+    assert not model.reranker.live  # the log is too small for that forest, and the risk applies without it
+    assert model.recommend(None, rerank=False).items[0] == best
+    assert best not in model.recommend(None, n=6).items
+    assert chances(model)[best] > 0.6
+
+
+def test_the_weight_scales_the_discount(fit):
+    rows = purchases()
+    rows["returned"] = rows["item"] == "i0"
+
+    def discount(model):
+        return model.rank(None, ["i0"]).scores[0] - model.rank(None, ["i0"], rerank=False).scores[0]
+
+    once = discount(fit(rows, risk_weight=1))
+    assert once < -1
+    assert discount(fit(rows, risk_weight=3)) == pytest.approx(3 * once, rel=1e-4)
+    assert discount(fit(rows, risk_weight=0)) == 0
+
+
+def test_a_recent_purchase_is_not_yet_a_good_one(fit):
+    rows = purchases(1500)
+    settled = rows[(rows["item"] == "i0") & (rows["time"] < START + pd.Timedelta(days=53))]
+    rush = purchases(600, days=1, first=10_000, items="i0")
+    rush["time"] += pd.Timedelta(days=59)
+    model = fit(pd.concat([rows, returns(settled[::2]), rush]))
+    assert chances(model)["i0"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_an_unsold_item_takes_the_risk_of_its_brand(fit):
+    rows = purchases(1000)
+    rows["returned"] = rows["item"].isin(["i0", "i1", "i2"]) & (rows.index % 3 > 0)
+    found = chances(fit(rows))
+    assert found["unsold"] > 0.3
+    assert found["i5"] < 0.15
