@@ -68,13 +68,8 @@ def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
     """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
     if not settings.events.bad_outcome:
         return None
-    catalogue, count = ranker.catalogue, len(ranker.catalogue)
-    lengths, values = catalogue.values_of(np.arange(count))
-    table = np.zeros((count, len(catalogue.attribute_names)), np.int32)
-    table[np.repeat(np.arange(count), lengths), catalogue.items.attribute[values]] = (
-        catalogue.items.learned_as[values] + 1
-    )
-    return risk.Items(catalogue.items.hashes[:count].copy(), table)
+    levels = ranker.catalogue.levels()
+    return risk.Items(ranker.catalogue.items.hashes[: len(levels)].copy(), levels + 1)
 
 
 def refresh_forests(

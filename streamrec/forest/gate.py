@@ -53,7 +53,7 @@ def try_out(reranker: Reranker, lists: Shortlists) -> Trial:
     """Rank `lists` with and without the reranker's forest."""
     sides = []
     for rerank in False, True:
-        verdict = reranker.judge(lists.features, lists.item, rerank)
+        verdict = reranker.judge(lists.features, lists.features[:, 0], lists.item, rerank)
         scores = lists.features[:, 0] + verdict.forest
         losses = np.bincount(owners(lists), log_losses(verdict.probabilities, lists.taken), len(lists.wanted))
         sides.append((ndcg(lists, scores), ndcg(lists, scores, new=True), -losses))

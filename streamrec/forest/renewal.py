@@ -203,7 +203,7 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
         return False
     from river.drift import ADWIN
 
-    chances = reranker.judge(lists.features[rows], lists.item[rows]).probabilities
+    chances = reranker.judge(lists.features[rows], lists.features[rows, 0], lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
     errors = np.bincount(owner, log_losses(chances, lists.taken[rows])) / np.bincount(owner)
     detector = ADWIN()
