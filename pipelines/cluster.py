@@ -39,7 +39,7 @@ def connect(
     The first of these is used: `client`, the address `scheduler`, a client that the user has open,
     the address in Dask's configuration, a local cluster. `processes`, `workers` and `dashboard`
     describe the last. The client is not made Dask's default, so submit work through it.
-    A lost scheduler, or a task that keeps killing its worker, leaves the block as a `ClusterError`.
+    The block runs inside `explaining_losses`.
     """
     with ExitStack() as opened:
         if client is None and scheduler is None:
@@ -51,7 +51,7 @@ def connect(
         else:
             cluster = opened.enter_context(_local_cluster(processes, workers, dashboard))
             client = opened.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
-        with _explaining_losses(client):
+        with explaining_losses(client):
             if not is_local(client):
                 _check_versions(client)
             yield client
@@ -210,7 +210,8 @@ def _wait_for_a_worker(client: Client) -> None:
 
 
 @contextmanager
-def _explaining_losses(client: Client) -> Iterator[None]:
+def explaining_losses(client: Client) -> Iterator[None]:
+    """Turn a lost scheduler, or a task that keeps killing its worker, into a `ClusterError`."""
     address = client.scheduler.address
     try:
         yield
