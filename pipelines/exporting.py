@@ -1,0 +1,106 @@
+"""Every user's list from one version, made on the workers and written to one Parquet file."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from uuid import uuid4
+from weakref import WeakValueDictionary
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from distributed import Client, Future
+
+from streamrec.errors import InputError, RequestError
+from streamrec.pipelines.cluster import away_from_serving, check_store, connect
+from streamrec.recommender import Recommender
+from streamrec.storage import Store
+from streamrec.storage.loading import load
+
+LISTS = pa.schema(
+    [("user", pa.string()), ("rank", pa.int32()), ("item", pa.string()), ("score", pa.float64())]
+)
+
+_ROWS_A_PART = 1_000_000
+_USERS_WORTH_PROCESSES = 10_000
+
+# The tasks that run together in one process share a model, which goes when the last of them ends.
+_models: WeakValueDictionary[tuple[str, int], Recommender] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+class Exported(NamedTuple):
+    """What a file holds."""
+
+    version: int
+    users: int
+    rows: int
+
+
+def export_lists(
+    store: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    n: int = 10,
+    exclude_seen: bool = False,
+    client: Client | None = None,
+    scheduler: str | None = None,
+    processes: bool = False,
+) -> Exported:
+    """Write the lists that `recommend` gives; ranks start at 1. The file appears whole or not at all.
+
+    `processes` lets a local cluster use worker processes where that pays.
+    """
+    if n < 1:
+        raise RequestError("n", f"{n} is less than 1.")
+    source = Store(store)
+    head, users, rows = source.head(), 0, 0
+    processes &= head.users >= _USERS_WORTH_PROCESSES
+    with _writing(Path(out)) as writer, connect(client, scheduler, processes, dashboard=False) as client:
+        check_store(client, source)
+        placement = away_from_serving(client)
+        workers = len(placement.get("workers") or client.nthreads()) or 1
+        parts = workers * (1 + head.users * min(n, head.items) // (_ROWS_A_PART * workers))
+        job, running = uuid4().hex, deque[Future]()
+        for part in range(parts):
+            task = (_lists, source.location, head.version, part, parts, n, exclude_seen)
+            running.append(client.submit(*task, key=f"export-{job}-{part}", **placement))
+            # Finished parts wait in the workers' memory, so only a few run ahead of the file.
+            while running and (len(running) >= 2 * workers or part == parts - 1):
+                table = running.popleft().result()
+                writer.write_table(table)
+                users, rows = users + len(table["user"].unique()), rows + len(table)
+    return Exported(head.version, users, rows)
+
+
+def _lists(location: str, version: int, part: int, parts: int, n: int, exclude_seen: bool) -> pa.Table:
+    with _loading:
+        model = _models[location, version] = _models.get((location, version)) or load(location, version)
+    columns: dict[str, list] = {name: [] for name in LISTS.names}
+    users = model.ranker.user_ids()
+    for user in users[len(users) * part // parts : len(users) * (part + 1) // parts].to_pylist():
+        top = model.recommend(user, n=n, exclude_seen=exclude_seen)
+        columns["user"] += [user] * len(top.items)
+        columns["rank"] += range(1, len(top.items) + 1)
+        columns["item"] += top.items
+        columns["score"] += top.scores
+    return pa.table(columns, LISTS)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[pq.ParquetWriter]:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'lists.parquet'}.")
+    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    try:
+        with pq.ParquetWriter(draft, LISTS) as writer:
+            yield writer
+        draft.replace(path)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {reason}. Check its folder and the free space.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()

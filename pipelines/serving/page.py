@@ -1,0 +1,95 @@
+"""The page at `/`, and the endpoints behind it. They only read, and are no part of the public API."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from fastapi import APIRouter, Response
+
+from streamrec.pipelines.serving.actor import Question
+from streamrec.pipelines.serving.bodies import Body, RecommendBody, Text
+from streamrec.pipelines.serving.guard import json_response
+from streamrec.recommender import Recommender
+
+Ask = Callable[[Question], Awaitable[Any]]
+
+_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_SHOWN = 12
+_HISTORY = 30
+_SAMPLE_USERS = 200
+_FOUND = 8
+
+
+class FindBody(Body):
+    """Look for items by id or name."""
+
+    text: Text
+
+
+def router(ask: Ask, locked: bool) -> APIRouter:
+    """`locked` makes the page ask for the key before it sends a request that needs one."""
+    routes = APIRouter()
+
+    def asset(name: str) -> str:
+        return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+    html = asset("page.html").replace("{locked}", str(locked).lower())
+    routes.add_route("/", Response(html, headers=_POLICY, media_type="text/html"))
+    routes.add_route("/page.css", Response(asset("page.css"), media_type="text/css"))
+    routes.add_route("/page.js", Response(asset("page.js"), media_type="text/javascript"))
+
+    @routes.post("/page/view")
+    async def view(body: RecommendBody) -> Response:
+        return json_response(await ask(partial(_view, **body.arguments() | {"n": _SHOWN})))
+
+    @routes.post("/page/start")
+    async def start() -> Response:
+        return json_response(await ask(_choices))
+
+    @routes.post("/page/find")
+    async def find(body: FindBody) -> Response:
+        return json_response(await ask(partial(_find, text=body.text)))
+
+    return routes
+
+
+def _view(model: Recommender, user: Any = None, **options: Any) -> dict[str, Any]:
+    top = model.recommend(user, **options)
+    listed = _described(model, top.items)
+    for item, score in zip(listed, top.scores):
+        parts = model.explain(user, item["id"], context=options.get("context", ())).parts
+        item.update(score=float(score), reasons=list(parts.items()))
+    past = model.history(user, _HISTORY)
+    history = _described(model, [item for item, _ in past])
+    for item, (_, time) in zip(history, past):
+        item["day"] = str(np.datetime64(time, "us").astype("datetime64[D]"))
+    counts = {"users": model.ranker.user_count, "items": model.ranker.item_count}
+    return {"list": listed, "history": history, "guest": top.guest, "version": top.version, **counts}
+
+
+def _choices(model: Recommender) -> dict[str, Any]:
+    histories = model.ranker.histories
+    users = histories.active()
+    sample = histories.registry.texts(users[:: max(1, len(users) // _SAMPLE_USERS)])
+    return {"users": sample, "attributes": model.settings.items.attributes}
+
+
+def _find(model: Recommender, text: str) -> list[dict[str, Any]]:
+    catalogue = model.ranker.catalogue
+    matches = pc.indices_nonzero(pc.match_substring(catalogue.name_array(), text, ignore_case=True))
+    ids = catalogue.ids(matches[:_FOUND].to_numpy())
+    if catalogue.registry.find_texts([text])[0] >= 0:
+        ids = list(dict.fromkeys([text, *ids]))
+    return _described(model, ids)
+
+
+def _described(model: Recommender, ids: list[str]) -> list[dict[str, Any]]:
+    catalogue = model.ranker.catalogue
+    numbers = catalogue.registry.find_texts(ids)
+    return [
+        {"id": item, "name": name or item, "attributes": list(catalogue.attributes(number).items())}
+        for item, name, number in zip(ids, catalogue.names(numbers), numbers)
+    ]

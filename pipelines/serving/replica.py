@@ -1,0 +1,85 @@
+"""One actor, seen from the service: it is placed, polled, given batches, and given up when lost."""
+
+import asyncio
+import pickle
+from typing import NoReturn
+from uuid import uuid4
+
+from distributed import Actor, Client
+
+from streamrec.pipelines.serving.actor import ServingActor, Status
+from streamrec.pipelines.serving.queue import RequestQueue
+from streamrec.storage import Store
+
+POLL_SECONDS = 0.1
+_HEDGE_SECONDS = 2.0  # after which a batch is offered to the other replicas too
+_SILENCE_SECONDS = 60.0  # after which a call's actor counts as lost
+
+
+class Replica:
+    """A `ServingActor` on `worker`. Dask neither revives a lost actor nor ends the calls to it."""
+
+    def __init__(self, client: Client, store: Store, worker: str) -> None:
+        self.worker = worker
+        self.status = Status()
+        self._client = client
+        self._loaded = asyncio.Event()
+        key = f"serve-{uuid4().hex}"
+        self._future = client.submit(ServingActor, store, key=key, actor=True, workers=[worker])
+
+    @property
+    def ready(self) -> bool:
+        """Whether it answers requests."""
+        return self.status.version is not None
+
+    async def run(self, queue: RequestQueue) -> None:
+        """Serve until the actor is lost. That raises a group of `OSError`s, and strands no request."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._watch())
+                actor = await self._started()
+                tasks.create_task(self._poll(actor))
+                await self._loaded.wait()
+                while True:
+                    await self._answer_batch(actor, queue)
+        except* RuntimeError as errors:  # how a handle refuses a call once Dask knows of the loss
+            raise OSError(str(errors.exceptions[0])) from None
+        finally:
+            self.status = Status()
+            self._future.release()
+
+    async def _started(self) -> Actor:
+        while not self._future.done():
+            if self.worker not in await self._client.nthreads():
+                raise OSError("its worker left")
+            await asyncio.sleep(POLL_SECONDS / 5)
+        with self._client.as_current():  # a handle binds to the current client, whichever that is
+            return Actor(ServingActor, self.worker, self._future.key)
+
+    async def _watch(self) -> NoReturn:
+        while self._future.status in ("pending", "finished"):
+            await asyncio.sleep(POLL_SECONDS / 2)
+        raise OSError("its worker is gone")
+
+    async def _poll(self, actor: Actor) -> NoReturn:
+        while True:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                self.status = await actor.poll()
+            if self.ready:
+                self._loaded.set()
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _answer_batch(self, actor: Actor, queue: RequestQueue) -> None:
+        batch = await queue.take()
+        loop = asyncio.get_running_loop()
+        hedge = loop.call_later(_HEDGE_SECONDS, queue.put_back, batch)
+        try:
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                answers = await actor.answer(pickle.dumps([request.question for request in batch]))
+            for request, answer in zip(batch, pickle.loads(answers)):
+                if not request.answer.done():
+                    request.answer.set_result(answer)
+        finally:
+            if loop.time() < hedge.when():
+                hedge.cancel()
+                queue.put_back(batch)

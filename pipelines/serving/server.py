@@ -1,0 +1,118 @@
+"""`streamrec serve`: the cluster, the replicas, uvicorn and perhaps the watcher, started and drained."""
+
+import asyncio
+import os
+import socket
+import threading
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+from distributed import Client
+from prometheus_client import CollectorRegistry
+
+from streamrec.errors import SettingsError
+from streamrec.pipelines import watching
+from streamrec.pipelines.cluster import actors_by_worker, check_store, connect
+from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
+from streamrec.pipelines.serving.guard import is_loopback
+from streamrec.pipelines.serving.replica import POLL_SECONDS
+from streamrec.pipelines.serving.replicas import Replicas, start_replicas
+from streamrec.pipelines.signals import stop_on_signal
+from streamrec.pipelines.terminal import note
+from streamrec.settings import Settings
+from streamrec.storage import Store
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # uvicorn would raise them again, before the cluster is closed
+
+
+def run_server(
+    settings: Settings, host: str, port: int, replicas: int, watch: bool, scheduler: str | None
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, then answer the requests in flight and stop what was started."""
+    key = os.environ.get("STREAMREC_API_KEY", "").strip() or None
+    if key is None and not is_loopback(host):
+        raise SettingsError(
+            f"--host {host} would open the service to other machines. Set STREAMREC_API_KEY to a long "
+            "random key, or leave --host out."
+        )
+    # Workers are processes, so that neither HTTP nor learning competes with a search for the GIL.
+    cluster = connect(scheduler=scheduler, processes=True, workers=replicas + watch, dashboard=False)
+    with _listen(host, port) as listener, cluster as client:
+        check_store(client, Store(settings.store))
+        if (workers := len(actors_by_worker(client))) < replicas:
+            note(f"{replicas} replicas need a worker each. {workers} start now, the rest later.")
+        asyncio.run(serve_http(settings, client, listener, replicas, key, watch, stop_on_signal()))
+
+
+async def serve_http(
+    settings: Settings,
+    client: Client,
+    listener: socket.socket,
+    count: int,
+    key: str | None,
+    watch: bool,
+    stop: threading.Event,
+) -> None:
+    """Answer on `listener` from `count` replicas until `stop` is set."""
+    registry = CollectorRegistry()
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    async with start_replicas(client, Store(settings.store), count) as replicas:
+        config = uvicorn.Config(
+            create_app(replicas, settings, key, registry),
+            log_level="error",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=int(TIMEOUT_SECONDS) + 1,
+        )
+        server = _Server(config)
+        jobs = [asyncio.create_task(server.serve([listener]))]
+        if watch:
+            jobs.append(
+                asyncio.create_task(asyncio.to_thread(watching.watch, settings, client, stop, registry))
+            )
+        note(f"Listening on {url}; loading {settings.store}.")
+        try:
+            await _supervise(replicas, jobs, stop, url)
+        finally:
+            stop.set()
+            server.should_exit = True
+            await asyncio.wait(jobs)
+        await asyncio.gather(*jobs)
+
+
+async def _supervise(
+    replicas: Replicas, jobs: list[asyncio.Task[None]], stop: threading.Event, url: str
+) -> None:
+    """Report changes until it is time to stop. Once it has served, only a lost scheduler ends the service."""
+    served, reported = False, ""
+    while not stop.is_set() and not any(job.done() for job in jobs):
+        replicas.check_scheduler()
+        if not served and replicas.ready:
+            served = True
+            note(f"Ready at {url} with version {replicas.version}.")
+        if replicas.error and not served:
+            raise replicas.error
+        problem = f"Cannot follow the store: {replicas.error}" if replicas.error else ""
+        if problem != reported:
+            note(problem or "Following the store again.")
+            reported = problem
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets
+    return listener

@@ -1,0 +1,135 @@
+"""`streamrec.serve`: the replicas, for callers in Python."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from operator import methodcaller
+from typing import Any, Self
+
+from distributed import Client
+
+from streamrec.errors import ClusterError, RequestError
+from streamrec.pipelines.cluster import actors_by_worker, check_store, connect
+from streamrec.pipelines.serving.replica import POLL_SECONDS
+from streamrec.pipelines.serving.replicas import Replicas, start_replicas
+from streamrec.results import Explanation, Ranking
+from streamrec.storage import Store
+
+
+def serve(
+    store: str | os.PathLike[str],
+    client: Client | None = None,
+    replicas: int = 1,
+    timeout: float = 30.0,
+    scheduler: str | None = None,
+) -> "Service":
+    """Serve a store from `replicas` actors on different workers, and return once all are ready.
+
+    A call that no replica answers within `timeout` seconds raises `ClusterError`.
+    """
+    if not isinstance(replicas, int) or replicas < 1:
+        raise RequestError("replicas", f"{replicas!r} is not a whole number of at least 1.")
+    source = Store(store)
+    source.head()  # a missing store is reported before a cluster starts
+    with ExitStack() as opened:
+        client = opened.enter_context(connect(client, scheduler, workers=replicas, dashboard=False))
+        if (workers := len(actors_by_worker(client))) < replicas:
+            raise ClusterError(
+                f"{replicas} replicas need a worker each, and the cluster has {workers}. "
+                "Add workers, or ask for fewer replicas."
+            )
+        check_store(client, source)
+        loop = opened.enter_context(_background_loop())
+        running = AsyncExitStack()
+        opened.callback(lambda: _run(running.aclose(), loop))
+        started = _run(running.enter_async_context(start_replicas(client, source, replicas)), loop)
+        _run(_all_loaded(started), loop)
+        return Service(started, loop, timeout, opened.pop_all())
+
+
+class Service:
+    """A `Recommender`'s reading methods, answered by actors that follow the store. Thread-safe."""
+
+    def __init__(
+        self, replicas: Replicas, loop: asyncio.AbstractEventLoop, timeout: float, opened: ExitStack
+    ) -> None:
+        self._replicas, self._loop, self._timeout, self._opened = replicas, loop, timeout, opened
+
+    @property
+    def version(self) -> int | None:
+        """The oldest version that any replica serves, or None while none is ready."""
+        return self._replicas.version
+
+    @property
+    def workers(self) -> list[str]:
+        """The addresses of the workers whose replicas are ready."""
+        return [replica.worker for replica in self._replicas.ready]
+
+    def recommend(self, *arguments: Any, **options: Any) -> Ranking:
+        """See `Recommender.recommend`."""
+        return self._ask(methodcaller("recommend", *arguments, **options))
+
+    def rank(self, *arguments: Any, **options: Any) -> Ranking:
+        """See `Recommender.rank`."""
+        return self._ask(methodcaller("rank", *arguments, **options))
+
+    def similar(self, *arguments: Any, **options: Any) -> Ranking:
+        """See `Recommender.similar`."""
+        return self._ask(methodcaller("similar", *arguments, **options))
+
+    def explain(self, *arguments: Any, **options: Any) -> Explanation:
+        """See `Recommender.explain`."""
+        return self._ask(methodcaller("explain", *arguments, **options))
+
+    def close(self) -> None:
+        """Remove the actors, and stop the cluster if `serve` started it."""
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Service: version {self.version}, {len(self.workers)} of {self._replicas.wanted} replicas>"
+
+    def _ask(self, question: methodcaller) -> Any:
+        if not self._loop.is_running():
+            raise ClusterError("The service is closed. Call streamrec.serve again.")
+        return _run(self._replicas.ask(question, self._timeout), self._loop)
+
+
+async def _all_loaded(replicas: Replicas) -> None:
+    while len(replicas.ready) < replicas.wanted:
+        replicas.check_scheduler()
+        if replicas.error:
+            raise replicas.error
+        if replicas.failures > 2 * replicas.wanted:
+            raise ClusterError("The workers keep dying while they load the store. Give them more memory.")
+        await asyncio.sleep(POLL_SECONDS / 10)
+
+
+def _run(coroutine: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop) -> Any:
+    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+
+@contextmanager
+def _background_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """An event loop in a thread, since the caller's thread may run one already, as in Jupyter."""
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    loop, stop = runner.get_loop(), asyncio.Event()
+
+    def run() -> None:
+        with runner:
+            runner.run(stop.wait())
+
+    thread = threading.Thread(target=run, name="streamrec-serve", daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()

@@ -1,0 +1,150 @@
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import streamrec
+from streamrec.pipelines.serving import app, guard
+from streamrec.pipelines.serving.actor import ServingActor
+from streamrec.recommender import Recommender
+from tests.processes import until
+from tests.serving.shop import metric, serving, wait_until_ready, write_shop
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def http(fitted, client):
+    with serving(fitted / "streamrec.toml", client) as http:
+        wait_until_ready(http.base_url)
+        yield http
+
+
+@pytest.mark.parametrize(
+    ("method", "body"),
+    [
+        ("recommend", {"user": "u1", "n": 4, "context": ["p7"], "exclude": ["p1"], "at": "2024-02-01"}),
+        ("recommend", {"user": None, "where": {"department": ["dairy"]}, "max_per": {"brand": 2}}),
+        ("recommend", {"user": 42, "search": "mcts", "budget": 20, "rerank": False}),
+        ("rank", {"user": "u1", "items": ["p1", "p2", "p3"]}),
+        ("similar", {"item": "p4", "n": 3}),
+    ],
+)
+def test_http_answers_like_the_library(http, fitted, method, body):
+    model = streamrec.load(fitted / "shop.store")
+    answer, top = http.post(f"/v1/{method}", json=body).json(), getattr(model, method)(**body)
+    assert (answer["items"], answer["scores"]) == (top.items, list(top.scores))
+    assert answer["version"] == model.version
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        ("recommend", {"n": 1001}, "n"),
+        ("recommend", {"n": "ten"}, "n"),
+        ("recommend", {"n": True}, "n"),
+        ("recommend", {"budget": 10**9}, "budget"),
+        ("recommend", {"deadline_ms": float("nan")}, "deadline_ms"),
+        ("recommend", {"user": ["u1"]}, "user"),
+        ("recommend", {"user": "\ud800"}, "user"),
+        ("recommend", {"usr": "u1"}, "usr"),
+        ("recommend", {"context": ["p1"] * 1001}, "context"),
+        ("recommend", {"where": {"colour": ["red"]}}, "where"),
+        ("recommend", {"at": "soon"}, "at"),
+        ("recommend", [], "body"),
+        ("rank", {"user": "u1"}, "items"),
+        ("similar", {}, "item"),
+    ],
+)
+def test_bad_input_gets_a_422_that_names_the_field(http, path, body, field):
+    response = http.post(f"/v1/{path}", content=json.dumps(body), headers=JSON)
+    assert (response.status_code, response.json()["field"]) == (422, field)
+    assert response.json()["detail"].startswith(field)
+
+
+@pytest.mark.parametrize(
+    "content", [b"{", b"\xff\xfe\xfd", b"[" * 100_000, b'{"n": ' + b"9" * 5000 + b"}"], ids=len
+)
+def test_body_that_is_not_json_gets_a_400(http, content):
+    assert http.post("/v1/recommend", content=content, headers=JSON).status_code == 400
+
+
+def test_large_body_is_refused_with_or_without_a_stated_length(http):
+    chunks = [b" " * 2**16] * 17
+    for content in (b"".join(chunks), iter(chunks)):
+        assert http.post("/v1/recommend", content=content, headers=JSON).status_code == 413
+
+
+def test_without_a_key_other_sites_pages_are_kept_out(http):
+    for host in ("localhost:1", "[::1]:8000", "127.0.0.1"):
+        assert http.get("/healthz", headers={"Host": host}).status_code == 200
+    for host in ("shop.example", "127.0.0.1.shop.example", "shop.example@localhost", "["):
+        assert http.post("/v1/recommend", json={}, headers={"Host": host}).status_code == 403
+    assert http.post("/v1/recommend", content="{}", headers={"Content-Type": "text/plain"}).status_code == 415
+    assert http.post("/v1/recommend", content="{}").status_code == 415
+
+
+def test_with_a_key_everything_that_holds_data_needs_it(fitted, client):
+    with serving(fitted / "streamrec.toml", client, key="sesame") as http:
+        wait_until_ready(http.base_url)
+        for wrong in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": b"Bearer \xe9"}):
+            for path in ("/v1/recommend", "/v1/events", "/page/view", "/page/start"):
+                assert http.post(path, json={}, headers=wrong).status_code == 401
+            assert http.get("/metrics", headers=wrong).status_code == 401
+        right = {"Authorization": "Bearer sesame", "Host": "shop.example"}
+        assert http.post("/v1/recommend", json={}, headers=right).status_code == 200
+        assert {http.get(path).status_code for path in ("/", "/healthz", "/readyz")} == {200}
+
+
+def test_metrics_show_requests_replicas_and_live_quality(http):
+    http.post("/v1/recommend", json={})
+    http.get("/no/such/path")
+    text = http.get("/metrics").text
+    assert metric(text, 'streamrec_requests_total{path="/v1/recommend",status="200"}') >= 1
+    assert metric(text, 'streamrec_requests_total{path="other",status="404"}') == 1
+    assert metric(text, "streamrec_replicas_ready") == metric(text, "streamrec_version") == 1
+    assert metric(text, 'streamrec_store_rows{fate="events"}') == 900
+    assert 0 < metric(text, "streamrec_quality_ndcg_at_10") < 1
+
+
+def test_service_is_ready_only_with_a_commit_and_compiled_kernels(tmp_path, client, monkeypatch):
+    compiling, compiled = threading.Event(), threading.Event()
+    monkeypatch.setattr(Recommender, "warm_up", lambda _: (compiling.set(), compiled.wait(60)))
+    config = write_shop(tmp_path)
+    with serving(config, client) as http:
+        assert (http.get("/healthz").status_code, http.get("/readyz").status_code) == (200, 503)
+        streamrec.fit(config, client=client)
+        assert compiling.wait(60)
+        assert http.get("/readyz").status_code == http.post("/v1/recommend", json={}).status_code == 503
+        compiled.set()
+        until(lambda: http.get("/readyz").status_code == 200)
+
+
+def test_damaged_commit_leaves_the_last_good_version_served(shop, client):
+    with serving(shop / "streamrec.toml", client) as http:
+        wait_until_ready(http.base_url)
+        damaged = shop / "shop.store/commits/000000000002.json"
+        damaged.write_text("{}")
+        until(lambda: metric(http.get("/metrics").text, "streamrec_replicas_stale"))
+        assert http.post("/v1/recommend", json={}).json()["version"] == 1
+        damaged.unlink()
+        until(lambda: not metric(http.get("/metrics").text, "streamrec_replicas_stale"))
+
+
+@pytest.mark.parametrize("limit", [(guard, "MAX_IN_FLIGHT", 2), (app, "MAX_DELAY_SECONDS", 0.0)])
+def test_overload_gets_a_503_and_not_a_place_in_the_queue(http, monkeypatch, limit):
+    busy, release, answer = threading.Event(), threading.Event(), ServingActor.answer
+    monkeypatch.setattr(
+        ServingActor, "answer", lambda *call: (busy.set(), release.wait(60), answer(*call))[2]
+    )
+    monkeypatch.setattr(*limit)
+    with ThreadPoolExecutor(2) as pool:
+        taken = [pool.submit(http.post, "/v1/recommend", json={})]
+        assert busy.wait(60)
+        taken.append(pool.submit(http.post, "/v1/recommend", json={}))
+        until(lambda: metric(http.get("/metrics").text, "streamrec_requests_waiting"))
+        refused = http.post("/v1/recommend", json={})
+        release.set()
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert [request.result().status_code for request in taken] == [200, 200]
