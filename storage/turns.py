@@ -15,7 +15,7 @@ from streamrec.storage.store import Result, Store
 
 WATCH = "watch"  # the action of a watcher's commits
 RENEW_SECONDS = 1.0
-EXPIRY_SECONDS = 10.0
+EXPIRY_SECONDS = 5.0
 
 _FOLDER = "turns"
 

@@ -9,8 +9,7 @@ from distributed import Client
 from prometheus_client import CollectorRegistry
 
 from streamrec.errors import ClusterError, InputError, StoreError
-from streamrec.pipelines.cluster import _explaining_losses as explaining_losses
-from streamrec.pipelines.cluster import check_workers
+from streamrec.pipelines.cluster import check_workers, explaining_losses
 from streamrec.pipelines.feeds.batch import Batch
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.ingestion import Ingested, ingest
@@ -123,14 +122,14 @@ class Watcher:
 
     def _ingest(self, head: Commit, batch: Batch) -> Ingested:
         plan, began = self._settings.watch, time.monotonic()
-        if scan := began >= self._next_scan:
+        if began >= self._next_scan:
             self._next_scan = (
                 began + plan.scan_seconds
             )  # set first, so that bad files cannot starve the feeds
         progress, feeds = stopping_on(self._stop), batch.feeds
         ingested = ingest(
             self._settings, self._store, head, self._client,
-            feeds=feeds, scan=scan, settle=plan.settle_seconds, progress=progress,
+            feeds=feeds, settle=plan.settle_seconds, progress=progress,
         )  # fmt: skip
         self._report.read(ingested)
         return ingested
