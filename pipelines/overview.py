@@ -56,7 +56,7 @@ def show_overview(store: Store, head: Commit) -> None:
     for sentence in status.sentences(head.forest.notes):
         say(sentence)
     if branches := status.rows(head.forest.notes):
-        out.print("", table(["branch", "version", "size", "age"], branches))
+        out.print("", table(branches[0], branches[1:]))
     rows = [(at["version"], at["time"], at["action"], f"{at['events']:,}") for at in facts["versions"]]
     out.print("", table(["version", "committed", "by", "events"], rows))
 

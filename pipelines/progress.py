@@ -4,6 +4,7 @@ import html
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 
 from rich.live import Live
 from rich.text import Text
@@ -15,27 +16,25 @@ _LOG_SECONDS = 10  # between lines, where standard error goes to a file
 
 
 class Progress:
-    """Call it with (stage, done, total). Without `show` it is silent."""
+    """Call it with (stage, done, total). A stage may name its step after a colon. Silent without `show`."""
 
     def __init__(self, show: Callable[[str], object] | None = None, interval: float = 0.1) -> None:
         self._show, self._interval = show, interval
-        self._stage, self._began, self._shown = "", 0.0, 0.0
+        self._stage, self._began, self._shown = "", 0.0, -inf
+        self._done, self._rate = 0, 0.0
 
     def __call__(self, stage: str, done: int = 0, total: int = 0, unit: str = "") -> None:
-        now = time.monotonic()
-        if stage != self._stage:
-            self._stage, self._began = stage, now
-        elif now < self._shown + self._interval:
+        now, name = time.monotonic(), stage.partition(":")[0]
+        if name != self._stage:
+            self._stage, self._began, self._shown, self._rate = name, now, -inf, 0.0
+        elif done != self._done:
+            self._done, self._rate = done, done / max(now - self._began, 1e-3)
+        if self._show is None or now < self._shown + self._interval:
             return
-        line = stage
+        self._shown, line = now, stage
         if total:
-            filled = _BAR * done // total
-            line += f" [{'#' * filled:-<{_BAR}}] {done:,} of {total:,} {unit}".rstrip()
-        if done and unit and now > self._began:
-            line += f", {done / (now - self._began):,.0f} a second"
-        self._shown = now
-        if self._show:
-            self._show(line)
+            line += f" [{'#' * (_BAR * done // total):-<{_BAR}}] {done:,} of {total:,} {unit}".rstrip()
+        self._show(f"{line}, {self._rate:,.0f} a second" if done and unit and self._rate else line)
 
 
 @contextmanager

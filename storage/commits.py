@@ -13,6 +13,8 @@ from streamrec.storage.faults import Damaged
 
 FORMAT = 1
 
+WATCH = "watch"  # the action of a watcher's commits
+
 Kind = Literal["items", "users", "block", "outcomes", "rejected"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -93,6 +95,7 @@ class Kept(Frozen):
     version: int
     time: float
     until: float
+    landmark: bool = False  # a person made it, or rolled back from it or to it
     amended: Ref | None = None
 
 
@@ -140,7 +143,8 @@ class Commit(BaseModel):
 
     def draft(self, action: str) -> Self:
         """The next version, as yet unchanged."""
-        kept = (*self.kept, Kept(version=self.version, time=self.time, until=0)) if self.version else ()
+        own = Kept(version=self.version, time=self.time, until=0, landmark=self.action != WATCH)
+        kept = (*self.kept, own) if self.version else ()
         changes = {"version": self.version + 1, "action": action, "parts": dict(self.parts), "kept": kept}
         return self.model_copy(update={"format": FORMAT, **changes})
 

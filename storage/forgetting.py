@@ -11,6 +11,7 @@ from streamrec.features.hashing import hash_text
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
+from streamrec.storage.withdrawals import rows_of_the_log
 
 _NEVER = -(2**62)  # the latest event of a user who had none
 
@@ -35,7 +36,7 @@ class Eraser:
     @property
     def found(self) -> bool:
         """Whether any version so far held the user."""
-        return any(self._erased.values())
+        return any(rest != (entry,) for entry, rest in self._remains.items())
 
     def without_user(self, commit: Commit) -> Commit:
         """A copy of a commit whose log lacks the user. Their rows now count as skipped."""
@@ -82,7 +83,7 @@ class Eraser:
             return (entry,)
         table = read_entry(self._store, entry)
         erased, rest = table.filter(theirs), table.filter(pc.invert(theirs))
-        self._erased[entry][entry.kind] = len(erased)
+        self._erased[entry][entry.kind] = rows_of_the_log(erased) if entry.kind == "rejected" else len(erased)
         if entry.kind == "block":
             self._erased[entry]["baskets"] = pc.sum(erased["first"]).as_py()
         if entry.kind in ("block", "outcomes"):

@@ -6,6 +6,14 @@ from streamrec.storage.commits import Commit
 DAY = 86_400
 
 
+def make_landmarks(draft: Commit, *versions: int) -> None:
+    """Keep these earlier versions as long as those that a person made."""
+    draft.kept = tuple(
+        kept.model_copy(update={"landmark": True}) if kept.version in versions else kept
+        for kept in draft.kept
+    )
+
+
 def retire(draft: Commit, now: float) -> None:
     """Date a draft, drop the versions that it need not keep, and move its horizon.
 
@@ -18,10 +26,12 @@ def retire(draft: Commit, now: float) -> None:
     boundary = now // grace * grace
     moments = [boundary - grace, boundary, *((now // DAY - back) * DAY for back in range(policy.days))]
     earlier = [kept if kept.until else kept.model_copy(update={"until": now}) for kept in draft.kept]
+    landmarks = [kept for kept in earlier if kept.landmark and kept.until > now - policy.days * DAY]
     draft.kept = tuple(
         kept
         for kept in earlier
         if kept.version > draft.version - policy.versions
+        or kept in landmarks[1 - policy.versions :]  # a watcher's many commits do not crowd these out
         or any(kept.time < moment <= kept.until for moment in moments)
     )
     draft.horizon = max(draft.horizon, boundary - grace)

@@ -1,14 +1,17 @@
 """The ranker of a version: the last snapshot, and then the later records."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, Kind, Snapshot
+from streamrec.storage.commits import Commit, Kind, Ref, Snapshot
 from streamrec.storage.log import records
 from streamrec.storage.store import Store
+
+_THREADS = 3  # one compresses while another waits for the disk; each holds a copy of a shard
 
 
 def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot | None) -> Snapshot:
@@ -17,14 +20,16 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
     `previous` is the snapshot that it was restored from; shards that are unchanged since are not written.
     """
     changed = set(ranker.changed_shards())
-    shards = tuple(
-        previous.shards[shard]
-        if previous and shard not in changed
-        else store.write_arrays("snapshot-users", ranker.shard_state(shard))
-        for shard in range(SHARDS)
-    )
-    shared = store.write_arrays("snapshot-shared", *ranker.shared_state())
-    return Snapshot(version=version, recipe=RECIPE, shared=shared, shards=shards)
+
+    def save_shard(shard: int) -> Ref:
+        if previous and shard not in changed:
+            return previous.shards[shard]
+        return store.write_arrays("snapshot-users", ranker.shard_state(shard))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        shared = pool.submit(store.write_arrays, "snapshot-shared", *ranker.shared_state())
+        shards = tuple(pool.map(save_shard, range(SHARDS)))
+    return Snapshot(version=version, recipe=RECIPE, shared=shared.result(), shards=shards)
 
 
 def usable_snapshot(commit: Commit) -> Snapshot | None:

@@ -8,12 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from streamrec.storage.commits import Commit
+from streamrec.storage.commits import WATCH, Commit
 from streamrec.storage.faults import Unavailable
 from streamrec.storage.files import new_name
 from streamrec.storage.store import Result, Store
 
-WATCH = "watch"  # the action of a watcher's commits
 RENEW_SECONDS = 1.0
 EXPIRY_SECONDS = 5.0
 

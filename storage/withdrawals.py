@@ -27,6 +27,11 @@ class Origin(NamedTuple):
     source: int
 
 
+def rows_of_the_log(rejected: pa.Table) -> int:
+    """How many of these rejected rows count among a store's totals. Those of items and users do not."""
+    return int((rejected["source"].to_numpy() >= 0).sum())
+
+
 def restore_log(
     store: Store, head: Commit, target: Commit, draft: Commit, omit: Collection[int] | None
 ) -> Counter[int]:
@@ -87,7 +92,9 @@ def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:
             draft.baskets += int(table["first"].to_numpy().sum())
             draft.totals = draft.totals.plus(events=rows)
         elif entry.kind == "rejected":
-            draft.totals = draft.totals.plus(rejected=rows)
+            draft.totals = draft.totals.plus(
+                rejected=rows_of_the_log(store.read_table(entry.ref, ["source"]))
+            )
         draft.log += (entry,)
 
 

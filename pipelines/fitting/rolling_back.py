@@ -12,6 +12,7 @@ from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.progress import showing_progress
 from streamrec.storage.commits import Commit
 from streamrec.storage.faults import Damaged
+from streamrec.storage.retention import make_landmarks
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -49,6 +50,7 @@ def roll_back(
         )
         draft.users, draft.items = target.users, target.items
         draft.start_lineage()
+        make_landmarks(draft, version, head.version)
         lost = restore_log(store, head, target, draft, omitted if reapply else None)
         sources.withdraw(store, head, draft, set(draft.lacking))
         if damage or not usable_snapshot(target):

@@ -132,7 +132,7 @@ class _Run:
         batch = self.intake.take_all(head)
         sources = self.frames | {"feeds": batch.feeds}
         ingested = ingest(
-            settings, store, head, self.client, reread=reread, progress=self.progress, **sources
+            settings, store, head, self.client, reread=reread, progress=self._reading, **sources
         )
         ingested.notes[:0] = batch.losses + batch.problems
         if not (head.version or ingested.changed):
@@ -153,6 +153,9 @@ class _Run:
         learn_draft(self.client, store, settings, draft, self.progress)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
+
+    def _reading(self, step: str, done: int, tasks: int) -> None:
+        self.progress(f"Reading: {step}", done, tasks)
 
     def _reason_to_relearn(self, head: Commit) -> str:
         if not head.version:

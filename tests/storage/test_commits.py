@@ -130,6 +130,14 @@ def test_the_latest_versions_and_one_a_day_for_a_week_are_kept():
     assert [kept.time // DAY for kept in head.kept][:-9] == list(range(22, 29))
 
 
+def test_a_watchers_commits_do_not_crowd_out_what_a_person_made():
+    head = Commit()
+    for second, action in enumerate(["fit", *["watch"] * 30, "forget", *["watch"] * 30]):
+        head = head.draft(action)
+        retire(head, now=DAY + 1 + second)
+    assert [kept.version for kept in head.kept] == [1, 32, *range(53, 62)]
+
+
 def test_a_sweep_removes_leftovers_and_nothing_else(store):
     Path(store.location, "objects", "my-own-notes").mkdir(parents=True)
     store.write_arrays("orphan", {})

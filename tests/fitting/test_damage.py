@@ -1,0 +1,80 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+
+from streamrec.errors import StoreError
+from streamrec.storage import Damaged, Unavailable, snapshots, upkeep
+from tests.fitting.shop import flip_bit, scores
+
+
+def chunk(shop, ref):
+    return Path(shop.store.location, "objects", ref.name, "packed", "c.0")
+
+
+def test_verify_names_any_file_that_is_missing_or_has_a_flipped_bit(shop):
+    shop.fit(0)
+    shop.fit(1)
+    files = shop.files()
+    assert "whole" in shop.run("verify") and shop.files() == files
+    *paths, _ = sorted(files, key=lambda path: path.parent.name == "commits")  # all but the latest commit
+    shards = [path for path in paths if "snapshot-users" in str(path)]
+    for path in set(paths) - set(shards[3:]):
+        for harm in (flip_bit, Path.unlink):
+            harm(path)
+            (problem,) = upkeep.verify(shop.store).problems
+            assert str(path.relative_to(shop.store.location)) in problem
+            path.write_bytes(files[path])
+    paths[0].unlink()
+    with pytest.raises(StoreError, match="is damaged"):
+        shop.run("verify")
+
+
+@pytest.mark.parametrize("harm", [flip_bit, Path.unlink])
+def test_a_damaged_snapshot_is_never_served_and_fit_rebuilds_it(shop, harm):
+    first = scores(shop.fit(0))
+    harm(chunk(shop, shop.store.head().snapshot.shared))
+    with pytest.raises(Damaged, match=r"snapshot-shared.*streamrec fit"):
+        shop.load()
+    assert "Learned the whole log again, because objects/snapshot-shared" in shop.run("fit")
+    assert scores(shop.load()) == first
+    assert "whole" in shop.run("verify")
+    shop.run("rollback", 1)
+    assert scores(shop.load()) == first
+
+
+def test_a_rebuild_reads_a_damaged_block_again(shop):
+    expected = scores(shop.fit(0))
+    flip_bit(chunk(shop, shop.store.head().entries("block")[0].ref))
+    assert scores(shop.fit(rebuild=True)) == expected
+    assert "whole" in shop.run("verify")
+
+
+def test_a_snapshot_of_another_recipe_is_learned_again(shop, monkeypatch):
+    expected = scores(shop.fit(0))
+    chunk(shop, shop.store.head().snapshot.shared).unlink()
+    monkeypatch.setattr(snapshots, "RECIPE", snapshots.RECIPE + 1)
+    assert scores(shop.load()) == expected
+    assert "this release learns differently" in shop.run("fit")
+    assert shop.store.head().snapshot.recipe == snapshots.RECIPE
+
+
+@pytest.mark.parametrize(("fault", "after"), [(errno.EROFS, 0), (errno.ENOSPC, 5), (errno.ENOSPC, 30)])
+def test_a_full_or_read_only_disk_gives_one_error_and_the_next_fit_resumes(shop, monkeypatch, fault, after):
+    before = scores(shop.fit(0))
+    room, write = iter(range(after)), Path.write_bytes
+
+    def failing(path, data):
+        if next(room, None) is None:
+            write(path, data[: len(data) // 2 * (fault == errno.ENOSPC)])
+            raise OSError(fault, os.strerror(fault))
+        write(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", failing)
+        with pytest.raises(Unavailable, match=os.strerror(fault)):
+            shop.fit(1)
+        assert scores(shop.load()) == before
+    assert scores(shop.fit()) == scores(shop.fit(rebuild=True)) != before
+    assert shop.info()["events"] == 72 and "whole" in shop.run("verify")
