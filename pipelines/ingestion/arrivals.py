@@ -1,6 +1,5 @@
 """What is new in a log's files, dataframes and feeds, judged by their content."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +11,16 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import Ledger, Sighting, Source
+from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
-from streamrec.pipelines.reading.places import Place, Unreachable
+from streamrec.pipelines.reading.places import Place
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
 from streamrec.rows.columns import Subject, essential, header_of, require
 
-# Marks the stamp of a file that this process set aside. Any other process tries the file again.
-_SET_ASIDE = f" set aside by {secrets.token_hex(4)}"
 _UNREAD = Source("")
 
 
@@ -46,16 +44,6 @@ class Arrival:
     before: Source = _UNREAD  # as the ledger has the source
     last_rejected: bool = False  # whether the row before these was
     replaces: Source | None = None  # the other content that was learned under its name
-
-
-def is_new(place: Place, stamp: str, following: bool) -> bool:
-    """Whether a file may have changed since it had `stamp`."""
-    return stamp != place.stamp and not (following and stamp == place.stamp + _SET_ASIDE)
-
-
-def set_aside_stamp(place: Place, error: InputError) -> str:
-    """The stamp under which a bad file is not tried again until it changes."""
-    return "" if isinstance(error, Unreachable) else place.stamp + _SET_ASIDE
 
 
 def scan_frame(runner: Runner, frame: Any, request: Request, name: str) -> Scan:
@@ -146,8 +134,9 @@ class Admission:
         ]:
             shown = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if len(lost) > 10 else "")
             raise InputError(
-                f"The sources must be read again, but events would be lost: {shown} cannot be read as before. "
-                "Put the files back and pass the dataframes again, restore the old settings, or fit into a new store."
+                f"The sources must be read again, but events would be lost: {shown} cannot be read as "
+                "before. Put the files back and pass the dataframes again, restore the old settings, or fit "
+                "into a new store."
             )
 
     def _admit(self, arrival: Arrival) -> bool:
@@ -227,9 +216,9 @@ class Admission:
                 longer.append(arrival)
                 request = replace(self.request, known=partial(_just, others), resume=True)
                 tasks.append(partial(scan_file, arrival.place, request))
-        for arrival, scan in zip(longer, self.runner.attempt("scan", tasks)):
-            if isinstance(scan, Scan) and scan.starts and scan.fingerprint == arrival.scan.fingerprint:
-                arrival.scan = scan
+        for arrival, rest in zip(longer, self.runner.attempt("scan", tasks)):
+            if isinstance(rest, Scan) and rest.starts and rest.fingerprint == arrival.scan.fingerprint:
+                arrival.scan = rest
         return arrivals
 
 

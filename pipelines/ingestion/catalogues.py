@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
-from streamrec.pipelines.ingestion.arrivals import Feed, scan_frame, set_aside_stamp
+from streamrec.pipelines.ingestion.arrivals import Feed, scan_frame
 from streamrec.pipelines.ingestion.checking import Tally, as_table, rejection_error, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
+from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.layouts import LINE
@@ -29,7 +30,7 @@ class CatalogueReader:
 
     job: Job
     runner: Runner
-    subject: Subject
+    subject: Literal["items", "users"]
     ledger: Ledger
     report: Ingested
     forgotten: frozenset[int]
@@ -100,7 +101,7 @@ class CatalogueReader:
                 f"Rejected rows of {self.subject}:",
                 *reason_lines(tally.counts.rejections, tally.examples),
             ]
-        self.report.tables[self.subject] += [ref for _, ref in found if ref.rows]  # type: ignore[index]
+        self.report.tables[self.subject] += [ref for _, ref in found if ref.rows]
         return tally.rejected
 
 

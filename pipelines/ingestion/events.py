@@ -103,8 +103,8 @@ class EventReader:
                 yield (
                     arrival,
                     InputError(
-                        f"{arrival.name}: no row has a type in events.weights ({', '.join(names.weights)}). The "
-                        f"column {names.type!r} holds {found}. Give weights to the types to learn."
+                        f"{arrival.name}: no row has a type in events.weights ({', '.join(names.weights)}). "
+                        f"The column {names.type!r} holds {found}. Give weights to the types to learn."
                     ),
                 )
             elif total.counts.rejected and not total.counts.skipped and not self.learned:
@@ -158,9 +158,10 @@ def _rewritten_error(arrival: Arrival, extent: Extent) -> InputError:
         f"{datetime.fromtimestamp(at / 1e6, UTC):%F %T}" for at in (extent.earliest, arrival.replaces.latest)
     )
     return InputError(
-        f"{arrival.name} has changed since it was learned, and not just by growing: its events start at {start}, "
-        f"and the learned ones reach {end}. Put only the new rows in a file with another name. For exports that "
-        "repeat rows, set events.id. To replace what was learned, use `streamrec rollback` or a new store."
+        f"{arrival.name} has changed since it was learned, and not just by growing: its events start at "
+        f"{start}, and the learned ones reach {end}. Put only the new rows in a file with another name. For "
+        "exports that repeat rows, set events.id. To replace what was learned, use `streamrec rollback` or a "
+        "new store."
     )
 
 

@@ -22,7 +22,7 @@ from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gat
 from streamrec.records import basket_bounds
 from streamrec.rows import Counts, limits
 from streamrec.rows.blocks import OUTCOME, OVERSIZED, block_of, in_order, outcomes_of
-from streamrec.rows.columns import Subject
+from streamrec.rows.columns import PROFILED, Subject
 from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
 from streamrec.rows.profiles import merge_profiles, profiles_in
 from streamrec.storage import Ref
@@ -65,7 +65,7 @@ class _Grouped(NamedTuple):
 class _Hashed(NamedTuple):
     blocks: list[Ref]
     baskets: int
-    profiles: dict[Subject, Spill]
+    profiles: dict[str, Spill]
 
 
 def order_events(
@@ -104,7 +104,7 @@ def order_events(
         "block": [ref for each in hashed for ref in each.blocks],
         "outcomes": [ref for each in grouped for ref in each.outcomes],
     }
-    for subject in ("items", "users"):
+    for subject in PROFILED:
         if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
             ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
     ordered.oversized = [rejected for _, rejected in routed if rejected]
@@ -231,9 +231,10 @@ def _hash(job: Job, spills: list[Spill], first_sequence: int) -> _Hashed:
         job.store.write_table("block", block_of(events[start:stop], first_sequence + start))
         for start, stop in pairwise(np.unique(bounds[np.searchsorted(bounds, aims)]).tolist())
     ]
-    subjects: tuple[Subject, ...] = ("items", "users")
-    profiles = {subject: profiles_in(events, job.settings, subject) for subject in subjects}
-    spilled = {subject: spill(job.scratch, table) for subject, table in profiles.items() if len(table)}
+    profiles = {subject: profiles_in(events, job.settings, subject) for subject in PROFILED}
+    spilled: dict[str, Spill] = {
+        subject: spill(job.scratch, table) for subject, table in profiles.items() if len(table)
+    }
     return _Hashed(blocks, len(bounds) - 1, spilled)
 
 

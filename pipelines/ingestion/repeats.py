@@ -35,7 +35,7 @@ def find_repeats(
 ) -> dict[int, tuple[float, int]]:
     """For each sampled source that repeats others: the share of its rows that do, and one that it repeats.
 
-    Its rows are looked for in the `learned` blocks, and in what the sources before it in `order` gave the `new`.
+    Its rows are sought in the `learned` blocks, and in the `new` among the sources before it in `order`.
     """
     probes = {source: _thinned(pa.concat_tables(tables)) for source, tables in samples.items() if tables}
     probes = {source: table for source, table in probes.items() if len(table)}
@@ -72,9 +72,9 @@ def find_repeats(
 
 def repeats_error(name: str, share: float, other: str) -> InputError:
     return InputError(
-        f"{name} mostly repeats rows that are already learned: about {share:.0%} of it is also in {other} or "
-        "other sources, and would count twice. Give only the rows that are new, or name a column with a unique "
-        "id for each row as events.id, so that repeated rows are dropped as duplicates."
+        f"{name} mostly repeats rows that are already learned: about {share:.0%} of it is also in {other} "
+        "or other sources, and would count twice. Give only the rows that are new, or name a column with a "
+        "unique id for each row as events.id, so that repeated rows are dropped as duplicates."
     )
 
 

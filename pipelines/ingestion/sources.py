@@ -7,7 +7,7 @@ import numpy as np
 from streamrec.pipelines.ingestion import identities
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.pieces import Sizes
+from streamrec.pipelines.reading.pieces import USUAL_SIZES
 from streamrec.rows.keys import identity_keys
 from streamrec.storage import Commit, Store
 from streamrec.storage.stored_settings import settings_of
@@ -28,7 +28,7 @@ def withdraw(store: Store, head: Commit, draft: Commit, numbers: Collection[int]
 
     Their files stay known, so that they are not learned again, while a corrected one is.
     """
-    ledger, job = Ledger(store, head), Job(settings_of(store, draft), store, None, Sizes())
+    ledger, job = Ledger(store, head), Job(settings_of(store, draft), store, None, USUAL_SIZES)
     ledger.index = []
     events, latest = np.zeros(ledger.state.next_number, int), np.full(ledger.state.next_number, -(2**62))
     for entry in draft.entries("block"):

@@ -20,9 +20,10 @@ class Rows(NamedTuple):
 
 def find_rows(text: bytes, delimiter: str | None) -> Rows:
     """Split a text that starts at a row. Without a delimiter, quotes mean nothing."""
-    starts = np.zeros(text.count(b"\n") + (b"\r" in text and text.count(b"\r")) + 1, np.int64)
+    codes = np.frombuffer(text, np.uint8)
+    starts = np.zeros(np.count_nonzero(codes <= _RETURN) + 1, np.int64)  # room for every line end
     lines = np.zeros_like(starts)
-    count, unclosed, broken = _walk(np.frombuffer(text, np.uint8), ord(delimiter or "\0"), starts, lines)
+    count, unclosed, broken = _walk(codes, ord(delimiter or "\0"), starts, lines)
     return Rows(starts[:count], lines[:count], None if unclosed < 0 else unclosed, broken)
 
 

@@ -1,8 +1,9 @@
 """Reading a file of any format."""
 
+from collections import Counter
+
 import pyarrow as pa
 
-from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
 from streamrec.pipelines.reading.layouts import LINE, find_layout
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
@@ -27,19 +28,19 @@ def scan_file(place: Place, request: Request) -> Scan:
         raise
 
 
-def sample_file(place: Place, encoding: str = "utf-8", rows: int = 20_000) -> pa.Table:
-    """A file's first rows, with all its columns."""
+def sample_file(place: Place, encoding: str, rows: int) -> pa.Table | None:
+    """A file's first rows, if it has any, with all its columns."""
     with open_content(place.path, encoding) as content:
         if content.format != "text":
             table = next(tables_in(content, {}, rows), None)
         elif layout := find_layout(head_of(content), [], place.name):
-            names = dict.fromkeys((name for name in layout.header if name), "")
+            names = {name: "" for name, count in Counter(layout.header).items() if name and count == 1}
             request = Request(names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1)
             table = next((piece.read() for piece in scan_text(content, request, young=False).pieces), None)
         else:
             table = None
     if not table:
-        raise InputError(f"{place.name} has no rows.")
+        return None
     table = table.select(
         [at for at, name in enumerate(table.column_names) if name not in ("", LINE, FAULT, RAW)]
     )

@@ -26,6 +26,9 @@ class Sizes(NamedTuple):
     block_rows: int = 2**18
 
 
+USUAL_SIZES = Sizes()
+
+
 @dataclass(frozen=True)
 class Request:
     """What to read from a source."""
@@ -33,7 +36,7 @@ class Request:
     wanted: Mapping[str, str]  # columns, each with the setting that names it
     encoding: str = "utf-8"
     scratch: Scratch | None = None
-    sizes: Sizes = field(default_factory=Sizes)
+    sizes: Sizes = USUAL_SIZES
     known: Callable[[Iterable[str]], list[Fingerprint]] | None = (
         None  # learned content by head; None: not a log
     )

@@ -37,9 +37,10 @@ def tables_in(content: Content, wanted: Mapping[str, str], rows: int) -> Iterato
         try:
             yield from _parquet(file, rows) if content.format == "parquet" else _excel(file, wanted)
         except (pa.ArrowException, OSError, CalamineError) as error:
+            cause = str(error).strip().rstrip(".")
             raise Unfinished(
-                f"{content.name} does not open as {content.format.title()}: {str(error).strip().rstrip('.')}. "
-                "If it is cut short, export it again; if it is a zip archive, unpack it."
+                f"{content.name} does not open as {content.format.title()}: {cause}. If it is cut short, "
+                "export it again; if it is a zip archive, unpack it."
             ) from None
 
 

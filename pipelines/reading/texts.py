@@ -14,7 +14,7 @@ from streamrec.pipelines.reading.fingerprints import TAIL_BYTES, Fingerprint, he
 from streamrec.pipelines.reading.layouts import BLANKS, HEAD_BYTES, JsonLines, Layout, find_layout
 from streamrec.pipelines.reading.pieces import Range, Request, Scan, TextPiece, constants_for
 from streamrec.pipelines.reading.places import partition_values
-from streamrec.pipelines.reading.spills import spill
+from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows import limits
 from streamrec.rows.columns import locate, require
 
@@ -94,7 +94,7 @@ def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: b
         piece, text = text[:end], text[end:]
         _check_encoding(piece, line, content.name)
         if content.direct:
-            held = Range(content.path, start, end, zlib.crc32(piece))
+            held: Range | Spill = Range(content.path, start, end, zlib.crc32(piece))
         else:
             held = spill(request.scratch, pa.table({"text": pa.array([piece], pa.large_binary())}))
         scan.pieces.append(TextPiece(held, line, layout, request.wanted, constants))
@@ -128,8 +128,8 @@ def _check_rows(rows: Rows, size: int, line: int, name: str, ended: bool) -> Non
     if rows.unclosed is not None and (ended or rows.broken or sizes[-1] > limits.ROW_BYTES):
         within = "" if ended or rows.broken else f" within the limit of {limits.ROW_BYTES:,} bytes a row"
         raise InputError(
-            f"{name}, line {line + rows.unclosed}: a quote opens and never closes{within}. Close it, or remove "
-            'it. A quote inside a quoted field is written twice ("").'
+            f"{name}, line {line + rows.unclosed}: a quote opens and never closes{within}. Close it, or "
+            'remove it. A quote inside a quoted field is written twice ("").'
         )
     if sizes.max() > limits.ROW_BYTES:
         raise InputError(

@@ -17,6 +17,7 @@ from streamrec.rows.values import id_text
 from streamrec.settings import Settings
 
 Subject = Literal["events", "items", "users"]
+PROFILED: tuple[Literal["items", "users"], ...] = ("items", "users")
 
 # Columns that a reader may add beside the user's: why a row is malformed, and then its text.
 FAULT, RAW = "\x1ffault", "\x1fraw"
@@ -33,11 +34,10 @@ def id_column(settings: Settings, subject: Subject) -> str:
 
 
 def profiled_in_log(settings: Settings, given: Collection[str] = ()) -> tuple[Subject, ...]:
-    """Which of "items" and "users" are described by the log's columns. `given` names dataframes."""
-    subjects: tuple[Subject, ...] = ("items", "users")
+    """Which of "items" and "users" are described by the log's columns. `given` have a table already."""
     return tuple(
         subject
-        for subject in subjects
+        for subject in PROFILED
         if not getattr(settings, subject).path and subject not in given and profile_columns(settings, subject)
     )
 
@@ -172,6 +172,9 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
         for key in reversed(keys):
             values = [fields.get(key, value) for fields, value in zip(objects, values)]
+        if setting in _ESSENTIAL and list in map(type, values):
+            fault = f"{name!r} holds a list; give each value a row of its own"
+            faults = [fault if isinstance(value, list) else old for value, old in zip(values, faults)]
         columns[name] = array_of(values)
     return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
 
@@ -193,7 +196,7 @@ def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
 def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:
     if depth > limits.NESTING:
         raise RecursionError
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
         if isinstance(inner, dict):
             fields |= _flattened(inner, f"{prefix}{key}.", depth + 1)

@@ -55,14 +55,14 @@ def check_events(
     names = settings.events
     in_log = profiled_in_log(settings) if in_log is None else in_log
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
-    columns = {"user": verdicts.ids(names.user), "item": verdicts.ids(names.item)}
+    columns = _purchases(verdicts, names)  # first, since a page view that is skipped needs no item
+    columns |= {"user": verdicts.ids(names.user), "item": verdicts.ids(names.item)}
     columns["time"], evidence = _times(verdicts, names, day_first)
     columns["index"] = pa.array(np.arange(len(verdicts.good), dtype=np.int32))
     columns |= _details(verdicts, names)
     for subject in in_log:
         if profile_columns(settings, subject).keys() & verdicts.columns:
             columns |= profile_cells(verdicts, settings, subject)
-    columns |= _purchases(verdicts, names)
     users = columns["user"]
     if forgotten:
         until = _forgotten_until(users, forgotten)
@@ -127,6 +127,7 @@ def _purchases(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
             given, lambda name: name if name in exact else spellings.get(folded(name)), pa.string()
         )
         purchase = present(columns["type"])
+        verdicts.reject(plain & ~present(given), f"{names.type!r} is empty")
         _skip_unmapped(verdicts, given, plain & ~purchase)
     if names.quantity:
         absent = names.quantity not in verdicts.columns

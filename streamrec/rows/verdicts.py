@@ -48,6 +48,8 @@ class Verdicts:
             exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
             too_large = np.abs(column.to_numpy(zero_copy_only=False)) >= exact
             self.reject(too_large, f"{name!r} is a float too large to be an exact id; store it as text")
+        if pa.types.is_nested(column.type):
+            self.reject(present(column), f"{name!r} holds a list; give each value a row of its own")
         texts = self.texts(name)
         if required and texts.null_count:
             self.reject(~present(texts), f"{name!r} is empty")

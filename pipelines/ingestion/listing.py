@@ -1,0 +1,65 @@
+"""The files that may have changed since they were read. An idle poll ends here."""
+
+import os
+import secrets
+from collections.abc import Collection
+
+from streamrec.errors import InputError
+from streamrec.pipelines.ingestion.ingested import Ingested
+from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger, Sighting
+from streamrec.pipelines.reading.places import Place, Unreachable, find_places, public_name
+from streamrec.rows.columns import PROFILED, Subject
+from streamrec.settings import Settings
+
+# Marks the stamp of a file that this process set aside. Any other process tries the file again.
+_SET_ASIDE = f" set aside by {secrets.token_hex(4)}"
+
+
+def changed_places(
+    settings: Settings, ledger: Ledger, given: Collection[Subject], following: bool, report: Ingested
+) -> dict[Subject, list[Place]]:
+    """The log's files that may have changed, and all files of a catalogue in which one may have.
+
+    `given` names the dataframes. While `following` files, a path at which there is none is no error.
+    """
+
+    def is_new(place: Place, stamp: str) -> bool:
+        return stamp != place.stamp and not (following and stamp == place.stamp + _SET_ASIDE)
+
+    def listed(subject: Subject, others: Collection[str] = ()) -> list[Place]:
+        found: dict[str, Place] = {}
+        for path in () if subject in given else getattr(settings, subject).path:
+            try:
+                places = find_places(path, settings.store)
+            except Unreachable as error:
+                if not following:
+                    raise
+                report.set_aside[public_name(path)] = str(error)
+                continue
+            if not places and not following:
+                report.notes.append(_no_file(path, subject, ledger))
+            found |= {place.name: place for place in places if len(places) == 1 or place.name not in others}
+        return list(found.values())
+
+    changed: dict[Subject, list[Place]] = {}
+    catalogues: set[str] = set()  # which may lie among the log's files
+    for subject in PROFILED:
+        places, stamps = listed(subject), ledger.state.catalogues.get(subject, Catalogue()).stamps
+        catalogues.update(place.name for place in places)
+        changed[subject] = places if len(stamps) != len(places) or any(map(is_new, places, stamps)) else []
+    seen, places = ledger.sightings, listed("events", catalogues)
+    changed["events"] = [place for place in places if is_new(place, seen.get(place.name, Sighting()).stamp)]
+    return changed
+
+
+def set_aside_stamp(place: Place, error: InputError) -> str:
+    """The stamp under which a bad file is not tried again until it changes."""
+    return "" if isinstance(error, Unreachable) else place.stamp + _SET_ASIDE
+
+
+def _no_file(path: str, subject: Subject, ledger: Ledger) -> str:
+    """A note. Only a folder or a glob of the log may be empty, and only once something was read."""
+    problem = f"There is no file to read at {public_name(path)}"
+    if subject == "events" and ledger.sources and (os.path.isdir(path) or "*" in path):
+        return f"{problem}."
+    raise InputError(f"{problem}. Check {subject}.path.")

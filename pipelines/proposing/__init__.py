@@ -1,0 +1,1 @@
+"""Settings proposed from a sample of a log and of its catalogue, for `streamrec init`."""

@@ -1,0 +1,159 @@
+"""Which column of a log holds what."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamrec.errors import InputError
+from streamrec.pipelines.proposing.samples import Choice, Sample, words
+from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.rows.columns import locate, require
+from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times
+from streamrec.rows.values import as_numbers, present
+
+# For each role: whole names, best first and without their punctuation, and then words that hint at it.
+_USER = (
+    "userid customerid user customer householdid householdkey household memberid clientid shopperid buyerid "
+    "accountid custid uid visitorid userpseudoid reviewerid kundennummer kunde cliente customeremail email "
+    "username anonymousid distinctid sessionid session visitid",
+    "user customer cust household member client shopper buyer visitor account kunden email session",
+)
+_ITEM = (
+    "itemid productid item product sku lineitemsku variantsku stockcode articleid movieid asin parentasin "
+    "productcode skuid artikelnummer artikel produit producto article variantid isbn upc ean gtin bookid "
+    "trackid songid videoid contentid lineitemname productname itemname title",
+    "item product prod sku article artikel movie book track song model variant",
+)
+_TIME = (
+    "timestamp eventtimestamp eventtime time datetime createdat ts transactiontimestamp invoicedate "
+    "orderdate purchasedate date tdat eventdate unixreviewtime datum zeit fecha when",
+    "time timestamp datetime date created ordered purchased at ts dt dat",
+)
+_BASKET = (
+    "basketid basket orderid order ordernumber orderno invoiceno invoice invoiceid invoicenumber "
+    "transactionid transaction receiptid receipt cartid checkoutid bestellnummer bestellung",
+    "basket order invoice transaction receipt",
+)
+_ORDER = "order clicknumber sequence seq step eventsequence"
+_QUANTITY = "quantity lineitemquantity qty units menge anzahl quantité cantidad", "quantity qty"
+_TYPE = "eventtype eventname event action behaviortype behaviour behavior interactiontype interaction type"
+_EVENT_ID = "eventid eventuuid messageid interactionid"
+_NOT_THE_TIME = {"birth", "birthday", "dob", "signup", "registered", "registration", "release", "released"}
+_NOT_THE_TIME |= {"cancelled", "canceled", "expiry", "expires", "first"}
+_WEIGHTS = {
+    0: "remove removed return returned refund refunded cancel cancelled dislike unlike delete",
+    3: "cart addtocart basket bag checkout",
+    5: "purchase purchased transaction buy bought order ordered sale paid",
+    2: "wishlist like fav favorite favourite save",
+    1: "view viewed pageview pv click clicked detail select watch play read",
+}
+
+
+def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
+    """The `[events]` settings that name columns. `given` holds those that the user has named."""
+    require(list(log.columns), {name: f"--{key}" for key, name in given.items()}, log.name)
+    named = {
+        key: [list(log.columns)[locate(list(log.columns), [name], log.name)[name]]]
+        for key, name in given.items()
+    }
+    log.used.update(name for names in named.values() for name in names)
+    choices = []
+    for key, names, meaning in (("user", _USER, "who chose"), ("item", _ITEM, "what was chosen")):
+        choices += log.choose(key, named.get(key) or log.named(*names)) or _missing(log, key, meaning)
+    user, item = (str(choice.value) for choice in choices)
+    choices += _time(log, named.get("time"))
+    choices += log.choose("id", [name for name in log.named(_EVENT_ID) if log.is_unique(name)])
+    choices += log.choose("quantity", [name for name in log.named(*_QUANTITY) if _is_numeric(log, name)])
+    return choices + _type(log, item) + _basket(log, user)
+
+
+def _missing(log: Sample, key: str, meaning: str) -> list[Choice]:
+    raise InputError(
+        f"Cannot tell which column of {log.name} says {meaning}; it has {', '.join(list(log.columns)[:60])}. "
+        f"Name it with --{key} COLUMN. The file needs a header, and a row for each item that a user chose."
+    )
+
+
+def _time(log: Sample, given: list[str] | None) -> list[Choice]:
+    parts = []
+    for part in ("year jahr", "month monat", "day tag", "hour", "minute", "second"):
+        if not (found := log.named(part)):
+            break
+        parts.append(found[0])
+    hinted = [name for name in log.named(*_TIME) if not _NOT_THE_TIME & set(words(name))]
+    # A number under some other name is far more likely an id than a Unix time.
+    written = [
+        name
+        for name in log.unused()
+        if name not in hinted and not _NOT_THE_TIME & set(words(name)) and not _is_numeric(log, name)
+    ]
+    clocks = [name for name in hinted + written if ":" in log.examples(name)[0][:3]]
+    dates = [name for name in given or hinted + written if name not in clocks and _are_times(log, [name])]
+    options = [[name] for name in dates]
+    if dates and clocks and _are_times(log, [dates[0], clocks[0]]):
+        options.insert(0, [dates[0], clocks[0]])
+    if len(parts) >= 3 and not given and not set(hinted) & set(dates) and _are_times(log, parts):
+        options.insert(0, parts)
+    if not options and not given:
+        raise InputError(
+            f"{log.name} has no column of times that can be read; it has {', '.join(list(log.columns)[:60])}. "
+            "Events are learned in order of time, so export the log with each one's date, such as "
+            "2017-12-31 or 2017-12-31 18:30:00. If a column holds times in a form of its own, name it with "
+            "--time COLUMN, and describe the form as time_format in the settings."
+        )
+    columns = options[0] if options else given or []
+    log.used.update(columns)
+    others = [name for name in dates if name not in columns][:3]
+    choice = Choice("time", columns if len(columns) > 1 else columns[0], columns, others)
+    times, evidence = read_times([log.columns[name] for name in columns], None, "UTC")
+    if evidence["serial"] > 0.9 * log.rows:
+        return [choice, Choice("time_format", "excel", remark="day numbers, as a spreadsheet counts them")]
+    if not options or (times == AMBIGUOUS).any():
+        problem = "the sample's dates fit day-first and month-first" if options else "the form is unknown"
+        return [choice, Choice("time_format", None, remark=f'{problem}: set one such as "%d/%m/%Y %H:%M"')]
+    return [choice]
+
+
+def _are_times(log: Sample, columns: list[str]) -> bool:
+    times, _ = read_times([log.columns[name][:500] for name in columns], None, "UTC")
+    readable = times != UNREADABLE
+    if len(columns) == 1 and not {"time", "timestamp", "ts", "date"} >= set(words(columns[0])):
+        readable &= (times == AMBIGUOUS) | (np.abs(times) > MICROSECONDS_A_DAY / 4)  # not an hour of the day
+    return bool(readable.mean() > 0.5)
+
+
+def _is_numeric(log: Sample, name: str) -> bool:
+    numbers = as_numbers(log.texts[name].drop_null()[:500])
+    return bool(np.isfinite(numbers.to_numpy()).mean() > 0.5)
+
+
+def _type(log: Sample, item: str) -> list[Choice]:
+    for name in log.named(_TYPE):
+        types = log.texts[name].filter(present(log.texts[item])).drop_null().unique().to_pylist()
+        weights = {kind: _weight(kind) for kind in types}
+        recognised = any(weight is not None for weight in weights.values())
+        learned = {kind: weight or 1 for kind, weight in weights.items() if weight != 0}
+        if learned and len(types) <= 30 and (recognised or words(name) != ["type"]):
+            ranked = dict(sorted(learned.items(), key=lambda pair: pair[1]))
+            return [*log.choose("type", [name]), Choice("weights", ranked, remark="other types are skipped")]
+    return []
+
+
+def _weight(kind: str) -> int | None:
+    return next((weight for weight, names in _WEIGHTS.items() if set(names.split()) & set(words(kind))), None)
+
+
+def _basket(log: Sample, user: str) -> list[Choice]:
+    # Shopify calls an order's number its Name.
+    orders = log.named("name") if any(words(name)[:1] == ["lineitem"] for name in log.columns) else []
+    candidates = orders + log.named(*_BASKET)
+    if baskets := [name for name in candidates if log.determines(name, user)]:
+        return log.choose("basket", baskets)
+    for name in log.named(_ORDER):
+        if _is_numeric(log, name) and log.distinct(user, name) >= 0.99 * log.rows:
+            return [
+                *log.choose("order", [name]),
+                Choice("basket", False, remark="each row is a choice of its own"),
+            ]
+    # Each user's baskets may be numbered from one.
+    return log.choose("basket", [name for name in log.named(_BASKET[0]) if log.filled(name) > 0.5])
