@@ -16,7 +16,7 @@ from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
-from streamrec.pipelines.reading.places import Place
+from streamrec.pipelines.reading.places import Place, siblings
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
 from streamrec.rows.columns import Subject, essential, header_of, require
@@ -77,16 +77,18 @@ class Admission:
     def __post_init__(self) -> None:
         self.request = replace(self.request, known=(self.former or self.ledger).known, resume=not self.former)
         self._covered: set[int] = set()  # the former sources whose content is still there
+        self._listed: set[str] = set()
         self._contents: dict[Fingerprint, str] = {}  # those of this run, with their names
 
     def files(self, places: Sequence[Place]) -> list[Arrival]:
         scans = self.runner.attempt("scan", (partial(scan_file, place, self.request) for place in places))
-        arrivals = []
+        arrivals, self._listed = [], {place.path for place in places}
         for place, scan in zip(places, scans):
             if isinstance(scan, InputError):
                 self.refuse(Arrival(place.name, Scan(), place), scan)
-            elif self._admit(arrival := Arrival(place.name, scan, place)):
-                arrivals.append(arrival)
+            else:
+                found = [*self._rotated_away(place, scan), Arrival(place.name, scan, place)]
+                arrivals += [arrival for arrival in found if self._admit(arrival)]
         return self._without_overlaps(arrivals)
 
     def frame(self, frame: Any) -> list[Arrival]:
@@ -184,6 +186,21 @@ class Admission:
             return False
         self._contents[content] = arrival.name
         return self._has_keys(arrival)
+
+    def _rotated_away(self, place: Place, scan: Scan) -> list[Arrival]:
+        """The unread end of a log that was renamed, such as to orders.csv.1, which the path may not match."""
+        number = self.ledger.sightings.get(place.name, Sighting()).source
+        if number is None or (old := self.ledger.sources[number].fingerprint) in scan.starts:
+            return []
+        # Once the new file has rows, the writer has left the old one.
+        request = replace(self.request, settle=None) if scan.pieces else self.request
+        others = [other for other in siblings(place) if other.path not in self._listed]
+        rests = self.runner.attempt("scan", (partial(scan_file, other, request) for other in others))
+        return [
+            Arrival(other.name, rest, other)
+            for other, rest in zip(others, rests)
+            if isinstance(rest, Scan) and rest.pieces and old in rest.starts
+        ]
 
     def _has_keys(self, arrival: Arrival) -> bool:
         """JSON objects may leave out keys, so only a log's first files must show them all."""

@@ -1,7 +1,7 @@
 """The tables of items and of users. One that has changed is learned again as a whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -23,6 +23,8 @@ from streamrec.rows.columns import Subject, require, wanted_columns
 from streamrec.storage import Ref
 from streamrec.storage.withdrawals import PROFILE_SOURCES
 
+_PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
+
 
 @dataclass
 class CatalogueReader:
@@ -36,12 +38,15 @@ class CatalogueReader:
     forgotten: frozenset[int]
 
     def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
-        if young := [place.name for place in places if place.younger_than(settle)]:
+        request = replace(self._request(), settle=settle)
+        if young := [place.name for place in places if settle and place.younger_than(min(settle, _PAUSE))]:
             self.report.waiting += young
             return []
-        request = self._request()
         try:
             scans = self.runner.run("scan", (partial(scan_file, place, request) for place in places))
+            if unfinished := [place.name for place, scan in zip(places, scans) if scan.waiting]:
+                self.report.waiting += unfinished
+                return []
             for place, scan in zip(places, scans):
                 require(scan.header, {key: request.wanted[key] for key in scan.absent}, place.name)
             return self._learn(

@@ -16,11 +16,11 @@ _SET_ASIDE = f" set aside by {secrets.token_hex(4)}"
 
 
 def changed_places(
-    settings: Settings, ledger: Ledger, given: Collection[Subject], following: bool, report: Ingested
+    settings: Settings, ledger: Ledger, ignored: Collection[Subject], following: bool, report: Ingested
 ) -> dict[Subject, list[Place]]:
     """The log's files that may have changed, and all files of a catalogue in which one may have.
 
-    `given` names the dataframes. While `following` files, a path at which there is none is no error.
+    The paths of `ignored` are not listed. While `following` files, a path without any is no error.
     """
 
     def is_new(place: Place, stamp: str) -> bool:
@@ -28,7 +28,7 @@ def changed_places(
 
     def listed(subject: Subject, others: Collection[str] = ()) -> list[Place]:
         found: dict[str, Place] = {}
-        for path in () if subject in given else getattr(settings, subject).path:
+        for path in () if subject in ignored else getattr(settings, subject).path:
             try:
                 places = find_places(path, settings.store)
             except Unreachable as error:

@@ -37,6 +37,7 @@ def ingest(
     items: Any = None,
     users: Any = None,
     feeds: Sequence[Feed] = (),
+    scan: bool = True,
     reread: bool = False,
     settle: float | None = None,
     progress: Progress | None = None,
@@ -44,7 +45,8 @@ def ingest(
 ) -> Ingested:
     """Write the records that the sources hold beyond `head`. A dataframe replaces its section's path.
 
-    Without a client, all runs in this process. `reread` reads everything again, for a log that starts anew.
+    Without a client, all runs in this process. Without `scan`, no path is looked at.
+    `reread` reads everything again, for a log that starts anew.
     `settle` is for following files: one may be half-written for so many seconds, a bad one is set
     aside, and a small batch runs in this process.
     """
@@ -55,7 +57,7 @@ def ingest(
     if reread:
         former = Ledger(store, head)
         ledger.clear()
-    places = changed_places(settings, ledger, frames, settle is not None, report)
+    places = changed_places(settings, ledger, frames if scan else passed, settle is not None, report)
     if not (frames or feeds or reread or any(places.values())):
         return report
 

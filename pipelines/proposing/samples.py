@@ -87,8 +87,30 @@ class Sample:
 
 
 _KEYLIKE = {"id", "no", "nr", "number", "num", "code", "key", "uuid", "guid"}
-_DESCRIPTIVE = {"price", "category", "type", "count", "date", "time", "agent", "age", "country", "status"}
-_DESCRIPTIVE |= {"total", "quantity", "qty", "group", "brand", "value", "amount", "photography", "rating"}
+_DESCRIPTIVE = {
+    "price",
+    "category",
+    "count",
+    "date",
+    "time",
+    "timestamp",
+    "agent",
+    "age",
+    "country",
+    "status",
+}
+_DESCRIPTIVE |= {
+    "type",
+    "total",
+    "quantity",
+    "qty",
+    "group",
+    "brand",
+    "value",
+    "amount",
+    "photography",
+    "rating",
+}
 
 
 def words(name: str) -> list[str]:

@@ -68,6 +68,17 @@ def find_places(path: str, store: str = "") -> list[Place]:
     return sorted(found, key=lambda place: _natural(place.path))
 
 
+def siblings(place: Place) -> list[Place]:
+    """The latest few files on a disk that rotation could have made of this one."""
+    if "://" in place.path:
+        return []
+    stem, ending = map(re.escape, os.path.splitext(place.path))
+    rotated = re.compile(rf"{stem}([._-][\d._T-]+{ending}|{ending}[._-]([\d._T-]+|old))(\.gz|\.zst)?")
+    with fetching(place.path):
+        paths = filter(rotated.fullmatch, glob.glob(f"{glob.escape(os.path.splitext(place.path)[0])}*"))
+        return sorted((found for path in paths for found in _file(path)), key=lambda at: -at.modified)[:3]
+
+
 def partition_values(path: str) -> dict[str, str | None]:
     """The columns that folders named `column=value` give to the rows of a file."""
     pairs = [] if is_web(path) else [folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder]
@@ -99,6 +110,8 @@ def fetching(path: str) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, BaseError, HTTPException, ValueError) as error:
+        if isinstance(error, HTTPError):
+            error.close()
         cause = str(error) if isinstance(error, HTTPError) else getattr(error, "strerror", None) or str(error)
         cause = " ".join(cause.partition("Debug source")[0].split())
         remedy = (

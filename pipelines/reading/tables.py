@@ -126,7 +126,7 @@ def _parquet(file: IO[bytes], rows: int) -> Iterator[pa.Table]:
 
 def _excel(file: IO[bytes], wanted: Mapping[str, str]) -> Iterator[pa.Table]:
     """The sheets that name most of the wanted columns. Lines count on from one to the next."""
-    book = CalamineWorkbook.from_filelike(file)
+    book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
     sheets = []
     for index in range(len(book.sheet_names)):
         sheet = book.get_sheet_by_index(index)

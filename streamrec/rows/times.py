@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.records import MICROSECONDS_A_DAY
-from streamrec.rows.values import as_numbers, as_texts, by_distinct, id_text, present
+from streamrec.rows.values import as_numbers, as_texts, by_distinct, id_text, lengths, present
 from streamrec.sections.inputs import TIME_UNITS
 
 UNREADABLE = np.iinfo(np.int64).min
@@ -185,7 +185,7 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         if not len(places):
             continue
         year, month, day = (_field(found, name).astype(np.int64) for name in ("year", "month", "day"))
-        year += np.select([year < 70, year < 100], [2000, 1900])
+        year += (lengths(found.field("year")) == 2) * np.where(year < 70, 2000, 1900)
         midnight, unsure = _midnight(year, month, day), np.zeros(len(places), bool)
         if date == _EITHER_WAY:
             swapped = _midnight(year, day, month)

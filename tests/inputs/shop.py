@@ -36,6 +36,16 @@ class Shop:
             file.write(content.encode() if isinstance(content, str) else content)
         return path
 
+    def save(self, name, frame):
+        """Write a dataframe in the format that its name says."""
+        path = self.folder / "logs" / name
+        if name.endswith(".jsonl"):
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            method = {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)
+            method(path, index=False)
+        return path
+
     def append(self, name, content):
         return self.write(name, content, "ab")
 

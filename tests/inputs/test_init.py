@@ -1,0 +1,247 @@
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from streamrec.errors import InputError, SettingsError
+from streamrec.pipelines.cli import app
+from streamrec.pipelines.ingestion import ingest
+from streamrec.settings import read_settings
+from streamrec.storage import Commit, Store
+
+ROWS = 60
+ORDERS = [row // 3 for row in range(ROWS)]
+USERS = [17850 + order % 7 for order in ORDERS]
+ITEMS = [85123 + row * 7 % 11 for row in range(ROWS)]
+TIMES = pd.to_datetime([1_513_000_000 + 40_000 * order for order in ORDERS], unit="s")
+SECONDS = TIMES.as_unit("s").astype("int64")
+ONCE = [row % 3 == 0 for row in range(ROWS)]
+
+
+def only_where(which, values):
+    return [value if keep else None for keep, value in zip(which, values)]
+
+
+def cycle(*values):
+    return [values[row % len(values)] for row in range(ROWS)]
+
+
+EXPORTS = {
+    "Shopify": (
+        {
+            "Name": [f"#{order}" for order in ORDERS],
+            "Email": [f"{user}@example.com" for user in USERS],
+            "Financial Status": only_where(ONCE, cycle("paid")),
+            "Paid at": only_where(ONCE, TIMES),
+            "Created at": TIMES.strftime("%Y-%m-%d %H:%M:%S -0500"),
+            "Lineitem quantity": 1,
+            "Lineitem name": [f"Shirt {item}" for item in ITEMS],
+            "Lineitem price": 9.5,
+            "Lineitem sku": ITEMS,
+            "Id": only_where(ONCE, ORDERS),
+        },
+        {
+            "user": "Email",
+            "item": "Lineitem sku",
+            "time": "Created at",
+            "basket": "Name",
+            "quantity": "Lineitem quantity",
+        },
+    ),
+    "GA4": (
+        {
+            "event_date": TIMES.strftime("%Y%m%d"),
+            "event_timestamp": SECONDS * 10**6,
+            "event_name": cycle("view_item", "add_to_cart", "purchase", "remove_from_cart", "page_view"),
+            "user_id": only_where(cycle(1, 0, 0, 0, 0), USERS),
+            "user_pseudo_id": [f"{user}.1513000000" for user in USERS],
+            "user_first_touch_timestamp": SECONDS[0] * 10**6,
+            "items.item_id": only_where(cycle(1, 1, 1, 1, 0), map(str, ITEMS)),
+        },
+        {"user": "user_pseudo_id", "item": "items.item_id", "time": "event_timestamp", "type": "event_name"}
+        | {"weights": {"view_item": 1, "add_to_cart": 3, "purchase": 5}},
+    ),
+    "Personalize": (
+        {
+            "USER_ID": USERS,
+            "ITEM_ID": ITEMS,
+            "EVENT_TYPE": cycle("click", "watch"),
+            "EVENT_VALUE": 1,
+            "TIMESTAMP": SECONDS,
+        },
+        {
+            "user": "USER_ID",
+            "item": "ITEM_ID",
+            "time": "TIMESTAMP",
+            "type": "EVENT_TYPE",
+            "weights": {"click": 1, "watch": 1},
+        },
+    ),
+    "MovieLens": (
+        {"userId": USERS, "movieId": ITEMS, "rating": cycle(4.0, 3.5), "timestamp": SECONDS},
+        {"user": "userId", "item": "movieId", "time": "timestamp"},
+    ),
+    "RetailRocket": (
+        {
+            "timestamp": SECONDS * 1000,
+            "visitorid": USERS,
+            "event": cycle("transaction", "view", "addtocart"),
+            "itemid": ITEMS,
+            "transactionid": only_where(ONCE, ORDERS),
+        },
+        {
+            "user": "visitorid",
+            "item": "itemid",
+            "time": "timestamp",
+            "basket": "transactionid",
+            "type": "event",
+        }
+        | {"weights": {"view": 1, "addtocart": 3, "transaction": 5}},
+    ),
+    "H&M": (
+        {
+            "t_dat": TIMES.date,
+            "customer_id": USERS,
+            "article_id": ITEMS,
+            "price": 0.05,
+            "sales_channel_id": cycle(1, 2),
+        },
+        {"user": "customer_id", "item": "article_id", "time": "t_dat"},
+    ),
+    "Online Retail": (
+        {
+            "InvoiceNo": ORDERS,
+            "StockCode": ITEMS,
+            "Description": [f"LANTERN {item}" for item in ITEMS],
+            "Quantity": cycle(6, 8, -1),
+            "InvoiceDate": TIMES.strftime("%m/%d/%Y %H:%M"),
+            "UnitPrice": 2.55,
+            "CustomerID": only_where(cycle(1, 1, 1, 0), USERS),
+            "Country": "France",
+        },
+        {
+            "user": "CustomerID",
+            "item": "StockCode",
+            "time": "InvoiceDate",
+            "basket": "InvoiceNo",
+            "quantity": "Quantity",
+        },
+    ),
+    "clicks": (
+        {
+            "year": 2008,
+            "month": 4,
+            "day": cycle(1),
+            "order": cycle(1, 2, 3),
+            "session ID": ORDERS,
+            "page 2 (model)": ITEMS,
+        },
+        {
+            "user": "session ID",
+            "item": "page 2 (model)",
+            "time": ["year", "month", "day"],
+            "order": "order",
+            "basket": False,
+        },
+    ),
+    "till": (
+        {
+            "Datum": TIMES.strftime("%d.%m.%Y"),
+            "Uhrzeit": TIMES.time,
+            "Kunde": USERS,
+            "Artikel": ITEMS,
+            "order": ORDERS,
+        },
+        {"user": "Kunde", "item": "Artikel", "time": ["Datum", "Uhrzeit"], "basket": "order"},
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def init(columns, *options, out="streamrec.toml"):
+    pd.DataFrame(columns).to_csv("orders.csv", index=False)
+    result = CliRunner().invoke(app, ["init", "orders.csv", "--out", out, *options], catch_exceptions=False)
+    return tomllib.loads(Path(out).read_text(encoding="utf-8")), result.output
+
+
+def events_under(config):
+    settings = read_settings(config)
+    return ingest(settings, Store(settings.store), Commit(), None).counts.events
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_the_columns_of_a_common_export_are_found(export):
+    columns, expected = EXPORTS[export]
+    assert init(columns)[0]["events"] == {"path": "orders.csv", **expected}
+    assert events_under("streamrec.toml") >= ROWS / 2
+
+
+def test_choices_are_shown_with_values_and_other_candidates():
+    line = next(line for line in init(EXPORTS["GA4"][0])[1].splitlines() if line.startswith("events.user"))
+    assert "17850.15" in line and "user_id" in line
+
+
+def test_a_catalogues_key_is_found_and_its_attributes_go_from_coarse_to_fine():
+    numbers = range(85100, 85180)
+    catalogue = {
+        "row": range(80),
+        "title": [f"Thing {number}" for number in numbers],
+        "tags": [f"a|{number % 2}" for number in numbers],
+        "category_no": [number // 5 for number in numbers],
+        "category": [f"c{number // 5}" for number in numbers],
+        "price": [number % 70 for number in numbers],
+        "ref": numbers,
+        "department": [f"d{number // 20}" for number in numbers],
+        "in_stock": True,
+    }
+    pd.DataFrame(catalogue).to_parquet("items.parquet")
+    settings, _ = init(EXPORTS["MovieLens"][0], "--items", "items.parquet", out="conf/a.toml")
+    assert settings["items"] == {
+        "path": "../items.parquet",
+        "id": "ref",
+        "available": "in_stock",
+        "name": "title",
+    } | {
+        "attributes": ["department", "category", "tags", "price"],
+        "numbers": ["price"],
+    }
+    assert events_under("conf/a.toml") == ROWS
+
+
+def test_an_existing_file_is_replaced_only_when_asked():
+    Path("streamrec.toml").write_text("mine")
+    with pytest.raises(SettingsError, match="--force"):
+        init(EXPORTS["MovieLens"][0])
+    assert Path("streamrec.toml").read_text() == "mine"
+    assert init(EXPORTS["MovieLens"][0], "--force")[0]["store"] == "shop.store"
+
+
+def test_a_log_without_times_is_told_what_to_supply():
+    with pytest.raises(InputError, match=r"no column of times.*2017-12-31"):
+        init({"user_id": USERS, "item_id": ITEMS, "order_number": ORDERS, "order_hour_of_day": 8})
+    assert not Path("streamrec.toml").exists()
+
+
+def test_columns_with_unknown_names_can_be_named():
+    columns = {"a": USERS, "b": ITEMS, "c": cycle("01/02/2017", "03/04/2017")}
+    with pytest.raises(InputError, match="it has a, b, c. Name it with --user"):
+        init(columns)
+    settings, output = init(columns, "--user", "A", "--item", "b")
+    assert settings["events"] == {"path": "orders.csv", "user": "a", "item": "b", "time": "c"}
+    assert "time_format" in output
+
+
+def test_users_text_stays_text_in_the_settings_and_the_terminal():
+    user, kind = 'user "id"\nstore = "x" \x1b[31m\x9b', '[red]buy[/red]\n"\\ \u202e'
+    settings, output = init(
+        {"user_id": USERS, user: USERS, "item": "\x1b]0;x\x07", "time": SECONDS, "event": kind}
+    )
+    assert settings["store"] == "shop.store" and settings["events"]["weights"] == {kind: 5}
+    assert not set("\x1b\x9b\x07\u202e") & set(output + Path("streamrec.toml").read_text(encoding="utf-8"))
+    assert "[red]" in output and events_under("streamrec.toml") == ROWS
