@@ -91,20 +91,23 @@ def occasion(features: Any, columns: Sequence[str]) -> np.ndarray:
     return np.array(hashes, np.uint64) if hashes else NO_TOKENS
 
 
-def wanted_values(where: Any, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray]:
-    """The attributes that `where` names, and the ascending numbers of the values that it allows."""
+def wanted_values(where: Any, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The attributes that `where` names, the values that it allows, and their bands; each ascending."""
     if not (entries := _entries("where", where, catalogue.attribute_names)):
-        return NO_ITEMS, NO_ITEMS
-    texts = [
-        token(name, _read("where", attribute_text, one))
-        for name, given in entries
-        for one in ids("where", given)
-    ]
-    places = [catalogue.attribute_names.index(name) for name, _ in entries]
-    return np.array(places, np.int32), np.sort(catalogue.values.find_texts(texts))
+        return NO_ITEMS, NO_ITEMS, NO_ITEMS
+    cells = [(name, one) for name, given in entries for one in ids("where", given)]
+    values = catalogue.values.find_texts(
+        token(name, _read("where", attribute_text, one)) for name, one in cells
+    )
+    values, places = (
+        np.unique(values[values >= 0]),
+        [catalogue.attribute_names.index(name) for name, _ in entries],
+    )
+    return np.array(sorted(places), np.int32), values, np.unique(catalogue.items.learned_as[values])
 
 
-def caps(max_per: Any, catalogue: Catalogue) -> dict[int, int]:
-    """The most items that may share a value, by the attribute's place."""
-    entries = _entries("max_per", max_per, catalogue.attribute_names)
-    return {catalogue.attribute_names.index(name): whole("max_per", most, 1) for name, most in entries}
+def caps(max_per: Any, catalogue: Catalogue) -> np.ndarray:
+    """For each attribute, the most items that may share a value, or 0. Empty if there is no cap at all."""
+    names = catalogue.attribute_names
+    given = {name: whole("max_per", most, 1) for name, most in _entries("max_per", max_per, names)}
+    return np.array([min(given.get(name, 0), len(catalogue)) for name in names if given], np.int64)

@@ -21,8 +21,8 @@ from streamrec.ranking.similarity import similarities
 from streamrec.results import Explanation, Ranking
 from streamrec.rows import Counts, records_of
 from streamrec.search.filters import Filter, allowed
-from streamrec.search.ordering import best_rows, capped_rows
-from streamrec.search.searcher import Searcher
+from streamrec.search.ordering import best_rows
+from streamrec.search.searcher import METHODS, Searcher, plan_search
 from streamrec.settings import Settings
 
 Id = str | int
@@ -70,27 +70,23 @@ class Recommender:
         stops after `budget` items or `deadline_ms`. `rerank=False` gives the ranker's own scores.
         `explore=True` ranks by one draw from the forest's posterior, which `seed` makes repeatable.
         """
-        n, search = arguments.whole("n", n, 1), arguments.one_of("search", search, ("auto", "exact", "mcts"))
+        n, search = arguments.whole("n", n, 1), arguments.one_of("search", search, METHODS)
         budget = None if budget is None else arguments.whole("budget", budget, 1)
-        deadline = None
-        if deadline_ms is not None:
-            deadline = time.perf_counter() + arguments.positive("deadline_ms", deadline_ms) / 1000
-        draw = _draw(seed) if explore else None
+        allowance = np.inf if deadline_ms is None else arguments.positive("deadline_ms", deadline_ms) / 1000
+        deadline, draw = time.perf_counter() + allowance, _draw(seed) if explore else None
         with self.lock:
             catalogue = self.ranker.catalogue
-            seeds = OBVIOUS if budget is None or search == "exact" else min(OBVIOUS, budget * 3 // 5)
-            query, guest = self._query(user, context, features, at, seeds)
+            plan = plan_search(self.settings.search, len(catalogue), n, search, budget, deadline)
+            query, guest = self._query(user, context, features, at, plan.seeds)
             only = self._filter(query.cart, exclude, where, query.user if exclude_seen else -1)
             caps = arguments.caps(max_per, catalogue)
-            found = self._searcher.find(query, only, n, search, budget, deadline)
-            rows = capped_rows(catalogue, found.items, found.scores, n, caps) if caps else NO_ITEMS
-            if caps and len(rows) < n and not found.complete:  # the caps need items that the search passed by
-                found = self._searcher.find(query, only, n, "exact", None, None)
-                rows = capped_rows(catalogue, found.items, found.scores, n, caps)
+            found = self._searcher.find(query, only, caps, plan)
             best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
-            items = found.items[np.union1d(best, rows) if caps else best]
+            if len(caps):
+                best = np.union1d(best, best_rows(catalogue, found.items, found.scores, n, caps))
+            items = found.items[best]
             scores, verdict = self._judge(query, items, rerank, draw)
-            rows = capped_rows(catalogue, items, scores, n, caps)
+            rows = best_rows(catalogue, items, scores, n, caps)
             return self._ranking(items, scores, verdict, rows, guest, found.scored)
 
     def rank(
@@ -145,7 +141,7 @@ class Recommender:
             items = items[allowed(only, model.items, self.ranker.histories.users, items)]
             scores = np.empty(len(items))
             similarities(model, number, items, scores)
-            rows = capped_rows(catalogue, items, scores, n, arguments.caps(max_per, catalogue))
+            rows = best_rows(catalogue, items, scores, n, arguments.caps(max_per, catalogue))
             return self._ranking(items, scores, Verdict(*np.zeros((4, len(items)))), rows, False, len(items))
 
     def explain(
@@ -226,7 +222,7 @@ class Recommender:
 
     def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
         excluded = np.sort(np.append(given, arguments.known_items("exclude", exclude, self.ranker.catalogue)))
-        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue))
+        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue), NO_ITEMS)
 
     def _judge(
         self, query: Query, items: np.ndarray, rerank: bool, draw: int | None

@@ -14,6 +14,7 @@ from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
 
 NO_ITEMS = np.zeros(0, np.int32)
 NO_TOKENS = np.zeros(0, np.uint64)
+_FURTHER = 6  # further candidates for each obvious one
 
 
 class Scored(NamedTuple):
@@ -57,11 +58,19 @@ class Query:
     @cached_property
     def obvious(self) -> Scored:
         """The obvious candidates, whatever the filters, best first. They are claimed in the request."""
-        items = np.empty(self._seeds, np.int32)
-        items = items[: obvious_candidates(self.model, self.users, self.request, items)]
+        items = self._candidates(self._seeds)
         scores = self.score(items)
         order = np.argsort(-scores, kind="stable")
         return Scored(items[order], scores[order])
+
+    @cached_property
+    def further(self) -> np.ndarray:
+        """Less obvious candidates of the same kinds, not yet scored."""
+        return self._candidates(_FURTHER * len(self.obvious.items))
+
+    def _candidates(self, most: int) -> np.ndarray:
+        items = np.empty(most, np.int32)
+        return items[: obvious_candidates(self.model, self.users, self.request, items)]
 
     @cached_property
     def shortlist(self) -> Scored:

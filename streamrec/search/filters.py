@@ -13,8 +13,10 @@ from streamrec.machine import inline, lean
 class Filter(NamedTuple):
     unseen_by: int  # the user whose items are left out, or -1
     excluded: np.ndarray  # int32 items, ascending
-    attributes: np.ndarray  # int32: an item needs one of `values` for each of these
+    attributes: np.ndarray  # int32, ascending: an item needs one of `values` for each of these
     values: np.ndarray  # int32 exact values, ascending
+    bands: np.ndarray  # int32, ascending: `values` as the ranker learns them, which is how the tree has them
+    barred: np.ndarray  # int32 exact values, ascending: an item may have none of them
 
 
 @inline
@@ -31,9 +33,13 @@ def allows(only: Filter, items: Items, users: Users, item: int) -> bool:
     if not items.available[item] or holds(only.excluded, item):
         return False
     start = items.values.heads[item, START]
+    values = items.values.words[start : start + items.values.heads[item, LENGTH]]
+    for value in values[: len(values) if len(only.barred) else 0]:
+        if holds(only.barred, value):
+            return False
     for attribute in only.attributes:
         found = False
-        for value in items.values.words[start : start + items.values.heads[item, LENGTH]]:
+        for value in values:
             found |= items.attribute[value] == attribute and holds(only.values, value)
         if not found:
             return False

@@ -1,0 +1,104 @@
+"""The default MCTS: UCT over each slot's hope, greedy rollouts, and a backup of each estimate's error."""
+
+import numpy as np
+
+from streamrec.features.counters import Users
+from streamrec.machine import f32, inline, lean, log2
+from streamrec.ranking.model import Model
+from streamrec.ranking.request import Request
+from streamrec.search.filters import Filter
+from streamrec.search.partial import (
+    ABOVE,
+    BAND,
+    EXHAUSTED,
+    FIRST,
+    LAST,
+    LEVEL,
+    ROLLOUTS,
+    USED,
+    VISITS,
+    Partial,
+    expand,
+    take,
+)
+from streamrec.search.tree import Tree
+
+_TWO_LN_TWO = f32(2 * np.log(2))
+
+
+@inline
+def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float]:
+    """The best child by equation 9, with its hope as its value, and by how much. Renews the slot's hope."""
+    slots, chosen = partial.slots, 0
+    reach = f32(2 * exploration) * np.sqrt(_TWO_LN_TWO * log2(f32(slots[slot, VISITS] + 1)))
+    best = second = highest = EXHAUSTED
+    for child in range(np.uint64(slots[slot, FIRST]), np.uint64(slots[slot, LAST])):
+        hope = partial.hope[child]
+        bound = hope + reach / np.sqrt(f32(slots[child, VISITS] + 1))  # the estimate counts as a visit
+        second, highest = max(second, min(bound, best)), max(highest, hope)
+        chosen, best = np.int64(child) if bound > best else chosen, max(best, bound)
+    partial.hope[slot] = partial.gain[slot] + highest
+    return chosen, best - second
+
+
+@lean
+def roll_out(
+    model: Model,
+    users: Users,
+    request: Request,
+    tree: Tree,
+    partial: Partial,
+    only: Filter,
+    exploration: float,
+    items: np.ndarray,
+    ends: np.ndarray,
+) -> int:
+    """Choose the next items to score, and note their slots. Returns how many: fewer if items or slots ran out.
+
+    A rollout does not start again from the top. It climbs only past the slots whose hope has sunk below
+    their floor, which is where some other choice has become clearly better.
+    """
+    slots, hope, floor, state = partial.slots, partial.hope, partial.spare, partial.state
+    count = slot = np.int64(0)
+    floor[0], climbing = EXHAUSTED, False
+    while slot >= 0:
+        if slots[slot, LEVEL] > tree.depth:
+            items[count], ends[count] = take(tree, partial, slot), slot
+            count, slot, climbing = count + 1, np.int64(slots[slot, ABOVE]), True
+            continue
+        if not slots[slot, FIRST] and not expand(
+            model, users, request, tree, partial, only, slot, np.int64(BAND)
+        ):
+            break
+        child, lead = _select(partial, slot, exploration)
+        # Looking is cheaper than scoring, so a slot that disappoints on opening is left, while looks remain.
+        may_leave = climbing or state[USED] < partial.k[6] * (state[ROLLOUTS] + partial.k[10])
+        if count == len(items) or hope[slot] == EXHAUSTED or (may_leave and hope[slot] < floor[slot]):
+            slot = np.int64(slots[slot, ABOVE])
+        else:
+            inherited = min(floor[slot] - partial.gain[slot], hope[child] - partial.k[3])
+            floor[child] = max(inherited, hope[child] - lead - partial.k[5])
+            slot, climbing = child, False
+    return count
+
+
+@lean
+def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
+    """Share each estimate's error among the slots above its item: the more visited, the less a slot moves."""
+    slots, gain, hope = partial.slots, partial.gain, partial.hope
+    for row in range(len(ends)):
+        slot, error = np.int64(ends[row]), scores[row]
+        while slot >= 0:
+            error -= gain[slot]
+            slot = slots[slot, ABOVE]
+        common = error / f32(
+            slots[0, VISITS] + 1
+        )  # the first slot takes the mean error, which orders nothing
+        gain[0], error, child = gain[0] + common, error - common, np.int64(ends[row])
+        while child > 0:
+            slot = np.int64(slots[child, ABOVE])
+            slots[slot, VISITS] += 1
+            shift = partial.k[9] * error / (f32(slots[slot, VISITS]) + partial.k[7]) if slot else f32(0)
+            gain[slot], error = gain[slot] + shift, error - shift
+            # This may leave a hope too high, which the next selection there corrects.
+            hope[slot], child = max(hope[slot] + shift, gain[slot] + hope[child]), slot

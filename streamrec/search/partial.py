@@ -1,0 +1,150 @@
+"""The partial tree: the part of the attribute tree that one search has opened, and what it knows there.
+
+A slot stands for a run of sibling nodes: all the children of a node or, where those are many, a band of
+them by sales. Its `gain` is its own part of an item's estimated score. Its `hope` is that plus the best
+that is left below it, and minus infinity once nothing is, which prunes it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.counters import Users
+from streamrec.features.hashing import combine
+from streamrec.machine import f32, inline, inner
+from streamrec.ranking.model import Model
+from streamrec.ranking.request import Request
+from streamrec.search.filters import Filter, allows, holds
+from streamrec.search.guide import CONSTANT, FIRST_TASTE, POPULARITY, label_gain, log_sales
+from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
+
+# A slot's columns. It stands for `children[LOW:HIGH]`, which lie at LEVEL, and has opened into the slots
+# `FIRST:LAST`; FIRST is 0 until then. An item's slot lies below the last level, and LOW is its node.
+ABOVE, LEVEL, LOW, HIGH, FIRST, LAST, VISITS = range(7)
+ENTRANCES = -1  # the level of the first slot, which stands for `entrances[LOW:HIGH]`
+
+# Places in `state`. WANTED is the number of slots that it takes to go on. A scored item's node has the
+# mark SEARCH, and an entrance has the mark PASS.
+USED, WANTED, ROLLOUTS, SEARCH, PASS = range(5)
+
+BAND = 32  # the most slots that a slot opens into
+EXHAUSTED = f32(-np.inf)
+
+
+class Partial(NamedTuple):
+    slots: np.ndarray  # int32 (slots, 7)
+    gain: np.ndarray  # float32 a slot
+    hope: np.ndarray  # float32 a slot
+    spare: np.ndarray  # float32 a slot, for the selection's own use
+    state: np.ndarray  # int64
+    slopes: np.ndarray  # float32: the guide's
+    ahead: np.ndarray  # float32 a level: what it and the levels below it may be hoped to add
+    entrances: np.ndarray  # int32: the nodes where rollouts start, the most hopeful first
+    k: np.ndarray
+
+
+K = np.array([1, 4, 0.5, 0.1, 1.0, 0.3, 16, 4, 1, 1, 32, 1], np.float32)
+
+
+def blank_partial(depth: int) -> Partial:
+    sizes = 1, 1, 1, FIRST_TASTE + depth, depth + 1
+    gain, hope, spare, slopes, ahead = (np.zeros(size, np.float32) for size in sizes)
+    slots, state = np.zeros((1, VISITS + 1), np.int32), np.zeros(PASS + 1, np.int64)
+    return Partial(slots, gain, hope, spare, state, slopes, ahead, np.array([ROOT], np.int32), K)
+
+
+def begin(partial: Partial, entrances: np.ndarray) -> Partial:
+    """The partial tree with its first slot alone."""
+    partial.state[:SEARCH] = 1, 1, 0
+    partial.slots[0] = -1, ENTRANCES, 0, len(entrances), 0, 0, 0
+    partial.gain[0] = partial.hope[0] = 0
+    return partial._replace(entrances=entrances)
+
+
+@inline
+def _add(partial: Partial, above: int, level: int, low: int, high: int, gain: float, below: float) -> None:
+    at = partial.state[USED]
+    partial.state[USED] += 1
+    slot = partial.slots[at]
+    slot[ABOVE], slot[LEVEL], slot[LOW], slot[HIGH], slot[FIRST], slot[VISITS] = above, level, low, high, 0, 0
+    partial.gain[at], partial.hope[at] = gain, gain + below
+
+
+@inline
+def hope_below(model: Model, tree: Tree, partial: Partial, level: int, node: int) -> float:
+    """What a node's items may add from `level` down. Where sales count against an item, some may have none."""
+    slope = partial.slopes[POPULARITY]
+    return partial.ahead[level] + slope * log_sales(model, tree.nodes[node, SALES] if slope > 0 else 0)
+
+
+@inline
+def _may_enter(only: Filter, level: int, label: int) -> bool:
+    if holds(only.barred, label >> 1):
+        return False
+    return label & 1 == 1 or not holds(only.attributes, level) or holds(only.bands, label >> 1)
+
+
+@inner
+def way_to(
+    model: Model, users: Users, request: Request, tree: Tree, partial: Partial, only: Filter, node: int
+) -> tuple[int, float, np.uint64]:
+    """The level of a node's children, the estimate so far (EXHAUSTED if filtered out), and the way's hash."""
+    below = model.items.attribute[tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
+    gain, token = partial.slopes[CONSTANT], np.uint64(0)
+    for level in range(below - 1, -1, -1):
+        label, node = tree.nodes[node, LABEL], tree.nodes[node, PARENT]
+        if not _may_enter(only, level, label):
+            return below, EXHAUSTED, token
+        gain += label_gain(model, users, request, partial.slopes, level, label)
+        token = combine(token, np.uint64(label))
+    return below, gain, token
+
+
+@inner
+def expand(
+    model: Model,
+    users: Users,
+    request: Request,
+    tree: Tree,
+    partial: Partial,
+    only: Filter,
+    slot: int,
+    band: int,
+) -> bool:
+    """Open a slot into its allowed nodes, or into bands if there are over `band`. False if slots are short."""
+    level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
+    nodes, state, step = tree.nodes, partial.state, 1
+    state[WANTED] = state[USED] + min(high - low, band)
+    if state[WANTED] > len(partial.hope):
+        return False
+    while step * band < high - low:
+        step *= band
+    partial.slots[slot, FIRST] = state[USED]
+    for at in range(low, high, step):
+        node = np.int64(partial.entrances[at] if level == ENTRANCES else tree.children[at])
+        label, below, gain = nodes[node, LABEL], np.int64(level), f32(0)
+        if level == ENTRANCES:
+            below, gain, _ = way_to(model, users, request, tree, partial, only, node)
+        if step > 1:
+            hope = gain + hope_below(model, tree, partial, below, node)
+            _add(partial, slot, level, at, min(at + step, high), f32(0), hope)
+        elif level == tree.depth:
+            if tree.marks[node] != state[SEARCH] and allows(only, model.items, users, label):
+                gain = partial.slopes[POPULARITY] * log_sales(model, nodes[node, SALES])
+                _add(partial, slot, level + 1, node, node, gain, f32(0))
+        elif level == ENTRANCES or (tree.marks[node] != state[PASS] and _may_enter(only, level, label)):
+            if level != ENTRANCES:
+                below, gain = below + 1, label_gain(model, users, request, partial.slopes, level, label)
+            start, hope = nodes[node, START], hope_below(model, tree, partial, below, node)
+            _add(partial, slot, below, start, start + nodes[node, SIZE], gain, hope)
+    partial.slots[slot, LAST] = state[USED]
+    return True
+
+
+@inline
+def take(tree: Tree, partial: Partial, slot: int) -> int:
+    """End a rollout at an item's slot: prune it, and return the item."""
+    node = partial.slots[slot, LOW]
+    tree.marks[node], partial.hope[slot] = partial.state[SEARCH], EXHAUSTED
+    partial.state[ROLLOUTS] += 1
+    return tree.nodes[node, LABEL]
