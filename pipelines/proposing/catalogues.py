@@ -45,8 +45,8 @@ def propose_items(catalogue: Sample, log: Sample, item: str) -> list[Choice]:
     keys = sorted((name for name in scores if scores[name] >= 0.1), key=lambda name: -scores[name])
     if not keys:
         raise InputError(
-            f"No column of {catalogue.name} holds the log's items, such as {', '.join(log.examples(item))}; it "
-            f"has {', '.join(list(catalogue.columns)[:60])}. Give a catalogue with a row for each item."
+            f"No column of {catalogue.name} holds the log's items, such as {', '.join(log.examples(item))}; "
+            f"it has {catalogue.listed}. Give a catalogue with a row for each item."
         )
     choices = catalogue.choose("id", [key for key in keys if key == keys[0] or found[key] > 0.1])
     if not found[keys[0]]:

@@ -69,7 +69,7 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
 
 def _missing(log: Sample, key: str, meaning: str) -> list[Choice]:
     raise InputError(
-        f"Cannot tell which column of {log.name} says {meaning}; it has {', '.join(list(log.columns)[:60])}. "
+        f"Cannot tell which column of {log.name} says {meaning}; it has {log.listed}. "
         f"Name it with --{key} COLUMN. The file needs a header, and a row for each item that a user chose."
     )
 
@@ -96,7 +96,7 @@ def _time(log: Sample, given: list[str] | None) -> list[Choice]:
         options.insert(0, parts)
     if not options and not given:
         raise InputError(
-            f"{log.name} has no column of times that can be read; it has {', '.join(list(log.columns)[:60])}. "
+            f"{log.name} has no column of times that can be read; it has {log.listed}. "
             "Events are learned in order of time, so export the log with each one's date, such as "
             "2017-12-31 or 2017-12-31 18:30:00. If a column holds times in a form of its own, name it with "
             "--time COLUMN, and describe the form as time_format in the settings."

@@ -39,6 +39,7 @@ class Sample:
     def __post_init__(self) -> None:
         self.rows = len(next(iter(self.columns.values())))
         self.texts = {name: as_texts(column) for name, column in self.columns.items()}
+        self.listed = ", ".join(name[:60] for name in list(self.columns)[:60])
         self.codes = cache(self._codes)
 
     def filled(self, name: str) -> float:

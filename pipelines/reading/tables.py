@@ -126,10 +126,10 @@ def _parquet(file: IO[bytes], rows: int) -> Iterator[pa.Table]:
 
 def _excel(file: IO[bytes], wanted: Mapping[str, str]) -> Iterator[pa.Table]:
     """The sheets that name most of the wanted columns. Lines count on from one to the next."""
-    book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(file)
     sheets = []
     for index in range(len(book.sheet_names)):
-        sheet = book.get_sheet_by_index(index)
+        sheet = book.get_sheet_by_index(index, load_merged_cells=False)
         top = [list(map(id_text, row)) for row in sheet.to_python(False, SEARCHED_ROWS)]
         if any(chain(*top)):
             place = find_header(top, wanted)

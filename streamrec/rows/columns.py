@@ -10,10 +10,11 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.rows import limits
-from streamrec.rows.values import id_text
+from streamrec.rows.values import as_texts, id_text
 from streamrec.settings import Settings
 
 Subject = Literal["events", "items", "users"]
@@ -89,7 +90,7 @@ def require(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> No
     found = locate(header, wanted, origin)
     for name, setting in wanted.items():
         if name not in found:
-            shown = [other[:60] for other in header if other]
+            shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
             listed = ", ".join(shown[:50]) + (", ..." if len(shown) > 50 else "")
             near = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, shown, 1, 0.75))
             raise InputError(
@@ -150,7 +151,11 @@ def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events
     wanted = wanted_columns(settings, subject, profiled_in_log(settings))
     if subject != "items":
         return objects_table(rows, wanted)
-    table = objects_table(rows, {"available": "", **wanted})
+    # The words "id" and "available" serve too, whatever the catalogue calls these columns.
+    table, key = objects_table(rows, {"id": "", "available": "", **wanted}), id_column(settings, subject)
+    if table["id"].null_count < len(table):
+        ids = pc.coalesce(*(as_texts(_whole(table[name])) for name in (key, "id")))
+        table = table.set_column(table.column_names.index(key), key, ids)
     return table.append_column(AVAILABLE, table["available"])
 
 

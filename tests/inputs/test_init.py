@@ -230,7 +230,7 @@ def test_a_log_without_times_is_told_what_to_supply():
 
 def test_columns_with_unknown_names_can_be_named():
     columns = {"a": USERS, "b": ITEMS, "c": cycle("01/02/2017", "03/04/2017")}
-    with pytest.raises(InputError, match="it has a, b, c. Name it with --user"):
+    with pytest.raises(InputError, match=r"it has a, b, c\. Name it with --user"):
         init(columns)
     settings, output = init(columns, "--user", "A", "--item", "b")
     assert settings["events"] == {"path": "orders.csv", "user": "a", "item": "b", "time": "c"}

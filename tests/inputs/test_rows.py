@@ -202,7 +202,7 @@ def test_malformed_messages_are_rejected_by_their_index(shop):
 
 def test_an_item_can_be_hidden_without_a_setting_for_it(shop):
     rows = table_of(
-        [{"item": 1, "available": False}, {"item": 2}, {"item": 3, "available": "?"}], shop.settings, "items"
+        [{"item": 1, "available": False}, {"id": 2}, {"item": 3, "available": "?"}], shop.settings, "items"
     )
     profiles, rejected, _ = check_profiles(rows, shop.settings, "items")
     assert (profiles["available"].to_pylist(), rejected["index"].to_pylist()) == ([False, None], [2])
