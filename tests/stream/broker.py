@@ -1,0 +1,41 @@
+"""A Kafka broker on loopback: the one in librdkafka, which speaks the real protocol and can be taken down."""
+
+import ctypes
+import json
+
+import confluent_kafka
+
+_library = ctypes.CDLL(confluent_kafka.cimpl.__file__)
+_library.rd_kafka_new.restype = _library.rd_kafka_mock_cluster_new.restype = ctypes.c_void_p
+_library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
+
+
+class Broker:
+    """It holds the topic `orders`, and keeps about the last 5 MB of each partition."""
+
+    def __init__(self, partitions=3):
+        self._owner = ctypes.c_void_p(_library.rd_kafka_new(0, None, ctypes.create_string_buffer(512), 512))
+        self._cluster = ctypes.c_void_p(_library.rd_kafka_mock_cluster_new(self._owner, 1))
+        _library.rd_kafka_mock_topic_create(self._cluster, b"orders", partitions, 1)
+        self.address = _library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
+        self.settings = {"servers": self.address, "topic": "orders"}
+        options = {"bootstrap.servers": self.address, "enable.idempotence": True, "log_level": 0}
+        self._producer = confluent_kafka.Producer(options)
+
+    def send(self, messages, **where):
+        """Send rows as JSON, and anything else as it is. It returns once the broker has them."""
+        for message in messages:
+            value = json.dumps(message) if isinstance(message, dict) else message
+            self._producer.produce("orders", value, **where)
+        assert self._producer.flush(60) == 0
+
+    def stop(self):
+        _library.rd_kafka_mock_broker_set_down(self._cluster, 1)
+
+    def start(self):
+        _library.rd_kafka_mock_broker_set_up(self._cluster, 1)
+
+    def close(self):
+        del self._producer
+        _library.rd_kafka_mock_cluster_destroy(self._cluster)
+        _library.rd_kafka_destroy(self._owner)
