@@ -54,7 +54,12 @@ class Traffic:
     """Numbered events, and which of them the store must hold."""
 
     def __init__(self, folder, broker, port, with_ids, seed):
-        self.live, self.broker, self.port, self.with_ids = folder / "logs" / "live.csv", broker, port, with_ids
+        self.live, self.broker, self.port, self.with_ids = (
+            folder / "logs" / "live.csv",
+            broker,
+            port,
+            with_ids,
+        )
         self.random, self.count, self.unwritten = random.Random(seed), 0, ""
         self.acknowledged, self.unanswered = {"file": [], "http": [], "kafka": []}, []
         self.stop, self.lock, self.split_lines = threading.Event(), threading.Lock(), False
@@ -73,7 +78,9 @@ class Traffic:
                 self.live.rename(self.live.with_name(f"rotated-{self.count}.csv"))
             self.unwritten += "" if self.live.exists() else ",".join(_COLUMNS) + "\n"
             self.unwritten += "".join(",".join(map(str, event.values())) + "\n" for event in events)
-            self._write(self.random.randrange(len(self.unwritten)) if self.split_lines else len(self.unwritten))
+            self._write(
+                self.random.randrange(len(self.unwritten)) if self.split_lines else len(self.unwritten)
+            )
         self.acknowledged["file"] += events
 
     def end_lines(self, always):
@@ -225,7 +232,9 @@ def audit(store, traffic):
     unbroken = Recommender(model.settings, Ranker(model.settings))
     learn_records(unbroken.ranker, log)
     for user in (None, *(f"u{number}" for number in range(USERS))):
-        ours, theirs = (each.recommend(user, n=ITEMS, rerank=False, search="exact") for each in (model, unbroken))
+        ours, theirs = (
+            each.recommend(user, n=ITEMS, rerank=False, search="exact") for each in (model, unbroken)
+        )
         assert (ours.items, list(ours.scores)) == (theirs.items, list(theirs.scores))
     return Counter({source: len(events) for source, events in traffic.acknowledged.items()})
 
@@ -236,7 +245,9 @@ def survive(folder, strikes, with_ids, seed):
     with closing(Broker()) as broker, closing(Site(folder, broker, with_ids)) as site:
         traffic = Traffic(folder, broker, site.port, with_ids, seed)
         with ThreadPoolExecutor() as pool:
-            flows = [pool.submit(traffic.flow, send) for send in (traffic.append, traffic.post, traffic.produce)]
+            flows = [
+                pool.submit(traffic.flow, send) for send in (traffic.append, traffic.post, traffic.produce)
+            ]
             try:
                 for job, victim in strikes:
                     assert any(strike(site, traffic, job, victim, chance) for _ in range(20))

@@ -24,7 +24,9 @@ def slow_learning(monkeypatch):
     release.set()
 
 
-def test_events_are_committed_while_a_snapshot_is_made_and_it_joins_a_later_commit(shop, watchers, slow_learning):
+def test_events_are_committed_while_a_snapshot_is_made_and_it_joins_a_later_commit(
+    shop, watchers, slow_learning
+):
     finished, release = slow_learning
     shop.fit(0)
     watching = watchers(shop)

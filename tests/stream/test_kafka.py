@@ -60,7 +60,9 @@ def test_messages_whose_commit_failed_are_read_again(shop, broker, watchers, mon
 
 
 @pytest.mark.slow
-def test_a_watcher_reports_a_broker_that_is_down_and_resumes_after_its_restart(shop, broker, watchers, capsys):
+def test_a_watcher_reports_a_broker_that_is_down_and_resumes_after_its_restart(
+    shop, broker, watchers, capsys
+):
     watcher = watchers(shop)
     broker.send(rows(0))
     watcher.until(lambda: received(shop))

@@ -13,7 +13,9 @@ from tests.stream.conftest import ids, logged, post, rows
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
-def test_a_store_that_refuses_writes_is_reported_and_nothing_is_lost(shop, watchers, monkeypatch, capsys, code):
+def test_a_store_that_refuses_writes_is_reported_and_nothing_is_lost(
+    shop, watchers, monkeypatch, capsys, code
+):
     shop.fit(0)
     post(shop, events=rows(1))
     shop.write("day-2.csv", day(2))

@@ -31,7 +31,10 @@ def busy(shop, watchers):
 
     with ThreadPoolExecutor() as pool:
         arguments = shop.settings, shop.client, stop
-        jobs = [pool.submit(send), *(pool.submit(watch, *arguments, CollectorRegistry()) for _ in range(watchers))]
+        jobs = [
+            pool.submit(send),
+            *(pool.submit(watch, *arguments, CollectorRegistry()) for _ in range(watchers)),
+        ]
         try:
             until(arrived)
             yield sent
