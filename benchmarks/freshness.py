@@ -1,8 +1,8 @@
 """From `POST /v1/events` to a changed list, on the grocery store, while other events pour in.
 
 `streamrec serve --watch` runs with its defaults and event ids. The load is the grocery log again, under new
-ids and times, in 50 requests a second. Five times a second a newcomer buys the guests' best item; the clock runs
-from when that request was due until the newcomer's list of unseen items is theirs and lacks that item.
+ids and times, in 50 requests a second. Five times a second a newcomer buys the guests' best item; the clock
+runs from when that request was due until the newcomer's list of unseen items is theirs and lacks that item.
 """
 
 import argparse

@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import wait
-from contextlib import closing
+from contextlib import closing, suppress
 
 from distributed import Client
 from prometheus_client import CollectorRegistry
@@ -14,6 +15,7 @@ from streamrec.pipelines.feeds.batch import Batch
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.ingestion import Ingested, ingest
 from streamrec.pipelines.ingestion.ledger import PART
+from streamrec.pipelines.reading.places import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
 from streamrec.pipelines.watching.report import Report, log
 from streamrec.settings import Settings
@@ -122,15 +124,18 @@ class Watcher:
 
     def _ingest(self, head: Commit, batch: Batch) -> Ingested:
         plan, began = self._settings.watch, time.monotonic()
-        if began >= self._next_scan:
-            self._next_scan = (
-                began + plan.scan_seconds
-            )  # set first, so that bad files cannot starve the feeds
-        progress, feeds = stopping_on(self._stop), batch.feeds
+        scan = began >= self._next_scan
+        if scan:  # put off beforehand, so that files which keep failing cannot starve the feeds
+            self._next_scan = began + plan.scan_seconds
         ingested = ingest(
-            self._settings, self._store, head, self._client,
-            feeds=feeds, settle=plan.settle_seconds, progress=progress,
-        )  # fmt: skip
+            self._settings,
+            self._store,
+            head,
+            self._client,
+            feeds=batch.feeds,
+            settle=plan.settle_seconds,
+            progress=stopping_on(self._stop),
+        )
         self._report.read(ingested)
         return ingested
 
@@ -159,8 +164,10 @@ class Watcher:
         return head
 
 
-def _sources(settings: Settings) -> list[str]:
-    stored = stored_form(settings)  # whose paths hold no credentials
-    paths = [path for section in ("events", "items", "users") for path in stored[section]["path"]]
-    topics = [f"the Kafka topic {topic}" for topic in settings.kafka.topic] if settings.kafka else []
-    return [*paths, *topics, f"the inbox of {settings.store}"]
+def _sources(settings: Settings) -> Iterator[str]:
+    for path in (*settings.events.path, *settings.items.path, *settings.users.path):
+        with suppress(InputError):  # the first round reports it
+            yield public_name(path) + ("" if find_places(path) else " (no file there yet)")
+    for topic in settings.kafka.topic if settings.kafka else ():
+        yield f"the Kafka topic {topic}"
+    yield f"the inbox of {settings.store}"

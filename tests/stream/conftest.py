@@ -1,4 +1,6 @@
+import os
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -31,6 +33,11 @@ def logged(shop, column="event_id"):  # noqa: F811
     return sorted(value for block in blocks for value in block[column].to_pylist())
 
 
+def age(path):
+    """Make a file look as if it had been written a minute ago."""
+    os.utime(path, (time.time() - 60,) * 2)
+
+
 def post(shop, **body):  # noqa: F811
     """The answer to `events=` or `items=`."""
     app = FastAPI()
@@ -43,11 +50,12 @@ class SteppedWatcher(Watcher):
 
     def __init__(self, shop):  # noqa: F811
         shop.values["watch"] = {"scan_seconds": 0} | shop.values.get("watch", {})
+        age(shop.folder / "items.csv")
         self.registry = CollectorRegistry()
         super().__init__(shop.settings, shop.client, threading.Event(), Report(self.registry))
 
     def until(self, condition):
-        until(lambda: self.round() is None or condition())
+        until(lambda: self.round() >= 0 and condition())
 
     def metric(self, name, **labels):
         return self.registry.get_sample_value(f"streamrec_watch_{name}", labels)

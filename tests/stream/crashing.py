@@ -1,4 +1,4 @@
-"""Kills `watch` and `fit` at random moments while events come by file, HTTP and Kafka, then audits the store."""
+"""Kills `watch` and `fit` at random while events come by file, HTTP and Kafka, then audits the store."""
 
 import json
 import multiprocessing

@@ -1,9 +1,7 @@
 import io
-import os
-import time
 
 from tests.fitting.shop import ITEMS, day, scores
-from tests.stream.conftest import ids, logged, post, rows
+from tests.stream.conftest import age, ids, logged, post, rows
 
 
 def text(number, header=False):
@@ -15,12 +13,7 @@ def append(path, content):
         file.write(content)
 
 
-def age(path, seconds=60):
-    os.utime(path, (time.time() - seconds,) * 2)
-
-
 def test_new_growing_and_rotated_files_give_the_ranker_of_one_fit(shop, watchers):
-    age(shop.folder / "items.csv")
     watcher, live = watchers(shop), shop.folder / "logs" / "live.csv"
     watcher.round()
     append(live, text(0, header=True))
@@ -102,9 +95,9 @@ def test_a_bad_file_is_reported_once_and_the_rest_go_on_until_it_is_mended(shop,
 
 def test_a_changed_catalogue_is_learned_without_waiting_for_it_to_settle(shop, watchers):
     shop.values["watch"] = {"settle_seconds": 3600}
-    version = shop.fit(0).version
+    version, watcher = shop.fit(0).version, watchers(shop)
     ITEMS.assign(kind="sale").to_csv(shop.folder / "items.csv", index=False)
-    watchers(shop).until(lambda: shop.store.latest_version() > version)
+    watcher.until(lambda: shop.store.latest_version() > version)
     assert len(shop.load().recommend(n=30, where={"kind": "sale"}).items) == 30
 
 

@@ -17,7 +17,7 @@ from tests.stream.conftest import logged, post, rows
 
 @contextmanager
 def busy(shop, watchers):
-    """Watchers run while up to 2,000 events come in, each with a number of its own. All are committed once."""
+    """Watchers run while up to 2,000 events come in, each for an item of its own. Each must count once."""
     shop.values["watch"] = {"batch_seconds": 0.05}
     stop, quiet, sent = threading.Event(), threading.Event(), []
 
