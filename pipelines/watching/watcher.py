@@ -133,6 +133,7 @@ class Watcher:
             head,
             self._client,
             feeds=batch.feeds,
+            scan=scan,
             settle=plan.settle_seconds,
             progress=stopping_on(self._stop),
         )
