@@ -41,6 +41,7 @@ def test_events_are_committed_while_a_snapshot_is_made_and_it_joins_a_later_comm
     assert scores(shop.load()) == scores(shop.twin().fit(0, 1, 2, 3))
 
 
+@pytest.mark.slow
 def test_a_snapshot_made_before_a_rollback_is_not_committed(shop, watchers, slow_learning):
     finished, release = slow_learning
     expected, watching = scores(shop.fit(0)), watchers(shop)
@@ -62,6 +63,7 @@ def test_a_large_batch_is_committed_with_its_snapshot(shop, watchers, monkeypatc
     assert shop.store.head().snapshot.version == shop.store.head().version == 1
 
 
+@pytest.mark.slow
 def test_a_damaged_snapshot_is_made_anew_from_the_blocks(shop, watchers):
     shop.fit(0)
     flip_bit(next(iter(shop.files("objects/snapshot-shared-*/zarr.json"))))
@@ -72,6 +74,7 @@ def test_a_damaged_snapshot_is_made_anew_from_the_blocks(shop, watchers):
     assert scores(shop.load()) == scores(shop.twin().fit(0, 1))
 
 
+@pytest.mark.slow
 def test_small_blocks_are_merged_and_leftovers_are_removed(shop, watchers):
     shop.values["retention"] = {"versions": 2, "days": 0, "grace_seconds": 0.05}
     watching = watchers(shop)

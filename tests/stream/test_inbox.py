@@ -8,6 +8,11 @@ from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
 from tests.stream.conftest import ids, logged, post, rows
 
 
+@pytest.fixture(autouse=True)
+def no_files(shop):
+    del shop.values["events"]["path"]
+
+
 def test_fit_learns_posted_events_as_it_learns_a_file_and_empties_the_inbox(shop):
     assert post(shop, events=rows(0)[:20]) == {"accepted": 20, "rejected": []}
     post(shop, events=rows(0)[20:])
@@ -63,20 +68,20 @@ def test_a_backlog_is_taken_in_batches_oldest_first(shop):
 
 
 def test_a_posted_item_is_added_or_hidden_and_keeps_its_attributes(shop):
-    shop.fit(0)
+    post(shop, events=rows(0))
+    shop.fit()
     post(shop, items=[{"item": "new", "kind": "k1"}, {"item": "i1", "available": False}])
-    model = shop.fit(1)
+    model = shop.fit()
     kind = set(ITEMS["item"][ITEMS["kind"] == "k1"])
     assert set(model.recommend(n=30, where={"kind": "k1"}).items) == kind - {"i1"} | {"new"}
     post(shop, items=[{"item": "i1", "available": True}])
     assert "i1" in shop.fit().recommend(n=30, where={"kind": "k1"}).items
 
 
-def test_a_posted_date_is_read_as_the_files_settled(shop):
+def test_a_posted_date_is_read_as_the_log_settled(shop):
     event = {"user": "u", "item": "i1", "time": "01/02/2024"}
     assert "time_format" in post(shop, events=[event])["rejected"][0]["reason"]
-    shop.write("old.csv", day(0).assign(time="31/01/2024"))
-    shop.fit()
+    shop.fit(events=day(0).assign(time="31/01/2024"))
     assert post(shop, events=[event])["accepted"] == 1
     shop.fit()
     assert logged(shop, "time")[-1] - logged(shop, "time")[0] == 86_400e6

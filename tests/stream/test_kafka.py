@@ -13,6 +13,7 @@ from tests.stream.conftest import ids, logged, rows
 @pytest.fixture(autouse=True)
 def topic(shop, broker):
     """No event ids, so only the offsets can keep an event from being doubled."""
+    del shop.values["events"]["path"]
     shop.values["kafka"] = broker.settings
     shop.values["events"]["basket"] = shop.values["events"].pop("id")
 
@@ -80,7 +81,7 @@ def test_fit_names_a_broker_that_is_down_and_commits_nothing(shop, broker, monke
     monkeypatch.setattr(kafka, "PATIENCE_SECONDS", 0)
     broker.stop()
     with pytest.raises(InputError, match=broker.address):
-        shop.fit(0)
+        shop.fit()
     assert shop.store.latest_version() == 0
 
 
@@ -112,10 +113,11 @@ def test_messages_that_the_broker_deleted_unread_are_reported(shop, broker):
 def test_options_are_checked_and_stay_out_of_the_store(shop, broker):
     shop.values["kafka"]["options"] = {"enable": {"auto.commit": True}}
     with pytest.raises(SettingsError, match=r"enable\.auto\.commit cannot be set"):
-        shop.fit(0)
+        shop.fit()
     shop.values["kafka"]["options"] = {"no.such.thing": 1}
     with pytest.raises(SettingsError, match=r"kafka\.options.*no\.such\.thing"):
-        shop.fit(0)
+        shop.fit()
     shop.values["kafka"]["options"] = {"sasl": {"password": "hush-hush"}}
-    shop.fit(0)
+    broker.send(rows(0))
+    shop.fit()
     assert not any(b"hush-hush" in content for content in shop.files().values())

@@ -82,6 +82,7 @@ def test_the_request_of_a_writer_that_died_expires(shop, watchers, monkeypatch):
     assert not shop.files("turns/*")
 
 
+@pytest.mark.slow
 def test_a_rebuild_under_other_settings_ends_the_watcher_and_its_events_wait(shop, watchers):
     shop.fit(0)
     watcher = watchers(shop)
