@@ -14,6 +14,11 @@ def make_landmarks(draft: Commit, *versions: int) -> None:
     )
 
 
+def past_horizon(commit: Commit, now: float) -> float:
+    """A commit's horizon. One in the future came from a wrong clock, and must not lock writers out."""
+    return commit.horizon if commit.horizon <= now else 0
+
+
 def retire(draft: Commit, now: float) -> None:
     """Date a draft, drop the versions that it need not keep, and move its horizon.
 
@@ -21,7 +26,7 @@ def retire(draft: Commit, now: float) -> None:
     named by that one too or younger than the horizon, and is safe from `upkeep.sweep` while it is read.
     """
     policy = RetentionSettings.model_validate(draft.settings.get("retention", {}))
-    draft.time = now = max(now, draft.time)
+    draft.time = now
     grace = policy.grace_seconds
     boundary = now // grace * grace
     moments = [boundary - grace, boundary, *((now // DAY - back) * DAY for back in range(policy.days))]
@@ -34,4 +39,4 @@ def retire(draft: Commit, now: float) -> None:
         or kept in landmarks[1 - policy.versions :]  # a watcher's many commits do not crowd these out
         or any(kept.time < moment <= kept.until for moment in moments)
     )
-    draft.horizon = max(draft.horizon, boundary - grace)
+    draft.horizon = max(past_horizon(draft, now), boundary - grace)

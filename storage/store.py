@@ -17,7 +17,7 @@ from streamrec.storage.commits import Commit, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
 from streamrec.storage.files import Files, Folder, birth, new_name
 from streamrec.storage.objects import StoredObject, write_object
-from streamrec.storage.retention import retire
+from streamrec.storage.retention import past_horizon, retire
 from streamrec.storage.scratch import Scratch
 from streamrec.storage.tables import assemble, flatten
 
@@ -172,7 +172,8 @@ class Store:
     def _unswept(self, draft: Commit, parent: Commit) -> bool:
         """Whether no sweep can have removed an object that the draft adds."""
         new = {ref.name for ref in draft.refs()} - {ref.name for ref in parent.refs()}
-        old = {name for name in new if birth(name) < parent.horizon}
+        horizon = past_horizon(parent, time.time())
+        old = {name for name in new if birth(name) < horizon}
         for kept in parent.kept:
             if old:
                 old -= {ref.name for ref in self.at(kept.version, parent).refs()}

@@ -1,6 +1,6 @@
 """Work on all the versions that a store keeps: checking them, amending them, and removing the rest."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -75,19 +75,24 @@ def amend(store: Store, head: Commit, draft: Commit, change: Callable[[Commit], 
     draft.kept = tuple(amended)
 
 
-def sweep(store: Store, head: Commit) -> None:
-    """Remove what is older than a commit's horizon and needed by no version that it keeps.
+def needed_names(store: Store, head: Commit) -> set[str]:
+    """The objects of all the versions that a commit keeps."""
+    refs = [*head.refs(), *(kept.amended for kept in head.kept if kept.amended)]
+    refs += [ref for kept in head.kept for ref in store.at(kept.version, head).refs()]
+    return {ref.name for ref in refs}
 
-    It is safe beside any writer, because `Store.commit` refuses to name such an object.
+
+def sweep(store: Store, head: Commit, replaced: Collection[str] = ()) -> None:
+    """Remove what no kept version needs, if it is older than the commit's horizon or among `replaced`.
+
+    It is safe beside any writer, because `Store.commit` refuses to name an object of that age.
     """
-    needed = {ref.name for ref in head.refs()} | {kept.amended.name for kept in head.kept if kept.amended}
-    for kept in head.kept:
-        needed.update(ref.name for ref in store.at(kept.version, head).refs())
+    needed = needed_names(store, head)
     leftovers = [
         f"{folder}/{name}"
         for folder in ("objects", "scratch")
         for name in store.files.names(folder)
-        if name not in needed and birth(name) < head.horizon
+        if name not in needed and (birth(name) < head.horizon or name in replaced)
     ]
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(store.files.delete, leftovers))

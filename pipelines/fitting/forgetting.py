@@ -13,7 +13,7 @@ from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_snapsho
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
 from streamrec.storage.turns import in_turn
-from streamrec.storage.upkeep import amend, sweep
+from streamrec.storage.upkeep import amend, needed_names, sweep
 
 
 class Forgotten(NamedTuple):
@@ -27,8 +27,11 @@ class Forgotten(NamedTuple):
 def forget_user(store: Store, user: str) -> Forgotten:
     """Commit the store without a user, then remove every file that held them."""
 
+    replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
+
     def attempt(head: Commit) -> Forgotten:
         began = time.time()
+        replaced.update(needed_names(store, head))
         eraser = Eraser(store, user)
         draft = eraser.without_user(head).draft("forget")
         amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
@@ -53,5 +56,5 @@ def forget_user(store: Store, user: str) -> Forgotten:
     # Also when nothing was found, which finishes a run that was cut short after its commit.
     store.drop_retired(done.commit)
     Inbox(store).clear(done.commit)
-    store.with_head(lambda head: sweep(store, head))
+    store.with_head(lambda head: sweep(store, head, replaced if done.committed else ()))
     return done

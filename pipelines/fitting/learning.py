@@ -1,9 +1,10 @@
 """The `learn` task: from a version's last snapshot to the end of its log."""
 
 from collections.abc import Callable
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 from uuid import uuid4
 
@@ -72,19 +73,20 @@ def learn(
     `report` hears how many events are done. The second result is what the forests need of the items.
     """
     ranker = open_snapshot(store, settings, commit.snapshot)
-    shortlists, figure, done = [], commit.part(QUALITY).state, 0
+    shortlists, done = [], 0
     for kind, table in records(store, commit, after=commit.snapshot.version if commit.snapshot else 0):
         if kind == "block":
             sample = refresh.sample_baskets(table, settings, commit.next_sequence, commit.baskets)
             shortlists.append(ranker.learn(table, sample))
-            figure = quality.observe(figure, shortlists[-1])
             done += len(table)
         else:
             learn_records(ranker, [(kind, table)])
         report(done)
-    snapshot = save_snapshot(store, ranker, commit.version, commit.snapshot)
-    forest = refresh.add_shortlists(store, settings, commit.forest, shortlists)
-    learned = Learned(snapshot, forest, Part(state=figure), ranker.user_count, ranker.item_count)
+    with ThreadPoolExecutor() as pool:
+        snapshot = pool.submit(save_snapshot, store, ranker, commit.version, commit.snapshot)
+        forest = pool.submit(refresh.add_shortlists, store, settings, commit.forest, shortlists)
+        figure = Part(state=reduce(quality.observe, shortlists, commit.part(QUALITY).state))
+    learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
 
 
@@ -115,6 +117,6 @@ def _follow(client: Client, task: Future, total: int, progress: Progress) -> Non
     while not task.done():
         progress("Learning", done, total, "events")
         with suppress(TimeoutError):
-            task.exception(timeout=0.25)
+            task.exception(timeout=0.5)
         heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
         done = heard[-1] if heard else 0

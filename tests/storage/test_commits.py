@@ -172,6 +172,15 @@ def test_a_writer_slower_than_the_grace_cannot_name_what_may_be_swept(store):
         store.commit(draft)
 
 
+def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out(store, monkeypatch):
+    later = time.time() + 365 * DAY
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: later)
+        advance(store)
+    upkeep.sweep(store, advance(store, 5))
+    assert value_of(store, store.head()) == 5 and store.head().horizon < time.time()
+
+
 def test_a_reader_slower_than_the_grace_starts_again_on_the_latest_version(store):
     def slow(head):
         for value in range(3 if head.version == 1 else 0):
