@@ -39,7 +39,10 @@ def expected_of_parquet(path):
         return {name: [cell.strip() for cell in cells] for name, cells in zip(table.column_names, zip(*rows))}
     frame = table.flatten().to_pandas(integer_object_nulls=True)
     return {
-        name: ["" if cell is pd.NaT else id_text(cell) for cell in frame[name].to_numpy(object if frame[name].dtype.kind == "M" else None)]
+        name: [
+            "" if cell is pd.NaT else id_text(cell)
+            for cell in frame[name].to_numpy(object if frame[name].dtype.kind == "M" else None)
+        ]
         for name in frame
     }
 

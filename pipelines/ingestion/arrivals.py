@@ -173,7 +173,7 @@ class Admission:
         if named is not None and not starts and not self.former:
             arrival.replaces = known.sources[named]
         if original and named not in longest and not scan.waiting:
-            fate = "a rollback withdrew" if withdrawn else "is already read"
+            fate = "a rollback withdrew" if withdrawn else "is learned"
             self.report.notes.append(
                 f"Skipped {arrival.name or 'the dataframe'}: the same as {original}, which {fate}."
             )

@@ -16,11 +16,17 @@ _SET_ASIDE = f" set aside by {secrets.token_hex(4)}"
 
 
 def changed_places(
-    settings: Settings, ledger: Ledger, ignored: Collection[Subject], following: bool, report: Ingested
+    settings: Settings,
+    ledger: Ledger,
+    ignored: Collection[Subject],
+    following: bool,
+    fed: bool,
+    report: Ingested,
 ) -> dict[Subject, list[Place]]:
     """The log's files that may have changed, and all files of a catalogue in which one may have.
 
     The paths of `ignored` are not listed. While `following` files, a path without any is no error.
+    `fed` says whether a feed has brought rows.
     """
 
     def is_new(place: Place, stamp: str) -> bool:
@@ -37,7 +43,7 @@ def changed_places(
                 report.set_aside[public_name(path)] = str(error)
                 continue
             if not places and not following:
-                report.notes.append(_no_file(path, subject, ledger))
+                report.notes.append(_no_file(path, subject, fed or bool(ledger.sources)))
             found |= {place.name: place for place in places if len(places) == 1 or place.name not in others}
         return list(found.values())
 
@@ -57,9 +63,9 @@ def set_aside_stamp(place: Place, error: InputError) -> str:
     return "" if isinstance(error, Unreachable) else place.stamp + _SET_ASIDE
 
 
-def _no_file(path: str, subject: Subject, ledger: Ledger) -> str:
-    """A note. Only a folder or a glob of the log may be empty, and only once something was read."""
+def _no_file(path: str, subject: Subject, has_events: bool) -> str:
+    """A note. Only a folder or a glob of the log may be empty, and only if events come otherwise."""
     problem = f"There is no file to read at {public_name(path)}"
-    if subject == "events" and ledger.sources and (os.path.isdir(path) or "*" in path):
+    if subject == "events" and has_events and (os.path.isdir(path) or "*" in path):
         return f"{problem}."
     raise InputError(f"{problem}. Check {subject}.path.")

@@ -57,7 +57,9 @@ def ingest(
     if reread:
         former = Ledger(store, head)
         ledger.clear()
-    places = changed_places(settings, ledger, frames if scan else passed, settle is not None, report)
+    places = changed_places(
+        settings, ledger, frames if scan else passed, settle is not None, bool(feeds), report
+    )
     if not (frames or feeds or reread or any(places.values())):
         return report
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pyarrow as pa
 
+from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
 from streamrec.pipelines.reading.layouts import LINE, find_layout
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
@@ -26,6 +27,8 @@ def scan_file(place: Place, request: Request) -> Scan:
         if place.younger_than(request.settle):
             return Scan(waiting=True)
         raise
+    except pa.ArrowInvalid as error:  # such as a column of text that is not UTF-8
+        raise InputError(f"{place.name} cannot be read: {error}. Export it again.") from None
 
 
 def sample_file(place: Place, encoding: str, rows: int) -> pa.Table | None:

@@ -39,10 +39,12 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
 
 
 def is_footer(cells: Sequence[str], width: int, keys: Collection[int]) -> bool:
-    """Whether a last row is blank or a total. `keys` are the places of the columns that a row needs."""
+    """Whether a last row is blank, a total or a code fence. `keys` are the essential columns' places."""
     filled = [cell for cell in cells if cell]
-    if not filled or (len(keys) > 1 and not any(cells[place] for place in keys if place < len(cells))):
+    if not filled or filled == ["```"]:
         return True
+    if len(keys) > 1 and not cells[0] and not any(cells[place] for place in keys if place < len(cells)):
+        return all(map(_is_amount, filled))
     sparse = len(filled) < width or (len(keys) == 1 and width > 1)
     return sparse and bool(_TOTAL.fullmatch(folded(filled[0][:500]))) and all(map(_is_amount, filled[1:]))
 

@@ -17,7 +17,7 @@ from streamrec.errors import InputError
 from streamrec.pipelines.reading.boundaries import Rows, find_rows
 from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches, usual_width
 from streamrec.rows.columns import FAULT, RAW, essential, locate, objects_table, parse_object
-from streamrec.rows.values import lengths
+from streamrec.rows.values import as_texts
 
 LINE = "\x1fline"  # the column that gives each row's line in its file
 HEAD_BYTES = 2**18  # the header lies within these
@@ -93,11 +93,17 @@ class Delimited:
         table = pa.table({**columns, LINE: line + rows.lines[numbers]})
 
         # Blank rows and repeated headers are rare, so they take the same slow way as ragged rows.
-        name, place = next(iter(places.items()))
-        first = pc.utf8_trim(columns[name], ' \t\xa0\ufeff"')
-        odd = (lengths(first) == 0) | pc.equal(first, self.header[place]).to_numpy()
-        if not ragged and not odd.any():
+        suspects = np.arange(len(table))
+        for name, place in places.items():
+            cells = as_texts(
+                (
+                    columns[name].take(suspects) if len(suspects) < len(table) else columns[name]
+                ).combine_chunks()
+            )
+            suspects = suspects[pc.equal(cells, self.header[place]).fill_null(True).to_numpy(False)]
+        if not ragged and not len(suspects):
             return table
+        odd = np.isin(np.arange(len(table)), suspects)
         slow = {int(line + rows.lines[n]): text[bounds[n] : bounds[n + 1]] for n in (*ragged, *numbers[odd])}
         rest = self._parse_slowly(slow, places, "events.user" in wanted.values())
         return pa.concat_tables([table.filter(~odd), rest], promote_options="default").sort_by(LINE)

@@ -102,7 +102,9 @@ def scan_parsed(parts: Sequence[Parsed], request: Request, salt: str = "{}") -> 
 def _hashes(column: pa.Array) -> np.ndarray:
     kind = column.type
     if pa.types.is_timestamp(kind):
-        column = column.cast(pa.timestamp("us", kind.tz), safe=False).view(pa.int64())
+        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if pa.types.is_temporal(kind) and kind.bit_width <= 64:
+        column = column.view(pa.int64() if kind.bit_width == 64 else pa.int32())
     if pa.types.is_integer(column.type):
         hashes = column.fill_null(0).to_numpy().astype(np.uint64)
     elif pa.types.is_floating(kind):

@@ -143,7 +143,7 @@ def array_of(values: Sequence[Any]) -> pa.Array:
             return pa.array(values)
         if kinds == {datetime} and not any(value and value.tzinfo for value in values):
             return pa.array(values)
-    return pa.array([repr(v) if isinstance(v, float) and v != v else id_text(v) for v in values], pa.string())
+    return pa.array(map(id_text, values), pa.string())
 
 
 def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events") -> pa.Table:
@@ -180,6 +180,8 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         if setting in _ESSENTIAL and list in map(type, values):
             fault = f"{name!r} holds a list; give each value a row of its own"
             faults = [fault if isinstance(value, list) else old for value, old in zip(values, faults)]
+        if setting == "events.quantity":  # NaN is no empty cell here
+            values = [value if value == value else "nan" for value in values]
         columns[name] = array_of(values)
     return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
 

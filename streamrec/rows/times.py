@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,10 @@ UNREADABLE = np.iinfo(np.int64).min
 AMBIGUOUS = UNREADABLE + 1  # a date that fits both day-first and month-first
 
 _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
-_YEAR_1973 = 10**14
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_YEAR_1000, _YEAR_1973, _YEAR_10000 = (
+    np.array(["1000", "1973", "10000"], "datetime64[us]").astype(int).tolist()
+)
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
 _MONTHS += ["october", "november", "december"]
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
@@ -58,9 +62,13 @@ def instant(value: Any, timezone: str = "UTC") -> int:
     >>> instant("1 Jan 1970 01:00:02", "Europe/Berlin")
     2000000
     """
-    text = pa.array([id_text(value)], pa.string())
-    (time,) = read_times([text], None, timezone).values
-    if time <= AMBIGUOUS:
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, datetime) and value == value and (value.tzinfo or timezone == "UTC"):
+        time = (value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    else:
+        (time,) = read_times([pa.array([id_text(value)], pa.string())], None, timezone).values
+    if not _YEAR_1000 <= time < _YEAR_10000:
         raise InputError(f"{value!r} is not a clear time. Write it like 2017-12-31 or 2017-12-31T18:30:00Z.")
     return int(time)
 

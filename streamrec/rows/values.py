@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 
 from streamrec.records import TEXTS
 
-_MISSING = {"", "nan", "null", "n/a", "#n/a", "<na>", "\\n"}
+_PADDING = " \t\r\n\0\xa0\u3000\ufeff"
+_MISSING = {"", "nan", "inf", "-inf", "null", "n/a", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!"}
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "si"], True),
     **dict.fromkeys(["false", "f", "no", "n", "off", "nein", "falsch", "non", "faux", "falso"], False),
@@ -38,7 +39,8 @@ def id_text(value: Any) -> str:
     ('42', '007', '')
     """
     if isinstance(value, str):
-        return (value if value.isascii() else value.encode(errors="backslashreplace").decode()).strip()
+        text = value if value.isascii() else value.encode(errors="backslashreplace").decode()
+        return text.strip(_PADDING)
     if value is None:
         return ""
     if isinstance(value, bool | np.bool_):
@@ -49,7 +51,7 @@ def id_text(value: Any) -> str:
         return "" if math.isnan(value) else repr(float(str(value)))
     if isinstance(value, bytes):
         with suppress(UnicodeDecodeError):
-            return value.decode().strip()
+            return value.decode().strip(_PADDING)
         return value.hex()
     if isinstance(value, list | tuple | np.ndarray | set | frozenset):
         parts = [id_text(part) for part in value]
@@ -63,7 +65,7 @@ def attribute_text(value: Any) -> str:
     >>> attribute_text("3.50"), attribute_text("1.234,50 €"), attribute_text("TRUE"), attribute_text("007")
     ('3.5', '1234.5', 'true', '007')
     """
-    text = unicodedata.normalize("NFC", id_text(value))
+    text = unicodedata.normalize("NFC", id_text(value)).replace("\xa0", " ")
     if (lower := text.lower()) in _MISSING:
         return ""
     if lower in ("true", "false"):
@@ -99,7 +101,7 @@ def as_texts(column: pa.Array) -> pa.Array:
             return column.cast(pa.int64()).cast(pa.string())
         column = column.cast(pa.string()).cast(pa.float64())  # a float32's 1.1 stays 1.1
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        texts = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        texts = pc.utf8_trim(column.cast(pa.string()), _PADDING)
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         texts = pa.array(map(id_text, column.to_pylist()), pa.string())
     else:

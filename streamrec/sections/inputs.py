@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -57,6 +59,7 @@ Encoding = Annotated[str, AfterValidator(_encoding)]
 
 # The values of time_format for numbers, each with its microseconds.
 TIME_UNITS = {"unix": 1e6, "unix_ms": 1e3, "unix_us": 1.0, "unix_ns": 1e-3, "excel": 86_400e6}
+_EXAMPLE = datetime(2017, 6, 30, tzinfo=UTC)
 
 
 class EventSettings(Section):
@@ -87,17 +90,13 @@ class EventSettings(Section):
             return form
         if form == "%s":
             return "unix"
-        codes = [code for code in re.findall("%(.?)", form) if code != "%"]
-        if (
-            not set(codes) <= set("aAbBcdfGHIjmMpSuUVwWxXyYzZ")
-            or not set(codes) & set("cGxyY")
-            or _repeated(codes)
-        ):
-            raise ValueError(
-                f'{form!r} is no format. Write one for strptime, such as "%d/%m/%Y %H:%M", or one of '
-                f"{', '.join(TIME_UNITS)}."
-            )
-        return form
+        with suppress(ValueError, re.error):
+            if datetime.strptime(_EXAMPLE.strftime(form), form).year == _EXAMPLE.year:
+                return form
+        raise ValueError(
+            f'{form!r} is no format. Write one for strptime, such as "%d/%m/%Y %H:%M", or one of '
+            f"{', '.join(TIME_UNITS)}."
+        )
 
     @field_validator("timezone")
     @classmethod

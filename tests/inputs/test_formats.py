@@ -44,6 +44,8 @@ DIALECTS = {
     "trailing separator in rows": HEAD + "\n" + BODY.replace("\n", ",\n"),
     "trailing separator in header": HEAD + ",\n" + BODY,
     "padding": CLEAN.replace(",", " , "),
+    "NUL padding": CLEAN.replace("b", "b\0\0"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "padded quotes": QUOTED.replace(",", ", "),
     "gzip in two members": gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
@@ -59,6 +61,10 @@ def test_a_dialect_gives_the_clean_files_result(shop, dialect, piece_bytes):
 
 def test_a_user_named_total_is_no_total(shop):
     assert shop.load(HEADER + "u,1,1\nTotal,2,2\n") == (2, 0, 0, 0)
+
+
+def test_a_last_row_that_is_cut_short_is_rejected_and_no_footer(shop):
+    assert shop.load("id,user,item,time\n1,u,a,1\n2") == (1, 1, 0, 0)
 
 
 def test_a_quoted_newline_stays_in_its_field_at_every_piece_size(shop):

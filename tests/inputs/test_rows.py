@@ -153,7 +153,7 @@ def test_rows_are_ordered_by_time_then_natural_file_order_then_row(shop, sizes):
         (["1,234.5", "1.234,5", "1\xa0234,5", "1'234.50"], "1234.5"),
         ([3, 3.0, "3", "3.0"], "3"),
         ([True, "TRUE", "True"], "true"),
-        ([None, float("nan"), "NaN", "", "#N/A", "NULL"], ""),
+        ([None, float("nan"), "NaN", "", "#N/A", "#DIV/0!", "NULL"], ""),
         (["Größe", "Gro\u0308ße", " Größe "], "Größe"),
         (["007"], "007"),
         (["1e3"], "1e3"),

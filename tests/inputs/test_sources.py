@@ -175,6 +175,15 @@ def test_a_catalogue_from_a_dataframe_need_not_be_passed_again(tmp_path):
     assert fates(shop.ingest(events=days(2, 4))) == (2, 0, 0, 0)
 
 
+def test_a_feed_needs_no_files_and_is_never_refused(shop):
+    rows = [{"user": float("nan"), "item": "a", "time": 1}] * 20
+    feeds = [
+        Feed("http", table_of(each, shop.settings)) for each in (rows, [{**rows[0], "user": "u"}, *rows])
+    ]
+    assert fates(shop.ingest(feeds=feeds)) == (1, 40, 0, 0)
+    assert shop.rows("file", "line", kind="rejected")[-1] == ("http", 41)
+
+
 def test_a_reread_refuses_to_lose_events(shop):
     shop.save("kept.parquet", days(0, 3))
     gone = shop.save("gone.csv", days(3, 6))

@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,6 +51,14 @@ EVENINGS += [
 @pytest.mark.parametrize("text", [*DATES, *EVENINGS, "20171231183000"])
 def test_every_spelling_gives_the_same_instant(text):
     assert instant(text) == (at(2017, 12, 31) if text in DATES else at(2017, 12, 31, 18, 30))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "+01:00"])
+def test_objects_give_the_same_instant_as_their_text(zone):
+    text = "2017-12-31T18:30:00.000001"
+    values = [datetime.fromisoformat(text), pd.Timestamp(text), np.datetime64(text, "ns"), text]
+    assert {instant(value, zone) for value in values} == {at(2017, 12, 31, 18 - (zone != "UTC"), 30) + 1}
+    assert instant(pd.Timestamp(text, tz="Europe/Berlin"), zone) == at(2017, 12, 31, 17, 30) + 1
 
 
 def test_spellings_may_be_mixed_in_one_file(shop):
@@ -116,7 +125,7 @@ def test_spreadsheet_day_numbers_are_not_taken_for_seconds(shop):
     assert shop.column("time") == [at(2017, 12, 31), at(2017, 12, 31, 18, 30)]
 
 
-@pytest.mark.parametrize("value", ["01/02/2017", "soon", None, float("nan"), pd.NaT])
+@pytest.mark.parametrize("value", ["01/02/2017", "soon", 1e30, datetime.min, None, float("nan"), pd.NaT])
 def test_an_unclear_instant_is_an_error(value):
     with pytest.raises(InputError, match="2017-12-31"):
         instant(value)
