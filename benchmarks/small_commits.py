@@ -1,4 +1,4 @@
-"""Whether a store levels off: thousands of small batches over fixed ids, committed as `watch` commits them."""
+"""Whether a store levels off over thousands of small batches of fixed ids, committed as by `watch`."""
 
 import argparse
 import tempfile
@@ -15,10 +15,12 @@ from streamrec.pipelines.ingestion import Feed, ingest
 from streamrec.rows import table_of
 from streamrec.settings import read_settings
 from streamrec.storage import Store, log, upkeep
+from streamrec.storage.commits import WATCH
 from streamrec.storage.loading import catch_up
 
 USERS, ITEMS, BATCH = 100, 200, 20
 SNAPSHOT_EVERY, REPORTS = 100, 5
+COLUMNS = ("batches", "commit ms", "p99 ms", "commit kB", "open ms", "memory MB", "tables", "files")
 
 
 def batch(number):
@@ -32,14 +34,14 @@ def batch(number):
 
 def commit_batch(settings, store, number):
     head = store.head()
-    draft = head.draft("watch")
+    draft = head.draft(WATCH)
     ingest(settings, store, head, None, feeds=[Feed("http", table_of(batch(number), settings))]).add_to(draft)
     log.compact(store, draft)
     return store.commit(draft)
 
 
 def snapshot(settings, store, head):
-    draft = head.draft("snapshot")
+    draft = head.draft(WATCH)
     learn(store, settings, head, lambda done: None)[0].add_to(draft)
     upkeep.sweep(store, store.commit(draft))
 
@@ -59,7 +61,7 @@ def main():
         settings = read_settings({"store": folder, "events": columns, "retention": {"grace_seconds": 2}})
         store, times = Store(folder), []
         live = streamrec.fit(settings, events=table_of(batch(0), settings).to_pandas(), quiet=True)
-        print("batches  commit ms  (p99)  commit kB  open ms  memory MB  tables  files")
+        print(*(f"{name:>10}" for name in COLUMNS))
         for number in range(1, batches + 1):
             head, milliseconds = timed(commit_batch, settings, store, number)
             times.append(milliseconds)
@@ -68,11 +70,9 @@ def main():
                 opening = min(timed(streamrec.load, folder)[1] for _ in range(3))
                 memory = psutil.Process().memory_info().rss / 1e6
                 files = sum(path.is_file() for path in Path(folder).rglob("*"))
-                print(
-                    f"{number:7}  {median(times):9.1f}  {np.quantile(times, 0.99):5.0f}  "
-                    f"{len(head.to_bytes()) / 1000:9.1f}  {opening:7.0f}  {memory:9.0f}  {len(head.log):6}  {files:5}",
-                    flush=True,
-                )
+                figures = [number, median(times), np.quantile(times, 0.99), len(head.to_bytes()) / 1000]
+                figures += [opening, memory, len(head.log), files]
+                print(*(f"{figure:10.0f}" for figure in figures), flush=True)
                 times.clear()
             if number % SNAPSHOT_EVERY == 0:
                 snapshot(settings, store, head)

@@ -1,10 +1,10 @@
 """How far a long job has come: one line that rewrites itself in a terminal or a notebook."""
 
 import html
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
+from time import monotonic
 
 from rich.live import Live
 from rich.text import Text
@@ -24,7 +24,7 @@ class Progress:
         self._done, self._rate = 0, 0.0
 
     def __call__(self, stage: str, done: int = 0, total: int = 0, unit: str = "") -> None:
-        now, name = time.monotonic(), stage.partition(":")[0]
+        now, name = monotonic(), stage.partition(":")[0]
         if name != self._stage:
             self._stage, self._began, self._shown, self._rate = name, now, -inf, 0.0
         elif done != self._done:

@@ -25,6 +25,25 @@ WORD = np.dtype("<u8")
 def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta: Any) -> Ref:
     """Write arrays and JSON as a new object, durably."""
     name = new_name(kind)
+    stored, layout = _lay_out(arrays)
+    sums: dict[str, str] = {}
+    unwritten: dict[str, bytes] = {}
+    size = 0
+    for key, values in stored.items():
+        for file, data in _zarr_array(values).items():
+            sums[f"{key}/{file}"], unwritten[f"objects/{name}/{key}/{file}"] = checksum(data), data
+            size += len(data)
+        if values.nbytes > CHUNK_BYTES:  # a large object is never whole in memory
+            files.put(unwritten)
+            unwritten = {}
+    attributes = {"meta": meta, "arrays": layout, "checksums": sums}
+    group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+    files.put(unwritten | {f"objects/{name}/zarr.json": group})
+    return Ref(name=name, checksum=checksum(group), size=size + len(group))
+
+
+def _lay_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], dict[str, dict[str, Any]]]:
+    """The flat arrays that Zarr stores, and where each of the given ones lies in them."""
     layout: dict[str, dict[str, Any]] = {}
     stored: dict[str, np.ndarray] = {}
     packed = bytearray()
@@ -39,14 +58,7 @@ def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta
             stored[key] = flat if flat.dtype.kind in "biuf" else flat.view(np.uint8)
     if packed:
         stored[PACKED] = np.frombuffer(packed, WORD)
-
-    content = {f"{key}/{file}": data for key in stored for file, data in _zarr_array(stored[key]).items()}
-    sums = {file: checksum(data) for file, data in content.items()}
-    attributes = {"meta": meta, "arrays": layout, "checksums": sums}
-    group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
-    content["zarr.json"] = group
-    files.put({f"objects/{name}/{file}": data for file, data in content.items()})
-    return Ref(name=name, checksum=checksum(group), size=sum(map(len, content.values())))
+    return stored, layout
 
 
 def _zarr_array(values: np.ndarray) -> dict[str, bytes]:
