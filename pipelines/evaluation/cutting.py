@@ -1,0 +1,102 @@
+"""The cut: the model is fitted on what lies before it, and scored on the rest."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.pipelines.evaluation.ordering import read_times
+from streamrec.pipelines.evaluation.sources import Log
+from streamrec.records import MICROSECONDS_A_DAY, PROFILES
+from streamrec.storage import Ref, Store
+from streamrec.storage.log import replace_column
+
+_WANTED_BASKETS = 4000
+_LEAST_SHARE, _MOST_SHARE = 0.1, 0.25
+
+
+@dataclass(frozen=True)
+class CutLog:
+    """A log whose blocks lie wholly before the cut or wholly after it. Times are in microseconds."""
+
+    store: Store
+    past: list[Ref]
+    future: list[Ref]
+    outcomes: list[Ref]  # those known before the cut
+    items: list[Ref]  # the item rows known before the cut
+    later_items: list[Ref]  # the others, each known from its item's first event on
+    users: list[Ref]
+    start: int
+    cut: int
+    end: int
+    timezone: str
+
+    @property
+    def events_before(self) -> int:
+        return sum(ref.rows for ref in self.past)
+
+    def spell(self, time: int) -> str:
+        """A time in the log's zone, in a form that `--cut` takes."""
+        return f"{_local(time, self.timezone):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
+    """Cut at the given time, or else choose one."""
+    store, blocks = log.store, log.tables["block"]
+    start, end = (int(read_times(store, blocks[side])[side]) for side in (0, -1))
+    cut = _choose(log, end, timezone) if cut is None else cut
+    past: list[Ref] = []
+    future: list[Ref] = []
+    for ref in blocks:
+        before = 0 if future else int(np.searchsorted(read_times(store, ref), cut))
+        if 0 < before < ref.rows:
+            block = store.read_table(ref)
+            past.append(store.write_table("block", block[:before]))
+            future.append(store.write_table("block", block[before:]))
+        else:
+            (past if before else future).append(ref)
+    outcomes = [
+        store.write_table("outcomes", store.read_table(ref).filter(pc.field("time") < cut))
+        for ref in log.tables["outcomes"]
+    ]
+    items, later_items = _cut_items(log, past)
+    return CutLog(
+        store, past, future, outcomes, items, later_items, log.tables["users"], start, cut, end, timezone
+    )
+
+
+def _choose(log: Log, end: int, timezone: str) -> int:
+    """Leave the last tenth of the events, or up to a quarter of a small log, from a whole day or second."""
+    blocks = log.tables["block"]
+    ends = np.cumsum([ref.rows for ref in blocks])
+    row = int(ends[-1] * (1 - np.clip(_WANTED_BASKETS / log.baskets, _LEAST_SHARE, _MOST_SHARE)))
+    place = np.searchsorted(ends, row, side="right")
+    time = int(read_times(log.store, blocks[place])[row - ends[place]])
+    local = _local(time, timezone)
+    if end - time >= 7 * MICROSECONDS_A_DAY:
+        local = local.replace(hour=0, minute=0, second=0)
+    return int(local.timestamp()) * 10**6
+
+
+def _cut_items(log: Log, past: list[Ref]) -> tuple[list[Ref], list[Ref]]:
+    """The item rows known at the cut, and the rest. Every item is available: today's stock is not the past's.
+
+    Where the rows come from the log's own columns, a row would give away that its item is going to sell.
+    """
+    store = log.store
+    if not log.tables["items"]:
+        return [], []
+    rows = pa.concat_tables(store.read_table(ref, PROFILES.names) for ref in log.tables["items"])
+    rows = replace_column(rows, "available", np.ones(len(rows), bool))
+    known = np.full(len(rows), log.has_catalogue)
+    for ref in () if log.has_catalogue else past:
+        sold = store.read_table(ref, ["item"])["item"].unique()
+        known |= pc.is_in(rows["id"], sold).to_numpy()
+    return [store.write_table("items", rows.filter(known))], [store.write_table("items", rows.filter(~known))]
+
+
+def _local(time: int, timezone: str) -> datetime:
+    return pd.Timestamp(time // 10**6, unit="s", tz=timezone).to_pydatetime()

@@ -1,0 +1,133 @@
+"""streamrec after the cut: it answers each case as it would have been served, and only then learns it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from streamrec.features.hashing import hash_texts
+from streamrec.pipelines.evaluation.cases import LENGTH, Case
+from streamrec.pipelines.evaluation.cutting import CutLog
+from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
+from streamrec.pipelines.evaluation.rules import Lists
+from streamrec.recommender import Recommender
+from streamrec.records import PROFILES
+from streamrec.results import Ranking
+from streamrec.storage.loading import load
+
+_SAMPLES, _SEARCHES = 5, 40  # cases
+_BUDGETS = (10, 25, 50, 100, 250, 500, 1000, 2000, 4000, 8000)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+Request = dict[str, Any]  # the arguments that `recommend` and `explain` share
+
+
+@dataclass
+class Predictions:
+    """What the model answered, and what the report shows of it."""
+
+    lists: dict[str, list[Lists]] = field(default_factory=lambda: {STREAMREC: [], WITHOUT_FOREST: []})
+    probabilities: list[float] = field(default_factory=list)  # of each item listed for a returning user
+    taken: list[bool] = field(default_factory=list)
+    recalls: dict[int, list[list[float]]] = field(default_factory=dict)  # by budget: (all, new) a search
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    items: int = 0
+    trunk: dict[str, Any] | None = None
+
+
+def predict(log: CutLog, cases: list[Case], report: Callable[[int], None]) -> Predictions:
+    """Replay the future on the model in the log's store. `report` hears how many cases are done."""
+    model = load(log.store.location)
+    found = Predictions(trunk=model.reranker.trunk)
+    returning = [case.row for case in cases if case.history]
+    samples, searches = (set(returning[:: -(-len(returning) // count)]) for count in (_SAMPLES, _SEARCHES))
+    budgets = [budget for budget in _BUDGETS if budget < 2.5 * model.ranker.item_count] or [_BUDGETS[0]]
+    for done, (case, request) in enumerate(_requests(model, log, cases)):
+        served, *others = (
+            model.recommend(**request, n=LENGTH, rerank=rerank, exclude_seen=new)
+            for rerank in (True, False)
+            for new in (False, True)
+        )
+        hashes = [hash_texts(pa.array(top.items, pa.string())).tolist() for top in (served, *others)]
+        found.lists[STREAMREC].append(Lists(*hashes[:2]))
+        found.lists[WITHOUT_FOREST].append(Lists(*hashes[2:]))
+        taken = [item in case.taken for item in hashes[0]]
+        if case.history:
+            found.probabilities += served.probabilities
+            found.taken += taken
+        if case.row in samples:
+            sample = _sample(model, request, served, taken)
+            found.samples.append(sample | {"time": log.spell(case.time), "baskets": case.history})
+        if case.row in searches:
+            by_target = [_recalls(model, request | {"exclude_seen": new}, budgets) for new in (False, True)]
+            for budget, *recalls in zip(budgets, *by_target):
+                found.recalls.setdefault(budget, []).append(recalls)
+        if done % 100 == 0:
+            report(done)
+    found.items = model.ranker.item_count
+    return found
+
+
+def _requests(model: Recommender, log: CutLog, cases: list[Case]) -> Iterator[tuple[Case, Request]]:
+    """Each case, at the moment when the model has learned every earlier event and no later one."""
+    waiting: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for ref in log.later_items:
+        for row in log.store.read_table(ref).to_pylist():
+            waiting[row["id"]].append(row)
+
+    def learn(events: pa.Table) -> None:
+        if waiting and (due := [row for item in events["item"].to_pylist() for row in waiting.pop(item, ())]):
+            model.ranker.learn_items(pa.Table.from_pylist(due, PROFILES))
+        model.ranker.learn(events)
+
+    first = log.events_before
+    for ref in log.future:
+        block, learned = log.store.read_table(ref), 0
+        for case in (case for case in cases if first <= case.row < first + ref.rows):
+            learn(block[learned : case.row - first])
+            learned = case.row - first
+            occasion = block["occasion"][learned].as_py() or ()
+            features = {
+                name: [cell.removeprefix(f"{name}=") for cell in occasion if cell.startswith(f"{name}=")]
+                for name in model.settings.events.context
+            }
+            at = _EPOCH + timedelta(microseconds=case.time)
+            yield case, {"user": block["user"][learned].as_py(), "at": at, "features": features}
+        learn(block[learned:])
+        first += ref.rows
+
+
+def _recalls(model: Recommender, request: Request, budgets: list[int]) -> list[float]:
+    def best(**search: Any) -> set[str]:
+        return set(model.recommend(**request, n=LENGTH, rerank=False, **search).items)
+
+    exact = best(search="exact")
+    return [
+        len(exact & best(search="mcts", budget=budget)) / len(exact) if exact else 1 for budget in budgets
+    ]
+
+
+def _sample(model: Recommender, request: Request, served: Ranking, taken: list[bool]) -> dict[str, Any]:
+    catalogue = model.ranker.catalogue
+
+    def label(item: str) -> str:
+        (number,) = catalogue.numbers(hash_texts(pa.array([item])))
+        (name,) = catalogue.names([number])
+        values = (value for value in catalogue.attributes(number).values() if isinstance(value, str))
+        return f"{name} ({item})" if name else " · ".join([item, *values][:4])
+
+    rows = [
+        {
+            "item": item,
+            "name": label(item),
+            "probability": probability,
+            "taken": hit,
+            "reasons": model.explain(item=item, **request).reasons(2),
+        }
+        for item, probability, hit in zip(served.items, served.probabilities, taken)
+    ]
+    history = [label(item) for item, _ in model.history(request["user"], LENGTH)]
+    return {"user": request["user"], "history": history, "list": rows}

@@ -1,0 +1,130 @@
+"""One evaluation, as tasks on the cluster. The rules run beside the fit, which takes the longest."""
+
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from distributed import Client, Future
+
+from streamrec.forest import status
+from streamrec.metrics import calibration, calibration_error
+from streamrec.pipelines.cluster import away_from_serving, check_workers, connect
+from streamrec.pipelines.evaluation.cases import Case, choose_cases, take_census
+from streamrec.pipelines.evaluation.cutting import CutLog, cut_log
+from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
+from streamrec.pipelines.evaluation.predictions import Predictions, predict
+from streamrec.pipelines.evaluation.report import Report
+from streamrec.pipelines.evaluation.rules import Baselines, apply_rules
+from streamrec.pipelines.evaluation.sources import gather_log, temporary_store
+from streamrec.pipelines.evaluation.verdict import judge
+from streamrec.pipelines.fitting.learning import learn_draft
+from streamrec.pipelines.following import follow, reporter
+from streamrec.pipelines.progress import Progress, showing_progress
+from streamrec.pipelines.terminal import note
+from streamrec.rows import instant
+from streamrec.settings import Settings, SettingsSource, read_settings
+from streamrec.storage import Commit
+from streamrec.storage.stored_settings import stored_form
+
+
+def evaluate(
+    settings: SettingsSource,
+    events: Any = None,
+    items: Any = None,
+    users: Any = None,
+    client: Client | None = None,
+    cut: Any = None,
+    quiet: bool = False,
+) -> Report:
+    """Fit a model of its own up to `cut`, then predict sampled baskets, each before learning it.
+
+    `cut` is a date or time, by default one that leaves a tenth to a quarter of the events. The other
+    arguments are those of `fit`. The store does not change, and need not exist.
+    """
+    checked = read_settings(settings)
+    timezone = checked.events.timezone
+    when = None if cut is None else instant(cut, timezone)
+    with (
+        connect(client, dashboard=not quiet) as client,
+        showing_progress(client.dashboard_link, quiet) as progress,
+        temporary_store(client, checked) as store,
+    ):
+        check_workers(client, checked.model_copy(update={"store": store.location}))
+
+        def submit(name: str, *call: Any) -> Future:
+            return client.submit(*call, key=f"{name}-{uuid4().hex}", **away_from_serving(client))
+
+        whole = gather_log(
+            client, checked, {"events": events, "items": items, "users": users}, store, progress
+        )
+        log = submit("cut", cut_log, whole, when, timezone).result()
+        census = submit("census", take_census, log)
+        cases = submit("choose-cases", choose_cases, log, census)
+        rules = submit("rules", apply_rules, log, census, cases)
+        baskets = submit("count", getattr, census, "baskets_before").result()
+        commit = _fit_past(client, checked, log, baskets, progress)
+        chosen = cases.result()
+        replay = submit("replay", _predict_on_worker, log, cases)
+        follow(client, replay, progress, "Replaying", len(chosen), "baskets")
+        figures = _figures(log, chosen, rules.result(), replay.result(), commit, whole.source)
+    if whole.notes and not quiet:
+        note("\n".join(whole.notes))
+    return Report(figures)
+
+
+def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, progress: Progress) -> Commit:
+    draft = Commit().draft("fit")
+    draft.settings, draft.baskets = stored_form(settings), baskets
+    draft.append("items", log.items)
+    draft.append("users", log.users)
+    draft.append("block", log.past)
+    draft.append("outcomes", log.outcomes)
+    learn_draft(client, log.store, settings, draft, progress)
+    return log.store.commit(draft)
+
+
+def _predict_on_worker(log: CutLog, cases: list[Case]) -> Predictions:
+    return predict(log, cases, reporter())
+
+
+def _figures(
+    log: CutLog, cases: list[Case], rules: Baselines, ours: Predictions, commit: Commit, source: str
+) -> dict[str, Any]:
+    scores = Scores(cases, rules.new, ours.lists | rules.lists)
+    models, differences = scores.headline(rules.popular, ours.items), scores.differences()
+    verdict = judge(models, differences, NDCG)
+    returning = [case for case in cases if case.history]
+    groups = calibration(np.array(ours.probabilities), np.array(ours.taken))
+    return {
+        "verdict": verdict.sentence,
+        "outcome": verdict.outcome,
+        "verdict_new": judge(models, differences, NDCG_NEW).sentence,
+        "cut": log.spell(log.cut),
+        "models": models,
+        "differences": differences,
+        "log": {
+            "source": source,
+            "start": log.spell(log.start),
+            "end": log.spell(log.end),
+            "events_before": log.events_before,
+            "events_after": sum(ref.rows for ref in log.future),
+            "items": ours.items,
+        },
+        "scored": {
+            "baskets": len(returning),
+            "users": len({case.user for case in returning}),
+            "popularity_bias": float(np.mean([i in rules.popular for case in returning for i in case.taken])),
+        },
+        "segments": scores.segments(),
+        "periods": [period | {"from": log.spell(period["from"])} for period in scores.periods()],
+        "calibration": {
+            "error": calibration_error(groups),
+            "groups": [dict(zip(("probability", "taken", "items"), group)) for group in groups.tolist()],
+        },
+        "search": [
+            {"budget": budget, **dict(zip(("recall", "recall_new"), np.mean(recalls, axis=0).tolist()))}
+            for budget, recalls in ours.recalls.items()
+        ],
+        "forest": {"trunk": ours.trunk, "notes": status.sentences(commit.forest.notes)},
+        "samples": ours.samples,
+    }

@@ -1,0 +1,105 @@
+"""The log to evaluate, in time order, in a temporary store. The user's store is only ever read."""
+
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from streamrec.errors import InputError
+from streamrec.pipelines.cluster import away_from_serving, is_local
+from streamrec.pipelines.evaluation.ordering import copy_in_time_order
+from streamrec.pipelines.ingestion import ingest
+from streamrec.pipelines.ingestion.ledger import Ledger
+from streamrec.pipelines.progress import Progress
+from streamrec.settings import Settings
+from streamrec.storage import Commit, Ref, Store
+from streamrec.storage.commits import Kind
+from streamrec.storage.log import ARRIVAL
+from streamrec.storage.stored_settings import Remedy, changes, check_settings
+
+
+@dataclass(frozen=True)
+class Log:
+    """Records in `store`. `source` and `notes` tell people where they came from, and what was left out."""
+
+    store: Store
+    tables: dict[Kind, list[Ref]]
+    baskets: int
+    has_catalogue: bool  # the item rows do not come from the log's own columns
+    source: str
+    notes: list[str]
+
+
+@contextmanager
+def temporary_store(client: Client, settings: Settings) -> Iterator[Store]:
+    """A store that is removed on leaving. For workers elsewhere, it lies beside the user's."""
+    if is_local(client):
+        with tempfile.TemporaryDirectory(prefix="streamrec-", ignore_cleanup_errors=True) as folder:
+            yield Store(folder)
+        return
+    # On S3 it lies inside, since credentials often end at the store's prefix and no folder stays behind.
+    joint = "/" if "://" in settings.store else "."
+    store = Store(f"{Store(settings.store).location}{joint}evaluation-{secrets.token_hex(4)}")
+    try:
+        yield store
+    finally:
+        store.files.delete("")
+
+
+def gather_log(
+    client: Client, settings: Settings, frames: dict[str, Any], target: Store, progress: Progress
+) -> Log:
+    """The dataframe if there is one; else the files, unless the store holds other events than they do."""
+    own = Store(settings.store)
+    head = own.head(missing_ok=True)
+    has_catalogue = bool(settings.items.path) or frames["items"] is not None
+    unreadable = Remedy.REREAD in changes(own, head, settings).values()
+    if frames["events"] is None and (
+        not settings.events.path or (_differs_from_files(own, head) and not unreadable)
+    ):
+        if any(frame is not None for frame in frames.values()):
+            raise InputError("items= and users= need events= too: this log is read from the store.")
+        if unreadable:
+            check_settings(own, head, settings)
+        progress("Reading the store")
+        tables = _copy_of_store(client, own, head, target)
+        return Log(target, tables, head.baskets, has_catalogue, f"the store's version {head.version}", [])
+
+    erased = head.forgotten and target.write_table("forgotten", own.read_table(head.forgotten))
+    empty = Commit(settings=head.settings, forgotten=erased)
+    ingested = ingest(settings, target, empty, client, progress=progress, **frames)
+    if not ingested.counts.events:
+        raise InputError("The log is too short to evaluate: it has no events.")
+    source = "the log's files" if frames["events"] is None else "a dataframe"
+    return Log(target, ingested.tables, ingested.baskets, has_catalogue, source, ingested.sentences())
+
+
+def _differs_from_files(store: Store, head: Commit) -> bool:
+    """Whether the store has events that came in no file, or a rollback withdrew some that did."""
+    ledger = Ledger(store, head)
+    files = {name for name, sighting in ledger.sightings.items() if sighting.stamp or sighting.size}
+    return any(one.withdrawn or (one.events and one.name not in files) for one in ledger.sources.values())
+
+
+def _copy_of_store(client: Client, own: Store, head: Commit, target: Store) -> dict[Kind, list[Ref]]:
+    blocks = [entry.ref for entry in head.entries("block")]
+    if not blocks:
+        raise InputError(
+            f"There is no log to evaluate: events.path is not set, and {own.location} holds no events. "
+            "Set events.path, pass a dataframe as events=, or let `fit` or `watch` commit some first."
+        )
+    tables: dict[Kind, list[Ref]] = {"block": copy_in_time_order(client, own, blocks, target)}
+    options = {"own": own, "target": target, "key": "read-table", "pure": False, **away_from_serving(client)}
+    for kind in ("items", "users", "outcomes"):
+        refs = [entry.ref for entry in head.entries(kind)]
+        tables[kind] = client.gather(client.map(_copy, refs, kind=kind, **options))
+    return tables
+
+
+def _copy(ref: Ref, kind: Kind, own: Store, target: Store) -> Ref:
+    table = own.read_table(ref)
+    return target.write_table(kind, table.select([name for name in table.column_names if name != ARRIVAL]))
