@@ -56,6 +56,8 @@ def add_data_option(parser: argparse.ArgumentParser) -> None:
 
 def load(name: str, data: Path | None = None) -> Log:
     """One of `NAMES`. Only the fashion log needs the data folder."""
+    if name not in NAMES:
+        raise SystemExit(f"There is no log {name!r}; choose from {', '.join(NAMES)}.")
     if name == "grocery":
         return _grocery()
     if data is None:
