@@ -49,6 +49,8 @@ def connect(
         elif scheduler:
             client = opened.enter_context(_dial(scheduler))
         else:
+            if processes:  # or else the cluster gives up a killed worker that takes 15 s to restart
+                opened.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
             cluster = opened.enter_context(_local_cluster(processes, workers, dashboard))
             client = opened.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
         with explaining_losses(client):

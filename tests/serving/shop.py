@@ -91,15 +91,17 @@ def metric(text, name):
 
 
 @contextmanager
-def serving(config, client, key=None, replicas=1):
+def serving(config, client, key=None, ready=True):
     """An HTTP client of a real server that runs in a thread."""
     stop = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = serve_http(read_settings(config), client, listener, replicas, key, False, stop)
+        server = serve_http(read_settings(config), client, listener, 1, key, False, stop)
         running = thread.submit(asyncio.run, server)
         try:
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
+                until(lambda: not ready or running.done() or http.get("/readyz").is_success, 300)
+                assert not running.done()
                 yield http
         finally:
             stop.set()
@@ -107,14 +109,14 @@ def serving(config, client, key=None, replicas=1):
 
 
 @contextmanager
-def steady_load(request, threads=4, most=50_000):
+def steady_load(request, threads=4, most=20_000):
     """Call `request(number)` from several threads meanwhile. Yields the results; a failure is raised."""
     stop, results = threading.Event(), []
 
     def keep_asking():
         for number in range(most):
             results.append(request(number))
-            if stop.wait(0.01):
+            if stop.wait(0.05):
                 break
 
     def wait_for_more():

@@ -9,7 +9,7 @@ from streamrec.pipelines.serving import app, guard
 from streamrec.pipelines.serving.actor import ServingActor
 from streamrec.recommender import Recommender
 from tests.processes import until
-from tests.serving.shop import metric, serving, wait_until_ready, write_shop
+from tests.serving.shop import metric, serving, write_shop
 
 JSON = {"Content-Type": "application/json"}
 
@@ -17,7 +17,6 @@ JSON = {"Content-Type": "application/json"}
 @pytest.fixture(scope="module")
 def http(fitted, client):
     with serving(fitted / "streamrec.toml", client) as http:
-        wait_until_ready(http.base_url)
         yield http
 
 
@@ -87,7 +86,6 @@ def test_without_a_key_other_sites_pages_are_kept_out(http):
 
 def test_with_a_key_everything_that_holds_data_needs_it(fitted, client):
     with serving(fitted / "streamrec.toml", client, key="sesame") as http:
-        wait_until_ready(http.base_url)
         for wrong in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": b"Bearer \xe9"}):
             for path in ("/v1/recommend", "/v1/events", "/page/view", "/page/start"):
                 assert http.post(path, json={}, headers=wrong).status_code == 401
@@ -112,7 +110,7 @@ def test_service_is_ready_only_with_a_commit_and_compiled_kernels(tmp_path, clie
     compiling, compiled = threading.Event(), threading.Event()
     monkeypatch.setattr(Recommender, "warm_up", lambda _: (compiling.set(), compiled.wait(60)))
     config = write_shop(tmp_path)
-    with serving(config, client) as http:
+    with serving(config, client, ready=False) as http:
         assert (http.get("/healthz").status_code, http.get("/readyz").status_code) == (200, 503)
         streamrec.fit(config, client=client)
         assert compiling.wait(60)
@@ -123,7 +121,6 @@ def test_service_is_ready_only_with_a_commit_and_compiled_kernels(tmp_path, clie
 
 def test_damaged_commit_leaves_the_last_good_version_served(shop, client):
     with serving(shop / "streamrec.toml", client) as http:
-        wait_until_ready(http.base_url)
         damaged = shop / "shop.store/commits/000000000002.json"
         damaged.write_text("{}")
         until(lambda: metric(http.get("/metrics").text, "streamrec_replicas_stale"))

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import streamrec
-from tests.serving.shop import HOSTILE, serving, wait_until_ready, write_orders
+from tests.serving.shop import HOSTILE, serving, write_orders
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
@@ -13,7 +13,6 @@ expect.set_options(timeout=60_000)
 @contextmanager
 def opened(page, shop, client, key=None):
     with serving(shop / "streamrec.toml", client, key) as http:
-        wait_until_ready(http.base_url)
         page.goto(str(http.base_url))
         yield
         page.goto("about:blank")  # it polls, and would report the server's end
