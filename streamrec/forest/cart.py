@@ -12,14 +12,13 @@ from streamrec.forest.histograms import (
     MEMBER,
     SUMS,
     best_cut,
-    borrowing,
     clear,
     fill,
     occupied,
-    prefetch,
     zeroed,
 )
 from streamrec.forest.trees import NODE, Trees
+from streamrec.machine import inner, prefetch
 
 # Below this many rows a child's histograms are cheaper to fill than to get by subtraction.
 _SUBTRACT = 2048
@@ -144,7 +143,7 @@ def _grow(
     return size
 
 
-@borrowing
+@inner
 def _best_split(
     histograms: np.ndarray,
     binned: Binned,
@@ -177,7 +176,7 @@ def _best_split(
     return best
 
 
-@borrowing
+@inner
 def _partition(
     members: np.ndarray,
     moved: np.ndarray,
@@ -197,7 +196,7 @@ def _partition(
         left, right = left + goes_left, right + 1 - goes_left
 
 
-@borrowing
+@inner
 def _subtract(parent: np.ndarray, child: np.ndarray) -> None:
     """Leave the other child's histograms in `parent`, with exact zeros in the bins that empty."""
     features, bins, cell = parent.shape
@@ -210,7 +209,7 @@ def _subtract(parent: np.ndarray, child: np.ndarray) -> None:
                 ) * remains
 
 
-@borrowing
+@inner
 def _is_mixed(members: np.ndarray) -> bool:
     for k in range(1, len(members)):
         if members[k].target != members[0].target or members[k].output != members[0].output:
@@ -218,7 +217,7 @@ def _is_mixed(members: np.ndarray) -> bool:
     return False
 
 
-@borrowing
+@inner
 def _set_means(means: np.ndarray, members: np.ndarray) -> None:
     weight = 0.0
     for k in range(len(members)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.forest.reranker import Reranker
-from streamrec.forest.window import owners
+from streamrec.forest.window import owners, widened
 from streamrec.ranking.shortlists import Shortlists
 
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -37,26 +37,36 @@ def ndcg(lists: Shortlists, scores: np.ndarray, new: bool = False) -> np.ndarray
     """NDCG@10 of each shortlist in the order of `scores`; with `new`, of those with a new item taken."""
     rows = np.flatnonzero(~lists.seen) if new else np.arange(len(scores))
     owner = owners(lists)[rows]
-    taken = lists.taken[rows[np.lexsort([-scores[rows], owner])]]
+    # One key sorts much faster than two, and the rows are nearly in its order already.
+    taken = lists.taken[
+        rows[np.argsort(owner * (2.0 * np.abs(scores).max(initial=0) + 1) - scores[rows], kind="stable")]
+    ]
     place = np.arange(len(rows)) - np.searchsorted(owner, owner)
     hits = taken & (place < len(_DISCOUNTS))
     wanted = lists.wanted_new if new else lists.wanted
     return (np.bincount(owner[hits], _DISCOUNTS[place[hits]], len(wanted)) / ideal_gain(wanted))[wanted > 0]
 
 
-def log_losses(chances: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """The log loss of each row."""
-    return -np.log(np.where(taken, chances, 1 - chances))
+def log_loss(lists: Shortlists, chances: np.ndarray) -> np.ndarray:
+    """Each shortlist's surprise at which of its items were taken, weighted as NDCG weighs it."""
+    owner, count = owners(lists), len(lists.wanted)
+    shares = chances / np.bincount(owner, chances)[owner]
+    return np.bincount(owner[lists.taken], -np.log(shares[lists.taken]), count) / ideal_gain(lists.wanted)
+
+
+def reranked(reranker: Reranker, lists: Shortlists, rerank: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's normalised score with the forest's part, and its chance."""
+    features = widened(lists.features)
+    verdict = reranker.judge(features, features[:, 0], lists.item, rerank)
+    return features[:, 0] + verdict.forest, verdict.probabilities
 
 
 def try_out(reranker: Reranker, lists: Shortlists) -> Trial:
     """Rank `lists` with and without the reranker's forest."""
-    sides = []
-    for rerank in False, True:
-        verdict = reranker.judge(lists.features, lists.features[:, 0], lists.item, rerank)
-        scores = lists.features[:, 0] + verdict.forest
-        losses = np.bincount(owners(lists), log_losses(verdict.probabilities, lists.taken), len(lists.wanted))
-        sides.append((ndcg(lists, scores), ndcg(lists, scores, new=True), -losses))
+    sides = [
+        (ndcg(lists, scores), ndcg(lists, scores, new=True), -log_loss(lists, chances))
+        for scores, chances in (reranked(reranker, lists, rerank) for rerank in (False, True))
+    ]
     rises = [forest - ranker for ranker, forest in zip(*sides) if len(ranker)]
     worse = any(rise.mean() < -2 * rise.std() / np.sqrt(len(rise)) for rise in rises)
     every, new, loss = ((_size(ranker), _size(forest)) for ranker, forest in zip(*sides))

@@ -13,16 +13,13 @@ from llvmlite import ir
 from numba import extending, types
 from numba.cpython.unsafe import numbers
 
-from streamrec.compiled import kernel_with
+from streamrec.machine import inner, prefetch
 
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros
 
 ROWS, WEIGHT, SUMS = 0, 1, 2
 AHEAD = np.uint64(32)  # rows to prefetch
-
-# For kernels that allocate nothing: counting references to their arrays would cost more than their work.
-borrowing = kernel_with(_nrt=False)
 
 # A row as a tree sees it: it adds weight * target to one output.
 MEMBER = np.dtype([("row", np.uint32), ("output", np.uint32), ("weight", np.float64), ("target", np.float64)])
@@ -44,30 +41,13 @@ def _add_four(typing: Any, array: Any, at: Any, a: Any, b: Any, c: Any, d: Any) 
     return types.void(array, types.int64, *[types.float64] * 4), emit
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """Start loading `array.flat[at]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        address, word = (
-            builder.bitcast(builder.gep(data, [values[1]]), ir.IntType(8).as_pointer()),
-            ir.IntType(32),
-        )
-        shape = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
-        builder.call(call, [address, word(0), word(3), word(1)])
-
-    return types.void(array, types.int64), emit
-
-
 def zeroed(*shape: int) -> np.ndarray:
     """Empty histograms whose cells do not straddle cache lines."""
     memory = np.zeros(math.prod(shape) + 8)
     return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
-@borrowing
+@inner
 def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Add a node's members to the histogram of each of `features`."""
     _, bins, cell = histograms.shape
@@ -92,7 +72,7 @@ def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, feature
                 histograms[feature, row[feature], SUMS + output] += amount
 
 
-@borrowing
+@inner
 def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Undo `fill`, in time that follows the number of members."""
     _, bins, cell = histograms.shape
@@ -107,7 +87,7 @@ def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, featur
                     histograms[feature, code, part] = 0
 
 
-@borrowing
+@inner
 def occupied(
     histogram: np.ndarray, column: np.ndarray, members: np.ndarray, bits: np.ndarray, found: np.ndarray
 ) -> int:
@@ -130,7 +110,7 @@ def occupied(
     return count
 
 
-@borrowing
+@inner
 def best_cut(
     histogram: np.ndarray,
     bins: np.ndarray,

@@ -14,12 +14,12 @@ import numpy as np
 from streamrec.forest.bins import bin_rows
 from streamrec.forest.calibration import Calibration, calibrate
 from streamrec.forest.cart import Limits, Target
-from streamrec.forest.gate import log_losses, try_out
+from streamrec.forest.gate import ideal_gain, reranked, try_out
 from streamrec.forest.posterior import draw_trees
 from streamrec.forest.reranker import Part, Reranker, is_usable
 from streamrec.forest.trees import Trees
-from streamrec.forest.trunk import branch_count, branches_of, grow_trunk, outline, rows_by_branch, stability
-from streamrec.forest.window import cut, owners
+from streamrec.forest.trunk import branch_count, branches_of, grow_trunk, outline, stability
+from streamrec.forest.window import cut, owners, widened
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.sections.forest import ForestSettings
 
@@ -27,9 +27,12 @@ Notes = dict[str, Any]
 
 LEAST_SHORTLISTS = 500  # for a forest
 _LEAST_HELD_OUT = 200
+_TO_CALIBRATE = 3000  # shortlists, at most, for the chances of re-ranked items
 _ENOUGH_NEW = 0.5  # of the rows that a branch had at its last refit
-_TRUNK_ROWS = 50_000
+_TRUNK_ROWS = 30_000
+_KEPT_PER_EXPECTED = 10  # rows that were not taken, for each that should have been
 _STABILITY_DRAWS = 20
+_DEPTH = 12  # of a tree; it bounds the time of a request
 
 
 class Plan(NamedTuple):
@@ -66,7 +69,8 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
         return Plan(calibration, {})
 
     trunk = Trees.from_arrays(parts["trunk"][0])
-    branch_rows, sequences = rows_by_branch(trunk, lists.features), lists.sequence[owners(lists)]
+    routed, sequences = _route(trunk, lists), lists.sequence[owners(lists)]
+    branch_rows = [np.flatnonzero(routed == number) for number in range(branch_count(trunk))]
     reranker, stale = Reranker(settings, parts), {}
     for number, (rows, branch) in enumerate(zip(branch_rows, notes["branches"])):
         if np.sum(sequences[rows] > branch["tried"]) >= _ENOUGH_NEW * branch["rows_then"]:
@@ -78,21 +82,26 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
     # The later half of what is new judges; the earlier half teaches.
     new = int(np.sum(lists.sequence > min(notes["branches"][number]["tried"] for number in stale)))
     held_out = max(held_out, count - max(new // 2, _LEAST_HELD_OUT))
-    if fault := _trunk_fault(trunk, lists, calibration, notes, settings):
+    if fault := _trunk_fault(trunk, lists, notes, settings):
         return _replanted(lists, calibration, held_out, settings, fault)
-    stale = {number: why for number, why in stale.items() if branch_rows[number][0] < lists.bounds[held_out]}
-    return Plan(calibration, stale, parts["trunk"] if stale else None, False, held_out)
+    return Plan(calibration, stale, parts["trunk"], False, held_out)
 
 
 def fit_branch(lists: Shortlists, work: Plan, number: int, settings: ForestSettings, seed: int) -> Part:
     """The Bayesian forest of one branch, with the calibration that it corrects."""
     assert work.trunk
-    lists = cut(lists, 0, work.held_out)
-    rows = np.flatnonzero(branches_of(Trees.from_arrays(work.trunk[0]), lists.features) == number)
-    features, target, weights = _examples(lists, rows, work.calibration)
-    limits = Limits(settings.leaf, max(2, round(len(FEATURES) / 6)))
-    key = (seed % 2**63, int(lists.sequence[-1]), number)
-    trees = draw_trees(bin_rows(features, 64), target, weights, limits, key, range(settings.trees))
+    features, target, weights = _examples(cut(lists, 0, work.held_out), work.calibration)
+    rows = np.flatnonzero(branches_of(Trees.from_arrays(work.trunk[0]), features) == number)
+    if not len(rows):  # nothing was taken here, so one row that asks for no correction stands in
+        features, target, weights, rows = (
+            np.zeros((1, len(FEATURES)), np.float32),
+            Target(np.zeros(1)),
+            np.ones(1),
+            np.arange(1),
+        )
+    binned, limits = bin_rows(features[rows], 64), Limits(settings.leaf, len(FEATURES) // 5, _DEPTH)
+    key = (seed % 2**63, int(lists.sequence[work.held_out - 1]), number)
+    trees = draw_trees(binned, target.take(rows), weights[rows], limits, key, range(settings.trees))
     return trees.to_arrays(), list(work.calibration)
 
 
@@ -106,65 +115,93 @@ def conclude(
     version: int,
 ) -> tuple[dict[str, Part | None], Notes]:
     """Put the refitted branches to the gate. Gives the changed parts (None: removed) and the notes."""
-    latest = int(lists.sequence[-1]) if len(lists.sequence) else -1
-    changes: dict[str, Part | None] = {"calibration": ({}, list(work.calibration))}
-    uprooted = dict.fromkeys(name for name in parts if name.startswith(("trunk", "branch")))
+    latest, curves = int(lists.sequence.max(initial=-1)), {"ranker": list(work.calibration)}
     notes = {"branches": [], **notes, "looked": latest, "shortlists": len(lists.sequence)}
-    if not (settings.enabled and is_usable(parts)):
-        changes |= uprooted
-        if notes["branches"]:
-            notes |= {"branches": [], "gate": None, "shape": None}
     notes |= {"enabled": settings.enabled, "settings": shape_of(settings)}
-    if not work.trunk:
-        return changes, notes
+    serving = {**parts, "calibration": ({}, curves)}
+    if notes["branches"] and not (settings.enabled and is_usable(parts)):
+        serving, notes = _uprooted(serving), notes | {"branches": [], "gate": None, "shape": None}
 
-    calibrated = {**parts, "calibration": ({}, list(work.calibration))}
-    new = {f"branch-{number}": part for number, part in fitted.items()}
-    new |= {"trunk": work.trunk} if work.replanted else {}
-    unseen = cut(lists, work.held_out)
-    trial = try_out(Reranker(settings, calibrated | new), unseen)
-    refitted = {str(number): reason for number, reason in work.stale.items()}
-    gate = {"passed": trial.passed, "version": version, "refitted": refitted, **trial._asdict()}
-    notes |= {"gate": gate, "tried": latest, "shape": shape_of(settings)}
+    if work.trunk:
+        unseen = cut(lists, work.held_out)
+        candidate = (_uprooted(serving) | {"trunk": work.trunk}) if work.replanted else dict(serving)
+        candidate |= {f"branch-{number}": part for number, part in fitted.items()}
+        trial = try_out(Reranker(settings, candidate), unseen)
+        refitted = {str(number): reason for number, reason in work.stale.items()}
+        notes["gate"] = {"passed": trial.passed, "version": version, "refitted": refitted, **trial._asdict()}
+        notes |= {"tried": latest, "shape": shape_of(settings)}
+        if trial.passed:
+            serving, notes = candidate, notes | _after_refit(lists, notes, work, version)
+        elif notes["branches"] and try_out(Reranker(settings, serving), unseen).clearly_worse:
+            serving, notes["branches"] = _uprooted(serving), []
+        else:
+            notes["branches"] = [
+                branch | {"tried": latest} if work.replanted or number in fitted else branch
+                for number, branch in enumerate(notes["branches"])
+            ]
 
-    trunk = Trees.from_arrays(work.trunk[0])
-    routed, taught = branches_of(trunk, lists.features), lists.bounds[work.held_out]
-    now, sizes = (
-        np.bincount(rows, minlength=branch_count(trunk)).tolist() for rows in (routed, routed[:taught])
+    if notes["branches"]:
+        learned = np.searchsorted(
+            lists.sequence, max(branch["until"] for branch in notes["branches"]), "right"
+        )
+        unseen = cut(lists, max(int(learned), len(lists.sequence) - _TO_CALIBRATE))
+        curves["forest"] = list(calibrate(reranked(Reranker(settings, serving), unseen)[0], unseen.taken))
+    return {
+        name: serving.get(name) for name in {*parts, *serving} if serving.get(name) is not parts.get(name)
+    }, notes
+
+
+def _uprooted(parts: Mapping[str, Part]) -> dict[str, Part]:
+    return {"calibration": parts["calibration"]}
+
+
+def _after_refit(lists: Shortlists, notes: Notes, work: Plan, version: int) -> Notes:
+    assert work.trunk
+    trunk, born = Trees.from_arrays(work.trunk[0]), {"version": version, "time": time.time()}
+    routed, count = _route(trunk, lists), branch_count(trunk)
+    now, taught = (
+        np.bincount(rows, minlength=count).tolist()
+        for rows in (routed, routed[: lists.bounds[work.held_out]])
     )
-    if trial.passed:
-        born = {"version": version, "time": time.time()}
-        branches = dict(enumerate([] if work.replanted else notes["branches"]))
-        for number in fitted:
-            learned = {"size": sizes[number], "until": int(lists.sequence[work.held_out - 1])}
-            branches[number] = born | learned | {"tried": latest, "rows_then": now[number]}
-        if work.replanted:
-            changes, notes["trunk"] = changes | uprooted, born | {"sizes": now}
-        return changes | new, notes | {"branches": [branches[k] for k in sorted(branches)]}
-    if is_usable(parts) and try_out(Reranker(settings, calibrated), unseen).clearly_worse:
-        return changes | uprooted, notes | {"branches": []}
-    notes["branches"] = [
-        branch | {"tried": latest} if work.replanted or number in fitted else branch
-        for number, branch in enumerate(notes["branches"])
+    marks = born | {"until": int(lists.sequence[work.held_out - 1]), "tried": notes["looked"]}
+    branches = [
+        marks | {"size": taught[number], "rows_then": now[number]}
+        if number in work.stale
+        else notes["branches"][number]
+        for number in range(count)
     ]
-    return changes, notes
+    return {"branches": branches, "trunk": born | {"sizes": now} if work.replanted else notes["trunk"]}
 
 
-def _examples(lists: Shortlists, rows: np.ndarray, calibration: Calibration) -> _Examples:
-    """Rows for the trees, whose leaves then take one Newton step on the log loss."""
-    features = lists.features[rows]
-    chances = calibration.chances(features[:, 0]).clip(1e-4, 1 - 1e-4)
-    variances = chances * (1 - chances)
-    return _Examples(features, Target((lists.taken[rows] - chances) / variances), variances)
+def _route(trunk: Trees, lists: Shortlists) -> np.ndarray:
+    """The branch of each row, from the few columns that the trunk reads."""
+    nodes = trunk.nodes.copy()
+    used, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
+    return branches_of(trunk._replace(nodes=nodes), widened(lists.features.take(used, axis=1)))
 
 
-def _trunk_sample(
-    lists: Shortlists, calibration: Calibration, settings: ForestSettings
-) -> tuple[_Examples, Limits]:
+def _examples(lists: Shortlists, calibration: Calibration) -> _Examples:
+    """Rows whose weighted mean is taken / expected - 1.
+
+    What is expected is scaled to the number taken from each shortlist, so the trees learn the order within
+    a list and not who buys much. Unlikely rows that were not taken are thinned, and weigh the more.
+    """
+    owner, chances = owners(lists), calibration.chances(lists.features[:, 0])
+    expected = chances * np.bincount(owner, lists.taken)[owner] / np.bincount(owner, chances)[owner]
+    kept = np.where(lists.taken, 1, np.minimum(_KEPT_PER_EXPECTED * expected, 1))
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(kept)) < kept)
+    expected = np.maximum(expected[rows], 1e-5)
+    weights = expected / kept[rows] / ideal_gain(lists.wanted)[owner[rows]]
+    return _Examples(widened(lists.features[rows]), Target(lists.taken[rows] / expected - 1), weights)
+
+
+def _trunk_sample(lists: Shortlists, settings: ForestSettings) -> tuple[_Examples, Limits]:
     count = len(lists.taken)
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, _TRUNK_ROWS), replace=False))
     least = max(len(rows) // (4 * settings.branches), 10 * settings.leaf * len(rows) // count, 1)
-    sample = _Examples(lists.features[rows], Target(lists.taken[rows].astype(float)), np.ones(len(rows)))
+    sample = _Examples(
+        widened(lists.features[rows]), Target(lists.taken[rows].astype(float)), np.ones(len(rows))
+    )
     return sample, Limits(leaf=least, depth=settings.branches.bit_length() - 1)
 
 
@@ -172,21 +209,19 @@ def _replanted(
     lists: Shortlists, calibration: Calibration, held_out: int, settings: ForestSettings, reason: str
 ) -> Plan:
     taught = cut(lists, 0, held_out)
-    sample, limits = _trunk_sample(taught, calibration, settings)
+    sample, limits = _trunk_sample(taught, settings)
     trunk = grow_trunk(*sample, limits)
     repeated = stability(trunk, *sample, limits, _STABILITY_DRAWS, seed=0)
-    sizes = np.bincount(branches_of(trunk, taught.features)).tolist()
+    sizes = np.bincount(_route(trunk, taught)).tolist()
     about = {"features": FEATURES, "outline": outline(trunk, FEATURES, sizes, repeated)}
     return Plan(
         calibration, dict.fromkeys(range(len(sizes)), reason), (trunk.to_arrays(), about), True, held_out
     )
 
 
-def _trunk_fault(
-    trunk: Trees, lists: Shortlists, calibration: Calibration, notes: Notes, settings: ForestSettings
-) -> str | None:
+def _trunk_fault(trunk: Trees, lists: Shortlists, notes: Notes, settings: ForestSettings) -> str | None:
     """Why the trunk must go, if it must."""
-    sample, limits = _trunk_sample(lists, calibration, settings)
+    sample, limits = _trunk_sample(lists, settings)
     branches = branches_of(trunk, sample.features)
     sizes, then = np.bincount(branches, minlength=branch_count(trunk)), np.array(notes["trunk"]["sizes"])
     growth = (sizes / sizes.sum()) / (then / then.sum())
@@ -203,9 +238,12 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
         return False
     from river.drift import ADWIN
 
-    chances = reranker.judge(lists.features[rows], lists.features[rows, 0], lists.item[rows]).probabilities
+    features = widened(lists.features[rows])
+    chances = reranker.judge(features, features[:, 0], lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
-    errors = np.bincount(owner, log_losses(chances, lists.taken[rows])) / np.bincount(owner)
+    errors = np.bincount(owner, -np.log(np.where(lists.taken[rows], chances, 1 - chances))) / np.bincount(
+        owner
+    )
     detector = ADWIN()
     # ADWIN's bound is tight for values of about unit variance.
     for sequence, error in zip(lists.sequence[numbers].tolist(), (errors / (errors.std() or 1)).tolist()):

@@ -8,16 +8,18 @@ import numpy as np
 
 from streamrec.compiled import kernel
 from streamrec.features.hashing import combine, uniform
-from streamrec.forest.calibration import Calibration
+from streamrec.forest.calibration import KNEE, Calibration
 from streamrec.forest.trees import Trees, descend, join
 from streamrec.forest.trunk import bare_trunk, branch_count, branch_numbers
+from streamrec.machine import inner
 from streamrec.ranking.shortlists import FEATURES
 from streamrec.sections.forest import ForestSettings
 
 # What `Store.write_arrays` takes. The parts are "calibration", "trunk", "branch-0", ... and "risk".
 Part = tuple[dict[str, np.ndarray], Any]
 
-_LEAST_RATIO = 0.1  # a forest lowers a chance, or raises its complement, by a factor of ten at most
+_TRUST = 0.7  # the share of the trees' correction that is applied; the rest is mostly noise
+_LEAST_RATIO = 0.1
 _JITTER = 0.25  # the scale of the noise that explores where there is no forest
 
 
@@ -33,22 +35,24 @@ class Verdict(NamedTuple):
 class Reranker:
     """The calibration, the live forest and the risk of one version. It never changes, so threads share it.
 
-    A branch's trees predict (taken - p) / (p (1 - p)), with p from the calibration that the branch was
-    fitted with. The forest's part of a score is the shift that gives the corrected chance today.
+    A branch's trees predict r, where an item is taken 1 + r times as often as its score promises. The
+    calibration that the branch was fitted with turns log(1 + r) into the forest's part of the score.
     """
 
     def __init__(self, settings: ForestSettings, parts: Mapping[str, Part] | None = None) -> None:
         parts = parts or {}
-        self.calibration = Calibration(*parts["calibration"][1]) if "calibration" in parts else Calibration()
+        curves = parts["calibration"][1] if "calibration" in parts else {}
         self.live = settings.enabled and is_usable(parts)
+        self._alone = Calibration(*curves.get("ranker", ()))
+        self._reranked = Calibration(*curves.get("forest", self._alone)) if self.live else self._alone
         self.trunk: dict[str, Any] | None = parts["trunk"][1]["outline"] if self.live else None
-        self._trees, self._calibrations = bare_trunk(len(FEATURES)), np.zeros((0, 2))
+        self._trees, self._slopes = bare_trunk(len(FEATURES)), np.zeros(0)
         self._branch_at = np.zeros(1, np.int64)
         if self.live:
             trunk = Trees.from_arrays(parts["trunk"][0])
             branches = [parts[f"branch-{number}"] for number in range(branch_count(trunk))]
             self._trees = join([trunk, *(Trees.from_arrays(arrays) for arrays, _ in branches)])
-            self._calibrations = np.array([calibration for _, calibration in branches])
+            self._slopes = np.array([Calibration(*kept).slope for _, kept in branches])
             self._branch_at = branch_numbers(trunk)
         # One chance an item, and a last one for the items that came later.
         self._bad = parts["risk"][0]["chances"].astype(float) if "risk" in parts else np.zeros(1)
@@ -73,8 +77,8 @@ class Reranker:
             trees.values,
             trees.roots,
             self._branch_at,
-            self._calibrations if rerank else self._calibrations[:0],
-            *self.calibration,
+            self._slopes if rerank else self._slopes[:0],
+            tuple(self._reranked if rerank else self._alone),
             np.ascontiguousarray(features, np.float32),
             np.ascontiguousarray(items, np.int32),
             -1 if draw is None else draw,
@@ -94,9 +98,10 @@ def is_usable(parts: Mapping[str, Part]) -> bool:
     return "trunk" in parts and tuple(parts["trunk"][1]["features"]) == FEATURES
 
 
-@kernel
-def _chance(intercept: float, slope: float, score: float) -> float:
-    return 1 / (1 + math.exp(-min(max(intercept + slope * score, -30), 30)))
+@inner
+def _chance(calibration: tuple[float, ...], score: float) -> float:
+    log_odds = calibration[0] + calibration[1] * score + calibration[2] * max(score - KNEE, 0)
+    return 1 / (1 + math.exp(-min(max(log_odds, -30), 30)))
 
 
 @kernel
@@ -105,23 +110,22 @@ def _judge(
     values: np.ndarray,
     roots: np.ndarray,
     branch_at: np.ndarray,
-    calibrations: np.ndarray,
-    intercept: float,
-    slope: float,
+    slopes: np.ndarray,
+    calibration: tuple[float, ...],
     features: np.ndarray,
     items: np.ndarray,
     draw: int,
     verdict: np.ndarray,
 ) -> None:
-    """`roots` has the trunk's first, then branch after branch. Without `calibrations` there is no forest."""
+    """`roots` has the trunk's first, then branch after branch. Without `slopes` there is no forest."""
     rows = len(features)
-    if not len(calibrations):
+    if not len(slopes):
         for row in range(rows):
-            verdict[2, row] = _chance(intercept, slope, features[row, 0])
+            verdict[2, row] = _chance(calibration, np.float64(features[row, 0]))
             if draw >= 0:
                 verdict[0, row] = -_JITTER * math.log(-math.log(uniform(combine(draw, items[row])) + 1e-300))
         return
-    trees = (len(roots) - 1) // len(calibrations)
+    trees = (len(roots) - 1) // len(slopes)
     ends, reached = np.zeros((1, rows), np.uint32), np.empty((trees, rows), np.uint32)
     descend(nodes, features, ends)
     for row in range(rows):
@@ -133,13 +137,10 @@ def _judge(
         for tree in range(trees):
             total += values[reached[tree, row], 0]
             squares += values[reached[tree, row], 0] ** 2
-        mean = shift = total / trees
+        mean = drawn = total / trees
         if draw >= 0:  # given the trunk, the branches' posteriors are independent
-            shift = values[reached[combine(draw, branch) % np.uint64(trees), row], 0]
-        before = _chance(calibrations[branch, 0], calibrations[branch, 1], features[row, 0])
-        odds = max(1 + (1 - before) * shift, _LEAST_RATIO) / max(1 - before * shift, _LEAST_RATIO)
-        own = calibrations[branch, 0] + calibrations[branch, 1] * features[row, 0] + math.log(odds)
-        verdict[0, row] = (own - intercept) / slope - features[row, 0]
-        yes = before * max(1 + (1 - before) * mean, _LEAST_RATIO)
-        verdict[2, row] = yes / (yes + (1 - before) * max(1 - before * mean, _LEAST_RATIO))
-        verdict[3, row] = min(before * (1 - before) * math.sqrt(max(squares / trees - mean * mean, 0)), 0.5)
+            drawn = values[reached[combine(draw, branch) % np.uint64(trees), row], 0]
+        ratio, spread = max(1 + _TRUST * mean, _LEAST_RATIO), math.sqrt(max(squares / trees - mean * mean, 0))
+        chance = _chance(calibration, features[row, 0] + math.log(ratio) / slopes[branch])
+        verdict[0, row] = math.log(max(1 + _TRUST * drawn, _LEAST_RATIO)) / slopes[branch]
+        verdict[2, row], verdict[3, row] = chance, min(chance * (1 - chance) * _TRUST * spread / ratio, 0.5)

@@ -9,6 +9,7 @@ from streamrec.compiled import kernel
 
 # A row goes to `left` if its value is at most `threshold`, and else to `left + 1`. A leaf has `left` 0.
 NODE = np.dtype([("feature", "<u4"), ("threshold", "<f4"), ("left", "<u4"), ("missing_right", "<u4")])
+_BATCH = 512
 
 
 class Trees(NamedTuple):
@@ -71,23 +72,26 @@ def join(parts: Sequence[Trees]) -> Trees:
 def descend(nodes: np.ndarray, rows: np.ndarray, reached: np.ndarray) -> None:
     """Move each node number in `reached`, (trees, rows), down to the leaf of its row.
 
-    All rows take one step at a time, without branches, so that their waits for memory overlap.
+    A batch of paths takes one step at a time, without branches, so that their waits for memory overlap.
+    Those that have arrived leave the batch every few steps.
     """
-    moving = np.empty(len(rows), np.uint32)
-    for tree in range(len(reached)):
-        count = 0
-        for row in range(len(rows)):
-            moving[count] = row
-            count += nodes[reached[tree, row]].left > 0
+    ends, values = reached.reshape(-1), rows.reshape(-1)
+    paths, starts, at = np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint32)
+    row = 0
+    for first in range(0, len(ends), _BATCH):
+        count = min(_BATCH, len(ends) - first)
+        for k in range(count):
+            paths[k], starts[k], at[k] = first + k, row * rows.shape[1], ends[first + k]
+            row = row + 1 if row + 1 < len(rows) else 0
         while count:
-            kept = np.uint64(0)
-            for k in range(count):
-                mover = moving[k]
-                node = nodes[reached[tree, mover]]
-                value = rows[mover, node.feature]
-                child = node.left + np.uint32(
-                    (value > node.threshold) | ((value != value) & node.missing_right)
-                )
-                reached[tree, mover], moving[kept] = child, mover
-                kept += np.uint64(nodes[child].left > 0)
-            count = int(np.int64(kept))
+            for _ in range(4):
+                for k in range(count):
+                    node = nodes[at[k]]
+                    value = values[starts[k] + np.uint64(node.feature)]
+                    right = (value > node.threshold) | ((value != value) & node.missing_right)
+                    at[k] = max(at[k], node.left + np.uint32(right & (node.left > 0)))
+            moving, count = count, 0
+            for k in range(moving):
+                path, start, number = paths[k], starts[k], at[k]
+                ends[path], paths[count], starts[count], at[count] = number, path, start, number
+                count += nodes[number].left > 0

@@ -16,7 +16,9 @@ def sampled(sequences: np.ndarray, size: int, seed: int, events: int, baskets: i
     """Which baskets enter a window of `size`, by their sequence numbers, in a log of these totals.
 
     The window spans the log's latest third, where the ranker is much like the one that will serve.
+    A large basket teaches more than a small one, so down to a third as many are drawn.
     """
+    size = int(size / min(max(events / max(baskets, 1) / 2, 1), 3))
     span = min(max(baskets // 3, size), _WIDEST * size)
     recent = sequences >= events - span * events / max(baskets, 1)
     return recent & (_lots(np.array(sequences, np.int64), seed) < size / span)
@@ -40,15 +42,13 @@ def to_table(lists: Shortlists) -> pa.Table:
 
 
 def from_table(table: pa.Table) -> Shortlists:
-    """The inverse of `to_table`."""
+    """The inverse of `to_table`, but that the features stay float16."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     return Shortlists(
         **{name: columns[name].to_numpy() for name in _EACH_LIST},
         **{name: columns[name].flatten().to_numpy(zero_copy_only=False) for name in _EACH_ROW},
         bounds=np.append(0, np.cumsum(columns["item"].value_lengths(), dtype=np.int64)),
-        features=np.array(columns["features"].flatten().view(pa.float16()).cast(pa.float32())).reshape(
-            -1, len(FEATURES)
-        ),
+        features=columns["features"].flatten().to_numpy().view(np.float16).reshape(-1, len(FEATURES)),
     )
 
 
@@ -65,3 +65,8 @@ def cut(lists: Shortlists, start: int, stop: int | None = None) -> Shortlists:
 def owners(lists: Shortlists) -> np.ndarray:
     """The shortlist of each row."""
     return np.repeat(np.arange(len(lists.sequence)), np.diff(lists.bounds))
+
+
+def widened(features: np.ndarray) -> np.ndarray:
+    """Features as float32. Arrow converts several times as fast as NumPy."""
+    return np.array(pa.array(features.ravel()).cast(pa.float32())).reshape(features.shape)

@@ -167,8 +167,8 @@ def test_the_window_stays_bounded_and_forgets_a_user(shop):
 
 def test_about_a_window_of_baskets_is_sampled_from_the_latest_third():
     sequences = np.arange(0, 900_000, 10)
-    chosen = sequences[window.sampled(sequences, 3000, seed=0, events=900_000, baskets=90_000)]
-    assert len(chosen) == pytest.approx(3000, rel=0.06)
+    chosen = sequences[window.sampled(sequences, 9000, seed=0, events=900_000, baskets=90_000)]
+    assert len(chosen) == pytest.approx(3000, rel=0.06)  # a third, since the baskets are large
     assert chosen.min() >= 600_000
     assert window.sampled(sequences[:500], 3000, seed=0, events=5000, baskets=500).all()
 
