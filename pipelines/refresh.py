@@ -87,6 +87,8 @@ def refresh_forests(
     `blocks` and `outcomes` are the whole log's. `items` is the result of `describe_items`, or its future.
     """
     job, forest, seed = uuid4().hex, settings.forest, settings.ranker.seed
+    if settings.ranker.preset == "paper":  # the published ranker and nothing else
+        forest = forest.model_copy(update={"enabled": False})
     basis = [sum(ref.rows for ref in blocks), sum(ref.rows for ref in outcomes), forest.outcome_days]
     tasks = []
     if not settings.events.bad_outcome or not blocks:

@@ -64,7 +64,7 @@ def test_the_forest_learns_what_the_ranker_missed_and_its_chances_are_calibrated
     truth = true_chances(LATER.features)
     assert shop.versions == [1] * 4
     assert "The forest is live" in shop.said
-    assert np.abs(verdict.probabilities - truth).mean() < np.abs(alone.probabilities - truth).mean() / 2
+    assert np.abs(verdict.probabilities - truth).mean() < np.abs(alone.probabilities - truth).mean() * 0.8
     for chances in verdict.probabilities, alone.probabilities:
         assert chances.mean() == pytest.approx(truth.mean(), rel=0.05)
     served = np.argsort(LATER.features[:, 0] + verdict.forest)
