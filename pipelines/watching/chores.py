@@ -71,8 +71,7 @@ class Snapshots:
             if not isinstance(error, StoreError | ClusterError):
                 raise error
             self._report.problems("Learning", [error])
-            self._job, self._retry = None, now + RETRY_SECONDS
-            self._due = now
+            self._job, self._due, self._retry = None, now, now + RETRY_SECONDS
         many = head.next_sequence - self._base.next_sequence >= plan.snapshot_events
         if not self._job and now >= self._retry and (many or now >= self._due) and _has_unlearned(head):
             self._base, self._unwanted = head, threading.Event()
@@ -92,7 +91,7 @@ class Snapshots:
     def drop(self) -> None:
         """End the job, or forget its results."""
         self._unwanted.set()
-        self._job = None
+        self._job, self._due = None, 0.0
 
     def learn(self, commit: Commit, progress: Progress) -> Commit:
         """Learn a commit's whole log into it: from its snapshot, or from the start if that is of no use."""
@@ -129,7 +128,8 @@ class Sweeps:
     def tend(self, head: Commit) -> None:
         """Start a sweep if one is due."""
         if self._job and self._job.done():
-            self._job = self._job.result()
+            self._job.result()  # a fault that is not the store's ends the watcher
+            self._job = None
         if not self._job and head.horizon > self._horizon and time.monotonic() >= self._retry:
             self._job = in_background(partial(self._sweep, head.horizon))
 

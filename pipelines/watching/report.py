@@ -1,7 +1,6 @@
 """What a watcher tells its operator: lines on standard error, and Prometheus metrics."""
 
 import math
-import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -48,17 +47,14 @@ class Report:
         self._commits, self._counts, self._lag = 0, Counts(), 0.0  # since the last summary
         self._examples: dict[str, str] = {}
         self._problems: dict[str, list[str]] = {}
-        self._written: dict[str, float] = {}
-        self._lock = threading.Lock()
+        self._written: dict[str, float] = {}  # the chores write here too, from their threads
 
     def once(self, message: str) -> bool:
         """Write a message, unless it was written lately. Returns whether it was now."""
         now = time.monotonic()
-        with self._lock:
-            self._written = {old: at for old, at in self._written.items() if now - at < REMINDER_SECONDS}
-            if message in self._written:
-                return False
-            self._written[message] = now
+        if now < self._written.get(message, -math.inf) + REMINDER_SECONDS:
+            return False
+        self._written[message] = now
         log(message)
         return True
 
@@ -69,8 +65,7 @@ class Report:
             self.once(f"{job} is held up, and will be tried again. {message}")
         if before and not self._problems[job]:
             log(f"{job} goes on.")
-            with self._lock:
-                self._written = {old: at for old, at in self._written.items() if not old.startswith(job)}
+            self._written = {old: at for old, at in self._written.copy().items() if not old.startswith(job)}
 
     def read(self, ingested: Ingested) -> None:
         """Write what an ingestion says of its sources."""
@@ -108,4 +103,5 @@ class Report:
         line += f" The store holds {head.totals.events:,} events."
         log("\n".join([line, *reason_lines(counts.rejections, self._examples)]))
         self._commits, self._counts, self._lag, self._examples = 0, Counts(), 0.0, {}
-        self._summed_up = time.monotonic()
+        self._summed_up = now = time.monotonic()
+        self._written = {old: at for old, at in self._written.copy().items() if now < at + REMINDER_SECONDS}

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from distributed import Client
 from prometheus_client import CollectorRegistry
 
-from streamrec.errors import ClusterError, InputError, StoreError
+from streamrec.errors import ClusterError, InputError, StoreError, StreamrecError
 from streamrec.pipelines.cluster import check_workers, explaining_losses
 from streamrec.pipelines.feeds.batch import Batch
 from streamrec.pipelines.feeds.intake import Intake
@@ -40,14 +40,14 @@ def watch(settings: Settings, client: Client, stop: threading.Event, registry: C
     address = client.scheduler.address
     check_workers(client, settings)
     running = in_background(Watcher(settings, client, stop, Report(registry)).run)
-    while not (stop.wait(0.1) or running.done()):
-        if client.status == "closed":
-            stop.set()
-            raise ClusterError(
-                f"Lost the Dask scheduler at {address}. Nothing is lost. Watch again once it is back."
-            )
+    while not (stop.wait(0.1) or running.done() or client.status == "closed"):
+        pass
+    asked = stop.is_set()
+    stop.set()
     if wait([running], STOP_SECONDS).done:
         running.result()
+    if not asked:
+        raise ClusterError(f"Lost the Dask scheduler at {address}. Watch again once it is back.")
 
 
 class Watcher:
@@ -73,34 +73,36 @@ class Watcher:
 
     def round(self) -> float:
         """Commit what has arrived, or report why not. Returns the seconds to wait before the next round."""
-        began, period = time.monotonic(), self._settings.watch.batch_seconds
+        began, plan = time.monotonic(), self._settings.watch
+        scan = began >= self._next_scan
         try:
             with explaining_losses(self._client):
-                behind = self._step(began)
+                batch = self._step(scan, began)
         except (StoreError, ClusterError, InputError) as error:
-            if not self._stop.is_set():
-                self._report.problems(
-                    "Committing", [f"{error} {REPAIR}" if isinstance(error, Damaged) else error]
-                )
-            self._retry = min(max(2 * self._retry, period), RETRY_SECONDS)
-            return self._retry
-        self._retry = 0
-        self._report.problems("Committing")
+            return self._fail(error)
+        if batch is None:
+            return plan.batch_seconds
+        if scan:
+            self._next_scan, self._retry = time.monotonic() + plan.scan_seconds, 0
+            self._report.problems("Committing")
+        if not (batch.more or self._retry):
+            self._report.caught_up(began)
         self._snapshots.tend(self._head)
         self._sweeps.tend(self._head)
         self._report.sum_up(self._head)
-        return 0 if behind else max(0, began + period - time.monotonic())
+        return 0 if batch.more and batch.feeds else max(0, began + plan.batch_seconds - time.monotonic())
 
     def close(self) -> None:
         self._snapshots.drop()
         self._intake.close()
 
-    def _step(self, began: float) -> bool:
-        """Whether a backlog waits."""
+    def _step(self, scan: bool, began: float) -> Batch | None:
+        """What the feeds gave, or None if another writer was in the way."""
         store = self._store
         if self._requests.pending():
             self._report.once("Waiting while another command writes to the store.")
-            return False
+            self._snapshots.drop()  # it may hold a user who is about to be forgotten
+            return None
         if (latest := store.latest_version()) != self._head.version:
             if not latest:  # a disk that is not mounted must not get a new store in its place
                 raise Unavailable(f"The store {store.location} has vanished. Bring it back, or watch anew.")
@@ -109,24 +111,26 @@ class Watcher:
         try:
             batch = self._intake.take(head, BATCH_ROWS)
             self._report.problems("Reading", batch.problems)
-            self._commit(head, batch, self._ingest(head, batch), began)
+            self._commit(head, batch, self._ingest(head, batch, scan), began)
         except (Conflict, Damaged) as error:
-            self._next_scan = 0
             if store.latest_version() != head.version:
                 self._report.once("Another writer committed first. Going on from its commit.")
-                return False
+                return None
             if isinstance(error, Conflict):  # the snapshot took so long that it may have been swept
                 self._snapshots.drop()
             raise
-        if not batch.more:
-            self._report.caught_up(began)
-        return batch.more and bool(batch.feeds)
+        return batch
 
-    def _ingest(self, head: Commit, batch: Batch) -> Ingested:
-        plan, began = self._settings.watch, time.monotonic()
-        scan = began >= self._next_scan
-        if scan:  # put off beforehand, so that files which keep failing cannot starve the feeds
-            self._next_scan = began + plan.scan_seconds
+    def _fail(self, error: StreamrecError) -> float:
+        if not self._stop.is_set():
+            problem = f"{error} {REPAIR}" if isinstance(error, Damaged) else error
+            self._report.problems("Committing", [problem])
+        self._retry = min(max(2 * self._retry, self._settings.watch.batch_seconds), RETRY_SECONDS)
+        # Where the store is not at fault, the files are: the feeds get some rounds without them.
+        self._next_scan = 0 if isinstance(error, StoreError) else time.monotonic() + 2 * RETRY_SECONDS
+        return self._retry
+
+    def _ingest(self, head: Commit, batch: Batch, scan: bool) -> Ingested:
         ingested = ingest(
             self._settings,
             self._store,
@@ -134,7 +138,7 @@ class Watcher:
             self._client,
             feeds=batch.feeds,
             scan=scan,
-            settle=plan.settle_seconds,
+            settle=self._settings.watch.settle_seconds,
             progress=stopping_on(self._stop),
         )
         self._report.read(ingested)

@@ -78,7 +78,7 @@ def test_a_watcher_reports_a_broker_that_is_down_and_resumes_after_its_restart(
 
 @pytest.mark.slow
 def test_fit_names_a_broker_that_is_down_and_commits_nothing(shop, broker, monkeypatch):
-    monkeypatch.setattr(kafka, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(kafka, "PATIENCE_SECONDS", 1)
     broker.stop()
     with pytest.raises(InputError, match=broker.address):
         shop.fit()

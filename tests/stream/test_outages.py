@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from streamrec.errors import ClusterError
+from streamrec.pipelines.ingestion import ingest
 from streamrec.storage import Store, Unavailable, bucket
 from streamrec.storage.upkeep import verify
 from tests.fitting.shop import day
@@ -36,6 +38,21 @@ def test_a_store_that_refuses_writes_is_reported_and_nothing_is_lost(
     watcher.until(lambda: not watcher.metric("problems") and len(logged(shop)) > 2 * len(day(0)))
     assert logged(shop) == ids(rows(0) + rows(1) + rows(2))
     assert verify(shop.store).problems == []
+
+
+def test_files_that_the_cluster_cannot_read_do_not_hold_up_posted_events(shop, watchers, monkeypatch):
+    def failing(*arguments, scan, **options):
+        if scan:
+            raise ClusterError("The task kept killing its worker.")
+        return ingest(*arguments, scan=scan, **options)
+
+    monkeypatch.setattr("streamrec.pipelines.watching.watcher.ingest", failing)
+    monkeypatch.setattr("streamrec.pipelines.watching.watcher.RETRY_SECONDS", 600)
+    post(shop, events=rows(0))
+    watcher = watchers(shop)
+    watcher.round()
+    watcher.round()
+    assert (logged(shop), watcher.metric("problems")) == (ids(rows(0)), 1)
 
 
 def test_a_store_that_vanishes_is_not_replaced_by_a_new_one(shop, watchers, capsys):
