@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -45,6 +46,7 @@ class Report:
 
         self._caught_up, self._summed_up = time.monotonic(), -math.inf
         self._commits, self._counts, self._lag = 0, Counts(), 0.0  # since the last summary
+        self._profiles: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._problems: dict[str, list[str]] = {}
         self._written: dict[str, float] = {}  # the chores write here too, from their threads
@@ -80,6 +82,9 @@ class Report:
         self._seconds.observe(now - began)
         for fate in _FATES:
             self._rows.labels(fate).inc(getattr(ingested.counts, fate))
+        for kind in ("items", "users"):
+            if rows := sum(ref.rows for ref in ingested.tables[kind]):
+                self._profiles[f"rows of {kind}"] += rows
         if ingested.changed:
             self._commits, self._counts = self._commits + 1, self._counts + ingested.counts
             self._lag, self._examples = (
@@ -98,10 +103,12 @@ class Report:
         if not self._commits or not (at_once or time.monotonic() > self._summed_up + SUMMARY_SECONDS):
             return
         counts = self._counts
-        fates = ", ".join(f"{getattr(counts, fate):,} {fate}" for fate in _FATES)
+        rows = {fate: getattr(counts, fate) for fate in _FATES} | self._profiles
+        fates = ", ".join(f"{count:,} {fate}" for fate, count in rows.items())
         line = f"Version {head.version}: {fates}; lag up to {self._lag:.1f} s."
         line += f" The store holds {head.totals.events:,} events."
         log("\n".join([line, *reason_lines(counts.rejections, self._examples)]))
         self._commits, self._counts, self._lag, self._examples = 0, Counts(), 0.0, {}
+        self._profiles.clear()
         self._summed_up = now = time.monotonic()
         self._written = {old: at for old, at in self._written.copy().items() if now < at + REMINDER_SECONDS}

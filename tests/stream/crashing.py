@@ -34,12 +34,9 @@ MOST_EVENTS = 200_000
 _COMMANDS = {"streamrec": "streamrec.pipelines.cli", "dask": "dask.__main__"}
 _COLUMNS = ("number", "user", "item", "time")
 
-# Each process is forked from one that has done the imports, so that kills are cheap and hit real work.
+# Each process is forked from one that is ready to work, so that kills are cheap and hit real work.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [__name__, "zarr", "river.drift", "dask.dataframe", "distributed.cli.dask_worker"]
-    + [f"streamrec.pipelines.{module}" for module in ("watching", "serving.server")]
-)
+_FORKS.set_forkserver_preload(["tests.stream.preloaded"])
 
 
 def _run(command, log):

@@ -8,11 +8,6 @@ from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
 from tests.stream.conftest import ids, logged, post, rows
 
 
-@pytest.fixture(autouse=True)
-def no_files(shop):
-    del shop.values["events"]["path"]
-
-
 def test_fit_learns_posted_events_as_it_learns_a_file_and_empties_the_inbox(shop):
     assert post(shop, events=rows(0)[:20]) == {"accepted": 20, "rejected": []}
     post(shop, events=rows(0)[20:])
