@@ -59,7 +59,7 @@ class Traffic:
         )
         self.random, self.count, self.unwritten = random.Random(seed), 0, ""
         self.acknowledged, self.unanswered = {"file": [], "http": [], "kafka": []}, []
-        self.stop, self.lock, self.split_lines = threading.Event(), threading.Lock(), False
+        self.stop, self.lock, self.unruly = threading.Event(), threading.Lock(), False
         self.live.parent.mkdir()
 
     def flow(self, send):
@@ -67,23 +67,21 @@ class Traffic:
             send()
 
     def append(self):
-        """The file grows by any number of bytes, and now and then it is rotated."""
+        """While `unruly`, the file grows by any number of bytes, and now and then it is rotated."""
         events = self._events()
         with self.lock:
-            if self.live.exists() and self.random.random() < 0.02:
+            if self.unruly and self.live.exists() and self.random.random() < 0.02:
                 self._write(len(self.unwritten))
                 self.live.rename(self.live.with_name(f"rotated-{self.count}.csv"))
             self.unwritten += "" if self.live.exists() else ",".join(_COLUMNS) + "\n"
             self.unwritten += "".join(",".join(map(str, event.values())) + "\n" for event in events)
-            self._write(
-                self.random.randrange(len(self.unwritten)) if self.split_lines else len(self.unwritten)
-            )
+            self._write(self.random.randrange(len(self.unwritten)) if self.unruly else len(self.unwritten))
         self.acknowledged["file"] += events
 
-    def end_lines(self, always):
-        """`fit` takes a last row as it stands, so it must meet whole lines only."""
+    def prepare_for(self, job):
+        """`fit` takes a last row as it stands, and stops at a file that is rotated while it reads."""
         with self.lock:
-            self.split_lines = not always
+            self.unruly = job == "watch"
             if self.unwritten:
                 self._write(len(self.unwritten))
 
@@ -186,7 +184,7 @@ class Site:
 def strike(site, traffic, job, victim, chance):
     """Start a job and kill something in its course. False if the job ended first."""
     site.revive()
-    traffic.end_lines(always=job == "fit")
+    traffic.prepare_for(job)
     process = site.start_command("job", job)
     site.await_writes(chance.randint(1, 80 if job == "watch" else 25))
     time.sleep(chance.uniform(0, 0.03))
@@ -252,7 +250,7 @@ def survive(folder, strikes, with_ids, seed):
                 traffic.stop.set()
         for flow in flows:
             flow.result()
-        traffic.end_lines(always=True)
+        traffic.prepare_for("fit")
         site.revive()
         site.start_command("job", "fit")
         site.finish()
