@@ -1,4 +1,4 @@
-"""Machine-level steps for kernels: prefetching, bit casts and explicit vector arithmetic.
+"""Machine-level steps for kernels: prefetching, bit casts, and logarithms without a library.
 
 Nothing here is reordered or fused by the compiler, so each gives the same bits on every processor.
 """
@@ -19,13 +19,13 @@ lean = kernel_with(_nrt=False, no_cfunc_wrapper=True)
 inner = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inline = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
-LANES = 32  # the width of the rows that `mix_rows` adds up
-
 f32 = np.float32
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, element: Any) -> Any:
+    """For intrinsics: a pointer to `element` at a flat index of an array."""
+    place = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+    return builder.bitcast(place, element.as_pointer())
 
 
 @intrinsic
@@ -34,37 +34,28 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
         word = ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
-        builder.call(fetch, [address, word(0), word(3), word(1)])
+        builder.call(fetch, [address(context, builder, array, *values, ir.IntType(8)), word(0), word(3), word(1)])
 
     return types.void(array, types.intp), build
 
 
+prefetch: Any = _prefetch  # prefetch(array, index) starts loading the element at a flat index
+
+
 @intrinsic
-def _mix_rows(typing: Any, out: Any, amounts: Any, first: Any, step: Any, rows: Any, count: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target, factors, start, stride, matrix, length = values
-        vector, word = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
-        total = cgutils.alloca_once_value(builder, vector([0.0] * LANES))
-        with cgutils.for_range(builder, length) as loop:
-            at = builder.add(start, builder.mul(loop.index, stride))
-            factor = builder.load(_address(context, builder, amounts, factors, at))
-            spread = builder.insert_element(vector(ir.Undefined), factor, word(0))
-            spread = builder.shuffle_vector(spread, spread, ir.VectorType(word, LANES)([0] * LANES))
-            row = _address(context, builder, rows, matrix, builder.mul(loop.index, length.type(LANES)))
-            row = builder.load(builder.bitcast(row, vector.as_pointer()), align=4)
-            builder.store(builder.fadd(builder.load(total), builder.fmul(spread, row)), total)
-        place = _address(context, builder, out, target, length.type(0))
-        builder.store(builder.load(total), builder.bitcast(place, vector.as_pointer()), align=4)
-
-    return types.void(out, amounts, types.intp, types.intp, rows, types.intp), build
+def _cycles(typing):
+    def build(context, builder, signature, values):
+        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(64), []), "llvm.readcyclecounter"), [])
+    return types.int64(), build
 
 
-# prefetch(array, index): start loading the element at a flat index.
-prefetch: Any = _prefetch
-# mix_rows(out, amounts, first, step, rows, count): out[:] = Σ amounts.flat[first + k * step] * rows[k]
-# over k < count. All are contiguous float32, and `out` and the rows are LANES wide.
-mix_rows: Any = _mix_rows
+@inline
+def tick(model, k):
+    t = model.recipe.ticks
+    now = _cycles()
+    if now - t[0] < 400000:
+        t[k] += now - t[0]
+    t[0] = now
 
 
 @inline

@@ -10,6 +10,7 @@ from streamrec.machine import inline, lean
 
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
 USED, WANTED = range(2)
+_LARGE = 1 << 26
 
 
 class Tables(NamedTuple):
@@ -71,9 +72,13 @@ class Arena:
             _copy_runs(words, heads[live, START], lengths, words, 0)
             heads[live, START], space[USED] = _starts(lengths), lengths.sum()
         needed = int(space[USED]) + length
-        roomy = needed + max(needed // 5, min(needed, 1 << 22))
-        if roomy > len(words):
-            # In place, since a copy would briefly double the model's largest array. No view outlives a call.
+        roomy = needed + needed // 5
+        if roomy <= len(words):
+            return
+        if len(words) < _LARGE:  # a new array gets huge pages, which make random reads faster
+            self.tables = self.tables._replace(words=np.zeros(2 * needed, np.int32))
+            self.tables.words[: space[USED]] = words[: space[USED]]
+        else:  # a copy would briefly double the model's largest array; no view of it outlives a call
             words.resize(roomy, refcheck=False)
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

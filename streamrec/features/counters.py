@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.features.arena import LENGTH, SIZE, START, Tables, allocate
 from streamrec.features.catalogue import Items
-from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lean
+from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lean, prefetch
 
 # Each user has four tables. FADED holds only the keys of the items whose counters were evicted, so
 # that "seen" stays exact. PROFILE holds the hashes of the user's attributes, two words each.
@@ -42,6 +42,12 @@ def home(start: int, slots: int, width: int, number: int) -> int:
 
 
 @inline
+def fetch(tables: Tables, table: int, number: int) -> None:
+    """Start loading the place where a number's counters would be."""
+    prefetch(tables.words, home(tables.heads[table, START], tables.heads[table, LENGTH] // WIDTH, WIDTH, number))
+
+
+@inline
 def probe(words: np.ndarray, start: int, length: int, width: int, number: int) -> int:
     """The first word of a number's entry, or of the free slot where it belongs. The table is not empty."""
     at = home(start, length // width, width, number)
@@ -73,7 +79,7 @@ def has_seen(tables: Tables, user: int, item: int) -> bool:
 def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
     words, heads = tables.words, tables.heads
-    length = (entries * 7 // 4 + 2) * width
+    length = (entries * 2 + 2) * width
     start = allocate(tables, length)
     if start < 0:
         return False
@@ -89,7 +95,7 @@ def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
 @inner
 def _fit(tables: Tables, table: int, width: int, more: int) -> bool:
     entries = tables.heads[table, SIZE] + more
-    return 5 * entries * width <= 4 * tables.heads[table, LENGTH] or _resize(tables, table, width, entries)
+    return 4 * entries * width <= 3 * tables.heads[table, LENGTH] or _resize(tables, table, width, entries)
 
 
 @inner
@@ -99,9 +105,9 @@ def _evict(users: Users, user: int, kind: int) -> bool:
     words, heads = tables.words, tables.heads
     if not _fit(tables, faded, np.int64(1), heads[table, SIZE] if kind == ITEMS else 0):
         return False
-    if allocate(tables, 2 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
+    if allocate(tables, 3 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
         return False
-    tables.space[0] -= 2 * MOST_COUNTERS * WIDTH
+    tables.space[0] -= 3 * MOST_COUNTERS * WIDTH
     entries = range(heads[table, START], heads[table, START] + heads[table, LENGTH], WIDTH)
     low, high = 0, users.totals[user, BASKETS] + 1
     while low < high:
@@ -123,21 +129,16 @@ def _evict(users: Users, user: int, kind: int) -> bool:
 @lean
 def make_room(users: Users, items: Items, user: int, basket: np.ndarray) -> bool:
     """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
-    new_items = new_values = 0
+    values = 0
     for item in basket:
-        if find(users.tables, KINDS * user + ITEMS, WIDTH, item) < 0:
-            new_items += 1
-        new_values += items.values.heads[item, LENGTH]
+        values += items.values.heads[item, LENGTH]
     for kind in range(2):
         table = KINDS * user + kind
         if users.tables.heads[table, SIZE] > MOST_COUNTERS and not _evict(users, user, kind):
             return False
-    # Eviction may have taken items of this basket, so near the limit every item counts as new.
-    if users.tables.heads[KINDS * user + FADED, SIZE]:
-        new_items = len(basket)
-    return _fit(users.tables, KINDS * user + ITEMS, np.int64(WIDTH), new_items) and _fit(
-        users.tables, KINDS * user + VALUES, np.int64(WIDTH), new_values
-    )
+        if not _fit(users.tables, table, np.int64(WIDTH), values if kind == VALUES else len(basket)):
+            return False
+    return True
 
 
 @inner

@@ -95,12 +95,11 @@ class Histories:
             copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([user]))))
             copy._totals[0], copy._recent[0] = self._totals[user], self._recent[user]
             copy.registry.hashes[0] = self.registry.hashes[user]
-        users, weights = copy.users, np.ones(1, np.float32)
         for basket in taken.reshape(-1, 1):
-            while not make_room(users, items, 0, basket):
+            while not make_room(copy.users, items, 0, basket):
                 copy.arena.reserve()
-            remember(users, items, 0, basket, weights, time)
-        return users
+            remember(copy.users, items, 0, basket, np.ones(1, np.float32), time)
+        return copy.users
 
     def forget(self, user_id: str) -> None:
         """Drop all that is kept for a user, the id included."""

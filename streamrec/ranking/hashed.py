@@ -60,14 +60,16 @@ def step_terms(
 ) -> None:
     """One AdaGrad step for every term of `tokens`, where `slopes[row]` is the loss's slope in their sum."""
     hashed, bits, l2 = model.weights.hashed, model.recipe.bits, f32(model.recipe.l2)
+    squares, steps = request.steps[0], request.steps[1]
     for at in range(request.state[ID_CONTEXTS + kind]):
-        context = request.tokens[kind, at]
-        amount = (
-            request.amounts[kind, at] * model.weights.dense[GAINS + kind * GROUPS + request.groups[kind, at]]
-        )
+        context, group = request.tokens[kind, at], request.groups[kind, at]
+        amount = request.amounts[kind, at] * model.weights.dense[GAINS + kind * GROUPS + group]
+        # Gather, a vector loop for the roots, and scatter. Both passes add, so tokens may share a slot.
         for row in range(len(tokens)):
             place = slot(context, tokens[row], bits) << _ONE
-            gradient = amount * sign(context, tokens[row]) * slopes[row] + l2 * hashed[place]
-            squares = hashed[place + _ONE] + gradient * gradient
-            hashed[place + _ONE] = squares
-            hashed[place] -= rate * gradient / np.sqrt(f32(1) + squares)
+            steps[row] = amount * sign(context, tokens[row]) * slopes[row] + l2 * hashed[place]
+            squares[row] = hashed[place + _ONE] = hashed[place + _ONE] + steps[row] * steps[row]
+        for row in range(len(tokens)):
+            steps[row] *= rate / np.sqrt(f32(1) + squares[row])
+        for row in range(len(tokens)):
+            hashed[slot(context, tokens[row], bits) << _ONE] -= steps[row]

@@ -16,10 +16,10 @@ from streamrec.features.counters import (
 )
 from streamrec.features.followers import NEAR, NEXT, slot_of
 from streamrec.features.trends import AGAIN, DAYS, HOURS, SEASON, TRIED, WEEKS
-from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch
+from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch, tick
 from streamrec.ranking.hashed import fetch_terms, sum_terms, with_gains
 from streamrec.ranking.model import *
-from streamrec.ranking.request import NOW, STAMP, VALUES_MET, WHO, Request
+from streamrec.ranking.request import NOW, SOURCES, STAMP, VALUES_MET, WHO, Request
 
 TERM = PER_LEVEL  # the column of `value_rows` after the counters
 _NEVER = f32(0)
@@ -51,8 +51,10 @@ def work_out_values(model: Model, users: Users, request: Request, first: int) ->
         request.value_rows,
     )
     kind = np.int64(BY_VALUE)
-    fetch_terms(model, request, kind, request.value_tokens[first:last])
     counted = user >= 0 and model.recipe.history
+    for value in request.value_number[first : last if counted else first]:
+        c.fetch(users.tables, KINDS * user + VALUES, value)
+    fetch_terms(model, request, kind, request.value_tokens[first:last])
     minute, baskets = request.state[NOW] // MICROSECONDS_A_MINUTE, users.totals[max(user, 0), c.BASKETS]
     for row in range(first, last):
         at = find(users.tables, KINDS * user + VALUES, WIDTH, request.value_number[row]) if counted else -1
@@ -95,19 +97,17 @@ def _history(users: Users, request: Request, batch: np.ndarray) -> None:
 def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
     words, heads, totals = model.followers.tables.words, model.followers.tables.heads, model.followers.totals
     inputs, trends, k = request.inputs, model.trends, model.recipe.knobs
-    soon, latest = f32(1000), f32(4000) * f32(0.2)
-    for source in request.recent:
-        if source >= 0 and heads[source, LENGTH]:
-            start, length = heads[source, START], heads[source, LENGTH]
-            of_next, of_near = soon / (totals[source, NEXT] + k[20]), f32(1) / (totals[source, NEAR] + k[21])
-            for row in range(len(batch)):
-                at = np.uint64(slot_of(start, length, batch[row]))
-                held = f32(words[at] == batch[row] + 1)
-                near = held * as_float(words[at + np.uint64(NEAR)]) * of_near
-                inputs[row, COMES_NEXT] += held * as_float(words[at + np.uint64(NEXT)]) * of_next
-                inputs[row, FOLLOWS_LATEST] += latest * near
-                inputs[row, FOLLOWS_ANY] += f32(4000 / RECENT) * near
-        soon, latest = soon * f32(0.3) if soon > 1 else f32(0), latest * f32(0.8)
+    for row in range(len(batch)):
+        for source in range(request.state[SOURCES] if row + 2 < len(batch) else 0):
+            prefetch(words, slot_of(request.sources[source, 0], request.sources[source, 1], batch[row + 2]))
+        item, soon, latest, near = batch[row], f32(0), f32(0), f32(0)
+        for source in range(request.state[SOURCES]):
+            at = np.uint64(slot_of(request.sources[source, 0], request.sources[source, 1], item))
+            held, weights = -np.int32(words[at] == item + 1), request.source_weights[source]
+            count = as_float(words[at + np.uint64(NEAR)] & held)
+            soon += weights[0] * as_float(words[at + np.uint64(NEXT)] & held)
+            latest, near = latest + weights[1] * count, near + weights[2] * count
+        inputs[row, COMES_NEXT], inputs[row, FOLLOWS_LATEST], inputs[row, FOLLOWS_ANY] = soon, latest, near
     sales = f32(trends.total[SEASON] * trends.scale[SEASON])
     for row in range(len(batch)):
         share = (trends.counts[batch[row], SEASON] * trends.scale[SEASON] + f32(5)) / (sales + f32(5))
@@ -132,17 +132,23 @@ def fill_inputs(model: Model, users: Users, request: Request, batch: np.ndarray)
         prefetch(values, heads[batch[row], START])
     tokens, kind = request.item_tokens[:count], np.int64(BY_ID)
     fetch_terms(model, request, kind, tokens)
+    tick(model, 5)
     first = request.state[VALUES_MET]
     for item in batch:
         for word in range(heads[item, START], heads[item, START] + heads[item, LENGTH]):
             meet_value(model, request, items.learned_as[values[word]])
+    tick(model, 6)
     work_out_values(model, users, request, first)
+    tick(model, 7)
     sum_terms(model, request, kind, tokens, request.item_sums)
 
+    tick(model, 8)
     if request.state[WHO] >= 0 and model.recipe.history:
         _history(users, request, batch)
+    tick(model, 9)
     if model.recipe.followers:
         _followers(model, request, batch)
+    tick(model, 10)
     for row in range(count if model.recipe.trends else 0):
         item = batch[row]
         inputs[row, SOLD_HOURS] = counts[item, HOURS] * scale[HOURS]
@@ -162,8 +168,10 @@ def fill_inputs(model: Model, users: Users, request: Request, batch: np.ndarray)
                 for counter in range(PER_LEVEL):
                     inputs[row, column + counter] = request.value_rows[place, counter]
         request.hidden[row, 0] = term
+    tick(model, 11)
     for place in range(len(flat)):
         flat[place] = log2(f32(1) + flat[place])
+    tick(model, 12)
     for row in range(count):
         # The paper's model knows an item by its attributes alone, unless it has none.
         by_id = not model.recipe.paper or heads[batch[row], LENGTH] == 0

@@ -7,7 +7,7 @@ import numpy as np
 from streamrec.features.catalogue import Items
 from streamrec.features.followers import Followers
 from streamrec.features.trends import Trends
-from streamrec.machine import LANES
+from streamrec.ranking.lanes import LANES
 from streamrec.sections.ranker import RankerSettings
 
 # A hashed term is a context token times an item token. These are the two kinds of item token,
@@ -79,16 +79,15 @@ INPUT_NAMES = _ITEM_INPUTS + tuple(
     f"attribute {n + 1} {name}" for n in range(LEVELS) for name in _LEVEL_INPUTS
 )
 INPUTS = len(INPUT_NAMES)
-KNOTS = 16
 
 # The dense weights lie end to end, so that one vector loop steps them all. These are their offsets.
 HIDDEN = 0  # (INPUTS, LANES)
 BIAS = HIDDEN + INPUTS * LANES
-OUTPUT = BIAS + LANES
-CURVES = OUTPUT + LANES  # (unseen or seen, INPUTS, KNOTS)
-SLOPES = CURVES + 2 * INPUTS * KNOTS
-GAINS = SLOPES + 2 * INPUTS  # (2, GROUPS)
+OUTPUT = BIAS + LANES  # (unseen or seen, LANES)
+GAINS = OUTPUT + 2 * LANES  # (2, GROUPS)
 DENSE = GAINS + 2 * GROUPS
+
+LINEAR_UNITS = 2
 
 SOFTMAX, LOGISTIC, HINGE = range(3)
 
@@ -104,7 +103,6 @@ class Recipe(NamedTuple):
     followers: bool
     context: bool
     moment: bool
-    network: bool
     loss: int
     bits: int
     seed: int
@@ -113,13 +111,13 @@ class Recipe(NamedTuple):
     l2: float
     inputs: int  # how many of the dense inputs this catalogue can fill
     knobs: np.ndarray
+    ticks: np.ndarray
 
 
 class Weights(NamedTuple):
     hashed: np.ndarray  # float32: each weight, then its AdaGrad sum; under the paper's preset, no sums
     dense: np.ndarray  # float32 (DENSE,)
     sums: np.ndarray  # float32 (DENSE,): fading AdaGrad sums
-    average: np.ndarray
 
 
 class Model(NamedTuple):
@@ -133,47 +131,9 @@ class Model(NamedTuple):
 
 
 KNOBS = np.zeros(64, np.float32)
-for _place, _value in {
-    0: 1,
-    1: 0.5,
-    2: 0.5,
-    3: 0.3,
-    4: 0.3,
-    5: 0.3,
-    6: 0.2,
-    7: 0.2,
-    8: 0.1,
-    9: 0,
-    10: 0.4,
-    11: 2,
-    12: 0,
-    13: 2,
-    14: 0.8,
-    15: 8,
-    16: 0,
-    17: 0,
-    18: 0,
-    19: 0,
-    20: 2,
-    21: 10,
-    22: 1,
-    23: 0.2,
-    24: 1,
-    25: 0.25,
-    26: 0.3,
-    27: 0.2,
-    28: 0,
-    29: 1,
-    30: 1,
-    31: 1,
-    32: 0.0003,
-    33: 0.1,
-    34: 0.03,
-    35: 0.1,
-    36: 0.02,
-    37: 0,
-    38: 0.5,
-}.items():
+TICKS = np.zeros(32, np.int64)
+for _place, _value in {0:.25, 1:.5, 2:.5, 3:.3, 4:.3, 5:.3, 6:.2, 7:.2, 8:.1, 9:0, 10:.4, 11:2, 12:0, 13:2, 14:.8, 15:8, 16:0, 17:0, 18:0, 19:0,
+   20:2, 21:10, 22:1, 23:1, 24:20, 26:.3, 27:.2, 28:0, 30:1, 31:1, 32:.0003, 33:.025, 34:.03, 35:.1, 36:.02, 38:.5}.items():
     KNOBS[_place] = _value
 
 
@@ -196,7 +156,6 @@ def recipe_of(settings: RankerSettings, attributes: int) -> Recipe:
         followers=has("followers") and collective,
         context=has("context") and collective,
         moment=has("moment") and collective,
-        network=has("network"),
         loss=("softmax", "logistic", "hinge").index(settings.loss),
         bits=settings.bits,
         seed=settings.seed,
@@ -205,16 +164,17 @@ def recipe_of(settings: RankerSettings, attributes: int) -> Recipe:
         l2=settings.l2,
         inputs=FIRST_LEVEL + PER_LEVEL * min(attributes, LEVELS),
         knobs=KNOBS,
+        ticks=TICKS,
     )
 
 
-def first_weights(recipe: Recipe) -> Weights:
-    hashed = np.zeros((1 if recipe.paper else 2) << recipe.bits, np.float32)
-    dense = np.zeros(DENSE, np.float32)
+def first_weights(settings: RankerSettings) -> Weights:
+    paper = settings.preset == "paper"
+    hashed, dense = np.zeros((1 if paper else 2) << settings.bits, np.float32), np.zeros(DENSE, np.float32)
     dense[GAINS:] = 1
-    if recipe.network:
+    dense[OUTPUT:GAINS].reshape(2, LANES)[:, :LINEAR_UNITS] = [[KNOBS[23], 0], [0, KNOBS[23]]]
+    if not paper and "network" not in settings.without:  # a rectified unit that starts at zero stays there
         # The legacy generator is the one whose stream numpy promises never to change.
-        dense[:OUTPUT] = KNOBS[0] * np.random.RandomState(divmod(recipe.seed, 2**32)).uniform(
-            -0.5, 0.5, OUTPUT
-        )
-    return Weights(hashed, dense, np.ones(DENSE, np.float32), dense.copy())
+        noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-0.5, 0.5, (INPUTS + 1, LANES))
+        dense[:OUTPUT].reshape(-1, LANES)[:, LINEAR_UNITS:] = KNOBS[0] * noise[:, LINEAR_UNITS:]
+    return Weights(hashed, dense, np.ones(DENSE, np.float32))

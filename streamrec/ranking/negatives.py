@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.arena import LENGTH, SIZE, START
-from streamrec.features.counters import ITEMS, KINDS, WIDTH, Users, find
+from streamrec.features.counters import ITEMS, KINDS, WIDTH, Users, fetch, find
 from streamrec.features.hashing import combine, scramble
 from streamrec.features.trends import IN_RING, KNOWN, RING, TAKEN
-from streamrec.machine import f32, inline, inner
+from streamrec.machine import f32, inline, inner, prefetch
 from streamrec.ranking.model import Model
 from streamrec.ranking.request import STAMP, WHO, Request
 
@@ -69,6 +69,13 @@ def draw_negatives(
             item = words[start + WIDTH * below(word, slots)] - 1
         else:
             item = below(word, known) if draw < own + anywhere else trends.ring[below(word, ring)]
+        contest.items[count + draw] = item
+        prefetch(request.item_place, item)
+        prefetch(trends.counts, 8 * item)
+        prefetch(model.items.hashes, item)
+        prefetch(model.items.values.heads, 3 * item)
+        fetch(users.tables, table, item)
+    for item in contest.items[count : count + recipe.negatives]:
         row = enter(request, contest, count, item)
         count += row == count
         contest.drawn[row] += 1

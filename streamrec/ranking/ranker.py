@@ -42,7 +42,7 @@ class Ranker:
         self.histories = Histories(settings.users.numbers)
         self.next_sequence = 0
         self._recipe = recipe_of(settings.ranker, len(settings.items.attributes))
-        self._weights = first_weights(self._recipe)
+        self._weights = first_weights(settings.ranker)
         self._trends = no_trends()
         self._followers, self._follower_totals = Arena(), np.zeros((1, SLOT), np.float32)
         self._request = blank_request(0, 0, 0)
@@ -102,10 +102,11 @@ class Ranker:
         rows = int(sizes.max()) + self._recipe.negatives
         if rows > len(self._contest.items):
             self._contest = blank_contest(rows)
-        state = (self.model, self.histories.users, self._scratch(rows), self._contest, self._gradients)
-        while (first := fold(*state, baskets, first, last)) < last:
+        scratch = (self._scratch(rows), self._contest, self._gradients)
+        while (first := fold(self.model, self.histories.users, *scratch, baskets, first, last)) < last:
             self.histories.arena.reserve()
             self._followers.reserve()
+            self._take_in_items()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
         user, time, users = int(baskets.user[basket]), int(baskets.time[basket]), self.histories.users

@@ -17,12 +17,14 @@ from streamrec.features.counters import (
     Users,
     push_recent,
 )
+from streamrec.features.followers import NEAR, NEXT
 from streamrec.features.hashing import combine
-from streamrec.machine import LANES, f32, inline, inner, lean, log2
+from streamrec.machine import f32, inline, inner, lean, log2
+from streamrec.ranking.lanes import LANES
 from streamrec.ranking.model import *
 
 # Places in `Request.state`. WHO is the user's number, or -1. STAMP rises with each request.
-WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS = range(7)
+WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES = range(8)
 
 MOST_CONTEXTS = 512
 MOST_VALUES = 16  # of the last item, and of the user, that become context tokens
@@ -44,6 +46,9 @@ class Request(NamedTuple):
     value_sums: np.ndarray  # float32 (rows, GROUPS)
     value_rows: np.ndarray  # float32 (rows, 8): its counters, its term, its gradient
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
+    sources: np.ndarray  # int64 (RECENT, 2): where each recent item's followers start, and their words
+    source_weights: np.ndarray  # float32 (RECENT, 3): what turns its counts into the three inputs
+    steps: np.ndarray  # float32 (2, values or rows) scratch
     tally: np.ndarray  # int64 (256,) scratch
     # The items that are being scored, a batch at a time.
     item_tokens: np.ndarray  # uint64 a row
@@ -55,7 +60,7 @@ class Request(NamedTuple):
 def blank_request(items: int, values: int, batch: int) -> Request:
     """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
     return Request(
-        state=np.zeros(7, np.int64),
+        state=np.zeros(8, np.int64),
         recent=np.zeros(RECENT, np.int32),
         about_user=np.zeros(4, np.float32),
         tokens=np.zeros((2, MOST_CONTEXTS), np.uint64),
@@ -67,6 +72,9 @@ def blank_request(items: int, values: int, batch: int) -> Request:
         value_sums=np.zeros((values, GROUPS), np.float32),
         value_rows=np.zeros((values, 8), np.float32),
         item_place=np.zeros(items, np.int64),
+        sources=np.zeros((RECENT, 2), np.int64),
+        source_weights=np.zeros((RECENT, 3), np.float32),
+        steps=np.zeros((2, max(values, batch)), np.float32),
         tally=np.zeros(256, np.int64),
         item_tokens=np.zeros(batch, np.uint64),
         item_sums=np.zeros((batch, GROUPS), np.float32),
@@ -174,6 +182,21 @@ def _default_contexts(
             _add(request, SPARE, model.items.hashes[recent[1]], k[18], k[19])
 
 
+@inline
+def _weigh_sources(model: Model, request: Request) -> None:
+    """A follower's count enters as a share of its source's total, weighted by how recent the source is."""
+    heads, totals, k = model.followers.tables.heads, model.followers.totals, model.recipe.knobs
+    soon, latest, count = f32(1000), f32(800), 0
+    for source in request.recent[: int(k[24]) if model.recipe.followers else 0]:
+        if source >= 0 and heads[source, LENGTH]:
+            request.sources[count, 0], request.sources[count, 1] = heads[source, START], heads[source, LENGTH]
+            near, weights = totals[source, NEAR] + k[21], request.source_weights[count]
+            weights[0], weights[1], weights[2] = soon / (totals[source, NEXT] + k[20]), latest / near, f32(200) / near
+            count += 1
+        soon, latest = soon * f32(0.3) if soon > 1 else f32(0), latest * f32(0.8)
+    request.state[SOURCES] = count
+
+
 @lean
 def prepare(
     model: Model, users: Users, request: Request, user: int, time: int, cart: np.ndarray, occasion: np.ndarray
@@ -187,6 +210,7 @@ def prepare(
         request.recent[age] = users.recent[user, age] if user >= 0 else -1
     for item in cart:
         push_recent(request.recent, item)
+    _weigh_sources(model, request)
     about[0] = about[1] = about[2] = about[3] = 0
     if user >= 0 and model.recipe.history and users.totals[user, BASKETS]:
         totals = users.totals[user]
