@@ -24,6 +24,7 @@ from streamrec.machine import f32, halved, inner, lean, prefetch, tick
 from streamrec.ranking.losses import pair_slopes, softmax_slopes
 from streamrec.ranking.model import BY_VALUE, DENSE, GAINS, SOFTMAX, Model
 from streamrec.ranking.negatives import Contest, draw_negatives, enter
+from streamrec.ranking.published import learn_pairs
 from streamrec.ranking.request import VALUE_CONTEXTS, Request, prepare
 from streamrec.ranking.inputs import fill_inputs
 from streamrec.ranking.network import forward
@@ -96,7 +97,9 @@ def fold(
             else f32(1)
         )
         count = draw_negatives(model, users, request, contest, count, baskets.sequence[basket])
-        if count > winners:
+        if recipe.paper:
+            learn_pairs(model, request, contest, winners, shown if shown > winners else count, contest.codes)
+        elif count > winners:
             tick(model, 4)
             fill_inputs(model, users, request, contest.items[:count])
             forward(model.weights.dense, request.inputs, recipe.inputs, request.hidden, contest.scores[:count])
@@ -111,7 +114,7 @@ def fold(
                     else:
                         pair_slopes(contest, winners, count, odds, recipe.loss, share)
             tick(model, 14)
-            step_weights(model, request, gradients, contest.items[:count], contest.slopes)
+            step_weights(model, request, gradients, contest.items[:count], contest.slopes[:count])
 
         advance(trends, time)
         for row in range(winners):

@@ -1,4 +1,8 @@
-"""The hashed terms: context tokens times item tokens, each product a signed slot of the weights (eq. 3)."""
+"""The hashed terms: each product of a context token and an item token has a signed slot of the weights.
+
+As in a tensor sketch, a product's slot is the sum of its tokens' slots, and its sign the product of
+theirs. An item token's slot is its number in the catalogue, so a scan reads the weights in order.
+"""
 
 import numpy as np
 
@@ -6,70 +10,58 @@ from streamrec.machine import f32, inline, inner, prefetch
 from streamrec.ranking.model import GAINS, GROUPS, Model
 from streamrec.ranking.request import ID_CONTEXTS, Request
 
-_ONE = np.uint64(1)
-_SIGN_BIT = np.uint64(32)
+
+@inline
+def sign_of(number: int) -> float:
+    return f32(np.int32(1 - (np.int32(number) * 0x9E3779B1 >> 30 & 2)))
 
 
 @inline
-def slot(context: np.uint64, token: np.uint64, bits: int) -> np.uint64:
-    """Multiply-shift hashing, with the context token, which is odd, as the multiplier."""
-    return context * token >> np.uint64(64 - bits)
-
-
-@inline
-def sign(context: np.uint64, token: np.uint64) -> float:
-    return f32(np.int32(1 - 2 * np.int32(context * token >> _SIGN_BIT & _ONE)))
+def _place(model: Model, context: int, number: int) -> int:
+    """Where a product's weight lies. By default its AdaGrad sum follows it."""
+    return np.uint64((context + number & (1 << model.recipe.bits) - 1) << np.int64(not model.recipe.paper))
 
 
 @inner
-def fetch_terms(model: Model, request: Request, kind: int, tokens: np.ndarray) -> None:
-    """Start loading the weights that `sum_terms` will read."""
-    hashed, bits, spacing = model.weights.hashed, model.recipe.bits, np.uint64(not model.recipe.paper)
-    for at in range(request.state[ID_CONTEXTS + kind]):
-        context = request.tokens[kind, at]
-        for token in tokens:
-            prefetch(hashed, slot(context, token, bits) << spacing)
-
-
-@inner
-def sum_terms(model: Model, request: Request, kind: int, tokens: np.ndarray, sums: np.ndarray) -> None:
-    """sums[row, group] = the terms of `tokens[row]` with that group's context tokens, before its gain."""
-    hashed, bits, spacing = model.weights.hashed, model.recipe.bits, np.uint64(not model.recipe.paper)
-    for row in range(len(tokens)):
-        for group in range(GROUPS):
-            sums[row, group] = 0
-    for at in range(request.state[ID_CONTEXTS + kind]):
-        context, amount = request.tokens[kind, at], request.amounts[kind, at]
-        group = np.uint32(request.groups[kind, at])
-        for row in range(len(tokens)):
-            weight = hashed[slot(context, tokens[row], bits) << spacing]
-            sums[row, group] += amount * sign(context, tokens[row]) * weight
+def fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
+    """Start loading the weights that `terms_of` will read."""
+    for context in request.slots[kind, : request.state[ID_CONTEXTS + kind]]:
+        for number in numbers:
+            prefetch(model.weights.hashed, _place(model, context, number))
 
 
 @inline
-def with_gains(dense: np.ndarray, kind: int, sums: np.ndarray, row: int) -> float:
+def terms_of(model: Model, request: Request, kind: int, number: int) -> float:
+    """The sum of an item token's terms with every context token."""
     total = f32(0)
-    for group in range(GROUPS):
-        total += dense[GAINS + kind * GROUPS + group] * sums[row, group]
-    return total
+    for at in range(request.state[ID_CONTEXTS + kind]):
+        total += request.amounts[kind, at] * model.weights.hashed[_place(model, request.slots[kind, at], number)]
+    return total * sign_of(number)
 
 
 @inner
 def step_terms(
-    model: Model, request: Request, kind: int, tokens: np.ndarray, slopes: np.ndarray, rate: float
+    model: Model, request: Request, kind: int, numbers: np.ndarray, slopes: np.ndarray, gradient: np.ndarray
 ) -> None:
-    """One AdaGrad step for every term of `tokens`, where `slopes[row]` is the loss's slope in their sum."""
-    hashed, bits, l2 = model.weights.hashed, model.recipe.bits, f32(model.recipe.l2)
-    squares, steps = request.steps[0], request.steps[1]
+    """One AdaGrad step for every term of the item tokens, from the loss's slope in each token's sum.
+
+    It adds the gains' share to the dense `gradient`.
+    """
+    hashed, rate, l2, one = model.weights.hashed, f32(model.recipe.rate), f32(model.recipe.l2), np.uint64(1)
+    signed, squares, steps = request.steps[0], request.steps[1], request.steps[2]
+    for row in range(len(numbers)):
+        signed[row] = slopes[row] * sign_of(numbers[row])
     for at in range(request.state[ID_CONTEXTS + kind]):
-        context, group = request.tokens[kind, at], request.groups[kind, at]
-        amount = request.amounts[kind, at] * model.weights.dense[GAINS + kind * GROUPS + group]
-        # Gather, a vector loop for the roots, and scatter. Both passes add, so tokens may share a slot.
-        for row in range(len(tokens)):
-            place = slot(context, tokens[row], bits) << _ONE
-            steps[row] = amount * sign(context, tokens[row]) * slopes[row] + l2 * hashed[place]
-            squares[row] = hashed[place + _ONE] = hashed[place + _ONE] + steps[row] * steps[row]
-        for row in range(len(tokens)):
+        context, amount, total = request.slots[kind, at], request.amounts[kind, at], f32(0)
+        # Gather, a vector loop for the roots, then scatter. Both passes add, so tokens may share a slot.
+        for row in range(len(numbers)):
+            place = _place(model, context, numbers[row])
+            total += signed[row] * hashed[place]
+            step = steps[row] = amount * signed[row] + l2 * hashed[place]
+            squares[row] = hashed[place + one] = hashed[place + one] + step * step
+        for row in range(len(numbers)):
             steps[row] *= rate / np.sqrt(f32(1) + squares[row])
-        for row in range(len(tokens)):
-            hashed[slot(context, tokens[row], bits) << _ONE] -= steps[row]
+        for row in range(len(numbers)):
+            hashed[_place(model, context, numbers[row])] -= steps[row]
+        gain = GAINS + kind * GROUPS + request.groups[kind, at]
+        gradient[gain] += total * amount / model.weights.dense[gain]

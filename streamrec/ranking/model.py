@@ -43,7 +43,6 @@ _ITEM_INPUTS = (
     "user's pause",
     "user's repeat rate",
     "user's basket size",
-    "back",
 )
 (
     ID_TERMS,
@@ -69,11 +68,10 @@ _ITEM_INPUTS = (
     USER_PAUSE,
     USER_REPEATS,
     USER_BASKET_SIZE,
-    BACK,
 ) = range(len(_ITEM_INPUTS))
 FIRST_LEVEL = len(_ITEM_INPUTS)
 LEVELS = 6  # the attributes that have counters; any further ones have hashed terms alone
-_LEVEL_INPUTS = ("share of baskets", "share of latest baskets", "days since", "baskets since")
+_LEVEL_INPUTS = ("share of baskets", "share of latest baskets", "recency in days", "recency in baskets")
 PER_LEVEL = len(_LEVEL_INPUTS)
 INPUT_NAMES = _ITEM_INPUTS + tuple(
     f"attribute {n + 1} {name}" for n in range(LEVELS) for name in _LEVEL_INPUTS
@@ -132,7 +130,7 @@ class Model(NamedTuple):
 
 KNOBS = np.zeros(64, np.float32)
 TICKS = np.zeros(32, np.int64)
-for _place, _value in {0:.25, 1:.5, 2:.5, 3:.3, 4:.3, 5:.3, 6:.2, 7:.2, 8:.1, 9:0, 10:.4, 11:2, 12:0, 13:2, 14:.8, 15:8, 16:0, 17:0, 18:0, 19:0,
+for _place, _value in {0:.25, 1:.5, 2:.5, 3:.3, 4:.3, 5:.3, 6:.2, 7:.2, 8:.1, 9:0, 10:.4, 11:2, 12:0, 13:2, 14:.8, 15:8, 16:1, 17:0, 18:0, 19:0,
    20:2, 21:10, 22:1, 23:1, 24:20, 26:.3, 27:.2, 28:0, 30:1, 31:1, 32:.0003, 33:.025, 34:.03, 35:.1, 36:.02, 38:.5}.items():
     KNOBS[_place] = _value
 
@@ -176,5 +174,5 @@ def first_weights(settings: RankerSettings) -> Weights:
     if not paper and "network" not in settings.without:  # a rectified unit that starts at zero stays there
         # The legacy generator is the one whose stream numpy promises never to change.
         noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-0.5, 0.5, (INPUTS + 1, LANES))
-        dense[:OUTPUT].reshape(-1, LANES)[:, LINEAR_UNITS:] = KNOBS[0] * noise[:, LINEAR_UNITS:]
+        dense[:OUTPUT].reshape(-1, LANES)[:, LINEAR_UNITS:] = KNOBS[0] * noise[:, LINEAR_UNITS:] * (np.arange(LINEAR_UNITS, LANES) < (KNOBS[44] or 99))
     return Weights(hashed, dense, np.ones(DENSE, np.float32))

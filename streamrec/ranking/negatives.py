@@ -26,10 +26,11 @@ class Contest(NamedTuple):
     scores: np.ndarray  # float32
     slopes: np.ndarray  # float32: the loss's slope in its score
     keys: np.ndarray  # float32 scratch
+    codes: np.ndarray  # uint32 scratch: the features of one pair, under the paper's preset
 
 
 def blank_contest(rows: int) -> Contest:
-    return Contest(np.zeros(rows, np.int32), *np.zeros((6, rows), np.float32))
+    return Contest(np.zeros(rows, np.int32), *np.zeros((6, rows), np.float32), np.zeros(1 << 16, np.uint32))
 
 
 @inline
@@ -72,7 +73,6 @@ def draw_negatives(
         contest.items[count + draw] = item
         prefetch(request.item_place, item)
         prefetch(trends.counts, 8 * item)
-        prefetch(model.items.hashes, item)
         prefetch(model.items.values.heads, 3 * item)
         fetch(users.tables, table, item)
     for item in contest.items[count : count + recipe.negatives]:

@@ -36,23 +36,20 @@ class Request(NamedTuple):
     state: np.ndarray  # int64
     recent: np.ndarray  # int32 (RECENT,): the context items, then the user's latest; -1 after them
     about_user: np.ndarray  # float32: the dense inputs that are the same for every item
-    tokens: np.ndarray  # uint64 (2, MOST_CONTEXTS): context tokens that multiply ids, and values
-    amounts: np.ndarray  # float32, like `tokens`
-    groups: np.ndarray  # int32, like `tokens`
+    slots: np.ndarray  # int64 (2, MOST_CONTEXTS): the context tokens that multiply ids, and values
+    amounts: np.ndarray  # float32, like `slots`: each token's sign, value and gain
+    groups: np.ndarray  # int32, like `slots`
     # Each attribute value is worked out once a request, and gets the next row of `value_rows`.
     value_place: np.ndarray  # int64 a value: STAMP << 32 | its row
     value_number: np.ndarray  # int32 a row
-    value_tokens: np.ndarray  # uint64 a row
-    value_sums: np.ndarray  # float32 (rows, GROUPS)
-    value_rows: np.ndarray  # float32 (rows, 8): its counters, its term, its gradient
+    value_rows: np.ndarray  # float32 (rows, 8): the user's counters for it, then its hashed terms
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
     sources: np.ndarray  # int64 (RECENT, 2): where each recent item's followers start, and their words
     source_weights: np.ndarray  # float32 (RECENT, 3): what turns its counts into the three inputs
-    steps: np.ndarray  # float32 (2, values or rows) scratch
+    steps: np.ndarray  # float32 (3, values or rows) scratch
     tally: np.ndarray  # int64 (256,) scratch
     # The items that are being scored, a batch at a time.
-    item_tokens: np.ndarray  # uint64 a row
-    item_sums: np.ndarray  # float32 (rows, GROUPS)
+    item_number: np.ndarray  # int32 a row: its token
     inputs: np.ndarray  # float32 (rows, INPUTS)
     hidden: np.ndarray  # float32 (rows, LANES)
 
@@ -63,43 +60,33 @@ def blank_request(items: int, values: int, batch: int) -> Request:
         state=np.zeros(8, np.int64),
         recent=np.zeros(RECENT, np.int32),
         about_user=np.zeros(4, np.float32),
-        tokens=np.zeros((2, MOST_CONTEXTS), np.uint64),
+        slots=np.zeros((2, MOST_CONTEXTS), np.int64),
         amounts=np.zeros((2, MOST_CONTEXTS), np.float32),
         groups=np.zeros((2, MOST_CONTEXTS), np.int32),
         value_place=np.zeros(values, np.int64),
         value_number=np.zeros(values, np.int32),
-        value_tokens=np.zeros(values, np.uint64),
-        value_sums=np.zeros((values, GROUPS), np.float32),
         value_rows=np.zeros((values, 8), np.float32),
         item_place=np.zeros(items, np.int64),
         sources=np.zeros((RECENT, 2), np.int64),
         source_weights=np.zeros((RECENT, 3), np.float32),
-        steps=np.zeros((2, max(values, batch)), np.float32),
+        steps=np.zeros((3, max(values, batch)), np.float32),
         tally=np.zeros(256, np.int64),
-        item_tokens=np.zeros(batch, np.uint64),
-        item_sums=np.zeros((batch, GROUPS), np.float32),
+        item_number=np.zeros(batch, np.int32),
         inputs=np.zeros((batch, INPUTS), np.float32),
         hidden=np.zeros((batch, LANES), np.float32),
     )
 
 
 @inline
-def _put(request: Request, kind: int, token: np.uint64, amount: float, group: int) -> None:
-    at = request.state[ID_CONTEXTS + kind]
-    if at < MOST_CONTEXTS and amount > 0:
-        request.tokens[kind, at], request.amounts[kind, at], request.groups[kind, at] = (
-            token | _ONE,
-            amount,
-            group,
-        )
-        request.state[ID_CONTEXTS + kind] += 1
-
-
-@inline
 def _add(request: Request, group: int, token: np.uint64, by_id: float, by_value: float) -> None:
-    salted = combine(np.uint64(group), np.uint64(token))
+    """Add a context token with its values, for ids and for attribute values. 0 leaves one out."""
     for kind in range(2):
-        _put(request, kind, salted, by_value if kind else by_id, group)
+        at, amount = request.state[ID_CONTEXTS + kind], by_value if kind else by_id
+        if at < MOST_CONTEXTS and amount > 0:
+            word = combine(np.uint64(2 * group + kind), token)
+            request.slots[kind, at], request.groups[kind, at] = word >> np.uint64(32), group
+            request.amounts[kind, at] = -amount if word & _ONE else amount
+            request.state[ID_CONTEXTS + kind] += 1
 
 
 @inline
@@ -162,6 +149,7 @@ def _default_contexts(
         pause = np.int64(log2(f32(1) + request.about_user[1]) / f32(2)) if request.about_user[0] else -1
         _add(request, MOMENT, np.uint64(pause + 100), k[5], k[6])
         _add(request, MOMENT, np.uint64(request.state[NOW] // (120 * MICROSECONDS_A_MINUTE) % 12), k[7], k[8])
+        _add(request, MOMENT, np.uint64(np.int64(log2(f32(1) + request.about_user[0])) + 200), k[42], k[43])
     if recipe.context and recent[0] >= 0:
         for place in range(min(model.items.values.heads[recent[0], LENGTH], MOST_VALUES)):
             _add(request, LAST_VALUES, _value_token(model, recent[0], place), k[9], k[10])
@@ -223,3 +211,6 @@ def prepare(
         _paper_contexts(model, users, request, occasion, known)
     else:
         _default_contexts(model, users, request, occasion, known)
+    for kind in range(2):
+        for at in range(state[ID_CONTEXTS + kind]):
+            request.amounts[kind, at] *= model.weights.dense[GAINS + kind * GROUPS + request.groups[kind, at]]

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
-from streamrec.machine import f32, inner, tick
+from streamrec.machine import f32, inline, inner, tick
 from streamrec.ranking.hashed import step_terms
-from streamrec.ranking.inputs import value_row
-from streamrec.ranking.model import *
+from streamrec.ranking.inputs import value_row, values_of
+from streamrec.ranking.model import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, OUTPUT, Model
 from streamrec.ranking.network import backward
 from streamrec.ranking.request import VALUES_MET, Request
 
@@ -26,31 +25,21 @@ def _step_dense(dense: np.ndarray, sums: np.ndarray, gradient: np.ndarray, rate:
         gradient[place] = 0
 
 
-@inner
-def step_weights(
-    model: Model, request: Request, gradients: Gradients, batch: np.ndarray, slopes: np.ndarray
-) -> None:
+@inline
+def step_weights(model: Model, request: Request, gradients: Gradients, batch: np.ndarray, slopes: np.ndarray) -> None:
     """Step against `slopes`, the loss's slope in the score of each item of the batch that was just scored."""
     dense, sums, gradient, k = model.weights.dense, model.weights.sums, gradients.dense, model.recipe.knobs
-    inputs, hidden, count, met = request.inputs, request.hidden, len(batch), request.state[VALUES_MET]
-    items, heads = model.items, model.items.values.heads
+    met = request.state[VALUES_MET]
     for row in range(met):
         gradients.values[row] = 0
-    for row in range(count):
-        slope = slopes[row]
-        for group in range(GROUPS):
-            gradient[GAINS + group] += slope * request.item_sums[row, group]
-        for word in range(heads[batch[row], START], heads[batch[row], START] + heads[batch[row], LENGTH]):
-            gradients.values[value_row(request, items.learned_as[items.values.words[word]])] += slope
-    for row in range(met):
-        for group in range(GROUPS):
-            gradient[GAINS + GROUPS + group] += gradients.values[row] * request.value_sums[row, group]
+    for row in range(len(batch)):
+        for value in values_of(model, batch[row]):
+            gradients.values[value_row(request, model.items.learned_as[np.uint32(value)])] += slopes[row]
     tick(model, 15)
-    backward(dense, inputs, model.recipe.inputs, hidden, slopes[:count], gradient)
+    backward(dense, request.inputs, model.recipe.inputs, request.hidden, slopes, gradient)
     tick(model, 16)
-    rate = f32(model.recipe.rate)
-    step_terms(model, request, np.int64(BY_ID), request.item_tokens[:count], slopes, rate * k[30])
-    step_terms(model, request, np.int64(BY_VALUE), request.value_tokens[:met], gradients.values, rate * k[31])
+    step_terms(model, request, np.int64(BY_ID), request.item_number[: len(batch)], slopes, gradient)
+    step_terms(model, request, np.int64(BY_VALUE), request.value_number[:met], gradients.values, gradient)
     tick(model, 17)
     fade = f32(1) - k[32]
     _step_dense(dense[:BIAS], sums[:BIAS], gradient[:BIAS], k[33], fade)
