@@ -20,7 +20,7 @@ from numba.core import caching
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent
-_IMPORT = re.compile(r"^from streamrec\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from streamrec\.([\w.]+) import (\w*)", re.MULTILINE)
 
 
 def cache_folder() -> Path:
@@ -36,7 +36,8 @@ def _digest(source: Path) -> str:
     while waiting:
         if (path := waiting.pop()) not in texts and path.is_file():
             texts[path] = path.read_text(encoding="utf-8")
-            waiting += [_ROOT / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(texts[path])]
+            for module, first in _IMPORT.findall(texts[path]):  # the first name may itself be a module
+                waiting += [_ROOT / f"{name.replace('.', '/')}.py" for name in (module, f"{module}.{first}")]
     return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:20]
 
 

@@ -3,6 +3,7 @@
 Nothing here is reordered or fused by the compiler, so each gives the same bits on every processor.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,27 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamrec.compiled import kernel_with
+from streamrec.compiled import Function, kernel_with
+
+
+def _lean(**options: Any) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        compiled: Any = kernel_with(_nrt=False, no_cfunc_wrapper=True, **options)(function)
+        if resolve := getattr(compiled, "get_call_template", None):
+            # Or numba would compile the kernel anew for each constant that a caller passes.
+            compiled.get_call_template = lambda kinds, named: resolve(
+                tuple(map(types.unliteral, kinds)), named
+            )
+        return compiled
+
+    return decorate
+
 
 # Kernels that allocate nothing need no reference counts, which cost more than most of their work.
-lean = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+lean = _lean()
 # The same for kernels that only kernels call. Leaving out the Python entry halves their compile time.
-inner = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inline = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+inner = _lean(no_cpython_wrapper=True)
+inline = _lean(no_cpython_wrapper=True, forceinline=True)
 
 f32 = np.float32
 
@@ -34,28 +49,14 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
         word = ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(fetch, [address(context, builder, array, *values, ir.IntType(8)), word(0), word(3), word(1)])
+        builder.call(
+            fetch, [address(context, builder, array, *values, ir.IntType(8)), word(0), word(3), word(1)]
+        )
 
     return types.void(array, types.intp), build
 
 
 prefetch: Any = _prefetch  # prefetch(array, index) starts loading the element at a flat index
-
-
-@intrinsic
-def _cycles(typing):
-    def build(context, builder, signature, values):
-        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(64), []), "llvm.readcyclecounter"), [])
-    return types.int64(), build
-
-
-@inline
-def tick(model, k):
-    t = model.recipe.ticks
-    now = _cycles()
-    if now - t[0] < 400000:
-        t[k] += now - t[0]
-    t[0] = now
 
 
 @inline

@@ -44,7 +44,9 @@ def home(start: int, slots: int, width: int, number: int) -> int:
 @inline
 def fetch(tables: Tables, table: int, number: int) -> None:
     """Start loading the place where a number's counters would be."""
-    prefetch(tables.words, home(tables.heads[table, START], tables.heads[table, LENGTH] // WIDTH, WIDTH, number))
+    prefetch(
+        tables.words, home(tables.heads[table, START], tables.heads[table, LENGTH] // WIDTH, WIDTH, number)
+    )
 
 
 @inline
@@ -103,7 +105,7 @@ def _evict(users: Users, user: int, kind: int) -> bool:
     """Keep the counters that the user's latest baskets touched, at most half of the limit."""
     tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
     words, heads = tables.words, tables.heads
-    if not _fit(tables, faded, np.int64(1), heads[table, SIZE] if kind == ITEMS else 0):
+    if not _fit(tables, faded, 1, heads[table, SIZE] if kind == ITEMS else 0):
         return False
     if allocate(tables, 3 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
         return False
@@ -123,7 +125,7 @@ def _evict(users: Users, user: int, kind: int) -> bool:
                 words[slot] = words[at]
             words[at] = 0
             heads[table, SIZE] -= 1
-    return _resize(tables, table, np.int64(WIDTH), np.int64(MOST_COUNTERS))
+    return _resize(tables, table, WIDTH, MOST_COUNTERS)
 
 
 @lean
@@ -136,7 +138,7 @@ def make_room(users: Users, items: Items, user: int, basket: np.ndarray) -> bool
         table = KINDS * user + kind
         if users.tables.heads[table, SIZE] > MOST_COUNTERS and not _evict(users, user, kind):
             return False
-        if not _fit(users.tables, table, np.int64(WIDTH), values if kind == VALUES else len(basket)):
+        if not _fit(users.tables, table, WIDTH, values if kind == VALUES else len(basket)):
             return False
     return True
 

@@ -24,7 +24,7 @@ def _runs(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
 def _item_numbers(
     block: pa.Table, catalogue: Catalogue, runs: np.ndarray, passed: pa.ChunkedArray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each event's item and each item passed over. New ones are numbered event by event, whatever the block."""
+    """The items taken, and those passed over. New ones are numbered event by event, whatever the block."""
     hashes = block["item_hash"].to_numpy()
     if not len(passed):
         return catalogue.add(block["item"], hashes), np.zeros(0, np.int32)

@@ -6,8 +6,9 @@ theirs. An item token's slot is its number in the catalogue, so a scan reads the
 
 import numpy as np
 
-from streamrec.machine import f32, inline, inner, prefetch
-from streamrec.ranking.model import GAINS, GROUPS, Model
+from streamrec.machine import f32, inline, inner, lean, prefetch
+from streamrec.ranking.layout import GAINS, GROUPS
+from streamrec.ranking.model import Model
 from streamrec.ranking.request import ID_CONTEXTS, Request
 
 
@@ -35,8 +36,18 @@ def terms_of(model: Model, request: Request, kind: int, number: int) -> float:
     """The sum of an item token's terms with every context token."""
     total = f32(0)
     for at in range(request.state[ID_CONTEXTS + kind]):
-        total += request.amounts[kind, at] * model.weights.hashed[_place(model, request.slots[kind, at], number)]
+        total += (
+            request.amounts[kind, at] * model.weights.hashed[_place(model, request.slots[kind, at], number)]
+        )
     return total * sign_of(number)
+
+
+@lean
+def each_term(model: Model, request: Request, kind: int, number: int, terms: np.ndarray) -> None:
+    """The terms that `terms_of` adds up, one for each context token."""
+    for at in range(len(terms)):
+        weight = model.weights.hashed[_place(model, request.slots[kind, at], number)]
+        terms[at] = request.amounts[kind, at] * weight * sign_of(number)
 
 
 @inner

@@ -7,10 +7,11 @@ from streamrec.features.arena import LENGTH, START
 from streamrec.features.counters import ITEMS, KINDS, VALUES, WIDTH, Users, fetch, find
 from streamrec.features.followers import NEAR, NEXT, slot_of
 from streamrec.features.trends import AGAIN, DAYS, HOURS, SEASON, TRIED, WEEKS
-from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch, tick
-from streamrec.ranking import model as m
+from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch
+from streamrec.ranking import layout as m
 from streamrec.ranking.hashed import fetch_terms, terms_of
-from streamrec.ranking.model import BY_ID, BY_VALUE, FIRST_LEVEL, INPUTS, PER_LEVEL, Model
+from streamrec.ranking.layout import BY_ID, BY_VALUE, FIRST_LEVEL, INPUTS, PER_LEVEL
+from streamrec.ranking.model import Model
 from streamrec.ranking.request import NOW, SOURCES, STAMP, VALUES_MET, WHO, Request
 
 TERM = PER_LEVEL  # the column of `value_rows` after the counters
@@ -37,10 +38,13 @@ def meet_value(model: Model, request: Request, value: int) -> None:
 def work_out_values(model: Model, users: Users, request: Request, first: int) -> None:
     """Fill the rows from `first` on: the user's counters for each value, and its hashed terms."""
     user, words, rows = request.state[WHO], users.tables.words, request.value_rows[first:]
-    values, counted = request.value_number[first : request.state[VALUES_MET]], user >= 0 and model.recipe.history
+    values, counted = (
+        request.value_number[first : request.state[VALUES_MET]],
+        user >= 0 and model.recipe.history,
+    )
     for value in values[: len(values) * counted]:
         fetch(users.tables, KINDS * user + VALUES, value)
-    fetch_terms(model, request, np.int64(BY_VALUE), values)
+    fetch_terms(model, request, BY_VALUE, values)
     minute, baskets = request.state[NOW] // c.MICROSECONDS_A_MINUTE, users.totals[max(user, 0), c.BASKETS]
     for row in range(len(values)):
         at = find(users.tables, KINDS * user + VALUES, WIDTH, values[row]) if counted else -1
@@ -56,12 +60,12 @@ def work_out_values(model: Model, users: Users, request: Request, first: int) ->
 
 
 @inline
-def _history(users: Users, request: Request, batch: np.ndarray, model) -> None:
+def _history(users: Users, request: Request, batch: np.ndarray) -> None:
     user, words, inputs = request.state[WHO], users.tables.words, request.inputs
     minute, baskets = request.state[NOW] // c.MICROSECONDS_A_MINUTE, users.totals[user, c.BASKETS]
     for row in range(len(batch)):
         for place in range(4):
-            inputs[row, m.USER_BASKETS + place] = request.about_user[place]
+            inputs[row, m.ABOUT_USER + place] = request.about_user[place]
         at = find(users.tables, KINDS * user + ITEMS, WIDTH, batch[row])
         if at >= 0:
             since, age = f32(baskets - words[at + c.BASKET]), f32(max(minute - words[at + c.MINUTE], 0))
@@ -77,8 +81,7 @@ def _history(users: Users, request: Request, batch: np.ndarray, model) -> None:
         else:
             continue
         inputs[row, m.SEEN] = 1
-        if model.recipe.knobs[41]:
-            request.item_number[row] += SEEN_AGAIN
+        request.item_number[row] += SEEN_AGAIN
 
 
 @inline
@@ -95,7 +98,11 @@ def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
             count = as_float(words[at + np.uint64(NEAR)] & held)
             soon += weights[0] * as_float(words[at + np.uint64(NEXT)] & held)
             latest, near = latest + weights[1] * count, near + weights[2] * count
-        inputs[row, m.COMES_NEXT], inputs[row, m.FOLLOWS_LATEST], inputs[row, m.FOLLOWS_ANY] = soon, latest, near
+        inputs[row, m.COMES_NEXT], inputs[row, m.FOLLOWS_LATEST], inputs[row, m.FOLLOWS_ANY] = (
+            soon,
+            latest,
+            near,
+        )
         sold = trends.counts[item, SEASON] * trends.scale[SEASON]
         inputs[row, m.FOLLOWS_LIFT] = near * f32(8 / 4000) * (sales + f32(5)) / (sold + f32(5))
 
@@ -114,10 +121,16 @@ def _trends(model: Model, request: Request, batch: np.ndarray) -> None:
 
 
 @inline
-def values_of(model: Model, item: int) -> np.ndarray:
-    """An item's exact attribute values."""
+def value_words(model: Model, item: int) -> range:
+    """Where an item's attribute values lie."""
     heads, number = model.items.values.heads, np.uint32(item)
-    return model.items.values.words[heads[number, START] : heads[number, START] + heads[number, LENGTH]]
+    return range(heads[number, START], heads[number, START] + heads[number, LENGTH])
+
+
+@inline
+def value_at(model: Model, word: int) -> int:
+    """The value that the ranker learns for one of those words."""
+    return np.uint32(model.items.learned_as[np.uint32(model.items.values.words[np.uint64(word)])])
 
 
 @inner
@@ -132,38 +145,31 @@ def fill_inputs(model: Model, users: Users, request: Request, batch: np.ndarray)
     for place in range(len(flat)):
         flat[place] = 0
     if request.state[WHO] >= 0 and recipe.history:
-        _history(users, request, batch, model)
-    tick(model, 9)
-    fetch_terms(model, request, np.int64(BY_ID), numbers)
-    tick(model, 5)
+        _history(users, request, batch)
+    fetch_terms(model, request, BY_ID, numbers)
     first = request.state[VALUES_MET]
     for item in batch:
-        for value in values_of(model, item):
-            meet_value(model, request, items.learned_as[np.uint32(value)])
-    tick(model, 6)
+        for word in value_words(model, item):
+            meet_value(model, request, value_at(model, word))
     work_out_values(model, users, request, first)
-    tick(model, 7)
     if recipe.followers:
         _followers(model, request, batch)
-    tick(model, 10)
     if recipe.trends:
         _trends(model, request, batch)
     for row in range(count):
         term = f32(0)
-        for value in values_of(model, batch[row]):
-            known = request.value_rows[value_row(request, items.learned_as[np.uint32(value)])]
-            column = np.uint32(FIRST_LEVEL + PER_LEVEL * items.attribute[np.uint32(value)])
+        for word in value_words(model, batch[row]):
+            value = value_at(model, word)
+            known = request.value_rows[value_row(request, value)]
+            column = np.uint32(FIRST_LEVEL + PER_LEVEL * items.attribute[value])
             term += known[TERM]
             for counter in range(PER_LEVEL if column < INPUTS else 0):  # a list has the most of its values'
                 inputs[row, column + counter] = max(inputs[row, column + counter], known[counter])
         request.steps[0, row] = term
-    tick(model, 11)
     for place in range(len(flat)):
         flat[place] = log2(f32(1) + flat[place])
-    tick(model, 12)
     for row in range(count):
         # The paper's model knows an item by its attributes alone, unless it has none.
-        if not recipe.paper or not len(values_of(model, batch[row])):
+        if not recipe.paper or not items.values.heads[batch[row], LENGTH]:
             inputs[row, m.ID_TERMS] = terms_of(model, request, BY_ID, numbers[row])
         inputs[row, m.VALUE_TERMS] = request.steps[0, row]
-    tick(model, 8)

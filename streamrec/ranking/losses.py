@@ -11,7 +11,7 @@ _LOG2_E = f32(np.log2(np.e))
 
 @inner
 def softmax_slopes(
-    contest: Contest, winners: int, count: int, odds: np.ndarray, sampled: bool, weight: float, k: np.ndarray
+    contest: Contest, winners: int, count: int, odds: np.ndarray, sampled: bool, weight: float
 ) -> None:
     """Each winner against all losers at once, the hardest counting most: -log(e^s / (e^s + Σ e^s')).
 
@@ -25,7 +25,7 @@ def softmax_slopes(
     rest = share = f32(0)
     for row in range(count):
         keys[row] = halved((top - scores[row]) * _LOG2_E) * (
-            odds[row] if (sampled and not k[28]) or row >= winners else f32(1)
+            odds[row] if sampled or row >= winners else f32(1)
         )
         rest += keys[row] if row >= winners else f32(0)
     for row in range(winners):

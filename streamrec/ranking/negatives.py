@@ -20,17 +20,16 @@ class Contest(NamedTuple):
     """One row for each distinct item: the basket's, then those passed over, then those drawn."""
 
     items: np.ndarray  # int32
-    weights: np.ndarray  # float32: a basket item's weight as a winner
+    weights: np.ndarray  # float32: a basket item's weight by its event type
     drawn: np.ndarray  # float32: the times that it was drawn, over the times expected
     passed: np.ndarray  # float32: 1 if it was shown and not chosen
     scores: np.ndarray  # float32
     slopes: np.ndarray  # float32: the loss's slope in its score
     keys: np.ndarray  # float32 scratch
-    codes: np.ndarray  # uint32 scratch: the features of one pair, under the paper's preset
 
 
 def blank_contest(rows: int) -> Contest:
-    return Contest(np.zeros(rows, np.int32), *np.zeros((6, rows), np.float32), np.zeros(1 << 16, np.uint32))
+    return Contest(np.zeros(rows, np.int32), *np.zeros((6, rows), np.float32))
 
 
 @inline
@@ -53,13 +52,13 @@ def draw_negatives(
     model: Model, users: Users, request: Request, contest: Contest, count: int, sequence: int
 ) -> int:
     """Add negatives from the user's history, the whole catalogue and the latest events. Returns the rows."""
-    recipe, trends, words, k = model.recipe, model.trends, users.tables.words, model.recipe.knobs
+    recipe, trends, words = model.recipe, model.trends, users.tables.words
     table = KINDS * request.state[WHO] + ITEMS
     start, slots = users.tables.heads[table, START], users.tables.heads[table, LENGTH] // WIDTH
     history = users.tables.heads[table, SIZE] if recipe.history else 0
     known, ring = trends.marks[KNOWN], min(trends.marks[TAKEN], RING)
-    own = min(int(recipe.negatives * k[26]), history)
-    anywhere = max(int(recipe.negatives * k[27]), 1) if ring else recipe.negatives - own
+    own = min(recipe.negatives * 3 // 10, history)
+    anywhere = max(recipe.negatives // 5, 1) if ring else recipe.negatives - own
     popular = recipe.negatives - own - anywhere
     word = combine(np.uint64(recipe.seed), np.uint64(sequence))
     for draw in range(recipe.negatives):

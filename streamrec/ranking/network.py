@@ -8,7 +8,7 @@ import numpy as np
 
 from streamrec.machine import f32, inline, inner
 from streamrec.ranking.lanes import LANES, add_product, dot, load, spread, store, where_above
-from streamrec.ranking.model import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, SEEN, VALUE_TERMS
+from streamrec.ranking.layout import BIAS, HIDDEN, ID_TERMS, LINEAR_UNITS, OUTPUT, SEEN, VALUE_TERMS
 
 FLOORS = np.where(np.arange(LANES) < LINEAR_UNITS, -np.inf, 0).astype(np.float32)
 
@@ -19,7 +19,9 @@ def _output(inputs: np.ndarray, row: int) -> int:
 
 
 @inner
-def forward(dense: np.ndarray, inputs: np.ndarray, columns: int, hidden: np.ndarray, scores: np.ndarray) -> None:
+def forward(
+    dense: np.ndarray, inputs: np.ndarray, columns: int, hidden: np.ndarray, scores: np.ndarray
+) -> None:
     """The score of each row of `inputs`, leaving its units' values in `hidden`."""
     floors = load(FLOORS, 0)
     for row in range(len(scores)):
@@ -28,12 +30,19 @@ def forward(dense: np.ndarray, inputs: np.ndarray, columns: int, hidden: np.ndar
             units = add_product(units, spread(inputs[row, column]), load(dense, HIDDEN + column * LANES))
         units = where_above(units, floors, units)
         store(hidden, row * LANES, units)
-        scores[row] = inputs[row, ID_TERMS] + inputs[row, VALUE_TERMS] + dot(units, load(dense, _output(inputs, row)))
+        scores[row] = (
+            inputs[row, ID_TERMS] + inputs[row, VALUE_TERMS] + dot(units, load(dense, _output(inputs, row)))
+        )
 
 
 @inner
 def backward(
-    dense: np.ndarray, inputs: np.ndarray, columns: int, hidden: np.ndarray, slopes: np.ndarray, gradient: np.ndarray
+    dense: np.ndarray,
+    inputs: np.ndarray,
+    columns: int,
+    hidden: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
     """Add the loss's gradient in the layer's weights, after `forward`. It overwrites `hidden`."""
     floors, zero = load(FLOORS, 0), spread(f32(0))

@@ -61,8 +61,8 @@ def _hash_side(
 
 
 @inline
-def hash_pair(contexts: np.ndarray, winner: np.ndarray, loser: np.ndarray, codes: np.ndarray) -> int:
-    """ψ(winner) - ψ(loser) as codes, whose top bits are the slot and lowest bit the sign. Returns their count."""
+def _hash_pair(contexts: np.ndarray, winner: np.ndarray, loser: np.ndarray, codes: np.ndarray) -> int:
+    """ψ(winner) - ψ(loser) as codes: the top bits are the slot, the lowest the sign. Returns their count."""
     return _hash_side(contexts, loser, winner, 1, codes, _hash_side(contexts, winner, loser, 0, codes, 0))
 
 
@@ -108,7 +108,7 @@ def _hash_row(pairs: Pairs, row: int, contexts: np.ndarray, codes: np.ndarray) -
     for token in pairs.contexts[row]:
         contexts[count] = token | np.uint64(1)
         count += token != 0
-    return hash_pair(contexts[:count], pairs.winners[row], pairs.losers[row], codes)
+    return _hash_pair(contexts[:count], pairs.winners[row], pairs.losers[row], codes)
 
 
 @kernel

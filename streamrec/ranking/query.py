@@ -7,8 +7,9 @@ import numpy as np
 
 from streamrec.features.counters import Users
 from streamrec.ranking.candidates import OBVIOUS, obvious_candidates
+from streamrec.ranking.contexts import prepare
 from streamrec.ranking.model import Model
-from streamrec.ranking.request import Request, prepare
+from streamrec.ranking.request import Request
 from streamrec.ranking.scoring import score_items
 from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
 

@@ -16,7 +16,8 @@ from streamrec.features.trends import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, 
 from streamrec.ranking.baskets import baskets_of
 from streamrec.ranking.candidates import OBVIOUS
 from streamrec.ranking.fold import Baskets, fold
-from streamrec.ranking.model import DENSE, Model, Weights, first_weights, recipe_of
+from streamrec.ranking.layout import DENSE
+from streamrec.ranking.model import Model, Weights, first_weights, recipe_of
 from streamrec.ranking.negatives import blank_contest
 from streamrec.ranking.query import NO_ITEMS, NO_TOKENS, Query
 from streamrec.ranking.request import STAMP, Request, blank_request
@@ -47,6 +48,7 @@ class Ranker:
         self._followers, self._follower_totals = Arena(), np.zeros((1, SLOT), np.float32)
         self._request = blank_request(0, 0, 0)
         self._contest = blank_contest(HEAD)
+        self._codes = np.zeros(1 << 16, np.uint32) if self._recipe.paper else None
         self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(0, np.float32))
         self._take_in_items()
 
@@ -102,7 +104,7 @@ class Ranker:
         rows = int(sizes.max()) + self._recipe.negatives
         if rows > len(self._contest.items):
             self._contest = blank_contest(rows)
-        scratch = (self._scratch(rows), self._contest, self._gradients)
+        scratch = (self._scratch(rows), self._contest, self._gradients, self._codes)
         while (first := fold(self.model, self.histories.users, *scratch, baskets, first, last)) < last:
             self.histories.arena.reserve()
             self._followers.reserve()
@@ -169,7 +171,7 @@ class Ranker:
         self.histories.forget(user_id)
 
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        """Everything but the users, as arrays and JSON. The arrays are views: write them before learning on."""
+        """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
         count = len(self.catalogue)
         trends = self._trends._replace(counts=self._trends.counts[:count])
         arrays = {

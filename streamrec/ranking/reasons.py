@@ -7,29 +7,34 @@ import numpy as np
 from streamrec.features import counters as c
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.trends import DAYS
-from streamrec.ranking import model as m
+from streamrec.ranking import layout as m
+from streamrec.ranking.hashed import each_term
 from streamrec.ranking.inputs import TERM
+from streamrec.ranking.network import FLOORS
 from streamrec.ranking.query import Query
-from streamrec.ranking.request import NOW
+from streamrec.ranking.request import ID_CONTEXTS, NOW
 from streamrec.ranking.scoring import cart_lift
 from streamrec.records import SEPARATOR
 
-BASELINE = "baseline"
+_GROUPS = {
+    m.EVERYONE: "its own appeal",
+    m.USER: "the user's taste for it",
+    m.USER_VALUES: "users with the same attributes",
+    m.OCCASION: "the occasion",
+    m.MOMENT: "the time of the visit",
+}
 
 
 def _input_parts(query: Query) -> np.ndarray:
-    """What each dense input of the item just scored adds, against being zero.
+    """What each dense input of the item just scored adds through the network.
 
     With its active units held fixed the network is linear, so its output splits exactly.
     """
-    dense, inputs = query.model.weights.dense.astype(float), query.request.inputs[0].astype(float)
-    side = int(inputs[m.SEEN] > 0.5)
-    active = (query.request.hidden[0] > 0) * dense[m.OUTPUT : m.CURVES] * query.model.recipe.network
-    slopes = 0.25 * dense[: m.BIAS].reshape(m.INPUTS, -1) @ active
-    slopes += 0.2 * dense[m.SLOPES : m.GAINS].reshape(2, -1)[side]
-    curves = dense[m.CURVES : m.SLOPES].reshape(2, m.INPUTS, m.KNOTS)[side]
-    bends = [np.interp(y, np.arange(m.KNOTS), curve) - curve[0] for y, curve in zip(inputs, curves)]
-    return slopes * inputs + bends
+    dense, inputs = query.model.weights.dense.astype(float), query.request.inputs[0]
+    active = (query.request.hidden[0] > FLOORS) * dense[m.OUTPUT : m.GAINS].reshape(2, -1)[
+        int(inputs[m.SEEN] > 0)
+    ]
+    return inputs * (dense[: m.BIAS].reshape(m.INPUTS, -1) @ active)
 
 
 def _times(count: float) -> str:
@@ -37,11 +42,10 @@ def _times(count: float) -> str:
 
 
 def _history(query: Query, item: int) -> str:
-    heads, words = query.users.tables.heads, query.users.tables.words
     if not query.seen(np.array([item], np.int32))[0]:
         return "never bought"
-    start, length, _ = heads[c.KINDS * query.user + c.ITEMS]
-    entries = words[start : start + length].reshape(-1, c.WIDTH)
+    start, length, _ = query.users.tables.heads[c.KINDS * query.user + c.ITEMS]
+    entries = query.users.tables.words[start : start + length].reshape(-1, c.WIDTH)
     for entry in entries[entries[:, c.KEY] == item + 1]:
         days = max(query.request.state[NOW] // c.MICROSECONDS_A_MINUTE - entry[c.MINUTE], 0) // 1440
         when = ("within a day", "1 day ago", f"{days} days ago")[min(days, 2)]
@@ -50,37 +54,31 @@ def _history(query: Query, item: int) -> str:
 
 
 def reasons(query: Query, catalogue: Catalogue, item: int) -> dict[str, float]:
-    """Parts that add up to the ranker's score. `BASELINE` is what does not depend on the item's inputs."""
+    """Parts that add up to the ranker's score, largest first. "baseline" is what no reason accounts for."""
     score = float(query.score(np.array([item], np.int32))[0])
     model, request, of_input = query.model, query.request, _input_parts(query)
-    last = int(request.recent[0])
-    after = (
-        f"after {catalogue.names([last])[0] or catalogue.ids([last])[0]}"
-        if last >= 0
-        else "after other items"
-    )
+    last = [number for number in request.recent[:1].tolist() if number >= 0]
+    latest = catalogue.names(last)[0] or catalogue.ids(last)[0] if last else "no item"
+    after = f"what others take after {latest}"
     sold = model.trends.counts[item, DAYS] * model.trends.scale[DAYS]
+    sales = f"sold about {_times(sold)} in the last days" if sold >= 0.5 else "little sold in the last days"
 
     parts: dict[str, float] = defaultdict(float)
     parts[_history(query, item)] += of_input[m.SEEN : m.SOLD_HOURS].sum()
-    sales = f"sold about {_times(sold)} in the last days" if sold >= 0.5 else "little sold in the last days"
     parts[sales] += of_input[m.SOLD_HOURS : m.COMES_NEXT].sum()
-    parts[f"what others take {after}"] += of_input[m.COMES_NEXT : m.USER_BASKETS].sum()
+    parts[after] += of_input[m.COMES_NEXT : m.ABOUT_USER].sum()
     parts["often in one basket with the context"] += cart_lift(model, request, item)
-    names = {m.EVERYONE: "its own appeal", m.USER: "the user's taste for it", m.OCCASION: "the occasion"}
-    names |= {m.USER_VALUES: "users with the same attributes", m.MOMENT: "the time of the visit"}
     if request.inputs[0, m.ID_TERMS]:
-        terms = model.weights.dense[m.GAINS : m.GAINS + m.GROUPS] * request.item_sums[0]
-        for group, term in enumerate(terms):
-            parts[names.get(group, f"what others take {after}")] += term
+        terms = np.empty(request.state[ID_CONTEXTS], np.float32)
+        each_term(model, request, m.BY_ID, request.item_number[0], terms)
+        for group, term in zip(request.groups[m.BY_ID].tolist(), terms):
+            parts[_GROUPS.get(group, after)] += term
 
     values = model.items.learned_as[catalogue.values_of(np.array([item]))[1]]
-    levels = model.items.attribute[values]
+    levels, rows = model.items.attribute[values], request.value_place[values] & 0xFFFFFFFF
     counters = of_input[m.FIRST_LEVEL :].reshape(m.LEVELS, -1).sum(axis=1)
-    for value, level, text in zip(values, levels, catalogue.values.texts(values)):
+    for row, level, text in zip(rows, levels, catalogue.values.texts(values)):
         shared = counters[level] / (levels == level).sum() if level < m.LEVELS else 0
-        parts[text.replace(SEPARATOR, " ", 1)] += (
-            shared + request.value_rows[request.value_place[value] & 0xFFFFFFFF, TERM]
-        )
+        parts[text.replace(SEPARATOR, " ", 1)] += shared + request.value_rows[row, TERM]
     found = {reason: float(part) for reason, part in sorted(parts.items(), key=lambda pair: -pair[1]) if part}
-    return found | {BASELINE: score - sum(found.values())}
+    return found | {"baseline": score - sum(found.values())}

@@ -40,6 +40,12 @@ def score_items(model: Model, users: Users, request: Request, items: np.ndarray,
     step = min(len(request.inputs), 128)
     for start in range(0, len(items), step):
         fill_inputs(model, users, request, items[start : start + step])
-        forward(model.weights.dense, request.inputs, model.recipe.inputs, request.hidden, scores[start : min(start + step, len(items))])
+        forward(
+            model.weights.dense,
+            request.inputs,
+            model.recipe.inputs,
+            request.hidden,
+            scores[start : min(start + step, len(items))],
+        )
     for row in range(len(items) if request.state[IN_CART] else 0):
         scores[row] += cart_lift(model, request, np.int64(items[row]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.features.counters import Users, has_seen
 from streamrec.machine import lean
-from streamrec.ranking.model import INPUT_NAMES, Model
+from streamrec.ranking.layout import INPUT_NAMES
 from streamrec.ranking.request import WHO, Request
 
 BEST = 50

@@ -4,12 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.machine import f32, inline, inner, tick
+from streamrec.machine import f32, inline, inner
 from streamrec.ranking.hashed import step_terms
-from streamrec.ranking.inputs import value_row, values_of
-from streamrec.ranking.model import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, OUTPUT, Model
+from streamrec.ranking.inputs import value_at, value_row, value_words
+from streamrec.ranking.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, OUTPUT
+from streamrec.ranking.model import Model
 from streamrec.ranking.network import backward
 from streamrec.ranking.request import VALUES_MET, Request
+
+# AdaGrad's rate for each run of the dense weights. Their sums fade, so that an old model still adapts.
+_RATES = ((0, BIAS, 0.025), (BIAS, OUTPUT, 0.1), (OUTPUT, GAINS, 0.03), (GAINS, DENSE, 0.02))
+_FADE = f32(1 - 5e-5)
 
 
 class Gradients(NamedTuple):
@@ -18,34 +23,29 @@ class Gradients(NamedTuple):
 
 
 @inner
-def _step_dense(dense: np.ndarray, sums: np.ndarray, gradient: np.ndarray, rate: float, fade: float) -> None:
+def _step_dense(dense: np.ndarray, sums: np.ndarray, gradient: np.ndarray, rate: float) -> None:
     for place in range(len(dense)):
-        sums[place] = max(sums[place] * fade, f32(1e-3)) + gradient[place] * gradient[place]
+        sums[place] = max(sums[place] * _FADE, f32(1e-3)) + gradient[place] * gradient[place]
         dense[place] -= rate * gradient[place] / np.sqrt(sums[place])
         gradient[place] = 0
 
 
 @inline
-def step_weights(model: Model, request: Request, gradients: Gradients, batch: np.ndarray, slopes: np.ndarray) -> None:
+def step_weights(
+    model: Model, request: Request, gradients: Gradients, batch: np.ndarray, slopes: np.ndarray
+) -> None:
     """Step against `slopes`, the loss's slope in the score of each item of the batch that was just scored."""
-    dense, sums, gradient, k = model.weights.dense, model.weights.sums, gradients.dense, model.recipe.knobs
+    dense, sums, gradient = model.weights.dense, model.weights.sums, gradients.dense
     met = request.state[VALUES_MET]
     for row in range(met):
         gradients.values[row] = 0
     for row in range(len(batch)):
-        for value in values_of(model, batch[row]):
-            gradients.values[value_row(request, model.items.learned_as[np.uint32(value)])] += slopes[row]
-    tick(model, 15)
+        for word in value_words(model, batch[row]):
+            gradients.values[value_row(request, value_at(model, word))] += slopes[row]
     backward(dense, request.inputs, model.recipe.inputs, request.hidden, slopes, gradient)
-    tick(model, 16)
-    step_terms(model, request, np.int64(BY_ID), request.item_number[: len(batch)], slopes, gradient)
-    step_terms(model, request, np.int64(BY_VALUE), request.value_number[:met], gradients.values, gradient)
-    tick(model, 17)
-    fade = f32(1) - k[32]
-    _step_dense(dense[:BIAS], sums[:BIAS], gradient[:BIAS], k[33], fade)
-    _step_dense(dense[BIAS:OUTPUT], sums[BIAS:OUTPUT], gradient[BIAS:OUTPUT], k[35], fade)
-    _step_dense(dense[OUTPUT:GAINS], sums[OUTPUT:GAINS], gradient[OUTPUT:GAINS], k[34], fade)
-    _step_dense(dense[GAINS:], sums[GAINS:], gradient[GAINS:], k[36], fade)
+    step_terms(model, request, BY_ID, request.item_number[: len(batch)], slopes, gradient)
+    step_terms(model, request, BY_VALUE, request.value_number[:met], gradients.values, gradient)
+    for start, stop, rate in _RATES:
+        _step_dense(dense[start:stop], sums[start:stop], gradient[start:stop], f32(rate))
     for place in range(GAINS, DENSE):
         dense[place] = min(max(dense[place], f32(0.05)), f32(6))
-    tick(model, 18)

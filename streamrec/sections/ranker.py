@@ -20,7 +20,7 @@ class RankerSettings(Section):
     bits: Annotated[int, Field(ge=1, le=30, strict=True)] = 22
     seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)] = 0
     negatives: Annotated[int, Field(ge=1, le=1024, strict=True)] = 32
-    rate: Annotated[float, Field(gt=0, le=1)] = 0.08
+    rate: Annotated[float, Field(gt=0, le=1)] = 0.06
     l2: Annotated[float, Field(ge=0, le=0.1)] = 0.0
     without: tuple[Part, ...] = ()
 
