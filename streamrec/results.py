@@ -24,7 +24,7 @@ class Ranking:
         return len(self.items)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row an item: rank from 1, item, name where the catalogue has names, score, probability, spread."""
+        """A row an item: rank from 1, item, name if the catalogue has names, score, probability, spread."""
         import pandas as pd
 
         names = {"name": self.names} if any(self.names) else {}
