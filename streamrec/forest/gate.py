@@ -19,13 +19,7 @@ class Trial(NamedTuple):
     ndcg_new: tuple[float, float]  # the same among the items that the user never had
     log_loss: tuple[float, float]
     clearly_worse: bool  # on any of the three, by two standard errors
-
-    @property
-    def passed(self) -> bool:
-        """Few new items are taken, so that figure is noisy, and only a clear loss there counts."""
-        return (
-            self.ndcg[1] >= self.ndcg[0] and self.log_loss[1] <= self.log_loss[0] and not self.clearly_worse
-        )
+    passed: bool
 
 
 def ideal_gain(wanted: np.ndarray) -> np.ndarray:
@@ -67,10 +61,16 @@ def try_out(reranker: Reranker, lists: Shortlists) -> Trial:
         (ndcg(lists, scores), ndcg(lists, scores, new=True), -log_loss(lists, chances))
         for scores, chances in (reranked(reranker, lists, rerank) for rerank in (False, True))
     ]
-    rises = [forest - ranker for ranker, forest in zip(*sides) if len(ranker)]
-    worse = any(rise.mean() < -2 * rise.std() / np.sqrt(len(rise)) for rise in rises)
-    every, new, loss = ((_size(ranker), _size(forest)) for ranker, forest in zip(*sides))
-    return Trial(len(lists.wanted), every, new, loss, worse)
+    every, new, loss = (_standard_errors(forest - ranker) for ranker, forest in zip(*sides))
+    # NDCG is too noisy to tell a good forest from a lucky one, and among new items most of all.
+    passed = every >= 0 and loss > 1 and new > -2
+    means = ((_size(ranker), _size(forest)) for ranker, forest in zip(*sides))
+    return Trial(len(lists.wanted), next(means), next(means), next(means), min(every, new, loss) < -2, passed)
+
+
+def _standard_errors(rises: np.ndarray) -> float:
+    """The mean rise, in standard errors."""
+    return float(rises.sum() / (np.sqrt(len(rises)) * rises.std() + 1e-9)) if len(rises) else 0.0
 
 
 def _size(values: np.ndarray) -> float:

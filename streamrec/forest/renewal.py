@@ -17,15 +17,15 @@ from streamrec.forest.cart import Limits, Target
 from streamrec.forest.gate import ideal_gain, reranked, try_out
 from streamrec.forest.posterior import draw_trees
 from streamrec.forest.reranker import Part, Reranker, is_usable
-from streamrec.forest.trees import Trees
-from streamrec.forest.trunk import branch_count, branches_of, grow_trunk, outline, stability
+from streamrec.forest.trees import Trees, join
+from streamrec.forest.trunk import bare_trunk, branch_count, branches_of, grow_trunk, outline, stability
 from streamrec.forest.window import cut, owners, widened
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.sections.forest import ForestSettings
 
 Notes = dict[str, Any]
 
-LEAST_SHORTLISTS = 500  # for a forest
+_LEAST_SHORTLISTS = 500  # for a forest
 _LEAST_HELD_OUT = 200
 _TO_CALIBRATE = 3000  # shortlists, at most, for the chances of re-ranked items
 _ENOUGH_NEW = 0.5  # of the rows that a branch had at its last refit
@@ -59,7 +59,7 @@ def shape_of(settings: ForestSettings) -> list[Any]:
 def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: ForestSettings) -> Plan:
     """Calibrate, and find what to refit."""
     count, calibration = len(lists.sequence), calibrate(lists.features[:, 0], lists.taken)
-    if not settings.enabled or count < min(LEAST_SHORTLISTS, settings.shortlists // 2):
+    if not settings.enabled or count < min(_LEAST_SHORTLISTS, settings.shortlists // 2):
         return Plan(calibration, {})
     reshaped = notes.get("shape") != shape_of(settings)
     held_out = count - count // 5
@@ -73,7 +73,7 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
     branch_rows = [np.flatnonzero(routed == number) for number in range(branch_count(trunk))]
     reranker, stale = Reranker(settings, parts), {}
     for number, (rows, branch) in enumerate(zip(branch_rows, notes["branches"])):
-        if np.sum(sequences[rows] > branch["tried"]) >= _ENOUGH_NEW * branch["rows_then"]:
+        if np.sum(sequences[rows] > branch["tried"]) >= _ENOUGH_NEW * min(branch["rows_then"], len(rows)):
             stale[number] = "new rows"
         elif _has_drifted(lists, rows[sequences[rows] > branch["until"]], reranker, branch["tried"]):
             stale[number] = "drift"
@@ -92,13 +92,8 @@ def fit_branch(lists: Shortlists, work: Plan, number: int, settings: ForestSetti
     assert work.trunk
     features, target, weights = _examples(cut(lists, 0, work.held_out), work.calibration)
     rows = np.flatnonzero(branches_of(Trees.from_arrays(work.trunk[0]), features) == number)
-    if not len(rows):  # nothing was taken here, so one row that asks for no correction stands in
-        features, target, weights, rows = (
-            np.zeros((1, len(FEATURES)), np.float32),
-            Target(np.zeros(1)),
-            np.ones(1),
-            np.arange(1),
-        )
+    if not len(rows):
+        return join([bare_trunk(len(FEATURES))] * settings.trees).to_arrays(), list(work.calibration)
     binned, limits = bin_rows(features[rows], 64), Limits(settings.leaf, len(FEATURES) // 5, _DEPTH)
     key = (seed % 2**63, int(lists.sequence[work.held_out - 1]), number)
     trees = draw_trees(binned, target.take(rows), weights[rows], limits, key, range(settings.trees))
@@ -128,7 +123,7 @@ def conclude(
         candidate |= {f"branch-{number}": part for number, part in fitted.items()}
         trial = try_out(Reranker(settings, candidate), unseen)
         refitted = {str(number): reason for number, reason in work.stale.items()}
-        notes["gate"] = {"passed": trial.passed, "version": version, "refitted": refitted, **trial._asdict()}
+        notes["gate"] = {"version": version, "refitted": refitted, **trial._asdict()}
         notes |= {"tried": latest, "shape": shape_of(settings)}
         if trial.passed:
             serving, notes = candidate, notes | _after_refit(lists, notes, work, version)
@@ -141,14 +136,11 @@ def conclude(
             ]
 
     if notes["branches"]:
-        learned = np.searchsorted(
-            lists.sequence, max(branch["until"] for branch in notes["branches"]), "right"
-        )
+        learned = np.sum(lists.sequence <= max(branch["until"] for branch in notes["branches"]))
         unseen = cut(lists, max(int(learned), len(lists.sequence) - _TO_CALIBRATE))
         curves["forest"] = list(calibrate(reranked(Reranker(settings, serving), unseen)[0], unseen.taken))
-    return {
-        name: serving.get(name) for name in {*parts, *serving} if serving.get(name) is not parts.get(name)
-    }, notes
+    changed = [name for name in {**parts, **serving} if serving.get(name) is not parts.get(name)]
+    return {name: serving.get(name) for name in changed}, notes
 
 
 def _uprooted(parts: Mapping[str, Part]) -> dict[str, Part]:
@@ -199,9 +191,8 @@ def _trunk_sample(lists: Shortlists, settings: ForestSettings) -> tuple[_Example
     count = len(lists.taken)
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, _TRUNK_ROWS), replace=False))
     least = max(len(rows) // (4 * settings.branches), 10 * settings.leaf * len(rows) // count, 1)
-    sample = _Examples(
-        widened(lists.features[rows]), Target(lists.taken[rows].astype(float)), np.ones(len(rows))
-    )
+    taken = Target(lists.taken[rows].astype(float))
+    sample = _Examples(widened(lists.features[rows]), taken, np.ones(len(rows)))
     return sample, Limits(leaf=least, depth=settings.branches.bit_length() - 1)
 
 
@@ -214,9 +205,8 @@ def _replanted(
     repeated = stability(trunk, *sample, limits, _STABILITY_DRAWS, seed=0)
     sizes = np.bincount(_route(trunk, taught)).tolist()
     about = {"features": FEATURES, "outline": outline(trunk, FEATURES, sizes, repeated)}
-    return Plan(
-        calibration, dict.fromkeys(range(len(sizes)), reason), (trunk.to_arrays(), about), True, held_out
-    )
+    stale = dict.fromkeys(range(len(sizes)), reason)
+    return Plan(calibration, stale, (trunk.to_arrays(), about), True, held_out)
 
 
 def _trunk_fault(trunk: Trees, lists: Shortlists, notes: Notes, settings: ForestSettings) -> str | None:
@@ -241,9 +231,8 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
     features = widened(lists.features[rows])
     chances = reranker.judge(features, features[:, 0], lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
-    errors = np.bincount(owner, -np.log(np.where(lists.taken[rows], chances, 1 - chances))) / np.bincount(
-        owner
-    )
+    losses = -np.log(np.where(lists.taken[rows], chances, 1 - chances))
+    errors = np.bincount(owner, losses) / np.bincount(owner)
     detector = ADWIN()
     # ADWIN's bound is tight for values of about unit variance.
     for sequence, error in zip(lists.sequence[numbers].tolist(), (errors / (errors.std() or 1)).tolist()):
