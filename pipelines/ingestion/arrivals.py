@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
-from streamrec.pipelines.ingestion.ledger import Ledger, Sighting, Source
+from streamrec.pipelines.ingestion.ledger import Ledger, Source
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
@@ -32,7 +32,7 @@ class Feed(NamedTuple):
     kind: Subject = "events"
 
 
-@dataclass
+@dataclass(eq=False)
 class Arrival:
     """A source's new rows."""
 
@@ -44,6 +44,11 @@ class Arrival:
     before: Source = _UNREAD  # as the ledger has the source
     last_rejected: bool = False  # whether the row before these was
     replaces: Source | None = None  # the other content that was learned under its name
+    base: "Arrival | None" = None  # the file of this run from which its first rows are read
+
+    def rests_on(self, others: Iterable["Arrival"]) -> bool:
+        """Whether it is one of the others, or is not whole without one of them."""
+        return self in others or bool(self.base and self.base.rests_on(others))
 
 
 def scan_frame(runner: Runner, frame: Any, request: Request, name: str) -> Scan:
@@ -61,79 +66,75 @@ def is_dask(frame: Any) -> bool:
     return hasattr(frame, "to_delayed") and hasattr(frame, "columns")
 
 
-@dataclass
 class Admission:
     """Finds the arrivals of one run, and keeps the ledger.
 
     For a reread, `former` is the ledger as it was, and `ledger` starts empty.
     """
 
-    runner: Runner
-    request: Request
-    ledger: Ledger
-    former: Ledger | None
-    report: Ingested
-
-    def __post_init__(self) -> None:
-        self.request = replace(self.request, known=(self.former or self.ledger).known, resume=not self.former)
-        self._covered: set[int] = set()  # the former sources whose content is still there
-        self._listed: set[str] = set()
-        self._contents: dict[Fingerprint, str] = {}  # those of this run, with their names
+    def __init__(
+        self, runner: Runner, request: Request, ledger: Ledger, former: Ledger | None, report: Ingested
+    ) -> None:
+        self.runner, self.ledger, self.report = runner, ledger, report
+        self.following = request.settle is not None
+        self._former, self._known = former, former or ledger
+        self._request = replace(request, known=self._known.known, resume=not former)
+        self._covered: set[int] = set()  # the known sources whose content is still there
 
     def files(self, places: Sequence[Place]) -> list[Arrival]:
-        scans = self.runner.attempt("scan", (partial(scan_file, place, self.request) for place in places))
-        arrivals, self._listed = [], {place.path for place in places}
+        scans = self.runner.attempt("scan", (partial(scan_file, place, self._request) for place in places))
+        arrivals, listed = [], {place.path for place in places}
+        needed = self._needed_keys([scan for scan in scans if isinstance(scan, Scan) and scan.pieces])
         for place, scan in zip(places, scans):
-            if isinstance(scan, InputError):
-                self.refuse(Arrival(place.name, Scan(), place), scan)
-            else:
-                found = [*self._rotated_away(place, scan), Arrival(place.name, scan, place)]
-                arrivals += [arrival for arrival in found if self._admit(arrival)]
-        return self._without_overlaps(arrivals)
+            if fault := scan if isinstance(scan, InputError) else scan.missing_key(needed, place.name):
+                self.refuse(Arrival(place.name, Scan(), place), fault)
+            elif isinstance(scan, Scan):
+                found = [*self._rotated_away(place, scan, listed), Arrival(place.name, scan, place)]
+                arrivals += filter(self._admit, found)
+        self._share_overlaps(arrivals)
+        return arrivals
 
     def frame(self, frame: Any) -> list[Arrival]:
-        arrival = Arrival("", scan_frame(self.runner, frame, self.request, "The dataframe of events"))
-        return [arrival] if self._admit(arrival) else []
+        scan = scan_frame(self.runner, frame, self._request, "The dataframe of events")
+        arrival = Arrival("the dataframe", scan)
+        if not self._admit(arrival):
+            return []
+        arrival.name = f"dataframe {arrival.number + 1}"
+        return [arrival]
 
     def feeds(self, feeds: Sequence[Feed]) -> list[Arrival]:
         arrivals = []
         for name in dict.fromkeys(feed.name for feed in feeds):
-            number = self.ledger.sightings.get(name, Sighting()).source
-            number = self.ledger.new_number() if number is None else number
-            before, scan = self.ledger.sources.get(number, Source(name)), Scan()
-            line = before.read + 1
+            arrival = Arrival(name, Scan(), is_feed=True)
+            self._number(arrival, self.ledger.sighting(name).source)
+            line = arrival.before.read + 1
             for table in (feed.table for feed in feeds if feed.name == name):
-                scan.pieces.append(TablePiece(spill(self.request.scratch, table), line))
+                arrival.scan.pieces.append(TablePiece(spill(self._request.scratch, table), line))
                 line += len(table)
-            arrivals.append(Arrival(name, scan, is_feed=True, number=number, before=before))
+            arrivals.append(arrival)
         return arrivals
 
-    def refuse(self, arrival: Arrival, error: InputError) -> None:
+    def refuse(self, arrival: Arrival, fault: InputError) -> None:
         """Fail on a bad source, or set it aside if it is one of the files that are being followed."""
-        if self.request.settle is None or not arrival.place:
-            raise error
-        self.report.set_aside[arrival.name] = str(error)
-        sighting = self.ledger.sightings.get(arrival.name, Sighting())
-        self.ledger.sightings[arrival.name] = sighting._replace(stamp=set_aside_stamp(arrival.place, error))
+        if not (self.following and arrival.place):
+            raise fault
+        self.report.set_aside[arrival.name] = str(fault)
+        self.ledger.sight(arrival.name, stamp=set_aside_stamp(arrival.place, fault))
 
     def record(self, arrival: Arrival, source: Source | None) -> None:
         """Note that a source has been read. One without rows is not worth a number."""
-        sighting = self.ledger.sightings.get(arrival.name, Sighting())
         if source:
-            self.ledger.sources[arrival.number] = source
-            sighting = sighting._replace(source=arrival.number)
+            self.ledger.sources[arrival.number] = source._replace(name=arrival.name)
+        if source and (arrival.place or arrival.is_feed):
+            self.ledger.sight(arrival.name, source=arrival.number)
         if arrival.place:
             stamp = "" if arrival.scan.waiting else arrival.place.stamp
-            sighting = sighting._replace(stamp=stamp, size=arrival.place.size or 0)
-        if arrival.place or arrival.is_feed:
-            self.ledger.sightings[arrival.name] = sighting
+            self.ledger.sight(arrival.name, stamp=stamp, size=arrival.place.size or 0)
 
     def check_nothing_lost(self) -> None:
         """Refuse a reread that lacks a source with committed events."""
-        sources = self.former.sources.items() if self.former else ()
-        if lost := [
-            source.name for number, source in sources if source.events and number not in self._covered
-        ]:
+        sources = self._former.sources.items() if self._former else ()
+        if lost := [source.name for n, source in sources if source.events and n not in self._covered]:
             shown = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if len(lost) > 10 else "")
             raise InputError(
                 f"The sources must be read again, but events would be lost: {shown} cannot be read as "
@@ -142,59 +143,55 @@ class Admission:
             )
 
     def _admit(self, arrival: Arrival) -> bool:
-        """Give an arrival its number. False if it has nothing to read."""
-        scan, known = arrival.scan, self.former or self.ledger
+        """Relate a file or a dataframe to the known sources. False if it has nothing to read."""
+        scan = arrival.scan
         if scan.waiting:
             self.report.waiting.append(arrival.name)
         if not scan.fingerprint:
             self.record(arrival, None)
             return False
-        starts = {
-            n: source
-            for n, source in known.with_heads(scan.heads).items()
-            if source.fingerprint in scan.starts
-        }
-        longest = {n: source for n, source in starts.items() if source.fingerprint == scan.continues}
-        named = known.sightings.get(arrival.name, Sighting()).source
-        withdrawn = any(source.withdrawn for source in starts.values())
-        if self.former and withdrawn:
-            self.report.notes.append(f"Skipped {arrival.name or 'the dataframe'}: a rollback withdrew it.")
+        starts = self._known.having(scan.starts)
+        if self._former and any(source.withdrawn for source in starts.values()):
+            self.report.notes.append(f"Skipped {arrival.name}: a rollback withdrew it.")
             return False
         self._covered |= starts.keys()
-
-        content = scan.fingerprint._replace(open_row=0)
-        original = self._contents.get(content) or (not scan.pieces and next(iter(longest.values())).name)
-        if named in longest:
-            arrival.number = named
-        elif self.former and longest and not original and not arrival.place:
-            arrival.number = min(longest)
-        elif arrival.place or not original:
-            arrival.number = self.ledger.new_number()
-        if named is not None and not starts and not self.former:
-            arrival.replaces = known.sources[named]
-        if original and named not in longest and not scan.waiting:
-            fate = "a rollback withdrew" if withdrawn else "is learned"
-            self.report.notes.append(
-                f"Skipped {arrival.name or 'the dataframe'}: the same as {original}, which {fate}."
-            )
-        arrival.name = arrival.name or f"dataframe {arrival.number + 1}"
-        arrival.before = self.ledger.sources.get(arrival.number, Source(arrival.name))
+        longest = {n: source for n, source in starts.items() if source.fingerprint == scan.continues}
         arrival.last_rejected = any(source.last_rejected for source in longest.values())
-        if original:
+        named = self._known.sighting(arrival.name).source
+        if named is not None and not starts and not self._former:
+            arrival.replaces = self.ledger.sources[named]
+        if not scan.pieces and named not in longest and not scan.waiting:
+            self._note_copy(arrival, longest[min(longest)])
+        # A copy is a source too, so that it is still known once its original has grown.
+        if scan.pieces or arrival.place:
+            self._number(arrival, named if named in longest else None)
+        if arrival.place and not scan.pieces:
             copy = arrival.before._replace(fingerprint=scan.fingerprint, last_rejected=arrival.last_rejected)
-            self.record(arrival, copy if arrival.place else None)
-            return False
-        self._contents[content] = arrival.name
-        return self._has_keys(arrival)
+            self.record(arrival, copy)
+        return bool(scan.pieces)
 
-    def _rotated_away(self, place: Place, scan: Scan) -> list[Arrival]:
+    def _number(self, arrival: Arrival, number: int | None) -> None:
+        arrival.number = self.ledger.new_number() if number is None else number
+        arrival.before = self.ledger.sources.get(arrival.number, _UNREAD)
+
+    def _note_copy(self, arrival: Arrival, original: Source) -> None:
+        fate = ", which a rollback withdrew" if original.withdrawn else ""
+        self.report.notes.append(f"Skipped {arrival.name}: a copy of {original.name}{fate}.")
+
+    def _needed_keys(self, scans: Sequence[Scan]) -> dict[str, str]:
+        """JSON objects may leave out keys. But one that none of a log's first files shows is misspelled."""
+        wanted, first = self._request.wanted, self._former or not self.ledger.sources
+        unseen = [key for key in wanted if first and all(key in scan.absent for scan in scans)]
+        return essential(wanted) | {key: wanted[key] for key in unseen}
+
+    def _rotated_away(self, place: Place, scan: Scan, listed: set[str]) -> list[Arrival]:
         """The unread end of a log that was renamed, such as to orders.csv.1, which the path may not match."""
-        number = self.ledger.sightings.get(place.name, Sighting()).source
+        number = self.ledger.sighting(place.name).source
         if number is None or (old := self.ledger.sources[number].fingerprint) in scan.starts:
             return []
         # Once the new file has rows, the writer has left the old one.
-        request = replace(self.request, settle=None) if scan.pieces else self.request
-        others = [other for other in siblings(place) if other.path not in self._listed]
+        request = replace(self._request, settle=None) if scan.pieces else self._request
+        others = [other for other in siblings(place) if other.path not in listed]
         rests = self.runner.attempt("scan", (partial(scan_file, other, request) for other in others))
         return [
             Arrival(other.name, rest, other)
@@ -202,41 +199,33 @@ class Admission:
             if isinstance(rest, Scan) and rest.pieces and old in rest.starts
         ]
 
-    def _has_keys(self, arrival: Arrival) -> bool:
-        """JSON objects may leave out keys, so only a log's first files must show them all."""
-        wanted = self.request.wanted if not self.ledger.sources else essential(self.request.wanted)
-        try:
-            require(
-                arrival.scan.header,
-                {key: wanted[key] for key in arrival.scan.absent if key in wanted},
-                arrival.name,
-            )
-        except InputError as error:
-            self.refuse(arrival, error)
-            return False
-        return True
-
-    def _without_overlaps(self, arrivals: list[Arrival]) -> list[Arrival]:
+    def _share_overlaps(self, arrivals: Sequence[Arrival]) -> None:
         """Where a file starts with all of another in this run, read only what it adds."""
+        owners: dict[Fingerprint, Arrival] = {}
         by_head = defaultdict(list)
-        for content in self._contents:
-            by_head[content.head].append(content)
-        longer, tasks = [], []
         for arrival in arrivals:
-            scan = arrival.scan
-            assert arrival.place and scan.fingerprint
-            read = scan.continues.length if scan.continues and not self.former else 0
-            others = [
-                c for head in scan.heads for c in by_head[head] if read < c.length < scan.fingerprint.length
-            ]
-            if others:
-                longer.append(arrival)
-                request = replace(self.request, known=partial(_just, others), resume=True)
-                tasks.append(partial(scan_file, arrival.place, request))
-        for arrival, rest in zip(longer, self.runner.attempt("scan", tasks)):
-            if isinstance(rest, Scan) and rest.starts and rest.fingerprint == arrival.scan.fingerprint:
-                arrival.scan = rest
-        return arrivals
+            if (owner := owners.setdefault(content := _content(arrival.scan), arrival)) is arrival:
+                by_head[content.head].append(content)
+            else:
+                arrival.base, arrival.scan.pieces = owner, []
+                self._note_copy(arrival, Source(owner.name))
+        rescans = {}
+        for content, arrival in owners.items():
+            read = arrival.scan.continues.length if arrival.scan.continues and not self._former else 0
+            alike = (other for head in arrival.scan.heads for other in by_head[head])
+            if arrival.place and (
+                shorter := [other for other in alike if read < other.length < content.length]
+            ):
+                request = replace(self._request, known=partial(_just, shorter), resume=True)
+                rescans[arrival] = partial(scan_file, arrival.place, request)
+        for arrival, rest in zip(rescans, self.runner.attempt("scan", rescans.values())):
+            if isinstance(rest, Scan) and rest.continues and _content(rest) == _content(arrival.scan):
+                arrival.base, arrival.scan = owners[rest.continues], rest
+
+
+def _content(scan: Scan) -> Fingerprint:
+    assert scan.fingerprint
+    return scan.fingerprint._replace(open_row=0)
 
 
 def _just(known: list[Fingerprint], heads: Iterable[str]) -> list[Fingerprint]:

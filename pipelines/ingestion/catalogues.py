@@ -8,10 +8,12 @@ from typing import Any, Literal
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion.arrivals import Feed, scan_frame
-from streamrec.pipelines.ingestion.checking import Tally, as_table, rejection_error, too_many_rejected
+from streamrec.pipelines.ingestion.checking import as_table
+from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
+from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.layouts import LINE
@@ -19,7 +21,7 @@ from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
 from streamrec.pipelines.reading.places import Place
 from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows import check_profiles
-from streamrec.rows.columns import Subject, require, wanted_columns
+from streamrec.rows.columns import Subject, wanted_columns
 from streamrec.storage import Ref
 from streamrec.storage.withdrawals import PROFILE_SOURCES
 
@@ -48,7 +50,8 @@ class CatalogueReader:
                 self.report.waiting += unfinished
                 return []
             for place, scan in zip(places, scans):
-                require(scan.header, {key: request.wanted[key] for key in scan.absent}, place.name)
+                if fault := scan.missing_key(request.wanted, place.name):
+                    raise fault
             return self._learn(
                 [place.name for place in places], scans, tuple(place.stamp for place in places)
             )
@@ -97,10 +100,9 @@ class CatalogueReader:
                 raise result
             found.append(result)
         tally, name = Tally.of(tally for tally, _ in found), " and ".join(names[:3])
-        if judged and (error := too_many_rejected(name, tally, self.job.settings.events.max_rejected)):
-            raise error
-        if judged and tally.counts.rejected and not tally.counts.events:
-            raise rejection_error(f"{name}: every row was rejected", tally)
+        share = self.job.settings.events.max_rejected
+        if judged and (fault := too_many_rejected(name, tally, share) or all_rejected(name, tally)):
+            raise fault
         if tally.counts.rejected:
             self.report.notes += [
                 f"Rejected rows of {self.subject}:",

@@ -1,9 +1,9 @@
 """What a store knows of its sources. A commit holds the latest entries, and an object holds the rest."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -78,16 +78,17 @@ class Ledger:
     def sources(self) -> ChainMap[int, Source]:
         return ChainMap(self.state.sources, self._archive.sources)
 
-    @property
-    def sightings(self) -> ChainMap[str, Sighting]:
-        return ChainMap(self.state.sightings, self._archive.sightings)
+    def sighting(self, name: str) -> Sighting:
+        return self.state.sightings.get(name) or self._archive.sightings.get(name, _UNSEEN)
+
+    def sight(self, name: str, **changes: Any) -> None:
+        self.state.sightings[name] = self.sighting(name)._replace(**changes)
 
     def new_number(self) -> int:
         self.state.next_number += 1
         return self.state.next_number - 1
 
-    def with_heads(self, heads: Iterable[str]) -> dict[int, Source]:
-        """The sources whose content may be the start of a content that has these heads."""
+    def _with_heads(self, heads: Iterable[str]) -> dict[int, Source]:
         wanted, sources, archived = set(heads), self.sources, self._archive.by_head
         numbers = {*self.state.sources, *(number for head in wanted for number in archived.get(head, ()))}
         return {
@@ -96,8 +97,14 @@ class Ledger:
             if sources[number].fingerprint.head in wanted
         }
 
+    def having(self, fingerprints: Sequence[Fingerprint]) -> dict[int, Source]:
+        """The sources with one of these contents."""
+        alike = self._with_heads(fingerprint.head for fingerprint in fingerprints)
+        return {number: source for number, source in alike.items() if source.fingerprint in fingerprints}
+
     def known(self, heads: Iterable[str]) -> list[Fingerprint]:
-        return list({source.fingerprint for source in self.with_heads(heads).values()})
+        """The contents that may be the start of one that has these heads."""
+        return list({source.fingerprint for source in self._with_heads(heads).values()})
 
     def clear(self) -> None:
         """Start again. Only the sources' names and what was withdrawn remain."""
@@ -108,7 +115,8 @@ class Ledger:
     def to_part(self, committing: bool = True) -> Part:
         """The ledger as a commit keeps it. If none follows, it names no new object, which could be swept."""
         if committing and len(self.state.sources) + len(self.state.sightings) > _RECENT:
-            whole = Entries.model_construct(sources=dict(self.sources), sightings=dict(self.sightings))
+            sightings = self._archive.sightings | self.state.sightings
+            whole = Entries.model_construct(sources=dict(self.sources), sightings=sightings)
             text = np.frombuffer(whole.model_dump_json().encode(), np.uint8)
             self._archived = [self._store.write_arrays("sources", {"json": text})]
             self.state.sources, self.state.sightings = {}, {}
@@ -120,7 +128,7 @@ class Ledger:
         return _read_archive(self._store.location, self._archived[0]) if self._archived else _EMPTY
 
 
-_EMPTY = _Archive()
+_EMPTY, _UNSEEN = _Archive(), Sighting()
 
 
 @lru_cache(maxsize=1)

@@ -2,12 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
-from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger, Sighting
-from streamrec.pipelines.reading.places import Place, Unreachable, find_places, public_name
+from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
+from streamrec.pipelines.reading.places import Place, Unreachable, find_places, in_natural_order, public_name
 from streamrec.rows.columns import PROFILED, Subject
 from streamrec.settings import Settings
 
@@ -32,7 +32,9 @@ def changed_places(
     def is_new(place: Place, stamp: str) -> bool:
         return stamp != place.stamp and not (following and stamp == place.stamp + _SET_ASIDE)
 
-    def listed(subject: Subject, others: Collection[str] = ()) -> list[Place]:
+    def listed(
+        subject: Subject, others: Collection[str] = (), keep: Callable[[Place], bool] = bool
+    ) -> list[Place]:
         found: dict[str, Place] = {}
         for path in () if subject in ignored else getattr(settings, subject).path:
             try:
@@ -44,7 +46,9 @@ def changed_places(
                 continue
             if not places and not following:
                 report.notes.append(_no_file(path, subject, fed or bool(ledger.sources)))
-            found |= {place.name: place for place in places if len(places) == 1 or place.name not in others}
+            for place in in_natural_order(filter(keep, places)):
+                if len(places) == 1 or place.name not in others:
+                    found.setdefault(place.name, place)
         return list(found.values())
 
     changed: dict[Subject, list[Place]] = {}
@@ -53,8 +57,7 @@ def changed_places(
         places, stamps = listed(subject), ledger.state.catalogues.get(subject, Catalogue()).stamps
         catalogues.update(place.name for place in places)
         changed[subject] = places if len(stamps) != len(places) or any(map(is_new, places, stamps)) else []
-    seen, places = ledger.sightings, listed("events", catalogues)
-    changed["events"] = [place for place in places if is_new(place, seen.get(place.name, Sighting()).stamp)]
+    changed["events"] = listed("events", catalogues, lambda at: is_new(at, ledger.sighting(at.name).stamp))
     return changed
 
 

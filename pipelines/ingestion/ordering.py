@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.pipelines.ingestion import identities
-from streamrec.pipelines.ingestion.checking import kept_rejections
 from streamrec.pipelines.ingestion.identities import Run, part_count, parts_of
+from streamrec.pipelines.ingestion.tallies import kept_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
 from streamrec.records import basket_bounds

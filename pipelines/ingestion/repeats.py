@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.rows.values import present
@@ -68,14 +67,6 @@ def find_repeats(
         if mostly or old >= max(10, 0.2 * len(table), 0.9 * overlapping):
             repeating[source] = len(repeated) / len(table), min(repeated)[1]
     return repeating
-
-
-def repeats_error(name: str, share: float, other: str) -> InputError:
-    return InputError(
-        f"{name} mostly repeats rows that are already learned: about {share:.0%} of it is also in {other} "
-        "or other sources, and would count twice. Give only the rows that are new, or name a column with a "
-        "unique id for each row as events.id, so that repeated rows are dropped as duplicates."
-    )
 
 
 def _holders(store: Store, block: Ref, times: np.ndarray, keys: np.ndarray) -> set[tuple[int, int]]:

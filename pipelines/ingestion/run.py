@@ -10,11 +10,12 @@ from distributed import Client
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.arrivals import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.catalogues import CatalogueReader
-from streamrec.pipelines.ingestion.checking import Checker, write_rejections
+from streamrec.pipelines.ingestion.checking import Checker
 from streamrec.pipelines.ingestion.events import EventReader
 from streamrec.pipelines.ingestion.ingested import Ingested
-from streamrec.pipelines.ingestion.ledger import PART, Ledger, Sighting
+from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
+from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
 from streamrec.pipelines.reading.places import Place
@@ -108,9 +109,8 @@ def _weight(
     weight: float = sum(feed.table.nbytes for feed in feeds)
     for subject, frame in frames.items():
         weight += inf if is_dask(frame) else 16 * len(header_of(frame, f"`{subject}`")) * len(frame)
-    seen = ledger.sightings
     for place in (place for each in places.values() for place in each):
-        size, read = inf if place.size is None else place.size, seen.get(place.name, Sighting()).size
+        size, read = inf if place.size is None else place.size, ledger.sighting(place.name).size
         weight += (
             (size - read if size >= read else size) if place.path.lower().endswith(_PLAIN) else 10 * size
         )

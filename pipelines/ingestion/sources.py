@@ -35,10 +35,7 @@ def withdraw(store: Store, head: Commit, draft: Commit, numbers: Collection[int]
         block = store.read_table(entry.ref)
         np.add.at(events, block["source"].to_numpy(), 1)
         np.maximum.at(latest, block["source"].to_numpy(), block["time"].to_numpy())
-        keys, _ = identity_keys(
-            block if job.settings.events.bad_outcome else block.drop_columns("bad_outcome"),
-            job.settings.events,
-        )
+        keys, _ = identity_keys(block, job.settings.events)
         if len(keys.high):
             ledger.index = identities.extended(
                 job, Runner(), ledger.index, [identities.write_segment(store, keys.high, keys.low)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.files import sample_file
-from streamrec.pipelines.reading.places import find_places, public_name
+from streamrec.pipelines.reading.places import find_places, in_natural_order, public_name
 from streamrec.rows.values import as_texts
 
 _FILES = 8
@@ -121,7 +121,7 @@ def words(name: str) -> list[str]:
 
 def take_sample(path: str, encoding: str) -> Sample:
     """Rows from up to a few files at `path`, which are spread over its first to its last."""
-    places = find_places(path)
+    places = in_natural_order(find_places(path))
     if not places:
         raise InputError(f"There is no file to read at {public_name(path)}.")
     chosen = np.unique(np.linspace(0, len(places) - 1, _FILES).astype(int))

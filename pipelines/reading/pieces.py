@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import open_content
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.pipelines.reading.layouts import LINE, Layout
 from streamrec.pipelines.reading.places import Unreachable
 from streamrec.pipelines.reading.spills import Spill
-from streamrec.rows.columns import locate
+from streamrec.rows.columns import locate, missing_column
 from streamrec.storage import Scratch
 
 
@@ -113,6 +114,10 @@ class Scan:
     @property
     def continues(self) -> Fingerprint | None:
         return self.starts[-1] if self.starts else None
+
+    def missing_key(self, needed: Mapping[str, str], name: str) -> InputError | None:
+        """The error for a needed key that is absent, if one is."""
+        return missing_column(self.header, {key: needed[key] for key in self.absent if key in needed}, name)
 
 
 def constants_for(

@@ -6,10 +6,11 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from http.client import HTTPException, HTTPResponse
+from stat import S_ISREG
 from typing import NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
@@ -61,11 +62,15 @@ def is_web(path: str) -> bool:
 
 
 def find_places(path: str, store: str = "") -> list[Place]:
-    """The files at `path` in natural order, so that part-2 precedes part-10. None lies within `store`."""
+    """The files at `path` that do not lie within `store`."""
     with fetching(path):
         places = [_on_web(path)] if is_web(path) else _on_s3(path) if "://" in path else _on_disk(path, store)
-        found = [place for place in places if not (store and place.path.startswith(f"{store}/"))]
-    return sorted(found, key=lambda place: _natural(place.path))
+        return [place for place in places if not (store and place.path.startswith(f"{store}/"))]
+
+
+def in_natural_order(places: Iterable[Place]) -> list[Place]:
+    """Sorted so that part-2 precedes part-10."""
+    return sorted(places, key=lambda place: _natural(place.path))
 
 
 def siblings(place: Place) -> list[Place]:
@@ -150,11 +155,10 @@ def _in_folder(folder: str, store: str) -> Iterator[Place]:
 
 
 def _file(path: str) -> Iterator[Place]:
-    if os.path.isfile(path):
-        found = os.stat(path)
-        yield Place(
-            path, f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}", found.st_size, found.st_mtime
-        )
+    with suppress(FileNotFoundError):  # it was renamed meanwhile, or is a link to nothing
+        if S_ISREG((found := os.stat(path)).st_mode):
+            stamp = f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+            yield Place(path, stamp, found.st_size, found.st_mtime)
 
 
 def _on_s3(url: str) -> Iterator[Place]:

@@ -43,11 +43,10 @@ def scan_text(content: Content, request: Request, young: bool) -> Scan:
     if request.known:
         scan.starts = _known_starts(content, request.known(scan.heads), request.settle is not None)
     _cut(content, request, layout, scan, head, young)
-    if scan.pieces and isinstance(layout, JsonLines):
-        scan.absent = _absent_keys(content, scan.header, request)
-    elif not isinstance(layout, JsonLines) and (
-        scan.pieces or not locate(scan.header, request.wanted, content.name)
-    ):
+    if isinstance(layout, JsonLines):
+        if scan.pieces and not (scan.starts and request.resume):
+            scan.absent = _absent_keys(content, scan.header, request)
+    elif scan.pieces or not locate(scan.header, request.wanted, content.name):
         require(scan.header, request.wanted, content.name)
     if scan.fingerprint:
         scan.fingerprint = scan.fingerprint._replace(
@@ -156,7 +155,7 @@ def _not_utf8(name: str, line: int) -> InputError:
 def _absent_keys(content: Content, header: list[str], request: Request) -> list[str]:
     """The wanted keys that neither the first objects nor the text after them show."""
     absent = request.wanted.keys() - locate(header, request.wanted, content.name)
-    for chunk in map(bytes.lower, content.text(0, _CHUNK)) if absent and request.settle is None else ():
+    for chunk in map(bytes.lower, content.text(0, _CHUNK)) if absent else ():
         absent = {name for name in absent if f'{name.rpartition(".")[2].lower()}"'.encode() not in chunk}
         if not absent:
             break

@@ -86,16 +86,21 @@ def locate(header: Sequence[str], wanted: Iterable[str], origin: str) -> dict[st
 
 
 def require(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> None:
-    """Refuse a source that lacks a wanted column, and list those that it has."""
+    """Refuse a source that lacks a wanted column."""
+    if error := missing_column(header, wanted, origin):
+        raise error
+
+
+def missing_column(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> InputError | None:
+    """The error for the first wanted column that a source lacks. It lists those that the source has."""
     found = locate(header, wanted, origin)
-    for name, setting in wanted.items():
-        if name not in found:
-            shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
-            listed = ", ".join(shown[:50]) + (", ..." if len(shown) > 50 else "")
-            near = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, shown, 1, 0.75))
-            raise InputError(
-                f"{origin} has no column {name!r}; it has {listed or 'none'}. Set {setting}.{near}"
-            )
+    name = next((name for name in wanted if name not in found), None)
+    if name is None:
+        return None
+    shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
+    listed = ", ".join(shown[:50]) + ", ..." * (len(shown) > 50) or "none"
+    near = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, shown, 1, 0.75))
+    return InputError(f"{origin} has no column {name!r}; it has {listed}. Set {wanted[name]}.{near}")
 
 
 def header_of(rows: Any, origin: str) -> list[str]:

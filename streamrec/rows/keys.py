@@ -110,7 +110,7 @@ def _earliest(high: np.ndarray, low: np.ndarray, time: np.ndarray, order: np.nda
 def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Whether each row has a bad outcome, and whether it can be a purchase."""
     flagged, purchase = np.zeros(len(events), bool), np.ones(len(events), bool)
-    if "bad_outcome" in events.column_names:
+    if "bad_outcome" in events.column_names and not events["bad_outcome"].null_count:
         flagged = events["bad_outcome"].to_numpy()
     if "purchase" in events.column_names:
         purchase = events["purchase"].to_numpy()

@@ -154,6 +154,13 @@ def test_a_followed_bad_file_is_set_aside_once_and_the_rest_go_on(shop):
     assert fates(shop.ingest(settle=60)) == (1, 0, 0, 0)
 
 
+def test_a_file_that_rests_on_one_that_is_set_aside_is_read_in_full_next_time(shop):
+    shop.write("a.csv", HEADER + "u,a,01/02/2017\n")
+    shop.write("b.csv", HEADER + "u,a,01/02/2017\n")
+    assert len(shop.ingest(settle=0).set_aside) == 1
+    assert shop.load(HEADER + "u,b,13/02/2017\n", "c.csv") == (2, 0, 0, 0)
+
+
 def test_an_unchanged_catalogue_adds_nothing_and_a_changed_one_is_learned_again(tmp_path):
     shop = Shop(tmp_path, items={"path": tmp_path / "logs/items.csv", "attributes": "colour"})
     shop.write("log.csv", HEADER + "u,a,1\n")
