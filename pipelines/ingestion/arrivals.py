@@ -83,7 +83,8 @@ class Admission:
 
     def files(self, places: Sequence[Place]) -> list[Arrival]:
         scans = self.runner.attempt("scan", (partial(scan_file, place, self._request) for place in places))
-        arrivals, listed = [], {place.path for place in places}
+        arrivals: list[Arrival] = []
+        listed = {place.path for place in places}
         needed = self._needed_keys([scan for scan in scans if isinstance(scan, Scan) and scan.pieces])
         for place, scan in zip(places, scans):
             if fault := scan if isinstance(scan, InputError) else scan.missing_key(needed, place.name):

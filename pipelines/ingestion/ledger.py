@@ -78,6 +78,10 @@ class Ledger:
     def sources(self) -> ChainMap[int, Source]:
         return ChainMap(self.state.sources, self._archive.sources)
 
+    @property
+    def sightings(self) -> Mapping[str, Sighting]:
+        return self._archive.sightings | self.state.sightings
+
     def sighting(self, name: str) -> Sighting:
         return self.state.sightings.get(name) or self._archive.sightings.get(name, _UNSEEN)
 
@@ -115,8 +119,7 @@ class Ledger:
     def to_part(self, committing: bool = True) -> Part:
         """The ledger as a commit keeps it. If none follows, it names no new object, which could be swept."""
         if committing and len(self.state.sources) + len(self.state.sightings) > _RECENT:
-            sightings = self._archive.sightings | self.state.sightings
-            whole = Entries.model_construct(sources=dict(self.sources), sightings=sightings)
+            whole = Entries.model_construct(sources=dict(self.sources), sightings=self.sightings)
             text = np.frombuffer(whole.model_dump_json().encode(), np.uint8)
             self._archived = [self._store.write_arrays("sources", {"json": text})]
             self.state.sources, self.state.sightings = {}, {}

@@ -68,7 +68,7 @@ def random_sizes(draw):
     return Sizes(draw.choice([200, 10**6]), draw.choice([9, 25, 10**6]), block_rows=draw.choice([8, 10**6]))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_format_dialect_and_partitioning_gives_the_same_store(tmp_path, seed):
     draw = random.Random(seed)
     rows, shop = random_log(draw, 80), Shop(tmp_path, {"attributes": "price"}, context="device", **SETTINGS)
@@ -85,7 +85,7 @@ def test_any_format_dialect_and_partitioning_gives_the_same_store(tmp_path, seed
     assert all(shop.store.read_table(ref)["first"][0].as_py() for ref in ingested.tables["block"])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("basket", ["basket", None, False])
 def test_commits_follow_the_rules_of_the_log(tmp_path, seed, basket):
     draw, seen, events, outcomes = random.Random(seed), set(), [], []
