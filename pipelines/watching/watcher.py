@@ -115,10 +115,12 @@ class Watcher:
         except (Conflict, Damaged) as error:
             if store.latest_version() != head.version:
                 self._report.once("Another writer committed first. Going on from its commit.")
-                return None
-            if isinstance(error, Conflict):  # the snapshot took so long that it may have been swept
+            elif isinstance(error, Conflict):
+                self._report.once("Dropped a snapshot that took too long. Raise retention.grace_seconds.")
                 self._snapshots.drop()
-            raise
+            else:
+                raise
+            return None
         return batch
 
     def _fail(self, error: StreamrecError) -> float:

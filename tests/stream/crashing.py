@@ -186,7 +186,7 @@ def strike(site, traffic, job, victim, chance):
     site.revive()
     traffic.prepare_for(job)
     process = site.start_command("job", job)
-    site.await_writes(chance.randint(1, 80 if job == "watch" else 25))
+    site.await_writes(chance.randint(1, 50 if job == "watch" else 25))
     time.sleep(chance.uniform(0, 0.03))
     if not process.is_alive():
         assert job == "fit", (site.folder / "job.log").read_text()[-3000:]
@@ -244,6 +244,8 @@ def survive(folder, strikes, with_ids, seed):
                 pool.submit(traffic.flow, send) for send in (traffic.append, traffic.post, traffic.produce)
             ]
             try:
+                site.revive()
+                until(lambda: all(traffic.acknowledged.values()), 600)
                 for job, victim in strikes:
                     assert any(strike(site, traffic, job, victim, chance) for _ in range(20))
             finally:
