@@ -166,6 +166,8 @@ def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> Loc
             protocol="tls" if Security().require_encryption else "tcp",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": dashboard},
+            # Ctrl-C signals a whole process group, and the job needs its workers while it winds down.
+            preload=["import os\nos.setpgrp()"] if processes else None,
             memory_limit=0,  # a worker would count the user's own data, pause, and never resume
             silence_logs=logging.CRITICAL,  # a task's error reaches the user once, through its future
         )
