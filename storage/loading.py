@@ -7,7 +7,7 @@ from streamrec.recommender import Recommender
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.log import records
-from streamrec.storage.snapshots import learn_records, ranker_at, usable_snapshot
+from streamrec.storage.snapshots import is_outdated, learn_records, ranker_at, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
 
@@ -59,6 +59,5 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
 
 
 def _reranker(store: Store, settings: Settings, commit: Commit) -> Reranker:
-    outdated = commit.snapshot and not usable_snapshot(commit)  # then the forests read other features
-    parts = {} if outdated else commit.forest.parts
+    parts = {} if is_outdated(commit) else commit.forest.parts
     return Reranker(settings.forest, {name: store.read_arrays(ref) for name, ref in parts.items()})

@@ -32,9 +32,14 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
     return Snapshot(version=version, recipe=RECIPE, shared=shared.result(), shards=shards)
 
 
+def is_outdated(commit: Commit) -> bool:
+    """Whether a commit's snapshot and forests come from a release whose ranker learned differently."""
+    return commit.snapshot is not None and commit.snapshot.recipe != RECIPE
+
+
 def usable_snapshot(commit: Commit) -> Snapshot | None:
-    """A commit's snapshot, unless it comes from a release whose ranker learned differently."""
-    return commit.snapshot if commit.snapshot and commit.snapshot.recipe == RECIPE else None
+    """A commit's snapshot, if this release can go on from it."""
+    return None if is_outdated(commit) else commit.snapshot
 
 
 def open_snapshot(store: Store, settings: Settings, snapshot: Snapshot | None) -> Ranker:

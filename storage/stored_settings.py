@@ -9,6 +9,7 @@ from typing import Any
 from streamrec.errors import SettingsError
 from streamrec.settings import Settings, read_settings
 from streamrec.storage.commits import Commit
+from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 
 _TABLES = ("events", "items", "users")
@@ -52,7 +53,9 @@ def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remed
 
 def check_settings(store: Store, commit: Commit, settings: Settings) -> None:
     """Refuse settings under which the store's events would have been read or learned differently."""
-    if changed := [phrase for phrase, remedy in changes(store, commit, settings).items() if remedy]:
+    # A new release may have other defaults. It learns the log again anyway.
+    done_anyway = Remedy.RELEARN if is_outdated(commit) else Remedy.NOTHING
+    if changed := [phrase for phrase, need in changes(store, commit, settings).items() if need > done_anyway]:
         raise SettingsError(
             f"The settings no longer match the store {store.location}: {'; '.join(changed)}. Change them "
             "back, or relearn with `streamrec fit CONFIG --rebuild` (in Python, rebuild=True)."

@@ -5,14 +5,18 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
+import pyarrow as pa
 from distributed import Client, Future, get_worker
 
 from streamrec.pipelines import quality, refresh
 from streamrec.pipelines.cluster import away_from_serving
 from streamrec.pipelines.progress import Progress
+from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.log import records
@@ -21,6 +25,7 @@ from streamrec.storage.store import Store
 
 QUALITY = "quality"  # the commit's part that holds the live quality figure
 _TOPIC = "streamrec-learn"
+_SLICE_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -75,19 +80,26 @@ def learn(
     ranker = open_snapshot(store, settings, commit.snapshot)
     shortlists, done = [], 0
     for kind, table in records(store, commit, after=commit.snapshot.version if commit.snapshot else 0):
-        if kind == "block":
-            sample = refresh.sample_baskets(table, settings, commit.next_sequence, commit.baskets)
-            shortlists.append(ranker.learn(table, sample))
-            done += len(table)
-        else:
+        if kind != "block":
             learn_records(ranker, [(kind, table)])
-        report(done)
+            continue
+        for baskets in _slices(table):
+            sample = refresh.sample_baskets(baskets, settings, commit.next_sequence, commit.baskets)
+            shortlists.append(ranker.learn(baskets, sample))
+            report(done := done + len(baskets))
     with ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, store, ranker, commit.version, commit.snapshot)
         forest = pool.submit(refresh.add_shortlists, store, settings, commit.forest, shortlists)
         figure = Part(state=reduce(quality.observe, shortlists, commit.part(QUALITY).state))
     learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
+
+
+def _slices(block: pa.Table) -> list[pa.Table]:
+    """A block's baskets, in runs short enough that progress shows and Ctrl-C is heeded."""
+    bounds = basket_bounds(block)
+    cuts = np.unique(bounds[np.searchsorted(bounds, [*range(0, len(block), _SLICE_ROWS), len(block)])])
+    return [block[start:stop] for start, stop in pairwise(cuts)]
 
 
 def _learn_on_worker(store: Store, settings: Settings, commit: Commit) -> tuple[Learned, Any]:

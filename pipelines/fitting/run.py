@@ -22,7 +22,7 @@ from streamrec.settings import Settings, SettingsSource, read_settings
 from streamrec.storage.commits import Commit, Totals
 from streamrec.storage.loading import load
 from streamrec.storage.log import compact
-from streamrec.storage.snapshots import usable_snapshot
+from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
 from streamrec.storage.turns import in_turn
@@ -162,7 +162,7 @@ class _Run:
             return ""
         if self.rebuild:
             return "as asked"
-        if head.snapshot and not usable_snapshot(head):
+        if is_outdated(head):
             return "because this release learns differently"
         damage = self.damage(head.learned_refs())
         return f"because {damage[0].rstrip('.')}" if damage else ""

@@ -20,14 +20,11 @@ USERS = [f"user-{k}" for k in range(8)]
 
 def day(number, baskets=12, users=USERS):
     """One day's events: baskets of three items."""
-    random = np.random.default_rng(number)
-    start = pd.Timestamp("2024-01-01") + pd.Timedelta(days=number)
-    rows = [
-        (users[basket % len(users)], item, start + pd.Timedelta(seconds=basket), f"e{number}-{basket}-{item}")
-        for basket in range(baskets)
-        for item in random.choice(ITEMS["item"], 3, replace=False)
-    ]
-    return pd.DataFrame(rows, columns=["user", "item", "time", "id"])
+    basket = np.arange(baskets).repeat(3)
+    chosen = np.random.default_rng(number).random((baskets, len(ITEMS))).argsort()[:, :3].ravel()
+    columns = {"user": np.resize(users, baskets)[basket], "item": ITEMS["item"].to_numpy()[chosen]}
+    columns["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(number * 86_400 + basket, "s")
+    return pd.DataFrame(columns | {"id": [f"e{number}-{row}" for row in range(len(basket))]})
 
 
 def scores(model, users=USERS):

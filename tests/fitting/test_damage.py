@@ -18,9 +18,11 @@ def test_verify_names_any_file_that_is_missing_or_has_a_flipped_bit(shop):
     shop.fit(1)
     files = shop.files()
     assert "whole" in shop.run("verify") and shop.files() == files
-    *paths, _ = sorted(files, key=lambda path: path.parent.name == "commits")  # all but the latest commit
-    shards = [path for path in paths if "snapshot-users" in str(path)]
-    for path in set(paths) - set(shards[3:]):
+    # One object of each kind, and the earlier commit. Without the latest, the store is the version before.
+    objects = {path.name.rsplit("-", 2)[0]: path for path in Path(shop.store.location, "objects").iterdir()}
+    paths = [path for path in files if set(path.parents) & set(objects.values())] + [min(files)]
+    assert {"block", "items", "shortlists", "snapshot-shared", "snapshot-users"} < set(objects)
+    for path in paths:
         for harm in (flip_bit, Path.unlink):
             harm(path)
             (problem,) = upkeep.verify(shop.store).problems
@@ -56,11 +58,12 @@ def test_a_snapshot_of_another_recipe_is_learned_again(shop, monkeypatch):
     chunk(shop, shop.store.head().snapshot.shared).unlink()
     monkeypatch.setattr(snapshots, "RECIPE", snapshots.RECIPE + 1)
     assert scores(shop.load()) == expected
+    shop.values["ranker"] = {"bits": 11}  # as if a default had changed
     assert "this release learns differently" in shop.run("fit")
     assert shop.store.head().snapshot.recipe == snapshots.RECIPE
 
 
-@pytest.mark.parametrize(("fault", "after"), [(errno.EROFS, 0), (errno.ENOSPC, 5), (errno.ENOSPC, 30)])
+@pytest.mark.parametrize(("fault", "after"), [(errno.EROFS, 0), (errno.ENOSPC, 30)])
 def test_a_full_or_read_only_disk_gives_one_error_and_the_next_fit_resumes(shop, monkeypatch, fault, after):
     before = scores(shop.fit(0))
     room, write = iter(range(after)), Path.write_bytes

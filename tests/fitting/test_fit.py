@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import streamrec
 from streamrec.errors import SettingsError, StreamrecError
 from streamrec.pipelines.fitting import learning, run
+from streamrec.pipelines.ingestion import ingest
+from streamrec.pipelines.reading.pieces import Sizes
 from streamrec.ranking.ranker import SHARDS
 from streamrec.storage import Store
 from streamrec.storage.loading import catch_up
@@ -16,13 +19,16 @@ from tests.processes import programs  # noqa: F401
 from tests.s3 import s3  # noqa: F401
 
 
-def test_split_fits_and_learning_in_memory_equal_one_fit(shop):
+def test_split_fits_other_block_sizes_and_learning_in_memory_equal_one_fit(shop, monkeypatch):
     whole = scores(shop.twin().fit(0, 1, 2))
+    monkeypatch.setattr(run, "ingest", partial(ingest, sizes=Sizes(block_rows=10)))
+    monkeypatch.setattr(learning, "_SLICE_ROWS", 4)
     in_memory = shop.fit(0)
     in_memory.learn(pd.concat([day(1), day(2)]))
     shop.fit(1)
     assert scores(shop.fit(2)) == whole == scores(in_memory)
     assert scores(shop.load(version=1)) != whole
+    assert len(shop.store.head().entries("block")) > 3
 
 
 @pytest.mark.slow
@@ -186,9 +192,8 @@ def test_a_store_on_s3_equals_a_local_one(shop, s3):  # noqa: F811
 
 @pytest.mark.slow
 def test_ctrl_c_leaves_the_last_commit_whole(shop, programs):  # noqa: F811
-    shop.values["ranker"]["negatives"] = 1024
     shop.fit(0)
-    shop.write("long.csv", day(1, baskets=50_000))
+    shop.write("long.csv", day(1, baskets=100_000))
     fit = programs("streamrec", "fit", shop.config)
     fit.wait_for("Learning")
     fit.send_signal(signal.SIGINT)

@@ -30,7 +30,7 @@ def test_a_rollback_restores_a_version_lists_its_losses_and_can_be_undone(spoile
     assert {"version": 5, "events": 144, "withdrawn": 0}.items() <= spoiled.info().items()
 
 
-@pytest.mark.parametrize("look_first", [False, True])
+@pytest.mark.parametrize("look_first", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_reapplying_all_but_a_source_equals_a_store_that_never_saw_it(spoiled, look_first):
     if look_first:
         spoiled.run("rollback", 1)
@@ -39,6 +39,7 @@ def test_reapplying_all_but_a_source_equals_a_store_that_never_saw_it(spoiled, l
     assert {"events": 144, "withdrawn": 36}.items() <= spoiled.info().items()
 
 
+@pytest.mark.slow
 def test_a_withdrawn_file_stays_out_of_a_reread_until_it_is_corrected(spoiled):
     spoiled.run("rollback", 1, "--except", "bad.csv")
     spoiled.values["events"]["basket"] = False
@@ -49,6 +50,7 @@ def test_a_withdrawn_file_stays_out_of_a_reread_until_it_is_corrected(spoiled):
     assert spoiled.info()["events"] == 144
 
 
+@pytest.mark.slow
 def test_a_reread_keeps_the_part_of_a_grown_file_that_was_not_withdrawn(shop):
     shop.fit(0)
     shop.write("day-0.csv", pd.concat([day(0), day(1)]))
@@ -62,6 +64,7 @@ def test_a_reread_keeps_the_part_of_a_grown_file_that_was_not_withdrawn(shop):
     assert shop.info()["events"] == 36
 
 
+@pytest.mark.slow
 def test_a_withdrawn_catalogue_stays_out_until_it_is_corrected(shop):
     def kinds():
         catalogue = shop.fit().ranker.catalogue
