@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.forest.reranker import Reranker
 from streamrec.forest.window import owners, widened
+from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
 
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -36,9 +37,10 @@ def ndcg(lists: Shortlists, scores: np.ndarray, new: bool = False) -> np.ndarray
         rows[np.argsort(owner * (2.0 * np.abs(scores).max(initial=0) + 1) - scores[rows], kind="stable")]
     ]
     place = np.arange(len(rows)) - np.searchsorted(owner, owner)
-    hits = taken & (place < len(_DISCOUNTS))
-    wanted = lists.wanted_new if new else lists.wanted
-    return (np.bincount(owner[hits], _DISCOUNTS[place[hits]], len(wanted)) / ideal_gain(wanted))[wanted > 0]
+    wanted, top = lists.wanted_new if new else lists.wanted, taken & (place < len(_DISCOUNTS))
+    hits = np.zeros((len(wanted), len(_DISCOUNTS)), bool)
+    hits[owner[top], place[top]] = True
+    return measure(hits[wanted > 0], wanted[wanted > 0])["ndcg@10"]
 
 
 def log_loss(lists: Shortlists, chances: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ learned `until`.
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class _Examples(NamedTuple):
 
 
 def shape_of(settings: ForestSettings) -> list[Any]:
-    """The settings whose change calls for a new forest."""
-    return [settings.enabled, settings.branches, settings.trees, settings.leaf]
+    """What calls for a new forest when it changes: these settings, and the ranker's features."""
+    return [settings.enabled, settings.branches, settings.trees, settings.leaf, crc32(str(FEATURES).encode())]
 
 
 def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: ForestSettings) -> Plan:

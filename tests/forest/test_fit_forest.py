@@ -1,5 +1,6 @@
 import gc
 import pickle
+import time
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -72,6 +73,21 @@ def test_a_branch_that_cannot_split_is_thinned_with_a_warning(client):
 def test_a_mistake_gets_an_error_that_names_it(client, rows, arguments, message):
     with pytest.raises(StreamrecError, match=message):
         fit_forest(rows, **{"target": "y", "client": client, **arguments})
+
+
+@pytest.mark.slow
+def test_worker_processes_give_the_same_forest_and_leave_no_rows_behind(client):
+    options = {"n_estimators": 4, "max_branch_size": 800}
+    with connect(processes=True, workers=2, dashboard=False) as others:
+        apart = fit_forest(frame(), "y", others, **options)
+        folders = others.run(lambda dask_worker: dask_worker.local_directory).values()
+        deadline = time.monotonic() + 60
+        while left := [path for folder in folders for path in Path(folder).glob("parked-*")]:
+            assert time.monotonic() < deadline, left
+            time.sleep(0.1)
+    np.testing.assert_array_equal(
+        apart.predict(FEATURES), fit_forest(frame(), "y", client, **options).predict(FEATURES)
+    )
 
 
 def test_a_parked_array_travels_by_value_and_leaves_no_file():

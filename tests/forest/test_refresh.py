@@ -1,16 +1,21 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 from streamrec.forest import status, window
-from streamrec.forest.calibration import calibrate
+from streamrec.forest.calibration import Calibration, calibrate
 from streamrec.forest.reranker import Reranker
 from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import branches_of
 from streamrec.pipelines.cluster import connect
 from streamrec.pipelines.refresh import add_shortlists, forget_user, refresh_forests
+from streamrec.ranking.shortlists import FEATURES
 from streamrec.settings import read_settings
 from streamrec.storage import ForestState, Store
 from tests.forest.planted import shortlists, stripes, true_chances
+from tests.naive.cart import leaf_value
 
 
 class Shop:
@@ -73,6 +78,26 @@ def test_the_forest_learns_what_the_ranker_missed_and_its_chances_are_calibrated
     assert not alone.forest.any()
 
 
+def test_a_verdict_equals_its_slow_twin(shop):
+    verdict = judge(shop.fit(shortlists(0, 1000)))
+    parts = {name: shop.store.read_arrays(ref) for name, ref in shop.state.parts.items()}
+    trunk = Trees.from_arrays(parts["trunk"][0])
+    for row in range(0, len(LATER.item), 401):
+        features = LATER.features[row]
+        branch = leaf_value(trunk.nodes, np.cumsum(trunk.nodes["left"] == 0) - 1, 0, features)
+        arrays, (_, slope, _) = parts[f"branch-{branch}"]
+        trees = Trees.from_arrays(arrays)
+        ratios = [
+            1 + 0.7 * leaf_value(trees.nodes, trees.values[:, 0], root, features) for root in trees.roots
+        ]
+        shift = np.log(np.mean(ratios)) / slope
+        chance = Calibration(*parts["calibration"][1]["forest"]).chances(features[:1] + shift)[0]
+        spread = chance * (1 - chance) * np.std(ratios) / np.mean(ratios)
+        np.testing.assert_allclose(
+            np.array(verdict)[:, row], [shift, 0, chance, spread], rtol=1e-5, atol=1e-9
+        )
+
+
 def test_a_verdict_depends_on_its_row_alone(shop):
     reranker = shop.fit(shortlists(0, 1000)).reranker
     few = reranker.judge(LATER.features[7:10], LATER.features[7:10, 0], LATER.item[7:10], draw=3)
@@ -112,6 +137,16 @@ def test_the_trunk_is_refitted_when_its_branches_fall_out_of_balance(shop):
     shop.fit(shortlists(0, 1000)).fit(shortlists(1000, 4000, scores=(-2, 0)))
     assert status.summary(shop.state.notes)["trunk"]["version"] == 2
     assert "out of balance" in shop.said
+
+
+def test_the_trunk_is_refitted_when_it_no_longer_holds(shop):
+    later = shortlists(1000, 4000)
+    later.taken[:] = np.random.default_rng(0).random(len(later.taken)) < 0.2 + 0.15 * np.sign(
+        later.features[:, -1]
+    )
+    shop.fit(shortlists(0, 1000)).fit(later)
+    assert "trunk no longer holds" in shop.said
+    assert shop.reranker.trunk["root"]["feature"] == FEATURES[-1]
 
 
 def test_the_gate_keeps_out_a_forest_trained_on_noise(shop):
@@ -181,3 +216,8 @@ def test_calibration_finds_the_slope_and_never_turns_the_ranker_round(slope, fou
     calibration = calibrate(scores, taken)
     assert calibration.slope == pytest.approx(found, rel=0.05)
     assert calibration.chances(scores).mean() == pytest.approx(taken.mean(), rel=0.02)
+
+
+def test_serving_imports_neither_scikit_learn_nor_river():
+    program = "import sys, streamrec.forest.reranker; sys.exit(bool({'sklearn', 'river'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -22,3 +22,12 @@ def fitted_values(X, outputs, weights, leaf, depth=np.inf):
     for side in () if best is None else (best, ~best):
         values[side] = fitted_values(X[side], outputs[side], weights[side], leaf, depth - 1)
     return values
+
+
+def leaf_value(nodes, values, number, row):
+    """Follow one row down from a node. A leaf is a node whose left child is 0."""
+    feature, threshold, left, missing_right = nodes[number]
+    if not left:
+        return values[number]
+    goes_right = missing_right if np.isnan(row[feature]) else row[feature] > threshold
+    return leaf_value(nodes, values, left + int(goes_right), row)
