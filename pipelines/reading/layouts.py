@@ -23,6 +23,7 @@ LINE = "\x1fline"  # the column that gives each row's line in its file
 HEAD_BYTES = 2**18  # the header lies within these
 BLANKS = b" \t\r\n,;|"  # all that an empty row can hold
 
+_FILLING = ~np.isin(np.arange(256), list(BLANKS))
 _DELIMITERS = ",;\t|"
 
 
@@ -104,7 +105,9 @@ class Delimited:
         if not ragged and not len(suspects):
             return table
         odd = np.isin(np.arange(len(table)), suspects)
-        slow = {int(line + rows.lines[n]): text[bounds[n] : bounds[n + 1]] for n in (*ragged, *numbers[odd])}
+        filled = np.logical_or.reduceat(_FILLING[np.frombuffer(text, np.uint8)], bounds[bounds < len(text)])
+        others = np.append(numbers[odd], ragged).astype(int)
+        slow = {int(line + rows.lines[n]): text[bounds[n] : bounds[n + 1]] for n in others[filled[others]]}
         rest = self._parse_slowly(slow, places, "events.user" in wanted.values())
         return pa.concat_tables([table.filter(~odd), rest], promote_options="default").sort_by(LINE)
 
@@ -112,7 +115,7 @@ class Delimited:
         """Rows by their lines. If they must be `whole`, a short one is a fault too."""
         records, width = [], len(self.header)
         for line, row in rows.items():
-            cells = _cells(row, self.delimiter) if row.strip(BLANKS) else []
+            cells = _cells(row, self.delimiter)
             if any(cells) and _trimmed(cells) != self.header:
                 record = {name: cells[place] for name, place in places.items() if place < len(cells)}
                 if any(cells[width:]) or (whole and len(cells) < width):

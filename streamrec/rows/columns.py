@@ -122,6 +122,8 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
             series = rows.index.get_level_values(name).to_series()
         else:
             series = rows[name] if rows.columns.is_unique and name in rows else rows.iloc[:, place]
+        if series.dtype.kind == "O" and series.dtype.name.startswith("period"):
+            series = series.dt.to_timestamp()
         if series.dtype != object:
             with suppress(pa.ArrowException):
                 return _whole(pa.array(series.array, from_pandas=True))

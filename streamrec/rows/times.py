@@ -23,24 +23,24 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 _YEAR_1000, _YEAR_1973, _YEAR_10000 = (
     np.array(["1000", "1973", "10000"], "datetime64[us]").astype(int).tolist()
 )
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
-_MONTHS += ["october", "november", "december"]
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"utc": 0, "gmt": 0, "z": 0, "cet": 1, "cest": 2, "bst": 1, "jst": 9}
 
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_YEAR, _DAY, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
+_YEAR, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _CLOCK = (
     r"(?:(?:t|[ ,_]+(?:at )?)(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
-    rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
+    rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)?$"
 )
 _EITHER_WAY = rf"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}"
 _DATES = [
-    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|[a-z]{3,9})[-/.月] ?(?P<day>\d\d?)[日.]?",
+    rf"(?P<year>\d{{4}})[-/.年] ?(?P<month>\d\d?|{_MONTH})[-/.月] ?(?P<day>\d\d?)[日.]?",
     _EITHER_WAY,
-    rf"{_DAY}\.?[- /]?{_NAME}[- /,]*{_YEAR}",
-    rf"{_NAME}[- /]{_DAY}[- /,]+{_YEAR}",
+    rf"{_DAY}\.?[- /]?(?P<month>{_MONTH})\.?[- /,]*{_YEAR}",
+    rf"(?P<month>{_MONTH})\.?[- /]{_DAY}[- /,]+{_YEAR}",
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
 ]
 
@@ -230,8 +230,8 @@ def _field(found: pa.StructArray, name: str) -> np.ndarray:
 def _field_value(text: str) -> float:
     if text[:1].isdigit():
         return float(text.replace(",", "."))
-    if len(text) >= 3 and text not in _ZONES:
-        return next((number for number, month in enumerate(_MONTHS, 1) if month.startswith(text)), 0)
+    if text[:3] in _MONTHS:
+        return _MONTHS.index(text[:3]) + 1
     return {"": 0, "a": 1, "p": 2, "+": 1, "-": -1, **_ZONES}[text]
 
 

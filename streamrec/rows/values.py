@@ -25,6 +25,7 @@ _FLAGS = {
     **dict.fromkeys(["instock", "available", "active", "preorder", "backorder"], True),
     **dict.fromkeys(["outofstock", "unavailable", "inactive", "soldout", "discontinued"], False),
 }
+_DECIMAL = re.compile(r"[1-9]\d{0,9}\.\d+", re.ASCII)
 _WHOLE = r"(?P<whole>[-+]?(?:0|[1-9]\d{0,299}|[1-9]\d{0,2}(?:[%s' ]\d{3}){1,9}))"
 _NUMBERS = [
     re.compile(_WHOLE % "," + r"(?:\.(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
@@ -65,6 +66,8 @@ def attribute_text(value: Any) -> str:
     >>> attribute_text("3.50"), attribute_text("1.234,50 €"), attribute_text("TRUE"), attribute_text("007")
     ('3.5', '1234.5', 'true', '007')
     """
+    if isinstance(value, str) and _DECIMAL.fullmatch(value):  # by far the commonest among many values
+        return id_text(float(value))
     text = unicodedata.normalize("NFC", id_text(value)).replace("\xa0", " ")
     if (lower := text.lower()) in _MISSING:
         return ""
@@ -86,7 +89,8 @@ def list_values(text: str) -> list[str]:
 
 def attribute_values(text: str) -> list[str]:
     """The distinct values in an attribute's cell: none, one, or those of a list."""
-    return [value for value in dict.fromkeys(map(attribute_text, list_values(text))) if value]
+    parts = list_values(text) if "|" in text or text.startswith("[") else [text]
+    return [value for value in dict.fromkeys(map(attribute_text, parts)) if value]
 
 
 def as_texts(column: pa.Array) -> pa.Array:

@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -245,3 +248,18 @@ def test_users_text_stays_text_in_the_settings_and_the_terminal():
     assert settings["store"] == "shop.store" and settings["events"]["weights"] == {kind: 5}
     assert not set("\x1b\x9b\x07\u202e") & set(output + Path("streamrec.toml").read_text(encoding="utf-8"))
     assert "[red]" in output and events_under("streamrec.toml") == ROWS
+
+
+@pytest.mark.slow
+def test_init_and_then_fit_work_on_a_spreadsheets_export():
+    table = pd.DataFrame(EXPORTS["Online Retail"][0]).assign(Country="Curaçao").to_csv(sep=";", index=False)
+    Path("orders.csv").write_text(f"Orders 2017\n\n{table}Total;;;260\n", encoding="cp1252")
+
+    def run(*arguments):
+        return subprocess.run([sys.executable, "-m", "streamrec", *arguments], capture_output=True, text=True)
+
+    refused = run("init", "orders.csv")
+    assert refused.returncode and "--encoding" in refused.stderr and "Traceback" not in refused.stderr
+    assert not run("init", "orders.csv", "--encoding", "cp1252").returncode
+    fitted = json.loads(run("fit", "streamrec.toml", "--json").stdout)
+    assert [fitted[fate] for fate in ("read", "events", "rejected", "skipped")] == [60, 30, 10, 20]

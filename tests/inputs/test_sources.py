@@ -9,6 +9,7 @@ import pytest
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import Feed, sources
 from streamrec.rows import table_of
+from streamrec.storage.forgetting import Eraser
 from tests.inputs.shop import HEADER, Shop, fates
 
 FORMATS = ["log.csv", "log.csv.gz", "log.jsonl", "log.parquet", "log.xlsx"]
@@ -223,6 +224,21 @@ def test_a_withdrawn_file_is_not_learned_again_but_its_correction_is(tmp_path):
     assert not shop.ingest().changed
     shop.save("bad.csv", days(2, 6).assign(item="b"))
     assert fates(shop.ingest()) == (3, 0, 0, 1)
+
+
+def test_a_forgotten_users_rows_stay_out_even_under_another_time_zone(tmp_path):
+    shop = Shop(tmp_path, users={"path": tmp_path / "logs/users.csv", "attributes": "city"})
+    shop.write("users.csv", "user,city\ngone,Rome\nu,Oslo\n")
+    shop.load(HEADER + "u,a,2017-01-01\ngone,a,2017-01-02\ngone,,2017-01-03\n")
+    eraser = Eraser(shop.store, "gone")
+    draft = eraser.without_user(shop.head).draft("forget")
+    draft.forgotten = eraser.mark(shop.head)
+    shop.store.commit(draft)
+    for zone in ("UTC", "America/New_York"):
+        shop.events["timezone"] = zone
+        assert shop.ingest(reread=True).counts.skips["forgotten"]
+        assert shop.column("user") == shop.column("id", "users") == ["u"]
+        assert not shop.head.entries("rejected")
 
 
 def test_the_ledger_and_the_id_index_stay_small_over_many_batches(tmp_path):

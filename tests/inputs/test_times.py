@@ -62,7 +62,7 @@ def test_objects_give_the_same_instant_as_their_text(zone):
 
 
 def test_spellings_may_be_mixed_in_one_file(shop):
-    assert shop.load(log(*EVENINGS, "2017-02-30", "25:00", "7", "")) == (len(EVENINGS), 4, 0, 0)
+    assert shop.load(log(*EVENINGS, "2017-02-30", "2017-12-31 00:00+99", "7", "")) == (len(EVENINGS), 4, 0, 0)
     assert set(shop.column("time")) == {at(2017, 12, 31, 18, 30)}
 
 
@@ -90,6 +90,13 @@ def test_a_time_may_come_in_several_columns(tmp_path, name, parts):
     shop.save(name, pd.DataFrame({"user": "u", "item": "a", **columns}))
     shop.ingest()
     assert shop.column("time") == [at(2017, 3, 4, 5, 6)]
+
+
+def test_a_dataframes_periods_are_times(shop):
+    shop.ingest(
+        events=pd.DataFrame({"user": "u", "item": "a", "time": pd.period_range("2017-01-31", periods=2)})
+    )
+    assert shop.column("time") == [at(2017, 1, 31), at(2017, 2, 1)]
 
 
 def test_dates_that_fit_both_ways_need_a_time_format(shop):
