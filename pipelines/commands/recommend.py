@@ -1,5 +1,3 @@
-"""`streamrec recommend`."""
-
 from typing import Annotated
 
 import typer

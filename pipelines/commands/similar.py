@@ -1,5 +1,3 @@
-"""`streamrec similar`."""
-
 from typing import Annotated
 
 import typer

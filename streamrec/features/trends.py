@@ -12,7 +12,8 @@ from streamrec.records import MICROSECONDS_A_DAY
 HOURS, DAYS, WEEKS, TRIED, SEASON, AGAIN, IN_RING, IN_HEAD = range(8)
 HALF_LIVES = np.array([0.25, 3, 40, 7, 120, 120]) * MICROSECONDS_A_DAY
 
-CLOCK, ORIGIN, TAKEN, BASKETS_TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK = range(8)  # places in `marks`
+# Places in `marks`. LAST_GUEST is the number of the latest basket that was learned with no history.
+CLOCK, ORIGIN, TAKEN, BASKETS_TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK, LAST_GUEST = range(9)
 
 RING = 1 << 16
 HEAD = 2048
@@ -33,7 +34,7 @@ class Trends(NamedTuple):
 def no_trends() -> Trends:
     counts, scale = np.zeros((1, 8), np.float32), np.ones(6, np.float32)
     return Trends(
-        counts, scale, np.zeros(6), np.zeros(8, np.int64), np.zeros(RING, np.int32), np.zeros(HEAD, np.int32)
+        counts, scale, np.zeros(6), np.zeros(9, np.int64), np.zeros(RING, np.int32), np.zeros(HEAD, np.int32)
     )
 
 

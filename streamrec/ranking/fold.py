@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.counters import (
+    BASKETS,
     ITEMS,
     KINDS,
     LATEST,
@@ -18,7 +19,15 @@ from streamrec.features.counters import (
     remember,
 )
 from streamrec.features.followers import count_followers, widen
-from streamrec.features.trends import KNOWN, advance, count_sale, refresh_head
+from streamrec.features.trends import (
+    BASKETS_TAKEN,
+    KNOWN,
+    LAST_GUEST,
+    Trends,
+    advance,
+    count_sale,
+    refresh_head,
+)
 from streamrec.machine import f32, halved, inline, lean, prefetch
 from streamrec.ranking.contexts import prepare
 from streamrec.ranking.inputs import fill_inputs
@@ -79,6 +88,29 @@ def _find_slopes(model: Model, contest: Contest, winners: int, shown: int, count
                 pair_slopes(contest, winners, count, odds, model.recipe.loss, share)
 
 
+@inline
+def _make_way(model: Model, users: Users, user: int, shown: np.ndarray, winners: int) -> bool:
+    """Grow every table that a basket will change. False if an arena is full; a repeat does no harm."""
+    for item in shown:
+        model.trends.marks[KNOWN] = max(model.trends.marks[KNOWN], item + 1)
+        fetch(users.tables, KINDS * user + ITEMS, item)
+        prefetch(model.trends.counts, 8 * item)
+    for item in shown[: winners * model.recipe.followers]:
+        if not widen(model.followers, model.trends, item):
+            return False
+    return make_room(users, model.items, user, shown[:winners])
+
+
+@inline
+def _guest_is_due(trends: Trends) -> bool:
+    """Where newcomers are rare, some baskets are also learned as a guest's, or guests' lists would go stale.
+
+    It is every basket at first, and one in 25 later. The gap is odd, so that both kinds of guest get turns.
+    """
+    taken = trends.marks[BASKETS_TAKEN]
+    return taken - trends.marks[LAST_GUEST] >= min(taken // 200, 24) | 1
+
+
 @lean
 def fold(
     model: Model,
@@ -99,33 +131,31 @@ def fold(
     for basket in range(first, last):
         user, time = np.int64(baskets.user[basket]), baskets.time[basket]
         occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
-        prepare(model, users, request, user, time, baskets.item[:0], occasion)
-        winners, shown = _enter_basket(request, contest, baskets, basket)
-        taken = contest.items[:winners]
-        for item in contest.items[:shown]:
-            trends.marks[KNOWN] = max(trends.marks[KNOWN], item + 1)
-            fetch(users.tables, KINDS * user + ITEMS, item)
-            prefetch(trends.counts, 8 * item)
-
-        if not make_room(users, model.items, user, taken):
-            return basket
-        for item in taken[: winners * recipe.followers]:
-            if not widen(model.followers, trends, item):
+        late, newcomer = is_late(users, user, time), users.totals[user, BASKETS] == 0
+        minutes_late = late * (users.totals[user, LATEST] - time) / MICROSECONDS_A_MINUTE
+        also_as_guest = recipe.history and not newcomer and _guest_is_due(trends)
+        winners = 0
+        for turn in range(1 + also_as_guest):
+            # Every other guest arrives with the user's last item as the context.
+            cart = users.recent[user, : turn * (trends.marks[BASKETS_TAKEN] % 2)]
+            prepare(model, users, request, -1 if turn else user, time, cart, occasion)
+            winners, shown = _enter_basket(request, contest, baskets, basket)
+            if not turn and not _make_way(model, users, user, contest.items[:shown], winners):
                 return basket
+            count = draw_negatives(model, users, request, contest, shown, 2 * baskets.sequence[basket] + turn)
+            if codes is not None:
+                learn_pairs(model, request, contest, winners, shown if shown > winners else count, codes)
+            elif count > winners:
+                fill_inputs(model, users, request, contest.items[:count])
+                forward(
+                    model.weights.dense, request.inputs, recipe.inputs, request.hidden, contest.scores[:count]
+                )
+                _find_slopes(model, contest, winners, shown, count, halved(f32(minutes_late) * SLOW_RATE))
+                step_weights(model, request, gradients, contest.items[:count], contest.slopes[:count])
+        if newcomer or also_as_guest:
+            trends.marks[LAST_GUEST] = trends.marks[BASKETS_TAKEN]
 
-        late = is_late(users, user, time)
-        count = draw_negatives(model, users, request, contest, shown, baskets.sequence[basket])
-        if codes is not None:
-            learn_pairs(model, request, contest, winners, shown if shown > winners else count, codes)
-        elif count > winners:
-            minutes_late = late * (users.totals[user, LATEST] - time) / MICROSECONDS_A_MINUTE
-            fill_inputs(model, users, request, contest.items[:count])
-            forward(
-                model.weights.dense, request.inputs, recipe.inputs, request.hidden, contest.scores[:count]
-            )
-            _find_slopes(model, contest, winners, shown, count, halved(f32(minutes_late) * SLOW_RATE))
-            step_weights(model, request, gradients, contest.items[:count], contest.slopes[:count])
-
+        taken = contest.items[:winners]
         advance(trends, time)
         for row in range(winners):
             count_sale(
@@ -137,8 +167,8 @@ def fold(
             )
         refresh_head(trends, contest.keys)
         if recipe.followers:
-            for age in range(len(request.recent) * late):
-                request.recent[age] = -1  # a late basket did not follow the user's latest items
+            for age in range(len(request.recent)):  # a late basket did not follow the user's latest items
+                request.recent[age] = -1 if late else users.recent[user, age]
             count_followers(model.followers, trends, request.recent, taken)
         remember(users, model.items, user, taken, contest.weights, time)
     return last

@@ -53,9 +53,9 @@ def draw_negatives(
 ) -> int:
     """Add negatives from the user's history, the whole catalogue and the latest events. Returns the rows."""
     recipe, trends, words = model.recipe, model.trends, users.tables.words
-    table = KINDS * request.state[WHO] + ITEMS
+    table = KINDS * max(request.state[WHO], 0) + ITEMS
     start, slots = users.tables.heads[table, START], users.tables.heads[table, LENGTH] // WIDTH
-    history = users.tables.heads[table, SIZE] if recipe.history else 0
+    history = users.tables.heads[table, SIZE] if recipe.history and request.state[WHO] >= 0 else 0
     known, ring = trends.marks[KNOWN], min(trends.marks[TAKEN], RING)
     own = min(recipe.negatives * 3 // 10, history)
     anywhere = max(recipe.negatives // 5, 1) if ring else recipe.negatives - own

@@ -1,0 +1,140 @@
+"""The ranker's arithmetic, slowly and in float64. A basket is (user, items, day)."""
+
+import math
+
+import numpy as np
+
+WORD = 2**64 - 1
+
+
+def text_hash(text):
+    word, data = 0x6A09E667F3BCC909, text.encode()
+    for byte in data:
+        word = (word ^ byte) * 0x9E3779B97F4A7C15 & WORD
+        word ^= word >> 32
+    word = word + len(data) & WORD
+    for _ in range(2):
+        word = (word ^ word >> 32) * 0xD6E8FEB86659FD93 & WORD
+    return word ^ word >> 32
+
+
+def history_inputs(log, user, item, kinds, now):
+    """The counters of one user for an item, and for its kind. The log is in time order."""
+    own = [(items, day) for who, items, day in log if who == user]
+    events = [one for items, _ in own for one in items]
+    if not own:
+        return {}
+    inputs = {
+        "user's baskets": len(own),
+        "user's pause": (now - own[-1][1]) * 144,
+        "user's repeat rate": 16 * (1 - len(set(events)) / len(events)),
+        "user's basket size": len(events) / len(own) - 1,
+    }
+    for prefix, wanted in (
+        ("", {item}),
+        ("attribute 1 ", {one for one in kinds if kinds[one] == kinds[item]}),
+    ):
+        ages = [(len(own) - 1 - at, now - day) for at, (items, day) in enumerate(own) if wanted & set(items)]
+        if not ages:
+            continue
+        since, days = ages[-1]
+        inputs[f"{prefix}share of baskets"] = 64 * len(ages) / (len(own) + 1)
+        inputs[f"{prefix}share of latest baskets"] = 8 * sum(2 ** (-baskets / 6) for baskets, _ in ages)
+        if prefix:
+            inputs[f"{prefix}recency in days"] = 128 / (days + 1)
+            inputs[f"{prefix}recency in baskets"] = 64 / (since + 1)
+        else:
+            inputs |= {"seen": 1, "days since": days, "baskets since": since}
+            inputs["taken in weeks"] = 4 * sum(2 ** (-age / 20) for _, age in ages)
+            inputs["taken in months"] = 4 * sum(2 ** (-age / 120) for _, age in ages)
+            inputs["cycles since"] = min(4 * days * (len(ages) - 1) / (ages[0][1] - days + 1), 64)
+    return inputs
+
+
+def sales(log, half_life, item=None, repeats=(False, True)):
+    """Decayed sales as of the last basket, of one item or of all."""
+    had, total = set(), 0
+    for user, items, day in log:
+        for one in items:
+            if item in (None, one) and ((user, one) in had) in repeats:
+                total += 2 ** ((day - log[-1][2]) / half_life)
+            had.add((user, one))
+    return total
+
+
+def trend_inputs(log, item):
+    return {
+        "sold in hours": sales(log, 0.25, item),
+        "sold in days": sales(log, 3, item),
+        "sold in weeks": sales(log, 40, item),
+        "first tries": sales(log, 7, item, [False]),
+        "repeat rate": 64 * sales(log, 120, item, [True]) / (sales(log, 120, item) + 4),
+    }
+
+
+def follower_inputs(log, user, item):
+    """Exact co-visit counters, as they are while no two followers share a slot and none has aged."""
+    sequences, soon, near = {}, {}, {}
+    for who, items, _ in log:
+        for one in items:
+            for gap, earlier in enumerate(sequences.setdefault(who, [])[:-21:-1], 1):
+                if earlier != one:
+                    soon[earlier, one] = soon.get((earlier, one), 0) + (gap <= 3) / gap**2
+                    near[earlier, one] = near.get((earlier, one), 0) + gap**-0.5
+                    near[one, earlier] = near.get((one, earlier), 0) + 0.3 * gap**-0.5
+            sequences[who].append(one)
+
+    def shares(counts, doubt):
+        for source in sequences.get(user, [])[:-21:-1]:
+            total = sum(count for (first, _), count in counts.items() if first == source)
+            yield counts.get((source, item), 0) / (total + doubt)
+
+    flat = 200 * sum(shares(near, 10))
+    return {
+        "comes next": 1000 * sum(0.3**age * share for age, share in enumerate(shares(soon, 2))),
+        "follows latest": 800 * sum(0.8**age * share for age, share in enumerate(shares(near, 10))),
+        "follows any": flat,
+        "follows more than chance": flat / 500 * (sales(log, 120) + 5) / (sales(log, 120, item) + 5),
+    }
+
+
+def hashed_features(contexts, numbers, size):
+    """ψ for item tokens, where each context token is (slot, signed value)."""
+    features = np.zeros(size)
+    for number in numbers:
+        sign = -1 if number * 0x9E3779B1 >> 31 & 1 else 1
+        for slot, amount in contexts:
+            features[(slot + number) % size] += sign * amount
+    return features
+
+
+def network(hidden, bias, outputs, inputs, seen):
+    units = inputs @ hidden + bias
+    units[2:] = np.maximum(units[2:], 0)
+    return units @ outputs[int(seen)]
+
+
+def contest_loss(loss, scores, odds, winners):
+    """The loss of a basket whose items are the first rows."""
+    total = 0
+    for winner in range(winners):
+        margins, weights = scores[winner] - scores[winners:], odds[winners:]
+        if loss == "softmax":
+            total += math.log(1 + weights @ np.exp(-margins) / odds[winner])
+        else:
+            pairs = np.maximum(1 - margins, 0) if loss == "hinge" else np.log1p(np.exp(-margins))
+            total += weights @ pairs / weights.sum()
+    return total / math.sqrt(winners)
+
+
+def slopes(function, point):
+    """The gradient, by central differences."""
+    steps = 1e-6 * np.eye(len(point))
+    return np.array([function(point + step) - function(point - step) for step in steps]) / 2e-6
+
+
+def hinge_pass(weights, differences, rate, l2):
+    """Stochastic gradient descent on the hinge loss with L2, over ψ(winner) - ψ(loser) a row."""
+    for difference in differences:
+        weights = weights * (1 - rate * l2) + rate * difference * (weights @ difference < 1)
+    return weights

@@ -1,0 +1,62 @@
+"""Small logs for the ranker's tests. A basket is (user, items, day)."""
+
+import numpy as np
+import pandas as pd
+
+from streamrec.ranking.ranker import Ranker
+from streamrec.recommender import Recommender
+from streamrec.rows import check_profiles
+from streamrec.settings import read_settings
+
+START = pd.Timestamp("2024-01-01")
+
+
+def frame(log, **columns):
+    """A row an event. Baskets are numbered, so that two at one time stay apart."""
+    rows = [(user, item, f"b{at}", day) for at, (user, items, day) in enumerate(log) for item in items]
+    events = pd.DataFrame(rows, columns=["user", "item", "basket", "time"])
+    return events.assign(time=START + pd.to_timedelta(events["time"], "D").dt.round("s"), **columns)
+
+
+def settings_for(store="unused", attributes=(), events=None, **ranker):
+    columns = {name: name for name in ("user", "item", "basket", "time")} | (events or {})
+    items = {"id": "item", "attributes": list(attributes)}
+    return {"store": store, "events": columns, "items": items, "ranker": {"bits": 16} | ranker}
+
+
+def add_items(model, items):
+    model.ranker.learn_items(check_profiles(items, model.settings, "items").profiles)
+
+
+def blank(kinds=None, events=None, **ranker):
+    """A model in memory. `kinds` maps each item of the catalogue to its one attribute."""
+    settings = read_settings(settings_for(attributes=["kind"] if kinds else [], events=events, **ranker))
+    model = Recommender(settings, Ranker(settings))
+    if kinds:
+        add_items(model, pd.DataFrame({"item": list(kinds), "kind": list(kinds.values())}))
+    return model
+
+
+def learned(log, kinds=None, **ranker):
+    model = blank(kinds, **ranker)
+    model.learn(frame(log))
+    return model
+
+
+def catalogue(items, kinds):
+    return {f"i{number}": f"k{number % kinds}" for number in range(items)}
+
+
+def random_log(seed, baskets=300, users=12, items=40, days=60, largest=4):
+    random = np.random.default_rng(seed)
+    times = np.sort(random.choice(days * 24, baskets, replace=False)) / 24
+    sizes = random.integers(1, largest + 1, baskets)
+    return [
+        (f"u{random.integers(users)}", [f"i{one}" for one in random.choice(items, size, replace=False)], day)
+        for size, day in zip(sizes, times.tolist())
+    ]
+
+
+def scores(model, user, **options):
+    top = model.recommend(user, model.ranker.item_count, rerank=False, search="exact", **options)
+    return dict(zip(top.items, top.scores))

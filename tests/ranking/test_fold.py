@@ -1,0 +1,150 @@
+"""The ranker is a deterministic fold over the log, and never looks ahead."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streamrec
+from streamrec.features.counters import MOST_COUNTERS
+from streamrec.ranking import layout
+from streamrec.ranking.ranker import SHARDS, Ranker
+from streamrec.recommender import Recommender
+from streamrec.rows import records_of
+from tests.ranking.shops import blank, catalogue, frame, learned, random_log, scores, settings_for
+
+KINDS = catalogue(30, 4)
+
+
+def reopened(model):
+    ranker = model.ranker
+    shards = [ranker.shard_state(shard) for shard in range(SHARDS)]
+    return Recommender(model.settings, Ranker.restore(model.settings, *ranker.shared_state(), shards))
+
+
+def shortlists(log, kinds=KINDS):
+    model = blank(kinds)
+    return model, model.ranker.learn(records_of(frame(log), model.settings, 0).block, np.ones(len(log), bool))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 99), st.sets(st.integers(1, 149), max_size=4), st.sampled_from(["default", "paper"]))
+def test_any_split_and_restart_gives_the_same_ranker(seed, cuts, preset):
+    # Ten of the items, and all that are passed over, are in no catalogue.
+    log, columns = random_log(seed, baskets=150), {"passed_over": "shown", "context": "device"}
+    events = frame(log)
+    events = events.assign(shown=[f"i{at % 50}|x{at % 7}" for at in events.index], device=events.index % 2)
+    whole, parts = blank(KINDS, columns, preset=preset), blank(KINDS, columns, preset=preset)
+    whole.learn(events)
+    runs = np.searchsorted(sorted(cuts), events["basket"].str[1:].astype(int), "right")
+    for _, part in events.groupby(runs):
+        parts.learn(part)
+        parts = reopened(parts)
+    for user in ("u0", "u5", None):
+        assert scores(parts, user, features={"device": 1}) == scores(whole, user, features={"device": 1})
+
+
+def test_learning_in_memory_equals_a_fit(tmp_path, client):
+    events, items = frame(random_log(0)), pd.DataFrame({"item": list(KINDS), "kind": list(KINDS.values())})
+    early, options = events["time"] < "2024-02-01", {"items": items, "client": client, "quiet": True}
+    whole = streamrec.fit(settings_for(tmp_path / "whole", ["kind"]), events=events, **options)
+    half = streamrec.fit(settings_for(tmp_path / "half", ["kind"]), events=events[early], **options)
+    before = scores(half, "u1")
+    half.learn(events[~early])
+    assert scores(half, "u1") == scores(whole, "u1") != before
+    assert scores(streamrec.load(tmp_path / "half"), "u1") == before
+
+
+def test_no_basket_sees_its_own_or_a_later_event():
+    log = random_log(1, baskets=80, items=30)
+    _, lists = shortlists(log)
+    for basket in (0, 17, 79):
+        user, _, day = log[basket]
+        _, other = shortlists([*log[:basket], (user, ["i3", "unheard of"], day), ("u0", ["i9"], 99)])
+        rows = slice(lists.bounds[basket + 1])
+        assert np.array_equal(other.item[rows], lists.item[rows])
+        assert np.array_equal(other.features[rows], lists.features[rows])
+
+
+def test_a_basket_is_learned_from_the_inputs_that_a_request_just_before_it_gets():
+    *log, last = random_log(2, baskets=700, items=30)
+    log += [("newcomer", ["i0"], last[2]), last]  # so that no guest's turn is due
+    model, (user, items, _) = learned(log[:-1], KINDS), log[-1]
+    numbers = model.ranker.catalogue.registry.find_texts(items)
+    (number,) = model.ranker.histories.registry.find_texts([user])
+    query = model.ranker.query(int(number), frame(log)["time"].iloc[-1].value // 1000)
+    query.score(numbers)
+    served = query.request.inputs[: len(items)].copy()
+    model.learn(frame(log[-1:]))
+    assert np.array_equal(query.request.inputs[: len(items)], served)
+
+
+def test_collecting_shortlists_does_not_change_the_ranker():
+    log = random_log(3, items=30)
+    assert scores(shortlists(log)[0], "u1") == scores(learned(log, KINDS), "u1")
+
+
+def test_an_item_repeated_in_a_basket_trains_once():
+    log = random_log(4, items=30)
+    once, twice = blank(KINDS), blank(KINDS)
+    once.learn(frame([*log, ("u1", ["i1", "i2"], 70)]))
+    assert twice.learn(frame([*log, ("u1", ["i1", "i2", "i1"], 70)])).events == len(frame(log)) + 3
+    assert scores(once, "u1") == scores(twice, "u1")
+
+
+def test_a_late_event_is_learned_and_counts_for_less_than_a_fresh_one():
+    random = np.random.default_rng(0)
+    log = [
+        (f"u{at % 20}", [f"i{(at % 20 + at // 300 + random.integers(2)) % 30}"], at / 10)
+        for at in range(1200)
+    ]
+    never, late, fresh = (learned(log, KINDS) for _ in range(3))
+    late.learn(frame([("u1", ["i25"], 2)]))
+    fresh.learn(frame([("u1", ["i25"], 120)]))
+    assert np.isfinite(list(scores(late, "u1").values())).all()
+    assert "i25" in scores(never, "u1", exclude_seen=True)
+    assert "i25" not in scores(late, "u1", exclude_seen=True)
+    assert scores(late, "u1")["i25"] < scores(fresh, "u1")["i25"]
+    assert late.ranker.clock == never.ranker.clock
+
+
+def test_a_robots_counters_are_capped_while_its_seen_items_stay_exact():
+    log = [
+        ("robot", [f"i{item}" for item in range(start, start + 50)], start / 100)
+        for start in range(0, 12_000, 50)
+    ]
+    model = learned([*log, ("other", ["rare"], 121)])
+    for one in (model, reopened(model)):
+        (robot,) = one.ranker.histories.registry.find_texts(["robot"])
+        assert len(one.ranker.histories.entries(robot)) <= MOST_COUNTERS + 50
+        assert one.recommend("robot", exclude_seen=True, search="exact").items == ["rare"]
+        assert "bought long ago" in one.explain("robot", "i0").parts
+
+
+def test_a_basket_of_thousands_is_learned_whole():
+    model = learned([("u", [f"i{item}" for item in range(9000)], 0), ("v", ["other"], 1), ("u", ["i1"], 2)])
+    assert model.recommend("u", exclude_seen=True, search="exact").items == ["other"]
+    assert np.isfinite(model.ranker.model.weights.dense).all()
+
+
+def test_a_snapshot_needs_only_the_shards_of_the_users_who_changed():
+    model = learned(random_log(5, users=60), KINDS)
+    model.ranker.mark_saved()
+    before = [model.ranker.shard_state(shard) for shard in range(SHARDS)]
+    model.learn(frame([("u1", ["i1"], 70)]))
+    after = [model.ranker.shard_state(shard) for shard in range(SHARDS)]
+    changed = [
+        at for at in range(SHARDS) if not np.array_equal(before[at]["counters"], after[at]["counters"])
+    ]
+    assert model.ranker.changed_shards() == changed
+    assert len(changed) == 1
+
+
+@pytest.mark.parametrize("part", ["history", "trends", "followers"])
+def test_a_part_that_is_left_out_gives_no_inputs(part):
+    column = {"history": layout.SEEN, "trends": layout.SOLD_WEEKS, "followers": layout.FOLLOWS_ANY}[part]
+    for without in ([], [part]):
+        query = learned(random_log(6), KINDS, without=without).ranker.query(0, 0)
+        query.score(np.arange(30, dtype=np.int32))
+        assert query.request.inputs[:30, column].any() == (not without)

@@ -1,0 +1,180 @@
+"""Each kernel of the ranker against its slow twin."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamrec.features import followers
+from streamrec.features.hashing import combine, hash_text, hash_texts
+from streamrec.features.trends import HEAD_SIZE
+from streamrec.ranking import layout
+from streamrec.ranking.inputs import SEEN_AGAIN
+from streamrec.ranking.request import ID_CONTEXTS
+from streamrec.records import MICROSECONDS_A_DAY
+from tests.naive import ranker as naive
+from tests.ranking.shops import START, catalogue, frame, learned, random_log
+
+KINDS = catalogue(40, 5)
+
+
+def query_of(model, user, day):
+    (number,) = model.ranker.histories.registry.find_texts([user])
+    return model.ranker.query(int(number), START.value // 1000 + round(day * MICROSECONDS_A_DAY))
+
+
+def inputs_of(query, items):
+    """The items' scores, and a copy of their dense inputs."""
+    scores = query.score(np.array(items, np.int32))
+    return scores, query.request.inputs[: len(items)].astype(float)
+
+
+def contexts_of(query, kind):
+    count = query.request.state[ID_CONTEXTS + kind]
+    return list(zip(query.request.slots[kind, :count].tolist(), query.request.amounts[kind, :count].tolist()))
+
+
+def dense_score(dense, inputs):
+    hidden, bias, outputs = np.split(dense[: layout.GAINS], [layout.BIAS, layout.OUTPUT])
+    layer = hidden.reshape(layout.INPUTS, -1), bias, outputs.reshape(2, -1)
+    return inputs[0] + inputs[1] + naive.network(*layer, inputs, inputs[layout.SEEN] > 0)
+
+
+def test_the_hash_keeps_its_golden_values():
+    assert hash_texts(pa.array(["", "a", "Größe"])).tolist() == [
+        5356959477337619253,
+        17304511418018422687,
+        5874046912689257761,
+    ]
+    assert combine(1, 2) == 12893052976874400992
+
+
+@given(st.lists(st.text(), min_size=1))
+def test_every_way_to_hash_a_text_agrees(texts):
+    expected = [naive.text_hash(text) for text in texts]
+    assert hash_texts(pa.array(["sliced off", *texts])[1:]).tolist() == expected
+    assert [hash_text(text) for text in texts] == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counters_equal_counting_the_log_anew(seed):
+    log = random_log(seed, baskets=120, users=4)
+    query = query_of(learned(log, KINDS), "u1", day=63)
+    for number, inputs in enumerate(inputs_of(query, range(40))[1]):
+        expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63) | naive.trend_inputs(
+            log, f"i{number}"
+        )
+        for name, found in list(zip(layout.INPUT_NAMES, inputs))[layout.SEEN :]:
+            if "follows" not in name and name != "comes next":
+                assert found == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
+
+
+def test_co_visit_counters_are_exact_in_a_small_catalogue():
+    # Each item first sells alone, so that its table is as large as the catalogue before it has followers.
+    log = [(f"once{at}", [f"i{at % 12}"], 0) for at in range(36)] + random_log(0, 80, users=5, items=12)
+    query = query_of(learned(log, catalogue(12, 3)), "u2", day=61)
+    for number, inputs in enumerate(inputs_of(query, range(12))[1]):
+        for name, expected in naive.follower_inputs(log, "u2", f"i{number}").items():
+            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(np.log2(1 + expected), abs=2e-4)
+
+
+def test_a_full_table_of_followers_keeps_the_strongest_and_ages():
+    log = [(f"u{at}", ["hub", "friend" if at % 3 == 0 else f"stray{at}"], at / 1000) for at in range(9000)]
+    model = learned(log)
+    tables, totals = model.ranker.model.followers
+    assert tables.heads[0, 1] <= 2048 * followers.SLOT
+    assert model.similar("hub", 1).items == ["friend"]
+    before = totals[0, followers.WITH]
+    model.learn(frame([("later", ["hub"], 240)]))
+    assert model.ranker.model.followers.totals[0, followers.WITH] == pytest.approx(before / 4)
+
+
+def test_the_priors_head_lists_the_items_by_their_decayed_sales():
+    log = random_log(1, baskets=200)
+    trends = learned([*log, ("last", ["i0"], 61)], KINDS).ranker.model.trends
+    weights = {"sold in hours": 8, "sold in days": 4, "first tries": 4, "sold in weeks": 0.5}
+    inputs = [naive.trend_inputs([*log, ("last", ["i0"], 61)], item) for item in KINDS]
+    priors = np.array([sum(weight * one[name] for name, weight in weights.items()) for one in inputs])
+    assert trends.head[: trends.marks[HEAD_SIZE]].tolist() == np.argsort(-priors).tolist()
+
+
+@pytest.mark.parametrize("bits", [4, 12])
+def test_a_score_is_its_hashed_terms_plus_the_network(bits):
+    model = learned(random_log(2), KINDS, bits=bits)
+    query = query_of(model, "u3", day=61)
+    weights, dense = query.model.weights.hashed[::2], query.model.weights.dense.astype(float)
+    for item, (score, inputs) in enumerate(zip(*inputs_of(query, range(40)))):
+        token = item + SEEN_AGAIN * int(inputs[layout.SEEN])
+        for kind, number in enumerate((token, item % 5)):
+            features = naive.hashed_features(contexts_of(query, kind), [number], 1 << bits)
+            assert inputs[kind] == pytest.approx(weights @ features, abs=1e-5)
+        assert score == pytest.approx(dense_score(dense, inputs), abs=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "logistic", "hinge"])
+def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
+    log = [*random_log(3, baskets=700, largest=2), ("newcomer", ["i0"], 60)]  # so that no guest's turn is due
+    model, size = learned(log, KINDS, loss=loss, bits=20, negatives=6), 1 << 20
+    query = query_of(model, "u3", day=61)
+    contexts = [contexts_of(query, kind) for kind in range(2)]
+    scores, inputs = inputs_of(query, range(40))
+    hashed, dense, sums = (array.astype(float) for array in query.model.weights)
+
+    model.learn(frame([("u3", ["i7", "i8"], 61)]))
+    contest = model.ranker._contest
+    rows = np.count_nonzero(model.ranker._request.item_place >> 32 == model.ranker._request.state[2])
+    items, odds = contest.items[:rows].tolist(), contest.drawn[:rows].astype(float)
+    slopes = naive.slopes(lambda at: naive.contest_loss(loss, at, odds, 2), scores[items].astype(float))
+    assert items[:2] == [7, 8]
+    assert contest.slopes[:rows] == pytest.approx(slopes, abs=1e-4)
+
+    gradient = np.zeros(size)
+    for item, slope in zip(items, slopes):
+        for kind, number in enumerate((item + SEEN_AGAIN * int(inputs[item, layout.SEEN]), item % 5)):
+            gradient += slope * naive.hashed_features(contexts[kind], [number], size)
+    stepped = hashed[::2] - 0.06 * gradient / np.sqrt(1 + hashed[1::2] + gradient**2)
+    assert np.abs(gradient).max() > 0.01
+    assert np.abs(model.ranker.model.weights.hashed[::2] - stepped).max() < 1e-4
+
+    places = np.arange(0, layout.GAINS, 7)
+
+    def pull(values):
+        changed = dense.copy()
+        changed[places] = values
+        return sum(slope * dense_score(changed, inputs[item]) for item, slope in zip(items, slopes))
+
+    gradient = naive.slopes(pull, dense[places])
+    rates = np.select([places < layout.BIAS, places < layout.OUTPUT], [0.025, 0.1], 0.03)
+    stepped = dense[places] - rates * gradient / np.sqrt(sums[places] * (1 - 5e-5) + gradient**2)
+    assert model.ranker.model.weights.dense[places] == pytest.approx(stepped, abs=1e-5)
+
+
+def test_corrected_negatives_count_each_item_once_on_average():
+    log = [(f"u{at % 3}", [f"i{int(40 ** (at % 97 / 97)) - 1}"], at / 100) for at in range(400)]
+    model, total = learned(log, KINDS), np.zeros(40)
+    for draw in range(600):
+        model.learn(frame([("u1", ["i0"], 5 + draw / 100)]))
+        contest, request = model.ranker._contest, model.ranker._request
+        rows = np.count_nonzero(request.item_place >> 32 == request.state[2])
+        total[contest.items[:rows]] += contest.drawn[:rows]
+    assert total[1:] / 600 == pytest.approx(1, abs=0.3)
+    assert total[1:].mean() / 600 == pytest.approx(1, abs=0.04)
+
+
+def test_the_papers_preset_is_hinge_descent_on_attribute_products():
+    model = learned(random_log(4), KINDS, preset="paper", bits=10, rate=0.05, l2=0.01)
+    query, size = query_of(model, "u3", day=61), 1 << 10
+    scale = float(query.model.weights.dense[-1])
+    weights, contexts = query.model.weights.hashed * scale, contexts_of(query, layout.BY_VALUE)
+    features = [naive.hashed_features(contexts, [kind], size) / scale for kind in range(5)]
+    assert len(contexts) == 2  # the last item's kind, for everyone and for this user
+    assert query.score(np.arange(5, dtype=np.int32)) == pytest.approx(
+        [weights @ one for one in features], abs=1e-6
+    )
+
+    model.learn(frame([("u3", ["i7"], 61)]))
+    difference = features[7 % 5] - features[model.ranker._contest.items[1] % 5]
+    hashed, dense, _ = model.ranker.model.weights
+    assert difference.any()
+    assert hashed * dense[-1] == pytest.approx(naive.hinge_pass(weights, [difference], 0.05, 0.01), abs=1e-6)
