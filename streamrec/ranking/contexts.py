@@ -23,6 +23,7 @@ from streamrec.ranking.model import Model
 from streamrec.ranking.request import (
     ID_CONTEXTS,
     IN_CART,
+    LAST,
     MOST_CONTEXTS,
     NOW,
     SOURCES,
@@ -127,11 +128,7 @@ def _default_contexts(
         _add(request, m.MOMENT, np.uint64(request.state[NOW] // (MICROSECONDS_A_DAY // 12) % 12), 0.2, 0.0)
         _add(request, m.MOMENT, np.uint64(100 + pause), 0.3, 0.2)
         _add(request, m.MOMENT, np.uint64(200 + np.int64(log2(f32(1) + about[_BASKETS]))), 0.3, 0.2)
-    if (
-        recipe.context
-        and recent[0] >= 0
-        and (request.state[IN_CART] or about[_EXTRA_ITEMS] < _LARGE_BASKET - 1)
-    ):
+    if recipe.context and request.state[LAST] >= 0:
         for place in range(_values(model, recent[0])):
             _add(request, m.LAST_VALUES, _value(model, recent[0], place), 0.0, 0.4)
         _add(request, m.LAST_ITEM, hashes[recent[0]], 2.0, 0.0)
@@ -180,6 +177,7 @@ def prepare(
         about[_PAUSE] = max(time - totals[LATEST], 0) / (MICROSECONDS_A_DAY / 144)  # in tens of minutes
         about[_REPEAT_RATE] = 16 * totals[REPEATS] / totals[EVENTS]
         about[_EXTRA_ITEMS] = totals[EVENTS] / totals[BASKETS] - 1
+    state[LAST] = request.recent[0] if len(cart) or about[_EXTRA_ITEMS] < _LARGE_BASKET - 1 else -1
     known = user >= 0 and users.hashes[user] != 0  # a guest's stand-in has no hash
     if model.recipe.paper:
         _paper_contexts(model, users, request, occasion, known)

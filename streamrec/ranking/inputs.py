@@ -12,7 +12,7 @@ from streamrec.ranking import layout as m
 from streamrec.ranking.hashed import fetch_terms, terms_of
 from streamrec.ranking.layout import BY_ID, BY_VALUE, FIRST_LEVEL, INPUTS, PER_LEVEL
 from streamrec.ranking.model import Model
-from streamrec.ranking.request import NOW, SOURCES, STAMP, VALUES_MET, WHO, Request
+from streamrec.ranking.request import LAST, NOW, SOURCES, STAMP, VALUES_MET, WHO, Request
 
 TERM = PER_LEVEL  # the column of `value_rows` after the counters
 SEEN_AGAIN = 0x2545F49  # added to the number of a seen item, which so has hashed weights of its own
@@ -85,6 +85,17 @@ def _history(users: Users, request: Request, batch: np.ndarray) -> None:
 
 
 @inline
+def _next_share(model: Model, first: int, second: int) -> float:
+    """Of a thousand times that `first` was followed, how often by `second`."""
+    words, heads = model.followers.tables.words, model.followers.tables.heads
+    if not heads[first, LENGTH]:
+        return f32(0)
+    at = slot_of(heads[first, START], heads[first, LENGTH], second)
+    count = as_float(words[at + NEXT] & -np.int32(words[at] == second + 1))
+    return f32(1000) * count / (model.followers.totals[first, NEXT] + f32(2))
+
+
+@inline
 def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
     words, inputs, trends = model.followers.tables.words, request.inputs, model.trends
     sources, sales = request.sources, f32(trends.total[SEASON] * trends.scale[SEASON])
@@ -105,6 +116,10 @@ def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
         )
         sold = trends.counts[item, SEASON] * trends.scale[SEASON]
         inputs[row, m.FOLLOWS_LIFT] = near * f32(8 / 4000) * (sales + f32(5)) / (sold + f32(5))
+    if request.state[LAST] >= 0:
+        for row in range(len(batch)):
+            inputs[row, m.AFTER_LAST] = _next_share(model, request.state[LAST], np.int64(batch[row]))
+            inputs[row, m.BEFORE_LAST] = _next_share(model, np.int64(batch[row]), request.state[LAST])
 
 
 @inline

@@ -25,6 +25,7 @@ SOLD_HOURS, SOLD_DAYS, SOLD_WEEKS = _inputs("sold in hours", "sold in days", "so
 FIRST_TRIES, REPEAT_RATE = _inputs("first tries", "repeat rate")
 COMES_NEXT, FOLLOWS_LATEST = _inputs("comes next", "follows latest")
 FOLLOWS_ANY, FOLLOWS_LIFT = _inputs("follows any", "follows more than chance")
+AFTER_LAST, BEFORE_LAST = _inputs("comes after the last item", "comes before the last item")
 ABOUT_USER = _inputs("user's baskets", "user's pause", "user's repeat rate", "user's basket size")[0]
 
 FIRST_LEVEL = len(_names)

@@ -14,6 +14,8 @@ from streamrec.ranking.request import STAMP, WHO, Request
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+# A small catalogue stays in the processor's cache, where more negatives cost little and still help.
+_FEW_ITEMS, MORE_NEGATIVES = 2048, 3
 
 
 class Contest(NamedTuple):
@@ -57,11 +59,12 @@ def draw_negatives(
     start, slots = users.tables.heads[table, START], users.tables.heads[table, LENGTH] // WIDTH
     history = users.tables.heads[table, SIZE] if recipe.history and request.state[WHO] >= 0 else 0
     known, ring = trends.marks[KNOWN], min(trends.marks[TAKEN], RING)
-    own = min(recipe.negatives * 3 // 10, history)
-    anywhere = max(recipe.negatives // 5, 1) if ring else recipe.negatives - own
-    popular = recipe.negatives - own - anywhere
+    negatives = recipe.negatives * (MORE_NEGATIVES if known <= _FEW_ITEMS and not recipe.paper else 1)
+    own = min(negatives * 3 // 10, history)
+    anywhere = max(negatives // 5, 1) if ring else negatives - own
+    popular = negatives - own - anywhere
     word = combine(np.uint64(recipe.seed), np.uint64(sequence))
-    for draw in range(recipe.negatives):
+    for draw in range(negatives):
         word += _STEP
         if draw < own:
             while not words[start + WIDTH * below(word, slots)]:
@@ -74,7 +77,7 @@ def draw_negatives(
         prefetch(trends.counts, 8 * item)
         prefetch(model.items.values.heads, 3 * item)
         fetch(users.tables, table, item)
-    for item in contest.items[count : count + recipe.negatives]:
+    for item in contest.items[count : count + negatives]:
         row = enter(request, contest, count, item)
         count += row == count
         contest.drawn[row] += 1

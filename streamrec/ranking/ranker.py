@@ -18,7 +18,7 @@ from streamrec.ranking.candidates import OBVIOUS
 from streamrec.ranking.fold import Baskets, fold
 from streamrec.ranking.layout import DENSE
 from streamrec.ranking.model import Model, Weights, first_weights, recipe_of
-from streamrec.ranking.negatives import blank_contest
+from streamrec.ranking.negatives import MORE_NEGATIVES, blank_contest
 from streamrec.ranking.query import NO_ITEMS, NO_TOKENS, Query
 from streamrec.ranking.request import STAMP, Request, blank_request
 from streamrec.ranking.shortlists import FEATURES, Shortlists
@@ -101,7 +101,7 @@ class Ranker:
         if first == last:
             return
         sizes = np.diff(baskets.bounds[first : last + 1] + baskets.passed_bounds[first : last + 1])
-        rows = int(sizes.max()) + self._recipe.negatives
+        rows = int(sizes.max()) + MORE_NEGATIVES * self._recipe.negatives
         if rows > len(self._contest.items):
             self._contest = blank_contest(rows)
         scratch = (self._scratch(rows), self._contest, self._gradients, self._codes)

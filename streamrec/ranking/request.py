@@ -9,7 +9,8 @@ from streamrec.ranking.lanes import LANES
 from streamrec.ranking.layout import INPUTS
 
 # Places in `Request.state`. WHO is the user's number, or -1. STAMP rises with each request.
-WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES = range(8)
+# LAST is the item just before the request, or -1 where the order of the latest items means nothing.
+WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST = range(9)
 
 MOST_CONTEXTS = 512
 
@@ -39,7 +40,7 @@ class Request(NamedTuple):
 def blank_request(items: int, values: int, batch: int) -> Request:
     """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
     return Request(
-        state=np.zeros(8, np.int64),
+        state=np.zeros(9, np.int64),
         recent=np.zeros(RECENT, np.int32),
         about_user=np.zeros(4, np.float32),
         slots=np.zeros((2, MOST_CONTEXTS), np.int64),

@@ -89,10 +89,16 @@ def follower_inputs(log, user, item):
             total = sum(count for (first, _), count in counts.items() if first == source)
             yield counts.get((source, item), 0) / (total + doubt)
 
+    def next_share(first, second):
+        total = sum(count for (source, _), count in soon.items() if source == first)
+        return 1000 * soon.get((first, second), 0) / (total + 2)
+
     flat = 200 * sum(shares(near, 10))
     return {
         "comes next": 1000 * sum(0.3**age * share for age, share in enumerate(shares(soon, 2))),
         "follows latest": 800 * sum(0.8**age * share for age, share in enumerate(shares(near, 10))),
+        "comes after the last item": next_share(sequences[user][-1], item),
+        "comes before the last item": next_share(item, sequences[user][-1]),
         "follows any": flat,
         "follows more than chance": flat / 500 * (sales(log, 120) + 5) / (sales(log, 120, item) + 5),
     }

@@ -66,7 +66,7 @@ def test_counters_equal_counting_the_log_anew(seed):
             log, f"i{number}"
         )
         for name, found in list(zip(layout.INPUT_NAMES, inputs))[layout.SEEN :]:
-            if "follows" not in name and name != "comes next":
+            if not name.startswith(("follows", "comes")):
                 assert found == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
 
 
@@ -163,7 +163,7 @@ def test_corrected_negatives_count_each_item_once_on_average():
 
 
 def test_the_papers_preset_is_hinge_descent_on_attribute_products():
-    model = learned(random_log(4), KINDS, preset="paper", bits=10, rate=0.05, l2=0.01)
+    model = learned(random_log(4), KINDS, preset="paper", seed=1, bits=10, rate=0.05, l2=0.01)
     query, size = query_of(model, "u3", day=61), 1 << 10
     scale = float(query.model.weights.dense[-1])
     weights, contexts = query.model.weights.hashed * scale, contexts_of(query, layout.BY_VALUE)
