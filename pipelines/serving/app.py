@@ -20,7 +20,9 @@ from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.settings import Settings
 
 TIMEOUT_SECONDS = 10.0
-MAX_DELAY_SECONDS = 2.0  # once the queue is this old, new requests are turned away
+# New requests are turned away once the queue is both this long and this old. A short one is only a pause.
+LONG_QUEUE = 32
+MAX_DELAY_SECONDS = 2.0
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request is wrong; `field` names the part."},
@@ -36,7 +38,7 @@ def create_app(
     async def ask(question: Question) -> Any:
         if not replicas.ready:
             raise ClusterError("No replica is ready yet. Try again.")
-        if replicas.queue.delay() > MAX_DELAY_SECONDS:
+        if replicas.queue.delay() > MAX_DELAY_SECONDS and len(replicas.queue) >= LONG_QUEUE:
             raise ClusterError("The replicas are overloaded. Try again, or add replicas.")
         return await replicas.ask(question, TIMEOUT_SECONDS)
 

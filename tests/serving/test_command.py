@@ -31,11 +31,13 @@ def test_killed_worker_and_a_commit_fail_no_request(programs, shop, client):
         write_orders(shop, day=1)
         version = streamrec.fit(shop / "streamrec.toml", client=client).version
         until(lambda: http.get("/readyz").json()["version"] == version)
-    assert {response.status_code for response in responses} == {200}
+    assert not [response.text for response in responses if response.status_code != 200]
     assert responses[-1].json()["version"] == version
 
 
-@pytest.mark.parametrize("interrupt", [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)], ids=str)
+@pytest.mark.parametrize(
+    "interrupt", [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)], ids=["SIGTERM", "Ctrl-C"]
+)
 def test_signal_drains_and_leaves_no_process(programs, fitted, interrupt):
     server = programs("streamrec", "serve", fitted / "shop.store", "--port", 0)
     url, family = url_of(server), server.family()

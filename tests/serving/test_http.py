@@ -129,12 +129,13 @@ def test_damaged_commit_leaves_the_last_good_version_served(shop, client):
         until(lambda: not metric(http.get("/metrics").text, "streamrec_replicas_stale"))
 
 
-@pytest.mark.parametrize("limit", [(guard, "MAX_IN_FLIGHT", 2), (app, "MAX_DELAY_SECONDS", 0.0)])
+@pytest.mark.parametrize("limit", [(guard, "MAX_IN_FLIGHT", 2), (app, "LONG_QUEUE", 1)])
 def test_overload_gets_a_503_and_not_a_place_in_the_queue(http, monkeypatch, limit):
     busy, release, answer = threading.Event(), threading.Event(), ServingActor.answer
     monkeypatch.setattr(
         ServingActor, "answer", lambda *call: (busy.set(), release.wait(60), answer(*call))[2]
     )
+    monkeypatch.setattr(app, "MAX_DELAY_SECONDS", 0)
     monkeypatch.setattr(*limit)
     with ThreadPoolExecutor(2) as pool:
         taken = [pool.submit(http.post, "/v1/recommend", json={})]

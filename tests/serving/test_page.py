@@ -22,6 +22,11 @@ def shows(page, top):
     expect(page.locator("#list .name")).to_have_text(top.names)
 
 
+def visit(page, user):
+    page.fill("#user", user)
+    page.press("#user", "Enter")
+
+
 def files(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
@@ -29,9 +34,7 @@ def files(folder):
 def test_page_shows_the_librarys_lists_and_writes_nothing(page, fitted, client):
     model, before = streamrec.load(fitted / "shop.store"), files(fitted)
     with opened(page, fitted, client):
-        shows(page, model.recommend("u0", n=12))
-        page.fill("#user", "u4")
-        page.press("#user", "Enter")
+        visit(page, "u4")
         shows(page, top := model.recommend("u4", n=12))
         expect(page.locator("#history li")).to_have_count(len(model.history("u4", 30)))
         parts = model.explain("u4", top.items[0]).parts
@@ -56,6 +59,7 @@ def test_page_shows_the_librarys_lists_and_writes_nothing(page, fitted, client):
 
 def test_markup_in_a_name_shows_as_text(page, fitted, client):
     with opened(page, fitted, client):
+        visit(page, "u0")
         expect(page.locator("#history")).to_contain_text(HOSTILE)
         for attribute, value in (("department", "bakery"), ("brand", "brand 0")):
             page.select_option("#attribute", attribute)
@@ -77,7 +81,7 @@ def test_page_asks_for_the_key_and_follows_new_commits(page, shop, client):
         assert "401" in page.problems.pop()
         page.fill("#key", "sesame")
         page.press("#key", "Enter")
-        expect(page.locator("#list li")).to_have_count(12)
+        visit(page, "u0")
         write_orders(shop, day=1)
         shows(page, streamrec.fit(shop / "streamrec.toml", client=client).recommend("u0", n=12))
         expect(page.locator("#summary")).to_contain_text("version 2")
