@@ -1,0 +1,138 @@
+"""One `recommend` on the grocery log: the library beside implicit's ALS, then an actor, then HTTP.
+
+Every row asks for the top ten of the same users, with default options. The callers run on the same
+machine as the service, so with few cores they take some of its time.
+"""
+
+import argparse
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from implicit.cpu.als import AlternatingLeastSquares
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+import streamrec
+from benchmarks import logs
+from streamrec.pipelines.cluster import connect
+
+CALLERS = 32
+
+
+def report(name: str, latencies: Sequence[float], seconds: float | None = None) -> None:
+    p50, p99 = np.percentile(latencies, [50, 99]) * 1000
+    print(f"{name:28}{p50:9.3f}{p99:9.3f}{len(latencies) / (seconds or sum(latencies)):12,.0f}", flush=True)
+
+
+def timed(call: Callable[[str], object], user: str) -> float:
+    start = time.perf_counter()
+    call(user)
+    return time.perf_counter() - start
+
+
+def fit_als(log: logs.Log) -> Callable[[str], object]:
+    """ALS's `recommend` over the whole catalogue. Like streamrec's, it keeps what the user has bought."""
+    rows, users = pd.factorize(log.events.user)
+    items = pd.Index(pd.concat([log.items.item, log.events.item]).unique())
+    columns = items.get_indexer(log.events.item)
+    als = AlternatingLeastSquares(factors=64, iterations=2, num_threads=1, random_state=0)  # for speed only
+    als.fit(csr_matrix((np.ones(len(rows)), (rows, columns)), (len(users), len(items))), show_progress=False)
+    numbers = {user: number for number, user in enumerate(users)}
+    return lambda user: als.recommend(numbers[user], None, N=10, filter_already_liked_items=False)
+
+
+def measure_library(store: Path, log: logs.Log, users: list[str]) -> None:
+    model = streamrec.load(store)
+    model.warm_up()
+    latencies: dict[str, list[float]] = {"implicit ALS": [], "library": []}
+    with threadpool_limits(1):
+        calls = (fit_als(log), model.recommend)
+        for start in range(0, len(users), 200):  # in turns, so that both meet the same noise
+            for found, call in zip(latencies.values(), calls):
+                found += [timed(call, user) for user in users[start : start + 200]]
+    als, library = map(np.median, latencies.values())
+    forest = "live" if model.reranker.live else "not live"
+    print(f"The library's median is {als / library:.2f} times as fast as ALS's. The forest is {forest}.\n")
+    print(f"{'':28}{'p50 ms':>9}{'p99 ms':>9}{'requests/s':>12}")
+    for name, found in latencies.items():
+        report(name, found)
+
+
+def measure_actor(store: Path, users: list[str], replicas: int) -> None:
+    cluster = connect(processes=True, workers=replicas, dashboard=False)
+    with cluster as client, streamrec.serve(store, client=client, replicas=replicas) as service:
+        report("actor, 1 caller", [timed(service.recommend, user) for user in users])
+        with ThreadPoolExecutor(CALLERS) as pool:
+            start = time.perf_counter()
+            latencies = list(pool.map(lambda user: timed(service.recommend, user), users))
+            report(f"actor, {CALLERS} callers", latencies, time.perf_counter() - start)
+
+
+@contextmanager
+def server(store: Path, replicas: int) -> Iterator[int]:
+    """The port of a `streamrec serve` that is ready."""
+    command = [sys.executable, "-m", "streamrec", "serve", str(store), "--port=0", f"--replicas={replicas}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(
+                int(found[1]) for line in process.stderr if (found := re.match(r"Ready.*:(\d+)", line))
+            )
+        finally:
+            process.terminate()
+
+
+async def post_each(port: int, users: list[str]) -> list[float]:
+    """One connection's latencies. A client library would cost more than the server does."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    head = b"POST /v1/recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    latencies = []
+    for user in users:
+        body, start = json.dumps({"user": user}).encode(), time.perf_counter()
+        writer.write(head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        headers = await reader.readuntil(b"\r\n\r\n")
+        answer = await reader.readexactly(int(re.search(rb"content-length: (\d+)", headers)[1]))
+        latencies.append(time.perf_counter() - start)
+        assert len(json.loads(answer).get("items", ())) == 10, answer
+    writer.close()
+    return latencies
+
+
+async def measure_http(port: int, users: list[str]) -> None:
+    report("HTTP, 1 connection", await post_each(port, users))
+    start = time.perf_counter()
+    latencies = await asyncio.gather(*(post_each(port, users[turn::CALLERS]) for turn in range(CALLERS)))
+    report(f"HTTP, {CALLERS} connections", np.concatenate(latencies), time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--store", type=Path, help="a grocery store to use, or to fit and keep")
+    parser.add_argument("--requests", type=int, default=4000, help="for each row")
+    parser.add_argument("--replicas", type=int, default=1)
+    logs.add_data_option(parser)
+    options = parser.parse_args()
+    log = logs.load("grocery")
+    users = list(np.random.default_rng(0).choice(list(log.events.user.unique()), options.requests).tolist())
+    with tempfile.TemporaryDirectory() as folder:
+        store = options.store or Path(folder, "grocery.store")
+        if not store.exists():
+            streamrec.fit(log.settings(store), events=log.events, items=log.items)
+        measure_library(store, log, users)
+        measure_actor(store, users, options.replicas)
+        with server(store, options.replicas) as port:
+            asyncio.run(measure_http(port, users))
+
+
+if __name__ == "__main__":
+    main()
