@@ -1,0 +1,53 @@
+# Prometheus alert rules. Scrape /metrics of the API, with its key, and of the watcher.
+groups:
+  - name: streamrec
+    rules:
+      - alert: StreamrecLagging
+        expr: streamrec_watch_lag_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Events wait {{ $value | humanizeDuration }} to be learned. See the watcher's log.
+
+      - alert: StreamrecWatcherMissing
+        expr: absent(streamrec_watch_lag_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No watcher reports, so nothing new is learned.
+
+      - alert: StreamrecRejectingRows
+        expr: >-
+          sum(increase(streamrec_watch_rows_total{fate="rejected"}[15m]))
+          > 0.01 * sum(increase(streamrec_watch_rows_total[15m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the rows are rejected. `streamrec rejected STORE` shows why.
+
+      - alert: StreamrecNotServing
+        expr: streamrec_replicas_ready == 0 or absent(streamrec_replicas_ready)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica answers requests.
+
+      - alert: StreamrecReplicaMissing
+        expr: streamrec_replicas_ready < streamrec_replicas_wanted
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica has not come back. Each needs a worker of its own.
+
+      - alert: StreamrecReplicasFailing
+        expr: increase(streamrec_replica_failures_total[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: Replicas keep dying. Check the workers' memory.
+
+      - alert: StreamrecReplicaStale
+        expr: streamrec_replicas_stale > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica cannot read the latest commit. Run `streamrec verify STORE`.
