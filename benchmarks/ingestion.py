@@ -45,14 +45,15 @@ def write_log(path, rows, shuffled=False):
 
 
 def time_pandas(path):
-    began = time.perf_counter()
+    """Seconds on the clock and of CPU."""
+    began, used = time.perf_counter(), time.process_time()
     ids = dict.fromkeys(["user", "item", "basket"], str)
     pd.read_csv(path, usecols=[*ids, "time"], dtype=ids, parse_dates=["time"])
-    return time.perf_counter() - began
+    return time.perf_counter() - began, time.process_time() - used
 
 
 def time_ingestion(path, warm_up, workers, **more):
-    """Seconds, the largest worker's peak memory in MB, and a digest of the blocks."""
+    """Seconds on the clock and of CPU, the largest worker's peak memory in MB, and a digest of the blocks."""
     store = Store(path.with_suffix(".store"))
 
     def run(log):
@@ -76,16 +77,20 @@ def time_ingestion(path, warm_up, workers, **more):
                 peaks.append(max(process.memory_info().rss for process in processes))
 
         threading.Thread(target=sample, daemon=True).start()
-        began = time.perf_counter()
+        began, used = time.perf_counter(), _cpu_seconds(processes)
         blocks = run(path).tables["block"]
-        seconds = time.perf_counter() - began
+        seconds, used = time.perf_counter() - began, _cpu_seconds(processes) - used
         done.set()
     digest = hashlib.sha256()
     for ref in blocks:
         table = store.read_table(ref, ["sequence", "first", "user_hash", "item_hash", "time"])
         digest.update(np.stack([column.to_numpy().astype(np.uint64) for column in table.columns], 1).data)
     shutil.rmtree(store.location)
-    return seconds, max(peaks) / 1e6, digest.hexdigest()
+    return seconds, used, max(peaks) / 1e6, digest.hexdigest()
+
+
+def _cpu_seconds(workers):
+    return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in workers)
 
 
 def _warm_up(log):
@@ -107,10 +112,10 @@ def main():
         warm_up = write_log(folder / "warm-up.csv", 1000)
 
         def measure(label, path, count, workers=2, **more):
-            seconds, memory, digest = time_ingestion(path, warm_up, workers, **more)
+            seconds, used, memory, digest = time_ingestion(path, warm_up, workers, **more)
             print(
                 f"{count:>12,} rows, {label:<24} {seconds:6.1f} s  {seconds / count * 1e6:5.2f} µs a row  "
-                f"peak {memory:4.0f} MB a worker (limit {MEMORY_LIMIT})",
+                f"CPU {used:5.1f} s  peak {memory:4.0f} MB a worker (limit {MEMORY_LIMIT})",
                 flush=True,
             )
             return seconds, digest
@@ -119,10 +124,9 @@ def main():
         for count in (rows // 10, rows * 3 // 10, rows):
             two, digest = measure("two workers", write_log(log, count), count)
         if not arguments.no_pandas:
-            peer = time_pandas(log)
-            print(
-                f"pandas.read_csv takes {peer:.1f} s; ingestion takes {two / peer:.2f} times that (at most 2)"
-            )
+            peer, used = time_pandas(log)
+            print(f"pandas.read_csv takes {peer:.1f} s (CPU {used:.1f} s)")
+            print(f"Ingestion takes {two / peer:.2f} times as long (at most 2)")
         one, other = measure("one worker", log, rows, workers=1)
         print(f"Two workers are {one / two:.2f} times as fast (at least 1.3); same blocks: {digest == other}")
         measure("shuffled, with event ids", write_log(log, rows, shuffled=True), rows, id="event")

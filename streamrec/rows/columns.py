@@ -141,12 +141,12 @@ def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Ar
 
 
 def array_of(values: Sequence[Any]) -> pa.Array:
-    """Python values as a column: of times or floats if all are such, or else of text."""
+    """Python values as a column: of numbers or times if all are such, or else of text."""
     kinds = set(map(type, values)) - {type(None)}
-    with suppress(pa.ArrowException, UnicodeError):
+    with suppress(pa.ArrowException, UnicodeError, OverflowError):
         if kinds <= {str}:
             return pa.array(values, pa.string())
-        if kinds == {float} or kinds == {date}:
+        if kinds in ({int}, {float}, {date}):
             return pa.array(values)
         if kinds == {datetime} and not any(value and value.tzinfo for value in values):
             return pa.array(values)
