@@ -64,7 +64,10 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
     choices += _time(log, named.get("time"))
     choices += log.choose("id", [name for name in log.named(_EVENT_ID) if log.is_unique(name)])
     choices += log.choose("quantity", [name for name in log.named(*_QUANTITY) if _is_numeric(log, name)])
-    return choices + _type(log, item) + _basket(log, user)
+    choices += _type(log, item) + _basket(log, user)
+    if log.filled(user) < 0.6:
+        choices.append(Choice("max_rejected", 0.99, remark="many rows have no user, and will be rejected"))
+    return choices
 
 
 def _missing(log: Sample, key: str, meaning: str) -> list[Choice]:

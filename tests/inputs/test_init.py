@@ -217,6 +217,11 @@ def test_a_catalogues_key_is_found_and_its_attributes_go_from_coarse_to_fine():
     assert events_under("conf/a.toml") == ROWS
 
 
+def test_a_log_of_mostly_anonymous_rows_still_fits():
+    init({"customer_id": only_where(ONCE, USERS), "sku": ITEMS, "date": TIMES})
+    assert events_under("streamrec.toml") == ROWS / 3
+
+
 def test_an_existing_file_is_replaced_only_when_asked():
     Path("streamrec.toml").write_text("mine")
     with pytest.raises(SettingsError, match="--force"):
