@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START, Tables, allocate
+from streamrec.features.arena import LENGTH, SIZE, START, USED, Tables, allocate
 from streamrec.features.catalogue import Items
 from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lean, prefetch
 
@@ -15,8 +15,8 @@ KINDS = 4
 
 # An entry's words. KEY is the item's or value's number plus one, and 0 in a free slot. The three
 # decayed counts are float32, as of the entry's MINUTE and BASKET.
-KEY, MINUTE, BASKET, COUNT, FAST, SLOW, PACE, FIRST = range(8)
-WIDTH = 8
+KEY, MINUTE, BASKET, COUNT, PACE, FAST, SLOW, FIRST = range(8)
+WIDTH, VALUE_WIDTH = 8, 5  # a value's entry ends after PACE
 
 BASKETS, EVENTS, REPEATS, EARLIEST, LATEST = range(5)  # columns of `totals`; times are in microseconds
 
@@ -42,10 +42,10 @@ def home(start: int, slots: int, width: int, number: int) -> int:
 
 
 @inline
-def fetch(tables: Tables, table: int, number: int) -> None:
+def fetch(tables: Tables, table: int, width: int, number: int) -> None:
     """Start loading the place where a number's counters would be."""
     prefetch(
-        tables.words, home(tables.heads[table, START], tables.heads[table, LENGTH] // WIDTH, WIDTH, number)
+        tables.words, home(tables.heads[table, START], tables.heads[table, LENGTH] // width, width, number)
     )
 
 
@@ -81,7 +81,7 @@ def has_seen(tables: Tables, user: int, item: int) -> bool:
 def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
     words, heads = tables.words, tables.heads
-    length = (entries * 2 + 2) * width
+    length = (entries * 3 // 2 + 2) * width
     start = allocate(tables, length)
     if start < 0:
         return False
@@ -94,14 +94,19 @@ def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     return True
 
 
+@inline
+def _holds(tables: Tables, table: int, width: int, more: int) -> bool:
+    return 6 * (tables.heads[table, SIZE] + more) * width <= 5 * tables.heads[table, LENGTH]
+
+
 @inner
 def _fit(tables: Tables, table: int, width: int, more: int) -> bool:
     entries = tables.heads[table, SIZE] + more
-    return 4 * entries * width <= 3 * tables.heads[table, LENGTH] or _resize(tables, table, width, entries)
+    return _holds(tables, table, width, more) or _resize(tables, table, width, entries)
 
 
 @inner
-def _evict(users: Users, user: int, kind: int) -> bool:
+def _evict(users: Users, user: int, kind: int, width: int) -> bool:
     """Keep the counters that the user's latest baskets touched, at most half of the limit."""
     tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
     words, heads = tables.words, tables.heads
@@ -109,8 +114,8 @@ def _evict(users: Users, user: int, kind: int) -> bool:
         return False
     if allocate(tables, 3 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
         return False
-    tables.space[0] -= 3 * MOST_COUNTERS * WIDTH
-    entries = range(heads[table, START], heads[table, START] + heads[table, LENGTH], WIDTH)
+    tables.space[USED] -= 3 * MOST_COUNTERS * WIDTH
+    entries = range(heads[table, START], heads[table, START] + heads[table, LENGTH], width)
     low, high = 0, users.totals[user, BASKETS] + 1
     while low < high:
         middle, kept = (low + high) // 2, 0
@@ -125,52 +130,54 @@ def _evict(users: Users, user: int, kind: int) -> bool:
                 words[slot] = words[at]
             words[at] = 0
             heads[table, SIZE] -= 1
-    return _resize(tables, table, WIDTH, MOST_COUNTERS)
+    return _resize(tables, table, width, MOST_COUNTERS)
 
 
 @lean
 def make_room(users: Users, items: Items, user: int, basket: np.ndarray) -> bool:
     """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
-    values = 0
+    tables, heads, own = users.tables, items.values.heads, KINDS * user
+    for kind, width in ((ITEMS, WIDTH), (VALUES, VALUE_WIDTH)):
+        if tables.heads[own + kind, SIZE] > MOST_COUNTERS and not _evict(users, user, kind, width):
+            return False
+    new_items, new_values = len(basket), 0
     for item in basket:
-        values += items.values.heads[item, LENGTH]
-    for kind in range(2):
-        table = KINDS * user + kind
-        if users.tables.heads[table, SIZE] > MOST_COUNTERS and not _evict(users, user, kind):
-            return False
-        if not _fit(users.tables, table, WIDTH, values if kind == VALUES else len(basket)):
-            return False
-    return True
+        new_values += heads[item, LENGTH]
+    if _holds(tables, own + ITEMS, WIDTH, new_items) and _holds(
+        tables, own + VALUES, VALUE_WIDTH, new_values
+    ):
+        return True
+    for item in basket:  # before a table grows, see what is really new
+        new_items -= find(tables, own + ITEMS, WIDTH, item) >= 0
+        for value in items.values.words[heads[item, START] : heads[item, START] + heads[item, LENGTH]]:
+            new_values -= find(tables, own + VALUES, VALUE_WIDTH, items.learned_as[value]) >= 0
+    return _fit(tables, own + ITEMS, WIDTH, new_items) and _fit(tables, own + VALUES, VALUE_WIDTH, new_values)
 
 
-@inner
-def _count(tables: Tables, table: int, number: int, minute: int, basket: int, weight: float) -> None:
+@inline
+def _add_decayed(words: np.ndarray, at: int, rate: float, clock: int, now: int, weight: float) -> None:
+    """Add to a count. Whichever is older, the count or a late event, is decayed to the other's clock."""
+    old = as_float(words[at]) * halved(f32(max(now - clock, 0)) * rate)
+    words[at] = as_word(old + (weight if now >= clock else weight * halved(f32(clock - now) * rate)))
+
+
+@inline
+def _count(
+    tables: Tables, table: int, width: int, number: int, minute: int, basket: int, weight: float
+) -> None:
     words = tables.words
-    at = probe(words, tables.heads[table, START], tables.heads[table, LENGTH], WIDTH, number)
+    at = probe(words, tables.heads[table, START], tables.heads[table, LENGTH], width, number)
     if not words[at]:
-        words[at], words[at + MINUTE], words[at + FIRST], words[at + BASKET] = (
-            number + 1,
-            minute,
-            minute,
-            basket,
-        )
+        words[at], words[at + MINUTE], words[at + BASKET] = number + 1, minute, basket
         tables.heads[table, SIZE] += 1
     elif words[at + BASKET] == basket and words[at + MINUTE] == minute:
         return  # a value counts once a basket
-    # Whichever is older, the counter or a late event, is decayed to the other's clock.
-    latest, last = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
-    old, new = f32(latest - words[at + MINUTE]), f32(latest - minute)
-    words[at + FAST] = as_word(
-        as_float(words[at + FAST]) * halved(old * FAST_RATE) + weight * halved(new * FAST_RATE)
-    )
-    words[at + SLOW] = as_word(
-        as_float(words[at + SLOW]) * halved(old * SLOW_RATE) + weight * halved(new * SLOW_RATE)
-    )
-    old, new = f32(last - words[at + BASKET]), f32(last - basket)
-    words[at + PACE] = as_word(
-        as_float(words[at + PACE]) * halved(old * PACE_RATE) + weight * halved(new * PACE_RATE)
-    )
-    words[at + MINUTE], words[at + BASKET], words[at + FIRST] = latest, last, min(minute, words[at + FIRST])
+    _add_decayed(words, at + PACE, PACE_RATE, words[at + BASKET], basket, weight)
+    if width == WIDTH:
+        _add_decayed(words, at + FAST, FAST_RATE, words[at + MINUTE], minute, weight)
+        _add_decayed(words, at + SLOW, SLOW_RATE, words[at + MINUTE], minute, weight)
+        words[at + FIRST] = min(minute, words[at + FIRST]) if words[at + COUNT] else minute
+    words[at + MINUTE], words[at + BASKET] = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
     words[at + COUNT] += 1
 
 
@@ -204,10 +211,10 @@ def remember(
         item = np.int64(basket[row])
         totals[EVENTS] += 1
         totals[REPEATS] += has_seen(users.tables, user, item)
-        _count(users.tables, KINDS * user + ITEMS, item, minute, place, weights[row])
+        _count(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, weights[row])
         start = items.values.heads[item, START]
         for word in range(start, start + items.values.heads[item, LENGTH]):
             value = np.int64(items.learned_as[items.values.words[word]])
-            _count(users.tables, KINDS * user + VALUES, value, minute, place, weights[row])
+            _count(users.tables, KINDS * user + VALUES, VALUE_WIDTH, value, minute, place, weights[row])
         if not late:
             push_recent(users.recent[user], item)

@@ -11,6 +11,7 @@ from streamrec.features.counters import (
     LATEST,
     MICROSECONDS_A_MINUTE,
     SLOW_RATE,
+    WIDTH,
     Users,
     fetch,
     has_seen,
@@ -93,7 +94,7 @@ def _make_way(model: Model, users: Users, user: int, shown: np.ndarray, winners:
     """Grow every table that a basket will change. False if an arena is full; a repeat does no harm."""
     for item in shown:
         model.trends.marks[KNOWN] = max(model.trends.marks[KNOWN], item + 1)
-        fetch(users.tables, KINDS * user + ITEMS, item)
+        fetch(users.tables, KINDS * user + ITEMS, WIDTH, item)
         prefetch(model.trends.counts, 8 * item)
     for item in shown[: winners * model.recipe.followers]:
         if not widen(model.followers, model.trends, item):

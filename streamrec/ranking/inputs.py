@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrec.features import counters as c
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.counters import ITEMS, KINDS, VALUES, WIDTH, Users, fetch, find
+from streamrec.features.counters import ITEMS, KINDS, VALUE_WIDTH, VALUES, WIDTH, Users, fetch, find
 from streamrec.features.followers import NEAR, NEXT, slot_of
 from streamrec.features.trends import AGAIN, DAYS, HOURS, SEASON, TRIED, WEEKS
 from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch
@@ -43,11 +43,11 @@ def work_out_values(model: Model, users: Users, request: Request, first: int) ->
         user >= 0 and model.recipe.history,
     )
     for value in values[: len(values) * counted]:
-        fetch(users.tables, KINDS * user + VALUES, value)
+        fetch(users.tables, KINDS * user + VALUES, VALUE_WIDTH, value)
     fetch_terms(model, request, BY_VALUE, values)
     minute, baskets = request.state[NOW] // c.MICROSECONDS_A_MINUTE, users.totals[max(user, 0), c.BASKETS]
     for row in range(len(values)):
-        at = find(users.tables, KINDS * user + VALUES, WIDTH, values[row]) if counted else -1
+        at = find(users.tables, KINDS * user + VALUES, VALUE_WIDTH, values[row]) if counted else -1
         rows[row, 0] = rows[row, 1] = rows[row, 2] = rows[row, 3] = 0
         if at >= 0:
             since, age = f32(baskets - words[at + c.BASKET]), f32(max(minute - words[at + c.MINUTE], 0))

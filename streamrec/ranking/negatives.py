@@ -76,7 +76,7 @@ def draw_negatives(
         prefetch(request.item_place, item)
         prefetch(trends.counts, 8 * item)
         prefetch(model.items.values.heads, 3 * item)
-        fetch(users.tables, table, item)
+        fetch(users.tables, table, WIDTH, item)
     for item in contest.items[count : count + negatives]:
         row = enter(request, contest, count, item)
         count += row == count
