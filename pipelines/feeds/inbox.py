@@ -38,7 +38,7 @@ class Inbox:
     def put(self, subject: Subject, rows: list[Any]) -> None:
         """Store JSON objects durably."""
         content = gzip.compress(json.dumps(rows, separators=(",", ":")).encode(), compresslevel=1)
-        self._store.files.create(f"{INBOX}/{new_name(subject)}", content)
+        self._store.files.create(_key(new_name(subject)), content)
 
     def take(self, head: Commit, settings: Settings, limit: float) -> Batch:
         """The oldest rows that `head` lacks: whole files, until there are `limit` rows."""
@@ -62,9 +62,7 @@ class Inbox:
         taken = set(head.part(INBOX).state or ())
         names = [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in _SUBJECTS]
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(
-                pool.map(self._store.files.delete, [f"{INBOX}/{name}" for name in taken.intersection(names)])
-            )
+            list(pool.map(self._store.files.delete, map(_key, taken.intersection(names))))
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
 
     def erase(self, head: Commit, draft: Commit, settings: Settings, user: str) -> pa.Table:
@@ -74,9 +72,8 @@ class Inbox:
         """
 
         def theirs(rows: list[Any]) -> list[bool]:
-            return [
-                id_text(who) == user for who in table_of(rows, settings)[settings.events.user].to_pylist()
-            ]
+            users = table_of(rows, settings)[settings.events.user]
+            return [id_text(who) == user for who in users.to_pylist()]
 
         names = [name for name in self.clear(head) if name.startswith("events")]
         files = {name: rows for name, rows in self._read(names, []) if any(theirs(rows))}
@@ -95,17 +92,19 @@ class Inbox:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             for start in range(0, len(names), _AT_ONCE):
                 some = names[start : start + _AT_ONCE]
-                for name, content in zip(
-                    some, pool.map(self._store.files.get, [f"{INBOX}/{n}" for n in some])
-                ):
+                for name, content in zip(some, pool.map(self._store.files.get, map(_key, some))):
                     try:
                         if content is not None:
                             yield name, json.loads(gzip.decompress(content))
                     except (OSError, EOFError, ValueError, zlib.error):
                         problems.append(
-                            f"{self._store.location}/{INBOX}/{name} is damaged. Restore it from a backup, "
+                            f"{self._store.location}/{_key(name)} is damaged. Restore it from a backup, "
                             "or send its rows again and delete it."
                         )
+
+
+def _key(name: str) -> str:
+    return f"{INBOX}/{name}"
 
 
 def without_held(earlier: Commit) -> Commit:

@@ -89,14 +89,11 @@ class Topics:
         values: dict[str, list[bytes]] = {}
         ended: dict[Partition, bool] = {}
         for message in self._consumer.consume(limit, timeout=0):
-            error, partition, offset = (
-                message.error(),
-                (message.topic(), message.partition()),
-                message.offset(),
-            )
+            error = message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 batch.problems.append(f"Cannot read from Kafka at {self._servers}: {error.str()}.")
                 continue
+            partition, offset = (message.topic(), message.partition()), message.offset()
             key, value = self._key(partition), message.value() or b""
             last, checksum = marks.get(key, _UNREAD)
             if offset < last or (offset == last and (error or zlib.crc32(value) != checksum)):

@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 import time
@@ -42,7 +43,8 @@ def post(shop, **body):  # noqa: F811
     """The answer to `events=` or `items=`."""
     app = FastAPI()
     app.include_router(router(shop.settings, CollectorRegistry()))
-    return TestClient(app).post(f"/v1/{next(iter(body))}", json=body).raise_for_status().json()
+    request = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
+    return TestClient(app).post(f"/v1/{next(iter(body))}", **request).raise_for_status().json()
 
 
 class SteppedWatcher(Watcher):

@@ -1,5 +1,6 @@
 import gzip
 import math
+import random
 
 import pytest
 
@@ -29,6 +30,39 @@ def test_a_request_without_a_good_row_stores_nothing(shop):
     assert post(shop, events=[]) == {"accepted": 0, "rejected": []}
     assert post(shop, events=[{}])["accepted"] == post(shop, items=[{}])["accepted"] == 0
     assert not shop.files()
+
+
+def test_every_row_that_is_accepted_can_be_committed_with_any_others(shop, watchers):
+    odd = [
+        None,
+        "",
+        " ",
+        0,
+        -1,
+        2**70,
+        1.5,
+        1e300,
+        True,
+        "x",
+        "\ud800",
+        "\0",
+        [],
+        ["a", 1],
+        {"a": {}},
+        "1/13/2024",
+    ]
+    columns = {"basket": "basket", "order": "order", "quantity": "quantity", "context": "device"}
+    shop.values["events"] |= columns | {"passed_over": "shown", "bad_outcome": "returned"}
+    watcher, chance, accepted = watchers(shop), random.Random(0), 0
+    keys = [*rows(0)[0], *columns.values(), "shown", "returned"]
+    for number, row in enumerate(rows(0)[:32]):
+        accepted += post(shop, events=[row | {key: chance.choice(odd)} for key in keys])["accepted"]
+        post(shop, items=[{"item": chance.choice(odd), "kind": chance.choice(odd)}])
+        if number % 8 == 7:
+            watcher.round()
+    totals = shop.store.head().totals
+    assert (totals.to_json()["read"], totals.rejected) == (accepted, 0)
+    assert shop.load().ranker.next_sequence == totals.events > 0
 
 
 def test_a_retry_adds_nothing_before_or_after_the_first_is_committed(shop, watchers):
