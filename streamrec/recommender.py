@@ -13,7 +13,7 @@ from streamrec import arguments
 from streamrec.features.hashing import hash_text
 from streamrec.forest.reranker import Reranker, Verdict
 from streamrec.ranking.candidates import OBVIOUS
-from streamrec.ranking.query import NO_ITEMS, Query
+from streamrec.ranking.query import Query
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.reasons import reasons
 from streamrec.ranking.shortlists import BEST
@@ -22,7 +22,8 @@ from streamrec.results import Explanation, Ranking
 from streamrec.rows import Counts, records_of
 from streamrec.search.filters import Filter, allowed
 from streamrec.search.ordering import best_rows
-from streamrec.search.searcher import METHODS, Searcher, plan_search
+from streamrec.search.plan import METHODS, plan_search
+from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings
 
 Id = str | int
@@ -82,11 +83,13 @@ class Recommender:
             caps = arguments.caps(max_per, catalogue)
             found = self._searcher.find(query, only, caps, plan)
             best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
-            if len(caps):
-                best = np.union1d(best, best_rows(catalogue, found.items, found.scores, n, caps))
-            items = found.items[best]
+            capped = best_rows(catalogue, found.items, found.scores, n, caps) if len(caps) else best[:0]
+            items = found.items[np.union1d(best, capped) if len(caps) else best]
             scores, verdict = self._judge(query, items, rerank, draw)
             rows = best_rows(catalogue, items, scores, n, caps)
+            if len(rows) < len(capped):  # under several caps, the forest's favourites can block each other
+                rows = best_rows(catalogue, items, scores, len(items))
+                rows = rows[np.isin(items[rows], found.items[capped])]
             return self._ranking(items, scores, verdict, rows, guest, found.scored)
 
     def rank(
@@ -101,7 +104,7 @@ class Recommender:
         explore: bool = False,
         seed: int | None = None,
     ) -> Ranking:
-        """The caller's items, each once, best first. Unavailable ones are left out; unknown ones come last."""
+        """The caller's items, each once, best first. Unavailable ones are left out, unknown ones last."""
         ids = sorted(set(arguments.ids("items", items)))
         with self.lock:
             catalogue = self.ranker.catalogue
@@ -138,7 +141,7 @@ class Recommender:
             number = arguments.known_item(item, catalogue)
             only = self._filter(np.array([number], np.int32), exclude, where, -1)
             items = np.arange(len(catalogue), dtype=np.int32)
-            items = items[allowed(only, model.items, self.ranker.histories.users, items)]
+            items = items[allowed(only, self.ranker.query(-1, self.ranker.clock), items)]
             scores = np.empty(len(items))
             similarities(model, number, items, scores)
             rows = best_rows(catalogue, items, scores, n, arguments.caps(max_per, catalogue))
@@ -170,7 +173,7 @@ class Recommender:
     def learn(self, events: Any) -> Counts:
         """Learn a dataframe with the log's own columns, in memory only, as `fit` would learn it.
 
-        It changes neither the store nor the forest. Returns what became of the rows, and warns of rejected ones.
+        It changes neither the store nor the forest. Returns the rows' counts, and warns of rejected ones.
         """
         with self.lock:
             records = records_of(events, self.settings, self.ranker.next_sequence)
@@ -184,7 +187,7 @@ class Recommender:
         return records.counts
 
     def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
-        """The user's latest `n` distinct items, newest first, each with its time in microseconds since 1970."""
+        """The user's latest `n` distinct items, newest first, with their times in microseconds since 1970."""
         with self.lock:
             if (number := self._user(user)) < 0:
                 return []
@@ -221,8 +224,9 @@ class Recommender:
         ), number < 0
 
     def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
-        excluded = np.sort(np.append(given, arguments.known_items("exclude", exclude, self.ranker.catalogue)))
-        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue), NO_ITEMS)
+        excluded = np.concatenate([given, arguments.known_items("exclude", exclude, self.ranker.catalogue)])
+        excluded.sort()
+        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue))
 
     def _judge(
         self, query: Query, items: np.ndarray, rerank: bool, draw: int | None
@@ -248,7 +252,8 @@ class Recommender:
         )
 
     def __repr__(self) -> str:
-        return f"<Recommender version {self.version}: {self.ranker.user_count:,} users, {self.ranker.item_count:,} items>"
+        users, items = self.ranker.user_count, self.ranker.item_count
+        return f"<Recommender version {self.version}: {users:,} users, {items:,} items>"
 
     def _repr_html_(self) -> str:
         from streamrec.display import model_html

@@ -11,7 +11,7 @@ from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lea
 from streamrec.ranking.model import Model
 from streamrec.ranking.request import IN_CART, NOW, STAMP, WHO, Request
 
-OBVIOUS = 600  # how many a shortlist is chosen from
+OBVIOUS = 320  # how many a shortlist is chosen from
 _SOURCES = 4  # the latest items whose followers are candidates, unless the cart holds more
 _BANDS = 256
 
@@ -78,23 +78,19 @@ def _offer_strongest(
 @lean
 def obvious_candidates(model: Model, users: Users, request: Request, out: np.ndarray) -> int:
     """Write up to `len(out)` distinct available items, and `claim` them. Returns how many."""
-    trends, user, count = model.trends, request.state[WHO], np.int64(0)
+    trends, user, count = model.trends, request.state[WHO], 0
     if trends.marks[KNOWN] <= len(out):
         for item in range(trends.marks[KNOWN]):
             count = _offer(model, request, item, out, count)
         return count
     if user >= 0 and model.recipe.personal:
-        share = out[: len(out) * 3 // 10]
-        count = _offer_strongest(
-            model, request, users.tables, KINDS * user + ITEMS, np.int64(WIDTH), share, count
-        )
+        share = out[: len(out) * 2 // 5]
+        count = _offer_strongest(model, request, users.tables, KINDS * user + ITEMS, WIDTH, share, count)
     sources = max(_SOURCES, request.state[IN_CART]) if model.recipe.followers else 0
     for age in range(sources):
         source, share = np.int64(request.recent[age]), out[: count + len(out) // (6 * sources if age else 8)]
         if source >= 0:
-            count = _offer_strongest(
-                model, request, model.followers.tables, source, np.int64(SLOT), share, count
-            )
+            count = _offer_strongest(model, request, model.followers.tables, source, SLOT, share, count)
     for event in range(
         max(trends.marks[HEAD_TAKEN], trends.marks[TAKEN] - len(out) // 40), trends.marks[TAKEN]
     ):

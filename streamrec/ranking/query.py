@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.counters import Users
+from streamrec.machine import lean
 from streamrec.ranking.candidates import OBVIOUS, obvious_candidates
 from streamrec.ranking.contexts import prepare
 from streamrec.ranking.model import Model
@@ -14,7 +15,9 @@ from streamrec.ranking.scoring import score_items
 from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
 
 NO_ITEMS = np.zeros(0, np.int32)
+NO_SCORES = np.zeros(0, np.float32)
 NO_TOKENS = np.zeros(0, np.uint64)
+_BATCH = 128  # the items whose inputs a request can hold
 _FURTHER = 6  # further candidates for each obvious one
 
 
@@ -76,19 +79,41 @@ class Query:
     @cached_property
     def shortlist(self) -> Scored:
         """The best of the obvious candidates and the best unseen ones, best first."""
-        unseen = ~self.seen(self.obvious.items)
-        kept = unseen & (np.cumsum(unseen) <= BEST)
-        kept[:BEST] = True
-        return Scored(self.obvious.items[kept], self.obvious.scores[kept])
+        items, scores = self.obvious
+        kept = self.seen(items)
+        _mark_shortlisted(kept)
+        return Scored(items[kept], scores[kept])
 
     def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The items' scores, and their rows of `FEATURES`, which place each against the shortlist."""
         best = self.shortlist.scores
         scores, features = np.empty(len(items), np.float32), np.empty((len(items), len(FEATURES)), np.float32)
-        for start in range(0, len(items), 128):
-            batch = slice(start, start + 128)
-            scores[batch] = self.score(items[batch])
-            features[batch, 2:] = self.request.inputs[: len(scores[batch])]
-        features[:, 0] = scores - (best[0] + np.log(np.exp(best - best[0]).sum()) if len(best) else 0)
-        features[:, 1] = np.searchsorted(-best, -scores)
+        for start in range(0, len(items), _BATCH):
+            batch = slice(start, start + _BATCH)
+            score_items(self.model, self.users, self.request, items[batch], scores[batch])
+            _describe(best, scores[batch], self.request.inputs, features[batch])
         return scores, features
+
+
+@lean
+def _mark_shortlisted(marks: np.ndarray) -> None:
+    """Turn "seen" into "on the shortlist", for items that come best first."""
+    unseen = 0
+    for row in range(len(marks)):
+        unseen += not marks[row]
+        marks[row] = row < BEST or (not marks[row] and unseen <= BEST)
+
+
+@lean
+def _describe(best: np.ndarray, scores: np.ndarray, inputs: np.ndarray, features: np.ndarray) -> None:
+    total = 0.0
+    for score in best:
+        total += np.exp(score - best[0])
+    normaliser = best[0] + np.log(total) if len(best) else 0.0
+    for row in range(len(scores)):
+        higher = 0
+        for place in range(len(best)):
+            higher += best[place] > scores[row]
+        features[row, 0], features[row, 1] = scores[row] - normaliser, higher
+        for column in range(inputs.shape[1]):
+            features[row, 2 + column] = inputs[row, column]

@@ -9,11 +9,14 @@ import numpy as np
 from streamrec.features.counters import Users
 from streamrec.machine import as_word, f32, inline, lean
 from streamrec.ranking.model import Model
+from streamrec.ranking.query import Query
 from streamrec.ranking.request import VALUES_MET, Request
 from streamrec.search.filters import Filter
 from streamrec.search.guide import row_gain
-from streamrec.search.partial import EXHAUSTED, PASS, Partial, hope_below, way_to
+from streamrec.search.partial import EXHAUSTED, HIGH, Partial, hope_below, way_to
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
+
+_LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
 
 
 @inline
@@ -47,8 +50,32 @@ def _filtered_level(model: Model, tree: Tree, only: Filter, most: int) -> int:
     return found
 
 
+@inline
+def _gather_favourites(
+    model: Model, request: Request, tree: Tree, partial: Partial, above: int, nodes: np.ndarray
+) -> int:
+    """Fill `nodes` from the best values that the request has met, below level `above`. Returns how many.
+
+    The rest of those values set `partial.ahead`: at each level, a rollout may hope for the best of them.
+    """
+    attribute, values = model.items.attribute, request.value_number[: request.state[VALUES_MET]]
+    ahead, least, count = partial.ahead, _LEAST_GAIN, 0
+    for row in range(len(values)):
+        least = max(least, row_gain(request, partial.slopes, attribute[values[row]], row) / f32(2))
+    for row in range(len(values)):
+        level = attribute[values[row]]
+        gain = row_gain(request, partial.slopes, level, row)
+        if level > above and gain >= least and count + _node_count(tree, values[row]) <= len(nodes):
+            count = _gather(tree, values[row], nodes, count)
+        else:
+            ahead[level] = max(ahead[level], gain)
+    for level in range(tree.depth - 1, -1, -1):
+        ahead[level] += ahead[level + 1]
+    return count
+
+
 @lean
-def choose_entrances(
+def _choose(
     model: Model,
     users: Users,
     request: Request,
@@ -58,38 +85,29 @@ def choose_entrances(
     nodes: np.ndarray,
     keys: np.ndarray,
 ) -> int:
-    """Write nodes that lead to every allowed item, and keys that order them. Also sets `partial.ahead`."""
-    attribute, ahead, met = model.items.attribute, partial.ahead, request.state[VALUES_MET]
+    """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
     filtered = _filtered_level(model, tree, only, len(nodes))
     nodes[0], count = ROOT, np.int64(filtered < 0)
     for value in only.bands:
-        if attribute[value] == filtered:
+        if model.items.attribute[value] == filtered:
             count = _gather(tree, value, nodes, count)
-
-    for level in range(len(ahead)):
-        ahead[level] = 0
-    highest = f32(0)
-    for row in range(met):
-        highest = max(highest, row_gain(request, partial.slopes, attribute[request.value_number[row]], row))
-    least, room = max(highest * partial.k[2], partial.k[0]), len(nodes) // partial.k[1]
-    for row in range(met):
-        value = request.value_number[row]
-        level, size = attribute[value], _node_count(tree, value)
-        gain = row_gain(request, partial.slopes, level, row)
-        if level > max(filtered, 0) and gain >= least and size <= min(room, len(nodes) - count):
-            count, room = _gather(tree, value, nodes, count), room - size
-        else:
-            ahead[level] = max(ahead[level], partial.k[4] * gain)
-    for level in range(tree.depth - 1, -1, -1):
-        ahead[level] += ahead[level + 1]
-
+    room = nodes[count : count + len(nodes) // 4]
+    count += _gather_favourites(model, request, tree, partial, max(filtered, 0), room)
     kept = 0
     for node in nodes[:count]:
         below, gain, token = way_to(model, users, request, tree, partial, only, np.int64(node))
         if gain > EXHAUSTED:
             bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, node)))
-            order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)
+            order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
             nodes[kept], keys[kept] = node, order << 32 | np.int64(token >> np.uint64(32))
-            tree.marks[node] = partial.state[PASS]
+            tree.marks[node] = tree.stamp
             kept += 1
     return kept
+
+
+def choose_entrances(query: Query, tree: Tree, partial: Partial, only: Filter, most: int) -> Partial:
+    """Give a new partial tree up to `most` entrances. Ties break by the way to a node, not by its number."""
+    nodes, keys = np.empty(most, np.int32), np.empty(most, np.int64)
+    count = _choose(query.model, query.users, query.request, tree, partial, only, nodes, keys)
+    partial.slots[0, HIGH] = count
+    return partial._replace(entrances=nodes[np.argsort(keys[:count])])

@@ -8,15 +8,16 @@ from streamrec.features.arena import LENGTH, START
 from streamrec.features.catalogue import Items
 from streamrec.features.counters import Users, has_seen
 from streamrec.machine import inline, lean
+from streamrec.ranking.query import NO_ITEMS, Query
 
 
 class Filter(NamedTuple):
     unseen_by: int  # the user whose items are left out, or -1
-    excluded: np.ndarray  # int32 items, ascending
-    attributes: np.ndarray  # int32, ascending: an item needs one of `values` for each of these
-    values: np.ndarray  # int32 exact values, ascending
-    bands: np.ndarray  # int32, ascending: `values` as the ranker learns them, which is how the tree has them
-    barred: np.ndarray  # int32 exact values, ascending: an item may have none of them
+    excluded: np.ndarray = NO_ITEMS  # int32 items, ascending
+    attributes: np.ndarray = NO_ITEMS  # int32, ascending: an item needs one of `values` for each of these
+    values: np.ndarray = NO_ITEMS  # int32 exact values, ascending
+    bands: np.ndarray = NO_ITEMS  # int32, ascending: `values` as the ranker and the tree know them
+    barred: np.ndarray = NO_ITEMS  # int32 exact values, ascending: an item may have none of them
 
 
 @inline
@@ -47,13 +48,13 @@ def allows(only: Filter, items: Items, users: Users, item: int) -> bool:
 
 
 @lean
-def mark_allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray, marks: np.ndarray) -> None:
+def _mark_allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray, marks: np.ndarray) -> None:
     for row in range(len(numbers)):
         marks[row] = allows(only, items, users, numbers[row])
 
 
-def allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray) -> np.ndarray:
+def allowed(only: Filter, query: Query, numbers: np.ndarray) -> np.ndarray:
     """Whether the filter lets each int32 item number through."""
     marks = np.empty(len(numbers), bool)
-    mark_allowed(only, items, users, numbers, marks)
+    _mark_allowed(only, query.model.items, query.users, numbers, marks)
     return marks

@@ -9,17 +9,19 @@ import numpy as np
 
 from streamrec.features.counters import Users, has_seen
 from streamrec.features.trends import WEEKS
-from streamrec.machine import as_float, f32, inline, lean, log2
-from streamrec.ranking.inputs import TERM, meet_value, value_row, work_out_values
+from streamrec.machine import as_float, as_word, f32, inline, lean, log2
+from streamrec.ranking.inputs import TERM, meet_value, value_at, value_row, value_words, work_out_values
 from streamrec.ranking.model import Model
+from streamrec.ranking.query import Query
 from streamrec.ranking.request import VALUES_MET, WHO, Request
-from streamrec.search.tree import LABEL, MISSING, PARENT, SALES, Tree
+from streamrec.search.tree import MISSING
 
 CONSTANT, SEEN, POPULARITY, FIRST_TASTE = range(4)  # places among the slopes; a taste for each level
 
 _FEW_SALES = f32(0.3)  # added to every count, so that an unsold item has a logarithm
 _SAMPLE = 128  # the most items that a fit reads
 _SEEN_WEIGHT = 0.1  # a seen item's score is mostly its own history, which says little about others
+_STRETCH = 1.3  # how far a rival's taste may reach, against the best of the sample
 _USUAL_SLOPE, _RIDGE = 0.5, 0.5  # what a slope is drawn towards, and how strongly
 
 
@@ -67,34 +69,52 @@ def _solve(system: np.ndarray, solution: np.ndarray) -> None:
 
 
 @lean
-def fit_slopes(
+def _fit(
     model: Model,
     users: Users,
     request: Request,
-    tree: Tree,
     items: np.ndarray,
     scores: np.ndarray,
-    system: np.ndarray,
+    table: np.ndarray,
     slopes: np.ndarray,
-) -> None:
-    """Ridge regression on an even sample of scored items. `system` is zeros, one wider and higher than slopes."""
+) -> float:
+    """`table` is zeros: a row for each slope's equation, then each item's; one wider than `slopes`."""
     size, user = len(slopes), request.state[WHO]
-    terms = system[size]  # one item's inputs, then what they should add up to
     for slope in range(size):
-        system[slope, slope] = _RIDGE if slope != CONSTANT else 1e-6
-        system[slope, size] = _RIDGE * _USUAL_SLOPE if slope != CONSTANT else 0.0
-    for at in range(0, len(items), len(items) // _SAMPLE + 1):
-        node, seen = tree.leaves[items[at]], user >= 0 and has_seen(users.tables, user, np.int64(items[at]))
-        terms[CONSTANT], terms[SEEN], terms[size] = 1, seen, scores[at]
-        terms[POPULARITY] = log_sales(model, tree.nodes[node, SALES])
-        for level in range(tree.depth - 1, -1, -1):
-            node, terms[FIRST_TASTE + level] = tree.nodes[node, PARENT], 0
-            if tree.nodes[node, LABEL] != MISSING:
-                row = value_row(request, tree.nodes[node, LABEL] >> 1)
-                terms[FIRST_TASTE + level] = _log_share(request, row)
-                terms[size] -= request.value_rows[row, TERM]
+        table[slope, slope] = _RIDGE if slope != CONSTANT else 1e-6
+        table[slope, size] = _RIDGE * _USUAL_SLOPE if slope != CONSTANT else 0.0
+    for at in range(len(items)):
+        item, inputs = np.int64(items[at]), table[size + at]  # and last, the item's exact terms
+        inputs[CONSTANT], inputs[SEEN] = 1, user >= 0 and has_seen(users.tables, user, item)
+        inputs[POPULARITY] = log_sales(model, as_word(model.trends.counts[item, WEEKS]))
+        for word in value_words(model, item):
+            value = value_at(model, word)
+            row, taste = value_row(request, value), FIRST_TASTE + model.items.attribute[value]
+            inputs[taste] = max(inputs[taste], _log_share(request, row))
+            inputs[size] += request.value_rows[row, TERM]
         for slope in range(size):
-            weight = terms[slope] * (_SEEN_WEIGHT if seen else 1.0)
-            for other in range(size + 1):
-                system[slope, other] += weight * terms[other]
-    _solve(system, slopes)
+            weight = inputs[slope] * (_SEEN_WEIGHT if inputs[SEEN] else 1.0)
+            for other in range(size):
+                table[slope, other] += weight * inputs[other]
+            table[slope, size] += weight * (scores[at] - inputs[size])
+    _solve(table, slopes)
+    usual, usual_taste, best_taste = 0.0, 0.0, -np.inf
+    for at in range(size, len(table)):
+        taste = table[at, size]
+        for slope in range(FIRST_TASTE, size):
+            taste += slopes[slope] * table[at, slope]
+        usual += (slopes[CONSTANT] + slopes[POPULARITY] * table[at, POPULARITY] + taste) / len(items)
+        usual_taste, best_taste = usual_taste + taste / len(items), max(best_taste, taste)
+    return usual + _STRETCH * (best_taste - usual_taste)
+
+
+def fit_guide(query: Query, slopes: np.ndarray) -> float:
+    """Set `slopes` by ridge regression on an even sample of the obvious candidates.
+
+    Returns what an unseen rival from the tree might score: one that sells as they do on average, and
+    suits the user's taste a little better than any of them.
+    """
+    step = len(query.obvious.items) // _SAMPLE + 1
+    items, scores = (column[::step].copy() for column in query.obvious)
+    table = np.zeros((len(slopes) + len(items), len(slopes) + 1))
+    return _fit(query.model, query.users, query.request, items, scores, table, slopes)

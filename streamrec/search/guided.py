@@ -23,6 +23,9 @@ from streamrec.search.partial import (
 )
 from streamrec.search.tree import Tree
 
+_LOOKS, _FIRST_LOOKS = 16, 512  # the slots that may be opened just to look: for each rollout, and at first
+_SLACK = f32(0.3)  # how far a slot may fall behind a sibling before rollouts leave it
+_TRUST = f32(4)  # in the backup, an estimate weighs as much as this many scores
 _TWO_LN_TWO = f32(2 * np.log(2))
 
 
@@ -34,7 +37,8 @@ def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float
     best = second = highest = EXHAUSTED
     for child in range(np.uint64(slots[slot, FIRST]), np.uint64(slots[slot, LAST])):
         hope = partial.hope[child]
-        bound = hope + reach / np.sqrt(f32(slots[child, VISITS] + 1))  # the estimate counts as a visit
+        visits = slots[child, VISITS]  # and the estimate counts as one more
+        bound = hope + (reach / np.sqrt(f32(visits + 1)) if visits else reach)
         second, highest = max(second, min(bound, best)), max(highest, hope)
         chosen, best = np.int64(child) if bound > best else chosen, max(best, bound)
     partial.hope[slot] = partial.gain[slot] + highest
@@ -53,31 +57,29 @@ def roll_out(
     items: np.ndarray,
     ends: np.ndarray,
 ) -> int:
-    """Choose the next items to score, and note their slots. Returns how many: fewer if items or slots ran out.
+    """Choose the next items, and note their slots. Returns how many: fewer if items or slots ran out.
 
     A rollout does not start again from the top. It climbs only past the slots whose hope has sunk below
     their floor, which is where some other choice has become clearly better.
     """
     slots, hope, floor, state = partial.slots, partial.hope, partial.spare, partial.state
-    count = slot = np.int64(0)
+    count = slot = 0
     floor[0], climbing = EXHAUSTED, False
     while slot >= 0:
         if slots[slot, LEVEL] > tree.depth:
             items[count], ends[count] = take(tree, partial, slot), slot
             count, slot, climbing = count + 1, np.int64(slots[slot, ABOVE]), True
             continue
-        if not slots[slot, FIRST] and not expand(
-            model, users, request, tree, partial, only, slot, np.int64(BAND)
-        ):
+        if not slots[slot, FIRST] and not expand(model, users, request, tree, partial, only, slot, BAND):
             break
         child, lead = _select(partial, slot, exploration)
         # Looking is cheaper than scoring, so a slot that disappoints on opening is left, while looks remain.
-        may_leave = climbing or state[USED] < partial.k[6] * (state[ROLLOUTS] + partial.k[10])
+        may_leave = climbing or state[USED] < _LOOKS * state[ROLLOUTS] + _FIRST_LOOKS
         if count == len(items) or hope[slot] == EXHAUSTED or (may_leave and hope[slot] < floor[slot]):
             slot = np.int64(slots[slot, ABOVE])
         else:
-            inherited = min(floor[slot] - partial.gain[slot], hope[child] - partial.k[3])
-            floor[child] = max(inherited, hope[child] - lead - partial.k[5])
+            inherited = min(floor[slot] - partial.gain[slot], hope[child] - _SLACK / f32(3))
+            floor[child] = max(inherited, hope[child] - lead - _SLACK)
             slot, climbing = child, False
     return count
 
@@ -98,7 +100,7 @@ def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
         while child > 0:
             slot = np.int64(slots[child, ABOVE])
             slots[slot, VISITS] += 1
-            shift = partial.k[9] * error / (f32(slots[slot, VISITS]) + partial.k[7]) if slot else f32(0)
+            shift = error / (f32(slots[slot, VISITS]) + _TRUST) if slot else f32(0)
             gain[slot], error = gain[slot] + shift, error - shift
             # This may leave a hope too high, which the next selection there corrects.
             hope[slot], child = max(hope[slot] + shift, gain[slot] + hope[child]), slot

@@ -71,7 +71,7 @@ def _select(
             count += 1
         size -= 1
         heap[0] = heap[size]
-        _sink(scores, items, ends, ids, heap[:size], np.int64(0))
+        _sink(scores, items, ends, ids, heap[:size], 0)
     return count
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from streamrec.features.counters import Users
 from streamrec.features.hashing import combine
+from streamrec.features.registry import grown
 from streamrec.machine import f32, inline, inner
 from streamrec.ranking.model import Model
 from streamrec.ranking.request import Request
 from streamrec.search.filters import Filter, allows, holds
-from streamrec.search.guide import CONSTANT, FIRST_TASTE, POPULARITY, label_gain, log_sales
+from streamrec.search.guide import CONSTANT, POPULARITY, label_gain, log_sales
 from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
 
 # A slot's columns. It stands for `children[LOW:HIGH]`, which lie at LEVEL, and has opened into the slots
@@ -23,12 +24,11 @@ from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
 ABOVE, LEVEL, LOW, HIGH, FIRST, LAST, VISITS = range(7)
 ENTRANCES = -1  # the level of the first slot, which stands for `entrances[LOW:HIGH]`
 
-# Places in `state`. WANTED is the number of slots that it takes to go on. A scored item's node has the
-# mark SEARCH, and an entrance has the mark PASS.
-USED, WANTED, ROLLOUTS, SEARCH, PASS = range(5)
+USED, WANTED, ROLLOUTS = range(3)  # places in `state`; WANTED is the number of slots that it takes to go on
 
 BAND = 32  # the most slots that a slot opens into
 EXHAUSTED = f32(-np.inf)
+_FIRST_SLOTS = 1 << 14
 
 
 class Partial(NamedTuple):
@@ -40,25 +40,24 @@ class Partial(NamedTuple):
     slopes: np.ndarray  # float32: the guide's
     ahead: np.ndarray  # float32 a level: what it and the levels below it may be hoped to add
     entrances: np.ndarray  # int32: the nodes where rollouts start, the most hopeful first
-    k: np.ndarray
 
 
-K = np.array([1, 4, 0.5, 0.1, 1.0, 0.3, 16, 4, 1, 1, 32, 1], np.float32)
+def begin(slopes: np.ndarray, depth: int) -> Partial:
+    """A partial tree of one slot, with the root as its only entrance."""
+    slots, (gain, hope, spare) = (
+        np.empty((_FIRST_SLOTS, VISITS + 1), np.int32),
+        np.empty((3, _FIRST_SLOTS), f32),
+    )
+    slots[0], gain[0], hope[0] = (-1, ENTRANCES, 0, 1, 0, 0, 0), 0, 0
+    ahead, entrances = np.zeros(depth + 1, f32), np.array([ROOT], np.int32)
+    return Partial(slots, gain, hope, spare, np.array([1, 1, 0]), slopes, ahead, entrances)
 
 
-def blank_partial(depth: int) -> Partial:
-    sizes = 1, 1, 1, FIRST_TASTE + depth, depth + 1
-    gain, hope, spare, slopes, ahead = (np.zeros(size, np.float32) for size in sizes)
-    slots, state = np.zeros((1, VISITS + 1), np.int32), np.zeros(PASS + 1, np.int64)
-    return Partial(slots, gain, hope, spare, state, slopes, ahead, np.array([ROOT], np.int32), K)
-
-
-def begin(partial: Partial, entrances: np.ndarray) -> Partial:
-    """The partial tree with its first slot alone."""
-    partial.state[:SEARCH] = 1, 1, 0
-    partial.slots[0] = -1, ENTRANCES, 0, len(entrances), 0, 0, 0
-    partial.gain[0] = partial.hope[0] = 0
-    return partial._replace(entrances=entrances)
+def with_room(partial: Partial) -> Partial:
+    """The partial tree, with more slots if `expand` wanted them."""
+    if (wanted := partial.state[WANTED]) <= len(partial.hope):
+        return partial
+    return Partial(*(grown(array, 2 * wanted) for array in partial[:4]), *partial[4:])
 
 
 @inline
@@ -72,7 +71,7 @@ def _add(partial: Partial, above: int, level: int, low: int, high: int, gain: fl
 
 @inline
 def hope_below(model: Model, tree: Tree, partial: Partial, level: int, node: int) -> float:
-    """What a node's items may add from `level` down. Where sales count against an item, some may have none."""
+    """What a node's items may add from `level` down. If sales count against an item, it hopes for none."""
     slope = partial.slopes[POPULARITY]
     return partial.ahead[level] + slope * log_sales(model, tree.nodes[node, SALES] if slope > 0 else 0)
 
@@ -100,7 +99,7 @@ def way_to(
     return below, gain, token
 
 
-@inner
+@inline
 def expand(
     model: Model,
     users: Users,
@@ -111,7 +110,7 @@ def expand(
     slot: int,
     band: int,
 ) -> bool:
-    """Open a slot into its allowed nodes, or into bands if there are over `band`. False if slots are short."""
+    """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -129,10 +128,10 @@ def expand(
             hope = gain + hope_below(model, tree, partial, below, node)
             _add(partial, slot, level, at, min(at + step, high), f32(0), hope)
         elif level == tree.depth:
-            if tree.marks[node] != state[SEARCH] and allows(only, model.items, users, label):
+            if tree.marks[node] != tree.stamp and allows(only, model.items, users, label):
                 gain = partial.slopes[POPULARITY] * log_sales(model, nodes[node, SALES])
                 _add(partial, slot, level + 1, node, node, gain, f32(0))
-        elif level == ENTRANCES or (tree.marks[node] != state[PASS] and _may_enter(only, level, label)):
+        elif level == ENTRANCES or (tree.marks[node] != tree.stamp and _may_enter(only, level, label)):
             if level != ENTRANCES:
                 below, gain = below + 1, label_gain(model, users, request, partial.slopes, level, label)
             start, hope = nodes[node, START], hope_below(model, tree, partial, below, node)
@@ -145,6 +144,6 @@ def expand(
 def take(tree: Tree, partial: Partial, slot: int) -> int:
     """End a rollout at an item's slot: prune it, and return the item."""
     node = partial.slots[slot, LOW]
-    tree.marks[node], partial.hope[slot] = partial.state[SEARCH], EXHAUSTED
+    tree.marks[node], partial.hope[slot] = tree.stamp, EXHAUSTED
     partial.state[ROLLOUTS] += 1
     return tree.nodes[node, LABEL]

@@ -39,7 +39,9 @@ def _select(partial: Partial, means: np.ndarray, slot: int, reach: float, draw: 
             unvisited += np.uint64(1)
             if combine(draw, np.uint64(child)) % unvisited == 0:
                 chosen, best = child, np.inf
-        elif (bound := means[child] + reach * np.sqrt(2 * log_visits / slots[child, VISITS])) > best:
+            continue
+        bound = means[child] + reach * np.sqrt(2 * log_visits / slots[child, VISITS])
+        if bound > best:
             chosen, best = child, bound
     return chosen
 

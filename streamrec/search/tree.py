@@ -4,6 +4,7 @@ Its shape and order follow from the ranker's state alone, so a tree that was kep
 search as one that was just built.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,9 @@ class Tree(NamedTuple):
     leaves: np.ndarray  # int32 an item: its node, or -1 if it is unavailable
     alike: np.ndarray  # int32, row `label - MISSING`: the first node with that label, and how many have items
     lists: np.ndarray  # int64 a level: the items that have several values there
-    marks: np.ndarray  # int64 a node: scratch for searches
+    marks: np.ndarray  # int64 a node: `stamp` if this pass of the search has dealt with it
     depth: int  # the number of attributes
+    stamp: int = 0
 
 
 @inline
@@ -91,15 +93,16 @@ class AttributeTree:
 
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._depth = ranker, len(ranker.catalogue.attribute_names)
-        self._build()
-        self._known = self._state()
+        self._known: tuple[int, ...] = ()
+        self._stamps = itertools.count(1)
 
     def current(self) -> Tree:
+        """The tree for the ranker as it stands, with a new stamp. The first call builds it."""
         if (state := self._state()) != self._known:
-            if not self._catch_up(*self._known):
+            if not (self._known and self._catch_up(*self._known)):
                 self._build()
             self._known = state
-        return self._tree
+        return self._tree._replace(stamp=next(self._stamps))
 
     def _state(self) -> tuple[int, ...]:
         catalogue, marks = self._ranker.catalogue, self._ranker.model.trends.marks
@@ -143,10 +146,13 @@ class AttributeTree:
         catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
         revisions, events = catalogue.revision - revision, trends.marks[TAKEN] - taken
         littered = self._count > 2 * self._built + 1000
-        if littered or trends.marks[ORIGIN] != origin or events > RING or revisions:
+        if littered or trends.marks[ORIGIN] != origin or events > RING or revisions > len(catalogue.changes):
             return False
         if revisions or size < len(catalogue):
-            rows = [np.arange(size, len(catalogue))]
+            rows = [
+                np.arange(size, len(catalogue)),
+                *itertools.islice(reversed(catalogue.changes), revisions),
+            ]
             if not self._move(np.unique(np.concatenate(rows))):
                 return False
         sold = trends.ring[np.arange(taken, taken + events) % RING]

@@ -1,0 +1,42 @@
+"""The search against the exact scan, on a catalogue where only taste tells items apart."""
+
+import numpy as np
+import pytest
+
+from benchmarks.catalogues import by_taste
+from benchmarks.strategies import down_the_prior, learned, share_found
+
+ITEMS = 50_000
+
+
+@pytest.fixture(scope="module")
+def model():
+    return learned(by_taste(ITEMS, users=300))
+
+
+@pytest.fixture(scope="module")
+def exact(model):
+    return {
+        user: model.recommend(user, search="exact", exclude_seen=True, rerank=False) for user in range(12)
+    }
+
+
+def test_one_item_in_fifty_finds_the_top_ten_where_the_prior_does_not(model, exact):
+    options = {"budget": ITEMS // 50, "exclude_seen": True, "rerank": False}
+    searched = share_found([model.recommend(user, **options).items for user in exact], exact.values())
+    lists = [down_the_prior(model.ranker, str(user), ITEMS // 50, exclude_seen=True) for user in exact]
+    assert searched >= 0.95
+    assert share_found(lists, exact.values()) <= searched - 0.2
+
+
+def test_the_default_stops_early_and_still_finds_the_top_ten(model, exact):
+    lists = [model.recommend(user, exclude_seen=True, rerank=False) for user in exact]
+    assert share_found([top.items for top in lists], exact.values()) >= 0.95
+    assert np.median([top.scored for top in lists]) < model.settings.search.budget
+
+
+def test_a_tight_filter_costs_only_the_items_that_it_allows(model):
+    options = {"where": {"brand": "7"}, "n": 1000}
+    searched, exact = model.recommend(0, **options), model.recommend(0, search="exact", **options)
+    assert searched.items == exact.items
+    assert searched.scored <= model.recommend(0, where={"brand": []}).scored + len(exact)
