@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: No watcher reports, so nothing new is learned.
 
+      - alert: StreamrecWatcherHasProblems
+        expr: streamrec_watch_problems > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The watcher cannot use a file, a source or the store. Its log says which.
+
       - alert: StreamrecRejectingRows
         expr: >-
           sum(increase(streamrec_watch_rows_total{fate="rejected"}[15m]))
@@ -24,6 +31,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 1% of the rows are rejected. `streamrec rejected STORE` shows why.
+
+      - alert: StreamrecRejectingPostedRows
+        expr: >-
+          sum(increase(streamrec_inbox_rows_total{fate="rejected"}[15m]))
+          > 0.01 * sum(increase(streamrec_inbox_rows_total[15m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the posted rows are rejected. The API's answers say why.
 
       - alert: StreamrecNotServing
         expr: streamrec_replicas_ready == 0 or absent(streamrec_replicas_ready)

@@ -31,7 +31,9 @@ services:
   # Two workers serve, and the third learns.
   worker:
     <<: *job
-    command: dask worker tcp://scheduler:8786 --host 0.0.0.0 --nthreads 2 --no-dashboard
+    command: >-
+      dask worker tcp://scheduler:8786 --host 0.0.0.0 --nthreads 2
+      --no-dashboard --dashboard-address 127.0.0.1:0
     deploy:
       replicas: 3
 

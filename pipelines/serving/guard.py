@@ -1,5 +1,6 @@
 """What every request passes before it is parsed: the key, the host, the limits on size and load."""
 
+import asyncio
 import hmac
 import json
 import re
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_BODY = 2**20
 MAX_WRITE_BODY = 8 * 2**20
 MAX_IN_FLIGHT = 256
+MAX_SILENCE_SECONDS = 30.0
 
 _WRITES = ("/v1/events", "/v1/items")
 _KEYLESS = ("/", "/page.css", "/page.js", "/healthz", "/readyz", "/openapi.json")  # they hold no data
@@ -88,12 +90,16 @@ def _too_large(limit: int) -> str:
 
 
 def _limited(receive: Receive, limit: int) -> Receive:
-    """Stops a body that comes in chunks, with no stated length."""
+    """Stops a body that grows past the limit in chunks, and one that stalls and so holds its place."""
     size = 0
 
     async def receive_within_limit() -> Message:
         nonlocal size
-        message = await receive()
+        try:
+            async with asyncio.timeout(MAX_SILENCE_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, f"body: nothing came for {MAX_SILENCE_SECONDS:g} s.") from None
         size += len(message.get("body", b""))
         if size > limit:
             raise HTTPException(413, _too_large(limit))

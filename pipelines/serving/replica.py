@@ -33,7 +33,7 @@ class Replica:
         return self.status.version is not None
 
     async def run(self, queue: RequestQueue) -> None:
-        """Serve until the actor is lost. That raises a group of `OSError`s, and strands no request."""
+        """Serve until the actor is lost. That raises an `ExceptionGroup`, and strands no request."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
@@ -42,8 +42,6 @@ class Replica:
                 await self._loaded.wait()
                 while True:
                     await self._answer_batch(actor, queue)
-        except* RuntimeError as errors:  # how a handle refuses a call once Dask knows of the loss
-            raise OSError(str(errors.exceptions[0])) from None
         finally:
             self.status = Status()
             self._future.release()

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import pickle
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn
 
 from distributed import Client
 from distributed.comm import connect
 
-from streamrec.errors import ClusterError, RequestError, StreamrecError
+from streamrec.errors import ClusterError, RequestError
 from streamrec.pipelines.cluster import actors_by_worker
 from streamrec.pipelines.serving.actor import Question
 from streamrec.pipelines.serving.queue import RequestQueue
@@ -77,11 +77,10 @@ class Replicas:
     async def keep_one(self) -> NoReturn:
         """Keep one replica running, and replace it when it is lost."""
         while True:
-            try:
+            # Dask fails in many ways while it reconnects; `check_scheduler` reports when it gives up.
+            with suppress(Exception):
                 if replica := await self._place():
                     await self._run(replica)
-            except* (OSError, StreamrecError):
-                pass  # the client tries to reconnect; `check_scheduler` reports when it gives up
             await asyncio.sleep(POLL_SECONDS * 2)
 
     async def _place(self) -> Replica | None:
@@ -99,10 +98,10 @@ class Replicas:
         try:
             self._client.direct_to_workers = await self._reaches(replica.worker)
             await replica.run(self.queue)
-        except* OSError:
+        except ExceptionGroup as errors:
             self.failures += 1
             self._last_failed = replica.worker
-            logger.warning("Lost the replica on %s; replacing it.", replica.worker)
+            logger.warning("Replacing the replica on %s: %r", replica.worker, errors.exceptions[0])
         finally:
             self.placed.remove(replica)
 

@@ -82,8 +82,8 @@ def test_compose_commands_learn_and_serve(programs, tmp_path):
     until(lambda: not guest())
 
     exposed = get(f"{api}/metrics", headers=key).text + get(here("http://127.0.0.1:9464/metrics")).text
-    for series in re.findall(r"streamrec_\w+(?:\{.*?\})?", (DEPLOY / "alerts.yaml").read_text()):
-        assert f"\n{series}" in exposed
+    for name, labels in re.findall(r"(streamrec_\w+)(?:\{(.*?)\})?", (DEPLOY / "alerts.yaml").read_text()):
+        assert re.search(rf"^{name}\b.*{labels}", exposed, re.MULTILINE), name
     assert {address for program in started for address, _ in program.listening()} == {"127.0.0.1"}
 
 

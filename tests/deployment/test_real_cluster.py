@@ -96,7 +96,7 @@ def test_fit_watch_serve_and_export_run_with_tls_and_s3_and_outlive_a_worker(pro
         until(lambda: not remote.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
         assert list(actors_by_worker(remote).values()) == [0, 0]
         names = remote.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
-        assert {"learn", "serve", "export"} <= set(names)
+        assert {"hash", "learn", "serve", "export"} <= set(names)
 
 
 def test_worker_that_sees_other_files_is_named_and_a_lost_scheduler_ends_serving(

@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,6 +74,14 @@ def test_large_body_is_refused_with_or_without_a_stated_length(http):
     chunks = [b" " * 2**16] * 17
     for content in (b"".join(chunks), iter(chunks)):
         assert http.post("/v1/recommend", content=content, headers=JSON).status_code == 413
+
+
+def test_stalled_body_gives_up_its_place(http, monkeypatch):
+    monkeypatch.setattr(guard, "MAX_SILENCE_SECONDS", 0.05)
+    with socket.create_connection(("127.0.0.1", http.base_url.port), timeout=60) as connection:
+        headers = b"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 2\r\n"
+        connection.sendall(b"POST /v1/recommend HTTP/1.1\r\n" + headers + b"\r\n{")
+        assert connection.recv(100).startswith(b"HTTP/1.1 408")
 
 
 def test_without_a_key_other_sites_pages_are_kept_out(http):
