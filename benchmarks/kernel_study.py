@@ -143,7 +143,7 @@ def study(log: logs.Log, count: int) -> None:
             explicit = pairs_of(preferences, kernel)
             for passes in PASSES:
                 _, online = best(partial(online_margins, explicit, train, cost, passes), RATES)
-                solvers[name][f"online, {passes} × the pairs"] = auc(online[test])
+                solvers[name][f"online, passes: {passes}"] = auc(online[test])
 
     def by(groups: pd.Series) -> dict[str, dict[str, float]]:
         members = pairs[test].groupby(groups[test], observed=True).groups
@@ -173,7 +173,7 @@ def show(title: str, columns: Mapping[str, Mapping[str, float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="*", metavar="LOG", help="grocery or fashion; default: both")
-    parser.add_argument("--pairs", type=int, default=80_000, help="at most so many a log")
+    parser.add_argument("--pairs", type=int, default=60_000, help="at most so many a log")
     logs.add_data_option(parser)
     args = parser.parse_args()
     for name in args.logs or logs.NAMES:

@@ -1,7 +1,7 @@
 """streamrec after the cut: it answers each case as it would have been served, and only then learns it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,13 +12,14 @@ from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
-from streamrec.pipelines.evaluation.rules import Lists
+from streamrec.pipelines.evaluation.rules import Baselines, Lists
+from streamrec.pipelines.following import reporter
 from streamrec.recommender import Recommender
 from streamrec.records import PROFILES
 from streamrec.results import Ranking
 from streamrec.storage.loading import load
 
-_SAMPLES, _SEARCHES = 5, 40  # cases
+_SAMPLES, _SEARCHES, _LEAST_SEARCH_GAP = 5, 40, 15  # cases
 _BUDGETS = (10, 25, 50, 100, 250, 500, 1000, 2000, 4000, 8000)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -38,23 +39,21 @@ class Predictions:
     trunk: dict[str, Any] | None = None
 
 
-def predict(log: CutLog, cases: list[Case], report: Callable[[int], None]) -> Predictions:
-    """Replay the future on the model in the log's store. `report` hears how many cases are done."""
-    model = load(log.store.location)
+def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
+    """A task: replay the future on the model in the log's store."""
+    model, report = load(log.store.location), reporter()
     found = Predictions(trunk=model.reranker.trunk)
+    reranks = model.reranker.live or model.settings.events.bad_outcome
     returning = [case.row for case in cases if case.history]
-    samples, searches = (set(returning[:: -(-len(returning) // count)]) for count in (_SAMPLES, _SEARCHES))
+    samples = set(returning[:: -(-len(returning) // _SAMPLES)])
+    searches = set(returning[:: max(_LEAST_SEARCH_GAP, len(returning) // _SEARCHES)])
     budgets = [budget for budget in _BUDGETS if budget < 2.5 * model.ranker.item_count] or [_BUDGETS[0]]
-    for done, (case, request) in enumerate(_requests(model, log, cases)):
-        served, *others = (
-            model.recommend(**request, n=LENGTH, rerank=rerank, exclude_seen=new)
-            for rerank in (True, False)
-            for new in (False, True)
-        )
-        hashes = [hash_texts(pa.array(top.items, pa.string())).tolist() for top in (served, *others)]
-        found.lists[STREAMREC].append(Lists(*hashes[:2]))
-        found.lists[WITHOUT_FOREST].append(Lists(*hashes[2:]))
-        taken = [item in case.taken for item in hashes[0]]
+    for done, ((case, request), new) in enumerate(zip(_requests(model, log, cases), rules.new, strict=True)):
+        served, lists = _answer(model, request, bool(new))
+        found.lists[STREAMREC].append(lists)
+        plain = _answer(model, request | {"rerank": False}, bool(new))[1] if reranks else lists
+        found.lists[WITHOUT_FOREST].append(plain)
+        taken = [item in case.taken for item in lists.all]
         if case.history:
             found.probabilities += served.probabilities
             found.taken += taken
@@ -62,13 +61,21 @@ def predict(log: CutLog, cases: list[Case], report: Callable[[int], None]) -> Pr
             sample = _sample(model, request, served, taken)
             found.samples.append(sample | {"time": log.spell(case.time), "baskets": case.history})
         if case.row in searches:
-            by_target = [_recalls(model, request | {"exclude_seen": new}, budgets) for new in (False, True)]
+            by_target = [_recalls(model, request | {"exclude_seen": flag}, budgets) for flag in (False, True)]
             for budget, *recalls in zip(budgets, *by_target):
                 found.recalls.setdefault(budget, []).append(recalls)
         if done % 100 == 0:
             report(done)
     found.items = model.ranker.item_count
     return found
+
+
+def _answer(model: Recommender, request: Request, took_new: bool) -> tuple[Ranking, Lists]:
+    """The list that would be served, and both lists. That of new items is only made where it can matter."""
+    top = model.recommend(**request, n=LENGTH)
+    new = model.recommend(**request, n=LENGTH, exclude_seen=True) if took_new and not top.guest else top
+    hashes = hash_texts(pa.array(top.items + new.items, pa.string())).tolist()
+    return top, Lists(hashes[: len(top)], hashes[len(top) :])
 
 
 def _requests(model: Recommender, log: CutLog, cases: list[Case]) -> Iterator[tuple[Case, Request]]:

@@ -18,7 +18,7 @@ from streamrec.pipelines.evaluation.rules import Baselines, apply_rules
 from streamrec.pipelines.evaluation.sources import gather_log, temporary_store
 from streamrec.pipelines.evaluation.verdict import judge
 from streamrec.pipelines.fitting.learning import learn_draft
-from streamrec.pipelines.following import follow, reporter
+from streamrec.pipelines.following import follow
 from streamrec.pipelines.progress import Progress, showing_progress
 from streamrec.pipelines.terminal import note
 from streamrec.rows import instant
@@ -64,7 +64,7 @@ def evaluate(
         baskets = submit("count", getattr, census, "baskets_before").result()
         commit = _fit_past(client, checked, log, baskets, progress)
         chosen = cases.result()
-        replay = submit("replay", _predict_on_worker, log, cases)
+        replay = submit("replay", predict, log, cases, rules)
         follow(client, replay, progress, "Replaying", len(chosen), "baskets")
         figures = _figures(log, chosen, rules.result(), replay.result(), commit, whole.source)
     if whole.notes and not quiet:
@@ -81,10 +81,6 @@ def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, pro
     draft.append("outcomes", log.outcomes)
     learn_draft(client, log.store, settings, draft, progress)
     return log.store.commit(draft)
-
-
-def _predict_on_worker(log: CutLog, cases: list[Case]) -> Predictions:
-    return predict(log, cases, reporter())
 
 
 def _figures(
