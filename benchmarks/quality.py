@@ -70,7 +70,7 @@ def main() -> None:
         help="also run under these [ranker] keys, joined by ';'; may be repeated",
     )
     parser.add_argument("--no-peers", action="store_true", help="leave out ALS and EASE")
-    parser.add_argument("--tune", action="store_true", help="tune the peers again: about ten minutes")
+    parser.add_argument("--tune", action="store_true", help="tune the peers again: it takes minutes")
     parser.add_argument("--before-cut", action="store_true", help="for tuning: use nothing after the cut")
     args = parser.parse_args()
     for name in args.logs or logs.NAMES:

@@ -20,7 +20,7 @@ def lines(
     """One line a series over evenly spaced labels. A series' name is its class."""
     frame = _Frame(title, x_title, _ticks(0, top or max(map(max, series.values()))))
     xs = frame.left + (np.arange(len(labels)) + 0.5) * (frame.right - frame.left) / len(labels)
-    every = ceil(sum(len(label) + 3 for label in labels) / 72)
+    every = ceil(sum(len(label) + 2 for label in labels) / 78)
     marks = [_text(x, frame.bottom + 18, label, "tick middle") for x, label in [*zip(xs, labels)][::every]]
     marks += [frame.line(name, xs, values) for name, values in reversed([*series.items()])]
     return frame.around(marks)
@@ -84,6 +84,12 @@ def trunk(title: str, root: Mapping[str, Any]) -> Markup:
 
     draw(root, 2)
     return _svg(title, max(2 * _WIDTH, *branch_ends), 32 * len(branch_ends) + 20, marks)
+
+
+def time_labels(times: Sequence[str]) -> list[str]:
+    """Dates alone where they tell the times apart, and else times to the minute without the year."""
+    dates = [time[:10] for time in times]
+    return dates if len(set(dates)) == len(set(times)) else [time[5:16] for time in times]
 
 
 class _Frame:

@@ -47,7 +47,7 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
     returning = [case.row for case in cases if case.history]
     samples = set(returning[:: -(-len(returning) // _SAMPLES)])
     searches = set(returning[:: max(_LEAST_SEARCH_GAP, len(returning) // _SEARCHES)])
-    budgets = [budget for budget in _BUDGETS if budget < 2.5 * model.ranker.item_count] or [_BUDGETS[0]]
+    budgets = sorted({min(budget, model.ranker.item_count) for budget in _BUDGETS})
     for done, ((case, request), new) in enumerate(zip(_requests(model, log, cases), rules.new, strict=True)):
         served, lists = _answer(model, request, bool(new))
         found.lists[STREAMREC].append(lists)
@@ -123,7 +123,8 @@ def _sample(model: Recommender, request: Request, served: Ranking, taken: list[b
     def label(item: str) -> str:
         (number,) = catalogue.numbers(hash_texts(pa.array([item])))
         (name,) = catalogue.names([number])
-        values = (value for value in catalogue.attributes(number).values() if isinstance(value, str))
+        single = ((key, v) for key, v in catalogue.attributes(number).items() if isinstance(v, str))
+        values = (f"{key} {value}" if len(value) < 3 else value for key, value in single)
         return f"{name} ({item})" if name else " · ".join([item, *values][:4])
 
     rows = [

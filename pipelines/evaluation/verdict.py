@@ -34,7 +34,7 @@ def judge(models: dict[str, Any], differences: dict[str, Any], metric: str) -> V
         return Verdict("win", f"streamrec beats the best simple rule, {rule}{margin}: {evidence}")
     if gap["high"] < 0:
         margin = _percent(1 - ours / theirs)
-        return Verdict("loss", f"A simple rule wins: streamrec is {margin} behind {rule}, with {evidence}")
+        return Verdict("loss", f"A simple rule wins, and streamrec is {margin} behind {rule}: {evidence}")
     return Verdict(
         "draw", f"No clear difference between streamrec and the best simple rule, {rule}: {evidence}"
     )

@@ -57,7 +57,7 @@ def test_the_report_works_offline_in_a_browser(shop, page, tmp_path, width):  # 
     Report(shop[1].to_json() | {"forest": forest}).save(tmp_path / "report.html")
     page.set_viewport_size({"width": width, "height": 900})
     page.goto((tmp_path / "report.html").as_uri())
-    assert page.locator("h1").text_content() == shop[1].verdict
+    assert ": ".join(page.locator("h1, .evidence").all_inner_texts()) == shop[1].verdict
     assert page.locator("svg:visible").count() == 7
     assert SCRIPT in page.locator("table.list").first.inner_text()
     assert "87% of draws" in page.locator(".trunk").text_content()

@@ -15,7 +15,7 @@ def verdict(ours, low, high, users=100):
     ("figures", "outcome", "words"),
     [
         ((0.25, 0.04, 0.06), "win", "streamrec beats the best simple rule, trending, by 25%"),
-        ((0.15, -0.06, -0.04), "loss", "A simple rule wins: streamrec is 25% behind trending"),
+        ((0.15, -0.06, -0.04), "loss", "A simple rule wins, and streamrec is 25% behind trending"),
         ((0.21, -0.01, 0.03), "draw", "No clear difference"),
         ((0.25, 0.04, 0.06, 3), "draw", "Too few users"),
         ((None, 0, 0), "draw", "nothing to compare"),
