@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from distributed import Client
@@ -42,8 +43,9 @@ def temporary_store(client: Client, settings: Settings) -> Iterator[Store]:
             yield Store(folder)
         return
     # On S3 it lies inside, since credentials often end at the store's prefix and no folder stays behind.
-    joint = "/" if "://" in settings.store else "."
-    store = Store(f"{Store(settings.store).location}{joint}evaluation-{secrets.token_hex(4)}")
+    # On a disk it is hidden, so that it is not taken for a part of a log in the same folder.
+    own, name = Store(settings.store).location, f".streamrec-evaluation-{secrets.token_hex(4)}"
+    store = Store(f"{own}/{name}" if "://" in own else Path(own).with_name(name))
     try:
         yield store
     finally:

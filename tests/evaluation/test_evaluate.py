@@ -17,8 +17,8 @@ CUT = START + pd.Timedelta(days=45)  # leaves 120 of the 1,200 baskets
 
 @pytest.fixture
 def evaluate(client, tmp_path):
-    def run(events=None, cut=CUT, catalogue=None, **sections):
-        settings = settings_in(tmp_path, **sections)
+    def run(events=None, cut=CUT, catalogue=None, forest=False, **sections):
+        settings = settings_in(tmp_path, forest={"enabled": forest}, **sections)
         return streamrec.evaluate(settings, events, catalogue, client=client, cut=cut, quiet=True)
 
     return run
@@ -49,7 +49,7 @@ def test_the_figures_equal_a_replay_through_the_public_interface(evaluate, clien
 
 
 def test_no_model_beats_chance_where_items_are_drawn_at_random(evaluate):
-    report = evaluate(orders(baskets=2000, users=300, items=200, size=2, taste=0), cut=None)
+    report = evaluate(orders(users=200, items=200, size=2, taste=0), cut=None, forest=True)
     baskets = report.to_json()["scored"]["baskets"]
     chance = 10 / 200
     error = np.sqrt(chance * (1 - chance) / (2 * baskets))
@@ -87,7 +87,7 @@ def test_a_store_filled_out_of_order_gives_the_figures_of_its_log_and_does_not_c
     log = orders()
     late = log.time.dt.day % 3 == 0
     for part in (log[~late], log[late]):
-        streamrec.fit(settings_in(tmp_path), part, client=client, quiet=True)
+        streamrec.fit(settings_in(tmp_path, forest={"enabled": False}), part, client=client, quiet=True)
     before = contents(tmp_path)
     assert evaluate().models == evaluate(log).models
     assert contents(tmp_path) == before
