@@ -126,7 +126,7 @@ class Store:
                 return Commit.model_validate(self.read_arrays(kept.amended)[1])
             if kept.version == version:
                 return self._read_commit(version)
-        known = ", ".join(str(kept.version) for kept in (*head.kept, head))
+        known = ", ".join(map(str, [*(kept.version for kept in head.kept), head.version]))
         raise StoreError(f"The store {self.location} has no version {version}. It keeps {known}.")
 
     def with_head(self, job: Callable[[Commit], Result], missing_ok: bool = False) -> Result:

@@ -130,7 +130,7 @@ class _Run:
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
         batch = self.intake.take_all(head)
-        sources = self.frames | {"feeds": batch.feeds}
+        sources: dict[str, Any] = self.frames | {"feeds": batch.feeds}
         ingested = ingest(
             settings, store, head, self.client, reread=reread, progress=self._reading, **sources
         )

@@ -51,16 +51,14 @@ def test_a_withdrawn_file_stays_out_of_a_reread_until_it_is_corrected(spoiled):
 
 
 @pytest.mark.slow
-def test_a_reread_keeps_the_part_of_a_grown_file_that_was_not_withdrawn(shop):
+def test_a_reread_refuses_to_lose_the_part_of_a_grown_file_that_was_not_withdrawn(shop):
     shop.fit(0)
     shop.write("day-0.csv", pd.concat([day(0), day(1)]))
     shop.fit()
     shop.run("rollback", 1)
     shop.values["events"]["basket"] = False
-    try:
+    with pytest.raises(InputError, match=r"day-0\.csv"):
         shop.fit(rebuild=True)
-    except InputError as refusal:
-        assert "day-0.csv" in str(refusal)
     assert shop.info()["events"] == 36
 
 

@@ -87,7 +87,7 @@ class Machine(RuleBasedStateMachine):
 
     def small_commit(self):
         head = self.store.head()
-        draft = head.draft("watch")
+        draft = head.draft("batch")
         ingest(self.shop.settings, self.store, head, None).add_to(draft)
         log.compact(self.store, draft)
         upkeep.sweep(self.store, self.store.commit(draft))
@@ -95,7 +95,7 @@ class Machine(RuleBasedStateMachine):
     @rule(
         baskets=st.integers(1, 3),
         users=st.permutations(FEW),
-        by=st.sampled_from(["fit", "watch", "watch"]),
+        by=st.sampled_from(["fit", "batch", "batch"]),
         crash=CRASHES,
     )
     def append(self, baskets, users, by, crash):
@@ -109,16 +109,13 @@ class Machine(RuleBasedStateMachine):
         if not self.attempt(job, crash, events, self.folded[self.version]):
             self.attempt(job, None, events, self.folded[self.version])
 
-    @rule(data=st.data(), reapply=st.booleans(), crash=CRASHES)
-    def roll_back(self, data, reapply, crash):
-        target = data.draw(
-            st.sampled_from([self.version, *(kept.version for kept in self.store.head().kept)])
-        )
+    @rule(back=st.integers(0, 9), source=st.integers(0, 3), reapply=st.booleans(), crash=CRASHES)
+    def roll_back(self, back, source, reapply, crash):
+        versions = [*(kept.version for kept in self.store.head().kept), self.version]
+        target = versions[back % len(versions)]
         old, now = self.lists[target], self.lists[self.version]
         later = sorted({*now, *self.put_aside.get(target, ())} - set(old))
-        omit = (
-            data.draw(st.lists(st.sampled_from([event[1] for event in later]), max_size=1)) if later else []
-        )
+        omit = sorted({event[1] for event in later})[source : source + 1]
         events = old + [event for event in later if reapply and event[0] > target and event[1] not in omit]
 
         def job():
