@@ -1,0 +1,71 @@
+"""The command line's start, and the commands that print lists."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import streamrec
+from streamrec.pipelines.cli import app
+from tests.ranking.shops import catalogue, frame, random_log, settings_for
+
+HOSTILE = "[bold]\x1b[31mred"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, client):
+    kinds, settings = catalogue(40, 5), settings_for(tmp_path_factory.mktemp("shop") / "store", ["kind"])
+    items = pd.DataFrame({"item": list(kinds), "kind": list(kinds.values()), "name": HOSTILE})
+    settings["items"]["name"] = "name"
+    streamrec.fit(settings, events=frame(random_log(0)), items=items, client=client, quiet=True)
+    return str(settings["store"])
+
+
+def printed(*words):
+    return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+
+def test_help_imports_neither_dask_nor_numba():
+    ran = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "streamrec", "--help"], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
+    assert "recommend" in ran.stdout
+    assert "typer" in imported
+    assert not imported & {"dask", "numba", "pandas", "numpy"}
+
+
+def test_recommend_and_similar_print_the_librarys_lists(store):
+    model = streamrec.load(store)
+    options = ["--user", "u1", "-n", "3", "--context", "i2", "--where", "kind=k1", "--where", "kind=k3"]
+    expected = model.recommend("u1", 3, context="i2", where={"kind": ["k1", "k3"]})
+    assert json.loads(printed("recommend", store, *options, "--json")) == expected.to_json()
+    assert json.loads(printed("similar", store, "i1", "--json")) == model.similar("i1").to_json()
+
+
+def test_a_printed_list_gives_reasons_and_shows_names_as_text(store):
+    text = printed("recommend", store, "--user", "u1", "--explain")
+    model = streamrec.load(store)
+    assert model.explain("u1", model.recommend("u1").items[0]).reasons()[0].split()[0] in text
+    assert "[bold]\\x1b[31mred" in text
+    assert "\x1b" not in text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["recommend", "nowhere"], "nowhere"),
+        (["recommend", "nowhere", "--where", "kind"], "ATTRIBUTE=VALUE"),
+        (["fit", "none.toml"], "none.toml"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_no_traceback(words, cause, tmp_path):
+    ran = subprocess.run(
+        [sys.executable, "-m", "streamrec", *words], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (1, "", 1)
+    assert cause in ran.stderr
+    assert not list(tmp_path.iterdir())
