@@ -23,6 +23,7 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "exclude_seen": {"exclude_seen": True},
     "a department": {"where": {"department": "DRUG GM"}},
     "a brand, unseen": {"where": {"brand": "Private"}, "exclude_seen": True},
+    "two items in the cart": {"context": ["1070820", "840361"]},
     "one per department": {"max_per": {"department": 1}},
 }
 

@@ -113,16 +113,14 @@ class Recommender:
             known = numbers[numbers >= 0]
             known = known[catalogue.items.available[known]]
             scores, verdict = self._judge(query, known, rerank, _draw(seed) if explore else None)
-            top = self._ranking(
-                known, scores, verdict, best_rows(catalogue, known, scores, len(known)), guest, len(known)
-            )
-        last = min(top.scores, default=0.0) - 1
-        for place in np.flatnonzero(numbers < 0):
-            entry = (ids[place], last, 0.0, 0.0, None)
-            for column, value in zip(
-                (top.items, top.scores, top.probabilities, top.spreads, top.names), entry
-            ):
-                column.append(value)  # type: ignore[attr-defined]
+            rows = best_rows(catalogue, known, scores, len(known))
+            top = self._ranking(known, scores, verdict, rows, guest, len(known))
+        unknown = [ids[place] for place in np.flatnonzero(numbers < 0)]
+        top.items.extend(unknown)
+        top.scores.extend([min(top.scores, default=0.0) - 1] * len(unknown))
+        top.probabilities.extend([0.0] * len(unknown))
+        top.spreads.extend([0.0] * len(unknown))
+        top.names.extend([None] * len(unknown))
         return top
 
     def similar(
@@ -206,11 +204,8 @@ class Recommender:
         warm_up(self)
 
     def _user(self, user: Id | None) -> int:
-        return (
-            -1
-            if user is None
-            else int(self.ranker.histories.registry.find_texts([arguments.an_id("user", user)])[0])
-        )
+        ids = [] if user is None else [arguments.an_id("user", user)]
+        return int(self.ranker.histories.registry.find_texts(ids)[0]) if ids else -1
 
     def _query(
         self, user: Id | None, context: Ids, features: Columns, at: Any, seeds: int = OBVIOUS
@@ -219,9 +214,8 @@ class Recommender:
         number, events = self._user(user), self.settings.events
         cart = arguments.known_items("context", context, self.ranker.catalogue)
         when = self.ranker.clock if at is None else arguments.moment(at, events.timezone)
-        return self.ranker.query(
-            number, when, cart, arguments.occasion(features, events.context), seeds
-        ), number < 0
+        occasion = arguments.occasion(features, events.context)
+        return self.ranker.query(number, when, cart, occasion, seeds), number < 0
 
     def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
         excluded = np.concatenate([given, arguments.known_items("exclude", exclude, self.ranker.catalogue)])
@@ -263,6 +257,6 @@ class Recommender:
 
 def _draw(seed: int | None) -> int:
     """The number of a posterior draw."""
-    return (
-        secrets.randbits(63) if seed is None else int(hash_text(str(arguments.whole("seed", seed, 0)))) >> 1
-    )
+    if seed is None:
+        return secrets.randbits(63)
+    return int(hash_text(str(arguments.whole("seed", seed, 0)))) >> 1

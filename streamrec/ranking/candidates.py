@@ -53,11 +53,8 @@ def _offer_strongest(
     model: Model, request: Request, tables: Tables, table: int, width: int, out: np.ndarray, count: int
 ) -> int:
     """Fill `out` from the strongest entries of a user's or an item's table, in two passes and no sort."""
-    minute, tally, start = (
-        request.state[NOW] // MICROSECONDS_A_MINUTE,
-        request.tally,
-        tables.heads[table, START],
-    )
+    minute, tally = request.state[NOW] // MICROSECONDS_A_MINUTE, request.tally
+    start = tables.heads[table, START]
     words = tables.words[start : start + tables.heads[table, LENGTH]]
     for band in range(_BANDS):
         tally[band] = 0
@@ -91,9 +88,8 @@ def obvious_candidates(model: Model, users: Users, request: Request, out: np.nda
         source, share = np.int64(request.recent[age]), out[: count + len(out) // (6 * sources if age else 8)]
         if source >= 0:
             count = _offer_strongest(model, request, model.followers.tables, source, SLOT, share, count)
-    for event in range(
-        max(trends.marks[HEAD_TAKEN], trends.marks[TAKEN] - len(out) // 40), trends.marks[TAKEN]
-    ):
+    latest = trends.marks[TAKEN]  # what has sold since the head was last ordered
+    for event in range(max(trends.marks[HEAD_TAKEN], latest - len(out) // 40), latest):
         count = _offer(model, request, trends.ring[event % RING], out, count)
     for item in trends.head[: trends.marks[HEAD_SIZE]]:
         if count == len(out):

@@ -93,9 +93,8 @@ def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
         while slot >= 0:
             error -= gain[slot]
             slot = slots[slot, ABOVE]
-        common = error / f32(
-            slots[0, VISITS] + 1
-        )  # the first slot takes the mean error, which orders nothing
+        # The first slot takes the mean error, which orders nothing.
+        common = error / f32(slots[0, VISITS] + 1)
         gain[0], error, child = gain[0] + common, error - common, np.int64(ends[row])
         while child > 0:
             slot = np.int64(slots[child, ABOVE])

@@ -44,10 +44,8 @@ class Partial(NamedTuple):
 
 def begin(slopes: np.ndarray, depth: int) -> Partial:
     """A partial tree of one slot, with the root as its only entrance."""
-    slots, (gain, hope, spare) = (
-        np.empty((_FIRST_SLOTS, VISITS + 1), np.int32),
-        np.empty((3, _FIRST_SLOTS), f32),
-    )
+    slots = np.empty((_FIRST_SLOTS, VISITS + 1), np.int32)
+    gain, hope, spare = np.empty((3, _FIRST_SLOTS), f32)
     slots[0], gain[0], hope[0] = (-1, ENTRANCES, 0, 1, 0, 0, 0), 0, 0
     ahead, entrances = np.zeros(depth + 1, f32), np.array([ROOT], np.int32)
     return Partial(slots, gain, hope, spare, np.array([1, 1, 0]), slopes, ahead, entrances)

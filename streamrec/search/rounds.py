@@ -14,7 +14,7 @@ from streamrec.search.plan import Plan
 from streamrec.search.tree import Tree
 
 _FIRST_ROUND, _ROUND = 32, 128  # items; rounds double up to the latter, or an eighth of those scored
-_MOST_FURTHER = 256
+_FURTHER = 256  # candidates, where the search may stop early and no context asks for more followers
 _ENTRANCES = 4  # the most, for each item of the budget
 _HOPELESS = 0.75  # how far below the list's last a round's best score must be, to stop early
 
@@ -46,7 +46,8 @@ class Pass:
         """Go on until `budget` items are scored in all, or none is left, or the plan says to stop."""
         plan, size = self._plan, _FIRST_ROUND
         if plan.guided and self._may_go_on(budget):
-            self._score_further(min((budget - self.found.scored) // 3, _MOST_FURTHER))
+            most = _FURTHER if plan.stops_early and not len(self._query.cart) else budget
+            self._score_further(min((budget - self.found.scored) // 3, most))
             self._partial = choose_entrances(
                 self._query, self._tree, self._partial, self._only, _ENTRANCES * plan.budget
             )

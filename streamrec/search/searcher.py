@@ -31,7 +31,10 @@ class Searcher:
             kept = allowed(only, query, seeds)
             found, rival = Found(seeds[kept], scores[kept], len(seeds)), fit_guide(query, slopes)
             # A list is settled if it lies among the very best seeds, and above any rival from the tree.
-            may_settle = plan.stops_early and not len(caps) and len(found.items) >= plan.n
+            # Caps and context items call for candidates that the guide cannot foresee.
+            may_settle = (
+                plan.stops_early and not (len(caps) or len(query.cart)) and len(found.items) >= plan.n
+            )
             if may_settle and found.scores[plan.n - 1] >= max(scores[len(seeds) // 8], rival):
                 return found
         if len(caps) and plan.budget < len(self._catalogue):

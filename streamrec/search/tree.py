@@ -59,10 +59,8 @@ def _set_sales(tree: Tree, changed: np.ndarray, amounts: np.ndarray) -> None:
         while node > ROOT and sales != nodes[node, SALES]:
             parent, label = nodes[node, PARENT], nodes[node, LABEL]
             siblings = tree.children[nodes[parent, START] : nodes[parent, START] + nodes[parent, SIZE]]
-            old, new = (
-                _place(nodes, siblings, nodes[node, SALES], label),
-                _place(nodes, siblings, sales, label),
-            )
+            old = _place(nodes, siblings, nodes[node, SALES], label)
+            new = _place(nodes, siblings, sales, label)
             if new > old:
                 new -= 1
                 for at in range(old, new):
@@ -115,10 +113,8 @@ class AttributeTree:
         catalogue = self._ranker.catalogue
         items = np.flatnonzero(catalogue.items.available[: len(catalogue)])
         sales, above, count = self._sales(items), np.zeros(len(items), np.int64), 1
-        ways, alike = (
-            labels_of(catalogue, items),
-            np.zeros((2 * catalogue.values.count - MISSING, 2), np.int32),
-        )
+        ways = labels_of(catalogue, items)
+        alike = np.zeros((2 * catalogue.values.count - MISSING, 2), np.int32)
         layers = [_nodes(np.array([-1]), MISSING, 0)]
         for labels in ways:
             pairs, places = np.unique(above << 32 | labels - MISSING, return_inverse=True)
@@ -161,12 +157,8 @@ class AttributeTree:
             leaves=grown(tree.leaves, len(catalogue), fill=-1),
             alike=grown(tree.alike, 2 * catalogue.values.count - MISSING),
         )
-        ways, available, node = (
-            labels_of(catalogue, items),
-            catalogue.items.available[items],
-            tree.leaves[items],
-        )
-        old, present = np.empty_like(ways), node >= 0
+        ways, available = labels_of(catalogue, items), catalogue.items.available[items]
+        old, node, present = np.empty_like(ways), tree.leaves[items], tree.leaves[items] >= 0
         for labels in old[::-1]:
             node = tree.nodes[node, PARENT]
             labels[:] = tree.nodes[node, LABEL]
