@@ -118,3 +118,10 @@ def test_an_item_has_one_score_whatever_finds_it():
 @pytest.mark.parametrize("search", ["auto", "exact", "mcts"])
 def test_an_empty_catalogue_gives_an_empty_list(search):
     assert empty_shop().recommend(search=search, max_per={"brand": 1}).items == []
+
+
+def test_warming_up_changes_no_answer():
+    model, _ = random_shop(6, 400)
+    before = model.recommend("7", budget=60)
+    model.warm_up()
+    assert model.recommend("7", budget=60) == before

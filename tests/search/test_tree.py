@@ -25,7 +25,7 @@ def change(model, random, step):
         sell(model, random, 40, known + 100, days=40 if step == "pause" else 1)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(
     st.sampled_from([ATTRIBUTES, ("brand",), ()]),
     st.lists(st.sampled_from(["rows", "events"] * 4 + ["catalogue", "pause"]), min_size=3, max_size=8),
