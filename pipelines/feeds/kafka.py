@@ -39,7 +39,7 @@ class Topics:
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka, self._servers = kafka, ",".join(kafka.servers)
         self._cause = "no answer"
-        self._consumer = self._open()
+        self._consumer: Any = self._open()
         self._thread = ThreadPoolExecutor(1)
         self._lookup: Future[set[Partition]] = self._thread.submit(self._look_up)
         self._asked = time.monotonic()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 import prometheus_client as prometheus
 
@@ -31,7 +32,7 @@ class Report:
     """Sums up commits now and then, and writes a lasting problem once."""
 
     def __init__(self, registry: prometheus.CollectorRegistry) -> None:
-        named = {"namespace": "streamrec", "subsystem": "watch", "registry": registry}
+        named: dict[str, Any] = {"namespace": "streamrec", "subsystem": "watch", "registry": registry}
         self._rows = prometheus.Counter("rows", "Rows committed, by their fate.", ["fate"], **named)
         self._aside = prometheus.Counter("files_set_aside", "Bad files that were set aside.", **named)
         self._seconds = prometheus.Histogram("commit_seconds", "Time to read and commit a batch.", **named)

@@ -30,7 +30,7 @@ class KafkaSettings(Section):
         """TOML reads `sasl.username = ...` as a table within a table."""
         if not isinstance(options, dict):
             return options
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in options.items():
             inner = cls._dotted(value).items() if isinstance(value, dict) else [("", value)]
             flat |= {f"{key}.{rest}".rstrip("."): each for rest, each in inner}
