@@ -82,5 +82,5 @@ def _show(model: Recommender, household: str, later: pd.DataFrame) -> None:
     ]
     listed = ["yes" if item in top.items else "" for item in most.index]
     out.print(
-        table(("product", "times", "in the list"), zip(names, most, listed), "What it bought most often")
+        table(("product", "times", "in the list"), zip(names, most, listed), "Ten of those, by how often")
     )

@@ -1,5 +1,6 @@
 """The items: their ids, names, availability and attribute values."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Catalogue:
         self.attribute_names, self._amounts = tuple(attributes), tuple(amounts)
         self.registry, self.values, self._names = Registry(), Registry(), Registry()
         self.revision = 0  # rises when item rows arrive
+        self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items of the latest revisions
         self._arena = Arena()
         self._available = np.ones(1, bool)
         self._name = np.full(1, -1, np.int32)
@@ -69,6 +71,7 @@ class Catalogue:
         items, tokens = latest_given(numbers, profiles["attributes"])
         self._arena.write(items, pc.list_value_length(tokens).to_numpy(), self._add_values(tokens.flatten()))
         self.revision += 1
+        self.changes.append(numbers)
 
     def _add_values(self, tokens: pa.Array) -> np.ndarray:
         first = self.values.count
