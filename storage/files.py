@@ -108,7 +108,7 @@ class Folder:
 
 def _make_folder(folder: Path) -> list[Path]:
     """Make a folder for a new file. Returns the folders whose entries change."""
-    if folder.is_dir():
+    if folder.exists():
         return [folder]
     changed = _make_folder(folder.parent)
     folder.mkdir(exist_ok=True)

@@ -25,7 +25,8 @@ def rollback(
     for source, events in withdrawn.items():
         if events:
             say(f"{'Withdrew' if events > 0 else 'Brought back'} {abs(events):,} events from {source}")
-    say(f"Version {commit.version} restores version {version}, and holds {commit.totals.events:,} events.")
+    restored = f"version {version} with later events reapplied" if reapply else f"version {version}"
+    say(f"Version {commit.version} restores {restored}, and holds {commit.totals.events:,} events.")
     if +withdrawn:
         say("`fit` and `watch` will not learn the withdrawn events again.")
     if +withdrawn and not reapply:

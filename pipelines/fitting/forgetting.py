@@ -26,11 +26,9 @@ class Forgotten(NamedTuple):
 
 def forget_user(store: Store, user: str) -> Forgotten:
     """Commit the store without a user, then remove every file that held them."""
-
     replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
 
     def attempt(head: Commit) -> Forgotten:
-        began = time.time()
         replaced.update(needed_names(store, head))
         eraser = Eraser(store, user)
         draft = eraser.without_user(head).draft("forget")
@@ -49,7 +47,7 @@ def forget_user(store: Store, user: str) -> Forgotten:
         draft.forgotten = eraser.mark(head, check_events(waiting, settings).events["time"].to_pylist())
         draft.totals = draft.totals.plus(skipped=len(waiting))
         draft.start_lineage()
-        draft.horizon = began  # no grace: readers and writers that hold older files start again
+        draft.horizon = time.time()  # no grace: readers and writers that hold older files start again
         return Forgotten(store.commit(draft), True, eraser.count(head) + Counter(block=len(waiting)))
 
     done = in_turn(store, attempt)

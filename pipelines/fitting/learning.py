@@ -1,8 +1,7 @@
 """The `learn` task: from a version's last snapshot to the end of its log."""
 
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -11,10 +10,11 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-from distributed import Client, Future, get_worker
+from distributed import Client
 
 from streamrec.pipelines import quality, refresh
 from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.following import follow, reporter
 from streamrec.pipelines.progress import Progress
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
@@ -24,7 +24,6 @@ from streamrec.storage.snapshots import learn_records, open_snapshot, save_snaps
 from streamrec.storage.store import Store
 
 QUALITY = "quality"  # the commit's part that holds the live quality figure
-_TOPIC = "streamrec-learn"
 _SLICE_ROWS = 1 << 16
 
 
@@ -58,7 +57,7 @@ def learn_draft(client: Client, store: Store, settings: Settings, draft: Commit,
     # The items' attributes stay on the cluster, where the forests need them.
     learned, items = (client.submit(_half, task, half, pure=False, **options) for half in (0, 1))
     try:
-        _follow(client, task, _events_to_learn(draft), progress)
+        follow(client, task, progress, "Learning", _events_to_learn(draft), "events")
         learned.result().add_to(draft)
         progress("Fitting forests")
         blocks, outcomes = ([entry.ref for entry in draft.entries(kind)] for kind in ("block", "outcomes"))
@@ -103,16 +102,7 @@ def _slices(block: pa.Table) -> list[pa.Table]:
 
 
 def _learn_on_worker(store: Store, settings: Settings, commit: Commit) -> tuple[Learned, Any]:
-    worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-
-    def report(done: int) -> None:
-        # Dask cannot stop a running task, so the task looks whether it is still wanted.
-        if task.state == "cancelled" or worker.status.name.startswith("clos"):
-            raise CancelledError
-        worker.log_event(_TOPIC, {"task": task.key, "done": done})
-
-    return learn(store, settings, commit, report)
+    return learn(store, settings, commit, reporter())
 
 
 def _half(pair: tuple[Any, Any], index: int) -> Any:
@@ -122,13 +112,3 @@ def _half(pair: tuple[Any, Any], index: int) -> Any:
 def _events_to_learn(commit: Commit) -> int:
     after = commit.snapshot.version if commit.snapshot else 0
     return sum(entry.ref.rows for entry in commit.entries("block") if entry.last > after)
-
-
-def _follow(client: Client, task: Future, total: int, progress: Progress) -> None:
-    done = 0
-    while not task.done():
-        progress("Learning", done, total, "events")
-        with suppress(TimeoutError):
-            task.exception(timeout=0.5)
-        heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
-        done = heard[-1] if heard else 0

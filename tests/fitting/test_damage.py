@@ -6,7 +6,7 @@ import pytest
 
 from streamrec.errors import StoreError
 from streamrec.storage import Damaged, Unavailable, snapshots, upkeep
-from tests.fitting.shop import flip_bit, scores
+from tests.fitting.shop import day, flip_bit, scores
 
 
 def chunk(shop, ref):
@@ -51,6 +51,14 @@ def test_a_rebuild_reads_a_damaged_block_again(shop):
     flip_bit(chunk(shop, shop.store.head().entries("block")[0].ref))
     assert scores(shop.fit(rebuild=True)) == expected
     assert "whole" in shop.run("verify")
+
+
+def test_a_rollback_to_the_latest_version_makes_a_damaged_index_of_ids_anew(shop):
+    shop.fit(0)
+    flip_bit(chunk(shop, *shop.store.head().part("inputs").refs()))
+    shop.run("rollback", 1)
+    shop.fit(events=day(0)[:5])
+    assert (shop.info()["events"], shop.info()["duplicates"]) == (36, 5)
 
 
 def test_a_snapshot_of_another_recipe_is_learned_again(shop, monkeypatch):

@@ -115,7 +115,7 @@ def test_what_is_no_store_is_named(tmp_path):
     for place in ("missing", "orders.csv", "."):
         with pytest.raises(StoreError, match="There is no store at"):
             Store(tmp_path / place).head()
-    with pytest.raises(Unavailable, match=r"Cannot write to the store .*orders\.csv"):
+    with pytest.raises(Unavailable, match=r"Cannot write to the store .*orders\.csv: Not a directory"):
         advance(Store(tmp_path / "orders.csv"))
     with pytest.raises(StoreError, match="folder or s3://"):
         Store("gs://bucket/store")
