@@ -6,14 +6,12 @@ categories. Nothing above it shows the way, so the search enters at its nodes.
 
 import numpy as np
 
-from streamrec.features.counters import Users
 from streamrec.machine import as_word, f32, inline, lean
 from streamrec.ranking.model import Model
-from streamrec.ranking.query import Query
 from streamrec.ranking.request import VALUES_MET, Request
 from streamrec.search.filters import Filter
 from streamrec.search.guide import row_gain
-from streamrec.search.partial import EXHAUSTED, HIGH, Partial, hope_below, way_to
+from streamrec.search.partial import EXHAUSTED, HIGH, Partial, Scope, hope_below, way_to
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
 
 _LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
@@ -75,17 +73,9 @@ def _gather_favourites(
 
 
 @lean
-def _choose(
-    model: Model,
-    users: Users,
-    request: Request,
-    tree: Tree,
-    partial: Partial,
-    only: Filter,
-    nodes: np.ndarray,
-    keys: np.ndarray,
-) -> int:
+def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
     """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
+    model, _, request, tree, only = scope
     filtered = _filtered_level(model, tree, only, len(nodes))
     nodes[0], count = ROOT, np.int64(filtered < 0)
     for value in only.bands:
@@ -95,7 +85,7 @@ def _choose(
     count += _gather_favourites(model, request, tree, partial, max(filtered, 0), room)
     kept = 0
     for node in nodes[:count]:
-        below, gain, token = way_to(model, users, request, tree, partial, only, np.int64(node))
+        below, gain, token = way_to(scope, partial, np.int64(node))
         if gain > EXHAUSTED:
             bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, node)))
             order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
@@ -105,9 +95,9 @@ def _choose(
     return kept
 
 
-def choose_entrances(query: Query, tree: Tree, partial: Partial, only: Filter, most: int) -> Partial:
+def choose_entrances(scope: Scope, partial: Partial, most: int) -> Partial:
     """Give a new partial tree up to `most` entrances. Ties break by the way to a node, not by its number."""
     nodes, keys = np.empty(most, np.int32), np.empty(most, np.int64)
-    count = _choose(query.model, query.users, query.request, tree, partial, only, nodes, keys)
+    count = _choose(scope, partial, nodes, keys)
     partial.slots[0, HIGH] = count
     return partial._replace(entrances=nodes[np.argsort(keys[:count])])

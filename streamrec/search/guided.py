@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.counters import Users
 from streamrec.machine import f32, inline, lean, log2
-from streamrec.ranking.model import Model
-from streamrec.ranking.request import Request
-from streamrec.search.filters import Filter
 from streamrec.search.partial import (
     ABOVE,
     BAND,
@@ -18,10 +14,10 @@ from streamrec.search.partial import (
     USED,
     VISITS,
     Partial,
+    Scope,
     expand,
     take,
 )
-from streamrec.search.tree import Tree
 
 _LOOKS, _FIRST_LOOKS = 16, 512  # the slots that may be opened just to look: for each rollout, and at first
 _SLACK = f32(0.3)  # how far a slot may fall behind a sibling before rollouts leave it
@@ -46,17 +42,7 @@ def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float
 
 
 @lean
-def roll_out(
-    model: Model,
-    users: Users,
-    request: Request,
-    tree: Tree,
-    partial: Partial,
-    only: Filter,
-    exploration: float,
-    items: np.ndarray,
-    ends: np.ndarray,
-) -> int:
+def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarray, ends: np.ndarray) -> int:
     """Choose the next items, and note their slots. Returns how many: fewer if items or slots ran out.
 
     A rollout does not start again from the top. It climbs only past the slots whose hope has sunk below
@@ -66,11 +52,11 @@ def roll_out(
     count = slot = 0
     floor[0], climbing = EXHAUSTED, False
     while slot >= 0:
-        if slots[slot, LEVEL] > tree.depth:
-            items[count], ends[count] = take(tree, partial, slot), slot
+        if slots[slot, LEVEL] > scope.tree.depth:
+            items[count], ends[count] = take(scope.tree, partial, slot), slot
             count, slot, climbing = count + 1, np.int64(slots[slot, ABOVE]), True
             continue
-        if not slots[slot, FIRST] and not expand(model, users, request, tree, partial, only, slot, BAND):
+        if not slots[slot, FIRST] and not expand(scope, partial, slot, BAND):
             break
         child, lead = _select(partial, slot, exploration)
         # Looking is cheaper than scoring, so a slot that disappoints on opening is left, while looks remain.

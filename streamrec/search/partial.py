@@ -31,6 +31,16 @@ EXHAUSTED = f32(-np.inf)
 _FIRST_SLOTS = 1 << 14
 
 
+class Scope(NamedTuple):
+    """What a pass of the search works on."""
+
+    model: Model
+    users: Users
+    request: Request
+    tree: Tree
+    only: Filter
+
+
 class Partial(NamedTuple):
     slots: np.ndarray  # int32 (slots, 7)
     gain: np.ndarray  # float32 a slot
@@ -82,10 +92,9 @@ def _may_enter(only: Filter, level: int, label: int) -> bool:
 
 
 @inner
-def way_to(
-    model: Model, users: Users, request: Request, tree: Tree, partial: Partial, only: Filter, node: int
-) -> tuple[int, float, np.uint64]:
+def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.uint64]:
     """The level of a node's children, the estimate so far (EXHAUSTED if filtered out), and the way's hash."""
+    model, users, request, tree, only = scope
     below = model.items.attribute[tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
     gain, token = partial.slopes[CONSTANT], np.uint64(0)
     for level in range(below - 1, -1, -1):
@@ -98,17 +107,9 @@ def way_to(
 
 
 @inline
-def expand(
-    model: Model,
-    users: Users,
-    request: Request,
-    tree: Tree,
-    partial: Partial,
-    only: Filter,
-    slot: int,
-    band: int,
-) -> bool:
+def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
     """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
+    model, users, request, tree, only = scope
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -121,7 +122,7 @@ def expand(
         node = np.int64(partial.entrances[at] if level == ENTRANCES else tree.children[at])
         label, below, gain = nodes[node, LABEL], np.int64(level), f32(0)
         if level == ENTRANCES:
-            below, gain, _ = way_to(model, users, request, tree, partial, only, node)
+            below, gain, _ = way_to(scope, partial, node)
         if step > 1:
             hope = gain + hope_below(model, tree, partial, below, node)
             _add(partial, slot, level, at, min(at + step, high), f32(0), hope)

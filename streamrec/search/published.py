@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from streamrec.features.counters import Users
 from streamrec.features.hashing import combine
 from streamrec.machine import inline, lean
-from streamrec.ranking.model import Model
-from streamrec.ranking.request import Request
 from streamrec.ranking.scoring import score_items
-from streamrec.search.filters import Filter
 from streamrec.search.partial import (
     ABOVE,
     BAND,
@@ -19,10 +15,10 @@ from streamrec.search.partial import (
     ROLLOUTS,
     VISITS,
     Partial,
+    Scope,
     expand,
     take,
 )
-from streamrec.search.tree import Tree
 
 _ROOT_SLOT = 1  # the only entrance
 
@@ -59,12 +55,8 @@ def _back_up(partial: Partial, means: np.ndarray, slot: int, score: float) -> No
 
 @lean
 def play(
-    model: Model,
-    users: Users,
-    request: Request,
-    tree: Tree,
+    scope: Scope,
     partial: Partial,
-    only: Filter,
     exploration: float,
     span: np.ndarray,
     items: np.ndarray,
@@ -78,20 +70,23 @@ def play(
     means = partial.spare
     while count < len(items) and partial.hope[0] > EXHAUSTED:
         level = partial.slots[slot, LEVEL]
-        if level > tree.depth:
-            items[count] = take(tree, partial, slot)
-            score_items(model, users, request, items[count : count + 1], scores[count : count + 1])
+        if level > scope.tree.depth:
+            items[count] = take(scope.tree, partial, slot)
+            score_items(
+                scope.model, scope.users, scope.request, items[count : count + 1], scores[count : count + 1]
+            )
             span[0], span[1] = min(span[0], scores[count]), max(span[1], scores[count])
             _back_up(partial, means, slot, scores[count])
             count, slot = count + 1, 0
         elif partial.slots[slot, FIRST]:
-            draw = combine(np.uint64(model.recipe.seed), np.uint64(partial.state[ROLLOUTS]))
+            draw = combine(np.uint64(scope.model.recipe.seed), np.uint64(partial.state[ROLLOUTS]))
             child = _select(partial, means, slot, 2 * exploration * max(span[1] - span[0], 0), draw)
             if not child:
                 partial.hope[slot] = EXHAUSTED
             slot = child
         else:
-            band = BAND if level == tree.depth else len(tree.nodes)  # the paper's levels have no bands
-            if not expand(model, users, request, tree, partial, only, slot, band):
+            # The paper's levels have no bands.
+            band = BAND if level == scope.tree.depth else len(scope.tree.nodes)
+            if not expand(scope, partial, slot, band):
                 break
     return count

@@ -9,7 +9,7 @@ from streamrec.ranking.query import Query
 from streamrec.search import guided, published
 from streamrec.search.entrances import choose_entrances
 from streamrec.search.filters import Filter, allowed
-from streamrec.search.partial import EXHAUSTED, begin, with_room
+from streamrec.search.partial import EXHAUSTED, Scope, begin, with_room
 from streamrec.search.plan import Plan
 from streamrec.search.tree import Tree
 
@@ -31,7 +31,8 @@ class Pass:
     def __init__(
         self, query: Query, tree: Tree, only: Filter, plan: Plan, slopes: np.ndarray, found: Found
     ) -> None:
-        self.found, self._query, self._tree, self._only, self._plan = found, query, tree, only, plan
+        self.found, self._query, self._plan = found, query, plan
+        self._scope = Scope(query.model, query.users, query.request, tree, only)
         self._partial, self._span = begin(slopes, tree.depth), np.array([np.inf, -np.inf])
         self._leading = np.array([EXHAUSTED])  # the best n scores, the lowest first
         self._note(found.scores[allowed(only, query, found.items)])
@@ -48,9 +49,7 @@ class Pass:
         if plan.guided and self._may_go_on(budget):
             most = _FURTHER if plan.stops_early and not len(self._query.cart) else budget
             self._score_further(min((budget - self.found.scored) // 3, most))
-            self._partial = choose_entrances(
-                self._query, self._tree, self._partial, self._only, _ENTRANCES * plan.budget
-            )
+            self._partial = choose_entrances(self._scope, self._partial, _ENTRANCES * plan.budget)
         while self._may_go_on(budget):
             scores = self._round(min(size, budget - self.found.scored))
             if plan.stops_early and len(scores) == size and scores.max() < self.last - _HOPELESS:
@@ -63,25 +62,17 @@ class Pass:
 
     def _score_further(self, most: int) -> None:
         """The guide knows nothing of history, followers and today's trend, so these go before the tree."""
-        query, tree, items = self._query, self._tree, self._query.further
-        items = items[allowed(self._only, query, items) & (tree.marks[tree.leaves[items]] != tree.stamp)][
-            :most
-        ]
+        query, tree, items = self._query, self._scope.tree, self._query.further
+        items = items[
+            allowed(self._scope.only, query, items) & (tree.marks[tree.leaves[items]] != tree.stamp)
+        ][:most]
         tree.marks[tree.leaves[items]] = tree.stamp
         self._keep(items, query.score(items))
 
     def _round(self, size: int) -> np.ndarray:
         """The scores of up to `size` more items."""
         query, partial, items = self._query, self._partial, np.empty(size, np.int32)
-        state = (
-            query.model,
-            query.users,
-            query.request,
-            self._tree,
-            partial,
-            self._only,
-            self._plan.exploration,
-        )
+        state = self._scope, partial, self._plan.exploration
         if self._plan.guided:
             ends = np.empty(size, np.int32)
             count = guided.roll_out(*state, items, ends)
