@@ -142,9 +142,10 @@ class AttributeTree:
         catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
         revisions, events = catalogue.revision - revision, trends.marks[TAKEN] - taken
         littered = self._count > 2 * self._built + 1000
-        if littered or trends.marks[ORIGIN] != origin or events > RING or revisions:
+        if littered or trends.marks[ORIGIN] != origin or events > RING or revisions > len(catalogue.changes):
             return False
-        if size < len(catalogue) and not self._move(np.arange(size, len(catalogue))):
+        rows = [np.arange(size, len(catalogue)), *itertools.islice(reversed(catalogue.changes), revisions)]
+        if len(items := np.unique(np.concatenate(rows))) and not self._move(items):
             return False
         sold = trends.ring[np.arange(taken, taken + events) % RING]
         _set_sales(self._tree, self._tree.leaves[sold], self._sales(sold))

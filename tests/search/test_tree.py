@@ -53,3 +53,16 @@ def test_a_model_that_caught_up_lists_what_a_loaded_one_does(preset):
             assert model.recommend(1, 40, budget=90, **options) == loaded.recommend(
                 1, 40, budget=90, **options
             )
+
+
+def test_a_few_events_and_rows_do_not_build_the_tree_again(monkeypatch):
+    (model, _), random = random_shop(4, ITEMS), np.random.default_rng(0)
+    sell(model, random, 2, ITEMS, days=1000)  # so that the counts need no rescaling for a while
+    model.recommend(budget=50)
+    monkeypatch.delattr(t.AttributeTree, "_build")
+    change(model, random, "events")
+    novelty = random_rows(random, ["new"])[0] | {"brand": ["unheard of"], "available": True}
+    stock(model, [novelty])
+    assert model.recommend(budget=50, where={"brand": "unheard of"}).items == ["new"]
+    stock(model, [novelty | {"available": False}])
+    assert model.recommend(budget=50, where={"brand": "unheard of"}).items == []
