@@ -61,7 +61,7 @@ def _view(model: Recommender, user: Any = None, **options: Any) -> dict[str, Any
     listed = _described(model, top.items)
     for item, score in zip(listed, top.scores):
         parts = model.explain(user, item["id"], context=options.get("context", ())).parts
-        item.update(score=float(score), reasons=list(parts.items()))
+        item.update(score=score, reasons=[part for part in parts.items() if part[0] != "baseline"])
     past = model.history(user, _HISTORY)
     history = _described(model, [item for item, _ in past])
     for item, (_, time) in zip(history, past):

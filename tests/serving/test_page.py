@@ -37,7 +37,7 @@ def test_page_shows_the_librarys_lists_and_writes_nothing(page, fitted, client):
         visit(page, "u4")
         shows(page, top := model.recommend("u4", n=12))
         expect(page.locator("#history li")).to_have_count(len(model.history("u4", 30)))
-        parts = model.explain("u4", top.items[0]).parts
+        parts = model.explain("u4", top.items[0]).parts | {"baseline": 0}
         expect(page.locator("#list .why").first).to_have_text(max(parts, key=lambda part: abs(parts[part])))
 
         page.check("#unseen")

@@ -101,7 +101,7 @@ function reason([name, value], largest) {
   const bar = span(value < 0 ? "bar against" : "bar");
   bar.style.width = `${(100 * Math.abs(value)) / largest}%`;
   const signed = `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
-  return element("div", { className: "reason" }, span("why", name), span("track", bar), span("number", signed));
+  return element("div", { className: "reason" }, span("number", signed), span("track", bar), span("why", name));
 }
 
 function listEntry(item, place, before, largest) {
