@@ -41,7 +41,7 @@ def build(programs, opt):
     return variables
 
 
-def test_image_works_read_only_without_a_home_and_compiles_nothing(programs, tmp_path):
+def test_image_works_read_only_and_without_a_home_with_or_without_its_kernels(programs, tmp_path):
     variables = build(programs, tmp_path / "opt")
     subprocess.run(["chmod", "-R", "a-w", tmp_path / "opt"], check=True)
     # Permissions bind root only once it gives up its right to override them.
@@ -50,11 +50,11 @@ def test_image_works_read_only_without_a_home_and_compiles_nothing(programs, tmp
     assert programs(*confined, "touch", tmp_path / "opt/streamrec/file").wait() != 0
 
     config = write_shop(tmp_path / "shop")
-    programs(*confined, "streamrec", "fit", config, **variables).succeeds()
+    assert "data loaded" in programs(*confined, "streamrec", "fit", config, **variables).succeeds()
     server = programs(*confined, "streamrec", "serve", config, "--port", 0, **variables)
     assert get(f"{url_of(server)}/page.js").status_code == 200
     server.terminate()
-    assert "data loaded" in server.succeeds()
+    server.succeeds()
 
     del variables["STREAMREC_CACHE"]
     listed = programs(
