@@ -70,9 +70,8 @@ def as_numbers(part: pd.DataFrame, columns: Columns) -> tuple[np.ndarray, Target
         for place, name in enumerate(columns.features):
             rows[:, place] = part[name].to_numpy(np.float32, na_value=np.nan)
     values = pd.Index(columns.classes).get_indexer(labels) if columns.classify else labels.to_numpy(float)
-    for name, infinite in zip(
-        [*columns.features, columns.target], [*np.isinf(rows).any(0), np.isinf(values).any()]
-    ):
+    overflows = np.append(np.isinf(rows).any(0), np.isinf(values).any())
+    for name, infinite in zip([*columns.features, columns.target], overflows):
         if infinite:
             raise InputError(
                 f"The column {name!r} holds a value that is infinite or beyond 3e38. Replace it."
