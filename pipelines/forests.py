@@ -146,7 +146,7 @@ def _trunk(survey: Survey, columns: Columns, room: int, least: int | None) -> tu
         )
     share = len(survey.sample) / survey.rows
     if least is None:
-        least = max(1, room // 4)
+        least = min(room // 4 + 1, survey.rows)
         limits = Limits(leaf=math.ceil(least * share), split=int(room * share) + 1, forced=True)
     else:
         limits = Limits(leaf=math.ceil(least * share))

@@ -27,7 +27,7 @@ def test_each_branch_is_a_task_and_the_trunk_is_only_as_deep_as_memory_requires(
     with get_task_stream(client) as stream:
         forest = fit_forest(frame().loc[:2999], "y", client, n_estimators=10, max_branch_size=800)
     assert forest.branch_sizes_.sum() == 3000
-    assert 200 <= forest.branch_sizes_.min() <= forest.branch_sizes_.max() <= 800
+    assert 200 < forest.branch_sizes_.min() <= forest.branch_sizes_.max() <= 800
     assert sum(str(task["key"]).startswith("fit-branch") for task in stream.data) >= len(forest.branch_sizes_)
     assert forest.score(FEATURES[3000:], y[3000:]) > 0.85
     assert len(fit_forest(frame(), "y", client, n_estimators=2).branch_sizes_) == 1

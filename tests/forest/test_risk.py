@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import streamrec
+from streamrec.forest.risk import Items, bad_chances
+from streamrec.sections.forest import ForestSettings
 
 START = pd.Timestamp("2024-01-01")
 ITEMS = pd.DataFrame({"item": [f"i{k}" for k in range(12)] + ["unsold"], "brand": [*"aaabbbcccddd", "a"]})
@@ -58,6 +60,9 @@ def test_an_item_with_planted_returns_drops_in_the_list(fit, key):
     assert model.recommend(None, rerank=False).items[0] == best
     assert best not in model.recommend(None, n=6).items
     assert chances(model)[best] > 0.6
+    why = model.explain(None, best)
+    assert why.parts["risk"] == pytest.approx(2 * np.log(1 - chances(model)[best]))
+    assert sum(why.parts.values()) == pytest.approx(why.score, abs=1e-4)
 
 
 def test_the_weight_scales_the_discount(fit):
@@ -88,3 +93,16 @@ def test_an_unsold_item_takes_the_risk_of_its_brand(fit):
     found = chances(fit(rows))
     assert found["unsold"] > 0.3
     assert found["i5"] < 0.15
+
+
+@pytest.mark.parametrize("bad", [[False], [True], [True, False, False], [True] * 3])
+def test_a_tiny_log_at_one_time_without_attributes_gives_chances(bad):
+    keys = np.arange(len(bad), dtype=np.uint64) + 1
+    events = pd.DataFrame({"by_id": keys, "by_basket": keys, "time": 5, "item": keys, "type": 0, "bad": bad})
+    items = Items(keys, np.zeros((len(bad), 0), np.int32))
+    found, figures = bad_chances(
+        events, events[["by_id", "by_basket", "time"]][:0], items, ForestSettings(), 0
+    )
+    assert np.all((found >= 0) & (found < 1))
+    assert (found[0] > 0) == bad[0]
+    assert figures["bad"] == sum(bad)
