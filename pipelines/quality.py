@@ -42,7 +42,8 @@ def observe(state: State | None, shortlists: Shortlists) -> State | None:
             if detector.estimation < before:  # a rise is the model learning
                 fell, drifted_at = position + 1, _iso(times[max(position - known, 0)])
 
-    ndcg, hit_rate = (utils.Rolling(stats.Mean, window_size=WINDOW) for _ in range(2))
+    ndcg: Any = utils.Rolling(stats.Mean, window_size=WINDOW)
+    hit_rate: Any = utils.Rolling(stats.Mean, window_size=WINDOW)
     for value in values[start:]:
         ndcg.update(value / _SCALE)
         hit_rate.update(value > 0)

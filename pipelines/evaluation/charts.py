@@ -31,7 +31,8 @@ def reliability(title: str, groups: Sequence[Mapping[str, float]]) -> Markup:
     stated, taken = ([group[key] for group in groups] for key in ("probability", "taken"))
     ticks = _ticks(0, max(stated + taken))
     frame = _Frame(title, "stated probability", ticks)
-    xs, places = (np.interp(values, ticks[[0, -1]], [frame.left, frame.right]) for values in (stated, ticks))
+    xs = frame.left + np.array(stated) / ticks[-1] * (frame.right - frame.left)
+    places = np.linspace(frame.left, frame.right, len(ticks))
     marks = [_text(x, frame.bottom + 18, f"{tick:g}", "tick middle") for x, tick in zip(places, ticks)]
     marks.append(_segment(frame.left, frame.bottom, frame.right, frame.top, "guide"))
     return frame.around([*marks, frame.line("streamrec", xs, taken)])

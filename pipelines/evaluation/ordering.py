@@ -6,7 +6,7 @@ of arrival, and a range can end inside a tie, so a day with millions of events n
 
 import numpy as np
 import pyarrow as pa
-from distributed import Client
+from distributed import Client, Future
 
 from streamrec.pipelines.cluster import away_from_serving
 from streamrec.records import BLOCK, basket_bounds
@@ -29,11 +29,11 @@ def copy_in_time_order(client: Client, source: Store, blocks: list[Ref], target:
     sizes = np.array(client.gather(client.map(_sizes, blocks, limits, key="read-ranges", **options)))
     firsts = np.append(0, sizes.sum(axis=0).cumsum())
 
-    def merged(number: int) -> Ref:
+    def merged(number: int) -> Future:
         pieces = [(blocks[block], limits[block]) for block in np.flatnonzero(sizes[:, number])]
         return client.submit(_merge, pieces, number, firsts[number], target, **options)
 
-    return client.gather([merged(number) for number in np.flatnonzero(sizes.any(axis=0))])
+    return client.gather([merged(number) for number in np.flatnonzero(sizes.any(axis=0)).tolist()])
 
 
 def basket_times(block: pa.Table) -> np.ndarray:
