@@ -27,7 +27,7 @@ def main() -> None:
         random.Random(seed).shuffle(strikes)
         folder = Path(tempfile.mkdtemp(prefix="streamrec-crashes-"))
         print(f"seed {seed}, in {folder}", flush=True)  # a failure leaves the store and the logs there
-        total += survive(folder, strikes, with_ids=seed % 2 == 1, seed=seed)
+        total += survive(folder, strikes, with_ids=seed % 2 == 1, seed=seed, grace=5)
         kills += len(strikes)
         shutil.rmtree(folder)
     sources = ", ".join(f"{count:,} by {source}" for source, count in total.items())

@@ -120,16 +120,16 @@ class Traffic:
 class Site:
     """A scheduler, a worker, the HTTP service and one job, each a process."""
 
-    def __init__(self, folder, broker, with_ids):
+    def __init__(self, folder, broker, with_ids, grace):
         self.folder, self.store, self.processes = folder, Store(folder / "store"), {}
         self.port, self.scheduler, self.config = free_port(), None, folder / "streamrec.toml"
         events = {"path": "logs", "user": "user", "item": "item", "time": "time", "quantity": "number"}
         settings = {"store": "store", "events": events, "kafka": broker.settings, "ranker": {"bits": 12}}
         settings["events"] |= {"id": "number"} if with_ids else {}
-        # Snapshots, forests and sweeps come as often as they can, so that kills meet them.
+        # Snapshots and forests come as often as they can, so that kills meet them.
         settings["watch"] = {"batch_seconds": 0.05, "scan_seconds": 0, "snapshot_seconds": 0}
         settings["forest"] = {"shortlists": 100, "trees": 2}
-        settings["retention"] = {"versions": 3, "grace_seconds": 5}
+        settings["retention"] = {"versions": 3, "grace_seconds": grace}
         self.config.write_text(tomli_w.dumps(settings))
 
     def revive(self):
@@ -234,10 +234,10 @@ def audit(store, traffic):
     return Counter({source: len(events) for source, events in traffic.acknowledged.items()})
 
 
-def survive(folder, strikes, with_ids, seed):
-    """Make each (job, victim) strike on one new store, and audit it."""
+def survive(folder, strikes, with_ids, seed, grace=600):
+    """Make each (job, victim) strike on one new store, and audit it. A short `grace` brings sweeps."""
     chance = random.Random(seed)
-    with closing(Broker()) as broker, closing(Site(folder, broker, with_ids)) as site:
+    with closing(Broker()) as broker, closing(Site(folder, broker, with_ids, grace)) as site:
         traffic = Traffic(folder, broker, site.port, with_ids, seed)
         with ThreadPoolExecutor() as pool:
             flows = [

@@ -32,6 +32,7 @@ def test_a_request_without_a_good_row_stores_nothing(shop):
     assert not shop.files()
 
 
+@pytest.mark.slow
 def test_every_row_that_is_accepted_can_be_committed_with_any_others(shop, watchers):
     odd = [
         None,
@@ -107,6 +108,7 @@ def test_a_posted_item_is_added_or_hidden_and_keeps_its_attributes(shop):
     assert "i1" in shop.fit().recommend(n=30, where={"kind": "k1"}).items
 
 
+@pytest.mark.slow
 def test_a_posted_date_is_read_as_the_log_settled(shop):
     event = {"user": "u", "item": "i1", "time": "01/02/2024"}
     assert "time_format" in post(shop, events=[event])["rejected"][0]["reason"]
@@ -128,7 +130,7 @@ def test_a_damaged_inbox_file_is_named_and_the_others_go_on(shop, watchers, caps
     assert watcher.metric("problems") == 1
 
 
-@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize("known", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_forget_erases_from_the_inbox_and_leaves_the_other_rows_waiting(shop, known):
     gone = USERS[:2]
     before = rows(0, users=USERS if known else USERS[2:])

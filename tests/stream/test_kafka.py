@@ -32,6 +32,7 @@ def test_fit_reads_what_the_topic_holds_and_then_only_what_is_new(shop, broker):
     assert received(shop) == ids(rows(0) + rows(1) + rows(2))
 
 
+@pytest.mark.slow
 def test_a_malformed_message_is_a_rejected_row(shop, broker):
     broker.send([b"{", b"\xff", b"[1]", None, b"[" * 100_000, {"user": "u"}, *rows(0)])
     report = json.loads(shop.run("fit", "--json"))
@@ -110,6 +111,7 @@ def test_messages_that_the_broker_deleted_unread_are_reported(shop, broker):
     assert f"deleted up to {2 * len(rows(0)) - len(received(shop))} messages" in output
 
 
+@pytest.mark.slow
 def test_options_are_checked_and_stay_out_of_the_store(shop, broker):
     shop.values["kafka"]["options"] = {"enable": {"auto.commit": True}}
     with pytest.raises(SettingsError, match=r"enable\.auto\.commit cannot be set"):

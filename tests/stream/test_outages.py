@@ -14,7 +14,7 @@ from tests.s3 import s3  # noqa: F401
 from tests.stream.conftest import ids, logged, post, rows
 
 
-@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+@pytest.mark.parametrize("code", [errno.ENOSPC, pytest.param(errno.EROFS, marks=pytest.mark.slow)])
 def test_a_store_that_refuses_writes_is_reported_and_nothing_is_lost(
     shop, watchers, monkeypatch, capsys, code
 ):
