@@ -65,16 +65,14 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
 
 
 def _show(model: Recommender, household: str, later: pd.DataFrame) -> None:
-    top, bought = model.recommend(household, at=later[TIME].min()), later[ITEM].astype(str).value_counts()
-    rows = [
-        (rank, name or item, "yes" if item in bought else "", model.explain(household, item).reasons(1)[0])
-        for rank, (item, name) in enumerate(zip(top.items, top.names), 1)
-    ]
+    at, bought = later[TIME].min(), later[ITEM].astype(str).value_counts()
+    top = model.recommend(household, at=at)
+    why = ["".join(model.explain(household, item, at=at).reasons(1)) for item in top.items]
+    names = [name or item for name, item in zip(top.names, top.items)]
+    rows = zip(range(1, 11), names, ["yes" if item in bought else "" for item in top.items], why)
     out.print(table(("", "product", "bought after", "why"), rows, f"Top ten for household {household}"))
     hits, catalogue = sum(item in bought for item in top.items), model.ranker.catalogue
-    say(
-        f"\nIn the next two weeks it bought {len(bought)} of {len(catalogue):,} products, and {hits} of these ten.\n"
-    )
+    say(f"\nIn the next two weeks it bought {len(bought)} products, and {hits} of these ten.\n")
     most = bought.sort_index().sort_values(ascending=False, kind="stable").head(10)
     numbers = catalogue.registry.find_texts(most.index)
     names = [

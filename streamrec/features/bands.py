@@ -22,15 +22,15 @@ def _names_an_amount(attribute: str) -> bool:
 def banded(text: str, numbers: Collection[str]) -> str:
     """The token that the ranker learns for an attribute's token: its band if it is an amount, or itself.
 
-    A number is an amount if it has a decimal point, or if its attribute is listed in `numbers` or named
-    like one. Other whole numbers are codes. The bands depend on no data, so they never shift.
+    `numbers` lists the attributes that hold amounts. If it is empty, a number is an amount where it has a
+    decimal point or its attribute is named like one. The bands depend on no data, so they never shift.
 
     >>> banded(token("price", "4.99"), ()) == token("price", "3 to 5")
     True
     """
     attribute, _, value = text.partition(SEPARATOR)
     found = _NUMBER.fullmatch(value)
-    if not found or not (found[1] == "." or attribute in numbers or _names_an_amount(attribute)):
+    if not found or not (attribute in numbers if numbers else found[1] == "." or _names_an_amount(attribute)):
         return text
     amount = float(value.replace(",", "."))
     if abs(amount) < 1e-9:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from streamrec.features.arena import Arena, Tables
 from streamrec.features.bands import banded
+from streamrec.features.hashing import hash_texts
 from streamrec.features.registry import Registry, grown
 from streamrec.records import SEPARATOR
 
@@ -68,22 +69,23 @@ class Catalogue:
         self._available[items] = available.to_numpy(zero_copy_only=False)
         items, names = latest_given(numbers, profiles["name"])
         self._name[items] = self._names.add(names)
+        self._add_values(pc.list_flatten(profiles["attributes"]))
         items, tokens = latest_given(numbers, profiles["attributes"])
-        self._arena.write(items, pc.list_value_length(tokens).to_numpy(), self._add_values(tokens.flatten()))
+        self._arena.write(items, pc.list_value_length(tokens).to_numpy(), self.values.add(tokens.flatten()))
         self.revision += 1
         self.changes.append(numbers)
 
-    def _add_values(self, tokens: pa.Array) -> np.ndarray:
-        first = self.values.count
-        numbers = self.values.add(tokens)
-        exact = self.values.array()[first:].to_pylist()
-        bands = self.values.add(pa.array([banded(text, self._amounts) for text in exact], pa.string()))
+    def _add_values(self, tokens: pa.ChunkedArray) -> None:
+        """Number each new value and then its band, so that it does not matter how the rows are cut up."""
+        distinct, first = pc.unique(tokens), self.values.count
+        exact = distinct.filter(self.values.find(hash_texts(distinct)) < 0).to_pylist()
+        texts = [one for text in exact for one in (text, banded(text, self._amounts))]
+        numbers = self.values.add(pa.array(texts, pa.string()))
         count, places = self.values.count, {name: place for place, name in enumerate(self.attribute_names)}
         self._learned_as, self._attribute = grown(self._learned_as, count), grown(self._attribute, count)
-        self._learned_as[first:count] = np.append(bands, np.arange(first + len(exact), count))
-        texts = self.values.array()[first:].to_pylist()
-        self._attribute[first:count] = [places[text.partition(SEPARATOR)[0]] for text in texts]
-        return numbers
+        self._learned_as[first:count] = np.arange(first, count)
+        self._learned_as[numbers[::2]] = numbers[1::2]
+        self._attribute[numbers] = [places[text.partition(SEPARATOR)[0]] for text in texts]
 
     def values_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many exact attribute values each item has, and their numbers end to end."""

@@ -165,20 +165,21 @@ def _add_decayed(words: np.ndarray, at: int, rate: float, clock: int, now: int, 
 def _count(
     tables: Tables, table: int, width: int, number: int, minute: int, basket: int, weight: float
 ) -> None:
+    """A value counts once a basket: its COUNT stays negative, as a mark, until the basket is done."""
     words = tables.words
     at = probe(words, tables.heads[table, START], tables.heads[table, LENGTH], width, number)
+    if words[at + COUNT] < 0:
+        return
     if not words[at]:
         words[at], words[at + MINUTE], words[at + BASKET] = number + 1, minute, basket
         tables.heads[table, SIZE] += 1
-    elif words[at + BASKET] == basket and words[at + MINUTE] == minute:
-        return  # a value counts once a basket
     _add_decayed(words, at + PACE, PACE_RATE, words[at + BASKET], basket, weight)
     if width == WIDTH:
         _add_decayed(words, at + FAST, FAST_RATE, words[at + MINUTE], minute, weight)
         _add_decayed(words, at + SLOW, SLOW_RATE, words[at + MINUTE], minute, weight)
         words[at + FIRST] = min(minute, words[at + FIRST]) if words[at + COUNT] else minute
     words[at + MINUTE], words[at + BASKET] = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
-    words[at + COUNT] += 1
+    words[at + COUNT] = -words[at + COUNT] - 1 if width == VALUE_WIDTH else words[at + COUNT] + 1
 
 
 @inline
@@ -218,3 +219,8 @@ def remember(
             _count(users.tables, KINDS * user + VALUES, VALUE_WIDTH, value, minute, place, weights[row])
         if not late:
             push_recent(users.recent[user], item)
+    words, heads = users.tables.words, items.values.heads
+    for taken in basket:
+        for exact in items.values.words[heads[taken, START] : heads[taken, START] + heads[taken, LENGTH]]:
+            at = find(users.tables, KINDS * user + VALUES, VALUE_WIDTH, items.learned_as[exact])
+            words[at + COUNT] = abs(words[at + COUNT])

@@ -12,7 +12,6 @@ from streamrec.features.catalogue import Items, latest_given
 from streamrec.features.counters import (
     BASKET,
     BASKETS,
-    FADED,
     ITEMS,
     KEY,
     KINDS,
@@ -72,11 +71,6 @@ class Histories:
         words = hash_texts(bands)[texts.indices.to_numpy()].view(np.int32)
         self.arena.write(KINDS * users + PROFILE, 2 * pc.list_value_length(tokens).to_numpy(), words)
 
-    def seen(self, user: int) -> np.ndarray:
-        """The number of every item that the user ever took."""
-        keys = np.append(self.entries(user)[:, KEY], self.arena.read(np.array([KINDS * user + FADED]))[1])
-        return keys[keys > 0] - 1
-
     def entries(self, user: int) -> np.ndarray:
         """The user's item counters, a row of words each."""
         entries = self.arena.read(np.array([KINDS * user + ITEMS]))[1].reshape(-1, WIDTH)
@@ -93,12 +87,14 @@ class Histories:
         copy = Histories()
         if user >= 0:
             copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([user]))))
-            copy._totals[0], copy._recent[0] = self._totals[user], self._recent[user]
-            copy.registry.hashes[0] = self.registry.hashes[user]
+            copy._totals[0], copy.registry.hashes[0] = self._totals[user], self.registry.hashes[user]
         for basket in taken.reshape(-1, 1):
             while not make_room(copy.users, items, 0, basket):
                 copy.arena.reserve()
             remember(copy.users, items, 0, basket, np.ones(1, np.float32), time)
+        copy._recent[0] = (
+            self._recent[user] if user >= 0 else -1
+        )  # a request puts its context in front itself
         return copy.users
 
     def forget(self, user_id: str) -> None:

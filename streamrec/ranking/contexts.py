@@ -165,8 +165,9 @@ def prepare(
     state[WHO], state[NOW], state[IN_CART] = user, time, min(len(cart), RECENT)
     state[STAMP] += 1
     state[VALUES_MET] = state[ID_CONTEXTS] = state[VALUE_CONTEXTS] = state[SOURCES] = 0
+    remembered = user >= 0 and (model.recipe.personal or model.recipe.paper)
     for age in range(RECENT):
-        request.recent[age] = users.recent[user, age] if user >= 0 else -1
+        request.recent[age] = users.recent[user, age] if remembered else -1
     for item in cart:
         push_recent(request.recent, item)
     _weigh_sources(model, request)

@@ -134,11 +134,13 @@ def fold(
         occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
         late, newcomer = is_late(users, user, time), users.totals[user, BASKETS] == 0
         minutes_late = late * (users.totals[user, LATEST] - time) / MICROSECONDS_A_MINUTE
-        also_as_guest = recipe.history and not newcomer and _guest_is_due(trends)
+        # The collective kernel knows no user's past, so a guest's turn is its one way to learn of contexts.
+        impersonal = not (recipe.personal or recipe.paper)
+        also_as_guest = not newcomer and (impersonal or (recipe.history and _guest_is_due(trends)))
         winners = 0
         for turn in range(1 + also_as_guest):
             # Every other guest arrives with the user's last item as the context.
-            cart = users.recent[user, : turn * (trends.marks[BASKETS_TAKEN] % 2)]
+            cart = users.recent[user, : turn * ((trends.marks[BASKETS_TAKEN] | impersonal) % 2)]
             prepare(model, users, request, -1 if turn else user, time, cart, occasion)
             winners, shown = _enter_basket(request, contest, baskets, basket)
             if not turn and not _make_way(model, users, user, contest.items[:shown], winners):

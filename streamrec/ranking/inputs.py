@@ -74,11 +74,10 @@ def _history(users: Users, request: Request, batch: np.ndarray) -> None:
             inputs[row, m.IN_MONTHS] = f32(4) * as_float(words[at + c.SLOW]) * halved(age * c.SLOW_RATE)
             inputs[row, m.SHARE] = f32(64) * count / f32(baskets + 1)
             inputs[row, m.LATEST_SHARE] = f32(8) * as_float(words[at + c.PACE]) * halved(since * c.PACE_RATE)
-            inputs[row, m.DAYS_SINCE], inputs[row, m.BASKETS_SINCE] = age * _A_DAY, since
+            inputs[row, m.RECENT_DAYS] = f32(256) / (age * _A_DAY + f32(1))
+            inputs[row, m.RECENT_BASKETS] = f32(128) / (since + f32(1))
             inputs[row, m.CYCLES_SINCE] = min(f32(4) * age * (count - f32(1)) / (span + f32(1440)), f32(64))
-        elif find(users.tables, KINDS * user + c.FADED, 1, batch[row]) >= 0:
-            inputs[row, m.DAYS_SINCE], inputs[row, m.BASKETS_SINCE] = 365, baskets
-        else:
+        elif find(users.tables, KINDS * user + c.FADED, 1, batch[row]) < 0:
             continue
         inputs[row, m.SEEN] = 1
         request.item_number[row] += SEEN_AGAIN

@@ -20,7 +20,8 @@ def _inputs(*names: str) -> range:
 ID_TERMS, VALUE_TERMS = _inputs("id terms", "attribute terms")
 SEEN, IN_WEEKS, IN_MONTHS = _inputs("seen", "taken in weeks", "taken in months")
 SHARE, LATEST_SHARE = _inputs("share of baskets", "share of latest baskets")
-DAYS_SINCE, BASKETS_SINCE, CYCLES_SINCE = _inputs("days since", "baskets since", "cycles since")
+# Recencies fall with age. An age itself would earn the credit for being seen, and favour stale items.
+RECENT_DAYS, RECENT_BASKETS, CYCLES_SINCE = _inputs("recency in days", "recency in baskets", "cycles since")
 SOLD_HOURS, SOLD_DAYS, SOLD_WEEKS = _inputs("sold in hours", "sold in days", "sold in weeks")
 FIRST_TRIES, REPEAT_RATE = _inputs("first tries", "repeat rate")
 COMES_NEXT, FOLLOWS_LATEST = _inputs("comes next", "follows latest")

@@ -7,20 +7,16 @@ import numpy as np
 from streamrec.features.catalogue import Items
 from streamrec.features.followers import Followers
 from streamrec.features.trends import Trends
+from streamrec.ranking import layout as m
 from streamrec.ranking.lanes import LANES
-from streamrec.ranking.layout import (
-    DENSE,
-    FIRST_LEVEL,
-    GAINS,
-    INPUTS,
-    LEVELS,
-    LINEAR_UNITS,
-    OUTPUT,
-    PER_LEVEL,
-)
+from streamrec.ranking.layout import DENSE, GAINS, INPUTS, LINEAR_UNITS, OUTPUT
 from streamrec.sections.ranker import RankerSettings
 
 SOFTMAX, LOGISTIC, HINGE = range(3)
+
+# Before it has learned anything, the ranker blends the simple rules: best-sellers, buy it again, what follows.
+_FIRST_GUESS = {m.SOLD_WEEKS: 0.4, m.SOLD_DAYS: 0.2, m.SOLD_HOURS: 0.1, m.IN_MONTHS: 0.3, m.RECENT_DAYS: 0.1}
+_FIRST_GUESS |= {m.COMES_NEXT: 0.1} | dict.fromkeys(range(m.FIRST_LEVEL, m.INPUTS, m.PER_LEVEL), 0.05)
 
 
 class Recipe(NamedTuple):
@@ -81,7 +77,7 @@ def recipe_of(settings: RankerSettings, attributes: int) -> Recipe:
         negatives=settings.negatives,
         rate=settings.rate,
         l2=settings.l2,
-        inputs=FIRST_LEVEL + PER_LEVEL * min(attributes, LEVELS),
+        inputs=m.FIRST_LEVEL + m.PER_LEVEL * min(attributes, m.LEVELS),
     )
 
 
@@ -89,6 +85,10 @@ def first_weights(settings: RankerSettings) -> Weights:
     paper, dense = settings.preset == "paper", np.zeros(DENSE, np.float32)
     dense[GAINS:] = 1
     dense[OUTPUT:GAINS].reshape(2, LANES)[:, :LINEAR_UNITS] = np.eye(2)
+    if not paper:
+        hidden = dense[: m.BIAS].reshape(-1, LANES)
+        for column, weight in _FIRST_GUESS.items():
+            hidden[column, :LINEAR_UNITS] = weight
     if not paper and "network" not in settings.without:  # a rectified unit that starts at zero stays there
         # The legacy generator is the one whose stream numpy promises never to change.
         noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-1, 1, (INPUTS + 1, LANES))

@@ -188,11 +188,8 @@ class Ranker:
         return self.histories.shard_state(shard)
 
     def changed_shards(self) -> list[int]:
-        """The shards that changed since the ranker was made, restored or marked as saved."""
+        """The shards that changed since the ranker was made or restored."""
         return np.flatnonzero(self.histories.changed).tolist()
-
-    def mark_saved(self) -> None:
-        self.histories.changed[:] = False
 
     @classmethod
     def restore(

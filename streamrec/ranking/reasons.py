@@ -44,6 +44,8 @@ def _times(count: float) -> str:
 def _history(query: Query, item: int) -> str:
     if not query.seen(np.array([item], np.int32))[0]:
         return "never bought"
+    if item in query.cart:
+        return "in the context"
     start, length, _ = query.users.tables.heads[c.KINDS * query.user + c.ITEMS]
     entries = query.users.tables.words[start : start + length].reshape(-1, c.WIDTH)
     for entry in entries[entries[:, c.KEY] == item + 1]:

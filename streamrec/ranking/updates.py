@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.trends import BASKETS_TAKEN
 from streamrec.machine import f32, inline, inner
 from streamrec.ranking.hashed import step_terms
 from streamrec.ranking.inputs import value_at, value_row, value_words
@@ -15,6 +16,7 @@ from streamrec.ranking.request import VALUES_MET, Request
 # AdaGrad's rate for each run of the dense weights. Their sums fade, so that an old model still adapts.
 _RATES = ((0, BIAS, 0.025), (BIAS, OUTPUT, 0.1), (OUTPUT, GAINS, 0.03), (GAINS, DENSE, 0.02))
 _FADE = f32(1 - 5e-5)
+_WARM_UP = 400  # baskets over which the rates rise, so that a few events cannot overturn the first guess
 
 
 class Gradients(NamedTuple):
@@ -45,7 +47,8 @@ def step_weights(
     backward(dense, request.inputs, model.recipe.inputs, request.hidden, slopes, gradient)
     step_terms(model, request, BY_ID, request.item_number[: len(batch)], slopes, gradient)
     step_terms(model, request, BY_VALUE, request.value_number[:met], gradients.values, gradient)
+    pace = min((model.trends.marks[BASKETS_TAKEN] + 1) / _WARM_UP, 1) ** 2
     for start, stop, rate in _RATES:
-        _step_dense(dense[start:stop], sums[start:stop], gradient[start:stop], f32(rate))
+        _step_dense(dense[start:stop], sums[start:stop], gradient[start:stop], f32(rate * pace))
     for place in range(GAINS, DENSE):
         dense[place] = min(max(dense[place], f32(0.05)), f32(6))

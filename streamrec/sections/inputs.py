@@ -131,7 +131,7 @@ class UserSettings(Section):
     path: Paths = ()
     id: Column | None = None
     attributes: Columns = ()
-    numbers: Columns = ()  # attributes whose whole numbers are amounts, and so fall into bands
+    numbers: Columns = ()  # the attributes that hold amounts, which fall into bands; by default guessed
     encoding: Encoding | None = None  # by default that of the events
 
     @model_validator(mode="after")

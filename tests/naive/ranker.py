@@ -44,7 +44,11 @@ def history_inputs(log, user, item, kinds, now):
             inputs[f"{prefix}recency in days"] = 128 / (days + 1)
             inputs[f"{prefix}recency in baskets"] = 64 / (since + 1)
         else:
-            inputs |= {"seen": 1, "days since": days, "baskets since": since}
+            inputs |= {
+                "seen": 1,
+                "recency in days": 256 / (days + 1),
+                "recency in baskets": 128 / (since + 1),
+            }
             inputs["taken in weeks"] = 4 * sum(2 ** (-age / 20) for _, age in ages)
             inputs["taken in months"] = 4 * sum(2 ** (-age / 120) for _, age in ages)
             inputs["cycles since"] = min(4 * days * (len(ages) - 1) / (ages[0][1] - days + 1), 64)

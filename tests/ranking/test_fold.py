@@ -12,7 +12,7 @@ from streamrec.ranking import layout
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.recommender import Recommender
 from streamrec.rows import records_of
-from tests.ranking.shops import blank, catalogue, frame, learned, random_log, scores, settings_for
+from tests.ranking.shops import add_items, blank, catalogue, frame, learned, random_log, scores, settings_for
 
 KINDS = catalogue(30, 4)
 
@@ -93,20 +93,40 @@ def test_an_item_repeated_in_a_basket_trains_once():
     assert scores(once, "u1") == scores(twice, "u1")
 
 
-def test_a_late_event_is_learned_and_counts_for_less_than_a_fresh_one():
+@pytest.mark.parametrize("drift", [0, 1])
+def test_a_late_event_is_learned_and_counts_for_less_than_a_fresh_one(drift):
     random = np.random.default_rng(0)
     log = [
-        (f"u{at % 20}", [f"i{(at % 20 + at // 300 + random.integers(2)) % 30}"], at / 10)
+        (f"u{at % 20}", [f"i{(at % 20 + drift * at // 300 + random.integers(5)) % 30}"], at / 10)
         for at in range(1200)
     ]
-    never, late, fresh = (learned(log, KINDS) for _ in range(3))
-    late.learn(frame([("u1", ["i25"], 2)]))
-    fresh.learn(frame([("u1", ["i25"], 120)]))
-    assert np.isfinite(list(scores(late, "u1").values())).all()
-    assert "i25" in scores(never, "u1", exclude_seen=True)
-    assert "i25" not in scores(late, "u1", exclude_seen=True)
-    assert scores(late, "u1")["i25"] < scores(fresh, "u1")["i25"]
-    assert late.ranker.clock == never.ranker.clock
+    model = learned(log, KINDS)
+    model.learn(frame([("u1", ["i29"], 120)]))
+    clock = model.ranker.clock
+    assert "i25" in scores(model, "u1", exclude_seen=True)
+    model.learn(frame([("u1", ["i25"], 2)]))
+    assert np.isfinite(list(scores(model, "u1").values())).all()
+    assert "i25" not in scores(model, "u1", exclude_seen=True)
+    assert model.rank("u1", ["i25", "i29"]).items == ["i29", "i25"]
+    assert model.ranker.clock == clock
+
+
+def test_a_late_basket_counts_each_attribute_value_once():
+    model = learned([("u", ["i1"], 0), ("u", ["i1"], 20)], KINDS)
+    model.learn(frame([("u", ["i1", "i5", "i9"], 8)]))
+    query = model.ranker.query(0, model.ranker.clock)
+    query.score(np.array([13], np.int32))
+    assert query.request.value_rows[0, 0] == 64 * 3 / 4
+
+
+def test_a_catalogue_gives_the_same_ranker_however_it_is_cut_up():
+    prices = {item: f"{number + 0.5}" for number, item in enumerate(KINDS)}
+    whole, parts = blank(prices), blank({"i0": prices["i0"]})
+    for rows in np.array_split(list(prices.items())[1:], 4):
+        add_items(parts, pd.DataFrame(rows, columns=["item", "kind"]))
+    for model in (whole, parts):
+        model.learn(frame(random_log(0)))
+    assert scores(whole, "u1") == scores(parts, "u1")
 
 
 def test_a_robots_counters_are_capped_while_its_seen_items_stay_exact():
@@ -129,8 +149,7 @@ def test_a_basket_of_thousands_is_learned_whole():
 
 
 def test_a_snapshot_needs_only_the_shards_of_the_users_who_changed():
-    model = learned(random_log(5, users=60), KINDS)
-    model.ranker.mark_saved()
+    model = reopened(learned(random_log(5, users=60), KINDS))
     before = [model.ranker.shard_state(shard) for shard in range(SHARDS)]
     model.learn(frame([("u1", ["i1"], 70)]))
     after = [model.ranker.shard_state(shard) for shard in range(SHARDS)]

@@ -18,11 +18,9 @@ KERNELS = ("collective", "personal", "combined")
 sources = st.dictionaries(st.sampled_from("abcd"), st.integers(-3, 3), max_size=3)
 
 
-@st.composite
-def transactions(draw):
-    count = draw(st.integers(1, 4))
+def transactions(count):
     one = st.builds(Transaction, st.sampled_from(["u", "v", None]), st.tuples(*[sources] * count))
-    return draw(st.lists(one, min_size=2, max_size=4))
+    return st.lists(one, min_size=2, max_size=4)
 
 
 def by_definition(x, z, kernel):
@@ -41,7 +39,7 @@ def preferences(seed, count):
         yield tuple(Transaction(f"u{user}", [context, item]) for item in sides)
 
 
-@given(transactions(), st.sampled_from(KERNELS))
+@given(st.integers(1, 4).flatmap(transactions), st.sampled_from(KERNELS))
 def test_the_feature_maps_inner_product_is_the_kernel(batch, kernel):
     expected = np.reshape(
         [by_definition(x, z, kernel) for x, z in itertools.product(batch, batch)], (len(batch), -1)

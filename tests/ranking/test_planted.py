@@ -21,12 +21,11 @@ def own_share(model, users=range(10), **options):
     return np.mean([int(item[1:]) % 2 == user % 2 for user, items in lists.items() for item in items])
 
 
-@pytest.mark.parametrize("options", [{"preset": "paper"}, {"without": ["context", "followers"]}])
-def test_the_personal_kernel_learns_taste_and_the_collective_one_does_not(options):
-    # Each user's last item is the same, so that only the user's id can tell the tastes apart.
-    log = [
-        basket for user, items, day in two_tastes() for basket in ((user, items, day), (user, ["bag"], day))
-    ]
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_personal_kernel_learns_taste_and_the_collective_one_does_not(preset):
+    log, options = two_tastes(), {"preset": preset}
+    if preset == "paper":  # its context is the user's last item, which must not give the taste away
+        log = [basket for user, items, day in log for basket in ((user, items, day), (user, ["bag"], day))]
     shares = {
         kernel: own_share(learned(log, KINDS | {"bag": "bag"}, kernel=kernel, **options), exclude="bag")
         for kernel in ("personal", "collective", "combined")
@@ -48,12 +47,22 @@ def test_a_guest_is_served_by_the_collective_part(preset):
     assert len(set(scores(learned(log, preset=preset, kernel="personal"), None).values())) == 1
 
 
-def test_in_a_log_of_clicks_the_context_brings_what_follows_it():
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_in_a_tiny_log_a_guest_gets_the_best_sellers(shuffled):
+    items = [f"i{number}" for number in range(4) for _ in range(24 >> number)]
+    items = np.random.default_rng(0).permutation(items) if shuffled else items
+    model = learned([(f"u{at % 9}", [item], 0) for at, item in enumerate(items)])
+    assert model.recommend().items == ["i0", "i1", "i2", "i3"]
+
+
+@pytest.mark.parametrize("kernel", ["combined", "collective"])
+def test_in_a_log_of_clicks_the_context_brings_what_follows_it(kernel):
     log = [(f"u{at}", [f"i{(7 * at + step) % 40}"], at / 50) for at in range(400) for step in range(3)]
-    model = learned(log)
+    model = learned(log, kernel=kernel)
     for item in (3, 20):
         assert model.recommend(None, 1, context=[f"i{item}"]).items == [f"i{item + 1}"]
     assert model.recommend("u5", 1, context=["i30", "i11"]).items == ["i12"]
+    assert model.ranker.query(-1, 0, np.array([4, 9], np.int32)).request.recent[:3].tolist() == [9, 4, -1]
 
 
 def test_in_a_log_of_baskets_the_cart_and_similar_bring_what_goes_with_an_item():
