@@ -13,6 +13,7 @@ from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
+from streamrec.pipelines.ingestion.posted import marked
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
@@ -69,7 +70,7 @@ class CatalogueReader:
 
     def feed(self, feed: Feed) -> list[Spill]:
         return self._add(
-            [feed.name], [Scan([TablePiece(spill(self.job.scratch, feed.table), 1)])], judged=False
+            [feed.name], [Scan([TablePiece(spill(self.job.scratch, feed.table), 1)])], posted=True
         )
 
     @property
@@ -85,15 +86,15 @@ class CatalogueReader:
         """A later file overrides an earlier one, so learn all from the first that changed."""
         contents, old = tuple(scan.fingerprint for scan in scans), self._learned.fingerprints
         same = next((k for k, new in enumerate(contents) if old[k : k + 1] != (new,)), len(contents))
-        rejected = self._add(names[same:], scans[same:], judged=True)
+        rejected = self._add(names[same:], scans[same:], posted=False)
         self.ledger.state.catalogues[self.subject] = Catalogue(stamps, contents)
         return rejected
 
-    def _add(self, names: list[str], scans: list[Scan], judged: bool) -> list[Spill]:
+    def _add(self, names: list[str], scans: list[Scan], posted: bool) -> list[Spill]:
         check = partial(
             _check, self.job, self.subject, self.forgotten if self.subject == "users" else frozenset()
         )
-        tasks = [partial(check, name) for name, scan in zip(names, scans) for _ in scan.pieces]
+        tasks = [partial(check, name, posted) for name, scan in zip(names, scans) for _ in scan.pieces]
         found = []
         for result in self.runner.read([piece for scan in scans for piece in scan.pieces], tasks):
             if isinstance(result, InputError):
@@ -101,7 +102,7 @@ class CatalogueReader:
             found.append(result)
         tally, name = Tally.of(tally for tally, _ in found), " and ".join(names[:3])
         share = self.job.settings.events.max_rejected
-        if judged and (fault := too_many_rejected(name, tally, share) or all_rejected(name, tally)):
+        if not posted and (fault := too_many_rejected(name, tally, share) or all_rejected(name, tally)):
             raise fault
         if tally.counts.rejected:
             self.report.notes += [
@@ -112,7 +113,9 @@ class CatalogueReader:
         return tally.rejected
 
 
-def _check(job: Job, subject: Subject, forgotten: frozenset[int], name: str, rows: Any) -> tuple[Tally, Ref]:
+def _check(
+    job: Job, subject: Subject, forgotten: frozenset[int], name: str, posted: bool, rows: Any
+) -> tuple[Tally, Ref]:
     table = as_table(rows)
     profiles, rejected, counts = check_profiles(table, job.settings, subject, name)
     if forgotten:
@@ -124,4 +127,4 @@ def _check(job: Job, subject: Subject, forgotten: frozenset[int], name: str, row
         )
     tally = Tally(counts)
     tally.note_rejections(job, rejected, table[LINE].to_numpy(), PROFILE_SOURCES[subject], name)
-    return tally, job.store.write_table(subject, profiles)
+    return tally, job.store.write_table(subject, marked(profiles) if posted else profiles)

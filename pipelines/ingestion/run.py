@@ -15,6 +15,7 @@ from streamrec.pipelines.ingestion.events import EventReader
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
+from streamrec.pipelines.ingestion.posted import carry_over
 from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
@@ -74,6 +75,8 @@ def ingest(
                 rejected += catalogue.frame(frames[subject])
             elif places[subject]:
                 rejected += catalogue.files(places[subject], settle)
+            if reread and subject == "items":
+                report.tables[subject] += carry_over(store, head, settings)
             rejected += [rows for feed in feeds if feed.kind == subject for rows in catalogue.feed(feed)]
 
         in_log = profiled_in_log(settings, ledger.state.catalogues)
