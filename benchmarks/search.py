@@ -34,6 +34,7 @@ def some_users(model: Recommender, count: int) -> list[str]:
 
 def timed(model: Recommender, users: list[str], **options: Any) -> tuple[list[Ranking], str]:
     """Each user's list, and the median and 99th percentile of the milliseconds that they took."""
+    model.recommend(budget=100)  # so that no timed request waits for the tree or a kernel
     lists, moments = [], [time.perf_counter()]
     for user in users:
         lists.append(model.recommend(user, rerank=False, **options))
@@ -58,7 +59,6 @@ def compare(model: Recommender, users: list[str], name: str, budget: int, **opti
 def measure_taste(items: int, count: int) -> None:
     model, budget = learned(catalogues.by_taste(items)), max(items // 100, 1000)
     users = some_users(model, count)
-    model.warm_up()
     for unseen in (False, True):
         name = f"{items:,} items, {'exclude_seen' if unseen else 'plain'}"
         exact = compare(model, users, name, budget, exclude_seen=unseen)
@@ -77,7 +77,6 @@ def main() -> None:
         measure_taste(items, 20)
     if "grocery" in parts or "figure" in parts:
         model = learned(logs.load("grocery"))
-        model.warm_up()
         for name, options in REQUESTS.items() if "grocery" in parts else ():
             compare(model, some_users(model, 60), f"grocery, {name}", 2000, **options)
         if "figure" in parts:

@@ -15,7 +15,7 @@ from streamrec.search.searcher import Searcher
 from streamrec.search.tree import labels_of
 
 EXPLORATIONS = (0.01, 0.1, 0.2, 0.5, 1)
-BUDGET, CONTEXTS, MARKS = 5000, 10, np.array([100, 500, 2000, 5000])
+BUDGET, CONTEXTS, MARKS = 5000, 5, np.array([100, 500, 2000, 5000])
 
 
 def curves(ranker: Ranker, users: list[str]) -> dict[str, np.ndarray]:

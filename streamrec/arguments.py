@@ -25,7 +25,8 @@ def _read(field: str, convert: Callable[..., Any], value: Any, *more: Any) -> An
 
 def an_id(field: str, value: Any) -> str:
     """An id as the log spells it: 42, 42.0 and "42" are one id."""
-    if value is None or isinstance(value, Mapping | list | tuple | set) or value != value:
+    single = isinstance(value == value, bool | np.bool_)  # unlike an array, or pandas' NA
+    if not single or value is None or isinstance(value, Mapping | list | tuple | set) or value != value:
         raise RequestError(field, f"an id is text or a number, not {value!r}.")
     return _read(field, id_text, value)
 

@@ -1,5 +1,6 @@
 """The recommender: the ranker, the search and the forest behind one interface."""
 
+import copy
 import secrets
 import time
 import warnings
@@ -14,7 +15,7 @@ from streamrec.features.hashing import hash_text
 from streamrec.forest.reranker import Reranker, Verdict
 from streamrec.ranking.candidates import OBVIOUS
 from streamrec.ranking.query import Query
-from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.ranking.reasons import reasons
 from streamrec.ranking.shortlists import BEST
 from streamrec.ranking.similarity import similarities
@@ -244,6 +245,18 @@ class Recommender:
         return Ranking(
             catalogue.ids(numbers), *figures, catalogue.names(numbers), guest, scored, self.version
         )
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """For `copy` and `pickle`: the ranker as a snapshot holds it, with no lock and no tree."""
+        with self.lock:
+            shards = [self.ranker.shard_state(shard) for shard in range(SHARDS)]
+            snapshot = copy.deepcopy((*self.ranker.shared_state(), shards))
+            return self.settings, snapshot, self.reranker, self.version, self.commit
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        settings, snapshot, reranker, version, commit = state
+        Recommender.__init__(self, settings, Ranker.restore(settings, *snapshot), reranker, version)
+        self.commit = commit
 
     def __repr__(self) -> str:
         users, items = self.ranker.user_count, self.ranker.item_count

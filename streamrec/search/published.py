@@ -67,7 +67,7 @@ def play(
     λ is meant for values from 0 to 1, so it is scaled by `span`, the lowest and highest score so far.
     """
     count = slot = np.int64(0)
-    means = partial.spare
+    means, seed = partial.spare, combine(scope.model.recipe.seed, scope.request.recent[0])
     while count < len(items) and partial.hope[0] > EXHAUSTED:
         level = partial.slots[slot, LEVEL]
         if level > scope.tree.depth:
@@ -79,7 +79,7 @@ def play(
             _back_up(partial, means, slot, scores[count])
             count, slot = count + 1, 0
         elif partial.slots[slot, FIRST]:
-            draw = combine(np.uint64(scope.model.recipe.seed), np.uint64(partial.state[ROLLOUTS]))
+            draw = combine(seed, partial.state[ROLLOUTS])
             child = _select(partial, means, slot, 2 * exploration * max(span[1] - span[0], 0), draw)
             if not child:
                 partial.hope[slot] = EXHAUSTED

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from streamrec.ranking.ranker import SHARDS, Ranker
+from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
 from streamrec.records import PROFILES, token
 from streamrec.settings import read_settings
@@ -59,9 +59,3 @@ def random_shop(seed, items=1500, attributes=ATTRIBUTES, **sections):
     stock(model, rows := random_rows(random, range(items)))
     sell(model, random, 2 * items, items, days=30)
     return model, rows
-
-
-def reopened(model):
-    """The model as a snapshot of it would load."""
-    shards = [model.ranker.shard_state(shard) for shard in range(SHARDS)]
-    return Recommender(model.settings, Ranker.restore(model.settings, *model.ranker.shared_state(), shards))

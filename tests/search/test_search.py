@@ -1,12 +1,15 @@
+import copy
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamrec.errors import RequestError
 from tests.naive.search import best_items
-from tests.search.shops import ATTRIBUTES, empty_shop, random_shop
+from tests.search.shops import ATTRIBUTES, empty_shop, random_shop, sell
 
 shop = cache(random_shop)
 ITEMS = 1500
@@ -125,3 +128,16 @@ def test_warming_up_changes_no_answer():
     before = model.recommend("7", budget=60)
     model.warm_up()
     assert model.recommend("7", budget=60) == before
+
+
+def test_a_copy_learns_apart_from_its_original():
+    model, _ = shop(0)
+    before, other = model.recommend("7"), copy.deepcopy(model)
+    sell(other, np.random.default_rng(0), 200, ITEMS)
+    assert other.recommend("7") != before == model.recommend("7")
+
+
+@pytest.mark.parametrize("user", [pd.NA, np.array([1, 2]), float("nan"), ["7"]])
+def test_what_is_no_id_is_refused(user):
+    with pytest.raises(RequestError, match="text or a number"):
+        shop(0)[0].recommend(user)

@@ -1,10 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrec.search import tree as t
-from tests.search.shops import ATTRIBUTES, random_rows, random_shop, reopened, sell, stock
+from tests.search.shops import ATTRIBUTES, random_rows, random_shop, sell, stock
 
 ITEMS = 900
 
@@ -48,7 +50,7 @@ def test_a_model_that_caught_up_lists_what_a_loaded_one_does(preset):
     requests = [{}, {"where": {"brand": ["b1", "b7"]}}, {"max_per": {"department": 8}, "exclude_seen": True}]
     for step in ["events", "rows"] * 4:
         change(model, random, step)
-        loaded = reopened(model)
+        loaded = pickle.loads(pickle.dumps(model))  # by way of the ranker's snapshot
         for options in requests:
             assert model.recommend(1, 40, budget=90, **options) == loaded.recommend(
                 1, 40, budget=90, **options
