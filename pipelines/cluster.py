@@ -89,8 +89,8 @@ def away_from_serving(client: Client) -> dict[str, Any]:
     return {"workers": free, "allow_other_workers": True} if 0 < len(free) < len(actors) else {}
 
 
-def actors_by_worker(client: Client) -> dict[str, int]:
-    """How many actors, of any client, each running worker holds."""
+def actors_by_worker(client: Client) -> Any:
+    """How many actors each running worker holds, by its address; awaitable from an asynchronous client."""
     return client.run_on_scheduler(_count_actors)
 
 

@@ -33,17 +33,18 @@ def router(ask: Ask, locked: bool) -> APIRouter:
     """`locked` makes the page ask for the key before it sends a request that needs one."""
     routes = APIRouter()
 
-    def asset(name: str) -> str:
-        return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+    def add_asset(path: str, name: str, media_type: str) -> None:
+        text = (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+        text = text.replace("{locked}", str(locked).lower())
+        routes.add_api_route(path, lambda: Response(text, headers=_POLICY, media_type=media_type))
 
-    html = asset("page.html").replace("{locked}", str(locked).lower())
-    routes.add_route("/", Response(html, headers=_POLICY, media_type="text/html"))
-    routes.add_route("/page.css", Response(asset("page.css"), media_type="text/css"))
-    routes.add_route("/page.js", Response(asset("page.js"), media_type="text/javascript"))
+    add_asset("/", "page.html", "text/html")
+    add_asset("/page.css", "page.css", "text/css")
+    add_asset("/page.js", "page.js", "text/javascript")
 
     @routes.post("/page/view")
     async def view(body: RecommendBody) -> Response:
-        return json_response(await ask(partial(_view, **body.arguments() | {"n": _SHOWN})))
+        return json_response(await ask(partial(_view, user=body.user, options=body.arguments())))
 
     @routes.post("/page/start")
     async def start() -> Response:
@@ -56,8 +57,8 @@ def router(ask: Ask, locked: bool) -> APIRouter:
     return routes
 
 
-def _view(model: Recommender, user: Any = None, **options: Any) -> dict[str, Any]:
-    top = model.recommend(user, **options)
+def _view(model: Recommender, user: Any, options: dict[str, Any]) -> dict[str, Any]:
+    top = model.recommend(**options | {"n": _SHOWN})
     listed = _described(model, top.items)
     for item, score in zip(listed, top.scores):
         parts = model.explain(user, item["id"], context=options.get("context", ())).parts

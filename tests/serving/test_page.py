@@ -1,5 +1,6 @@
 from contextlib import contextmanager
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -59,7 +60,7 @@ def test_page_shows_the_librarys_lists_and_writes_nothing(page, fitted, client):
 
 def test_markup_in_a_name_shows_as_text(page, fitted, client):
     with opened(page, fitted, client):
-        visit(page, "u0")
+        visit(page, pd.read_csv(fitted / "orders-0.csv").query("product == 'p0'").customer.iloc[0])
         expect(page.locator("#history")).to_contain_text(HOSTILE)
         for attribute, value in (("department", "bakery"), ("brand", "brand 0")):
             page.select_option("#attribute", attribute)
