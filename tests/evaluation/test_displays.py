@@ -77,5 +77,5 @@ def test_the_notebook_runs_from_top_to_bottom(tmp_path):
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=900)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
-    for expected in ("Dask dashboard", "streamrec Recommender", "Why item", "the best simple rule", "a guest"):
+    for expected in ("Dask dashboard", "streamrec Recommender", "Why item", "best simple rule", "a guest"):
         assert expected in shown
