@@ -1,4 +1,4 @@
-"""Runs the comparisons with peers one after another, each in a process of its own. It needs an idle machine."""
+"""Runs the comparisons with peers in turn, each in a process of its own. It needs an idle machine."""
 
 import argparse
 import subprocess

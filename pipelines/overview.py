@@ -10,12 +10,14 @@ from streamrec.forest import status
 from streamrec.pipelines import quality
 from streamrec.pipelines.terminal import out, say, table
 from streamrec.storage import Commit, Store
+from streamrec.storage.stored_settings import settings_of
 
 
 def overview(store: Store, head: Commit) -> dict[str, Any]:
     """A store's latest version, as JSON."""
     spans = [entry.ref.span for entry in head.entries("block") if entry.ref.span]
     versions = [*(store.at(kept.version, head) for kept in head.kept), head]
+    users, items = _population(store, head)
     return {
         "store": store.location,
         "format": head.format,
@@ -23,8 +25,8 @@ def overview(store: Store, head: Commit) -> dict[str, Any]:
         **head.totals.to_json(),
         "withdrawn": sum(head.lacking.values()),
         "baskets": head.baskets,
-        "users": head.users,
-        "items": head.items,
+        "users": users,
+        "items": items,
         "earliest": _moment(min(start for start, _ in spans) / 1e6) if spans else None,
         "latest": _moment(max(end for _, end in spans) / 1e6) if spans else None,
         "bytes": sum(ref.size for ref in head.refs()),
@@ -35,6 +37,17 @@ def overview(store: Store, head: Commit) -> dict[str, Any]:
             for at in versions
         ],
     }
+
+
+def _population(store: Store, head: Commit) -> tuple[int, int]:
+    """The users and the items. A commit counts them as of its snapshot, which `watch` runs ahead of."""
+    learned = head.snapshot.version if head.snapshot else 0
+    if all(entry.last <= learned for entry in head.log):
+        return head.users, head.items
+    from streamrec.storage.snapshots import ranker_at
+
+    ranker = ranker_at(store, settings_of(store, head), head)
+    return ranker.user_count, ranker.item_count
 
 
 def show_overview(store: Store, head: Commit) -> None:

@@ -12,11 +12,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamrec.compiled import Function, kernel_with
+from streamrec.compiled import kernel_with
 
 
-def _lean(**options: Any) -> Callable[[Function], Function]:
-    def decorate(function: Function) -> Function:
+# numba converts between the widths of numbers, so to a type checker a kernel takes and gives any.
+Kernel = Callable[..., Any]
+
+
+def _lean(**options: Any) -> Callable[[Kernel], Kernel]:
+    def decorate(function: Kernel) -> Kernel:
         compiled: Any = kernel_with(_nrt=False, no_cfunc_wrapper=True, **options)(function)
         if resolve := getattr(compiled, "get_call_template", None):
             # Or numba would compile the kernel anew for each constant that a caller passes.
@@ -34,12 +38,13 @@ lean = _lean()
 inner = _lean(no_cpython_wrapper=True)
 inline = _lean(no_cpython_wrapper=True, forceinline=True)
 
-f32 = np.float32
+f32: Any = np.float32
+i64: Any = np.int64
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, element: Any) -> Any:
-    """For intrinsics: a pointer to `element` at a flat index of an array."""
-    place = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def address(context: Any, builder: Any, kind: Any, values: Any, element: Any) -> Any:
+    """For intrinsics: a pointer to `element` in the array `values[0]`, at the flat index `values[1]`."""
+    place = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
     return builder.bitcast(place, element.as_pointer())
 
 
@@ -50,7 +55,7 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         builder.call(
-            fetch, [address(context, builder, array, *values, ir.IntType(8)), word(0), word(3), word(1)]
+            fetch, [address(context, builder, array, values, ir.IntType(8)), word(0), word(3), word(1)]
         )
 
     return types.void(array, types.intp), build

@@ -161,13 +161,8 @@ def fold(
         taken = contest.items[:winners]
         advance(trends, time)
         for row in range(winners):
-            count_sale(
-                trends,
-                taken[row],
-                contest.weights[row],
-                has_seen(users.tables, user, np.int64(taken[row])),
-                time,
-            )
+            seen = has_seen(users.tables, user, np.int64(taken[row]))
+            count_sale(trends, taken[row], contest.weights[row], seen, time)
         refresh_head(trends, contest.keys)
         if recipe.followers:
             for age in range(len(request.recent)):  # a late basket did not follow the user's latest items

@@ -18,7 +18,7 @@ def sign_of(number: int) -> float:
 
 
 @inline
-def _place(model: Model, context: int, number: int) -> int:
+def _place(model: Model, context: int, number: int) -> np.uint64:
     """Where a product's weight lies. By default its AdaGrad sum follows it."""
     return np.uint64((context + number & (1 << model.recipe.bits) - 1) << np.int64(not model.recipe.paper))
 

@@ -20,7 +20,7 @@ _A_DAY = f32(1 / 1440)
 
 
 @inline
-def value_row(request: Request, value: int) -> int:
+def value_row(request: Request, value: int) -> np.uint32:
     return np.uint32(request.value_place[np.uint32(value)])
 
 
@@ -142,7 +142,7 @@ def value_words(model: Model, item: int) -> range:
 
 
 @inline
-def value_at(model: Model, word: int) -> int:
+def value_at(model: Model, word: int) -> np.uint32:
     """The value that the ranker learns for one of those words."""
     return np.uint32(model.items.learned_as[np.uint32(model.items.values.words[np.uint64(word)])])
 

@@ -45,7 +45,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
     """The lanes from a flat index of a contiguous float32 array."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, *values, _VECTOR), align=4)
+        return builder.load(address(context, builder, array, values, _VECTOR), align=4)
 
     return _LANES(array, types.intp), build
 
@@ -53,7 +53,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 @_operation
 def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, *values[:2], _VECTOR), align=4)
+        builder.store(values[2], address(context, builder, array, values, _VECTOR), align=4)
 
     return types.void(array, types.intp, lanes), build
 

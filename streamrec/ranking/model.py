@@ -14,7 +14,7 @@ from streamrec.sections.ranker import RankerSettings
 
 SOFTMAX, LOGISTIC, HINGE = range(3)
 
-# Before it has learned anything, the ranker blends the simple rules: best-sellers, buy it again, what follows.
+# Before it has learned, the ranker blends the simple rules: best-sellers, buy it again, what follows.
 _FIRST_GUESS = {m.SOLD_WEEKS: 0.4, m.SOLD_DAYS: 0.2, m.SOLD_HOURS: 0.1, m.IN_MONTHS: 0.3, m.RECENT_DAYS: 0.1}
 _FIRST_GUESS |= {m.COMES_NEXT: 0.1} | dict.fromkeys(range(m.FIRST_LEVEL, m.INPUTS, m.PER_LEVEL), 0.05)
 

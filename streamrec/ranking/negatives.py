@@ -45,7 +45,7 @@ def enter(request: Request, contest: Contest, count: int, item: int) -> int:
 
 
 @inline
-def below(word: np.uint64, limit: int) -> int:
+def below(word: np.uint64, limit: int) -> np.int64:
     return np.int64((scramble(word) >> _HALF) * np.uint64(limit) >> _HALF)
 
 

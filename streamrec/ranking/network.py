@@ -14,7 +14,7 @@ FLOORS = np.where(np.arange(LANES) < LINEAR_UNITS, -np.inf, 0).astype(np.float32
 
 
 @inline
-def _output(inputs: np.ndarray, row: int) -> int:
+def _output(inputs: np.ndarray, row: int) -> np.int64:
     return OUTPUT + LANES * np.int64(inputs[row, SEEN] > 0)
 
 

@@ -67,7 +67,7 @@ def _hash_pair(contexts: np.ndarray, winner: np.ndarray, loser: np.ndarray, code
 
 
 @inline
-def _signed(code: int, amount: float) -> float:
+def _signed(code: int, amount: float) -> np.float32:
     return np.uint32(f32(amount).view(np.uint32) ^ np.uint32(code << np.uint32(31))).view(np.float32)
 
 

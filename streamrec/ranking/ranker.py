@@ -121,7 +121,9 @@ class Ranker:
             baskets.sequence[basket : basket + 1],
             baskets.time[basket : basket + 1],
             users.hashes[user : user + 1],
-            *counts[:, None],
+            history=counts[:1],
+            wanted=counts[1:2],
+            wanted_new=counts[2:],
             bounds=np.array([len(items)]),
             item=items,
             seen=query.seen(items),
@@ -213,11 +215,6 @@ class Ranker:
         return ranker
 
 
-_NO_SHORTLIST = Shortlists(
-    *(np.zeros(0, kind) for kind in (np.int64, np.int64, np.uint64, np.int32, np.int32, np.int32)),
-    bounds=np.zeros(1, np.int64),
-    item=NO_ITEMS,
-    seen=np.zeros(0, bool),
-    taken=np.zeros(0, bool),
-    features=np.zeros((0, len(FEATURES)), np.float32),
-)
+_NO_SHORTLIST = Shortlists._make(
+    np.zeros(0, kind) for kind in ("i8", "i8", "u8", "i4", "i4", "i4", "i8", "i4", bool, bool, "f4")
+)._replace(bounds=np.zeros(1, np.int64), features=np.zeros((0, len(FEATURES)), np.float32))

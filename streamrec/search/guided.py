@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.machine import f32, inline, lean, log2
+from streamrec.machine import f32, i64, inline, lean, log2
 from streamrec.search.partial import (
     ABOVE,
     BAND,
@@ -36,7 +36,7 @@ def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float
         visits = slots[child, VISITS]  # and the estimate counts as one more
         bound = hope + (reach / np.sqrt(f32(visits + 1)) if visits else reach)
         second, highest = max(second, min(bound, best)), max(highest, hope)
-        chosen, best = np.int64(child) if bound > best else chosen, max(best, bound)
+        chosen, best = i64(child) if bound > best else chosen, max(best, bound)
     partial.hope[slot] = partial.gain[slot] + highest
     return chosen, best - second
 
@@ -54,7 +54,7 @@ def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarr
     while slot >= 0:
         if slots[slot, LEVEL] > scope.tree.depth:
             items[count], ends[count] = take(scope.tree, partial, slot), slot
-            count, slot, climbing = count + 1, np.int64(slots[slot, ABOVE]), True
+            count, slot, climbing = count + 1, i64(slots[slot, ABOVE]), True
             continue
         if not slots[slot, FIRST] and not expand(scope, partial, slot, BAND):
             break
@@ -62,7 +62,7 @@ def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarr
         # Looking is cheaper than scoring, so a slot that disappoints on opening is left, while looks remain.
         may_leave = climbing or state[USED] < _LOOKS * state[ROLLOUTS] + _FIRST_LOOKS
         if count == len(items) or hope[slot] == EXHAUSTED or (may_leave and hope[slot] < floor[slot]):
-            slot = np.int64(slots[slot, ABOVE])
+            slot = i64(slots[slot, ABOVE])
         else:
             inherited = min(floor[slot] - partial.gain[slot], hope[child] - _SLACK / f32(3))
             floor[child] = max(inherited, hope[child] - lead - _SLACK)
@@ -83,7 +83,7 @@ def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
         common = error / f32(slots[0, VISITS] + 1)
         gain[0], error, child = gain[0] + common, error - common, np.int64(ends[row])
         while child > 0:
-            slot = np.int64(slots[child, ABOVE])
+            slot = i64(slots[child, ABOVE])
             slots[slot, VISITS] += 1
             shift = error / (f32(slots[slot, VISITS]) + _TRUST) if slot else f32(0)
             gain[slot], error = gain[slot] + shift, error - shift

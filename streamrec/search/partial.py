@@ -65,7 +65,7 @@ def with_room(partial: Partial) -> Partial:
     """The partial tree, with more slots if `expand` wanted them."""
     if (wanted := partial.state[WANTED]) <= len(partial.hope):
         return partial
-    return Partial(*(grown(array, 2 * wanted) for array in partial[:4]), *partial[4:])
+    return Partial._make([*(grown(array, 2 * wanted) for array in partial[:4]), *partial[4:]])
 
 
 @inline

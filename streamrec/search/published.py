@@ -66,7 +66,7 @@ def play(
 
     λ is meant for values from 0 to 1, so it is scaled by `span`, the lowest and highest score so far.
     """
-    count = slot = np.int64(0)
+    count = slot = 0
     means, seed = partial.spare, combine(scope.model.recipe.seed, scope.request.recent[0])
     while count < len(items) and partial.hope[0] > EXHAUSTED:
         level = partial.slots[slot, LEVEL]

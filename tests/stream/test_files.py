@@ -1,6 +1,6 @@
 import io
 
-from tests.fitting.shop import ITEMS, day, scores
+from tests.fitting.shop import ITEMS, USERS, day, scores
 from tests.stream.conftest import age, ids, logged, post, rows
 
 
@@ -28,6 +28,9 @@ def test_new_growing_and_rotated_files_give_the_ranker_of_one_fit(shop, watchers
     watcher.round()
     assert watcher.metric("rows_total", fate="events") == 5 * len(day(0))
     assert scores(shop.load()) == scores(shop.twin().fit(0, 1, 2, 3, 4))
+    shop.write("newcomers.csv", day(5, users=["newcomer"]))
+    watcher.round()
+    assert shop.info()["users"] == len(USERS) + 1
 
 
 def test_the_last_rows_of_a_log_that_is_rotated_out_of_the_path_are_learned(shop, watchers):
