@@ -6,7 +6,7 @@ from streamrec.machine import f32, halved, inner
 from streamrec.ranking.model import HINGE
 from streamrec.ranking.negatives import Contest
 
-_LOG2_E = f32(np.log2(np.e))
+_LOG2_E = f32(1 / np.log(2))
 
 
 @inner
