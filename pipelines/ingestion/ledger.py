@@ -119,7 +119,7 @@ class Ledger:
     def to_part(self, committing: bool = True) -> Part:
         """The ledger as a commit keeps it. If none follows, it names no new object, which could be swept."""
         if committing and len(self.state.sources) + len(self.state.sightings) > _RECENT:
-            whole = Entries.model_construct(sources=dict(self.sources), sightings=self.sightings)
+            whole = Entries.model_construct(sources=dict(self.sources), sightings=dict(self.sightings))
             text = np.frombuffer(whole.model_dump_json().encode(), np.uint8)
             self._archived = [self._store.write_arrays("sources", {"json": text})]
             self.state.sources, self.state.sightings = {}, {}

@@ -58,7 +58,8 @@ def router(ask: Ask, locked: bool) -> APIRouter:
 
 
 def _view(model: Recommender, user: Any, options: dict[str, Any]) -> dict[str, Any]:
-    top = model.recommend(**options | {"n": _SHOWN})
+    options = options | {"n": _SHOWN}
+    top = model.recommend(**options)
     listed = _described(model, top.items)
     for item, score in zip(listed, top.scores):
         parts = model.explain(user, item["id"], context=options.get("context", ())).parts
