@@ -84,7 +84,6 @@ def main():
     parser.add_argument("--repeats", type=int, default=2)
     repeats = range(parser.parse_args().repeats)
     # First, because Linux counts this process's memory at the fork into its child's peak.
-    command("demo")
     print("demo: {:.0f} s, peak memory {:.0f} MB (under 2,000)".format(*command("demo")), flush=True)
 
     log = logs.load("grocery")

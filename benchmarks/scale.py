@@ -107,7 +107,7 @@ def serve(store):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, nargs="+", default=[1, 10, 100], help="of events")
-    parser.add_argument("--memory", default="4.5GB", help="the worker's limit")
+    parser.add_argument("--memory", default="5.5GB", help="the worker's limit")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         for millions in arguments.millions:

@@ -14,7 +14,6 @@ from numba.extending import intrinsic
 
 from streamrec.compiled import kernel_with
 
-
 # numba converts between the widths of numbers, so to a type checker a kernel takes and gives any.
 Kernel = Callable[..., Any]
 

@@ -22,6 +22,7 @@ BASKETS, EVENTS, REPEATS, EARLIEST, LATEST = range(5)  # columns of `totals`; ti
 
 RECENT = 20  # the latest items that are kept in order
 MOST_COUNTERS = 4096  # in one table; past that, the less recent half is evicted
+_SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short
 MICROSECONDS_A_MINUTE = 60_000_000
 FAST_RATE = f32(1 / (20 * 1440))  # halvings a minute
 SLOW_RATE = f32(1 / (120 * 1440))
@@ -81,7 +82,7 @@ def has_seen(tables: Tables, user: int, item: int) -> bool:
 def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
     words, heads = tables.words, tables.heads
-    length = (entries * 3 // 2 + 2) * width
+    length = (entries * 3 // 2 + 2 if entries <= _SMALL else entries * 5 // 2) * width
     start = allocate(tables, length)
     if start < 0:
         return False
@@ -96,7 +97,8 @@ def _resize(tables: Tables, table: int, width: int, entries: int) -> bool:
 
 @inline
 def _holds(tables: Tables, table: int, width: int, more: int) -> bool:
-    return 6 * (tables.heads[table, SIZE] + more) * width <= 5 * tables.heads[table, LENGTH]
+    entries = tables.heads[table, SIZE] + more
+    return 6 * entries * width <= (5 if entries <= _SMALL else 4) * tables.heads[table, LENGTH]
 
 
 @inner
@@ -164,22 +166,23 @@ def _add_decayed(words: np.ndarray, at: int, rate: float, clock: int, now: int, 
 @inline
 def _count(
     tables: Tables, table: int, width: int, number: int, minute: int, basket: int, weight: float
-) -> None:
-    """A value counts once a basket: its COUNT stays negative, as a mark, until the basket is done."""
+) -> int:
+    """Count a number once a basket, and return its entry. A negative COUNT says that it is counted."""
     words = tables.words
     at = probe(words, tables.heads[table, START], tables.heads[table, LENGTH], width, number)
-    if words[at + COUNT] < 0:
-        return
     if not words[at]:
         words[at], words[at + MINUTE], words[at + BASKET] = number + 1, minute, basket
         tables.heads[table, SIZE] += 1
+    elif words[at + COUNT] < 0 or (words[at + BASKET] == basket and words[at + MINUTE] == minute):
+        return at
     _add_decayed(words, at + PACE, PACE_RATE, words[at + BASKET], basket, weight)
     if width == WIDTH:
         _add_decayed(words, at + FAST, FAST_RATE, words[at + MINUTE], minute, weight)
         _add_decayed(words, at + SLOW, SLOW_RATE, words[at + MINUTE], minute, weight)
         words[at + FIRST] = min(minute, words[at + FIRST]) if words[at + COUNT] else minute
     words[at + MINUTE], words[at + BASKET] = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
-    words[at + COUNT] = -words[at + COUNT] - 1 if width == VALUE_WIDTH else words[at + COUNT] + 1
+    words[at + COUNT] = words[at + COUNT] + 1
+    return at
 
 
 @inline
@@ -207,7 +210,7 @@ def remember(
     place = totals[BASKETS]
     if late:  # it takes the place among the user's baskets that its time suggests
         place = int((place - 1) * ((time - totals[EARLIEST]) / (totals[LATEST] - totals[EARLIEST])))
-    minute = time // MICROSECONDS_A_MINUTE
+    minute, words = time // MICROSECONDS_A_MINUTE, users.tables.words
     for row in range(len(basket)):
         item = np.int64(basket[row])
         totals[EVENTS] += 1
@@ -216,11 +219,13 @@ def remember(
         start = items.values.heads[item, START]
         for word in range(start, start + items.values.heads[item, LENGTH]):
             value = np.int64(items.learned_as[items.values.words[word]])
-            _count(users.tables, KINDS * user + VALUES, VALUE_WIDTH, value, minute, place, weights[row])
+            at = _count(users.tables, KINDS * user + VALUES, VALUE_WIDTH, value, minute, place, weights[row])
+            if late:  # an entry's clock does not show that it has counted a late basket
+                words[at + COUNT] = -abs(words[at + COUNT])
         if not late:
             push_recent(users.recent[user], item)
-    words, heads = users.tables.words, items.values.heads
-    for taken in basket:
+    heads = items.values.heads
+    for taken in basket[: len(basket) * late]:
         for exact in items.values.words[heads[taken, START] : heads[taken, START] + heads[taken, LENGTH]]:
             at = find(users.tables, KINDS * user + VALUES, VALUE_WIDTH, items.learned_as[exact])
             words[at + COUNT] = abs(words[at + COUNT])

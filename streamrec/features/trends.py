@@ -97,10 +97,10 @@ def _settle(head: np.ndarray, keys: np.ndarray, place: int, item: int, key: floa
 
 @inner
 def refresh_head(trends: Trends, keys: np.ndarray) -> None:
-    """Every 512 events or hour, reorder the head and let in what has sold since. `keys` is scratch."""
+    """Every 1,024 events or three hours, reorder the head and let in what has sold. `keys` is scratch."""
     counts, marks, head = trends.counts, trends.marks, trends.head
     waiting = marks[TAKEN] - marks[HEAD_TAKEN]
-    if waiting < min(512, marks[TAKEN] // 16) and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 24:
+    if waiting < min(1024, marks[TAKEN] // 16) and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 8:
         return
     for place in range(marks[HEAD_SIZE]):
         _settle(head, keys, place, head[place], prior(counts, trends.scale, head[place]))

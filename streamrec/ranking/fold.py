@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.arena import START
 from streamrec.features.counters import (
     BASKETS,
     ITEMS,
     KINDS,
     LATEST,
     MICROSECONDS_A_MINUTE,
+    PROFILE,
+    RECENT,
     SLOW_RATE,
     WIDTH,
     Users,
@@ -95,7 +98,7 @@ def _make_way(model: Model, users: Users, user: int, shown: np.ndarray, winners:
     for item in shown:
         model.trends.marks[KNOWN] = max(model.trends.marks[KNOWN], item + 1)
         fetch(users.tables, KINDS * user + ITEMS, WIDTH, item)
-        prefetch(model.trends.counts, 8 * item)
+        prefetch(model.items.values.words, model.items.values.heads[item, START])
     for item in shown[: winners * model.recipe.followers]:
         if not widen(model.followers, model.trends, item):
             return False
@@ -106,10 +109,31 @@ def _make_way(model: Model, users: Users, user: int, shown: np.ndarray, winners:
 def _guest_is_due(trends: Trends) -> bool:
     """Where newcomers are rare, some baskets are also learned as a guest's, or guests' lists would go stale.
 
-    It is every basket at first, and one in 25 later. The gap is odd, so that both kinds of guest get turns.
+    It is every basket at first, and one in 49 later. The gap is odd, so that both kinds of guest get turns.
     """
     taken = trends.marks[BASKETS_TAKEN]
-    return taken - trends.marks[LAST_GUEST] >= min(taken // 200, 24) | 1
+    return taken - trends.marks[LAST_GUEST] >= min(taken // 200, 48) | 1
+
+
+@inline
+def _look_ahead(model: Model, users: Users, baskets: Baskets, basket: int) -> None:
+    """Start loading what the next two baskets begin with, which is nearly always out of the cache."""
+    if basket + 2 < len(baskets.user):
+        later, user = np.int64(baskets.user[basket + 2]), np.int64(baskets.user[basket + 1])
+        prefetch(users.totals, later * users.totals.shape[1])
+        prefetch(users.hashes, later)
+        for word in (0, RECENT - 1):
+            prefetch(users.recent, later * RECENT + word)
+        for kind in (ITEMS, PROFILE):
+            prefetch(users.tables.heads, 3 * (KINDS * later + kind))
+        for item in users.recent[user]:
+            prefetch(model.followers.tables.heads, 3 * item)
+            prefetch(model.followers.totals, 4 * item)
+        for item in baskets.item[baskets.bounds[basket + 1] : baskets.bounds[basket + 2]]:
+            prefetch(model.trends.counts, 8 * item)
+            prefetch(model.items.values.heads, 3 * item)
+            prefetch(model.followers.tables.heads, 3 * item)
+            prefetch(model.followers.totals, 4 * item)
 
 
 @lean
@@ -158,6 +182,7 @@ def fold(
         if newcomer or also_as_guest:
             trends.marks[LAST_GUEST] = trends.marks[BASKETS_TAKEN]
 
+        _look_ahead(model, users, baskets, basket)
         taken = contest.items[:winners]
         advance(trends, time)
         for row in range(winners):

@@ -101,7 +101,8 @@ def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
     for row in range(len(batch)):
         item, ahead = batch[row], batch[min(row + 2, len(batch) - 1)]
         soon = latest = near = f32(0)
-        for source in range(request.state[SOURCES]):
+        # An item that never sold follows nothing.
+        for source in range(request.state[SOURCES] * (trends.counts[item, SEASON] > 0)):
             prefetch(words, slot_of(sources[source, 0], sources[source, 1], ahead))
             at = np.uint64(slot_of(sources[source, 0], sources[source, 1], item))
             held, weights = -np.int32(words[at] == item + 1), request.source_weights[source]
