@@ -12,6 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+# A shell starts a background job with Ctrl-C ignored, and the programs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:

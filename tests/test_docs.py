@@ -50,6 +50,8 @@ def shop(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.name)
 def test_a_pages_code_runs_on_the_tutorials_shop(page, shop, tmp_path):
     with chdir(shutil.copytree(shop, tmp_path / "shop")):
+        if page.name == "README.md":  # it starts from the files alone
+            shutil.rmtree("shop.store")
         run(page, ("python", "toml", "sh") if page.name == "README.md" else ("python",))
         assert Path("shop.store/commits").is_dir()
 
