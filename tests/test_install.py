@@ -60,7 +60,7 @@ def test_an_install_runs_the_demo_a_bare_script_and_the_dashboard(origin, tmp_pa
     run(*install, f"streamrec @ {address}", folder=tmp_path)
     printed = run(programs / "python", "script.py", folder=work)
     assert "['x', 'y']" in printed
-    assert "Dask: Status" in printed
+    assert "Bokeh.embed" in printed
     assert list(programs.parent.glob("lib/*/site-packages/streamrec/py.typed"))
     assert list(programs.parent.glob("lib/*/site-packages/streamrec/pipelines/serving/assets/page.js"))
 

@@ -68,7 +68,8 @@ def reasons(query: Query, catalogue: Catalogue, item: int) -> dict[str, float]:
     parts: dict[str, float] = defaultdict(float)
     parts[_history(query, item)] += of_input[m.SEEN : m.SOLD_HOURS].sum()
     parts[sales] += of_input[m.SOLD_HOURS : m.COMES_NEXT].sum()
-    parts[after] += of_input[m.COMES_NEXT : m.ABOUT_USER].sum()
+    parts["what others take with the latest items"] += of_input[m.FOLLOWS_LATEST : m.AFTER_LAST].sum()
+    parts[after] += of_input[[m.COMES_NEXT, m.AFTER_LAST, m.BEFORE_LAST]].sum()
     parts["often in one basket with the context"] += cart_lift(model, request, item)
     if request.inputs[0, m.ID_TERMS]:
         terms = np.empty(request.state[ID_CONTEXTS], np.float32)
