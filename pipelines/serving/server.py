@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 
@@ -38,6 +39,8 @@ def run_server(
             f"--host {host} would open the service to other machines. Set STREAMREC_API_KEY to a long "
             "random key, or leave --host out."
         )
+    if watch:  # or after each of its many short reads, the watcher waits 5 ms for HTTP to yield the GIL
+        sys.setswitchinterval(0.0005)
     # Workers are processes, so that neither HTTP nor learning competes with a search for the GIL.
     cluster = connect(scheduler=scheduler, processes=True, workers=replicas + watch, dashboard=False)
     with _listen(host, port) as listener, cluster as client:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import closing, suppress
+from tempfile import TemporaryDirectory
 
 from distributed import Client
 from prometheus_client import CollectorRegistry
@@ -13,11 +14,12 @@ from streamrec.errors import ClusterError, InputError, StoreError, StreamrecErro
 from streamrec.pipelines.cluster import check_workers, explaining_losses
 from streamrec.pipelines.feeds.batch import Batch
 from streamrec.pipelines.feeds.intake import Intake
-from streamrec.pipelines.ingestion import Ingested, ingest
+from streamrec.pipelines.ingestion import Feed, Ingested, ingest
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.reading.places import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
 from streamrec.pipelines.watching.report import Report, log
+from streamrec.rows import table_of
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Conflict, Damaged, Store, Unavailable
 from streamrec.storage.loading import CATCH_UP_EVENTS
@@ -39,6 +41,7 @@ def watch(settings: Settings, client: Client, stop: threading.Event, registry: C
     """
     address = client.scheduler.address
     check_workers(client, settings)
+    _warm_up()
     running = in_background(Watcher(settings, client, stop, Report(registry)).run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
         pass
@@ -48,6 +51,15 @@ def watch(settings: Settings, client: Client, stop: threading.Event, registry: C
         running.result()
     if not asked:
         raise ClusterError(f"Lost the Dask scheduler at {address}. Watch again once it is back.")
+
+
+def _warm_up() -> None:
+    """Ingest one made-up row elsewhere. Loading the code takes seconds, which no real event should wait."""
+    with suppress(OSError, StoreError), TemporaryDirectory() as folder:
+        columns = {name: name for name in ("user", "item", "time", "id")}
+        toy = Settings.model_validate({"store": folder, "events": columns})
+        rows = table_of([{"user": "u", "item": "i", "time": "2020-01-01T00:00:00Z", "id": "e"}], toy)
+        ingest(toy, Store(folder), Commit(), None, feeds=[Feed("warm-up", rows)])
 
 
 class Watcher:
