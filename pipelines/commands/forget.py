@@ -22,6 +22,4 @@ def forget(
         f"Version {commit.version} erases user {user!r}: {rows['block']:,} events, {rows['outcomes']:,} "
         f"outcomes, {rows['users']:,} user rows and {rows['rejected']:,} rejected rows."
     )
-    say(
-        "The weights that all users share still reflect them, until `streamrec fit CONFIG --rebuild`."
-    )
+    say("The weights that all users share still reflect them, until `streamrec fit CONFIG --rebuild`.")
