@@ -139,7 +139,7 @@ def test_empty_files_and_side_files_do_not_hinder_good_ones(shop):
         ("a.csv", HEADER, "no rows"),
         ("a.csv", "u1,a,1\n", "no column 'user'; it has u1, a, 1"),
         ("a.csv", "user,item,time,item\nu,a,1,b\n", "2 columns named 'item'"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "not a whole gzip file"),
         ("a.parquet", b"PAR1 and so on", "does not open as Parquet"),
         ("a.xlsx", b"PK\x03\x04 and so on", "does not open as Excel"),
         ("a.json", '[\n {"user": 1}\n]', "JSON Lines"),
