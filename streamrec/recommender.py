@@ -228,7 +228,7 @@ class Recommender:
     ) -> tuple[np.ndarray, Verdict]:
         """The items' final scores, and the forests' verdict on them."""
         scores, features = query.features(items)
-        verdict = self.reranker.judge(features, scores, items, bool(rerank), draw)
+        verdict = self.reranker.judge(features, items, bool(rerank), draw)
         return scores + verdict.forest + verdict.risk, verdict
 
     def _ranking(

@@ -53,7 +53,7 @@ def log_loss(lists: Shortlists, chances: np.ndarray) -> np.ndarray:
 def reranked(reranker: Reranker, lists: Shortlists, rerank: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Each row's normalised score with the forest's part, and its chance."""
     features = widened(lists.features)
-    verdict = reranker.judge(features, features[:, 0], lists.item, rerank)
+    verdict = reranker.judge(features, lists.item, rerank)
     return features[:, 0] + verdict.forest, verdict.probabilities
 
 

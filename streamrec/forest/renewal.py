@@ -230,7 +230,7 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
     from river.drift import ADWIN
 
     features = widened(lists.features[rows])
-    chances = reranker.judge(features, features[:, 0], lists.item[rows]).probabilities
+    chances = reranker.judge(features, lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
     losses = -np.log(np.where(lists.taken[rows], chances, 1 - chances))
     errors = np.bincount(owner, losses) / np.bincount(owner)

@@ -59,15 +59,10 @@ class Reranker:
         self._discounts = settings.risk_weight * np.log1p(-self._bad) + 0.0
 
     def judge(
-        self,
-        features: np.ndarray,
-        scores: np.ndarray,
-        items: np.ndarray,
-        rerank: bool = True,
-        draw: int | None = None,
+        self, features: np.ndarray, items: np.ndarray, rerank: bool = True, draw: int | None = None
     ) -> Verdict:
         """Judge rows of `FEATURES` for these item numbers. With `draw`, a seed, one posterior draw scores."""
-        if features.shape != (len(scores), len(FEATURES)) or len(items) != len(scores):
+        if features.shape != (len(items), len(FEATURES)):
             raise ValueError(
                 f"{len(items)} items need features of width {len(FEATURES)}, not {features.shape}"
             )

@@ -61,7 +61,7 @@ LATER = shortlists(10**6, 1000)
 
 
 def judge(shop, **options):
-    return shop.reranker.judge(LATER.features, LATER.features[:, 0], LATER.item, **options)
+    return shop.reranker.judge(LATER.features, LATER.item, **options)
 
 
 def test_the_forest_learns_what_the_ranker_missed_and_its_chances_are_calibrated(shop):
@@ -100,7 +100,7 @@ def test_a_verdict_equals_its_slow_twin(shop):
 
 def test_a_verdict_depends_on_its_row_alone(shop):
     reranker = shop.fit(shortlists(0, 1000)).reranker
-    few = reranker.judge(LATER.features[7:10], LATER.features[7:10, 0], LATER.item[7:10], draw=3)
+    few = reranker.judge(LATER.features[7:10], LATER.item[7:10], draw=3)
     np.testing.assert_array_equal(few, np.array(judge(shop, draw=3))[:, 7:10])
 
 
