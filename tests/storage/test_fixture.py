@@ -4,14 +4,13 @@ import shutil
 import pytest
 
 import streamrec
-from streamrec.storage import Store, upkeep
-from streamrec.storage.commits import FORMAT
-from tests.storage.fixture import FIXTURES, events, lists, settings
+from streamrec.storage import Store, snapshots, upkeep
+from tests.storage.fixture import CURRENT, FIXTURES, USERS, events, lists, settings
 
-every_format = pytest.mark.parametrize("name", [f"format-{number + 1}" for number in range(FORMAT)])
+every_store = pytest.mark.parametrize("name", sorted(folder.name for folder in FIXTURES.glob("*/")))
 
 
-@every_format
+@every_store
 def test_a_released_store_opens_and_gives_its_recorded_lists(name):
     assert upkeep.verify(Store(FIXTURES / name)).problems == []
     recorded = json.loads((FIXTURES / f"{name}.json").read_text())
@@ -20,10 +19,26 @@ def test_a_released_store_opens_and_gives_its_recorded_lists(name):
         assert top["scores"] == pytest.approx(recorded[user]["scores"], abs=1e-3)
 
 
-@every_format
+@every_store
 def test_a_released_store_knows_its_events_and_takes_new_ones(name, tmp_path, client):
     store = Store(shutil.copytree(FIXTURES / name, tmp_path / "store"))
     before = store.head().totals
-    for frame in (events(0)[2:4], events(5)):
+    for frame in (events(0, 120)[2:4], events(9).assign(returned=False)):
         streamrec.fit(settings(store.location), events=frame, client=client, quiet=True)
-    assert store.head().totals.events == before.events + len(events(5))
+    assert store.head().totals.events == before.events + len(events(9)) + 1  # which was in the inbox
+
+
+def test_the_store_of_this_release_has_a_live_forest():
+    model = streamrec.load(CURRENT)
+    assert model.reranker.live
+    assert any(model.recommend("anna").spreads)
+
+
+def test_the_ranker_learns_as_it_did_unless_its_recipe_has_risen(monkeypatch):
+    def scores():
+        tops = [streamrec.load(CURRENT).recommend(user, rerank=False) for user in USERS["user"]]
+        return [dict(zip(top.items, top.scores)) for top in tops]
+
+    stored = scores()
+    monkeypatch.setattr(snapshots, "RECIPE", snapshots.RECIPE + 1)
+    assert scores() == [pytest.approx(each, abs=0.01) for each in stored]
