@@ -29,6 +29,8 @@ def open_s3(url: str) -> S3Store:
 class Bucket:
     """`files.Files` on S3. The server must honour `If-None-Match`."""
 
+    echo_seconds = 2 * PATIENCE.total_seconds()  # the last try may take as long again
+
     def __init__(self, url: str) -> None:
         self.url = url
         with self._explained("open"):

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -16,7 +17,12 @@ _STAMP = "%Y%m%dT%H%M%S.%f"
 
 def new_name(kind: str) -> str:
     """A name that nothing else has. Names of one kind sort by the time when they were made."""
-    return f"{kind}-{datetime.now(UTC):{_STAMP}}-{secrets.token_hex(4)}"
+    return f"{kind}-{stamp(time.time())}-{secrets.token_hex(4)}"
+
+
+def stamp(seconds: float) -> str:
+    """A time since 1970, as it stands after the kind in a name."""
+    return f"{datetime.fromtimestamp(seconds, UTC):{_STAMP}}"
 
 
 def birth(name: str) -> float:
@@ -29,6 +35,8 @@ def birth(name: str) -> float:
 
 class Files(Protocol):
     """What a store needs of the place where it lives. Keys are paths with `/`."""
+
+    echo_seconds: float  # for this long, a write whose answer was lost may be made once more
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes | None:
         """A file's content or that between two offsets, or None if there is no such file."""
@@ -48,6 +56,8 @@ class Files(Protocol):
 
 class Folder:
     """`Files` on a local or shared disk."""
+
+    echo_seconds = 0.0
 
     def __init__(self, location: str) -> None:
         self.root = Path(location)

@@ -1,10 +1,12 @@
 """The inbox: rows that were acknowledged and are not yet in the log, in one file for each request.
 
 The commit that takes files lists their names. They are deleted after it, and before that list is replaced.
+On S3 a name stays listed for a while, since a write whose answer was lost is repeated and brings it back.
 """
 
 import gzip
 import json
+import time
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +20,7 @@ from streamrec.pipelines.ingestion import Feed
 from streamrec.rows import id_text, table_of
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store
-from streamrec.storage.files import new_name
+from streamrec.storage.files import new_name, stamp
 
 Subject = Literal["events", "items"]
 
@@ -42,9 +44,9 @@ class Inbox:
 
     def take(self, head: Commit, settings: Settings, limit: float) -> Batch:
         """The oldest rows that `head` lacks: whole files, until there are `limit` rows."""
+        taken = self._may_come_back(head)
         names = self.clear(head)
         rows: dict[str, list[Any]] = {"items": [], "events": self._held(head)}
-        taken: list[str] = []
         batch = Batch()
         for name, content in self._read(names, batch.problems):
             if limit <= 0:
@@ -59,8 +61,7 @@ class Inbox:
 
     def clear(self, head: Commit) -> list[str]:
         """Delete the files that `head` has taken. Returns the names of the others, oldest first."""
-        taken = set(head.part(INBOX).state or ())
-        names = [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in _SUBJECTS]
+        taken, names = set(head.part(INBOX).state or ()), self._names()
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(self._store.files.delete, map(_key, taken.intersection(names))))
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
@@ -75,14 +76,30 @@ class Inbox:
             users = table_of(rows, settings)[settings.events.user]
             return [id_text(who) == user for who in users.to_pylist()]
 
+        taken = self._may_come_back(head)
         names = [name for name in self.clear(head) if name.startswith("events")]
         files = {name: rows for name, rows in self._read(names, []) if any(theirs(rows))}
         rows = self._held(head) + [row for content in files.values() for row in content]
         erased = theirs(rows)
         if any(erased):
             rest = self._store.write_arrays(INBOX, {}, [row for row, gone in zip(rows, erased) if not gone])
-            draft.parts[INBOX] = Part(state=list(files), objects={"held": [rest]})
+            draft.parts[INBOX] = Part(state=[*taken, *files], objects={"held": [rest]})
         return table_of(compress(rows, erased), settings)
+
+    def problems(self) -> list[str]:
+        """A sentence for each file that is damaged."""
+        found: list[str] = []
+        for _ in self._read(self._names(), found):
+            pass
+        return found
+
+    def _names(self) -> list[str]:
+        return [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in _SUBJECTS]
+
+    def _may_come_back(self, head: Commit) -> list[str]:
+        """The taken files that must stay listed, even if `clear` is called after this."""
+        since = stamp(time.time() - self._store.files.echo_seconds)
+        return [name for name in head.part(INBOX).state or () if name.partition("-")[2] > since]
 
     def _held(self, head: Commit) -> list[Any]:
         return [row for ref in head.part(INBOX).refs() for row in self._store.read_arrays(ref)[1]]

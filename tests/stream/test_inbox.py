@@ -4,8 +4,12 @@ import random
 
 import pytest
 
+from streamrec.errors import StoreError
 from streamrec.pipelines.feeds.inbox import Inbox
+from streamrec.storage import Store
+from streamrec.storage.bucket import Bucket
 from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
+from tests.s3 import s3  # noqa: F401
 from tests.stream.conftest import ids, logged, post, rows
 
 
@@ -89,6 +93,23 @@ def test_files_that_outlive_their_commit_are_not_taken_again(shop, watchers):
     assert not shop.files("inbox/*")
 
 
+@pytest.mark.slow
+def test_a_write_that_s3_repeats_after_its_file_was_taken_adds_nothing(shop, watchers, s3, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(Bucket, "echo_seconds", 3600)
+    del shop.values["events"]["id"]
+    shop.values["store"] = f"{s3.url}/store"
+    watcher, files = watchers(shop), Store(shop.values["store"]).files
+    post(shop, events=rows(0))
+    (key,) = (f"inbox/{name}" for name in files.names("inbox"))
+    content = files.get(key)
+    watcher.round()
+    post(shop, events=rows(1))
+    watcher.round()
+    assert files.create(key, content)
+    watcher.round()
+    assert len(logged(shop, "item")) == len(rows(0) + rows(1)) and not files.names("inbox")
+
+
 def test_a_backlog_is_taken_in_batches_oldest_first(shop):
     for number in range(3):
         post(shop, events=rows(number))
@@ -128,6 +149,8 @@ def test_a_damaged_inbox_file_is_named_and_the_others_go_on(shop, watchers, caps
     assert logged(shop) == ids(rows(1))
     assert f"{damaged} is damaged" in capsys.readouterr().err
     assert watcher.metric("problems") == 1
+    with pytest.raises(StoreError, match=r"inbox .* is damaged"):
+        shop.run("verify")
 
 
 @pytest.mark.parametrize("known", [True, pytest.param(False, marks=pytest.mark.slow)])
