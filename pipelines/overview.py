@@ -1,4 +1,4 @@
-"""What `info` shows. It reads commits only, so it is quick on any store."""
+"""What `info` shows."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,7 +10,10 @@ from streamrec.forest import status
 from streamrec.pipelines import quality
 from streamrec.pipelines.terminal import out, say, table
 from streamrec.storage import Commit, Store
+from streamrec.storage.snapshots import is_outdated, ranker_at, usable_forest
 from streamrec.storage.stored_settings import settings_of
+
+_OUTDATED = "Another release learned this log. Until `fit` or `watch` runs, each load learns it again."
 
 
 def overview(store: Store, head: Commit) -> dict[str, Any]:
@@ -30,7 +33,7 @@ def overview(store: Store, head: Commit) -> dict[str, Any]:
         "earliest": _moment(min(start for start, _ in spans) / 1e6) if spans else None,
         "latest": _moment(max(end for _, end in spans) / 1e6) if spans else None,
         "bytes": sum(ref.size for ref in head.refs()),
-        "forest": status.summary(head.forest.notes),
+        "forest": status.summary(usable_forest(head).notes),
         "quality": quality.figures(head.part("quality").state),
         "versions": [
             {"version": at.version, "time": _moment(at.time), "action": at.action, "events": at.totals.events}
@@ -44,8 +47,6 @@ def _population(store: Store, head: Commit) -> tuple[int, int]:
     learned = head.snapshot.version if head.snapshot else 0
     if all(entry.last <= learned for entry in head.log):
         return head.users, head.items
-    from streamrec.storage.snapshots import ranker_at
-
     ranker = ranker_at(store, settings_of(store, head), head)
     return ranker.user_count, ranker.item_count
 
@@ -66,9 +67,10 @@ def show_overview(store: Store, head: Commit) -> None:
         say("{withdrawn:,} events are withdrawn by a rollback.".format(**facts))
     if facts["quality"]:
         say(quality.sentence(head.part("quality").state))
-    for sentence in status.sentences(head.forest.notes):
+    notes = usable_forest(head).notes
+    for sentence in [_OUTDATED] if is_outdated(head) else status.sentences(notes):
         say(sentence)
-    if branches := status.rows(head.forest.notes):
+    if branches := status.rows(notes):
         out.print("", table(branches[0], branches[1:]))
     rows = [(at["version"], at["time"], at["action"], f"{at['events']:,}") for at in facts["versions"]]
     out.print("", table(["version", "committed", "by", "events"], rows))

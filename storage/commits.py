@@ -3,7 +3,7 @@
 import json
 import secrets
 import zlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -159,6 +159,15 @@ class Commit(BaseModel):
         """Tell readers that they cannot reach this version by learning new records."""
         self.lineage = secrets.token_hex(8)
 
+    def without(self, refs: Container[Ref]) -> Self:
+        """A copy whose log and withdrawals lack these tables."""
+
+        def rest(log: tuple[Entry, ...]) -> tuple[Entry, ...]:
+            return tuple(entry for entry in log if entry.ref not in refs)
+
+        withdrawn = tuple(Withdrawal(to=held.to, log=rest(held.log)) for held in self.withdrawn)
+        return self.model_copy(update={"log": rest(self.log), "withdrawn": withdrawn})
+
     def entries(self, kind: Kind) -> list[Entry]:
         """The log's tables of one kind, in order."""
         return [entry for entry in self.log if entry.kind == kind]
@@ -203,10 +212,7 @@ class Commit(BaseModel):
                 return cls.model_validate(values)
         except (ValueError, KeyError, TypeError):
             pass
-        raise Damaged(
-            f"The commit {path} is damaged. Restore it from a backup. If it is the latest, you can "
-            "instead delete it, which returns the store to the version before."
-        )
+        raise Damaged(f"The commit {path} is damaged.")
 
 
 def _sealed(rest: bytes) -> bytes:

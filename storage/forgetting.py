@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
+from streamrec.storage.faults import Conflict
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
+from streamrec.storage.upkeep import sweep
 from streamrec.storage.withdrawals import rows_of_the_log
 
 _NEVER = -(2**62)  # the latest event of a user who had none
@@ -22,6 +25,34 @@ def forgotten(store: Store, commit: Commit) -> dict[int, int]:
         return {}
     marks = store.read_table(commit.forgotten)
     return dict(zip(marks["user_hash"].to_pylist(), marks["until"].to_pylist()))
+
+
+@contextmanager
+def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
+    """The store, for a long job on a draft. If a user is forgotten meanwhile, it ends in a `Conflict`.
+
+    What the job wrote is then removed: it may hold the user, and be too young for the sweep of `forget`.
+    """
+    recording = _Recording(store.location)
+    try:
+        yield recording
+    finally:
+        head = store.head(missing_ok=True)
+        if head.forgotten and head.forgotten != draft.forgotten:
+            sweep(store, head, recording.names | {ref.name for ref in draft.refs()})
+            raise Conflict(f"`forget` changed the store {store.location} meanwhile. Run again.")
+
+
+class _Recording(Store):
+    """Knows the objects that it began to write."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        self.names: set[str] = set()
+
+    def name_object(self, kind: str) -> str:
+        self.names.add(name := super().name_object(kind))
+        return name
 
 
 class Eraser:

@@ -7,7 +7,7 @@ from streamrec.recommender import Recommender
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.log import records
-from streamrec.storage.snapshots import is_outdated, learn_records, ranker_at, usable_snapshot
+from streamrec.storage.snapshots import learn_records, ranker_at, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
 
@@ -18,7 +18,9 @@ CATCH_UP_EVENTS = 100_000
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
     """Open a store's latest version, or an earlier one that it keeps."""
     store = Store(location)
-    return store.with_head(lambda head: _open(store, head if version is None else store.at(version, head)))
+    return store.with_head(
+        lambda head: open_commit(store, head if version is None else store.at(version, head))
+    )
 
 
 def catch_up(model: Recommender, store: Store) -> Recommender:
@@ -26,12 +28,13 @@ def catch_up(model: Recommender, store: Store) -> Recommender:
 
     Other threads may use `model` meanwhile. If the store cannot be read, it stays as it was.
     """
-    if store.latest_version() == model.version:
+    if store.is_latest(model.commit):
         return model
     return store.with_head(lambda head: _advance(model, store, head))
 
 
-def _open(store: Store, commit: Commit) -> Recommender:
+def open_commit(store: Store, commit: Commit) -> Recommender:
+    """The model of one commit. Its files outlast its retirement by `retention.grace_seconds`."""
     settings = settings_of(store, commit)
     ranker = ranker_at(store, settings, commit)
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
@@ -43,10 +46,12 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
     known: Commit = model.commit
     snapshot = usable_snapshot(head)
     far_behind = head.next_sequence - known.next_sequence > CATCH_UP_EVENTS
-    if head.lineage != known.lineage or head.version < known.version:
-        return _open(store, head)
+    if head.time == known.time:
+        return model
+    if head.lineage != known.lineage or head.version <= known.version:
+        return open_commit(store, head)
     if far_behind and snapshot and snapshot.version > known.version:
-        return _open(store, head)
+        return open_commit(store, head)
     settings, reranker = model.settings, model.reranker
     if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):
         settings = settings_of(store, head)
@@ -59,5 +64,5 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
 
 
 def _reranker(store: Store, settings: Settings, commit: Commit) -> Reranker:
-    parts = {} if is_outdated(commit) else commit.forest.parts
+    parts = usable_forest(commit).parts
     return Reranker(settings.forest, {name: store.read_arrays(ref) for name, ref in parts.items()})

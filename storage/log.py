@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.storage.commits import KINDS, Commit, Entry, Kind
+from streamrec.storage.faults import Damaged
 from streamrec.storage.store import Store
 
 # The column that gives each row's version, in tables that hold the rows of several.
@@ -85,12 +87,22 @@ def compact(store: Store, draft: Commit) -> None:
     """
     for kind in KINDS:
         run = _small_run([entry for entry in draft.entries(kind) if entry.last < draft.version])
-        if len(run) >= RUN:
-            tables = [read_entry(store, entry) for entry in run]
+        tables = _whole_tail(store, run) if len(run) >= RUN else []
+        if len(tables) >= RUN:
+            run = run[-len(tables) :]
             merged = write_entry(store, kind, pa.concat_tables(tables, promote_options="default"))
             draft.log = tuple(
                 merged if entry is run[0] else entry for entry in draft.log if entry not in run[1:]
             )
+
+
+def _whole_tail(store: Store, entries: Sequence[Entry]) -> list[pa.Table]:
+    """The tables after the last damaged one, which must not keep new events from being committed."""
+    tables: list[pa.Table] = []
+    with suppress(Damaged):
+        for entry in reversed(entries):
+            tables.append(read_entry(store, entry))
+    return tables[::-1]
 
 
 def _small_run(entries: Sequence[Entry]) -> Sequence[Entry]:

@@ -12,7 +12,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamrec.storage.commits import Ref, checksum
 from streamrec.storage.faults import Damaged
-from streamrec.storage.files import Files, new_name
+from streamrec.storage.files import Files
 
 CHUNK_BYTES = 8 << 20
 
@@ -22,9 +22,8 @@ PACKED = "packed"
 WORD = np.dtype("<u8")
 
 
-def write_object(files: Files, kind: str, arrays: Mapping[str, np.ndarray], meta: Any) -> Ref:
+def write_object(files: Files, name: str, arrays: Mapping[str, np.ndarray], meta: Any) -> Ref:
     """Write arrays and JSON as a new object, durably."""
-    name = new_name(kind)
     stored, layout = _lay_out(arrays)
     sums: dict[str, str] = {}
     unwritten: dict[str, bytes] = {}

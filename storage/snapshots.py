@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, Kind, Ref, Snapshot
+from streamrec.storage.commits import Commit, ForestState, Kind, Ref, Snapshot
 from streamrec.storage.log import records
 from streamrec.storage.store import Store
 
@@ -40,6 +40,11 @@ def is_outdated(commit: Commit) -> bool:
 def usable_snapshot(commit: Commit) -> Snapshot | None:
     """A commit's snapshot, if this release can go on from it."""
     return None if is_outdated(commit) else commit.snapshot
+
+
+def usable_forest(commit: Commit) -> ForestState:
+    """A commit's forests and shortlists, or none if they belong to another release's ranker."""
+    return ForestState() if is_outdated(commit) else commit.forest
 
 
 def open_snapshot(store: Store, settings: Settings, snapshot: Snapshot | None) -> Ranker:

@@ -23,16 +23,23 @@ from streamrec.storage.tables import assemble, flatten
 
 Result = TypeVar("Result")
 _TRIES = 4  # of a reader or a writer whom other writers overtake
+_COMMIT_FILE = re.compile(r"\d{12}\.(json|\d+\.\d{6})")
 
 REPAIR = (
-    "`streamrec fit CONFIG` makes a snapshot or a forest anew from the blocks; with --rebuild, it also reads "
-    "damaged blocks again from their sources. Or restore the file from a backup."
+    "`streamrec fit CONFIG` makes the latest snapshot and forests anew. With --rebuild, it also mends the "
+    "earlier versions and the index of ids, and reads damaged blocks again from their sources. Or restore "
+    "the file from a backup, or `streamrec rollback` to a version that does not need it."
 )
 
 
 def commit_key(version: int) -> str:
     """Where a version's commit lies in the store."""
     return f"commits/{version:012}.json"
+
+
+def _witness_key(commit: Commit) -> str:
+    """An empty file beside the latest commit. Without it, a store that lost that commit would look whole."""
+    return f"commits/{commit.version:012}.{commit.time:.6f}"
 
 
 class Store:
@@ -59,9 +66,13 @@ class Store:
             return Bucket(self.location)
         return Folder(self.location)
 
+    def name_object(self, kind: str) -> str:
+        """The name for an object that is about to be written."""
+        return new_name(kind)
+
     def write_arrays(self, kind: str, arrays: Mapping[str, np.ndarray], meta: Any = None) -> Ref:
         """Write arrays and JSON as a new object. `kind` is a word that starts its name."""
-        return write_object(self.files, kind, arrays, meta)
+        return write_object(self.files, self.name_object(kind), arrays, meta)
 
     def read_arrays(self, ref: Ref) -> tuple[dict[str, np.ndarray], Any]:
         """What `write_arrays` wrote. Raises `Damaged` unless every byte is as it was."""
@@ -71,7 +82,7 @@ class Store:
     def write_table(self, kind: str, table: pa.Table) -> Ref:
         """Write a table of numbers, booleans, texts and lists of them as a new object."""
         arrays, types = flatten(table)
-        ref = write_object(self.files, kind, arrays, {"columns": types})
+        ref = self.write_arrays(kind, arrays, {"columns": types})
         timed = "time" in arrays and types["time"] == "int64"
         span = tuple(pc.min_max(table["time"]).as_py().values()) if timed else None
         return ref.model_copy(update={"rows": len(table), "span": span})
@@ -95,21 +106,28 @@ class Store:
                 self.files.delete(scratch.folder)
 
     def versions(self) -> list[int]:
-        """The versions that have a commit file, in order."""
-        return [int(name[:12]) for name in self.files.names("commits") if re.fullmatch(r"\d{12}\.json", name)]
+        """The versions that have a commit file or a witness, in order."""
+        return sorted(set(self._commit_files().values()))
 
     def latest_version(self) -> int:
         """The latest version's number, or 0. Cheap enough to poll."""
         return max(self.versions(), default=0)
+
+    def is_latest(self, commit: Commit) -> bool:
+        """Whether a listing shows this very commit to be the latest. If it does not, `head` can tell."""
+        return list(self._commit_files())[-2:] == [_witness_key(commit), commit_key(commit.version)]
 
     def head(self, missing_ok: bool = False) -> Commit:
         """The latest commit. With `missing_ok`, a store that has none gives version 0."""
         while version := self.latest_version():
             try:
                 return self._read_commit(version)
-            except Damaged:
+            except Damaged as damage:
                 if self.latest_version() == version:
-                    raise
+                    raise Damaged(
+                        f"{damage} Restore it from a backup. Or give up what it added, and return to the "
+                        f"version before, by deleting commits/{version:012}.* in the store."
+                    ) from None
         if missing_ok:
             return Commit()
         raise StoreError(
@@ -150,7 +168,9 @@ class Store:
             "Stop the other `fit` or `watch`, or wait for it, and run again."
         )
         parent = self.head(missing_ok=True)
-        if parent.version != draft.version - 1 or not self._unswept(draft, parent):
+        # A store that was put in this one's place may have reached the same number.
+        replaced = any(kept.version == parent.version and kept.time != parent.time for kept in draft.kept)
+        if parent.version != draft.version - 1 or replaced or not self._unswept(draft, parent):
             raise conflict
         retire(draft, time.time())
         if not self.files.create(commit_key(draft.version), draft.to_bytes()):
@@ -158,16 +178,21 @@ class Store:
         # A writer that slept since the check above may have taken the number of a retired commit.
         if self.latest_version() > draft.version and draft.version not in self.head().filed_versions():
             raise conflict
-        with suppress(Unavailable):  # the commit stands, and a later one removes these
+        with suppress(Unavailable):  # the commit stands, and a later one makes up for these
+            self.files.put({_witness_key(draft): b""}, durable=False)
             self.drop_retired(draft)
         return draft
 
     def drop_retired(self, head: Commit) -> None:
-        """Remove the files of earlier commits that `head` does not keep."""
-        needed = head.filed_versions()
-        for version in self.versions():
-            if version < head.version and version not in needed:
-                self.files.delete(commit_key(version))
+        """Remove the earlier commits that `head` does not keep, and the earlier witnesses."""
+        needed = set(map(commit_key, head.filed_versions()))
+        for key, version in self._commit_files().items():
+            if version < head.version and key not in needed:
+                self.files.delete(key)
+
+    def _commit_files(self) -> dict[str, int]:
+        names = self.files.names("commits")
+        return {f"commits/{name}": int(name[:12]) for name in names if _COMMIT_FILE.fullmatch(name)}
 
     def _unswept(self, draft: Commit, parent: Commit) -> bool:
         """Whether no sweep can have removed an object that the draft adds."""
@@ -181,7 +206,7 @@ class Store:
 
     def _read_commit(self, version: int) -> Commit:
         key = commit_key(version)
-        data = self.files.get(key)
+        data, path = self.files.get(key), f"{self.location}/{key}"
         if data is None:
-            raise Damaged(f"{key} is missing.")
-        return Commit.from_bytes(data, f"{self.location}/{key}")
+            raise Damaged(f"The commit {path} is missing.")
+        return Commit.from_bytes(data, path)

@@ -1,5 +1,6 @@
 """Work on all the versions that a store keeps: checking them, amending them, and removing the rest."""
 
+import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,6 +10,7 @@ from streamrec.storage.commits import Commit, Kept, Ref
 from streamrec.storage.faults import Damaged, Unavailable
 from streamrec.storage.files import birth
 from streamrec.storage.objects import StoredObject
+from streamrec.storage.retention import past_horizon
 from streamrec.storage.store import Store
 
 _THREADS = 8  # the time goes into waiting for the disk or for S3
@@ -87,12 +89,12 @@ def sweep(store: Store, head: Commit, replaced: Collection[str] = ()) -> None:
 
     It is safe beside any writer, because `Store.commit` refuses to name an object of that age.
     """
-    needed = needed_names(store, head)
+    needed, horizon = needed_names(store, head), past_horizon(head, time.time())
     leftovers = [
         f"{folder}/{name}"
         for folder in ("objects", "scratch")
         for name in store.files.names(folder)
-        if name not in needed and (birth(name) < head.horizon or name in replaced)
+        if name not in needed and (birth(name) < horizon or name in replaced)
     ]
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(store.files.delete, leftovers))

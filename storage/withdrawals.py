@@ -4,11 +4,12 @@ A row is known by its kind, the version that it arrived with and its source. Com
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import StoreError
 from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
@@ -32,6 +33,14 @@ def rows_of_the_log(rejected: pa.Table) -> int:
     return int((rejected["source"].to_numpy() >= 0).sum())
 
 
+def withdrawn(store: Store, commit: Commit) -> Counter[int]:
+    """The events that rollbacks took out and that the commit still holds, by source."""
+    census, origins = _Census(store), Counter[Origin]()
+    for held in commit.withdrawn:
+        origins |= census.of(held.log)
+    return _events_by_source(origins)
+
+
 def restore_log(
     store: Store, head: Commit, target: Commit, draft: Commit, omit: Collection[int] | None
 ) -> Counter[int]:
@@ -47,7 +56,7 @@ def restore_log(
 
     # Rows that an earlier rollback to the same version took out can be put back by this one.
     again = [entry for held in head.withdrawn if held.to == target.version for entry in held.log]
-    later = sorted([*again, *head.log], key=lambda entry: entry.first)
+    later = (*again, *head.log)
     if omit is not None:
         if not present <= set(before):
             raise StoreError(
@@ -55,12 +64,14 @@ def restore_log(
                 "ones again could double some. Roll back without --reapply, then fit the files again."
             )
         wanted = {o for o in census.of(later) if o.arrival > target.version and o.source not in omit}
-        _reapply(store, draft, census.only(later, wanted.__contains__))
+        staying = census.only(head.log, wanted.__contains__)
+        returning = _unless_sent_again(store, census.only(again, wanted.__contains__), staying)
+        _reapply(store, draft, sorted([*returning, *staying], key=lambda entry: entry.first))
         present |= wanted
 
     pools = [
         *(held for held in head.withdrawn if held.to != target.version),
-        Withdrawal(to=target.version, log=tuple(later)),
+        Withdrawal(to=target.version, log=later),
     ]
     absent = [Withdrawal(to=pool.to, log=census.only(pool.log, lambda o: o not in present)) for pool in pools]
     draft.withdrawn = tuple(pool for pool in absent if pool.log)
@@ -77,6 +88,26 @@ def _events_by_source(origins: Counter[Origin]) -> Counter[int]:
         if origin.kind == "block":
             events[origin.source] += rows
     return events
+
+
+def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence[Entry]) -> Iterator[Entry]:
+    """Withdrawn tables, less the events whose ids have been learned anew since, as from a corrected file."""
+
+    def ids(entry: Entry) -> pa.ChunkedArray:
+        return store.read_table(entry.ref, ["event_id"])["event_id"]
+
+    for entry in withdrawn:
+        if entry.kind != "block":
+            yield entry
+            continue
+        own, keep = ids(entry), np.ones(entry.ref.rows, bool)
+        for other in later:
+            if other.kind == "block" and own.null_count < len(own):
+                keep &= ~pc.is_in(own, ids(other), skip_nulls=True).to_numpy()
+        if keep.all():
+            yield entry
+        elif keep.any():
+            yield write_entry(store, "block", select("block", read_entry(store, entry), keep))
 
 
 def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:

@@ -25,10 +25,17 @@ class DamageFinder:
             self._found |= {ref: [] for ref in new} | task.result()
         return [sentence for ref in refs for sentence in self._found[ref]]
 
+    def among(self, refs: list[Ref]) -> set[Ref]:
+        """The objects that are damaged."""
+        self(refs)
+        return {ref for ref in refs if self._found[ref]}
+
     def mended(self, earlier: Commit) -> Commit:
-        """A version without a damaged snapshot or forest; a rollback to it learns its log again."""
+        """An earlier version less what is damaged. A rollback to it needs nothing but its log."""
         if problems := self(earlier.log_refs()):
             raise Damaged(problems[0])
-        if self(earlier.learned_refs()):
-            return earlier.model_copy(update={"snapshot": None, "forest": ForestState()})
+        if self(earlier.refs()):
+            return earlier.model_copy(
+                update={"snapshot": None, "forest": ForestState(), "parts": {}, "withdrawn": ()}
+            )
         return earlier

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from streamrec.pipelines import refresh
 from streamrec.pipelines.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
-from streamrec.storage.commits import Commit, ForestState
+from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import Eraser
-from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_snapshot
+from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
 from streamrec.storage.turns import in_turn
 from streamrec.storage.upkeep import amend, needed_names, sweep
+from streamrec.storage.withdrawals import withdrawn
 
 
 class Forgotten(NamedTuple):
@@ -38,14 +39,14 @@ def forget_user(store: Store, user: str) -> Forgotten:
         if not (eraser.found or len(waiting)):
             return Forgotten(head, False, Counter())
 
-        snapshot = usable_snapshot(head)
         ranker = ranker_at(store, settings, head)
         ranker.forget(user)
-        draft.snapshot = save_snapshot(store, ranker, draft.version, snapshot)
-        draft.forest = refresh.forget_user(store, head.forest, user) if snapshot else ForestState()
+        draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
+        draft.forest = refresh.forget_user(store, usable_forest(head), user)
         draft.users, draft.items = ranker.user_count, ranker.item_count
         draft.forgotten = eraser.mark(head, check_events(waiting, settings).events["time"].to_pylist())
         draft.totals = draft.totals.plus(skipped=len(waiting))
+        draft.lacking = dict(Counter(head.lacking) - (withdrawn(store, head) - withdrawn(store, draft)))
         draft.start_lineage()
         draft.horizon = time.time()  # no grace: readers and writers that hold older files start again
         return Forgotten(store.commit(draft), True, eraser.count(head) + Counter(block=len(waiting)))

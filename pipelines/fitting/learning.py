@@ -19,6 +19,7 @@ from streamrec.pipelines.progress import Progress
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
+from streamrec.storage.forgetting import heeding_forget
 from streamrec.storage.log import records
 from streamrec.storage.snapshots import learn_records, open_snapshot, save_snapshot
 from streamrec.storage.store import Store
@@ -86,9 +87,9 @@ def learn(
             sample = refresh.sample_baskets(baskets, settings, commit.next_sequence, commit.baskets)
             shortlists.append(ranker.learn(baskets, sample))
             report(done := done + len(baskets))
-    with ThreadPoolExecutor() as pool:
-        snapshot = pool.submit(save_snapshot, store, ranker, commit.version, commit.snapshot)
-        forest = pool.submit(refresh.add_shortlists, store, settings, commit.forest, shortlists)
+    with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
+        snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, commit.snapshot)
+        forest = pool.submit(refresh.add_shortlists, heeding, settings, commit.forest, shortlists)
         figure = Part(state=reduce(quality.observe, shortlists, commit.part(QUALITY).state))
     learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)

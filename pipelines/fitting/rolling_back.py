@@ -22,10 +22,14 @@ from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log
 
 
 class RolledBack(NamedTuple):
-    """The new commit, and how many events each source lost; negative where it gained some back."""
+    """The new commit, and how many events each source lost; negative where it gained some back.
+
+    `damaged` counts the later events that were in damaged blocks, and so could not be kept.
+    """
 
     commit: Commit
     withdrawn: Counter[str]
+    damaged: int
 
 
 def roll_back(
@@ -37,7 +41,7 @@ def roll_back(
         target = store.at(version, head)
         names = sources.names(store, head)
         omitted = {number for name in omit for number in _numbers(name, names)}
-        damage = find_damage(store, [*target.log_refs(), *target.learned_refs()])
+        damage = find_damage(store, {*target.log_refs(), *target.learned_refs(), *head.refs()})
         for ref in set(damage).intersection(target.log_refs()):
             raise Damaged(damage[ref][0])
 
@@ -51,16 +55,17 @@ def roll_back(
         draft.users, draft.items = target.users, target.items
         draft.start_lineage()
         make_landmarks(draft, version, head.version)
-        lost = restore_log(store, head, target, draft, omitted if reapply else None)
+        lost = restore_log(store, head.without(damage), target, draft, omitted if reapply else None)
         sources.withdraw(store, head, draft, set(draft.lacking))
-        if damage or not usable_snapshot(target):
+        if damage.keys() & target.learned_refs() or not usable_snapshot(target):
             unlearn(draft)
         if not draft.snapshot or draft.log != target.log:
             _learn(store, draft, scheduler)
         withdrawn: Counter[str] = Counter()
         for number, events in lost.items():
             withdrawn[names[number]] += events
-        return RolledBack(store.commit(draft), withdrawn)
+        damaged = sum(entry.ref.rows for entry in head.entries("block") if entry.ref in damage)
+        return RolledBack(store.commit(draft), withdrawn, damaged)
 
     done = in_turn(store, attempt)
     tidy(store, done.commit)

@@ -14,7 +14,8 @@ from streamrec.pipelines.cluster import check_workers, connect
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
-from streamrec.pipelines.ingestion import Ingested, ingest
+from streamrec.pipelines.ingestion import Ingested, ingest, sources
+from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.progress import Progress, showing_progress
 from streamrec.pipelines.terminal import note
 from streamrec.recommender import Recommender
@@ -129,11 +130,10 @@ class _Run:
             check_settings(store, head, settings)
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
+        base = self._with_whole_index(head) if self.rebuild and not reread else head
         batch = self.intake.take_all(head)
-        sources: dict[str, Any] = self.frames | {"feeds": batch.feeds}
-        ingested = ingest(
-            settings, store, head, self.client, reread=reread, progress=self._reading, **sources
-        )
+        given: dict[str, Any] = self.frames | {"feeds": batch.feeds}
+        ingested = ingest(settings, store, base, self.client, reread=reread, progress=self._reading, **given)
         ingested.notes[:0] = batch.losses + batch.problems
         if not (head.version or ingested.changed):
             raise InputError("There is nothing to learn. Set events.path, or pass a dataframe as events=.")
@@ -148,11 +148,19 @@ class _Run:
         if relearned or not head.version:
             unlearn(draft)
             amend(store, head, draft, self.damage.mended)
+            draft.withdrawn = head.without(self.damage.among(head.refs())).withdrawn
         ingested.add_to(draft)
         draft.parts |= batch.parts
         learn_draft(self.client, store, settings, draft, self.progress)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
+
+    def _with_whole_index(self, head: Commit) -> Commit:
+        """`head`, with its index of event ids made anew from the blocks if that is damaged."""
+        mended = head.model_copy(update={"parts": dict(head.parts)})
+        if self.damage(head.part(PART).refs()):
+            sources.withdraw(self.store, head, mended, set(head.lacking))
+        return mended
 
     def _reading(self, step: str, done: int, tasks: int) -> None:
         self.progress(f"Reading: {step}", done, tasks)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from streamrec.errors import StoreError
-from streamrec.storage import Damaged, Unavailable, snapshots, upkeep
+from streamrec.storage import Damaged, Unavailable, log, upkeep
 from tests.fitting.shop import day, flip_bit, scores
 
 
@@ -18,9 +18,11 @@ def test_verify_names_any_file_that_is_missing_or_has_a_flipped_bit(shop):
     shop.fit(1)
     files = shop.files()
     assert "whole" in shop.run("verify") and shop.files() == files
-    # One object of each kind, and the earlier commit. Without the latest, the store is the version before.
+    # One object of each kind, and the earlier commit.
     objects = {path.name.rsplit("-", 2)[0]: path for path in Path(shop.store.location, "objects").iterdir()}
-    paths = [path for path in files if set(path.parents) & set(objects.values())] + [min(files)]
+    paths = [path for path in files if set(path.parents) & set(objects.values())] + [
+        min(shop.files("commits/*"))
+    ]
     assert {"block", "items", "shortlists", "snapshot-shared", "snapshot-users"} < set(objects)
     for path in paths:
         for harm in (flip_bit, Path.unlink):
@@ -53,22 +55,27 @@ def test_a_rebuild_reads_a_damaged_block_again(shop):
     assert "whole" in shop.run("verify")
 
 
-def test_a_rollback_to_the_latest_version_makes_a_damaged_index_of_ids_anew(shop):
+def test_a_rebuild_mends_a_store_whose_index_of_ids_and_withdrawn_block_are_damaged(shop):
     shop.fit(0)
-    flip_bit(chunk(shop, *shop.store.head().part("inputs").refs()))
+    shop.fit(1)
     shop.run("rollback", 1)
-    shop.fit(events=day(0)[:5])
+    head = shop.store.head()
+    for ref in (*head.part("inputs").refs(), head.withdrawn[0].log[0].ref):
+        flip_bit(chunk(shop, ref))
+    shop.fit(events=day(0)[:5], rebuild=True)
     assert (shop.info()["events"], shop.info()["duplicates"]) == (36, 5)
+    assert "whole" in shop.run("verify")
 
 
-def test_a_snapshot_of_another_recipe_is_learned_again(shop, monkeypatch):
-    expected = scores(shop.fit(0))
-    chunk(shop, shop.store.head().snapshot.shared).unlink()
-    monkeypatch.setattr(snapshots, "RECIPE", snapshots.RECIPE + 1)
-    assert scores(shop.load()) == expected
-    shop.values["ranker"] = {"bits": 11}  # as if a default had changed
-    assert "this release learns differently" in shop.run("fit")
-    assert shop.store.head().snapshot.recipe == snapshots.RECIPE
+@pytest.mark.slow
+def test_a_damaged_block_without_a_source_holds_up_neither_new_events_nor_a_rollback(shop, monkeypatch):
+    shop.fit(0)
+    shop.fit(events=day(1))
+    flip_bit(chunk(shop, shop.store.head().entries("block")[1].ref))
+    monkeypatch.setattr(log, "RUN", 2)
+    shop.fit(2)
+    assert "Left out damaged blocks of 36 events" in shop.run("rollback", 1, "--reapply")
+    assert scores(shop.load()) == scores(shop.twin().fit(0, 2))
 
 
 @pytest.mark.parametrize(("fault", "after"), [(errno.EROFS, 0), (errno.ENOSPC, 30)])

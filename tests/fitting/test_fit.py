@@ -172,6 +172,14 @@ def test_a_live_model_catches_up_by_learning_and_reopens_after_a_rebuild(shop):
     assert scores(catch_up(live, shop.store)) == scores(rebuilt) != scores(live)
 
 
+def test_a_live_model_follows_another_store_that_takes_the_place_of_its_own(shop):
+    live, twin = shop.fit(0), shop.twin()
+    expected = scores(twin.fit(1))
+    shutil.rmtree(shop.store.location)
+    shutil.move(twin.store.location, shop.store.location)
+    assert scores(catch_up(live, shop.store)) == expected
+
+
 def test_a_store_can_be_moved(shop):
     expected = scores(shop.fit(0))
     assert scores(streamrec.load(shutil.move(shop.store.location, shop.folder / "moved"))) == expected

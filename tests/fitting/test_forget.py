@@ -5,6 +5,8 @@ import pytest
 import zarr
 
 from streamrec.features.hashing import hash_text
+from streamrec.pipelines.fitting import learning
+from streamrec.storage import Conflict
 from tests.fitting.shop import USERS, day, scores
 
 GONE = USERS[3]
@@ -51,7 +53,8 @@ def test_forget_erases_a_user_from_every_file_of_every_version(known):
     assert "whole" in known.run("verify")
     assert all(known.load(version).recommend(GONE).guest for version in range(1, 6))
     known.run("rollback", 3)
-    assert known.info()["events"] == 90 and holders(known, GONE.encode()) == set()
+    assert (known.info()["events"], known.info()["withdrawn"]) == (90, 0)
+    assert holders(known, GONE.encode()) == set()
 
 
 def test_erased_rows_do_not_come_back_but_later_ones_are_learned(known):
@@ -70,3 +73,13 @@ def test_forgetting_an_unknown_user_changes_nothing(shop):
     before = shop.files()
     assert "holds nothing of user 'user-'" in shop.run("forget", "--user", "user-")
     assert shop.files() == before
+
+
+def test_a_snapshot_that_ends_after_forget_leaves_no_file_with_the_user(shop):
+    shop.fit(0)
+    learning.unlearn(draft := shop.store.head().draft("fit"))
+    with pytest.raises(Conflict):
+        learning.learn(shop.store, shop.settings, draft, lambda done: shop.run("forget", "--user", GONE))
+    assert holders(shop, GONE.encode()) == set()
+    assert holders(shop, hash_text(GONE).tobytes()) == {"forgotten"}
+    assert "whole" in shop.run("verify")

@@ -87,3 +87,24 @@ def test_a_rollback_that_cannot_be_done_says_why(spoiled):
     with pytest.raises(StoreError, match="could double"):
         spoiled.run("rollback", 3, "--reapply")
     assert spoiled.store.latest_version() == 4
+
+
+@pytest.mark.slow
+def test_reapplying_does_not_double_events_that_were_sent_again_meanwhile(shop):
+    shop.fit(0)
+    shop.fit(1)
+    shop.run("rollback", 1)
+    shop.fit(events=day(1)[18:])
+    shop.run("rollback", 1, "--reapply")
+    assert shop.info()["events"] == 72
+    assert scores(shop.load()) == scores(shop.twin().fit(0, 1))
+
+
+@pytest.mark.slow
+def test_a_rollback_over_a_reread_withdraws_nothing_and_allows_another(shop):
+    expected = scores(shop.fit(0))
+    shop.values["events"]["basket"] = False
+    reread = scores(shop.fit(rebuild=True))
+    shop.run("rollback", 1)
+    assert scores(shop.load()) == expected and shop.info()["withdrawn"] == 0
+    assert scores(shop.fit(rebuild=True)) == reread

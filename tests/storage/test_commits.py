@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from streamrec.errors import StoreError
 from streamrec.storage import Commit, Conflict, Damaged, Part, Store, Unavailable, upkeep
 from streamrec.storage.retention import DAY, retire
+from streamrec.storage.store import commit_key
 
 BRIEF = {"retention": {"versions": 2, "days": 0, "grace_seconds": 1e-6}}
 
@@ -95,7 +97,7 @@ def test_files_are_on_disk_before_the_commit_names_them(store, monkeypatch):
 
 def test_a_newer_format_asks_for_an_upgrade(store):
     advance(store)
-    (path,) = Path(store.location, "commits").iterdir()
+    path = Path(store.location, commit_key(1))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(StoreError, match=r"format 99.*Upgrade streamrec"):
         store.head()
@@ -172,12 +174,14 @@ def test_a_writer_slower_than_the_grace_cannot_name_what_may_be_swept(store):
         store.commit(draft)
 
 
-def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out(store, monkeypatch):
+def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out_and_sweeps_nothing(store, monkeypatch):
     later = time.time() + 365 * DAY
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: later)
-        advance(store)
-    upkeep.sweep(store, advance(store, 5))
+        head = advance(store)
+    draft = drafted(store, head, 5)
+    upkeep.sweep(store, head)
+    store.commit(draft)
     assert value_of(store, store.head()) == 5 and store.head().horizon < time.time()
 
 
@@ -192,3 +196,26 @@ def test_a_reader_slower_than_the_grace_starts_again_on_the_latest_version(store
     store.files.delete("objects")
     with pytest.raises(Damaged, match=r"is damaged: objects/test-.* is missing"):
         store.with_head(slow)
+
+
+def test_a_lost_latest_commit_is_noticed_by_readers_and_writers(store):
+    for value in (1, 2):
+        draft = drafted(store, advance(store, value))
+    Path(store.location, commit_key(2)).unlink()
+    for job in (store.head, lambda: upkeep.verify(store), lambda: store.commit(draft)):
+        with pytest.raises(
+            Damaged, match=r"000000000002\.json is missing.*deleting commits/000000000002\.\*"
+        ):
+            job()
+    for path in Path(store.location).glob("commits/000000000002.*"):
+        path.unlink()
+    assert value_of(store, store.head()) == 1
+
+
+def test_a_draft_cannot_be_committed_to_another_store_in_the_same_place(store):
+    old = advance(store)
+    shutil.rmtree(store.location)
+    new = advance(store)
+    assert store.is_latest(new) and not store.is_latest(old)
+    with pytest.raises(Conflict):
+        store.commit(drafted(store, old))
