@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from dask import delayed
 from distributed import Client
 
@@ -24,6 +24,7 @@ from streamrec.storage import ForestState, Ref, Store
 if TYPE_CHECKING:
     from streamrec.ranking.ranker import Ranker
 
+_LAYOUT = crc32(str(FEATURES).encode())
 _WORTH_A_LOOK = 0.05  # the share of the window that must be new
 _RISK_DAYS = 365
 _RISK_EVENTS = 3_000_000
@@ -39,6 +40,8 @@ def add_shortlists(
     store: Store, settings: Settings, state: ForestState, shortlists: Sequence[Shortlists]
 ) -> ForestState:
     """Append to the window, and drop the tables that it has outgrown."""
+    if state.notes.get("layout") != _LAYOUT:  # what another release kept of other features is of no use
+        state = ForestState(notes={"layout": _LAYOUT})
     tables = [window.to_table(lists) for lists in shortlists if len(lists.sequence)]
     if not tables:
         return state
@@ -146,13 +149,8 @@ def _is_due(store: Store, state: ForestState, settings: ForestSettings) -> bool:
 
 
 def _read_window(store: Store, state: ForestState, settings: ForestSettings) -> Shortlists:
-    table = pa.concat_tables(store.read_table(ref) for ref in state.window)[-settings.shortlists :]
-    # Another release may have kept other features.
-    fitting = (
-        pc.list_value_length(table["features"]).to_numpy()
-        == len(FEATURES) * pc.list_value_length(table["item"]).to_numpy()
-    )
-    return window.from_table(table if fitting.all() else table.filter(fitting))
+    table = pa.concat_tables(store.read_table(ref) for ref in state.window)
+    return window.from_table(table[-settings.shortlists :])
 
 
 def _read_parts(store: Store, state: ForestState) -> dict[str, Part]:

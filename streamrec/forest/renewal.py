@@ -8,7 +8,6 @@ learned `until`.
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from streamrec.forest.calibration import Calibration, calibrate
 from streamrec.forest.cart import Limits, Target
 from streamrec.forest.gate import ideal_gain, reranked, try_out
 from streamrec.forest.posterior import draw_trees
-from streamrec.forest.reranker import Part, Reranker, is_usable
+from streamrec.forest.reranker import Part, Reranker
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import bare_trunk, branch_count, branches_of, grow_trunk, outline, stability
 from streamrec.forest.window import cut, owners, widened
@@ -53,8 +52,8 @@ class _Examples(NamedTuple):
 
 
 def shape_of(settings: ForestSettings) -> list[Any]:
-    """What calls for a new forest when it changes: these settings, and the ranker's features."""
-    return [settings.enabled, settings.branches, settings.trees, settings.leaf, crc32(str(FEATURES).encode())]
+    """What calls for a new forest when it changes."""
+    return [settings.enabled, settings.branches, settings.trees, settings.leaf]
 
 
 def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: ForestSettings) -> Plan:
@@ -64,7 +63,7 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
         return Plan(calibration, {})
     reshaped = notes.get("shape") != shape_of(settings)
     held_out = count - count // 5
-    if reshaped or not is_usable(parts):
+    if reshaped or "trunk" not in parts:
         if reshaped or np.mean(lists.sequence > notes.get("tried", -1)) >= _ENOUGH_NEW / 2:
             return _replanted(lists, calibration, held_out, settings, "new forest")
         return Plan(calibration, {})
@@ -82,7 +81,7 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
         return Plan(calibration, {})
     # The later half of what is new judges; the earlier half teaches.
     new = int(np.sum(lists.sequence > min(notes["branches"][number]["tried"] for number in stale)))
-    held_out = max(held_out, count - max(new // 2, _LEAST_HELD_OUT))
+    held_out = max(held_out, count - max(new // 2, _LEAST_HELD_OUT), _learned(lists, notes))
     if fault := _trunk_fault(trunk, lists, notes, settings):
         return _replanted(lists, calibration, held_out, settings, fault)
     return Plan(calibration, stale, parts["trunk"], False, held_out)
@@ -115,7 +114,7 @@ def conclude(
     notes = {"branches": [], **notes, "looked": latest, "shortlists": len(lists.sequence)}
     notes |= {"enabled": settings.enabled, "settings": shape_of(settings)}
     serving = {**parts, "calibration": ({}, curves)}
-    if notes["branches"] and not (settings.enabled and is_usable(parts)):
+    if notes["branches"] and not settings.enabled:
         serving, notes = _uprooted(serving), notes | {"branches": [], "gate": None, "shape": None}
 
     if work.trunk:
@@ -137,11 +136,15 @@ def conclude(
             ]
 
     if notes["branches"]:
-        learned = np.sum(lists.sequence <= max(branch["until"] for branch in notes["branches"]))
-        unseen = cut(lists, max(int(learned), len(lists.sequence) - _TO_CALIBRATE))
+        unseen = cut(lists, max(_learned(lists, notes), len(lists.sequence) - _TO_CALIBRATE))
         curves["forest"] = list(calibrate(reranked(Reranker(settings, serving), unseen)[0], unseen.taken))
     changed = [name for name in {**parts, **serving} if serving.get(name) is not parts.get(name)]
     return {name: serving.get(name) for name in changed}, notes
+
+
+def _learned(lists: Shortlists, notes: Notes) -> int:
+    """How many of the shortlists some live branch has learned from. The later ones can judge."""
+    return int(np.sum(lists.sequence <= max(branch["until"] for branch in notes["branches"])))
 
 
 def _uprooted(parts: Mapping[str, Part]) -> dict[str, Part]:
@@ -163,7 +166,8 @@ def _after_refit(lists: Shortlists, notes: Notes, work: Plan, version: int) -> N
         else notes["branches"][number]
         for number in range(count)
     ]
-    return {"branches": branches, "trunk": born | {"sizes": now} if work.replanted else notes["trunk"]}
+    planted = born | {"sizes": now, "shape": notes["shape"]}
+    return {"branches": branches, "trunk": planted if work.replanted else notes["trunk"]}
 
 
 def _route(trunk: Trees, lists: Shortlists) -> np.ndarray:
@@ -212,6 +216,8 @@ def _replanted(
 
 def _trunk_fault(trunk: Trees, lists: Shortlists, notes: Notes, settings: ForestSettings) -> str | None:
     """Why the trunk must go, if it must."""
+    if notes["trunk"]["shape"] != shape_of(settings):  # the gate kept out the first forest of these settings
+        return "new settings"
     sample, limits = _trunk_sample(lists, settings)
     branches = branches_of(trunk, sample.features)
     sizes, then = np.bincount(branches, minlength=branch_count(trunk)), np.array(notes["trunk"]["sizes"])

@@ -42,7 +42,8 @@ class Reranker:
     def __init__(self, settings: ForestSettings, parts: Mapping[str, Part] | None = None) -> None:
         parts = parts or {}
         curves = parts["calibration"][1] if "calibration" in parts else {}
-        self.live = settings.enabled and is_usable(parts)
+        # A forest from another release may read other features.
+        self.live = settings.enabled and "trunk" in parts and tuple(parts["trunk"][1]["features"]) == FEATURES
         self._alone = Calibration(*curves.get("ranker", ()))
         self._reranked = Calibration(*curves.get("forest", self._alone)) if self.live else self._alone
         self.trunk: dict[str, Any] | None = parts["trunk"][1]["outline"] if self.live else None
@@ -55,8 +56,8 @@ class Reranker:
             self._slopes = np.array([Calibration(*kept).slope for _, kept in branches])
             self._branch_at = branch_numbers(trunk)
         # One chance an item, and a last one for the items that came later.
-        self._bad = parts["risk"][0]["chances"].astype(float) if "risk" in parts else np.zeros(1)
-        self._discounts = settings.risk_weight * np.log1p(-self._bad) + 0.0
+        bad = parts["risk"][0]["chances"].astype(float) if "risk" in parts else np.zeros(1)
+        self._discounts = settings.risk_weight * np.log1p(-bad) + 0.0  # never -0.0
 
     def judge(
         self, features: np.ndarray, items: np.ndarray, rerank: bool = True, draw: int | None = None
@@ -82,15 +83,6 @@ class Reranker:
         if rerank and len(self._discounts) > 1:
             self._discounts.take(items, mode="clip", out=verdict[1])
         return Verdict(*verdict)
-
-    def chance_of_bad_outcome(self, items: np.ndarray) -> np.ndarray:
-        """For each item number; zero where the log has no bad outcome."""
-        return self._bad.take(items, mode="clip")
-
-
-def is_usable(parts: Mapping[str, Part]) -> bool:
-    """Whether there is a forest, fitted to the features that this release's ranker gives."""
-    return "trunk" in parts and tuple(parts["trunk"][1]["features"]) == FEATURES
 
 
 @inner

@@ -4,11 +4,12 @@ import sys
 import numpy as np
 import pytest
 
-from streamrec.forest import status, window
+from streamrec.forest import reranker, status, window
 from streamrec.forest.calibration import Calibration, calibrate
 from streamrec.forest.reranker import Reranker
 from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import branches_of
+from streamrec.pipelines import refresh
 from streamrec.pipelines.cluster import connect
 from streamrec.pipelines.refresh import add_shortlists, forget_user, refresh_forests
 from streamrec.ranking.shortlists import FEATURES
@@ -99,8 +100,7 @@ def test_a_verdict_equals_its_slow_twin(shop):
 
 
 def test_a_verdict_depends_on_its_row_alone(shop):
-    reranker = shop.fit(shortlists(0, 1000)).reranker
-    few = reranker.judge(LATER.features[7:10], LATER.item[7:10], draw=3)
+    few = shop.fit(shortlists(0, 1000)).reranker.judge(LATER.features[7:10], LATER.item[7:10], draw=3)
     np.testing.assert_array_equal(few, np.array(judge(shop, draw=3))[:, 7:10])
 
 
@@ -162,6 +162,30 @@ def test_the_last_good_forest_serves_when_a_new_one_fails(shop):
     shop.fit(shortlists(1000, 3200, effect=-1.5), shortlists(4200, 800))
     assert shop.state.parts["branch-0"] == before["branch-0"]
     assert "The last good forest serves" in shop.said
+
+
+def test_a_forest_that_outlived_its_settings_gets_no_branch_of_another_size(shop):
+    shop.fit(shortlists(0, 1000)).configure(trees=5)
+    shop.fit(shortlists(1000, 3200, effect=-1.5), shortlists(4200, 800))
+    assert "The last good forest serves" in shop.said
+    shop.fit(shortlists(5000, 1500, scores=(-5, -3.5)))
+    assert list(shop.state.notes["gate"]["refitted"].values()) == ["new settings"] * 4
+
+
+def test_the_gate_judges_on_shortlists_that_no_live_branch_has_learned(shop):
+    shop.fit(shortlists(0, 2000))
+    shop.state.notes["branches"][0] |= {"until": 2599, "tried": 2799}  # as if it had just been refitted
+    gate = shop.fit(shortlists(2000, 1000, scores=(-1, 0))).state.notes["gate"]
+    assert (gate["version"], gate["baskets"]) == (2, 400)
+
+
+def test_nothing_made_with_other_features_is_applied(shop, monkeypatch):
+    shop.fit(shortlists(0, 1000))
+    monkeypatch.setattr(reranker, "FEATURES", FEATURES[::-1])
+    monkeypatch.setattr(refresh, "_LAYOUT", 0)
+    assert not judge(shop).forest.any()
+    summary = status.summary(shop.fit(shortlists(1000, 10)).state.notes)
+    assert (summary["live"], summary["shortlists"], list(shop.state.parts)) == (False, 10, ["calibration"])
 
 
 def test_a_small_log_gets_a_calibration_and_no_forest(shop):
