@@ -15,7 +15,6 @@ from distributed.system import MEMORY_LIMIT
 
 from streamrec.errors import InputError, suggest
 from streamrec.forest.base import whole_number
-from streamrec.forest.cart import Limits
 from streamrec.forest.estimators import (
     EmpiricalBayesianForestClassifier,
     EmpiricalBayesianForestRegressor,
@@ -24,7 +23,7 @@ from streamrec.forest.estimators import (
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import branch_count, grow_trunk
 from streamrec.pipelines import branching
-from streamrec.pipelines.branching import Columns, Growth, Survey
+from streamrec.pipelines.branching import Columns, Growth
 from streamrec.pipelines.cluster import away_from_serving, connect
 
 _FOREST_BYTES = 2**27
@@ -74,7 +73,9 @@ def fit_forest(
             leaf_bytes = 2 * (16 + 8 * max(1, len(survey.classes)))
             forest.min_samples_leaf = max(3, survey.rows * forest.n_estimators * leaf_bytes // _FOREST_BYTES)
         room = _room(client, columns) if max_branch_size is None else max_branch_size
-        trunk, forest.min_branch_size = _trunk(survey, columns, room, parameters.get("min_branch_size"))
+        forest.set_params(**_branch_sizes(survey.rows, room, parameters.get("min_branch_size")))
+        rows, values = branching.as_numbers(survey.sample, columns)
+        trunk = grow_trunk(rows, values, np.ones(len(rows)), forest.trunk_limits(len(rows) / survey.rows))
 
         growth = Growth(columns, forest.tree_limits(len(columns.features)), forest.max_bins, seed, room)
         # Where branches are few, each is shared out by trees, so that every thread has work.
@@ -108,6 +109,8 @@ def _columns(
             raise InputError(
                 f"The dataframe has no column {name!r}. {suggest(str(name), map(str, frame.columns))}"
             )
+        if name in frame.columns[frame.columns.duplicated()]:
+            raise InputError(f"The dataframe has several columns named {name!r}. Rename or drop the others.")
     if not names or target in names or len(set(names)) < len(names):
         raise InputError(f"The features {names} must be one or more distinct columns other than the target.")
     kind = frame.dtypes[target].kind
@@ -136,22 +139,17 @@ def _room(client: Client, columns: Columns) -> int:
     return int(min(spare) / (6 * len(columns.features) + 140))
 
 
-def _trunk(survey: Survey, columns: Columns, room: int, least: int | None) -> tuple[Trees, int]:
-    """The trunk, and the fewest rows that it allows a branch."""
+def _branch_sizes(rows: int, room: int, least: int | None) -> dict[str, int]:
+    """The parameters of a trunk whose branches fit in `room`."""
     whole_number("max_branch_size", room)
-    if least is not None and 2 * whole_number("min_branch_size", least) > room < survey.rows:
+    if least is None:
+        return {"min_branch_size": min(room // 4 + 1, rows), "max_branch_size": room}
+    if 2 * whole_number("min_branch_size", least) > room < rows:
         raise InputError(
             f"min_branch_size = {least:,} allows branches above the {room:,} rows that fit in a worker's "
             "memory. Lower it, or leave it out."
         )
-    share = len(survey.sample) / survey.rows
-    if least is None:
-        least = min(room // 4 + 1, survey.rows)
-        limits = Limits(leaf=math.ceil(least * share), split=int(room * share) + 1, forced=True)
-    else:
-        limits = Limits(leaf=math.ceil(least * share))
-    rows, target = branching.as_numbers(survey.sample, columns)
-    return grow_trunk(rows, target, np.ones(len(rows)), limits), least
+    return {"min_branch_size": least}
 
 
 def _branch_tasks(partitions: list[Any], trunk: Trees, growth: Growth, shares: list[list[int]]) -> list[Any]:

@@ -32,6 +32,10 @@ _ROWS = {"dtype": np.float32, "order": "C", "ensure_all_finite": "allow-nan"}
 _DRAWS_AT_ONCE = 2**21
 
 
+class _WrongType(InputError, TypeError):
+    """scikit-learn's conventions ask for a TypeError."""
+
+
 @contextmanager
 def checking() -> Iterator[None]:
     """Pass on scikit-learn's complaints about arrays as errors of ours."""
@@ -39,6 +43,8 @@ def checking() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(str(error)) from None
+    except TypeError as error:
+        raise _WrongType(str(error)) from None
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -84,6 +90,7 @@ class Forest(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to `X`, (rows, features), in which NaN is a missing value, and `y`, (rows,)."""
+        vars(self).pop("trees_", None)  # if this fit fails, old trees must not meet its columns or classes
         rows, target, weights = self._checked(X, y, sample_weight, reset=True)
         limits, seed, threads = self.tree_limits(rows.shape[1]), self.seed(), self._threads()
         trunk = self._grow_trunk(rows, target, weights)
@@ -103,7 +110,8 @@ class Forest(BaseEstimator):
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike = (0.05, 0.95)) -> np.ndarray:
         """Quantiles of the draws, along the first axis. They bound the mean, not a new observation."""
-        levels = np.asarray(quantiles, float)
+        with checking():
+            levels = np.asarray(quantiles, float)
         if levels.ndim > 1 or not np.all((levels >= 0) & (levels <= 1)):
             raise InputError(f"quantiles = {quantiles!r}: give numbers from 0 to 1.")
         found = self._summarise(X, lambda draws: np.quantile(draws, levels.ravel(), axis=0))
@@ -131,8 +139,11 @@ class Forest(BaseEstimator):
             else:
                 arrays[name] = labels
         text = json.dumps(about, default=lambda number: number.item())
-        with open(path, "wb") as file:
-            np.savez_compressed(file, about=text, branch_sizes=self.branch_sizes_, **arrays)
+        try:
+            with open(path, "wb") as file:
+                np.savez_compressed(file, about=text, branch_sizes=self.branch_sizes_, **arrays)
+        except OSError as error:
+            raise InputError(f"Cannot write the forest {path}: {error.strerror}.") from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -202,9 +213,12 @@ class Forest(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, reset: bool
     ) -> tuple[np.ndarray, Target, np.ndarray]:
         """The rows of positive weight, with their target and weights."""
-        if y is not None and (missing := np.sum(pd.isna(np.asarray(y)))):
-            raise InputError(f"The target y has {missing:,} missing values (NaN). Drop or fill those rows.")
+        for name, dtype in X.dtypes.items() if isinstance(X, pd.DataFrame) else ():
+            if dtype.kind in "mM":  # NumPy's complaint about times names no column
+                raise InputError(f"The column {name!r} holds {dtype}. Encode it as numbers, or drop it.")
         with checking():
+            if y is not None and (missing := np.sum(pd.isna(np.asarray(y)))):
+                raise InputError(f"The target y has {missing:,} missing values. Drop or fill those rows.")
             rows, values = validate_data(self, X, y, reset=reset, **_ROWS)
             if is_classifier(self):
                 check_classification_targets(values)
@@ -250,6 +264,9 @@ class Forest(BaseEstimator):
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)]))
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "trees_")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -259,7 +276,7 @@ class Forest(BaseEstimator):
         from streamrec.display import table_html
 
         html = f"<pre>{escape(repr(self))}</pre>"
-        if not hasattr(self, "trees_"):
+        if not self.__sklearn_is_fitted__():
             return f"{html}<p>Not fitted yet.</p>"
         shares = sorted(zip(self.feature_importances_, self._names()), reverse=True)[:15]
         caption = f"{len(self.trees_.roots):,} trees fitted to {self.branch_sizes_.sum():,} rows"

@@ -1,5 +1,6 @@
 """Bayesian and empirical Bayesian forests as scikit-learn estimators."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from streamrec.forest.trunk import grow_trunk, outline, stability
 class EmpiricalForest(Forest):
     """One trunk, fitted once, and a Bayesian forest in each of its branches.
 
-    `min_branch_size` is the fewest rows in a branch. `Forest` describes the other parameters.
+    `min_branch_size` is the fewest rows in a branch. With `max_branch_size`, the trunk splits only until no
+    branch has more rows than that. `Forest` describes the other parameters.
     """
 
     def __init__(
@@ -25,6 +27,7 @@ class EmpiricalForest(Forest):
         *,
         min_samples_leaf: int = 3,
         min_branch_size: int = 3000,
+        max_branch_size: int | None = None,
         max_features: int | float | str | None = None,
         max_depth: int | None = None,
         max_bins: int | None = None,
@@ -41,6 +44,7 @@ class EmpiricalForest(Forest):
             random_state=random_state,
         )
         self.min_branch_size = min_branch_size
+        self.max_branch_size = max_branch_size
 
     def trunk_stability(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, draws: int = 100
@@ -51,16 +55,22 @@ class EmpiricalForest(Forest):
         """
         check_is_fitted(self)
         rows, target, weights = self._checked(X, y, sample_weight, reset=False)
-        limits = Limits(leaf=max(1, round(self.min_branch_size * len(rows) / self.branch_sizes_.sum())))
+        limits = self.trunk_limits(len(rows) / self.branch_sizes_.sum())
         repeated = stability(
             self.trunk_, rows, target, weights, limits, whole_number("draws", draws), self.seed()
         )
         return outline(self.trunk_, self._names(), self.branch_sizes_.tolist(), repeated)
 
+    def trunk_limits(self, share: float = 1) -> Limits:
+        """Check the sizes of a branch, and turn them into limits for a trunk over this share of the rows."""
+        leaf = math.ceil(share * whole_number("min_branch_size", self.min_branch_size))
+        if self.max_branch_size is None:
+            return Limits(leaf)
+        most = int(share * whole_number("max_branch_size", self.max_branch_size))
+        return Limits(leaf, split=most + 1, forced=True)
+
     def _grow_trunk(self, rows: np.ndarray, target: Target, weights: np.ndarray) -> Trees:
-        return grow_trunk(
-            rows, target, weights, Limits(leaf=whole_number("min_branch_size", self.min_branch_size))
-        )
+        return grow_trunk(rows, target, weights, self.trunk_limits())
 
 
 class BayesianForestRegressor(RegressorMixin, Forest):

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -143,6 +144,8 @@ def test_a_file_that_is_not_this_forest_is_refused(tmp_path):
         (lambda: regressor().fit(X, np.where(y > 20, np.nan, y)), "missing values"),
         (lambda: BayesianForestClassifier().fit(X, np.where(y > 20, None, LABELS)), "missing values"),
         (lambda: regressor().fit(FRAME.assign(a="red"), y), "red"),
+        (lambda: regressor().fit(FRAME.assign(a=pd.Timestamp("2024")), y), "'a' holds datetime"),
+        (lambda: regressor().fit(X, y).save("no/such/folder"), "Cannot write the forest no/such"),
         (lambda: regressor().fit(X, y, -y), "sample_weight"),
         (lambda: regressor().fit(X, y).predict(X[:, :4]), "expecting 6 features"),
         (
@@ -157,6 +160,14 @@ def test_a_file_that_is_not_this_forest_is_refused(tmp_path):
 def test_a_mistake_gets_an_error_that_names_it(mistake, message):
     with pytest.raises(StreamrecError, match=message):
         mistake()
+
+
+def test_a_fit_that_fails_leaves_no_old_trees_to_read_its_columns():
+    forest = regressor().fit(X, y)
+    with pytest.raises(StreamrecError):
+        forest.fit(X[:, :1], y, sample_weight=-y)
+    with pytest.raises(NotFittedError):
+        forest.predict(X[:, :1])
 
 
 def test_a_notebook_shows_the_trunk_and_names_stay_text():

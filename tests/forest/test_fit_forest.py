@@ -52,6 +52,13 @@ def test_text_labels_give_a_classifier_even_where_a_partition_lacks_a_class(clie
     assert type(forest).load(tmp_path / "forest").score(FEATURES.assign(f=holes), labels) > 0.99
 
 
+@pytest.mark.parametrize("most", [3000, 5000])
+def test_a_trunk_that_memory_cut_short_is_as_stable_as_its_splits(client, most):
+    step = y + 50 * (X[:, 2] > 0.5)
+    forest = fit_forest(frame(step), "y", client, n_estimators=1, max_branch_size=most)
+    assert forest.trunk_stability(FEATURES, step, draws=5)["stability"] == 1
+
+
 def test_a_branch_that_cannot_split_is_thinned_with_a_warning(client):
     with pytest.warns(UserWarning, match="4,000 rows could not be split"):
         forest = fit_forest(frame(f=1), "y", client, features=["f"], n_estimators=4, max_branch_size=1000)
@@ -64,6 +71,7 @@ def test_a_branch_that_cannot_split_is_thinned_with_a_warning(client):
         (frame(), {"target": "yy"}, "no column 'yy'. Did you mean 'y'"),
         (frame(np.where(y > 25, np.nan, y)), {}, "'y' has missing values"),
         (frame(colour="red"), {}, "'colour' holds"),
+        (FEATURES.set_axis(list("abcyy"), axis=1), {}, "several columns named 'y'"),
         (frame(f=np.inf), {}, "'f' holds a value that is infinite"),
         (frame().query("a > 5"), {}, "no rows"),
         (frame(), {"n_estimator": 3}, "Did you mean 'n_estimators'"),
