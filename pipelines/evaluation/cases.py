@@ -19,14 +19,20 @@ LENGTH = 10  # of a list
 TRAIL = 3  # earlier items of the user that a step gives for each event
 
 
+class Baskets(NamedTuple):
+    """How many baskets a log has."""
+
+    before: int  # the cut
+    returning: int  # after it, whose user had one before
+    guests: int  # the others after it
+
+
 class Census(NamedTuple):
     """Who and what occurs in a log. A user's or an item's number is its place in these hashes."""
 
     users: pd.Index
     items: pd.Index
-    baskets_before: int
-    returning: int  # baskets after the cut whose user had one before
-    guests: int  # the others after the cut
+    baskets: Baskets
 
 
 class Case(NamedTuple):
@@ -53,7 +59,7 @@ class Step(NamedTuple):
 
 
 def take_census(log: CutLog) -> Census:
-    """Count the log, and refuse one that is too short."""
+    """Count the log."""
     users: set[int] = set()
     items: set[int] = set()
 
@@ -68,15 +74,19 @@ def take_census(log: CutLog) -> Census:
 
     before, known = count_baskets(log.past), len(users)
     after, guests = count_baskets(log.future), len(users) - known
-    if before < LEAST_BEFORE or after - guests < LEAST_AFTER:
+    numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users, items))
+    return Census(next(numbered), next(numbered), Baskets(before, after - guests, guests))
+
+
+def check_length(log: CutLog, baskets: Baskets) -> None:
+    """Refuse a log that is too short."""
+    if baskets.before < LEAST_BEFORE or baskets.returning < LEAST_AFTER:
         raise InputError(
             f"The log is too short to evaluate at the cut {log.spell(log.cut)}. That needs at least "
             f"{LEAST_BEFORE} baskets before the cut and {LEAST_AFTER} baskets of returning users after it; "
-            f"there are {before:,} and {after - guests:,}. The log runs from {log.spell(log.start)} to "
-            f"{log.spell(log.end)}. Supply more events, or choose another cut."
+            f"there are {baskets.before:,} and {baskets.returning:,}. The log runs from "
+            f"{log.spell(log.start)} to {log.spell(log.end)}. Supply more events, or choose another cut."
         )
-    numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users, items))
-    return Census(next(numbered), next(numbered), before, after - guests, guests)
 
 
 def walk(log: CutLog, census: Census) -> Iterator[Step]:
@@ -98,7 +108,8 @@ def walk(log: CutLog, census: Census) -> Iterator[Step]:
 def choose_cases(log: CutLog, census: Census) -> list[Case]:
     """Evenly spaced baskets after the cut, of returning users and of guests, in the log's order."""
     cases = []
-    ordinals = {False: _spaced(census.returning, RETURNING), True: _spaced(census.guests, GUESTS)}
+    _, returning, guests = census.baskets
+    ordinals = {False: _spaced(returning, RETURNING), True: _spaced(guests, GUESTS)}
     for step in walk(log, census):
         if step.row < log.events_before:
             continue

@@ -25,7 +25,6 @@ class CutLog:
     store: Store
     past: list[Ref]
     future: list[Ref]
-    outcomes: list[Ref]  # those known before the cut
     items: list[Ref]  # the item rows known before the cut
     later_items: list[Ref]  # the others, each known from its item's first event on
     users: list[Ref]
@@ -47,7 +46,7 @@ def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
     """Cut at the given time, or else choose one."""
     store, blocks = log.store, log.tables["block"]
     start, end = (int(read_times(store, blocks[side])[side]) for side in (0, -1))
-    cut = _choose(log, end, timezone) if cut is None else cut
+    cut = _choose(log, timezone) if cut is None else cut
     past: list[Ref] = []
     future: list[Ref] = []
     for ref in blocks:
@@ -58,25 +57,25 @@ def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
             future.append(store.write_table("block", block[before:]))
         else:
             (past if before else future).append(ref)
-    outcomes = [
-        store.write_table("outcomes", store.read_table(ref).filter(pc.field("time") < cut))
-        for ref in log.tables["outcomes"]
-    ]
     items, later_items = _cut_items(log, past)
-    return CutLog(
-        store, past, future, outcomes, items, later_items, log.tables["users"], start, cut, end, timezone
-    )
+    return CutLog(store, past, future, items, later_items, log.tables["users"], start, cut, end, timezone)
 
 
-def _choose(log: Log, end: int, timezone: str) -> int:
+def _choose(log: Log, timezone: str) -> int:
     """Leave the last tenth of the events, or up to a quarter of a small log, from a whole day or second."""
     blocks = log.tables["block"]
     ends = np.cumsum([ref.rows for ref in blocks])
-    row = int(ends[-1] * (1 - np.clip(_WANTED_BASKETS / log.baskets, _LEAST_SHARE, _MOST_SHARE)))
-    place = np.searchsorted(ends, row, side="right")
-    time = int(read_times(log.store, blocks[place])[row - ends[place]])
+
+    def time_that_leaves(share: float) -> int:
+        row = int(ends[-1] * (1 - share))
+        place = np.searchsorted(ends, row, side="right")
+        return int(read_times(log.store, blocks[place])[row - ends[place]])
+
+    share = min(max(_WANTED_BASKETS / log.baskets, _LEAST_SHARE), _MOST_SHARE)
+    time = time_that_leaves(share)
     local = _local(time, timezone)
-    if end - time >= 7 * MICROSECONDS_A_DAY:
+    # A day is little beside what the cut leaves. The log's end would not tell: it may be one stray event.
+    if time_that_leaves(share / 2) - time >= 3 * MICROSECONDS_A_DAY:
         local = local.replace(hour=0, minute=0, second=0)
     return int(local.timestamp()) * 10**6
 

@@ -43,7 +43,6 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
     """A task: replay the future on the model in the log's store."""
     model, report = load(log.store.location), reporter()
     found = Predictions(trunk=model.reranker.trunk)
-    reranks = model.reranker.live or model.settings.events.bad_outcome
     returning = [case.row for case in cases if case.history]
     samples = set(returning[:: -(-len(returning) // _SAMPLES)])
     searches = set(returning[:: max(_LEAST_SEARCH_GAP, len(returning) // _SEARCHES)])
@@ -51,7 +50,7 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
     for done, ((case, request), new) in enumerate(zip(_requests(model, log, cases), rules.new, strict=True)):
         served, lists = _answer(model, request, bool(new))
         found.lists[STREAMREC].append(lists)
-        plain = _answer(model, request | {"rerank": False}, bool(new))[1] if reranks else lists
+        plain = _answer(model, request | {"rerank": False}, bool(new))[1] if model.reranker.live else lists
         found.lists[WITHOUT_FOREST].append(plain)
         taken = [item in case.taken for item in lists.all]
         if case.history:
@@ -121,7 +120,7 @@ def _sample(model: Recommender, request: Request, served: Ranking, taken: list[b
     catalogue = model.ranker.catalogue
 
     def label(item: str) -> str:
-        (number,) = catalogue.numbers(hash_texts(pa.array([item])))
+        (number,) = catalogue.registry.find_texts([item])
         (name,) = catalogue.names([number])
         single = ((key, v) for key, v in catalogue.attributes(number).items() if isinstance(v, str))
         values = (f"{key} {value}" if len(value) < 3 else value for key, value in single)

@@ -9,7 +9,7 @@ from distributed import Client, Future
 from streamrec.forest import status
 from streamrec.metrics import calibration, calibration_error
 from streamrec.pipelines.cluster import away_from_serving, check_workers, connect
-from streamrec.pipelines.evaluation.cases import Case, choose_cases, take_census
+from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, take_census
 from streamrec.pipelines.evaluation.cutting import CutLog, cut_log
 from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
 from streamrec.pipelines.evaluation.predictions import Predictions, predict
@@ -59,26 +59,32 @@ def evaluate(
         )
         log = submit("cut", cut_log, whole, when, timezone).result()
         census = submit("census", take_census, log)
+        baskets = submit("count", getattr, census, "baskets").result()
+        check_length(log, baskets)  # here, since a worker would log it as a failed task
         cases = submit("choose-cases", choose_cases, log, census)
         rules = submit("rules", apply_rules, log, census, cases)
-        baskets = submit("count", getattr, census, "baskets_before").result()
-        commit = _fit_past(client, checked, log, baskets, progress)
+        commit = _fit_past(client, checked, log, baskets.before, progress)
         chosen = cases.result()
         replay = submit("replay", predict, log, cases, rules)
         follow(client, replay, progress, "Replaying", len(chosen), "baskets")
         figures = _figures(log, chosen, rules.result(), replay.result(), commit, whole.source)
+    if checked.events.bad_outcome:
+        figures["forest"]["notes"].append("Every purchase counts here, so no list is discounted by its risk.")
     if whole.notes and not quiet:
         note("\n".join(whole.notes))
     return Report(figures)
 
 
 def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, progress: Progress) -> Commit:
+    # A returned purchase is a hit too, so a list that avoids returns would lose to the rules for doing well.
+    settings = settings.model_copy(
+        update={"events": settings.events.model_copy(update={"bad_outcome": None})}
+    )
     draft = Commit().draft("fit")
     draft.settings, draft.baskets = stored_form(settings), baskets
     draft.append("items", log.items)
     draft.append("users", log.users)
     draft.append("block", log.past)
-    draft.append("outcomes", log.outcomes)
     learn_draft(client, log.store, settings, draft, progress)
     return log.store.commit(draft)
 

@@ -96,7 +96,7 @@ def _copy_of_store(client: Client, own: Store, head: Commit, target: Store) -> d
         )
     tables: dict[Kind, list[Ref]] = {"block": copy_in_time_order(client, own, blocks, target)}
     options = {"own": own, "target": target, "key": "read-table", "pure": False, **away_from_serving(client)}
-    for kind in ("items", "users", "outcomes"):
+    for kind in ("items", "users"):
         refs = [entry.ref for entry in head.entries(kind)]
         tables[kind] = client.gather(client.map(_copy, refs, kind=kind, **options))
     return tables

@@ -17,8 +17,8 @@ CUT = START + pd.Timedelta(days=45)  # leaves 120 of the 1,200 baskets
 
 @pytest.fixture
 def evaluate(client, tmp_path):
-    def run(events=None, cut=CUT, catalogue=None, forest=False, **sections):
-        settings = settings_in(tmp_path, forest={"enabled": forest}, **sections)
+    def run(events=None, cut=CUT, catalogue=None, forest=False, columns=None, **sections):
+        settings = settings_in(tmp_path, events=columns or {}, forest={"enabled": forest}, **sections)
         return streamrec.evaluate(settings, events, catalogue, client=client, cut=cut, quiet=True)
 
     return run
@@ -70,6 +70,14 @@ def test_todays_stock_hides_nothing_from_the_past(evaluate):
     sold_out = catalogue().assign(stock=False)
     report = evaluate(orders(), catalogue=sold_out, items=WITH_CATALOGUE | {"available": "stock"})
     assert report.models["streamrec"]["ndcg@10"] > 1.5 * report.models["best-sellers"]["ndcg@10"]
+
+
+def test_avoiding_returns_does_not_count_against_streamrec(evaluate):
+    log = orders(baskets=400).assign(returned=lambda rows: rows.item.astype(int) < 40)
+    log = log.drop_duplicates()
+    report = evaluate(log, cut=None, columns={"bad_outcome": "returned"})
+    assert report.models == evaluate(log, cut=None).models
+    assert "no list is discounted" in report.to_html()
 
 
 def test_guests_are_a_segment_of_their_own(evaluate):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -10,7 +11,7 @@ from streamrec.records import basket_bounds
 from streamrec.rows import records_of
 from streamrec.settings import read_settings
 from streamrec.storage import Store
-from tests.evaluation.shops import orders, settings_in
+from tests.evaluation.shops import START, orders, settings_in
 from tests.naive.rules import rule_scores
 
 
@@ -22,7 +23,7 @@ def cut_in_pieces(block, folder, baskets_a_block):
     store, bounds = Store(folder), basket_bounds(block)
     edges = [*bounds[:-1:baskets_a_block], len(block)]
     refs = [store.write_table("block", block[start:end]) for start, end in zip(edges, edges[1:])]  # noqa: RUF007
-    tables = {"block": refs, "items": [], "users": [], "outcomes": []}
+    tables = {"block": refs, "items": [], "users": []}
     return cut_log(Log(store, tables, len(bounds) - 1, False, "", []), None, "UTC")
 
 
@@ -54,6 +55,14 @@ def test_cases_are_evenly_spaced_baskets_of_returning_users(tmp_path, monkeypatc
     log = cut_in_pieces(block, tmp_path, 23)
     rows = [case.row for case in cases.choose_cases(log, cases.take_census(log))]
     assert rows == (3 * np.linspace(log.events_before // 3, 399, 12, dtype=int)).tolist()
+
+
+@pytest.mark.parametrize(("pace", "cut"), [("1h", "2024-02-07"), ("1min", "2024-01-01 15:00:00")])
+def test_the_cut_is_a_midnight_only_in_a_long_log_whatever_its_last_event(tmp_path, pace, cut):
+    frame = orders(size=1).assign(time=pd.date_range(START, periods=1200, freq=pace))
+    frame.loc[1199, "time"] = pd.Timestamp("2025-01-01")
+    log = cut_in_pieces(block_of(frame, tmp_path), tmp_path, 500)
+    assert log.spell(log.cut) == cut
 
 
 def test_a_copy_in_time_order_equals_a_stable_sort(tmp_path, client, monkeypatch):
