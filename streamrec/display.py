@@ -32,10 +32,11 @@ def table_html(header: Sequence[str], rows: Iterable[Sequence[object]], caption:
 
 def ranking_html(ranking: "Ranking") -> str:
     """A list, best first."""
-    frame = ranking.to_frame().dropna(axis="columns", how="all")
+    frame = ranking.to_frame().fillna("")
+    frame = frame.drop(columns=[name for name in ("probability", "spread") if not frame[name].any()])
     rows = ([f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row] for row in frame.to_numpy())
-    whose = "a guest" if ranking.guest else "a known user"
-    caption = f"For {whose}; {ranking.scored:,} items scored by version {ranking.version}"
+    whose = " for a guest" if ranking.guest else ""
+    caption = f"{ranking.scored:,} items scored{whose} by version {ranking.version}"
     return table_html(list(frame.columns), rows, caption)
 
 

@@ -5,11 +5,9 @@ from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import pyarrow as pa
 from river.reco import base
 
-from streamrec.features.hashing import hash_texts
-from streamrec.ranking.ranker import SHARDS, Ranker
+from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
 from streamrec.rows import id_text, table_of
 from streamrec.settings import read_settings
@@ -94,20 +92,11 @@ class RiverRanker(base.Ranker):
 
     def _scores(self, user: Hashable, items: Iterable[Hashable], x: dict | None) -> dict[Hashable, float]:
         ids = {item: id_text(item) for item in items}
-        numbers = self._model.ranker.catalogue.numbers(hash_texts(pa.array(ids.values(), pa.string())))
+        numbers = self._model.ranker.catalogue.registry.find_texts(list(ids.values()))
         known = [text for text, number in zip(ids.values(), numbers) if number >= 0]
         top = self._model.rank(id_text(user), known, features={"x": _occasion(x)}, rerank=False)
         scores, passed = dict(zip(top.items, top.scores)), self._passed_over.get(id_text(user), Counter())
         return {item: scores.get(text, 0.0) - passed[text] for item, text in ids.items()}
-
-    def __getstate__(self) -> dict[str, Any]:
-        ranker = self._model.ranker
-        shards = [ranker.shard_state(shard) for shard in range(SHARDS)]
-        return vars(self) | {"_model": (self._model.settings, *ranker.shared_state(), shards)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        ranker = Ranker.restore(*state["_model"])
-        vars(self).update(state, _model=Recommender(ranker.settings, ranker))
 
 
 def _occasion(x: dict | None) -> list[str]:

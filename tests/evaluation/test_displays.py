@@ -1,5 +1,6 @@
 import asyncio
 import html
+from dataclasses import replace
 from pathlib import Path
 
 import nbclient
@@ -43,6 +44,12 @@ def test_users_text_stays_text_in_every_display(shop):
 
 def test_a_model_shows_what_it_has_learned(shop):
     assert all(fact in shop[0]._repr_html_() for fact in (">60<", ">80<", "aisle", "2024-01-21 19:00:00"))
+
+
+def test_a_list_shows_no_blank_name_as_nan_and_no_figure_that_it_lacks(shop):
+    markup = replace(shop[0].similar("1", n=2), names=["tea", None])._repr_html_()
+    assert ">tea<" in markup
+    assert not any(word in markup for word in ("nan", "None", "probability", "user"))
 
 
 def test_a_report_that_cannot_be_written_names_the_path(shop, tmp_path):
