@@ -73,7 +73,9 @@ def gather_log(
 
     erased = head.forgotten and target.write_table("forgotten", own.read_table(head.forgotten))
     empty = Commit(settings=head.settings, forgotten=erased)
-    ingested = ingest(settings, target, empty, client, progress=progress, **frames)
+    ingested = ingest(
+        settings, target, empty, client, progress=lambda step, *n: progress(f"Reading: {step}", *n), **frames
+    )
     if not ingested.counts.events:
         raise InputError("The log is too short to evaluate: it has no events.")
     source = "the log's files" if frames["events"] is None else "a dataframe"
