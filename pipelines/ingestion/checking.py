@@ -12,14 +12,14 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.arrivals import Arrival
 from streamrec.pipelines.ingestion.faults import ambiguous_dates
-from streamrec.pipelines.ingestion.repeats import sample_rows
+from streamrec.pipelines.ingestion.repeats import probes_of
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.layouts import LINE
 from streamrec.pipelines.reading.spills import spill
 from streamrec.rows import check_events
 from streamrec.rows.columns import FAULT, Subject, column_at, header_of
-from streamrec.rows.times import settled
+from streamrec.rows.times import settled, telling
 
 REOPENED = "the end of a row that was learned before it was complete"
 
@@ -87,7 +87,7 @@ class Checker:
             events = events.append_column("source", pa.array(np.full(len(events), source, np.int32)))
             events = events.append_column("line", pa.array(lines[events["index"].to_numpy()]))
             tally.events = [spill(self.job.scratch, events.drop_columns("index"))]
-            tally.samples, tally.earliest = [sample_rows(events)], events["time"].to_numpy().min()
+            tally.probes, tally.earliest = [probes_of(events)], events["time"].to_numpy().min()
         return tally
 
 
@@ -97,7 +97,7 @@ def _forms(evidence: Sequence[Counter[str]], day_first: bool | None) -> tuple[li
     if day_first is None:  # with no earlier file to settle the form, a later one may
         day_first = next((form for form in forms if form is not None), None)
     for k, each in enumerate(evidence):
-        if not (each["day_first"] or each["month_first"]):
+        if not telling(each):
             forms[k] = day_first
         day_first = day_first if forms[k] is None else forms[k]
     return forms, day_first

@@ -208,7 +208,7 @@ def _route(
         answers = gather(told)
         rows = answers["of"].to_numpy() % _ROW
         places[rows], oversized[rows] = _places(_keys_in(answers)), answers["oversized"].to_numpy()
-    places, oversized, rejected = places[leaders], oversized[leaders], None
+    places, oversized, rejected = places.take(leaders), oversized[leaders], None
     if oversized.any():
         rejected = spill(job.scratch, kept_rejections(events.filter(oversized), OVERSIZED))
         events, places = events.filter(~oversized), places[~oversized]

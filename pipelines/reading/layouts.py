@@ -16,7 +16,8 @@ import pyarrow.csv
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.boundaries import Rows, find_rows
 from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches, usual_width
-from streamrec.rows.columns import FAULT, RAW, essential, locate, objects_table, parse_object
+from streamrec.rows.columns import FAULT, RAW, essential, locate, whole
+from streamrec.rows.objects import objects_table, parse_object
 from streamrec.rows.values import as_texts
 
 LINE = "\x1fline"  # the column that gives each row's line in its file
@@ -69,8 +70,7 @@ class Delimited:
         """The wanted columns of whole rows that start at `line`, as text."""
         if ending := re.match(rb"\r\n?|\n", text):  # of the row before
             text, line = text[ending.end() :] or b"\n", line + 1
-        places, rows, ragged = locate(self.header, wanted, ""), self.rows(text), []
-        bounds = np.append(rows.starts, len(text))
+        places, ragged = locate(self.header, wanted, ""), []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row.number - 1)
@@ -91,34 +91,33 @@ class Delimited:
         )
         numbers = np.delete(np.arange(len(parsed) + len(ragged)), ragged)
         columns = {name: parsed[str(place)] for name, place in places.items()}
-        table = pa.table({**columns, LINE: line + rows.lines[numbers]})
+        rows = self.rows(text) if b'"' in text else None  # without quotes, each line is a row
+        table = pa.table({**columns, LINE: line + (rows.lines[numbers] if rows else numbers)})
 
         # Blank rows and repeated headers are rare, so they take the same slow way as ragged rows.
         suspects = np.arange(len(table))
         for name, place in places.items():
-            cells = as_texts(
-                (
-                    columns[name].take(suspects) if len(suspects) < len(table) else columns[name]
-                ).combine_chunks()
-            )
+            cells = whole(columns[name])
+            cells = as_texts(cells.take(suspects) if len(suspects) < len(table) else cells)
             suspects = suspects[pc.equal(cells, self.header[place]).fill_null(True).to_numpy(False)]
         if not ragged and not len(suspects):
             return table
-        odd = np.isin(np.arange(len(table)), suspects)
+        odd, rows = np.isin(np.arange(len(table)), suspects), rows or self.rows(text)
+        bounds = np.append(rows.starts, len(text))
         filled = np.logical_or.reduceat(_FILLING[np.frombuffer(text, np.uint8)], bounds[bounds < len(text)])
         others = np.append(numbers[odd], ragged).astype(int)
         slow = {int(line + rows.lines[n]): text[bounds[n] : bounds[n + 1]] for n in others[filled[others]]}
         rest = self._parse_slowly(slow, places, "events.user" in wanted.values())
         return pa.concat_tables([table.filter(~odd), rest], promote_options="default").sort_by(LINE)
 
-    def _parse_slowly(self, rows: Mapping[int, bytes], places: Mapping[str, int], whole: bool) -> pa.Table:
-        """Rows by their lines. If they must be `whole`, a short one is a fault too."""
+    def _parse_slowly(self, rows: Mapping[int, bytes], places: Mapping[str, int], complete: bool) -> pa.Table:
+        """Rows by their lines. If they must be `complete`, a short one is a fault too."""
         records, width = [], len(self.header)
         for line, row in rows.items():
             cells = _cells(row, self.delimiter)
             if any(cells) and _trimmed(cells) != self.header:
                 record = {name: cells[place] for name, place in places.items() if place < len(cells)}
-                if any(cells[width:]) or (whole and len(cells) < width):
+                if any(cells[width:]) or (complete and len(cells) < width):
                     record[FAULT] = (
                         f"{'more' if len(cells) > width else 'fewer'} fields than the header's {width}"
                     )

@@ -12,6 +12,7 @@ from streamrec.rows.counts import Counts
 from streamrec.rows.events import check_events
 from streamrec.rows.keys import basket_keys, earliest, fates, identity_keys
 from streamrec.rows.profiles import profiles_in
+from streamrec.rows.times import telling
 from streamrec.settings import Settings
 
 OUTCOME = "outcome"
@@ -30,9 +31,14 @@ class Records(NamedTuple):
 
 
 def records_of(rows: Any, settings: Settings, first_sequence: int, day_first: bool | None = None) -> Records:
-    """Check and order a pandas dataframe or an Arrow table in memory, as `fit` does for one commit."""
+    """Check and order a pandas dataframe or an Arrow table in memory, as `fit` does for one commit.
+
+    `day_first` is the form of the log's earlier dates, which counts if these rows do not tell their own.
+    """
     names = settings.events
-    events, _, counts, _ = check_events(rows, settings, "The dataframe", day_first=day_first)
+    events, _, counts, evidence = check_events(rows, settings, "The dataframe")
+    if evidence["ambiguous"] and not telling(evidence) and day_first is not None:
+        events, _, counts, _ = check_events(rows, settings, "The dataframe", day_first=day_first)
     outcomes = _NO_OUTCOMES
     if names.id or names.bad_outcome:
         keys, kinds = identity_keys(events, names)

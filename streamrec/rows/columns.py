@@ -1,6 +1,5 @@
-"""Finding the columns that the settings name, in a header, a dataframe or JSON objects."""
+"""Finding the columns that the settings name, in a header or a dataframe."""
 
-import json
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,11 +9,10 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.rows import limits
-from streamrec.rows.values import as_texts, id_text
+from streamrec.rows.values import id_text
 from streamrec.settings import Settings
 
 Subject = Literal["events", "items", "users"]
@@ -25,7 +23,7 @@ FAULT, RAW = "\x1ffault", "\x1fraw"
 # The key "available" of an item's JSON object, which counts whatever `items.available` names.
 AVAILABLE = "\x1favailable"
 
-_ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
+ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
 _ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")
 
 
@@ -60,7 +58,7 @@ def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subjec
 
 def essential(wanted: Mapping[str, str]) -> dict[str, str]:
     """The columns without which no row can be used."""
-    return {name: setting for name, setting in wanted.items() if setting in _ESSENTIAL}
+    return {name: setting for name, setting in wanted.items() if setting in ESSENTIAL}
 
 
 @lru_cache(maxsize=4096)
@@ -103,6 +101,11 @@ def missing_column(header: Sequence[str], wanted: Mapping[str, str], origin: str
     return InputError(f"{origin} has no column {name!r}; it has {listed}. Set {wanted[name]}.{near}")
 
 
+def holds_list(name: str) -> str:
+    """Why a column that has several ids or records in a row is of no use."""
+    return f"{name!r} holds a list; give each value a row of its own, as UNNEST does in SQL"
+
+
 def header_of(rows: Any, origin: str) -> list[str]:
     """The names of a dataframe's columns and index levels, or of a table's columns."""
     if isinstance(rows, pa.Table):
@@ -126,9 +129,9 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
             series = series.dt.to_timestamp()
         if series.dtype != object:
             with suppress(pa.ArrowException):
-                return _whole(pa.array(series.array, from_pandas=True))
+                return whole(pa.array(series.array, from_pandas=True))
         column = array_of(series.astype(object).where(series.notna(), None).tolist())
-    return _whole(column)
+    return whole(column)
 
 
 def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Array]:
@@ -153,81 +156,8 @@ def array_of(values: Sequence[Any]) -> pa.Array:
     return pa.array(map(id_text, values), pa.string())
 
 
-def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events") -> pa.Table:
-    """JSON objects, parsed or as bytes, as a table for `check_events` or `check_profiles`."""
-    wanted = wanted_columns(settings, subject, profiled_in_log(settings))
-    if subject != "items":
-        return objects_table(rows, wanted)
-    # The words "id" and "available" serve too, whatever the catalogue calls these columns.
-    table, key = objects_table(rows, {"id": "", "available": "", **wanted}), id_column(settings, subject)
-    if table["id"].null_count < len(table):
-        ids = pc.coalesce(*(as_texts(_whole(table[name])) for name in (key, "id")))
-        table = table.set_column(table.column_names.index(key), key, ids)
-    return table.append_column(AVAILABLE, table["available"])
-
-
-def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
-    """The wanted keys of JSON objects. `a.b` names a nested key; a malformed row gets a FAULT."""
-    objects, faults, raws = [], [], []
-    for row in rows:
-        fields, fault = parse_object(row)
-        objects.append(fields)
-        faults.append(fault)
-        raws.append(fault and _excerpt(row))
-    spellings = sorted(set[str]().union(*objects))
-    columns = {}
-    for name, setting in wanted.items():
-        keys = [name] if name in spellings else []
-        keys += [
-            key for key in spellings if key != name and key not in wanted and folded(key) == folded(name)
-        ]
-        values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
-        for key in reversed(keys):
-            values = [fields.get(key, value) for fields, value in zip(objects, values)]
-        if setting in _ESSENTIAL and list in map(type, values):
-            fault = f"{name!r} holds a list; give each value a row of its own"
-            faults = [fault if isinstance(value, list) else old for value, old in zip(values, faults)]
-        if setting == "events.quantity":  # NaN is no empty cell here
-            values = [value if value == value else "nan" for value in values]
-        columns[name] = array_of(values)
-    return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
-
-
-def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
-    """A JSON object's fields with nested keys joined by dots, or else what is wrong with it."""
-    try:
-        value = json.loads(row) if isinstance(row, bytes) else row
-        if not isinstance(value, dict):
-            return {}, "not a JSON object"
-        nested = not {dict, list}.isdisjoint(map(type, value.values()))
-        return (_flattened(value, "", 1) if nested else value), None
-    except RecursionError:
-        return {}, f"JSON nested deeper than the limit of {limits.NESTING}"
-    except ValueError:
-        return {}, "not valid JSON in UTF-8"
-
-
-def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:
-    if depth > limits.NESTING:
-        raise RecursionError
-    fields: dict[str, Any] = {}
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(inner, dict):
-            fields |= _flattened(inner, f"{prefix}{key}.", depth + 1)
-            continue
-        if isinstance(inner, list):
-            _flattened(inner, "", depth + 1)  # only to check its depth
-        fields[f"{prefix}{key}"] = inner
-    return fields
-
-
-def _excerpt(row: Any) -> str:
-    with suppress(RecursionError):
-        return id_text(row[:2000].decode(errors="replace") if isinstance(row, bytes) else row)[:2000]
-    return ""
-
-
-def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column in one piece."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column
@@ -238,7 +168,7 @@ def _named(section: Any, subject: str, keys: Iterable[str]) -> dict[str, str]:
     for key in keys:
         names = getattr(section, key, None) or ()
         for name in [names] if isinstance(names, str) else names:
-            if name not in columns or f"{subject}.{key}" in _ESSENTIAL:
+            if name not in columns or f"{subject}.{key}" in ESSENTIAL:
                 columns[name] = f"{subject}.{key}"
     return columns
 

@@ -31,7 +31,7 @@ _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _YEAR, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _CLOCK = (
-    r"(?:(?:t|[ ,_]+(?:at )?)(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"(?:(?:t|[ ,_:]+(?:at )?)(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
     rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)?$"
 )
@@ -95,6 +95,11 @@ def read_times(
             texts[:1].cast(target)
             return read_times([texts.cast(target)], None, timezone)
     return Times(_written(texts, timezone, day_first, evidence), evidence)
+
+
+def telling(evidence: Counter[str]) -> bool:
+    """Whether any date fits only day-first or only month-first."""
+    return bool(evidence["day_first"] or evidence["month_first"])
 
 
 def settled(evidence: Counter[str]) -> bool | None:

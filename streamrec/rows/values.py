@@ -5,7 +5,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
@@ -18,7 +18,17 @@ import pyarrow.compute as pc
 from streamrec.records import TEXTS
 
 _PADDING = " \t\r\n\0\xa0\u3000\ufeff"
-_MISSING = {"", "nan", "inf", "-inf", "null", "n/a", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!"}
+# What exports write for an empty cell. A user or an item may really go by any but the first two.
+NO_VALUE = ("\\N", "(not set)")
+NULLS = (*NO_VALUE, "NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "#N/A")
+_MISSING = {text.lower() for text in NULLS} - {"na", "none"} | {
+    "",
+    "inf",
+    "-inf",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+}
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "si"], True),
     **dict.fromkeys(["false", "f", "no", "n", "off", "nein", "falsch", "non", "faux", "falso"], False),
@@ -26,6 +36,7 @@ _FLAGS = {
     **dict.fromkeys(["outofstock", "unavailable", "inactive", "soldout", "discontinued"], False),
 }
 _DECIMAL = re.compile(r"[1-9]\d{0,9}\.\d+", re.ASCII)
+_NEGATIVE = re.compile(r"^(?:\u2212(.+)|\((.+)\)|(.+)-)$")  # as typesetters and accountants write it
 _WHOLE = r"(?P<whole>[-+]?(?:0|[1-9]\d{0,299}|[1-9]\d{0,2}(?:[%s' ]\d{3}){1,9}))"
 _NUMBERS = [
     re.compile(_WHOLE % "," + r"(?:\.(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
@@ -105,13 +116,23 @@ def as_texts(column: pa.Array) -> pa.Array:
             return column.cast(pa.int64()).cast(pa.string())
         column = column.cast(pa.string()).cast(pa.float64())  # a float32's 1.1 stays 1.1
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        texts = pc.utf8_trim(column.cast(pa.string()), _PADDING)
+        texts = column.cast(pa.string())
+        if any(((edge <= ord(" ")) | (edge > ord("~"))).any() for edge in _edges(texts)):  # trimming copies
+            texts = pc.utf8_trim(texts, _PADDING)
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         texts = pa.array(map(id_text, column.to_pylist()), pa.string())
     else:
         texts = by_distinct(column, id_text, pa.string())
     filled = lengths(texts) > 0
     return texts if filled.all() else pc.if_else(pa.array(filled), texts, None)
+
+
+def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:
+    """The texts, with null for those that are among the `marks`."""
+    initials = next(_edges(texts)).tobytes()
+    if not any(ord(mark[0]) in initials for mark in marks):
+        return texts
+    return pc.if_else(pc.is_in(texts, pa.array(marks)), None, texts)
 
 
 def as_numbers(column: pa.Array) -> pa.Array:
@@ -167,6 +188,17 @@ def present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
 
+def _edges(texts: pa.Array) -> Iterator[np.ndarray]:
+    """The first byte of each text, and then the last. An empty text gives a neighbour's."""
+    _, offsets, data = texts.buffers()
+    if not (len(texts) and data):
+        yield np.empty(0, np.uint8)
+        return
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    for places in (bounds[:-1], bounds[1:] - 1):
+        yield np.frombuffer(data, np.uint8).take(places, mode="clip")
+
+
 def _spelled_number(text: str) -> Decimal | None:
     """A number with the usual marks for decimals, thousands and currency."""
     bare = unicodedata.normalize("NFKC", text).strip("$€£¥₹₩₽ ").replace("’", "'")
@@ -177,10 +209,12 @@ def _spelled_number(text: str) -> Decimal | None:
     return None
 
 
-def _number(text: str) -> float:
+def _number(text: str) -> float | None:
     with suppress(ValueError):
         return float(text)
-    number = _spelled_number(text)
+    if text in NULLS:
+        return None
+    number = _spelled_number(_NEGATIVE.sub(r"-\1\2\3", text))
     return math.nan if number is None else float(number)
 
 
@@ -190,4 +224,4 @@ def _flag(text: str) -> float | None:
     if (word := re.sub("[ _-]", "", text.lower())) in _FLAGS:
         return float(_FLAGS[word])
     number = _number(text)  # such as a count of the stock
-    return number if math.isnan(number) else float(number > 0)
+    return number if number is None or math.isnan(number) else float(number > 0)

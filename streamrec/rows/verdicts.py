@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.rows import limits
-from streamrec.rows.columns import AVAILABLE, FAULT, RAW
+from streamrec.rows.columns import AVAILABLE, FAULT, RAW, holds_list
 from streamrec.rows.counts import Counts
-from streamrec.rows.values import as_flags, as_lists, as_texts, lengths, present
+from streamrec.rows.values import NO_VALUE, NULLS, as_flags, as_lists, as_texts, lengths, present, without
 
 # `index` is the row's place in the table that was checked, and `row` shows its values.
 REJECTED = pa.schema([("index", pa.int64()), *((name, pa.string()) for name in ("reason", "user", "row"))])
@@ -49,8 +49,8 @@ class Verdicts:
             too_large = np.abs(column.to_numpy(zero_copy_only=False)) >= exact
             self.reject(too_large, f"{name!r} is a float too large to be an exact id; store it as text")
         if pa.types.is_nested(column.type):
-            self.reject(present(column), f"{name!r} holds a list; give each value a row of its own")
-        texts = self.texts(name)
+            self.reject(present(column), holds_list(name))
+        texts = without(self.texts(name), NO_VALUE if required else NULLS)
         if required and texts.null_count:
             self.reject(~present(texts), f"{name!r} is empty")
         return texts

@@ -27,6 +27,24 @@ def test_large_ids_stay_apart_and_a_blank_one_is_rejected_with_its_line(shop):
     assert rejected == (str(shop.folder / "logs/log.csv"), 5, "'user' is empty")
 
 
+@pytest.mark.parametrize("null", ["NULL", "\\N", "(not set)", "NA"])
+def test_an_exports_word_for_nothing_makes_no_basket_and_no_duplicate(tmp_path, null):
+    shop = Shop(tmp_path, basket="b", id="id", quantity="n", type="event", weights={"view": 1})
+    rows = "".join(f"u,a,{time},{null},{null},{null},view\n" for time in (1, 2))
+    assert shop.load("user,item,time,b,id,n,event\n" + rows) == (2, 0, 0, 0)
+    assert shop.rows("basket", "first") == [(None, True)] * 2
+
+
+def test_an_exports_mark_for_nothing_is_no_user_and_no_item(shop):
+    assert shop.load(HEADER + "\\N,a,1\nu,(not set),2\n(u),\\n,3\n") == (1, 2, 0, 0)
+
+
+@pytest.mark.parametrize("item", ["items", "items.item_id"])
+def test_a_list_of_items_in_one_row_is_named_as_the_cause(tmp_path, item):
+    with pytest.raises(InputError, match="'items' holds a list; give each value a row"):
+        Shop(tmp_path, item=item).load('{"user": 1, "time": 1, "items": [{"item_id": 2}]}\n')
+
+
 def test_a_float_that_has_lost_digits_is_no_id(shop):
     frame = pd.DataFrame({"user": [9007199254740993, 1, None], "item": "a", "time": [1, 2, 3]})
     assert fates(shop.ingest(events=frame)) == (1, 2, 0, 0)
@@ -63,7 +81,8 @@ def test_a_text_id_after_thousands_of_numbers_loads(shop, name):
 def test_quantities_are_skipped_rejected_or_learned(tmp_path):
     shop = Shop(tmp_path, quantity="n")
     amounts = ["-1", "0", "0.0", "inf", "-inf", "NaN", "many", "1e20", '"1,5"', "2.0"]
-    assert shop.load("user,item,time,n\n" + "".join(f"u,i,1,{n}\n" for n in amounts)) == (3, 4, 3, 0)
+    amounts += ["\u22121", "(1)", "1-"]
+    assert shop.load("user,item,time,n\n" + "".join(f"u,i,1,{n}\n" for n in amounts)) == (3, 4, 6, 0)
     assert shop.column("quantity") == [1e20, 1.5, 2]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.rows import instant
+from streamrec.rows import instant, records_of
 from tests.inputs.shop import HEADER, TINY, Shop
 
 
@@ -112,6 +112,12 @@ def test_an_earlier_file_settles_ambiguous_dates(shop, telling, meant):
     shop.load(log(telling))
     shop.load(log("02/03/2017"), "next.csv")
     assert shop.column("time")[-1] == at(*meant)
+
+
+@pytest.mark.parametrize(("other", "meant"), [("02/02/2018", (2017, 3, 2)), ("12/31/2017", (2017, 2, 3))])
+def test_rows_in_memory_follow_the_logs_form_unless_they_tell_their_own(shop, other, meant):
+    frame = pd.DataFrame({"user": "u", "item": "a", "time": ["02/03/2017", other]})
+    assert records_of(frame, shop.settings, 0, day_first=True).block["time"][0].as_py() == at(*meant)
 
 
 def test_one_date_at_the_end_of_a_file_settles_all_its_pieces(shop):

@@ -1,0 +1,101 @@
+"""JSON objects as a table of the columns that the settings name."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.rows import limits
+from streamrec.rows.columns import (
+    AVAILABLE,
+    ESSENTIAL,
+    FAULT,
+    RAW,
+    Subject,
+    array_of,
+    folded,
+    holds_list,
+    id_column,
+    profiled_in_log,
+    wanted_columns,
+    whole,
+)
+from streamrec.rows.values import as_texts, id_text
+from streamrec.settings import Settings
+
+
+def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events") -> pa.Table:
+    """JSON objects, parsed or as bytes, as a table for `check_events` or `check_profiles`."""
+    wanted = wanted_columns(settings, subject, profiled_in_log(settings))
+    if subject != "items":
+        return objects_table(rows, wanted)
+    # The words "id" and "available" serve too, whatever the catalogue calls these columns.
+    table, key = objects_table(rows, {"id": "", "available": "", **wanted}), id_column(settings, subject)
+    if table["id"].null_count < len(table):
+        ids = pc.coalesce(*(as_texts(whole(table[name])) for name in (key, "id")))
+        table = table.set_column(table.column_names.index(key), key, ids)
+    return table.append_column(AVAILABLE, table["available"])
+
+
+def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
+    """The wanted keys of JSON objects. `a.b` names a nested key; a malformed row gets a FAULT."""
+    objects, faults, raws = [], [], []
+    for row in rows:
+        fields, fault = parse_object(row)
+        objects.append(fields)
+        faults.append(fault)
+        raws.append(fault and _excerpt(row))
+    spellings = sorted(set[str]().union(*objects))
+    columns = {}
+    for name, setting in wanted.items():
+        keys = [name] if name in spellings else []
+        keys += [
+            key for key in spellings if key != name and key not in wanted and folded(key) == folded(name)
+        ]
+        values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
+        for key in reversed(keys):
+            values = [fields.get(key, value) for fields, value in zip(objects, values)]
+        for key in {*keys, name.rpartition(".")[0]}.intersection(spellings) if setting in ESSENTIAL else ():
+            fault = holds_list(key)
+            faults = [fault if type(fields.get(key)) is list else old for fields, old in zip(objects, faults)]
+        if setting == "events.quantity":  # NaN is no empty cell here
+            values = [value if value == value else "nan" for value in values]
+        columns[name] = array_of(values)
+    return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
+
+
+def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
+    """A JSON object's fields with nested keys joined by dots, or else what is wrong with it."""
+    try:
+        value = json.loads(row) if isinstance(row, bytes) else row
+        if not isinstance(value, dict):
+            return {}, "not a JSON object"
+        nested = not {dict, list}.isdisjoint(map(type, value.values()))
+        return (_flattened(value, "", 1) if nested else value), None
+    except RecursionError:
+        return {}, f"JSON nested deeper than the limit of {limits.NESTING}"
+    except ValueError:
+        return {}, "not valid JSON in UTF-8"
+
+
+def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:
+    if depth > limits.NESTING:
+        raise RecursionError
+    fields: dict[str, Any] = {}
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(inner, dict):
+            fields |= _flattened(inner, f"{prefix}{key}.", depth + 1)
+            continue
+        if isinstance(inner, list):
+            _flattened(inner, "", depth + 1)  # only to check its depth
+        fields[f"{prefix}{key}"] = inner
+    return fields
+
+
+def _excerpt(row: Any) -> str:
+    with suppress(RecursionError):
+        return id_text(row[:2000].decode(errors="replace") if isinstance(row, bytes) else row)[:2000]
+    return ""
