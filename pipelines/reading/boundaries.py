@@ -46,8 +46,11 @@ def _walk(text: np.ndarray, delimiter: int, starts: np.ndarray, lines: np.ndarra
                     opened = line
             elif following == _QUOTE:
                 escaped = at + 1
-            elif opened < line and following != delimiter and following > _SPACE:
-                return count, opened, True
             else:
+                after = at + 1
+                while after < size and text[after] == _SPACE:
+                    after += 1
+                if opened < line and after < size and text[after] != delimiter and text[after] > _SPACE:
+                    return count, opened, True
                 opened = -1
     return count, opened, False

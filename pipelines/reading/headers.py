@@ -8,10 +8,7 @@ from streamrec.rows.columns import folded
 
 SEARCHED_ROWS = 100
 
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt(summe)?|somme|suma|razem|итого|合計|合计)"
-    r"( (row|rows|général|general))? ?([:(].*|\d.*)?"
-)
+_TOTAL = r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt(summe)?|somme|suma|razem|итого|合計|合计)"
 
 
 def matches(cells: Sequence[str], wanted: Collection[str]) -> int:
@@ -43,10 +40,13 @@ def is_footer(cells: Sequence[str], width: int, keys: Collection[int]) -> bool:
     filled = [cell for cell in cells if cell]
     if not filled or filled == ["```"]:
         return True
-    if len(keys) > 1 and not cells[0] and not any(cells[place] for place in keys if place < len(cells)):
+    label, held = folded(filled[0][:500]), sum(place < len(cells) and bool(cells[place]) for place in keys)
+    if len(keys) > max(held, 1) and re.match(rf"{_TOTAL}\b", label):  # it could be no event anyway
+        return True
+    if len(keys) > 1 and not cells[0] and not held:
         return all(map(_is_amount, filled))
     sparse = len(filled) < width or (len(keys) == 1 and width > 1)
-    return sparse and bool(_TOTAL.fullmatch(folded(filled[0][:500]))) and all(map(_is_amount, filled[1:]))
+    return sparse and bool(re.fullmatch(rf"{_TOTAL} ?([:(].*)?", label)) and all(map(_is_amount, filled[1:]))
 
 
 def _is_amount(cell: str) -> bool:

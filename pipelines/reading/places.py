@@ -21,9 +21,10 @@ from obstore.exceptions import BaseError
 from streamrec.errors import InputError
 from streamrec.storage.bucket import open_s3
 
-_KINDS = "csv|tsv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xlsx|xlsm|xlsb|xls|ods"
-# In a folder: a table's ending or none, then perhaps the marks of rotation and compression.
-_TABLE = re.compile(rf"(.*\.({_KINDS})|part[^.]*|[\d_-]+)([.-][\d_-]+)*(\.(gz|gzip|zst|zstd|bz2))?", re.I)
+_KINDS = "csv|tsv|psv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xls[xmb]?|ods"
+_PACKED = "gz|gzip|zst|zstd|bz2"
+# In a folder: a table's ending, or a number and no ending; then perhaps marks of rotation and compression.
+_TABLE = re.compile(rf"(.*\.({_KINDS})([.-][\d_-]+)*|[^.\d]*\d[^.]*(\.\d+)*)(\.({_PACKED}))?", re.I)
 _SIDE_FILE = re.compile(r"^[._]|^~\$|\.(tmp|temp|part|partial|crdownload|crc)$", re.I)
 _WILDCARD = re.compile(r"[*?\[]")
 

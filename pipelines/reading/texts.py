@@ -39,6 +39,9 @@ def scan_text(content: Content, request: Request, young: bool) -> Scan:
     layout = find_layout(head, list(request.wanted), content.name)
     if layout is None:
         return Scan()
+    # A quote that opens in the header, or above it, would swallow the rows.
+    top = head[: layout.start].removeprefix(codecs.BOM_UTF8)
+    _check_rows(layout.rows(top), len(top), 1, content.name, ended=not young)
     scan = Scan(header=[*layout.header, *folders], heads=heads(head, repr(folders)))
     if request.known:
         scan.starts = _known_starts(content, request.known(scan.heads), request.settle is not None)

@@ -37,6 +37,7 @@ DIALECTS = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "total": CLEAN + "Total,,,8\n",
     "short total": CLEAN + "\nGrand total:,8\n\n",
+    "worded total": CLEAN + "Total units sold,,,8 pcs in 3 orders\n",
     "unlabelled total": CLEAN + ",,,8",
     "header case": " USER ,Item,  TIME,N\n" + BODY,
     "repeated header": CLEAN.replace("\nu2", f"\n{HEAD}\nu2"),
@@ -59,8 +60,9 @@ def test_a_dialect_gives_the_clean_files_result(shop, dialect, piece_bytes):
     assert shop.rows("user", "item") == ROWS
 
 
-def test_a_user_named_total_is_no_total(shop):
-    assert shop.load(HEADER + "u,1,1\nTotal,2,2\n") == (2, 0, 0, 0)
+@pytest.mark.parametrize("text", [HEADER + "Total,2,2\n", "item,user,time,note\nTotal 0% yogurt,2,2,\n"])
+def test_a_user_or_an_item_named_total_is_no_total(shop, text):
+    assert shop.load(text) == (1, 0, 0, 0)
 
 
 def test_a_last_row_that_is_cut_short_is_rejected_and_no_footer(shop):
@@ -84,12 +86,27 @@ def test_rows_start_where_the_csv_module_wrote_them(rows):
     assert (found.starts.tolist(), found.unclosed) == (list(accumulate(sizes, initial=0)), None)
 
 
-@pytest.mark.parametrize("rest", ["u3,c,3\n" * 20, 'u3,"c",3\nu4,"d,4\n', ""])
+@pytest.mark.parametrize("rest", ["u3,c,3\n" * 20, 'u3,"c",3\nu4,"d,4\n', 'u3," c",3\n', ""])
 @pytest.mark.parametrize("sizes", [TINY, Sizes()])
 def test_a_quote_that_never_closes_names_its_file_and_line(shop, rest, sizes):
     with pytest.raises(InputError, match=r"log\.csv, line 3: a quote opens and never closes"):
         shop.load(HEADER + 'u1,a,1\nu2,"b,2\n' + rest, sizes=sizes)
     assert shop.head.version == 0
+
+
+@pytest.mark.parametrize("top", ['user,"item,time\n', 'user,item,time,"note\n', f'"Orders\n{HEADER}'])
+def test_a_quote_that_opens_above_the_rows_does_not_hide_them(shop, top):
+    shop.write("good.csv", CLEAN)
+    with pytest.raises(InputError, match=r"log\.csv, line 1: a quote opens and never closes"):
+        shop.load(top + "u,a,1,\n")
+
+
+def test_a_folders_numbered_files_need_no_ending(shop):
+    names = ["export-000000000001", "0000_part_00", "000000_0", "part-00000", "a.psv", "README"]
+    for time, name in enumerate(names):
+        shop.write(name, f"{HEADER}u,{name},{time}\n")
+    shop.ingest()
+    assert shop.column("item") == names[:-1]
 
 
 def test_rows_with_other_numbers_of_fields_are_rejected(shop):
