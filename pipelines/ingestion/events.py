@@ -14,6 +14,7 @@ from streamrec.pipelines.ingestion.repeats import find_repeats
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts
+from streamrec.rows.times import telling
 from streamrec.storage import Ref
 
 Tallies = dict[Arrival, Tally]
@@ -44,7 +45,7 @@ class EventReader:
 
         for arrival, tally in tallies.items():
             self.admission.record(arrival, _grown(arrival, tally, ordered.extents.get(arrival.number)))
-        if total.evidence["day_first"] or total.evidence["month_first"]:
+        if telling(total.evidence):
             ledger.state.day_first = day_first
         ledger.index = ordered.index
         for kind, refs in ordered.tables.items():
@@ -99,13 +100,13 @@ class EventReader:
         if job.settings.events.id:
             return {}
         numbered, sources = {arrival.number: arrival for arrival in tallies}, self.admission.ledger.sources
-        samples, new = {at.number: tallies[at].samples for at in fresh}, ordered.tables.get("block", [])
+        samples, new = {at.number: tallies[at].probes for at in fresh}, ordered.tables.get("block", [])
         found = find_repeats(job.store, runner, samples, self.learned, new, list(numbered))
         return {
             numbered[n]: faults.repeated(
-                numbered[n].name, share, (numbered.get(other) or sources[other]).name
+                numbered[n].name, (numbered.get(other) or sources[other]).name, share, span
             )
-            for n, (share, other) in found.items()
+            for n, (other, share, span) in found.items()
         }
 
 

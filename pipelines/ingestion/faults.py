@@ -78,7 +78,7 @@ def rewritten(name: str, earliest: int, replaced: Source | None) -> InputError |
     """A file has a learned name and other content, and is no rotated log that goes on in time."""
     if not replaced or replaced.latest is None or earliest >= replaced.latest:
         return None
-    start, end = (f"{datetime.fromtimestamp(at / 1e6, UTC):%F %T}" for at in (earliest, replaced.latest))
+    start, end = _shown(earliest), _shown(replaced.latest)
     return InputError(
         f"{name} has changed since it was learned, and not just by growing: its events start at {start}, "
         f"and the learned ones reach {end}. Put the new rows in a file with another name; with events.id, "
@@ -86,13 +86,18 @@ def rewritten(name: str, earliest: int, replaced: Source | None) -> InputError |
     )
 
 
-def repeated(name: str, share: float, other: str) -> InputError:
+def repeated(name: str, other: str, share: float, span: tuple[int, int]) -> InputError:
     """A new source holds rows that others hold."""
     return InputError(
-        f"{name} mostly repeats rows that are already learned: about {share:.0%} of it is also in {other} "
-        "or other sources, and would count twice. Give only the rows that are new, or name a column with a "
-        "unique id for each row as events.id, so that repeated rows are dropped as duplicates."
+        f"{name} {'mostly' if share > 0.5 else 'partly'} repeats rows that are already in {other}, from "
+        f"about {_shown(span[0])} to {_shown(span[1])}, and they would count twice. Give only the rows that "
+        "are new, or name a column with a unique id for each row as events.id, so that repeated rows are "
+        "dropped as duplicates."
     )
+
+
+def _shown(time: int) -> str:
+    return f"{datetime.fromtimestamp(time / 1e6, UTC):%F %T}"
 
 
 def _rejections(headline: str, tally: Tally, remedy: str = "") -> InputError:

@@ -1,7 +1,12 @@
-"""Noticing a new source that repeats learned rows, in a log without event ids."""
+"""Noticing a new source that repeats learned rows, in a log without event ids.
+
+Identical rows may be two real events, so a few prove nothing. But a source is a second export if most of its
+rows are in another, or if its earliest or its latest rows all are.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,74 +16,107 @@ from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.rows.values import present
 from streamrec.storage import Ref, Store
 
-_SAMPLED = 200  # rows of a source
+_SPREAD = 200  # rows that stand for a whole source
+_END = 10  # distinct rows that stand for its start, or for its end
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _COMPARED = ("user", "item", "basket", "type")
+_PROBE = np.dtype([("time", np.int64), ("key", np.uint64)])
 
 
-def sample_rows(events: pa.Table) -> pa.Table:
-    """The time and a key of some evenly spaced rows. Word of a bad outcome may well repeat a row."""
-    rows = _thinned(events)
-    if "bad_outcome" in rows.column_names:
-        rows = rows.filter(~rows["bad_outcome"].to_numpy())
-    return pa.table({"time": rows["time"], "key": _keys(rows)})
+class Probes(NamedTuple):
+    """Some rows of a source, or of a piece of it, as _PROBE."""
+
+    spread: np.ndarray
+    earliest: np.ndarray
+    latest: np.ndarray
+
+
+class Repeat(NamedTuple):
+    """How a source repeats others."""
+
+    other: int  # the number of one that it repeats
+    share: float  # of its rows
+    span: tuple[int, int]  # the times of the repeated rows that were seen
+
+
+def probes_of(events: pa.Table) -> Probes:
+    """The probes of a piece. Word of a bad outcome may well repeat a row, and is left out."""
+    if "bad_outcome" in events.column_names:
+        events = events.filter(~events["bad_outcome"].to_numpy())
+    times, probes = events["time"].to_numpy(), []
+    for places in (_evenly(len(times)), _least(times), len(times) - 1 - _least(-times[::-1])):
+        rows = events.take(places)
+        probes.append(np.rec.fromarrays([rows["time"].to_numpy(), _keys(rows)], _PROBE))
+    return Probes(*probes)
 
 
 def find_repeats(
     store: Store,
     runner: Runner,
-    samples: Mapping[int, Sequence[pa.Table]],
+    samples: Mapping[int, Sequence[Probes]],
     learned: Sequence[Ref],
     new: Sequence[Ref],
     order: Sequence[int],
-) -> dict[int, tuple[float, int]]:
-    """For each sampled source that repeats others: the share of its rows that do, and one that it repeats.
-
-    Its rows are sought in the `learned` blocks, and in the `new` among the sources before it in `order`.
-    """
-    probes = {source: _thinned(pa.concat_tables(tables)) for source, tables in samples.items() if tables}
-    probes = {source: table for source, table in probes.items() if len(table)}
+) -> dict[int, Repeat]:
+    """The sampled sources that repeat `learned` blocks, or the `new` rows of earlier ones in `order`."""
+    probes = {source: _merged(pieces) for source, pieces in samples.items() if pieces}
     if not probes:
         return {}
-    times, keys = (np.concatenate([table[name] for table in probes.values()]) for name in ("time", "key"))
+    sought = np.concatenate([rows for each in probes.values() for rows in each])
     blocks, tasks = [], []
     for ref in (*learned, *(new if len(order) > 1 else ())):
-        if ref.span and (within := (times >= ref.span[0]) & (times <= ref.span[1])).any():
+        if ref.span and (within := (sought["time"] >= ref.span[0]) & (sought["time"] <= ref.span[1])).any():
             blocks.append(ref)
-            tasks.append(partial(_holders, store, ref, times[within], keys[within]))
+            tasks.append(partial(_holders, store, ref, sought[within]))
     ranks, fresh = {source: rank for rank, source in enumerate(order)}, set(new)
     holders: dict[int, tuple[int, int]] = {}  # by key: the rank and the number of the first source with it
     for ref, found in zip(blocks, runner.run("compare", tasks)):
         for key, source in found:
             holder = ranks[source] if ref in fresh else -1, source
             holders[key] = min(holder, holders.get(key, holder))
-
-    latest = max((ref.span[1] for ref in learned if ref.span), default=-np.inf)
-    repeating = {}
-    for source, table in probes.items():
-        found_in = [holders.get(key, (len(order), source)) for key in table["key"].to_pylist()]
-        repeated = [holder for holder in found_in if holder[0] < ranks[source]]
-        old, overlapping = (
-            sum(rank < 0 for rank, _ in repeated),
-            int((table["time"].to_numpy() <= latest).sum()),
-        )
-        mostly = len(repeated) > len(table) / 2 and (old >= 2 or len(repeated) >= 20)
-        # An export of "the last 30 days" that is made every 20 repeats only a third, but all that it can.
-        if mostly or old >= max(10, 0.2 * len(table), 0.9 * overlapping):
-            repeating[source] = len(repeated) / len(table), min(repeated)[1]
-    return repeating
+    repeats = {source: _judged(each, ranks[source], holders) for source, each in probes.items()}
+    return {source: repeat for source, repeat in repeats.items() if repeat}
 
 
-def _holders(store: Store, block: Ref, times: np.ndarray, keys: np.ndarray) -> set[tuple[int, int]]:
+def _judged(probes: Probes, rank: int, holders: Mapping[int, tuple[int, int]]) -> Repeat | None:
+    spread, *ends = (
+        [(*holders[key], time) for time, key in rows.tolist() if key in holders and holders[key][0] < rank]
+        for rows in probes
+    )
+    learned = sum(other < 0 for other, _, _ in spread)
+    mostly = len(spread) > len(probes.spread) / 2 and (learned >= 2 or len(spread) >= 20)
+    if not mostly and all(len(end) < _END for end in ends):
+        return None
+    held = [row for rows in (spread, *ends) for row in rows]
+    times = [time for _, _, time in held]
+    return Repeat(min(held)[1], len(spread) / len(probes.spread), (min(times), max(times)))
+
+
+def _holders(store: Store, block: Ref, sought: np.ndarray) -> set[tuple[int, int]]:
     rows = store.read_table(block, ["time", "source", *_COMPARED])
-    rows = rows.filter(np.isin(rows["time"].to_numpy(), times))
+    rows = rows.filter(np.isin(rows["time"].to_numpy(), sought["time"]))
     own = _keys(rows)
-    found = np.isin(own, keys)
+    found = np.isin(own, sought["key"])
     return set(zip(own[found].tolist(), rows["source"].to_numpy()[found].tolist()))
 
 
-def _thinned(rows: pa.Table) -> pa.Table:
-    return rows.take(np.linspace(0, len(rows) - 1, _SAMPLED).astype(int)) if len(rows) > _SAMPLED else rows
+def _merged(pieces: Sequence[Probes]) -> Probes:
+    spread, earliest, latest = map(np.concatenate, zip(*pieces))
+    ends = earliest[_least(earliest["time"])], latest[_least(-latest["time"])]
+    distinct = (end[np.sort(np.unique(end["key"], return_index=True)[1])[:_END]] for end in ends)
+    return Probes(spread[_evenly(len(spread))], *distinct)
+
+
+def _evenly(count: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, _SPREAD)).round().astype(int)
+
+
+def _least(times: np.ndarray) -> np.ndarray:
+    """The places of the least times in rising order, with room for rows that are identical."""
+    count = 5 * _END
+    bound = np.partition(times, count)[count] if len(times) > count else np.inf
+    places = np.flatnonzero(times <= bound)
+    return places[np.argsort(times[places], kind="stable")[:count]]
 
 
 def _keys(rows: pa.Table) -> np.ndarray:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from streamrec.pipelines.ingestion.repeats import Probes
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
 from streamrec.rows import Counts
@@ -28,7 +29,7 @@ class Tally:
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
-    samples: list[pa.Table] = field(default_factory=list)  # for `repeats`
+    probes: list[Probes] = field(default_factory=list)
     earliest: float = np.inf
     last_rejected: bool = False
 
@@ -46,7 +47,7 @@ class Tally:
             total.rejected += tally.rejected
             total.examples = tally.examples | total.examples
             total.evidence += tally.evidence
-            total.samples += tally.samples
+            total.probes += tally.probes
             total.earliest = min(total.earliest, tally.earliest)
             total.last_rejected = tally.last_rejected
         return total

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion import Feed, sources
+from streamrec.pipelines.ingestion import Feed, Sizes, sources
 from streamrec.rows import table_of
 from streamrec.storage.forgetting import Eraser
 from tests.inputs.shop import HEADER, Shop, fates
@@ -84,11 +84,11 @@ def test_other_content_under_a_learned_name_is_an_error_unless_it_is_all_later(s
     assert shop.head.version == 1
 
 
-@pytest.mark.parametrize(("name", "start"), [("again.csv", 5), ("again.parquet", 5), ("again.csv", 20)])
-def test_the_last_30_days_again_is_an_error_that_names_the_remedy(shop, name, start):
+@pytest.mark.parametrize("name", ["again.csv", "again.parquet"])
+def test_the_last_30_days_again_is_an_error_that_names_the_remedy(shop, name):
     shop.save("log.csv", days(0, 30))
     shop.ingest()
-    shop.save(name, days(start, start + 30))
+    shop.save(name, days(5, 35))
     with pytest.raises(InputError, match=r"again\.\w+ mostly repeats .*log\.csv.*events\.id"):
         shop.ingest()
 
@@ -98,6 +98,22 @@ def test_overlapping_exports_are_noticed_in_one_run_too(shop):
     shop.save("b.csv", days(5, 45))
     with pytest.raises(InputError, match=r"b\.csv mostly repeats"):
         shop.ingest()
+
+
+@pytest.mark.parametrize("start", [1988, 12])
+@pytest.mark.parametrize("one_run", [True, False])
+def test_a_small_overlap_at_either_end_does_not_count_twice(shop, start, one_run):
+    shop.save("a.csv", days(1000, 2000))
+    if not one_run:
+        shop.ingest()
+    shop.save("b.csv", days(start, start + 1000).sample(frac=1, random_state=0))
+    with pytest.raises(InputError, match=r"b\.csv partly repeats .*a\.csv, from about 1970.*events\.id"):
+        shop.ingest(sizes=Sizes(piece_bytes=5000))
+
+
+def test_identical_rows_on_both_sides_of_a_cut_are_no_overlap(shop):
+    shop.load(HEADER + "u,a,1\n" * 20)
+    assert shop.load(HEADER + "u,a,1\n" * 15 + "u,b,2\n" * 20, "next.csv") == (35, 0, 0, 0)
 
 
 def test_late_rows_in_a_new_file_are_no_repeats(shop):
