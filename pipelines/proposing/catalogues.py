@@ -4,29 +4,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
-from streamrec.pipelines.proposing.samples import Choice, Sample, words
+from streamrec.pipelines.proposing.samples import Choice, Sample, mentions
 from streamrec.rows.columns import folded
-from streamrec.rows.values import as_flags, as_numbers, lengths, list_values
+from streamrec.rows.values import as_flags, lengths, list_values
 
 _KEY = "itemid productid id sku variantsku stockcode articleid movieid asin item product", "id sku code key"
 _NAME = "name productname prodname itemname title lineitemname description bezeichnung"
 _AVAILABLE = "available instock isavailable availability active isactive"
-_KINDS = {"department", "category", "subcategory", "type", "brand", "genre", "genres", "group", "section"}
-_KINDS |= {"aisle", "class", "colour", "color", "vendor", "manufacturer", "tags", "author", "artist"}
-_AMOUNTS = {"price", "preis", "prix", "precio", "msrp", "weight"}
-_NOISE = {
-    "url",
-    "image",
-    "link",
-    "description",
-    "desc",
-    "date",
-    "at",
-    "time",
-    "stock",
-    "inventory",
-    "unnamed",
-}
+_KINDS = (
+    "department category subcategory type brand genre genres group section aisle class colour color vendor "
+    "manufacturer tags author artist"
+)
+_AMOUNTS = "price preis prix precio msrp weight"
+_NOISE = "url image link description desc date at time timestamp stock inventory unnamed"
 _MOST = 6
 
 
@@ -61,33 +51,28 @@ def propose_items_in_log(log: Sample, item: str) -> list[Choice]:
     items = log.distinct(item)
     fixed = [name for name in log.unused() if log.filled(name) > 0.5 and log.determines(item, name)]
     if log.rows < 2 * items:  # too few repeats to tell, so go by the names too
-        fixed = [
-            name for name in fixed if _KINDS & set(words(name)) and {"item", "product"} & set(words(name))
-        ]
+        fixed = [name for name in fixed if mentions(name, _KINDS) and mentions(name, "item product")]
     choices = log.choose("name", [name for name in log.named(_NAME) if name in fixed])
     return choices + _attributes(log, [name for name in fixed if name not in log.used], items)
 
 
 def _attributes(sample: Sample, columns: list[str], items: int) -> list[Choice]:
     def hinted(name: str) -> bool:
-        return bool(_KINDS & set(words(name)))
-
-    def numeric(name: str) -> bool:
-        return bool(np.isfinite(as_numbers(sample.texts[name].drop_null()[:500]).to_numpy()).all())
+        return bool(mentions(name, _KINDS))
 
     def listed(name: str) -> bool:
         return any(len(list_values(text)) > 1 for text in sample.examples(name, 50))
 
-    amounts = [name for name in columns if _AMOUNTS & set(words(name)) and numeric(name)]
+    amounts = [name for name in columns if mentions(name, _AMOUNTS) and sample.is_numeric(name)]
     amounts = sorted(amounts, key=sample.distinct)[-1:]
     levels: list[str] = []
     # Of a code and its name, which tell the same items apart, the name comes first and stays.
-    for name in sorted(columns, key=lambda name: (not hinted(name), numeric(name))):
+    for name in sorted(columns, key=lambda name: (not hinted(name), sample.is_numeric(name))):
         count = sample.distinct(name)
         useful = 1 < count <= (items if hinted(name) or listed(name) else items / 2)
-        plain = not (_NOISE | _AMOUNTS) & set(words(name)) and lengths(sample.texts[name]).mean() < 100
-        twin = numeric(name) and any(sample.distinct(k) == sample.distinct(name, k) == count for k in levels)
-        if useful and plain and not twin:
+        plain = not mentions(name, f"{_NOISE} {_AMOUNTS}") and lengths(sample.texts[name]).mean() < 100
+        twins = (other for other in levels if sample.distinct(other) == sample.distinct(name, other) == count)
+        if useful and plain and not (sample.is_numeric(name) and any(twins)):
             levels.append(name)
     chosen = sorted(levels[:_MOST], key=lambda name: (listed(name), sample.distinct(name))) + amounts
     if not chosen:

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import InputError
-from streamrec.pipelines.proposing.samples import Choice, Sample, words
+from streamrec.pipelines.proposing.samples import Choice, Sample, mentions, words
 from streamrec.records import MICROSECONDS_A_DAY
-from streamrec.rows.columns import locate, require
+from streamrec.rows.columns import holds_list, locate, require
 from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times
-from streamrec.rows.values import as_numbers, present
+from streamrec.rows.values import present
 
 # For each role: whole names, best first and without their punctuation, and then words that hint at it.
 _USER = (
@@ -38,8 +40,10 @@ _ORDER = "order clicknumber sequence seq step eventsequence"
 _QUANTITY = "quantity lineitemquantity qty units menge anzahl quantité cantidad", "quantity qty"
 _TYPE = "eventtype eventname event action behaviortype behaviour behavior interactiontype interaction type"
 _EVENT_ID = "eventid eventuuid messageid interactionid"
-_NOT_THE_TIME = {"birth", "birthday", "dob", "signup", "registered", "registration", "release", "released"}
-_NOT_THE_TIME |= {"cancelled", "canceled", "expiry", "expires", "first"}
+_NOT_THE_TIME = (
+    "birth birthday dob signup registered registration release released cancelled canceled expiry "
+    "expires first"
+)
 _WEIGHTS = {
     0: "remove removed return returned refund refunded cancel cancelled dislike unlike delete",
     3: "cart addtocart basket bag checkout",
@@ -57,17 +61,40 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
         for key, name in given.items()
     }
     log.used.update(name for names in named.values() for name in names)
+    if "item" not in named and not log.named(_ITEM[0]):
+        _refuse_lists_of_items(log)
     choices = []
     for key, names, meaning in (("user", _USER, "who chose"), ("item", _ITEM, "what was chosen")):
         choices += log.choose(key, named.get(key) or log.named(*names)) or _missing(log, key, meaning)
     user, item = (str(choice.value) for choice in choices)
     choices += _time(log, named.get("time"))
-    choices += log.choose("id", [name for name in log.named(_EVENT_ID) if log.is_unique(name)])
-    choices += log.choose("quantity", [name for name in log.named(*_QUANTITY) if _is_numeric(log, name)])
+    choices += log.choose("id", [name for name in log.named(_EVENT_ID) if _tells_rows_apart(log, name, item)])
+    choices += log.choose("quantity", [name for name in log.named(*_QUANTITY) if log.is_numeric(name)])
     choices += _type(log, item) + _basket(log, user)
-    if log.filled(user) < 0.6:
-        choices.append(Choice("max_rejected", 0.99, remark="many rows have no user, and will be rejected"))
-    return choices
+    return choices + _gaps(log, {choice.key: choice for choice in choices})
+
+
+def _refuse_lists_of_items(log: Sample) -> None:
+    for name in log.unused():
+        if mentions(name, "items products skus lines") and log.examples(name)[0].startswith("["):
+            raise InputError(f"{log.name} needs a row for each item, but its column {holds_list(name)}.")
+
+
+def _tells_rows_apart(log: Sample, name: str, item: str) -> bool:
+    """An id that an event's items share would make duplicates of all but one."""
+    return log.distinct(name) >= max(0.95 * log.rows, log.distinct(name, item))
+
+
+def _gaps(log: Sample, choices: Mapping[str, Choice]) -> list[Choice]:
+    """Room for the rows that will be rejected, if they are so many that `fit` might fail."""
+    columns = [choices[key].columns[0] for key in ("user", "item", "time")]
+    gaps = np.stack([~present(log.texts[name]) for name in columns])
+    if "type" in choices:  # the other types are skipped
+        learned = pa.array(choices["weights"].value, pa.string())
+        gaps &= pc.is_in(log.texts[choices["type"].columns[0]], learned).to_numpy(zero_copy_only=False)
+    share, worst = gaps.any(axis=0).mean(), columns[gaps.sum(axis=1).argmax()]
+    remark = f"check it: {share:.0%} of the rows will be rejected, most for an empty {worst!r}"
+    return [Choice("max_rejected", 0.99, remark=remark)] if share > 0.4 else []
 
 
 def _missing(log: Sample, key: str, meaning: str) -> list[Choice]:
@@ -83,12 +110,12 @@ def _time(log: Sample, given: list[str] | None) -> list[Choice]:
         if not (found := log.named(part)):
             break
         parts.append(found[0])
-    hinted = [name for name in log.named(*_TIME) if not _NOT_THE_TIME & set(words(name))]
+    hinted = [name for name in log.named(*_TIME) if not mentions(name, _NOT_THE_TIME)]
     # A number under some other name is far more likely an id than a Unix time.
     written = [
         name
         for name in log.unused()
-        if name not in hinted and not _NOT_THE_TIME & set(words(name)) and not _is_numeric(log, name)
+        if name not in hinted and not mentions(name, _NOT_THE_TIME) and not log.is_numeric(name)
     ]
     clocks = [name for name in hinted + written if ":" in log.examples(name)[0][:3]]
     dates = [name for name in given or hinted + written if name not in clocks and _are_times(log, [name])]
@@ -118,16 +145,12 @@ def _time(log: Sample, given: list[str] | None) -> list[Choice]:
 
 
 def _are_times(log: Sample, columns: list[str]) -> bool:
-    times, _ = read_times([log.columns[name][:500] for name in columns], None, "UTC")
+    rows = np.flatnonzero(present(log.texts[columns[0]]))[:500]
+    times, _ = read_times([log.columns[name].take(rows) for name in columns], None, "UTC")
     readable = times != UNREADABLE
     if len(columns) == 1 and not {"time", "timestamp", "ts", "date"} >= set(words(columns[0])):
         readable &= (times == AMBIGUOUS) | (np.abs(times) > MICROSECONDS_A_DAY / 4)  # not an hour of the day
-    return bool(readable.mean() > 0.5)
-
-
-def _is_numeric(log: Sample, name: str) -> bool:
-    numbers = as_numbers(log.texts[name].drop_null()[:500])
-    return bool(np.isfinite(numbers.to_numpy()).mean() > 0.5)
+    return bool(2 * readable.sum() > len(rows))
 
 
 def _type(log: Sample, item: str) -> list[Choice]:
@@ -143,7 +166,7 @@ def _type(log: Sample, item: str) -> list[Choice]:
 
 
 def _weight(kind: str) -> int | None:
-    return next((weight for weight, names in _WEIGHTS.items() if set(names.split()) & set(words(kind))), None)
+    return next((weight for weight, names in _WEIGHTS.items() if mentions(kind, names)), None)
 
 
 def _basket(log: Sample, user: str) -> list[Choice]:
@@ -153,7 +176,7 @@ def _basket(log: Sample, user: str) -> list[Choice]:
     if baskets := [name for name in candidates if log.determines(name, user)]:
         return log.choose("basket", baskets)
     for name in log.named(_ORDER):
-        if _is_numeric(log, name) and log.distinct(user, name) >= 0.99 * log.rows:
+        if log.is_numeric(name) and log.distinct(user, name) >= 0.99 * log.rows:
             return [
                 *log.choose("order", [name]),
                 Choice("basket", False, remark="each row is a choice of its own"),

@@ -11,10 +11,16 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.files import sample_file
 from streamrec.pipelines.reading.places import find_places, in_natural_order, public_name
-from streamrec.rows.values import as_texts
+from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, without
 
 _FILES = 8
 _ROWS = 60_000
+_KEYLIKE = "id no nr number num code key uuid guid"
+# Words which show that a column only says something about what its other words name.
+_DESCRIPTIVE = (
+    "price category count date time timestamp agent age country status type total quantity qty group brand "
+    "value amount photography rating device segment"
+)
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Sample:
 
     def __post_init__(self) -> None:
         self.rows = len(next(iter(self.columns.values())))
-        self.texts = {name: as_texts(column) for name, column in self.columns.items()}
+        self.texts = {name: without(as_texts(column), NO_VALUE) for name, column in self.columns.items()}
         self.listed = ", ".join(name[:60] for name in list(self.columns)[:60])
         self.codes = cache(self._codes)
 
@@ -56,23 +62,24 @@ class Sample:
         """Whether rows that agree in one column nearly always agree in another."""
         return self.distinct(name, other) <= 1.1 * self.distinct(name)
 
-    def is_unique(self, name: str) -> bool:
-        return self.distinct(name) >= 0.95 * self.rows
+    def is_numeric(self, name: str) -> bool:
+        """Whether most of what a column holds is numbers."""
+        numbers = as_numbers(without(self.texts[name], NULLS).drop_null()[:500]).to_numpy()
+        return bool(2 * np.isfinite(numbers).sum() > len(numbers))
 
     def examples(self, name: str, count: int = 3) -> list[str]:
         return self.texts[name].drop_null().unique()[:count].to_pylist()
 
     def named(self, names: str, hints: str = "") -> list[str]:
         """The unused columns that go by one of the `names`, best first, then those with a hint as a word."""
-        known, hinted, scores = names.split(), set(hints.split()), {}
+        known, scores = names.split(), {}
         for column in self.unused():
-            parts = words(column)
-            spellings = ("".join(parts), "".join(words(column.rpartition(".")[2])))
+            spellings = ("".join(words(column)), "".join(words(column.rpartition(".")[2])))
             if ranks := [known.index(spelling) for spelling in spellings if spelling in known]:
                 scores[column] = 3 - ranks[0] / len(known)
-            elif hinted & set(parts) and not _DESCRIPTIVE & (set(parts) - hinted):
-                scores[column] = 1.5 if _KEYLIKE & set(parts) else 1
-        return sorted(scores, key=lambda column: -scores[column] * min(1, self.filled(column) / 0.6))
+            elif (hinted := mentions(column, hints)) and mentions(column, _DESCRIPTIVE) <= hinted:
+                scores[column] = 1.5 if mentions(column, _KEYLIKE) else 1
+        return sorted(scores, key=lambda column: -scores[column] * min(1, self.filled(column) / 0.8))
 
     def unused(self) -> list[str]:
         """The columns that hold something and that no setting has taken."""
@@ -87,36 +94,14 @@ class Sample:
         return self.texts[name].dictionary_encode().indices.fill_null(-1).to_numpy()
 
 
-_KEYLIKE = {"id", "no", "nr", "number", "num", "code", "key", "uuid", "guid"}
-_DESCRIPTIVE = {
-    "price",
-    "category",
-    "count",
-    "date",
-    "time",
-    "timestamp",
-    "agent",
-    "age",
-    "country",
-    "status",
-}
-_DESCRIPTIVE |= {
-    "type",
-    "total",
-    "quantity",
-    "qty",
-    "group",
-    "brand",
-    "value",
-    "amount",
-    "photography",
-    "rating",
-}
-
-
 def words(name: str) -> list[str]:
     """The words in a name, such as "customer" and "id" in CustomerID."""
     return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def mentions(name: str, terms: str) -> set[str]:
+    """Those of the `terms`, separated by spaces, that are words of a name."""
+    return set(words(name)).intersection(terms.split())
 
 
 def take_sample(path: str, encoding: str) -> Sample:

@@ -217,9 +217,31 @@ def test_a_catalogues_key_is_found_and_its_attributes_go_from_coarse_to_fine():
     assert events_under("conf/a.toml") == ROWS
 
 
-def test_a_log_of_mostly_anonymous_rows_still_fits():
-    init({"customer_id": only_where(ONCE, USERS), "sku": ITEMS, "date": TIMES})
-    assert events_under("streamrec.toml") == ROWS / 3
+@pytest.mark.parametrize("sparse", ["customer_id", "sku", "date"])
+def test_a_log_whose_rows_mostly_lack_something_still_fits_and_says_so(sparse):
+    columns = {"customer_id": USERS, "sku": ITEMS, "date": TIMES}
+    _, output = init(columns | {sparse: only_where(ONCE, columns[sparse])})
+    assert "67% of the rows will be rejected" in output and events_under("streamrec.toml") == ROWS / 3
+
+
+def test_an_id_that_some_items_share_is_no_event_id():
+    columns = {"user": USERS, "item": ITEMS, "time": TIMES}
+    assert init(columns | {"event_id": range(ROWS)})[0]["events"]["id"] == "event_id"
+    assert "id" not in init(columns | {"event_id": [1, *range(1, ROWS)]}, "--force")[0]["events"]
+
+
+def test_a_price_that_is_sometimes_unknown_is_still_an_amount():
+    pd.DataFrame({"movieId": range(85123, 85127), "price": [1.5, 2, "n/a", 3]}).to_csv(
+        "items.csv", index=False
+    )
+    assert init(EXPORTS["MovieLens"][0], "--items", "items.csv")[0]["items"]["numbers"] == ["price"]
+
+
+def test_nested_items_are_named_as_the_cause_and_no_other_column_stands_in():
+    event = {"user_id": 1, "timestamp": 1, "page": {"model": "a"}, "items": [{"item_id": "a"}]}
+    Path("events.jsonl").write_text(json.dumps(event))
+    with pytest.raises(InputError, match=r"'items' holds a list.*UNNEST"):
+        CliRunner().invoke(app, ["init", "events.jsonl"], catch_exceptions=False)
 
 
 def test_an_existing_file_is_replaced_only_when_asked():
