@@ -16,11 +16,11 @@ from streamrec.storage.store import Store
 from streamrec.storage.upkeep import sweep
 from streamrec.storage.withdrawals import rows_of_the_log
 
-_NEVER = -(2**62)  # the latest event of a user who had none
+_NEVER = -(2**62)  # the time of the latest event, where there is none
 
 
 def forgotten(store: Store, commit: Commit) -> dict[int, int]:
-    """The time of the latest erased event, in microseconds, by the hash of each erased user's id."""
+    """The time up to which rows are erased, in microseconds, by the hash of each erased user's id."""
     if commit.forgotten is None:
         return {}
     marks = store.read_table(commit.forgotten)
@@ -95,9 +95,13 @@ class Eraser:
         return sum((self._erased[entry] for entry in commit.log), Counter())
 
     def mark(self, commit: Commit, elsewhere: Iterable[int] = ()) -> Ref:
-        """Write a commit's marks with this user's added. `elsewhere`: the times of their inbox rows."""
+        """Write a commit's marks with this user's added. `elsewhere`: the times of their inbox rows.
+
+        The mark is no earlier than the log's end, as the sources may hold rows of theirs that were skipped.
+        """
         marks, key = forgotten(self._store, commit), int(hash_text(self._user))
-        marks[key] = max(self._until, marks.get(key, _NEVER), *elsewhere)
+        ends = [ref.span[1] for ref in commit.log_refs() if ref.span]
+        marks[key] = max(self._until, marks.get(key, _NEVER), *ends, *elsewhere)
         columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
         return self._store.write_table("forgotten", pa.table(columns))
 

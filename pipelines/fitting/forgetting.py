@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from streamrec.errors import InputError
 from streamrec.pipelines import refresh
 from streamrec.pipelines.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
@@ -27,6 +28,8 @@ class Forgotten(NamedTuple):
 
 def forget_user(store: Store, user: str) -> Forgotten:
     """Commit the store without a user, then remove every file that held them."""
+    if not user:
+        raise InputError("The id of the user to forget is empty. Give one with --user.")
     replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
 
     def attempt(head: Commit) -> Forgotten:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import zarr
 
+from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
 from streamrec.pipelines.fitting import learning
 from streamrec.storage import Conflict
@@ -68,10 +69,22 @@ def test_erased_rows_do_not_come_back_but_later_ones_are_learned(known):
     assert not known.fit().recommend(GONE).guest
 
 
+def test_rows_that_were_skipped_do_not_bring_the_user_back_once_they_count(shop):
+    shop.values["events"] |= {"type": "type", "weights": {"buy": 1}}
+    days = [day(0).assign(type="buy"), day(1).assign(type="view"), day(2, users=USERS[:1]).assign(type="buy")]
+    shop.write("days.csv", pd.concat(days))
+    shop.fit()
+    shop.run("forget", "--user", GONE)
+    shop.values["events"]["weights"] = {"buy": 2, "view": 1}
+    assert shop.fit(rebuild=True).recommend(GONE).guest
+
+
 def test_forgetting_an_unknown_user_changes_nothing(shop):
     shop.fit(0)
     before = shop.files()
     assert "holds nothing of user 'user-'" in shop.run("forget", "--user", "user-")
+    with pytest.raises(InputError, match="is empty"):
+        shop.run("forget", "--user", "")
     assert shop.files() == before
 
 
