@@ -33,15 +33,17 @@ _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _CLOCK = (
     r"(?:(?:t|[ ,_:]+(?:at )?)(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
-    rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?)?$"
+    rf" ?(?P<zone>{'|'.join(_ZONES)})? ?"
+    r"(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?(?: [a-z]{3,5}| \(.*\)|\[.*\])?)?)?"
 )
-_EITHER_WAY = rf"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}"
-_DATES = [
-    rf"(?P<year>\d{{4}})[-/.年] ?(?P<month>\d\d?|{_MONTH})[-/.月] ?(?P<day>\d\d?)[日.]?",
+_EITHER_WAY = rf"(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?{_YEAR}{_CLOCK}"
+_FORMS = [
+    rf"(?P<year>\d{{4}})[-/.年] ?(?P<month>\d\d?|{_MONTH})[-/.月] ?(?P<day>\d\d?)[日.]?{_CLOCK}",
     _EITHER_WAY,
-    rf"{_DAY}\.?[- /]?(?P<month>{_MONTH})\.?[- /,]*{_YEAR}",
-    rf"(?P<month>{_MONTH})\.?[- /]{_DAY}[- /,]+{_YEAR}",
-    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_DAY}\.?[- /]?(?P<month>{_MONTH})\.?[- /,]*{_YEAR}{_CLOCK}",
+    rf"(?P<month>{_MONTH})\.?[- /]{_DAY}[- /,]+{_YEAR}{_CLOCK}",
+    rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_CLOCK}",
+    rf"(?P<month>{_MONTH}) +{_DAY}{_CLOCK} (?P<year>\d{{4}})",
 ]
 
 
@@ -191,8 +193,8 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         counted = np.where(counted < _YEAR_1973, UNREADABLE, counted)
     times[:-1][numeric] = counted
     left = np.flatnonzero(~numeric)
-    for date in _DATES:
-        found = pc.extract_regex(distinct.take(left), _WEEKDAY + date + _CLOCK)
+    for form in _FORMS:
+        found = pc.extract_regex(distinct.take(left), f"{_WEEKDAY}{form}$")
         matched = present(found)
         places, left, found = left[matched], left[~matched], found.drop_null()
         if not len(places):
@@ -200,16 +202,16 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         year, month, day = (_field(found, name).astype(np.int64) for name in ("year", "month", "day"))
         year += (lengths(found.field("year")) == 2) * np.where(year < 70, 2000, 1900)
         midnight, unsure = _midnight(year, month, day), np.zeros(len(places), bool)
-        if date == _EITHER_WAY:
+        if form == _EITHER_WAY:
             swapped = _midnight(year, day, month)
             fits, fits_swapped = midnight != UNREADABLE, swapped != UNREADABLE
             both = fits & fits_swapped & (day != month)
-            forms = {
+            kinds = {
                 "day_first": fits & ~fits_swapped,
                 "month_first": fits_swapped & ~fits,
                 "ambiguous": both,
             }
-            evidence.update({form: int(weights[places[which]].sum()) for form, which in forms.items()})
+            evidence.update({name: int(weights[places[which]].sum()) for name, which in kinds.items()})
             order = settled(evidence) if day_first is None else day_first
             midnight = np.where(~fits | both & (order is False), swapped, midnight)
             unsure = both & (order is None)

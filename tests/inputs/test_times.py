@@ -142,3 +142,18 @@ def test_spreadsheet_day_numbers_are_not_taken_for_seconds(shop):
 def test_an_unclear_instant_is_an_error(value):
     with pytest.raises(InputError, match="2017-12-31"):
         instant(value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sun Dec 03 2017 19:30:00 GMT+0100 (Central European Standard Time)",
+        "2017-12-03 19:30:00 +0100 CET",
+        "2017-12-03T19:30+01:00[Europe/Berlin]",
+        "Sun Dec  3 18:30:00 2017",
+        "Sun Dec 03 13:30:00 EST 2017",
+        "Sun Dec 03 19:30:00 +0100 2017",
+    ],
+)
+def test_times_are_read_as_programming_languages_print_them(text):
+    assert instant(text) == at(2017, 12, 3, 18, 30)
