@@ -15,16 +15,16 @@ from streamrec.rows.values import present
 
 # For each role: whole names, best first and without their punctuation, and then words that hint at it.
 _USER = (
-    "userid customerid user customer householdid householdkey household memberid clientid shopperid buyerid "
-    "accountid custid uid visitorid userpseudoid reviewerid kundennummer kunde cliente customeremail email "
-    "username anonymousid distinctid sessionid session visitid",
+    "userid customeruniqueid customerid user customer householdid householdkey household memberid clientid "
+    "shopperid buyerid accountid custid uid visitorid userpseudoid reviewerid kundennummer kunde cliente "
+    "customeremail email username anonymousid distinctid sessionid session visitid",
     "user customer cust household member client shopper buyer visitor account kunden email session",
 )
 _ITEM = (
     "itemid productid item product sku lineitemsku variantsku stockcode articleid movieid asin parentasin "
     "productcode skuid artikelnummer artikel produit producto article variantid isbn upc ean gtin bookid "
     "trackid songid videoid contentid lineitemname productname itemname title",
-    "item product prod sku article artikel movie book track song model variant",
+    "item product prod sku article artikel produit producto movie book track song model variant",
 )
 _TIME = (
     "timestamp eventtimestamp eventtime time datetime createdat ts transactiontimestamp invoicedate "
@@ -37,18 +37,21 @@ _BASKET = (
     "basket order invoice transaction receipt",
 )
 _ORDER = "order clicknumber sequence seq step eventsequence"
-_QUANTITY = "quantity lineitemquantity qty units menge anzahl quantité cantidad", "quantity qty"
+_QUANTITY = "quantity lineitemquantity qty qtyordered units menge anzahl quantité cantidad", "quantity qty"
 _TYPE = "eventtype eventname event action behaviortype behaviour behavior interactiontype interaction type"
 _EVENT_ID = "eventid eventuuid messageid interactionid"
 _NOT_THE_TIME = (
     "birth birthday dob signup registered registration release released cancelled canceled expiry "
     "expires first"
 )
+_AFTERWARDS = "ship shipping shipped delivery delivered fulfilled due approved updated modified"
+_POSITIVE = r"^\+?[0.,]*[1-9][\d.,]*$"
+_GUEST = r"(?i)^(0|0\.0|-1|-|null|none|nan|n/?a|undefined|unknown|guest|anonymous)$"
 _WEIGHTS = {
-    0: "remove removed return returned refund refunded cancel cancelled dislike unlike delete",
-    3: "cart addtocart basket bag checkout",
-    5: "purchase purchased transaction buy bought order ordered sale paid",
+    0: "remove removed return returned refund refunded cancel cancelled dislike unlike delete impression",
     2: "wishlist like fav favorite favourite save",
+    3: "cart addtocart basket bag checkout added",
+    5: "purchase purchased transaction buy bought order ordered sale paid",
     1: "view viewed pageview pv click clicked detail select watch play read",
 }
 
@@ -63,14 +66,17 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
     log.used.update(name for names in named.values() for name in names)
     if "item" not in named and not log.named(_ITEM[0]):
         _refuse_lists_of_items(log)
-    choices = []
-    for key, names, meaning in (("user", _USER, "who chose"), ("item", _ITEM, "what was chosen")):
-        choices += log.choose(key, named.get(key) or log.named(*names)) or _missing(log, key, meaning)
+    choices = log.choose("user", named.get("user") or log.named(*_USER)) or _missing(log, "user", "who chose")
+    choices += log.choose("item", named.get("item") or _items(log)) or _missing(
+        log, "item", "what was chosen"
+    )
     user, item = (str(choice.value) for choice in choices)
+    choices[0].remark = _rounded(log, user) or _guests(log, user)
+    choices[1].remark = _rounded(log, item) or _lists(log, item)
     choices += _time(log, named.get("time"))
     choices += log.choose("id", [name for name in log.named(_EVENT_ID) if _tells_rows_apart(log, name, item)])
-    choices += log.choose("quantity", [name for name in log.named(*_QUANTITY) if log.is_numeric(name)])
-    choices += _type(log, item) + _basket(log, user)
+    types = _type(log, item)
+    choices += _quantity(log, bool(types)) + types + _basket(log, user)
     return choices + _gaps(log, {choice.key: choice for choice in choices})
 
 
@@ -78,6 +84,48 @@ def _refuse_lists_of_items(log: Sample) -> None:
     for name in log.unused():
         if mentions(name, "items products skus lines") and log.examples(name)[0].startswith("["):
             raise InputError(f"{log.name} needs a row for each item, but its column {holds_list(name)}.")
+
+
+def _items(log: Sample) -> list[str]:
+    """Shops also say "item" for a line of an order, so a column that numbers lines gives way."""
+    known = log.named(_ITEM[0])
+    repeating = any(log.distinct(name) < 0.9 * log.filled(name) * log.rows for name in known)
+
+    def numbers_lines(name: str) -> bool:
+        numbers = log.numbers(name)
+        counting = (numbers == 1) | (numbers == np.roll(numbers, 1) + 1)
+        return repeating and (log.distinct(name) == log.rows or bool(counting.all()))
+
+    return sorted(log.named(*_ITEM), key=lambda name: bool(mentions(name, "item")) and numbers_lines(name))
+
+
+def _rounded(log: Sample, name: str) -> str:
+    if not log.share(name, r"^\d[.,]\d{1,5}E\+\d\d$"):
+        return ""
+    return "check it: a spreadsheet has rounded ids to the form 4.00638E+12; export them again as text"
+
+
+def _guests(log: Sample, user: str) -> str:
+    share = log.share(user, _GUEST)
+    if share < max(0.02, 5 / log.distinct(user)):
+        return ""
+    return (
+        f"check it: {share:.0%} of the rows have a user such as 0, NULL or guest, and are learned as one "
+        "person's; leave that cell empty for guests"
+    )
+
+
+def _lists(log: Sample, item: str) -> str:
+    separated = log.share(item, "[,;|]") if mentions(item, "ids skus items products") else 0
+    if separated + log.share(item, r"^\[.*\]$") < 0.2:
+        return ""
+    return f"check it: each cell is read as one id, but {holds_list(item)}"
+
+
+def _quantity(log: Sample, typed: bool) -> list[Choice]:
+    """A column that would reject or skip most rows, such as the quantity refunded, is not the one."""
+    full = [name for name in log.named(*_QUANTITY) if typed or log.filled(name) > 0.6]
+    return log.choose("quantity", [name for name in full if log.share(name, _POSITIVE) > 0.2])
 
 
 def _tells_rows_apart(log: Sample, name: str, item: str) -> bool:
@@ -111,6 +159,7 @@ def _time(log: Sample, given: list[str] | None) -> list[Choice]:
             break
         parts.append(found[0])
     hinted = [name for name in log.named(*_TIME) if not mentions(name, _NOT_THE_TIME)]
+    hinted.sort(key=lambda name: bool(mentions(name, _AFTERWARDS)))
     # A number under some other name is far more likely an id than a Unix time.
     written = [
         name
@@ -166,6 +215,8 @@ def _type(log: Sample, item: str) -> list[Choice]:
 
 
 def _weight(kind: str) -> int | None:
+    if mentions(kind, "view viewed") and mentions(kind, "list promotion"):  # shown, and not chosen
+        return 0
     return next((weight for weight, names in _WEIGHTS.items() if mentions(kind, names)), None)
 
 

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.files import sample_file
@@ -19,7 +20,7 @@ _KEYLIKE = "id no nr number num code key uuid guid"
 # Words which show that a column only says something about what its other words name.
 _DESCRIPTIVE = (
     "price category count date time timestamp agent age country status type total quantity qty group brand "
-    "value amount photography rating device segment"
+    "value amount photography rating device segment cost revenue tax discount note notes comment"
 )
 
 
@@ -64,8 +65,16 @@ class Sample:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of what a column holds is numbers."""
-        numbers = as_numbers(without(self.texts[name], NULLS).drop_null()[:500]).to_numpy()
+        numbers = self.numbers(name)
         return bool(2 * np.isfinite(numbers).sum() > len(numbers))
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The first values of a column, with NaN for those that are no number."""
+        return as_numbers(without(self.texts[name], NULLS).drop_null()[:500]).to_numpy()
+
+    def share(self, name: str, pattern: str) -> float:
+        """The share of a column's values in which a regular expression is found."""
+        return pc.mean(pc.match_substring_regex(self.texts[name], pattern)).as_py() or 0
 
     def examples(self, name: str, count: int = 3) -> list[str]:
         return self.texts[name].drop_null().unique()[:count].to_pylist()

@@ -290,3 +290,42 @@ def test_init_and_then_fit_work_on_a_spreadsheets_export():
     assert not run("init", "orders.csv", "--encoding", "cp1252").returncode
     fitted = json.loads(run("fit", "streamrec.toml", "--json").stdout)
     assert [fitted[fate] for fate in ("read", "events", "rejected", "skipped")] == [60, 30, 10, 20]
+
+
+LOG = {"customer_id": USERS, "sku": ITEMS, "date": TIMES}
+
+
+@pytest.mark.parametrize(
+    ("columns", "key", "chosen"),
+    [
+        (LOG | {"Item #": cycle(1, 2, 3)}, "item", "sku"),
+        (LOG | {"item_id": range(900, 900 + 2 * ROWS, 2)}, "item", "sku"),
+        (LOG | {"item_id": cycle(7, 3, 5)}, "item", "item_id"),
+        (LOG | {"qty_canceled": 0, "qty_invoiced": 2}, "quantity", "qty_invoiced"),
+        (LOG | {"quantity": only_where(ONCE, cycle(2))}, "quantity", None),
+        (LOG | {"customer_unique_id": USERS}, "user", "customer_unique_id"),
+        (
+            {"Customer Note": "Hi", "Billing Email": USERS, "sku": ITEMS, "date": TIMES},
+            "user",
+            "Billing Email",
+        ),
+        ({"user": USERS, "sku": ITEMS, "ship_date": TIMES, "sale_date": TIMES}, "time", "sale_date"),
+        (LOG | {"event": cycle("view_item_list", "impression", "view_item")}, "weights", {"view_item": 1}),
+    ],
+)
+def test_a_column_that_only_sounds_right_is_passed_over(columns, key, chosen):
+    assert init(columns)[0]["events"].get(key) == chosen
+
+
+@pytest.mark.parametrize(
+    ("columns", "doubt"),
+    [
+        (LOG | {"sku": cycle("4.00638E+12", "A1")}, "a spreadsheet has rounded ids"),
+        (LOG | {"customer_id": [row * (row % 2) for row in range(ROWS)]}, "50% of the rows have a user such"),
+        (LOG | {"sku": cycle('["a", "b"]', '["c"]')}, "'sku' holds a list"),
+        ({"user": USERS, "product_ids": cycle("1,2", "3"), "date": TIMES}, "'product_ids' holds a list"),
+    ],
+)
+def test_ids_that_would_be_learned_wrongly_are_pointed_out(columns, doubt):
+    assert "check it" not in init(LOG | {"customer_id": cycle(0, 1, 2)})[1]
+    assert doubt in " ".join(init(columns, "--force")[1].split())
