@@ -15,6 +15,7 @@ from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.pipelines.reading.nesting import holder_of_items
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
 from streamrec.pipelines.reading.places import Place, siblings
 from streamrec.pipelines.reading.spills import spill
@@ -183,7 +184,9 @@ class Admission:
         """JSON objects may leave out keys. But one that none of a log's first files shows is misspelled."""
         wanted, first = self._request.wanted, self._former or not self.ledger.sources
         unseen = [key for key in wanted if first and all(key in scan.absent for scan in scans)]
-        return essential(wanted) | {key: wanted[key] for key in unseen}
+        # A file of page views may list no item at all.
+        needed = [key for key in essential(wanted) if not holder_of_items({key: wanted[key]})]
+        return {key: wanted[key] for key in needed + unseen}
 
     def _rotated_away(self, place: Place, scan: Scan, listed: set[str]) -> list[Arrival]:
         """The unread end of a log that was renamed, such as to orders.csv.1, which the path may not match."""

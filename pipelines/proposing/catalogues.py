@@ -48,9 +48,9 @@ def propose_items(catalogue: Sample, log: Sample, item: str) -> list[Choice]:
 
 def propose_items_in_log(log: Sample, item: str) -> list[Choice]:
     """The `[items]` settings for the log's columns that have one value for each item."""
-    items = log.distinct(item)
-    fixed = [name for name in log.unused() if log.filled(name) > 0.5 and log.determines(item, name)]
-    if log.rows < 2 * items:  # too few repeats to tell, so go by the names too
+    items, filled = log.distinct(item), log.filled(item)
+    fixed = [name for name in log.unused() if log.filled(name) > filled / 2 and log.determines(item, name)]
+    if filled * log.rows < 2 * items:  # too few repeats to tell, so go by the names too
         fixed = [name for name in fixed if mentions(name, _KINDS) and mentions(name, "item product")]
     choices = log.choose("name", [name for name in log.named(_NAME) if name in fixed])
     return choices + _attributes(log, [name for name in fixed if name not in log.used], items)

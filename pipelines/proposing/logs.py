@@ -64,8 +64,6 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
         for key, name in given.items()
     }
     log.used.update(name for names in named.values() for name in names)
-    if "item" not in named and not log.named(_ITEM[0]):
-        _refuse_lists_of_items(log)
     choices = log.choose("user", named.get("user") or log.named(*_USER)) or _missing(log, "user", "who chose")
     choices += log.choose("item", named.get("item") or _items(log)) or _missing(
         log, "item", "what was chosen"
@@ -80,14 +78,25 @@ def propose_events(log: Sample, given: Mapping[str, str]) -> list[Choice]:
     return choices + _gaps(log, {choice.key: choice for choice in choices})
 
 
-def _refuse_lists_of_items(log: Sample) -> None:
-    for name in log.unused():
-        if mentions(name, "items products skus lines") and log.examples(name)[0].startswith("["):
-            raise InputError(f"{log.name} needs a row for each item, but its column {holds_list(name)}.")
+def list_of_items(log: Sample, given: Mapping[str, str]) -> str:
+    """The column that lists each event's items, if the log has no better one for the item."""
+    if "item" in given:
+        return given["item"].rpartition(".")[0]
+    plural = (
+        [] if log.named(_ITEM[0]) else [n for n in log.unused() if mentions(n, "items products skus lines")]
+    )
+    return next((name for name in plural if log.share(name, r"^\[") > 0.5), "")
 
 
 def _items(log: Sample) -> list[str]:
-    """Shops also say "item" for a line of an order, so a column that numbers lines gives way."""
+    """The candidates. Shops also say "item" for an order's line, so a column that numbers lines gives way."""
+    if log.holder:
+        inner = [name for name in log.unused() if name.startswith(f"{log.holder}.")]
+        if not inner:
+            raise InputError(
+                f"{log.name} needs a row for each item, but its column {holds_list(log.holder)}."
+            )
+        return [name for name in log.named(f"{_ITEM[0]} id", _ITEM[1]) if name in inner]
     known = log.named(_ITEM[0])
     repeating = any(log.distinct(name) < 0.9 * log.filled(name) * log.rows for name in known)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamrec.errors import InputError, SettingsError
 from streamrec.pipelines.proposing.catalogues import propose_items, propose_items_in_log
-from streamrec.pipelines.proposing.logs import propose_events
+from streamrec.pipelines.proposing.logs import list_of_items, propose_events
 from streamrec.pipelines.proposing.samples import Choice, Sample, take_sample
 from streamrec.settings import read_settings
 
@@ -79,6 +79,8 @@ def propose(log: str, items: str | None, out: Path, encoding: str, given: Mappin
     }
     log, catalogue = read_settings({"store": "store", "events": events}).events.path
     sample = _sample(log, encoding)
+    if holder := list_of_items(sample, given):
+        sample = take_sample(log, encoding, holder)
     choices = propose_events(sample, given)
     item = next(str(choice.value) for choice in choices if choice.key == "item")
     choices += [Choice("encoding", encoding)] * (encoding != "utf-8")

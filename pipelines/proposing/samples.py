@@ -41,6 +41,7 @@ class Sample:
 
     name: str
     columns: dict[str, pa.Array]
+    holder: str = ""  # the list of items that was unnested
     used: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -113,18 +114,20 @@ def mentions(name: str, terms: str) -> set[str]:
     return set(words(name)).intersection(terms.split())
 
 
-def take_sample(path: str, encoding: str) -> Sample:
+def take_sample(path: str, encoding: str, holder: str = "") -> Sample:
     """Rows from up to a few files at `path`, which are spread over its first to its last."""
     places = in_natural_order(find_places(path))
     if not places:
         raise InputError(f"There is no file to read at {public_name(path)}.")
     chosen = np.unique(np.linspace(0, len(places) - 1, _FILES).astype(int))
-    tables = [table for k in chosen if (table := sample_file(places[k], encoding, _ROWS // len(chosen)))]
+    rows = _ROWS // len(chosen)
+    tables = [table for k in chosen if (table := sample_file(places[k], encoding, rows, holder))]
     if not tables:
         raise InputError(f"There are no rows in {public_name(path)}.")
     names = [name for name in tables[0].column_names if tables[0].column_names.count(name) == 1]
     alike = [table for table in tables if set(names) <= set(table.column_names)]
-    return Sample(public_name(path), {name: _joined(table[name] for table in alike) for name in names})
+    columns = {name: _joined(table[name] for table in alike) for name in names}
+    return Sample(public_name(path), columns, holder)
 
 
 def _joined(columns: Iterable[pa.ChunkedArray]) -> pa.Array:

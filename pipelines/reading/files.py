@@ -6,12 +6,16 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
-from streamrec.pipelines.reading.layouts import LINE, find_layout
+from streamrec.pipelines.reading.layouts import LINE, JsonLines, find_layout
+from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
 from streamrec.pipelines.reading.places import Place, partition_values
 from streamrec.pipelines.reading.tables import scan_tables, tables_in
-from streamrec.pipelines.reading.texts import head_of, scan_text
+from streamrec.pipelines.reading.texts import head_of, scan_text, text_at
 from streamrec.rows.columns import FAULT, RAW
+from streamrec.rows.objects import objects_table, parse_object
+
+_SAMPLED_KEYS = 1000  # objects that use ids as keys have no end of them
 
 
 def scan_file(place: Place, request: Request) -> Scan:
@@ -31,12 +35,15 @@ def scan_file(place: Place, request: Request) -> Scan:
         raise InputError(f"{place.name} cannot be read: {error}. Export it again.") from None
 
 
-def sample_file(place: Place, encoding: str, rows: int) -> pa.Table | None:
-    """A file's first rows, if it has any, with all its columns."""
+def sample_file(place: Place, encoding: str, rows: int, holder: str) -> pa.Table | None:
+    """A file's first rows, if it has any, with all its columns. The list `holder` is unnested."""
     with open_content(place.path, encoding) as content:
         if content.format != "text":
-            table = next(tables_in(content, {}, rows), None)
-        elif layout := find_layout(head_of(content), [], place.name):
+            table = next(tables_in(content, {}, rows, holder), None)
+        elif isinstance(layout := find_layout(head_of(content), {}, place.name), JsonLines):
+            text = text_at(content, layout.start, 100 * rows)
+            table = _sample_objects(text.splitlines()[:rows], holder)
+        elif layout:
             names = {name: "" for name, count in Counter(layout.header).items() if name and count == 1}
             request = Request(names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1)
             table = next((piece.read() for piece in scan_text(content, request, young=False).pieces), None)
@@ -51,3 +58,9 @@ def sample_file(place: Place, encoding: str, rows: int) -> pa.Table | None:
         name: value for name, value in partition_values(place.path).items() if name not in table.column_names
     }
     return with_constants(table.slice(0, rows), folders)
+
+
+def _sample_objects(lines: list[bytes], holder: str) -> pa.Table:
+    objects = [fields for fields, _ in map(parse_object, lines) if fields]
+    keys = {key: "" for key, _ in keys_of(objects, holder).most_common(_SAMPLED_KEYS)}
+    return unnest_objects(objects, keys, holder, {}) if holder else objects_table(objects, keys)

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +16,7 @@ import pyarrow.csv
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.boundaries import Rows, find_rows
 from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches, usual_width
+from streamrec.pipelines.reading.nesting import holder_of_items, keys_of, unnest_objects
 from streamrec.rows.columns import FAULT, RAW, essential, locate, whole
 from streamrec.rows.objects import objects_table, parse_object
 from streamrec.rows.values import as_texts
@@ -45,7 +46,10 @@ class JsonLines:
     def parse(self, text: bytes, line: int, wanted: Mapping[str, str]) -> pa.Table:
         """The wanted columns of whole rows that start at `line`."""
         rows = {number: row for number, row in enumerate(text.splitlines(), line) if row.strip()}
-        return objects_table(rows.values(), wanted).append_column(LINE, pa.array(rows, pa.int64()))
+        lines = pa.array(rows, pa.int64())
+        if holder := holder_of_items(wanted):
+            return unnest_objects(list(rows.values()), wanted, holder, {LINE: lines})
+        return objects_table(rows.values(), wanted).append_column(LINE, lines)
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class Delimited:
 Layout = JsonLines | Delimited
 
 
-def find_layout(head: bytes, wanted: Sequence[str], name: str) -> Layout | None:
+def find_layout(head: bytes, wanted: Mapping[str, str], name: str) -> Layout | None:
     """The layout of a file that starts with `head`, or None if it holds nothing."""
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     text = head[start:]
@@ -147,7 +151,7 @@ def find_layout(head: bytes, wanted: Sequence[str], name: str) -> Layout | None:
         )
     objects = [parse_object(row)[0] for row in text.splitlines()[:SEARCHED_ROWS]] if b"{" in text else []
     if text.lstrip().startswith(b"{") or any(objects[:3]):
-        return JsonLines(list(dict.fromkeys(key for fields in objects for key in fields)), start)
+        return JsonLines(list(keys_of(objects, holder_of_items(wanted))), start)
     best: tuple[tuple[int, int], Delimited] | None = None
     for delimiter in _DELIMITERS:
         rows = find_rows(text, delimiter)

@@ -15,10 +15,11 @@ from streamrec.pipelines.reading.content import Content, Unfinished
 from streamrec.pipelines.reading.fingerprints import HEAD_BYTES, Fingerprint, heads, prefixes
 from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches
 from streamrec.pipelines.reading.layouts import LINE
+from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece, constants_for, with_constants
 from streamrec.pipelines.reading.places import partition_values
 from streamrec.pipelines.reading.spills import Spill, spill
-from streamrec.rows.columns import array_of, column_at, essential, header_of, locate, require
+from streamrec.rows.columns import FAULT, array_of, column_at, essential, header_of, locate, require
 from streamrec.rows.values import as_texts, id_text, present
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -31,11 +32,11 @@ class Parsed(NamedTuple):
     hashes: Spill
 
 
-def tables_in(content: Content, wanted: Mapping[str, str], rows: int) -> Iterator[pa.Table]:
-    """All columns of a Parquet or Excel file, about `rows` at a time. `a.b` names a nested column."""
+def tables_in(content: Content, wanted: Mapping[str, str], rows: int, holder: str) -> Iterator[pa.Table]:
+    """All columns of a Parquet or Excel file, about `rows` at a time, with the list `holder` unnested."""
     with content.seekable() as file:
         try:
-            yield from _parquet(file, rows) if content.format == "parquet" else _excel(file, wanted)
+            yield from _parquet(file, rows, holder) if content.format == "parquet" else _excel(file, wanted)
         except (pa.ArrowException, OSError, CalamineError) as error:
             cause = str(error).strip().rstrip(".")
             raise Unfinished(
@@ -46,8 +47,8 @@ def tables_in(content: Content, wanted: Mapping[str, str], rows: int) -> Iterato
 
 def scan_tables(content: Content, request: Request) -> Scan:
     """Scan a Parquet or Excel file."""
-    folders, parts = partition_values(content.path), []
-    for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1):
+    folders, holder, parts = partition_values(content.path), holder_of_items(request.wanted), []
+    for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1, holder):
         constants = constants_for(table.column_names, request.wanted, folders, content.name)
         parts += parse_rows(with_constants(table, constants), request, content.name)
     return scan_parsed(parts, request, repr(folders))
@@ -58,7 +59,7 @@ def parse_rows(rows: Any, request: Request, name: str) -> list[Parsed]:
     header, parts, step = header_of(rows, name), [], request.sizes.task_rows // 2 + 1
     if len(rows):
         require(header, request.wanted, name)
-    places = locate(header, [*request.wanted, LINE], name)
+    places = locate(header, [*request.wanted, LINE, FAULT], name)
     for start in range(0, len(rows), step):
         some = rows.slice(start, step) if isinstance(rows, pa.Table) else rows.iloc[start : start + step]
         # A log is known by all its columns, so that it is still known when the settings name others.
@@ -66,7 +67,7 @@ def parse_rows(rows: Any, request: Request, name: str) -> list[Parsed]:
         columns = {place: column_at(some, place, header[place]) for place in used}
         hashes = np.zeros(len(some), np.uint64)
         for place, column in columns.items():
-            if header[place] != LINE and not (request.known and pa.types.is_nested(column.type)):
+            if header[place] not in (LINE, FAULT) and not (request.known and pa.types.is_nested(column.type)):
                 mixed = (_hashes(column) ^ hash_text(header[place])) * _MIX
                 hashes += (mixed ^ mixed >> np.uint64(32)) * _MIX
         table = pa.table({wanted: columns[place] for wanted, place in places.items()})
@@ -115,15 +116,17 @@ def _hashes(column: pa.Array) -> np.ndarray:
     return np.where(present(column), hashes, _MIX)
 
 
-def _parquet(file: IO[bytes], rows: int) -> Iterator[pa.Table]:
+def _parquet(file: IO[bytes], rows: int, holder: str) -> Iterator[pa.Table]:
     reader = pyarrow.parquet.ParquetFile(
         file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**22
     )
+    line = 1
     for batch in reader.iter_batches(rows, use_threads=False):
-        table = pa.Table.from_batches([batch])
-        while any(pa.types.is_struct(kind) for kind in table.schema.types):
-            table = table.flatten()
+        table = flattened(pa.Table.from_batches([batch]))
+        if holder:
+            table = unnest_table(table.append_column(LINE, pa.array(line + np.arange(len(batch)))), holder)
         yield table
+        line += len(batch)
 
 
 def _excel(file: IO[bytes], wanted: Mapping[str, str]) -> Iterator[pa.Table]:

@@ -24,7 +24,7 @@ _FOOTER_BYTES = 2**16
 
 def head_of(content: Content) -> bytes:
     """The start of a text file, within which its header lies."""
-    head = _slice(content, 0, HEAD_BYTES)
+    head = text_at(content, 0, HEAD_BYTES)
     _check_encoding(head, 1, content.name, len(head) < HEAD_BYTES and head.endswith(b"\n"))
     if b"\0" in head[:4]:
         raise _not_utf8(content.name, 1)
@@ -36,7 +36,7 @@ def scan_text(content: Content, request: Request, young: bool) -> Scan:
     head, folders = head_of(content), partition_values(content.path)
     if young and len(head) < HEAD_BYTES and b"\n" not in head and b"\r" not in head:
         return Scan(waiting=True)
-    layout = find_layout(head, list(request.wanted), content.name)
+    layout = find_layout(head, request.wanted, content.name)
     if layout is None:
         return Scan()
     # A quote that opens in the header, or above it, would swallow the rows.
@@ -69,7 +69,7 @@ def _known_starts(content: Content, known: list[Fingerprint], following: bool) -
 
 
 def _row_ends(content: Content, offset: int) -> bool:
-    return _slice(content, offset, 1) in b"\r\n"
+    return text_at(content, offset, 1) in b"\r\n"
 
 
 def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: bytes, young: bool) -> None:
@@ -166,10 +166,11 @@ def _absent_keys(content: Content, header: list[str], request: Request) -> list[
 
 
 def _before(content: Content, offset: int) -> bytes:
-    return _slice(content, max(0, offset - TAIL_BYTES), min(offset, TAIL_BYTES))
+    return text_at(content, max(0, offset - TAIL_BYTES), min(offset, TAIL_BYTES))
 
 
-def _slice(content: Content, start: int, size: int) -> bytes:
+def text_at(content: Content, start: int, size: int) -> bytes:
+    """Up to `size` bytes of a file's text."""
     text = b""
     for chunk in content.text(start, size if content.direct else HEAD_BYTES):
         if len(text := text + chunk) >= size:

@@ -237,11 +237,26 @@ def test_a_price_that_is_sometimes_unknown_is_still_an_amount():
     assert init(EXPORTS["MovieLens"][0], "--items", "items.csv")[0]["items"]["numbers"] == ["price"]
 
 
-def test_nested_items_are_named_as_the_cause_and_no_other_column_stands_in():
-    event = {"user_id": 1, "timestamp": 1, "page": {"model": "a"}, "items": [{"item_id": "a"}]}
+def test_a_list_of_bare_ids_is_named_as_the_cause_and_no_other_column_stands_in():
+    event = {"user_id": 1, "timestamp": 1, "page": {"model": "a"}, "items": ["a", "b"]}
     Path("events.jsonl").write_text(json.dumps(event))
     with pytest.raises(InputError, match=r"'items' holds a list.*UNNEST"):
         CliRunner().invoke(app, ["init", "events.jsonl"], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("options", [[], ["--item", "items.item_id"]])
+@pytest.mark.parametrize("name", ["events.json", "events.parquet"])
+def test_a_ga4_export_fits_with_its_items_nested(name, options):
+    items = [{"item_id": item, "item_name": item.upper(), "quantity": 2} for item in "ab"]
+    events = [("page_view", [])] * 150 + [("view_item", items[:1]), ("purchase", items)] * 5
+    frame = pd.DataFrame(events, columns=["event_name", "items"])
+    frame = frame.assign(event_timestamp=1_513_000_000_000_000 + frame.index, user_pseudo_id="1.2")
+    frame.to_json("events.json", orient="records", lines=True)
+    frame.to_parquet("events.parquet")
+    CliRunner().invoke(app, ["init", name, *options], catch_exceptions=False)
+    settings = read_settings("streamrec.toml")
+    assert (settings.events.item, settings.events.quantity) == ("items.item_id", "items.quantity")
+    assert settings.items.name == "items.item_name" and events_under("streamrec.toml") == 15
 
 
 def test_an_existing_file_is_replaced_only_when_asked():

@@ -39,10 +39,9 @@ def test_an_exports_mark_for_nothing_is_no_user_and_no_item(shop):
     assert shop.load(HEADER + "\\N,a,1\nu,(not set),2\n(u),\\n,3\n") == (1, 2, 0, 0)
 
 
-@pytest.mark.parametrize("item", ["items", "items.item_id"])
-def test_a_list_of_items_in_one_row_is_named_as_the_cause(tmp_path, item):
+def test_a_list_in_the_place_of_an_item_is_named_as_the_cause(tmp_path):
     with pytest.raises(InputError, match="'items' holds a list; give each value a row"):
-        Shop(tmp_path, item=item).load('{"user": 1, "time": 1, "items": [{"item_id": 2}]}\n')
+        Shop(tmp_path, item="items").load('{"user": 1, "time": 1, "items": [{"item_id": 2}]}\n')
 
 
 def test_a_float_that_has_lost_digits_is_no_id(shop):
