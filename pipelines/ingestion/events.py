@@ -40,9 +40,11 @@ class EventReader:
         while True:
             total = Tally.of(tallies.values())
             ordered = order_events(self.checker.job, runner, total.events, ledger.index, self.first_sequence)
-            if not self._drop(tallies, self._faults_of_order(tallies, ordered)):
+            repeats, doubts = self._repeats(tallies, ordered)
+            if not self._drop(tallies, self._faults_of_order(tallies, ordered, repeats)):
                 break
 
+        report.notes += doubts
         for arrival, tally in tallies.items():
             self.admission.record(arrival, _grown(arrival, tally, ordered.extents.get(arrival.number)))
         if telling(total.evidence):
@@ -82,9 +84,8 @@ class EventReader:
                 found[arrival] = found[arrival] or faults.all_unmapped(arrival.name, total.counts, names)
         return found
 
-    def _faults_of_order(self, tallies: Tallies, ordered: Ordered) -> Faults:
-        fresh = [at for at in tallies if at.number in ordered.extents and not (at.is_feed or at.before.read)]
-        share, repeats = self.checker.job.settings.events.max_rejected, self._repeats(tallies, fresh, ordered)
+    def _faults_of_order(self, tallies: Tallies, ordered: Ordered, repeats: Faults) -> Faults:
+        share = self.checker.job.settings.events.max_rejected
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
         return {
             arrival: faults.rewritten(
@@ -92,22 +93,32 @@ class EventReader:
             )
             or repeats.get(arrival)
             or (faults.oversized_baskets(ordered.counts, share) if strict else None)
-            for arrival in fresh
+            for arrival in _fresh(tallies, ordered)
         }
 
-    def _repeats(self, tallies: Tallies, fresh: Sequence[Arrival], ordered: Ordered) -> Faults:
+    def _repeats(self, tallies: Tallies, ordered: Ordered) -> tuple[Faults, list[str]]:
+        """The sources that are second exports, and notes on those that may be."""
         job, runner = self.checker.job, self.admission.runner
         if job.settings.events.id:
-            return {}
+            return {}, []
         numbered, sources = {arrival.number: arrival for arrival in tallies}, self.admission.ledger.sources
-        samples, new = {at.number: tallies[at].probes for at in fresh}, ordered.tables.get("block", [])
-        found = find_repeats(job.store, runner, samples, self.learned, new, list(numbered))
-        return {
-            numbered[n]: faults.repeated(
-                numbered[n].name, (numbered.get(other) or sources[other]).name, share, span
-            )
-            for n, (other, share, span) in found.items()
-        }
+        samples = {at.number: tallies[at].probes for at in _fresh(tallies, ordered)}
+        found = find_repeats(
+            job.store, runner, samples, self.learned, ordered.tables.get("block", []), list(numbered)
+        )
+        refused, doubts = {}, []
+        for number, (other, share, span, certain) in found.items():
+            names = numbered[number].name, (numbered.get(other) or sources[other]).name
+            if certain:
+                refused[numbered[number]] = faults.repeated(*names, share, span)
+            else:
+                doubts.append(faults.perhaps_repeated(*names, span))
+        return refused, doubts
+
+
+def _fresh(tallies: Tallies, ordered: Ordered) -> list[Arrival]:
+    """The files and dataframes that bring their first events."""
+    return [at for at in tallies if at.number in ordered.extents and not (at.is_feed or at.before.read)]
 
 
 def _grown(arrival: Arrival, tally: Tally, extent: Extent | None) -> Source:

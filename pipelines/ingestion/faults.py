@@ -96,6 +96,14 @@ def repeated(name: str, other: str, share: float, span: tuple[int, int]) -> Inpu
     )
 
 
+def perhaps_repeated(name: str, other: str, span: tuple[int, int]) -> str:
+    """A note on repeated rows that are too few to refuse a source for."""
+    return (
+        f"{name} has a few rows that are also in {other}, from about {_shown(span[0])} to {_shown(span[1])}. "
+        "They count as events of their own. Exports without events.id should not overlap."
+    )
+
+
 def _shown(time: int) -> str:
     return f"{datetime.fromtimestamp(time / 1e6, UTC):%F %T}"
 

@@ -37,6 +37,7 @@ class Repeat(NamedTuple):
     other: int  # the number of one that it repeats
     share: float  # of its rows
     span: tuple[int, int]  # the times of the repeated rows that were seen
+    certain: bool  # that it is a second export
 
 
 def probes_of(events: pa.Table) -> Probes:
@@ -85,11 +86,12 @@ def _judged(probes: Probes, rank: int, holders: Mapping[int, tuple[int, int]]) -
     )
     learned = sum(other < 0 for other, _, _ in spread)
     mostly = len(spread) > len(probes.spread) / 2 and (learned >= 2 or len(spread) >= 20)
-    if not mostly and all(len(end) < _END for end in ends):
+    if not (mostly or any(ends)):
         return None
+    certain = mostly or _END in map(len, ends)
     held = [row for rows in (spread, *ends) for row in rows]
     times = [time for _, _, time in held]
-    return Repeat(min(held)[1], len(spread) / len(probes.spread), (min(times), max(times)))
+    return Repeat(min(held)[1], len(spread) / len(probes.spread), (min(times), max(times)), certain)
 
 
 def _holders(store: Store, block: Ref, sought: np.ndarray) -> set[tuple[int, int]]:

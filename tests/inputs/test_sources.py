@@ -111,6 +111,15 @@ def test_a_small_overlap_at_either_end_does_not_count_twice(shop, start, one_run
         shop.ingest(sizes=Sizes(piece_bytes=5000))
 
 
+def test_an_overlap_too_small_to_be_sure_of_is_learned_and_named(shop):
+    shop.save("a.csv", days(0, 30))
+    assert not shop.ingest().notes
+    shop.save("b.csv", days(27, 60))
+    ingested = shop.ingest()
+    assert fates(ingested) == (33, 0, 0, 0)
+    assert "b.csv has a few rows that are also in" in ingested.notes[0]
+
+
 def test_identical_rows_on_both_sides_of_a_cut_are_no_overlap(shop):
     shop.load(HEADER + "u,a,1\n" * 20)
     assert shop.load(HEADER + "u,a,1\n" * 15 + "u,b,2\n" * 20, "next.csv") == (35, 0, 0, 0)
