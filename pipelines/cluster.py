@@ -1,12 +1,10 @@
 """The Dask cluster of a job: the user's where there is one, or else a local one on loopback."""
 
 import asyncio
-import glob
 import logging
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -18,12 +16,16 @@ from distributed import Client, KilledWorker, LocalCluster, Scheduler, Security
 from distributed.comm import CommClosedError
 
 from streamrec import __version__
-from streamrec.errors import ClusterError, StreamrecError
+from streamrec.errors import ClusterError, InputError, StreamrecError
+from streamrec.pipelines.reading.places import find_places, is_web
+from streamrec.pipelines.signals import starting_processes
 from streamrec.settings import Settings
 from streamrec.storage import Damaged, Scratch, Store
 
 _LOCAL = "streamrec"  # the name of a cluster that `connect` started
 _PATIENCE = "distributed.comm.timeouts.connect"
+# By default, these take the GIL from a job a hundred times a second each, and see nothing inside a kernel.
+_NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 
 @contextmanager
@@ -38,8 +40,8 @@ def connect(
 
     The first of these is used: `client`, the address `scheduler`, a client that the user has open,
     the address in Dask's configuration, a local cluster. `processes`, `workers` and `dashboard`
-    describe the last. The client is not made Dask's default, so submit work through it.
-    The block runs inside `explaining_losses`.
+    describe the last; only the main thread can start processes. The client is not made Dask's default,
+    so submit work through it. The block runs inside `explaining_losses`.
     """
     with ExitStack() as opened:
         if client is None and scheduler is None:
@@ -51,7 +53,8 @@ def connect(
         else:
             if processes:  # or else the cluster gives up a killed worker that takes 15 s to restart
                 opened.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
-            cluster = opened.enter_context(_local_cluster(processes, workers, dashboard))
+            with starting_processes() if processes else nullcontext():
+                cluster = opened.enter_context(_local_cluster(processes, workers, dashboard))
             client = opened.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
         with explaining_losses(client):
             if not is_local(client):
@@ -72,8 +75,9 @@ def check_workers(client: Client, settings: Settings) -> None:
     with Store(settings.store).scratch() as scratch:
         _require(client, f"the store {settings.store}", _reads, scratch, scratch.write(pa.table({})))
     for path in (*settings.events.path, *settings.items.path, *settings.users.path):
-        if "://" not in path and _exists(path):
-            _require(client, path, _exists, path)
+        with suppress(InputError):  # a path that fails here too is no worker's fault, and reading names it
+            if not is_web(path) and _has_files(path):
+                _require(client, path, _has_files, path)
 
 
 def check_store(client: Client, store: Store) -> None:
@@ -98,8 +102,8 @@ def _count_actors(dask_scheduler: Scheduler) -> dict[str, int]:
     return {worker.address: len(worker.actors) for worker in dask_scheduler.running}
 
 
-def _exists(path: str) -> bool:
-    return os.path.exists(path) or any(glob.iglob(path, recursive=True))
+def _has_files(path: str) -> bool:
+    return bool(find_places(path))
 
 
 def _reads(scratch: Scratch, key: str) -> bool:
@@ -155,8 +159,7 @@ def _dial(scheduler: str) -> Client:
 
 def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> LocalCluster:
     workers = workers or (CPU_COUNT if processes else 1)
-    # The sampling profiler takes the GIL a hundred times a second, and sees nothing inside a kernel.
-    with dask.config.set({"distributed.worker.profile.enabled": False}):
+    with dask.config.set(_NO_SAMPLING):
         return LocalCluster(
             name=_LOCAL,
             n_workers=workers,
@@ -166,8 +169,6 @@ def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> Loc
             protocol="tls" if Security().require_encryption else "tcp",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": dashboard},
-            # Ctrl-C signals a whole process group, and the job needs its workers while it winds down.
-            preload=["import os\nos.setpgrp()"] if processes else None,
             memory_limit=0,  # a worker would count the user's own data, pause, and never resume
             silence_logs=logging.CRITICAL,  # a task's error reaches the user once, through its future
         )

@@ -1,7 +1,12 @@
-"""How a command that runs until it is stopped hears that it should stop."""
+"""How a command hears that it should stop."""
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
+
+_STOPS = (signal.SIGTERM, signal.SIGINT)
 
 
 def stop_on_signal() -> threading.Event:
@@ -12,6 +17,26 @@ def stop_on_signal() -> threading.Event:
         stop.set()
         signal.signal(number, signal.SIG_DFL)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in _STOPS:
         signal.signal(number, handle)
     return stop
+
+
+@contextmanager
+def starting_processes() -> Iterator[None]:
+    """Put off a stop until the block ends, and keep Ctrl-C from the processes that it starts.
+
+    Ctrl-C signals a whole process group, but a job needs its workers while it winds down.
+    """
+    resource_tracker.ensure_running()  # its start would unblock the signal
+    heard: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, _: heard.append(number)) for number in _STOPS}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # new threads and processes inherit it
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if heard:
+            signal.raise_signal(heard[0])

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import threading
 import time
 from urllib.request import urlopen
 
@@ -104,6 +106,19 @@ def test_checking_workers_leaves_nothing_in_the_store(client, tmp_path):
     events = {"path": tmp_path / "*.csv", "user": "u", "item": "i", "time": "t"}
     check_workers(client, read_settings({"store": tmp_path / "store", "events": events}))
     assert not Store(tmp_path / "store").files.names("scratch")
+
+
+def test_worker_that_finds_the_logs_folder_empty_is_named(client, tmp_path, monkeypatch):
+    (tmp_path / "log.csv").touch()
+    events, here = {"path": tmp_path, "user": "u", "item": "i", "time": "t"}, threading.current_thread()
+    scandir = os.scandir
+
+    def unmounted(folder):
+        return scandir(folder) if threading.current_thread() is here or folder != str(tmp_path) else iter(())
+
+    monkeypatch.setattr(os, "scandir", unmounted)
+    with pytest.raises(ClusterError, match=f"worker tcp://.* cannot reach {tmp_path}"):
+        check_workers(client, read_settings({"store": tmp_path / "store", "events": events}))
 
 
 def test_tasks_keep_off_workers_with_actors_while_there_are_others():

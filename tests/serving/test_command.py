@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -20,12 +21,17 @@ def running(process):
         return False
 
 
+def workers(server):
+    with suppress(psutil.NoSuchProcess):
+        return [process for process in server.family() if "spawn_main" in " ".join(process.cmdline())]
+
+
 def test_killed_worker_and_a_commit_fail_no_request(programs, shop, client):
     server = programs("streamrec", "serve", shop / "shop.store", "--port", 0, "--replicas", 2)
     wait_until_ready(url := url_of(server), replicas=2)
     http = httpx.Client(base_url=url, trust_env=False, timeout=60)
     with http, steady_load(lambda n: http.post("/v1/recommend", json={"user": f"u{n % 30}"})) as responses:
-        next(process for process in server.family() if "spawn_main" in " ".join(process.cmdline())).kill()
+        workers(server)[0].kill()
         until(lambda: metric(http.get("/metrics").text, "streamrec_replica_failures_total"))
         wait_until_ready(url, replicas=2)
         write_orders(shop, day=1)
@@ -51,6 +57,17 @@ def test_signal_drains_and_leaves_no_process(programs, fitted, interrupt):
         connection.sendall(b"{}")
         assert connection.recv(100).startswith(b"HTTP/1.1 200")
     assert len(server.succeeds().splitlines()) == 2
+    until(lambda: not any(map(running, family)), 30)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+def test_signal_while_the_workers_start_ends_the_command_quietly(programs, fitted, number):
+    server = programs("streamrec", "serve", fitted / "shop.store", "--port", 0)
+    until(lambda: workers(server))
+    family = server.family()
+    (os.killpg if number == signal.SIGINT else os.kill)(server.pid, number)
+    assert server.wait(120) in (0, 130)
+    assert "Traceback" not in server.output
     until(lambda: not any(map(running, family)), 30)
 
 
