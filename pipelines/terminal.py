@@ -12,6 +12,8 @@ from rich.text import Text
 from streamrec.results import Ranking
 
 out = Console(markup=False, highlight=False, emoji=False)
+if not (out.is_terminal or out.is_jupyter):
+    out.width = 10_000  # in a file or a pipe, a row is one line and an id stays whole
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 # Control characters other than the line break, and the marks that reverse the direction of text.

@@ -1,6 +1,7 @@
 """The command line's start, and the commands that print lists."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import streamrec
 from streamrec.pipelines.cli import app
 from tests.ranking.shops import catalogue, frame, random_log, settings_for
 
-HOSTILE = "[bold]\x1b[31mred"
+HOSTILE = "[bold]\x1b[31mred grün"
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +70,30 @@ def test_a_mistake_gives_one_message_and_no_traceback(words, cause, tmp_path):
     assert (ran.returncode, ran.stdout, len(ran.stderr.splitlines())) == (1, "", 1)
     assert cause in ran.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_settings_file_stands_for_its_store(store, tmp_path):
+    config = tmp_path / "streamrec.toml"
+    config.write_text(f'store = "{store}"\n[events]\nuser = "user"\nitem = "item"\ntime = "time"')
+    assert printed("similar", str(config), "i1") == printed("similar", store, "i1")
+
+
+def test_an_unknown_context_item_is_named(store):
+    ran = CliRunner().invoke(app, ["recommend", store, "--context", "i2", "--context", "i2x"])
+    assert ran.stderr == "The store has no item 'i2x', so the context leaves it out.\n"
+
+
+def test_a_piped_list_has_one_line_an_item(store):
+    assert len(printed("recommend", store, "--user", "u1", "--explain").splitlines()) == 11
+
+
+@pytest.mark.slow
+def test_output_that_cannot_be_spelled_or_written_gives_no_traceback(store):
+    command = [sys.executable, "-m", "streamrec", "recommend", store]
+    ran = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (ran.returncode, rb"gr\xfcn" in ran.stdout) == (0, True)
+    with open("/dev/full", "w") as full:
+        ran = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert ran.returncode
+    assert "No space left" in ran.stderr
+    assert "Traceback" not in ran.stderr

@@ -1,5 +1,3 @@
-"""`streamrec export`."""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -31,6 +31,7 @@ def recommend(
             raise RequestError("--where", f"expected ATTRIBUTE=VALUE, not {condition!r}.")
         wanted.setdefault(attribute.strip(), []).append(value)
 
+    from streamrec.arguments import known_items
     from streamrec.storage.loading import load
 
     model = load(store)
@@ -41,6 +42,10 @@ def recommend(
         return
     if top.guest and user is not None:
         note(f"The store has no user {user!r}, so this is a guest's list.")
-    if not top.items:
+    for item in context or ():
+        if not known_items("context", item, model.ranker.catalogue).size:
+            note(f"The store has no item {item!r}, so the context leaves it out.")
+    if top.items:
+        out.print(ranking_table(top, ["; ".join(one.reasons()) for one in explanations]))
+    else:
         note("No available item passes the filters.")
-    out.print(ranking_table(top, ["; ".join(one.reasons()) for one in explanations]))

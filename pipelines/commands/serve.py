@@ -1,5 +1,3 @@
-"""`streamrec serve`."""
-
 from pathlib import Path
 from typing import Annotated
 
