@@ -30,7 +30,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Over 1% of the rows are rejected. `streamrec rejected STORE` shows why.
+          summary: Over 1% of the rows are rejected. `streamrec info STORE --rejected` shows why.
 
       - alert: StreamrecRejectingPostedRows
         expr: >-
