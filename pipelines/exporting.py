@@ -14,11 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import Client, Future
 
-from streamrec.errors import InputError, RequestError
+from streamrec.arguments import whole
+from streamrec.errors import InputError
 from streamrec.pipelines.cluster import away_from_serving, check_store, connect
+from streamrec.pipelines.following import reporter
+from streamrec.pipelines.reading.places import find_places
 from streamrec.recommender import Recommender
-from streamrec.storage import Store
-from streamrec.storage.loading import load
+from streamrec.settings import Settings
+from streamrec.storage import Commit, Store
+from streamrec.storage.loading import open_commit
+from streamrec.storage.stored_settings import settings_of
 
 LISTS = pa.schema(
     [("user", pa.string()), ("rank", pa.int32()), ("item", pa.string()), ("score", pa.float64())]
@@ -26,9 +31,11 @@ LISTS = pa.schema(
 
 _ROWS_A_PART = 1_000_000
 _USERS_WORTH_PROCESSES = 10_000
+_USERS_A_REPORT = 200
+_ENDINGS = {".parquet", ".parq", ".pq"}
 
 # The tasks that run together in one process share a model, which goes when the last of them ends.
-_models: WeakValueDictionary[tuple[str, int], Recommender] = WeakValueDictionary()
+_models: WeakValueDictionary[tuple[str, float], Recommender] = WeakValueDictionary()
 _loading = threading.Lock()
 
 
@@ -53,10 +60,9 @@ def export_lists(
 
     `processes` lets a local cluster use worker processes where that pays.
     """
-    if n < 1:
-        raise RequestError("n", f"{n} is less than 1.")
-    source = Store(store)
+    n, source = whole("n", n, 1), Store(store)
     head, users, rows = source.head(), 0, 0
+    _check_target(Path(out), settings_of(source, head))
     processes &= head.users >= _USERS_WORTH_PROCESSES
     with _writing(Path(out)) as writer, connect(client, scheduler, processes, dashboard=False) as client:
         check_store(client, source)
@@ -65,7 +71,7 @@ def export_lists(
         parts = workers * (1 + head.users * min(n, head.items) // (_ROWS_A_PART * workers))
         job, running = uuid4().hex, deque[Future]()
         for part in range(parts):
-            task = (_lists, source.location, head.version, part, parts, n, exclude_seen)
+            task = (_lists, source, head, part, parts, n, exclude_seen)
             running.append(client.submit(*task, key=f"export-{job}-{part}", **placement))
             # Finished parts wait in the workers' memory, so only a few run ahead of the file.
             while running and (len(running) >= 2 * workers or part == parts - 1):
@@ -75,12 +81,17 @@ def export_lists(
     return Exported(head.version, users, rows)
 
 
-def _lists(location: str, version: int, part: int, parts: int, n: int, exclude_seen: bool) -> pa.Table:
+def _lists(store: Store, commit: Commit, part: int, parts: int, n: int, exclude_seen: bool) -> pa.Table:
+    """Takes the commit itself, since a watcher retires a version long before the objects that it names."""
+    report, key = reporter(), (store.location, commit.time)
     with _loading:
-        model = _models[location, version] = _models.get((location, version)) or load(location, version)
+        model = _models[key] = _models.get(key) or open_commit(store, commit)
     columns: dict[str, list] = {name: [] for name in LISTS.names}
     users = model.ranker.user_ids()
-    for user in users[len(users) * part // parts : len(users) * (part + 1) // parts].to_pylist():
+    share = users[len(users) * part // parts : len(users) * (part + 1) // parts]
+    for done, user in enumerate(share.to_pylist()):
+        if not done % _USERS_A_REPORT:
+            report(done)
         top = model.recommend(user, n=n, exclude_seen=exclude_seen)
         columns["user"] += [user] * len(top.items)
         columns["rank"] += range(1, len(top.items) + 1)
@@ -89,10 +100,21 @@ def _lists(location: str, version: int, part: int, parts: int, n: int, exclude_s
     return pa.table(columns, LISTS)
 
 
-@contextmanager
-def _writing(path: Path) -> Iterator[pq.ParquetWriter]:
+def _check_target(path: Path, settings: Settings) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'lists.parquet'}.")
+    if not _ENDINGS & {ending.lower() for ending in path.suffixes}:
+        raise InputError(
+            f"The lists are written as Parquet, so name a file that ends in .parquet, not {path}."
+        )
+    sources = (*settings.events.path, *settings.items.path, *settings.users.path)
+    places = (place for source in sources if "://" not in source for place in find_places(source))
+    if path.exists() and any(path.samefile(place.path) for place in places):
+        raise InputError(f"The store learns from {path}, and the lists would replace it. Name another file.")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[pq.ParquetWriter]:
     draft = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
         with pq.ParquetWriter(draft, LISTS) as writer:

@@ -1,3 +1,5 @@
+import threading
+
 import pandas as pd
 import pytest
 
@@ -5,7 +7,10 @@ import streamrec
 from streamrec.errors import InputError, RequestError
 from streamrec.pipelines import exporting
 from streamrec.pipelines.exporting import export_lists
-from tests.serving.shop import write_products
+from streamrec.recommender import Recommender
+from streamrec.storage import Store
+from tests.processes import until
+from tests.serving.shop import write_orders, write_products, write_shop
 
 
 @pytest.mark.parametrize("exclude_seen", [False, True])
@@ -41,9 +46,64 @@ def test_failed_export_leaves_the_old_file_and_no_draft(shop, client, tmp_path_f
     assert [file.read_text() for file in out.parent.iterdir()] == ["yesterday"]
 
 
+def test_export_outlasts_the_retirement_of_its_version(shop, client, monkeypatch):
+    config, first = shop / "streamrec.toml", streamrec.load(shop / "shop.store")
+    config.write_text(config.read_text() + "[retention]\nversions = 2\ndays = 0\n")
+
+    def commit_meanwhile(*_):
+        for day in (1, 2, 3):
+            write_orders(shop, day)
+            streamrec.fit(config, client=client)
+
+    monkeypatch.setattr(exporting, "check_store", commit_meanwhile)
+    assert export_lists(shop / "shop.store", shop / "lists.parquet", client=client).version == first.version
+    lists = pd.read_parquet(shop / "lists.parquet")
+    assert list(lists.score[lists.user == "u1"]) == first.recommend("u1").scores
+    assert first.version not in Store(shop / "shop.store").versions()
+
+
+def test_export_replaces_an_earlier_one_but_never_a_source(tmp_path, client):
+    config, catalogue = write_shop(tmp_path), tmp_path / "products.parquet"
+    pd.read_csv(tmp_path / "products.csv").to_parquet(catalogue)
+    config.write_text(config.read_text().replace("products.csv", catalogue.name))
+    streamrec.fit(config, client=client)
+    with pytest.raises(InputError, match="The store learns from"):
+        export_lists(tmp_path / "shop.store", catalogue, client=client)
+    assert len(pd.read_parquet(catalogue)) == 60
+    for n in (1, 2):
+        export_lists(tmp_path / "shop.store", tmp_path / "lists.parquet", n, client=client)
+    assert len(pd.read_parquet(tmp_path / "lists.parquet")) == 60
+
+
+def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatch):
+    asked, go_on, recommend = [], threading.Event(), Recommender.recommend
+
+    def held(model, user, **options):
+        asked.append(user)
+        go_on.wait(60)
+        return recommend(model, user, **options)
+
+    def interrupt(_):
+        until(lambda: asked)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(exporting, "_USERS_A_REPORT", 1)
+    monkeypatch.setattr(Recommender, "recommend", held)
+    monkeypatch.setattr(exporting.Future, "result", interrupt)
+    states = [worker.state for worker in client.cluster.workers.values()]
+    with pytest.raises(KeyboardInterrupt):
+        export_lists(fitted / "shop.store", tmp_path / "lists.parquet", scheduler=client.scheduler.address)
+    until(lambda: all(task.state == "cancelled" for state in states for task in state.executing.copy()))
+    go_on.set()
+    until(lambda: not any(state.executing for state in states))
+    assert len(asked) <= len(states)
+    assert not list(tmp_path.iterdir())
+
+
 def test_wrong_arguments_are_named(fitted, client, tmp_path):
-    for out, message in ((tmp_path, "is a folder"), (tmp_path / "no/lists.parquet", "No such file")):
+    mistakes = {".": "is a folder", "no/lists.parquet": "No such file", "orders.csv": "ends in .parquet"}
+    for name, message in mistakes.items():
         with pytest.raises(InputError, match=message):
-            export_lists(fitted / "shop.store", out, client=client)
+            export_lists(fitted / "shop.store", tmp_path / name, client=client)
     with pytest.raises(RequestError, match=r"^n: "):
         export_lists(fitted / "shop.store", tmp_path / "lists.parquet", n=0, client=client)
