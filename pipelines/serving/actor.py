@@ -3,7 +3,6 @@
 import pickle
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from streamrec.pipelines import quality
@@ -11,9 +10,8 @@ from streamrec.recommender import Recommender
 from streamrec.storage import Store
 from streamrec.storage.loading import catch_up, load
 
-Question = Callable[[Recommender], Any]
-
 _BATCH_SECONDS = 0.05
+_RETRY_SECONDS = 2.0  # a failed try may have read a whole model, at the requests' expense
 
 
 class Status(NamedTuple):
@@ -26,7 +24,7 @@ class Status(NamedTuple):
 
 
 class ServingActor:
-    """Answers questions in the worker's actor thread, and reads the store in a thread of its own."""
+    """Answers batches in the worker's actor thread, and reads the store in a thread of its own."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -43,8 +41,7 @@ class ServingActor:
 
     def answer(self, batch: bytes) -> bytes:
         """The result or error of each pickled question, as far as they fit into a short while."""
-        model = self._model
-        assert model is not None, "batches come only after a poll has shown a version"
+        model = self._loaded()
         deadline = time.monotonic() + _BATCH_SECONDS
         answers = []
         for question in pickle.loads(batch):
@@ -56,6 +53,23 @@ class ServingActor:
             if time.monotonic() > deadline:
                 break
         return pickle.dumps(answers)
+
+    async def answer_at_once(self, batch: bytes) -> bytes:
+        """`answer` in the worker's event loop, which spares a brief question two changes of thread.
+
+        The loop must not wait for a model that is learning, so then nothing is answered.
+        """
+        lock = self._loaded().lock
+        if not lock.acquire(timeout=_BATCH_SECONDS):
+            return pickle.dumps([])
+        try:
+            return self.answer(batch)
+        finally:
+            lock.release()
+
+    def _loaded(self) -> Recommender:
+        assert self._model is not None, "batches come only after a poll has shown a version"
+        return self._model
 
     def _follow(self) -> None:
         try:
@@ -69,3 +83,4 @@ class ServingActor:
             self._status = Status(model.version, None, dict(commit.totals), live)
         except Exception as error:  # the version in memory is still good
             self._status = self._status._replace(error=error)
+            time.sleep(_RETRY_SECONDS)

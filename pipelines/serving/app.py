@@ -12,10 +12,10 @@ from streamrec import __version__
 from streamrec.errors import ClusterError, StoreError, StreamrecError
 from streamrec.pipelines.feeds import endpoints
 from streamrec.pipelines.serving import page
-from streamrec.pipelines.serving.actor import Question
 from streamrec.pipelines.serving.bodies import Health, ItemList, Problem, RankBody, RecommendBody, SimilarBody
 from streamrec.pipelines.serving.guard import Guard, json_response, refusal
 from streamrec.pipelines.serving.metrics import Meter, ReplicaCollector
+from streamrec.pipelines.serving.questions import Question, Recommend
 from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.settings import Settings
 
@@ -67,7 +67,7 @@ def _lists(ask: page.Ask) -> APIRouter:
     @router.post("/recommend", response_model=ItemList)
     async def recommend(body: RecommendBody) -> Response:
         """The best items for a user or a guest."""
-        return json_response((await ask(methodcaller("recommend", **body.arguments()))).to_json())
+        return json_response((await ask(Recommend(body.arguments()))).to_json())
 
     @router.post("/rank", response_model=ItemList)
     async def rank(body: RankBody) -> Response:

@@ -42,7 +42,7 @@ class _Visit(Body):
 
 
 class _Filters(Body):
-    n: Count = 10
+    n: Count | None = 10
     exclude: Ids | None = None
     where: Annotated[dict[Text, Values], Few] | None = Field(None, description="Allowed values by attribute.")
     max_per: Annotated[dict[Text, Count], Few] | None = Field(None, description="Most items with one value.")

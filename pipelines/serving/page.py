@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow.compute as pc
 from fastapi import APIRouter, Response
 
-from streamrec.pipelines.serving.actor import Question
 from streamrec.pipelines.serving.bodies import Body, RecommendBody, Text
 from streamrec.pipelines.serving.guard import json_response
+from streamrec.pipelines.serving.questions import Question
 from streamrec.recommender import Recommender
 
 Ask = Callable[[Question], Awaitable[Any]]

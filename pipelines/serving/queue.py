@@ -13,6 +13,7 @@ class Request(NamedTuple):
     """A pickled question. Its answer is done once a replica gave it, or the caller gave up."""
 
     question: bytes
+    brief: bool
     answer: asyncio.Future[Any]
     arrival: float
 
@@ -27,10 +28,10 @@ class RequestQueue:
     def __len__(self) -> int:
         return len(self._requests)
 
-    def put(self, question: bytes) -> asyncio.Future[Any]:
+    def put(self, question: bytes, brief: bool) -> asyncio.Future[Any]:
         """Add a request, and return the future of its answer."""
         self._drop_settled()
-        request = Request(question, asyncio.get_running_loop().create_future(), time.monotonic())
+        request = Request(question, brief, asyncio.get_running_loop().create_future(), time.monotonic())
         self._requests.append(request)
         self._filled.set()
         return request.answer

@@ -42,6 +42,7 @@ class Replica:
                 await self._loaded.wait()
                 while True:
                     await self._answer_batch(actor, queue)
+                    await asyncio.sleep(0)  # an idle replica has the first turn at what this one put back
         finally:
             self.status = Status()
             self._future.release()
@@ -69,11 +70,12 @@ class Replica:
 
     async def _answer_batch(self, actor: Actor, queue: RequestQueue) -> None:
         batch = await queue.take()
+        call = actor.answer_at_once if len(batch) == 1 and batch[0].brief else actor.answer
         loop = asyncio.get_running_loop()
         hedge = loop.call_later(_HEDGE_SECONDS, queue.put_back, batch)
         try:
             async with asyncio.timeout(_SILENCE_SECONDS):
-                answers = await actor.answer(pickle.dumps([request.question for request in batch]))
+                answers = await call(pickle.dumps([request.question for request in batch]))
             for request, answer in zip(batch, pickle.loads(answers)):
                 if not request.answer.done():
                     request.answer.set_result(answer)

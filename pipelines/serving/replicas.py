@@ -12,7 +12,7 @@ from distributed.comm import connect
 
 from streamrec.errors import ClusterError, RequestError
 from streamrec.pipelines.cluster import actors_by_worker
-from streamrec.pipelines.serving.actor import Question
+from streamrec.pipelines.serving.questions import Question, is_brief
 from streamrec.pipelines.serving.queue import RequestQueue
 from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica
 from streamrec.storage import Store
@@ -63,7 +63,7 @@ class Replicas:
             raise RequestError("arguments", f"{error}. Pass plain lists, dicts and values.") from None
         try:
             async with asyncio.timeout(timeout):
-                answer = await self.queue.put(pickled)
+                answer = await self.queue.put(pickled, is_brief(question))
         except TimeoutError:
             self.check_scheduler()
             raise ClusterError(

@@ -23,6 +23,9 @@ from streamrec.pipelines.terminal import note
 from streamrec.settings import Settings
 from streamrec.storage import Store
 
+# Longer than proxies keep an idle connection, or they would send requests on one that is being closed.
+_IDLE_SECONDS = 120
+
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
@@ -72,6 +75,7 @@ async def serve_http(
             ws="none",
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=int(TIMEOUT_SECONDS) + 1,
         )
         server = _Server(config)

@@ -1,21 +1,29 @@
 """`streamrec.serve`: the replicas, for callers in Python."""
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import Coroutine, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from operator import methodcaller
 from typing import Any, Self
+from weakref import WeakSet
 
 from distributed import Client
 
-from streamrec.errors import ClusterError, RequestError
+from streamrec.arguments import positive, whole
+from streamrec.errors import ClusterError
 from streamrec.pipelines.cluster import actors_by_worker, check_store, connect
+from streamrec.pipelines.serving.questions import Question, Recommend
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
+from streamrec.recommender import Id
 from streamrec.results import Explanation, Ranking
 from streamrec.storage import Store
+
+_services: WeakSet["Service"] = WeakSet()
 
 
 def serve(
@@ -29,8 +37,7 @@ def serve(
 
     A call that no replica answers within `timeout` seconds raises `ClusterError`.
     """
-    if not isinstance(replicas, int) or replicas < 1:
-        raise RequestError("replicas", f"{replicas!r} is not a whole number of at least 1.")
+    replicas, timeout = whole("replicas", replicas, 1), positive("timeout", timeout)
     source = Store(store)
     source.head()  # a missing store is reported before a cluster starts
     with ExitStack() as opened:
@@ -56,6 +63,7 @@ class Service:
         self, replicas: Replicas, loop: asyncio.AbstractEventLoop, timeout: float, opened: ExitStack
     ) -> None:
         self._replicas, self._loop, self._timeout, self._opened = replicas, loop, timeout, opened
+        _services.add(self)
 
     @property
     def version(self) -> int | None:
@@ -67,9 +75,9 @@ class Service:
         """The addresses of the workers whose replicas are ready."""
         return [replica.worker for replica in self._replicas.ready]
 
-    def recommend(self, *arguments: Any, **options: Any) -> Ranking:
+    def recommend(self, user: Id | None = None, n: int = 10, **options: Any) -> Ranking:
         """See `Recommender.recommend`."""
-        return self._ask(methodcaller("recommend", *arguments, **options))
+        return self._ask(Recommend({"user": user, "n": n, **options}))
 
     def rank(self, *arguments: Any, **options: Any) -> Ranking:
         """See `Recommender.rank`."""
@@ -96,10 +104,18 @@ class Service:
     def __repr__(self) -> str:
         return f"<Service: version {self.version}, {len(self.workers)} of {self._replicas.wanted} replicas>"
 
-    def _ask(self, question: methodcaller) -> Any:
-        if not self._loop.is_running():
-            raise ClusterError("The service is closed. Call streamrec.serve again.")
-        return _run(self._replicas.ask(question, self._timeout), self._loop)
+    def _ask(self, question: Question) -> Any:
+        if self._loop.is_running():
+            with suppress(CancelledError):  # another thread closed the service meanwhile
+                return _run(self._replicas.ask(question, self._timeout), self._loop)
+        raise ClusterError("The service is closed. Call streamrec.serve again.")
+
+
+@atexit.register
+def _close_services() -> None:
+    """Before Dask closes its clusters, which a service would take for a failure."""
+    for service in list(_services):
+        service.close()
 
 
 async def _all_loaded(replicas: Replicas) -> None:

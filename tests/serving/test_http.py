@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import streamrec
-from streamrec.pipelines.serving import app, guard
+from streamrec.pipelines.serving import app, guard, replica
 from streamrec.pipelines.serving.actor import ServingActor
+from streamrec.pipelines.serving.bodies import RecommendBody
 from streamrec.recommender import Recommender
 from tests.processes import until
 from tests.serving.shop import metric, serving, write_shop
@@ -36,6 +37,11 @@ def test_http_answers_like_the_library(http, fitted, method, body):
     answer, top = http.post(f"/v1/{method}", json=body).json(), getattr(model, method)(**body)
     assert (answer["items"], answer["scores"]) == (top.items, list(top.scores))
     assert answer["version"] == model.version
+
+
+def test_null_stands_for_any_fields_default(http):
+    nulls = dict.fromkeys(RecommendBody.model_fields)
+    assert http.post("/v1/recommend", json=nulls).json() == http.post("/v1/recommend", json={}).json()
 
 
 @pytest.mark.parametrize(
@@ -145,9 +151,11 @@ def test_overload_gets_a_503_and_not_a_place_in_the_queue(http, monkeypatch, lim
         ServingActor, "answer", lambda *call: (busy.set(), release.wait(60), answer(*call))[2]
     )
     monkeypatch.setattr(app, "MAX_DELAY_SECONDS", 0)
+    monkeypatch.setattr(app, "TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(replica, "_HEDGE_SECONDS", 60)
     monkeypatch.setattr(*limit)
     with ThreadPoolExecutor(2) as pool:
-        taken = [pool.submit(http.post, "/v1/recommend", json={})]
+        taken = [pool.submit(http.post, "/v1/recommend", json={"search": "exact"})]
         assert busy.wait(60)
         taken.append(pool.submit(http.post, "/v1/recommend", json={}))
         until(lambda: metric(http.get("/metrics").text, "streamrec_requests_waiting"))

@@ -1,6 +1,8 @@
 import asyncio
+import pickle
+import subprocess
+import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,10 +10,12 @@ import pytest
 import streamrec
 from streamrec.errors import ClusterError, RequestError, StoreError
 from streamrec.pipelines.cluster import actors_by_worker, connect
-from streamrec.pipelines.serving import replica
+from streamrec.pipelines.serving import actor, replica
 from streamrec.pipelines.serving.actor import ServingActor
+from streamrec.recommender import Recommender
+from streamrec.storage import Store
 from tests.processes import until
-from tests.serving.shop import steady_load, write_orders
+from tests.serving.shop import steady_load, write_orders, write_shop
 
 
 @pytest.fixture
@@ -57,6 +61,12 @@ def test_more_replicas_than_workers_are_refused(fitted, client):
         streamrec.serve(fitted / "shop.store", client=client, replicas=3)
 
 
+@pytest.mark.parametrize("name", ["replicas", "timeout"])
+def test_wrong_options_are_named(fitted, client, name):
+    with pytest.raises(RequestError, match=f"^{name}: "):
+        streamrec.serve(fitted / "shop.store", client=client, **{name: 0})
+
+
 def test_missing_or_damaged_store_is_an_error_at_the_start(shop, client):
     with pytest.raises(StoreError, match="no store"):
         streamrec.serve(shop / "other.store", client=client)
@@ -75,18 +85,20 @@ def test_service_starts_its_own_cluster_inside_a_running_event_loop(fitted):
 
 
 def test_requests_that_wait_together_share_a_call(fitted, client, monkeypatch):
-    calls, answer = [], ServingActor.answer
+    sizes, answer = [], ServingActor.answer
 
-    def slow_answer(self, batch):
-        calls.append(batch)
-        time.sleep(0.2)
+    def answer_once_all_wait(self, batch):
+        sizes.append(len(pickle.loads(batch)))
+        until(lambda: sum(sizes) + len(service._replicas.queue) >= 30)
         return answer(self, batch)
 
-    monkeypatch.setattr(ServingActor, "answer", slow_answer)
+    monkeypatch.setattr(ServingActor, "answer", answer_once_all_wait)
+    monkeypatch.setattr(actor, "_BATCH_SECONDS", 60)
+    monkeypatch.setattr(replica, "_HEDGE_SECONDS", 60)
     with streamrec.serve(fitted / "shop.store", client=client) as service, ThreadPoolExecutor(30) as pool:
-        lists = list(pool.map(lambda n: service.recommend("u1", n=n), range(1, 31)))
+        lists = list(pool.map(lambda n: service.recommend("u1", n=n, budget=60), range(1, 31)))
     assert [len(top.items) for top in lists] == list(range(1, 31))
-    assert len(calls) < 15
+    assert len(sizes) <= 2
 
 
 @pytest.fixture
@@ -100,19 +112,67 @@ def first_call_hangs(monkeypatch):
         return answer(self, batch)
 
     monkeypatch.setattr(ServingActor, "answer", hanging_answer)
-    yield
+    yield calls
     release.set()
 
 
 def test_call_to_a_stuck_replica_times_out(fitted, client, first_call_hangs):
     service = streamrec.serve(fitted / "shop.store", client=client, timeout=0.2)
     with service, pytest.raises(ClusterError, match=r"within 0\.2 s"):
-        service.recommend("u1")
+        service.recommend("u1", search="exact")
+
+
+def test_call_that_waits_while_the_service_closes_is_told_so(service, first_call_hangs, monkeypatch):
+    monkeypatch.setattr(replica, "_HEDGE_SECONDS", 60)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(service.recommend, "u1", search="exact")
+        until(lambda: first_call_hangs)
+        service.close()
+    with pytest.raises(ClusterError, match="closed"):
+        waiting.result()
+
+
+def test_only_a_brief_question_is_answered_in_the_workers_event_loop(service, client, monkeypatch):
+    loops = {worker.thread_id for worker in client.cluster.workers.values()}
+    monkeypatch.setattr(Recommender, "recommend", lambda *_, **__: threading.get_ident())
+    assert service.recommend("u1", exclude_seen=True) in loops
+    for options in ({"n": 101}, {"search": "exact"}, {"budget": 10**6}):
+        assert service.recommend("u1", **options) not in loops
+
+
+def lock_of(replica, client):
+    worker = next(worker for worker in client.cluster.workers.values() if worker.address == replica.worker)
+    return worker.state.actors[replica._future.key]._model.lock
+
+
+def test_request_goes_past_a_replica_that_is_learning(service, client):
+    for learning in service._replicas.placed:
+        with lock_of(learning, client):
+            assert [len(service.recommend("u1")) for _ in range(2)] == [10, 10]
+
+
+def test_learning_holds_up_requests_but_not_the_worker(fitted, client):
+    with streamrec.serve(fitted / "shop.store", client=client) as service, ThreadPoolExecutor(1) as pool:
+        with lock_of(service._replicas.placed[0], client):
+            waiting = pool.submit(service.recommend, "u1")
+            for _ in range(3):
+                assert client.submit(abs, -1, pure=False, workers=service.workers).result(60) == 1
+            assert not waiting.done()
+        assert len(waiting.result()) == 10
+
+
+def test_store_that_cannot_be_read_is_not_read_at_every_poll(fitted, monkeypatch):
+    reads, serving = [], ServingActor(Store(fitted / "shop.store"))
+    monkeypatch.setattr(actor, "load", lambda location: reads.append(location) or 1 / 0)
+    monkeypatch.setattr(actor, "_RETRY_SECONDS", 600)
+    for _ in range(10):
+        until(lambda: asyncio.run(serving.poll()).error)
+    assert len(reads) == 1
 
 
 def test_request_of_a_stuck_replica_goes_to_another(service, first_call_hangs, monkeypatch):
     monkeypatch.setattr(replica, "_HEDGE_SECONDS", 0.1)
-    assert len(service.recommend("u1").items) == 10
+    assert len(service.recommend("u1", search="exact").items) == 10
 
 
 def test_lost_worker_fails_no_request_and_its_replica_comes_back(fitted):
@@ -123,6 +183,26 @@ def test_lost_worker_fails_no_request_and_its_replica_comes_back(fitted):
         with steady_load(lambda number: service.recommend(f"u{number % 30}")):
             client.sync(worker.close)
             until(lambda: len(set(service.workers) - {lost}) == 2)
+
+
+def test_store_that_takes_the_served_ones_place_is_served(shop, client, tmp_path):
+    config, link = write_shop(tmp_path / "other"), tmp_path / "current"
+    write_orders(config.parent, day=1)
+    other = streamrec.fit(config, client=client)
+    link.symlink_to(shop / "shop.store")
+    with streamrec.serve(link, client=client) as service:
+        assert service.version == other.version
+        assert service.recommend("u1") != other.recommend("u1")
+        (tmp_path / "next").symlink_to(config.parent / "shop.store")
+        (tmp_path / "next").replace(link)
+        until(lambda: service.recommend("u1") == other.recommend("u1"))
+
+
+@pytest.mark.slow
+def test_service_that_is_left_open_ends_quietly(fitted):
+    program = "import streamrec; service = streamrec.serve('shop.store')"
+    ran = subprocess.run([sys.executable, "-c", program], cwd=fitted, capture_output=True, timeout=600)
+    assert (ran.returncode, ran.stderr) == (0, b"")
 
 
 def test_commits_under_load_fail_no_request_and_mix_no_versions(shop, client):
