@@ -62,9 +62,9 @@ def export_lists(
     """
     n, source = whole("n", n, 1), Store(store)
     head, users, rows = source.head(), 0, 0
-    _check_target(Path(out), settings_of(source, head))
+    path = _target(os.fspath(out), settings_of(source, head))
     processes &= head.users >= _USERS_WORTH_PROCESSES
-    with _writing(Path(out)) as writer, connect(client, scheduler, processes, dashboard=False) as client:
+    with _writing(path) as writer, connect(client, scheduler, processes, dashboard=False) as client:
         check_store(client, source)
         placement = away_from_serving(client)
         workers = len(placement.get("workers") or client.nthreads()) or 1
@@ -100,7 +100,10 @@ def _lists(store: Store, commit: Commit, part: int, parts: int, n: int, exclude_
     return pa.table(columns, LISTS)
 
 
-def _check_target(path: Path, settings: Settings) -> None:
+def _target(out: str, settings: Settings) -> Path:
+    if "://" in out:
+        raise InputError(f"The lists are written to a file on this machine. Name one, and copy it to {out}.")
+    path = Path(out).expanduser().absolute()  # pyarrow takes a relative name with a colon for a URL
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'lists.parquet'}.")
     if not _ENDINGS & {ending.lower() for ending in path.suffixes}:
@@ -111,6 +114,7 @@ def _check_target(path: Path, settings: Settings) -> None:
     places = (place for source in sources if "://" not in source for place in find_places(source))
     if path.exists() and any(path.samefile(place.path) for place in places):
         raise InputError(f"The store learns from {path}, and the lists would replace it. Name another file.")
+    return path
 
 
 @contextmanager

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +8,7 @@ from streamrec.pipelines.terminal import say
 
 def export(
     store: StoreLocation,
-    out: Annotated[Path, typer.Argument(metavar="OUT.parquet", help="The file to write.")],
+    out: Annotated[str, typer.Argument(metavar="OUT.parquet", help="The file to write.")],
     n: Length = 10,
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Only items new to the user.")] = False,
     scheduler: Scheduler = None,

@@ -100,7 +100,16 @@ def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatc
     assert not list(tmp_path.iterdir())
 
 
+def test_name_with_a_colon_is_a_file(fitted, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "at-10:00").mkdir()
+    export_lists(fitted / "shop.store", "at-10:00/lists.parquet", client=client)
+    assert len(pd.read_parquet(tmp_path / "at-10:00/lists.parquet")) == 300
+
+
 def test_wrong_arguments_are_named(fitted, client, tmp_path):
+    with pytest.raises(InputError, match="a file on this machine"):
+        export_lists(fitted / "shop.store", "s3://shop/lists.parquet", client=client)
     mistakes = {".": "is a folder", "no/lists.parquet": "No such file", "orders.csv": "ends in .parquet"}
     for name, message in mistakes.items():
         with pytest.raises(InputError, match=message):
