@@ -86,6 +86,14 @@ def check_store(client: Client, store: Store) -> None:
         _require(client, f"the store {store.location}", _has_version, store, store.latest_version())
 
 
+def out_of_reach(worker: str, place: str, cause: object = "") -> ClusterError:
+    """The error for a worker that does not find what the job does."""
+    return ClusterError(
+        f"The worker {worker} cannot reach {place}. Mount it at the same path on every worker, "
+        f"or keep it on S3 and give the workers the AWS_* variables. {cause}".rstrip()
+    )
+
+
 def away_from_serving(client: Client) -> dict[str, Any]:
     """Options for `submit`, `map` and `compute` that keep tasks off serving workers, if there are others."""
     actors = actors_by_worker(client)
@@ -120,10 +128,7 @@ def _require(client: Client, place: str, reaches: Callable[..., bool], *argument
     # In a thread, since a slow disk or bucket would stall the worker's event loop and its actors.
     for worker, answer in _ask_workers(client, _in_thread, reaches, *arguments).items():
         if answer is not True:
-            raise ClusterError(
-                f"The worker {worker} cannot reach {place}. Mount it at the same path on every worker, "
-                f"or keep it on S3 and give the workers the AWS_* variables. {answer or ''}".rstrip()
-            )
+            raise out_of_reach(worker, place, answer or "")
 
 
 async def _in_thread(function: Callable[..., bool], *arguments: Any) -> bool:

@@ -6,6 +6,7 @@ import time
 from typing import Any, NamedTuple
 
 from streamrec.pipelines import quality
+from streamrec.pipelines.cluster import out_of_reach
 from streamrec.recommender import Recommender
 from streamrec.storage import Store
 from streamrec.storage.loading import catch_up, load
@@ -26,8 +27,8 @@ class Status(NamedTuple):
 class ServingActor:
     """Answers batches in the worker's actor thread, and reads the store in a thread of its own."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, worker: str) -> None:
+        self._store, self._worker = store, worker
         self._model: Recommender | None = None
         self._status = Status()
         self._follower = threading.Thread()
@@ -73,8 +74,10 @@ class ServingActor:
 
     def _follow(self) -> None:
         try:
-            if self._model is None and not self._store.latest_version():
-                return
+            if (
+                self._model is None and not self._store.latest_version()
+            ):  # the service saw one before it polled
+                raise out_of_reach(self._worker, f"the store {self._store.location}")
             model = catch_up(self._model, self._store) if self._model else load(self._store.location)
             if model is not self._model:
                 model.warm_up()

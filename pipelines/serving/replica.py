@@ -2,11 +2,13 @@
 
 import asyncio
 import pickle
+from contextlib import suppress
 from typing import NoReturn
 from uuid import uuid4
 
 from distributed import Actor, Client
 
+from streamrec.errors import StoreError
 from streamrec.pipelines.serving.actor import ServingActor, Status
 from streamrec.pipelines.serving.queue import RequestQueue
 from streamrec.storage import Store
@@ -22,10 +24,10 @@ class Replica:
     def __init__(self, client: Client, store: Store, worker: str) -> None:
         self.worker = worker
         self.status = Status()
-        self._client = client
+        self._client, self._store = client, store
         self._loaded = asyncio.Event()
         key = f"serve-{uuid4().hex}"
-        self._future = client.submit(ServingActor, store, key=key, actor=True, workers=[worker])
+        self._future = client.submit(ServingActor, store, worker, key=key, actor=True, workers=[worker])
 
     @property
     def ready(self) -> bool:
@@ -61,6 +63,9 @@ class Replica:
         raise OSError("its worker is gone")
 
     async def _poll(self, actor: Actor) -> NoReturn:
+        with suppress(StoreError):  # the actor meets it too, and reports it
+            while not await asyncio.to_thread(self._store.latest_version):
+                await asyncio.sleep(POLL_SECONDS)
         while True:
             async with asyncio.timeout(_SILENCE_SECONDS):
                 self.status = await actor.poll()

@@ -162,7 +162,7 @@ def test_learning_holds_up_requests_but_not_the_worker(fitted, client):
 
 
 def test_store_that_cannot_be_read_is_not_read_at_every_poll(fitted, monkeypatch):
-    reads, serving = [], ServingActor(Store(fitted / "shop.store"))
+    reads, serving = [], ServingActor(Store(fitted / "shop.store"), "a worker")
     monkeypatch.setattr(actor, "load", lambda location: reads.append(location) or 1 / 0)
     monkeypatch.setattr(actor, "_RETRY_SECONDS", 600)
     for _ in range(10):
@@ -183,6 +183,16 @@ def test_lost_worker_fails_no_request_and_its_replica_comes_back(fitted):
         with steady_load(lambda number: service.recommend(f"u{number % 30}")):
             client.sync(worker.close)
             until(lambda: len(set(service.workers) - {lost}) == 2)
+
+
+def test_worker_that_joins_without_the_store_is_named(fitted, tmp_path, monkeypatch):
+    cluster = connect(workers=2, dashboard=False)
+    with cluster as client, streamrec.serve(fitted / "shop.store", client=client) as service:
+        (lost,) = service.workers
+        (other,) = set(client.nthreads()) - {lost}
+        monkeypatch.setattr(Store, "__reduce__", lambda _: (Store, (tmp_path / "unmounted",)))
+        client.sync(next(one for one in client.cluster.workers.values() if one.address == lost).close)
+        assert f"The worker {other} cannot reach the store" in str(until(lambda: service._replicas.error))
 
 
 def test_store_that_takes_the_served_ones_place_is_served(shop, client, tmp_path):
