@@ -58,6 +58,17 @@ def test_page_shows_the_librarys_lists_and_writes_nothing(page, fitted, client):
     assert files(fitted) == before
 
 
+def test_enter_adds_an_item_or_a_filter_and_never_removes_one(page, fitted, client):
+    with opened(page, fitted, client):
+        for _ in range(2):
+            for field, text in (("#value", "dairy"), ("#find", "p7")):
+                page.fill(field, text)
+                page.press(field, "Enter")
+                expect(page.locator(field)).to_have_value("")
+        expect(page.locator("#filters .chip")).to_have_text(["department: dairy"])
+        expect(page.locator("#context .chip")).to_have_text(["Product no. 7"])
+
+
 def test_markup_in_a_name_shows_as_text(page, fitted, client):
     with opened(page, fitted, client):
         visit(page, pd.read_csv(fitted / "orders-0.csv").query("product == 'p0'").customer.iloc[0])

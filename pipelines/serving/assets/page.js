@@ -25,10 +25,13 @@ function lock(locked) {
   document.querySelector("main").hidden = locked || !state.view;
 }
 
+const reach = (path, request) =>
+  fetch(path, request).catch(() => Promise.reject(new Error("The service does not answer. Is it still running?")));
+
 async function post(path, body = {}) {
   const headers = { "Content-Type": "application/json" };
   if (state.key) headers.Authorization = `Bearer ${state.key}`;
-  const response = await fetch(`page/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const response = await reach(`page/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
   if (response.status === 401) {
     lock(true);
     throw new Error("That is not the key.");
@@ -64,8 +67,10 @@ async function refresh() {
   lock(false);
 }
 
+const placeOf = (list, entry) => list.findIndex((other) => JSON.stringify(other) === JSON.stringify(entry));
+
 function toggle(list, entry) {
-  const place = list.findIndex((other) => JSON.stringify(other) === JSON.stringify(entry));
+  const place = placeOf(list, entry);
   if (place < 0) list.push(entry);
   else list.splice(place, 1);
   return refresh();
@@ -165,7 +170,7 @@ async function start() {
 // The page follows the store, so a new commit shows without a reload.
 async function follow() {
   try {
-    const { version } = await (await fetch("healthz")).json();
+    const { version } = await (await reach("healthz")).json();
     if (version === null) report("Waiting for the store to be loaded…");
     else if (version !== state.version && byId("lock").hidden) await (state.view ? refresh() : start());
     state.version = version;
@@ -189,7 +194,12 @@ byId("lock").onsubmit = () => {
 byId("filter").onsubmit = () => {
   const pair = [byId("attribute").value, byId("value").value];
   byId("value").value = "";
-  return toggle(state.filters, pair);
+  if (placeOf(state.filters, pair) < 0) return toggle(state.filters, pair);
+};
+byId("finder").onsubmit = async () => {
+  clearTimeout(typing);
+  await find();
+  byId("found").querySelector("button")?.click();
 };
 byId("find").oninput = () => {
   clearTimeout(typing);
