@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -12,6 +12,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
 from streamrec.storage.faults import Unavailable
+from streamrec.storage.files import Result
 
 # A request is tried again for this long, which rides out a server's restart.
 PATIENCE = timedelta(seconds=30)
@@ -42,8 +43,8 @@ class Bucket:
         return None
 
     def put(self, files: Mapping[str, bytes], durable: bool = True) -> None:
-        with self._explained("write to"), ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda key: self.client.put(key, files[key], use_multipart=False), files))
+        with self._explained("write to"):
+            self.each(lambda key: self.client.put(key, files[key], use_multipart=False), list(files))
 
     def create(self, key: str, data: bytes) -> bool:
         with self._explained("write to"), suppress(AlreadyExistsError):
@@ -61,6 +62,10 @@ class Bucket:
     def delete(self, key: str) -> None:
         with self._explained("write to"):
             self.client.delete([file["path"] for file in self.client.list(key).collect()] or key)
+
+    def each(self, call: Callable[[str], Result], keys: Sequence[str]) -> list[Result]:
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(call, keys))
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

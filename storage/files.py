@@ -4,13 +4,15 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from streamrec.storage.faults import Unavailable
+
+Result = TypeVar("Result")
 
 _STAMP = "%Y%m%dT%H%M%S.%f"
 
@@ -53,6 +55,9 @@ class Files(Protocol):
     def delete(self, key: str) -> None:
         """Remove a file, or a folder with all it holds. It need not exist."""
 
+    def each(self, call: Callable[[str], Result], keys: Sequence[str]) -> list[Result]:
+        """Make a call for each key: side by side, where the time goes into waiting."""
+
 
 class Folder:
     """`Files` on a local or shared disk."""
@@ -81,8 +86,9 @@ class Folder:
     def create(self, key: str, data: bytes) -> bool:
         draft, path = f"scratch/{new_name('file')}", self.root / key
         try:
-            self.put({draft: data})
+            self.put({draft: data}, durable=False)
             with self._explained("write to"):
+                _sync(self.root / draft)  # its name in the scratch folder need not last
                 folders = _make_folder(path.parent)
                 try:
                     os.link(self.root / draft, path)
@@ -104,6 +110,9 @@ class Folder:
         path = self.root / key
         with self._explained("write to"), suppress(FileNotFoundError):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def each(self, call: Callable[[str], Result], keys: Sequence[str]) -> list[Result]:
+        return list(map(call, keys))
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

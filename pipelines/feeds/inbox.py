@@ -1,4 +1,4 @@
-"""The inbox: rows that were acknowledged and are not yet in the log, in one file for each request.
+"""The inbox: rows that were acknowledged and are not yet in the log, in a file for one or more requests.
 
 The commit that takes files lists their names. They are deleted after it, and before that list is replaced.
 On S3 a name stays listed for a while, since a write whose answer was lost is repeated and brings it back.
@@ -9,7 +9,6 @@ import json
 import time
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import Any, Literal
 
@@ -62,8 +61,7 @@ class Inbox:
     def clear(self, head: Commit) -> list[str]:
         """Delete the files that `head` has taken. Returns the names of the others, oldest first."""
         taken, names = set(head.part(INBOX).state or ()), self._names()
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(self._store.files.delete, map(_key, taken.intersection(names))))
+        self._store.files.each(self._store.files.delete, [_key(name) for name in names if name in taken])
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
 
     def erase(self, head: Commit, draft: Commit, settings: Settings, user: str) -> pa.Table:
@@ -106,18 +104,18 @@ class Inbox:
 
     def _read(self, names: list[str], problems: list[str]) -> Iterator[tuple[str, list[Any]]]:
         """The rows of each file that is whole, and that no other writer has deleted meanwhile."""
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            for start in range(0, len(names), _AT_ONCE):
-                some = names[start : start + _AT_ONCE]
-                for name, content in zip(some, pool.map(self._store.files.get, map(_key, some))):
-                    try:
-                        if content is not None:
-                            yield name, json.loads(gzip.decompress(content))
-                    except (OSError, EOFError, ValueError, zlib.error):
-                        problems.append(
-                            f"{self._store.location}/{_key(name)} is damaged. Restore it from a backup, "
-                            "or send its rows again and delete it."
-                        )
+        files = self._store.files
+        for start in range(0, len(names), _AT_ONCE):
+            some = names[start : start + _AT_ONCE]
+            for name, content in zip(some, files.each(files.get, list(map(_key, some)))):
+                try:
+                    if content is not None:
+                        yield name, json.loads(gzip.decompress(content))
+                except (OSError, EOFError, ValueError, zlib.error):
+                    problems.append(
+                        f"{self._store.location}/{_key(name)} is damaged. Restore it from a backup, "
+                        "or send its rows again and delete it."
+                    )
 
 
 def _key(name: str) -> str:

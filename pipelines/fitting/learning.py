@@ -1,5 +1,6 @@
 """The `learn` task: from a version's last snapshot to the end of its log."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -51,10 +52,12 @@ def unlearn(draft: Commit) -> None:
     draft.start_lineage()
 
 
-def learn_draft(client: Client, store: Store, settings: Settings, draft: Commit, progress: Progress) -> None:
-    """Bring a draft's snapshot and forests up to the end of its log."""
-    options = away_from_serving(client)
-    task = client.submit(_learn_on_worker, store, settings, draft, key=f"learn-{uuid4().hex}", **options)
+def learn_draft(
+    client: Client, store: Store, settings: Settings, draft: Commit, progress: Progress, nice: int = 0
+) -> None:
+    """Bring a draft's snapshot and forests up to the end of its log. `nice` lowers the learner's priority."""
+    options, key = away_from_serving(client), f"learn-{uuid4().hex}"
+    task = client.submit(_learn_on_worker, store, settings, draft, nice, key=key, **options)
     # The items' attributes stay on the cluster, where the forests need them.
     learned, items = (client.submit(_half, task, half, pure=False, **options) for half in (0, 1))
     try:
@@ -102,8 +105,10 @@ def _slices(block: pa.Table) -> list[pa.Table]:
     return [block[start:stop] for start, stop in pairwise(cuts)]
 
 
-def _learn_on_worker(store: Store, settings: Settings, commit: Commit) -> tuple[Learned, Any]:
-    return learn(store, settings, commit, reporter())
+def _learn_on_worker(store: Store, settings: Settings, commit: Commit, nice: int) -> tuple[Learned, Any]:
+    # On Linux a priority belongs to a thread and to those that it starts, and cannot be raised again.
+    with ThreadPoolExecutor(1, initializer=os.nice, initargs=(nice,)) as thread:
+        return thread.submit(learn, store, settings, commit, reporter()).result()
 
 
 def _half(pair: tuple[Any, Any], index: int) -> Any:

@@ -24,6 +24,7 @@ from streamrec.storage.upkeep import sweep
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 10.0
+NICE = 5  # a snapshot is written by several threads, which would take the cores from fresh events
 
 
 def in_background(job: Callable[[], Result]) -> Future[Result]:
@@ -100,14 +101,14 @@ class Snapshots:
             unlearn(commit)
         with connect(self._client) as client:  # workers that joined meanwhile are checked too
             try:
-                learn_draft(client, store, self._settings, commit, progress)
+                learn_draft(client, store, self._settings, commit, progress, NICE)
             except Damaged as damage:
                 overtaken = store.head(missing_ok=True).lineage != commit.lineage
                 if overtaken or not DamageFinder(client, store)(commit.learned_refs()):
                     raise
                 log(f"Learning the whole log again, because {damage}")
                 unlearn(commit)
-                learn_draft(client, store, self._settings, commit, progress)
+                learn_draft(client, store, self._settings, commit, progress, NICE)
         self._report.problems("Learning")
         figure = f" {quality.sentence(state)}" if (state := commit.part(QUALITY).state) else ""
         log(f"Made the snapshot of version {commit.version} in {time.monotonic() - began:.1f} s.{figure}")

@@ -1,5 +1,6 @@
 """The watcher's loop. All that it knows is in the latest commit, so it may be killed at any moment."""
 
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def watch(settings: Settings, client: Client, stop: threading.Event, registry: C
     address = client.scheduler.address
     check_workers(client, settings)
     _warm_up()
+    gc.freeze()  # or else each full collection halts every thread while it walks all the loaded code
     running = in_background(Watcher(settings, client, stop, Report(registry)).run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
         pass

@@ -1,7 +1,9 @@
+import os
 import threading
 
 import pytest
 
+from streamrec.pipelines.fitting import learning
 from streamrec.pipelines.watching import chores, watcher
 from streamrec.storage.upkeep import verify
 from tests.fitting.shop import day, flip_bit, scores
@@ -54,6 +56,17 @@ def test_a_snapshot_made_before_a_rollback_is_not_committed(shop, watchers, slow
     watching.learned(shop.store)
     assert logged(shop) == ids(rows(0) + rows(2))
     assert expected != scores(shop.load()) == scores(shop.twin().fit(0, 2))
+
+
+def test_a_watchers_snapshot_gives_way_to_other_work_and_a_later_fit_does_not(shop, watchers, monkeypatch):
+    found, save = [], learning.save_snapshot
+    monkeypatch.setattr(learning, "save_snapshot", lambda *given: found.append(os.nice(0)) or save(*given))
+    post(shop, events=rows(0))
+    watching = watchers(shop)
+    watching.round()
+    watching.learned(shop.store)
+    shop.fit(1)
+    assert found == [min(os.nice(0) + chores.NICE, 19), os.nice(0)]
 
 
 def test_a_large_batch_is_committed_with_its_snapshot(shop, watchers, monkeypatch):
