@@ -10,6 +10,7 @@ from typing import get_args
 import numpy as np
 
 from benchmarks import logs
+from streamrec.forest.gate import ndcg
 from streamrec.ranking.ranker import Ranker
 from streamrec.records import basket_bounds
 from streamrec.rows import check_profiles, records_of
@@ -17,12 +18,7 @@ from streamrec.sections.ranker import Part
 from streamrec.settings import read_settings
 
 BASKETS = 3000
-DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 VARIANTS = [{}, *({"without": [part]} for part in get_args(Part)), {"preset": "paper"}]
-
-
-def ndcg(taken, wanted):
-    return taken[:10] @ DISCOUNTS[: len(taken)] / DISCOUNTS[:wanted].sum()
 
 
 def figures(log, block, sample, variant):
@@ -30,12 +26,7 @@ def figures(log, block, sample, variant):
     ranker = Ranker(settings)
     ranker.learn_items(check_profiles(log.items, settings, "items").profiles)
     lists = ranker.learn(block, sample)
-    runs = zip(*(np.split(column, lists.bounds[1:-1]) for column in (lists.taken, lists.seen)))
-    scored = [
-        (ndcg(taken, wanted), ndcg(taken[~seen], new) if new else np.nan)
-        for (taken, seen), wanted, new in zip(runs, lists.wanted, lists.wanted_new)
-    ]
-    return np.nanmean(scored, axis=0)
+    return [ndcg(lists, lists.features[:, 0], new).mean() for new in (False, True)]
 
 
 def main():

@@ -175,7 +175,8 @@ class Recommender:
         It changes neither the store nor the forest. Returns the rows' counts, and warns of rejected ones.
         """
         with self.lock:
-            records = records_of(events, self.settings, self.ranker.next_sequence)
+            earlier = (self.commit and self.commit.part("inputs").state) or {}
+            records = records_of(events, self.settings, self.ranker.next_sequence, earlier.get("day_first"))
             self.ranker.learn_items(records.items)
             self.ranker.learn_users(records.users)
             self.ranker.learn(records.block)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.features.arena import LENGTH, SIZE, START, USED, Tables, allocate
 from streamrec.features.catalogue import Items
+from streamrec.features.habits import NO_EARLIER_BASKET, WORDS, follow_item, follow_user, note_size, note_time
 from streamrec.machine import as_float, as_word, f32, halved, inline, inner, lean, prefetch
 
 # Each user has four tables. FADED holds only the keys of the items whose counters were evicted, so
@@ -15,12 +16,13 @@ KINDS = 4
 
 # An entry's words. KEY is the item's or value's number plus one, and 0 in a free slot. The three
 # decayed counts are float32, as of the entry's MINUTE and BASKET.
-KEY, MINUTE, BASKET, COUNT, PACE, FAST, SLOW, FIRST = range(8)
-WIDTH, VALUE_WIDTH = 8, 5  # a value's entry ends after PACE
+KEY, MINUTE, BASKET, COUNT, PACE, FAST, SLOW, FIRST, HABIT = range(9)
+WIDTH, VALUE_WIDTH = HABIT + WORDS, 5  # a value's entry ends after PACE
 
 BASKETS, EVENTS, REPEATS, EARLIEST, LATEST = range(5)  # columns of `totals`; times are in microseconds
 
 RECENT = 20  # the latest items that are kept in order
+RECENT_OF_REGULAR = 2  # those of them whose followers count, for a regular
 MOST_COUNTERS = 4096  # in one table; past that, the less recent half is evicted
 _SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short
 MICROSECONDS_A_MINUTE = 60_000_000
@@ -33,6 +35,7 @@ class Users(NamedTuple):
     tables: Tables  # table `KINDS * user + kind`
     totals: np.ndarray  # int64 (users, 5)
     recent: np.ndarray  # int32 (users, RECENT): item numbers, latest first, then -1
+    habits: np.ndarray  # float32 (users, habits.PLACES)
     hashes: np.ndarray  # uint64 a user
 
 
@@ -191,6 +194,19 @@ def is_late(users: Users, user: int, time: int) -> bool:
 
 
 @inline
+def is_regular(users: Users, user: int) -> bool:
+    """A regular fills baskets and repeats items. Their own counters say more than their latest items do."""
+    totals = users.totals[user]
+    return totals[REPEATS] >= 20 and 2 * totals[EVENTS] >= 3 * totals[BASKETS]
+
+
+@inline
+def pause_of(users: Users, user: int, time: int) -> int:
+    """Microseconds since the user's latest basket."""
+    return max(time - users.totals[user, LATEST], 0) if users.totals[user, BASKETS] else NO_EARLIER_BASKET
+
+
+@inline
 def push_recent(recent: np.ndarray, item: int) -> None:
     for age in range(RECENT - 1, 0, -1):
         recent[age] = recent[age - 1]
@@ -199,10 +215,12 @@ def push_recent(recent: np.ndarray, item: int) -> None:
 
 @lean
 def remember(
-    users: Users, items: Items, user: int, basket: np.ndarray, weights: np.ndarray, time: int
+    users: Users, items: Items, user: int, basket: np.ndarray, weights: np.ndarray, time: int, now: np.ndarray
 ) -> None:
-    """Count a basket of distinct items, after `make_room`."""
+    """Count a basket of distinct items, after `make_room`. `now` is scratch for its circumstances."""
     totals, late = users.totals[user], is_late(users, user, time)
+    note_time(now, time, pause_of(users, user, time))
+    note_size(now, len(basket))
     if totals[BASKETS] == 0:
         totals[EARLIEST] = totals[LATEST] = time
     totals[BASKETS] += 1
@@ -215,7 +233,9 @@ def remember(
         item = np.int64(basket[row])
         totals[EVENTS] += 1
         totals[REPEATS] += has_seen(users.tables, user, item)
-        _count(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, weights[row])
+        at = _count(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, weights[row])
+        if not late or words[at + COUNT] == 1:  # a habit follows the latest baskets
+            follow_item(words, at + HABIT, np.int64(words[at + COUNT]), users.habits[user], now)
         start = items.values.heads[item, START]
         for word in range(start, start + items.values.heads[item, LENGTH]):
             value = np.int64(items.learned_as[items.values.words[word]])
@@ -224,6 +244,8 @@ def remember(
                 words[at + COUNT] = -abs(words[at + COUNT])
         if not late:
             push_recent(users.recent[user], item)
+    if not late:
+        follow_user(users.habits[user], totals[BASKETS], now)
     heads = items.values.heads
     for taken in basket[: len(basket) * late]:
         for exact in items.values.words[heads[taken, START] : heads[taken, START] + heads[taken, LENGTH]]:

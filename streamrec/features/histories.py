@@ -24,6 +24,7 @@ from streamrec.features.counters import (
     make_room,
     remember,
 )
+from streamrec.features.habits import PLACES
 from streamrec.features.hashing import hash_texts
 from streamrec.features.registry import Registry, grown
 
@@ -42,10 +43,11 @@ class Histories:
         self.changed = np.zeros(SHARDS, bool)
         self._totals = np.zeros((1, 5), np.int64)
         self._recent = np.full((1, RECENT), -1, np.int32)
+        self._habits = np.zeros((1, PLACES), np.float32)
 
     @property
     def users(self) -> Users:
-        return Users(self.arena.tables, self._totals, self._recent, self.registry.hashes)
+        return Users(self.arena.tables, self._totals, self._recent, self._habits, self.registry.hashes)
 
     def active(self) -> np.ndarray:
         """The numbers of the users who have a basket."""
@@ -61,6 +63,7 @@ class Histories:
     def _extend(self) -> None:
         count = self.registry.count
         self._totals, self._recent = grown(self._totals, count), grown(self._recent, count, fill=-1)
+        self._habits = grown(self._habits, count)
         self.arena.extend(KINDS * count)
 
     def learn(self, profiles: pa.Table) -> None:
@@ -88,14 +91,13 @@ class Histories:
         if user >= 0:
             copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([user]))))
             copy._totals[0], copy.registry.hashes[0] = self._totals[user], self.registry.hashes[user]
+            copy._recent[0], copy._habits[0] = self._recent[user], self._habits[user]
+        recent, scratch = copy._recent.copy(), np.empty(PLACES, np.float32)
         for basket in taken.reshape(-1, 1):
             while not make_room(copy.users, items, 0, basket):
                 copy.arena.reserve()
-            remember(copy.users, items, 0, basket, np.ones(1, np.float32), time)
-        copy._recent[0] = (
-            self._recent[user] if user >= 0 else -1
-        )  # a request puts its context in front itself
-        return copy.users
+            remember(copy.users, items, 0, basket, np.ones(1, np.float32), time, scratch)
+        return copy.users._replace(recent=recent)  # a request puts its context in front of them itself
 
     def forget(self, user_id: str) -> None:
         """Drop all that is kept for a user, the id included."""
@@ -105,12 +107,8 @@ class Histories:
         shard = int(self.registry.hashes[user] % np.uint64(SHARDS))
         rest = Histories(self._amounts)
         rest.restore(self._state(np.delete(np.arange(self.registry.count), user)))
-        self.registry, self.arena, self._totals, self._recent = (
-            rest.registry,
-            rest.arena,
-            rest._totals,
-            rest._recent,
-        )
+        self.registry, self.arena = rest.registry, rest.arena
+        self._totals, self._recent, self._habits = rest._totals, rest._recent, rest._habits
         self.changed[shard] = True
 
     def shard_state(self, shard: int) -> dict[str, np.ndarray]:
@@ -124,6 +122,7 @@ class Histories:
             **self.arena.state("counters", _tables_of(users)),
             "totals": self._totals[users],
             "recent": self._recent[users],
+            "habits": self._habits[users],
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -134,3 +133,4 @@ class Histories:
         self.arena.restore("counters", arrays, KINDS * first)
         self._totals[first : self.registry.count] = arrays["totals"]
         self._recent[first : self.registry.count] = arrays["recent"]
+        self._habits[first : self.registry.count] = arrays["habits"]

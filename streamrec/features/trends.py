@@ -89,10 +89,16 @@ def count_sale(trends: Trends, item: int, weight: float, seen: bool, time: int) 
 
 @inline
 def _settle(head: np.ndarray, keys: np.ndarray, place: int, item: int, key: float) -> None:
-    while place > 0 and keys[place - 1] < key:
-        head[place], keys[place] = head[place - 1], keys[place - 1]
-        place -= 1
-    head[place], keys[place] = item, key
+    """Insert an item among the ordered ones before `place`. Separate loops become block moves."""
+    low, high = (0, place) if place and keys[place - 1] < key else (place, place)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if keys[middle] < key else (middle + 1, high)
+    for back in range(place - low):
+        head[np.uint64(place - back)] = head[np.uint64(place - back - 1)]
+    for back in range(place - low):
+        keys[np.uint64(place - back)] = keys[np.uint64(place - back - 1)]
+    head[low], keys[low] = item, key
 
 
 @inner

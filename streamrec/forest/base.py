@@ -90,7 +90,7 @@ class Forest(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to `X`, (rows, features), in which NaN is a missing value, and `y`, (rows,)."""
-        vars(self).pop("trees_", None)  # if this fit fails, old trees must not meet its columns or classes
+        self.__dict__.pop("trees_", None)  # if this fit fails, old trees must not meet its columns or classes
         rows, target, weights = self._checked(X, y, sample_weight, reset=True)
         limits, seed, threads = self.tree_limits(rows.shape[1]), self.seed(), self._threads()
         trunk = self._grow_trunk(rows, target, weights)

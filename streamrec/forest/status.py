@@ -52,7 +52,7 @@ def _of_reranking(notes: Mapping[str, Any]) -> str:
     trial = f"{gate['baskets']:,} baskets that it did not train on ({figures})"
     if not gate["passed"]:
         instead = "The last good forest serves" if branches else "The ranker serves alone"
-        return f"The gate kept out a new forest, which did not beat the ranker on {trial}. {instead}."
+        return f"The gate kept out a new forest, which showed no clear gain on {trial}. {instead}."
     reasons = sorted(set(gate["refitted"].values()))
     return (
         f"The forest is live. Version {gate['version']} fitted {len(gate['refitted'])} of its "

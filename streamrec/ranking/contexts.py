@@ -7,20 +7,25 @@ from streamrec.features.counters import (
     BASKETS,
     EVENTS,
     KINDS,
-    LATEST,
     PROFILE,
     RECENT,
+    RECENT_OF_REGULAR,
     REPEATS,
     Users,
+    is_regular,
+    pause_of,
     push_recent,
 )
 from streamrec.features.followers import NEAR, NEXT
+from streamrec.features.habits import SMALLNESS, density, note_time
 from streamrec.features.hashing import combine
 from streamrec.machine import f32, inline, inner, lean, log2
 from streamrec.ranking import layout as m
+from streamrec.ranking.course import trace_course
 from streamrec.ranking.layout import GAINS, GROUPS
 from streamrec.ranking.model import Model
 from streamrec.ranking.request import (
+    BRIDGES,
     ID_CONTEXTS,
     IN_CART,
     LAST,
@@ -36,7 +41,7 @@ from streamrec.ranking.request import (
 from streamrec.records import MICROSECONDS_A_DAY
 
 _MOST_VALUES = 16  # of the last item, and of the user, that become context tokens
-_CONTEXT_ITEMS = 8
+_CONTEXT_ITEMS = 12
 _LARGE_BASKET = 4  # in baskets this large, the order of the last items is chance
 _BASKETS, _PAUSE, _REPEAT_RATE, _EXTRA_ITEMS = range(4)  # places in `Request.about_user`
 _ONE = np.uint64(1)
@@ -134,19 +139,19 @@ def _default_contexts(
         _add(request, m.LAST_ITEM, hashes[recent[0]], 2.0, 0.0)
         if recent[1] >= 0:
             _add(request, m.LAST_TWO, combine(hashes[recent[0]], hashes[recent[1]]), 1.0, 0.0)
-        amount = 2.0
+        amount = 1.0
         for item in recent[1:_CONTEXT_ITEMS]:
-            amount *= 0.8
+            amount *= 0.87
             if item >= 0:
                 _add(request, m.EARLIER_ITEMS, hashes[item], amount, 0.0)
 
 
 @inline
-def _weigh_sources(model: Model, request: Request) -> None:
+def _weigh_sources(model: Model, request: Request, sources: int) -> None:
     """A follower's count enters as a share of its source's total, weighted by how recent the source is."""
     heads, totals = model.followers.tables.heads, model.followers.totals
     soon, latest = f32(1000), f32(800)
-    for source in request.recent:
+    for source in request.recent[:sources]:
         if source >= 0 and heads[source, LENGTH]:
             at, near = request.state[SOURCES], totals[source, NEAR] + f32(10)
             request.sources[at, 0], request.sources[at, 1] = heads[source, START], heads[source, LENGTH]
@@ -154,6 +159,20 @@ def _weigh_sources(model: Model, request: Request) -> None:
             request.source_weights[at, 1], request.source_weights[at, 2] = latest / near, f32(200) / near
             request.state[SOURCES] += 1
         soon, latest = soon * f32(0.3), latest * f32(0.8)
+
+
+@inline
+def _describe_user(users: Users, request: Request, user: int, time: int) -> None:
+    about, totals, habit = request.about_user, users.totals[user], users.habits[user]
+    pause = pause_of(users, user, time)
+    about[_BASKETS] = totals[BASKETS]
+    about[_PAUSE] = pause / (MICROSECONDS_A_DAY / 144)  # in tens of minutes
+    about[_REPEAT_RATE] = 16 * totals[REPEATS] / totals[EVENTS]
+    about[_EXTRA_ITEMS] = totals[EVENTS] / totals[BASKETS] - 1
+    note_time(request.now, time, pause)
+    for place in range(0, SMALLNESS, 2):
+        request.unusual[place // 2] = f32(1) / density(habit[place], habit[place + 1], request.now, place)
+    request.unusual[SMALLNESS // 2] = f32(1) / habit[SMALLNESS]
 
 
 @lean
@@ -164,21 +183,22 @@ def prepare(
     state, about = request.state, request.about_user
     state[WHO], state[NOW], state[IN_CART] = user, time, min(len(cart), RECENT)
     state[STAMP] += 1
-    state[VALUES_MET] = state[ID_CONTEXTS] = state[VALUE_CONTEXTS] = state[SOURCES] = 0
+    state[VALUES_MET] = state[ID_CONTEXTS] = state[VALUE_CONTEXTS] = state[SOURCES] = state[BRIDGES] = 0
     remembered = user >= 0 and (model.recipe.personal or model.recipe.paper)
     for age in range(RECENT):
         request.recent[age] = users.recent[user, age] if remembered else -1
     for item in cart:
         push_recent(request.recent, item)
-    _weigh_sources(model, request)
     about[_BASKETS] = about[_PAUSE] = about[_REPEAT_RATE] = about[_EXTRA_ITEMS] = 0
     if user >= 0 and model.recipe.history and users.totals[user, BASKETS]:
-        totals = users.totals[user]
-        about[_BASKETS] = totals[BASKETS]
-        about[_PAUSE] = max(time - totals[LATEST], 0) / (MICROSECONDS_A_DAY / 144)  # in tens of minutes
-        about[_REPEAT_RATE] = 16 * totals[REPEATS] / totals[EVENTS]
-        about[_EXTRA_ITEMS] = totals[EVENTS] / totals[BASKETS] - 1
-    state[LAST] = request.recent[0] if len(cart) or about[_EXTRA_ITEMS] < _LARGE_BASKET - 1 else -1
+        _describe_user(users, request, user, time)
+    regular = about[_BASKETS] > 0 and is_regular(users, user)
+    ordered = len(cart) or not (regular or about[_EXTRA_ITEMS] >= _LARGE_BASKET - 1)
+    state[LAST] = request.recent[0] if ordered else -1
+    if model.recipe.followers:
+        _weigh_sources(model, request, RECENT_OF_REGULAR if regular and not len(cart) else RECENT)
+        if state[LAST] >= 0:
+            trace_course(model.followers, request)
     known = user >= 0 and users.hashes[user] != 0  # a guest's stand-in has no hash
     if model.recipe.paper:
         _paper_contexts(model, users, request, occasion, known)

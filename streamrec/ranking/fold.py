@@ -13,12 +13,14 @@ from streamrec.features.counters import (
     MICROSECONDS_A_MINUTE,
     PROFILE,
     RECENT,
+    RECENT_OF_REGULAR,
     SLOW_RATE,
     WIDTH,
     Users,
     fetch,
     has_seen,
     is_late,
+    is_regular,
     make_room,
     remember,
 )
@@ -126,7 +128,7 @@ def _look_ahead(model: Model, users: Users, baskets: Baskets, basket: int) -> No
             prefetch(users.recent, later * RECENT + word)
         for kind in (ITEMS, PROFILE):
             prefetch(users.tables.heads, 3 * (KINDS * later + kind))
-        for item in users.recent[user]:
+        for item in users.recent[user, : RECENT_OF_REGULAR if is_regular(users, user) else RECENT]:
             prefetch(model.followers.tables.heads, 3 * item)
             prefetch(model.followers.totals, 4 * item)
         for item in baskets.item[baskets.bounds[basket + 1] : baskets.bounds[basket + 2]]:
@@ -190,8 +192,10 @@ def fold(
             count_sale(trends, taken[row], contest.weights[row], seen, time)
         refresh_head(trends, contest.keys)
         if recipe.followers:
-            for age in range(len(request.recent)):  # a late basket did not follow the user's latest items
-                request.recent[age] = -1 if late else users.recent[user, age]
+            # A late basket did not follow the user's latest items.
+            sources = 0 if late else RECENT_OF_REGULAR if is_regular(users, user) else RECENT
+            for age in range(RECENT):
+                request.recent[age] = users.recent[user, age] if age < sources else -1
             count_followers(model.followers, trends, request.recent, taken)
-        remember(users, model.items, user, taken, contest.weights, time)
+        remember(users, model.items, user, taken, contest.weights, time, request.now)
     return last

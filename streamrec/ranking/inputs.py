@@ -6,9 +6,11 @@ from streamrec.features import counters as c
 from streamrec.features.arena import LENGTH, START
 from streamrec.features.counters import ITEMS, KINDS, VALUE_WIDTH, VALUES, WIDTH, Users, fetch, find
 from streamrec.features.followers import NEAR, NEXT, slot_of
+from streamrec.features.habits import LAST_SMALLNESS, SMALLNESS, density, mean_at
 from streamrec.features.trends import AGAIN, DAYS, HOURS, SEASON, TRIED, WEEKS
 from streamrec.machine import as_float, f32, halved, inline, inner, log2, prefetch
 from streamrec.ranking import layout as m
+from streamrec.ranking.course import fill_course
 from streamrec.ranking.hashed import fetch_terms, terms_of
 from streamrec.ranking.layout import BY_ID, BY_VALUE, FIRST_LEVEL, INPUTS, PER_LEVEL
 from streamrec.ranking.model import Model
@@ -60,7 +62,23 @@ def work_out_values(model: Model, users: Users, request: Request, first: int) ->
 
 
 @inline
-def _history(users: Users, request: Request, batch: np.ndarray) -> None:
+def _habits(model: Model, words: np.ndarray, at: int, request: Request, row: int) -> None:
+    """Compare an item's habit with its user's. A ratio r will enter as log2((1 + 4 r) / 5)."""
+    inputs, unusual = request.inputs[row], request.unusual
+    if model.recipe.moment:
+        for place in range(0, SMALLNESS, 2):
+            usual = density(mean_at(words, at, place), mean_at(words, at, place + 1), request.now, place)
+            inputs[m.USUAL_HOUR + place // 2] = f32(0.8) * (usual * unusual[place // 2] - f32(1))
+    smaller, last = (
+        mean_at(words, at, SMALLNESS) * unusual[SMALLNESS // 2],
+        mean_at(words, at, LAST_SMALLNESS),
+    )
+    inputs[m.SMALL_BASKETS] = f32(0.8) * (smaller * smaller - f32(1))
+    inputs[m.SMALL_LAST_BASKET] = f32(16) * last * last
+
+
+@inline
+def _history(model: Model, users: Users, request: Request, batch: np.ndarray) -> None:
     user, words, inputs = request.state[WHO], users.tables.words, request.inputs
     minute, baskets = request.state[NOW] // c.MICROSECONDS_A_MINUTE, users.totals[user, c.BASKETS]
     for row in range(len(batch)):
@@ -77,21 +95,11 @@ def _history(users: Users, request: Request, batch: np.ndarray) -> None:
             inputs[row, m.RECENT_DAYS] = f32(256) / (age * _A_DAY + f32(1))
             inputs[row, m.RECENT_BASKETS] = f32(128) / (since + f32(1))
             inputs[row, m.CYCLES_SINCE] = min(f32(4) * age * (count - f32(1)) / (span + f32(1440)), f32(64))
+            _habits(model, words, at + c.HABIT, request, row)
         elif find(users.tables, KINDS * user + c.FADED, 1, batch[row]) < 0:
             continue
         inputs[row, m.SEEN] = 1
         request.item_number[row] += SEEN_AGAIN
-
-
-@inline
-def _next_share(model: Model, first: int, second: int) -> float:
-    """Of a thousand times that `first` was followed, how often by `second`."""
-    words, heads = model.followers.tables.words, model.followers.tables.heads
-    if not heads[first, LENGTH]:
-        return f32(0)
-    at = slot_of(heads[first, START], heads[first, LENGTH], second)
-    count = as_float(words[at + NEXT] & -np.int32(words[at] == second + 1))
-    return f32(1000) * count / (model.followers.totals[first, NEXT] + f32(2))
 
 
 @inline
@@ -116,10 +124,6 @@ def _followers(model: Model, request: Request, batch: np.ndarray) -> None:
         )
         sold = trends.counts[item, SEASON] * trends.scale[SEASON]
         inputs[row, m.FOLLOWS_LIFT] = near * f32(8 / 4000) * (sales + f32(5)) / (sold + f32(5))
-    if request.state[LAST] >= 0:
-        for row in range(len(batch)):
-            inputs[row, m.AFTER_LAST] = _next_share(model, request.state[LAST], np.int64(batch[row]))
-            inputs[row, m.BEFORE_LAST] = _next_share(model, np.int64(batch[row]), request.state[LAST])
 
 
 @inline
@@ -160,7 +164,7 @@ def fill_inputs(model: Model, users: Users, request: Request, batch: np.ndarray)
     for place in range(len(flat)):
         flat[place] = 0
     if request.state[WHO] >= 0 and recipe.history:
-        _history(users, request, batch)
+        _history(model, users, request, batch)
     fetch_terms(model, request, BY_ID, numbers)
     first = request.state[VALUES_MET]
     for item in batch:
@@ -183,6 +187,8 @@ def fill_inputs(model: Model, users: Users, request: Request, batch: np.ndarray)
         request.steps[0, row] = term
     for place in range(len(flat)):
         flat[place] = log2(f32(1) + flat[place])
+    if recipe.followers and request.state[LAST] >= 0:
+        fill_course(model.followers, request, batch)
     for row in range(count):
         # The paper's model knows an item by its attributes alone, unless it has none.
         if not recipe.paper or not items.values.heads[batch[row], LENGTH]:

@@ -30,14 +30,11 @@ class _Layout(models.PrimitiveModel):
 
 
 _LANES = _Lanes()
+_operation: Callable[..., Any] = intrinsic  # kernels call an operation without its first argument
 
 
 def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_WORD, len(places))(places))
-
-
-def _operation(function: Callable[..., Any]) -> Any:
-    return intrinsic(function)
 
 
 @_operation

@@ -22,11 +22,16 @@ SEEN, IN_WEEKS, IN_MONTHS = _inputs("seen", "taken in weeks", "taken in months")
 SHARE, LATEST_SHARE = _inputs("share of baskets", "share of latest baskets")
 # Recencies fall with age. An age itself would earn the credit for being seen, and favour stale items.
 RECENT_DAYS, RECENT_BASKETS, CYCLES_SINCE = _inputs("recency in days", "recency in baskets", "cycles since")
+# An item's habit is compared with its user's, so all but the last of these can be below zero.
+USUAL_HOUR, USUAL_WEEKDAY, USUAL_PAUSE = _inputs("usual hour", "usual weekday", "usual pause")
+SMALL_BASKETS, SMALL_LAST_BASKET = _inputs("taken in small baskets", "last taken in a small basket")
 SOLD_HOURS, SOLD_DAYS, SOLD_WEEKS = _inputs("sold in hours", "sold in days", "sold in weeks")
 FIRST_TRIES, REPEAT_RATE = _inputs("first tries", "repeat rate")
 COMES_NEXT, FOLLOWS_LATEST = _inputs("comes next", "follows latest")
 FOLLOWS_ANY, FOLLOWS_LIFT = _inputs("follows any", "follows more than chance")
 AFTER_LAST, BEFORE_LAST = _inputs("comes after the last item", "comes before the last item")
+TWO_STEPS, ON_COURSE = _inputs("comes two steps after the last item", "lies on the user's course")
+FORWARDS, PREDICTABLE = _inputs("user goes forwards", "user's steps are common")
 ABOUT_USER = _inputs("user's baskets", "user's pause", "user's repeat rate", "user's basket size")[0]
 
 FIRST_LEVEL = len(_names)

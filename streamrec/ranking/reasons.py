@@ -66,10 +66,14 @@ def reasons(query: Query, catalogue: Catalogue, item: int) -> dict[str, float]:
     sales = f"sold about {_times(sold)} in the last days" if sold >= 0.5 else "little sold in the last days"
 
     parts: dict[str, float] = defaultdict(float)
-    parts[_history(query, item)] += of_input[m.SEEN : m.SOLD_HOURS].sum()
+    parts[_history(query, item)] += of_input[m.SEEN : m.USUAL_HOUR].sum()
+    parts["the times at which the user takes it"] += of_input[m.USUAL_HOUR : m.SMALL_BASKETS].sum()
+    parts["the size of the baskets that the user takes it in"] += of_input[
+        m.SMALL_BASKETS : m.SOLD_HOURS
+    ].sum()
     parts[sales] += of_input[m.SOLD_HOURS : m.COMES_NEXT].sum()
     parts["what others take with the latest items"] += of_input[m.FOLLOWS_LATEST : m.AFTER_LAST].sum()
-    parts[after] += of_input[[m.COMES_NEXT, m.AFTER_LAST, m.BEFORE_LAST]].sum()
+    parts[after] += of_input[m.COMES_NEXT] + of_input[m.AFTER_LAST : m.FORWARDS].sum()
     parts["often in one basket with the context"] += cart_lift(model, request, item)
     if request.inputs[0, m.ID_TERMS]:
         terms = np.empty(request.state[ID_CONTEXTS], np.float32)

@@ -5,20 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.counters import RECENT
+from streamrec.features.habits import PLACES
 from streamrec.ranking.lanes import LANES
 from streamrec.ranking.layout import INPUTS
 
 # Places in `Request.state`. WHO is the user's number, or -1. STAMP rises with each request.
 # LAST is the item just before the request, or -1 where the order of the latest items means nothing.
-WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST = range(9)
+WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST, BRIDGES = range(10)
+FORWARDS, PREDICTABLE = range(2)  # places in `Request.course`
 
 MOST_CONTEXTS = 512
+_MOST_BRIDGES = 50
 
 
 class Request(NamedTuple):
     state: np.ndarray  # int64
     recent: np.ndarray  # int32 (RECENT,): the context items, then the user's latest; -1 after them
     about_user: np.ndarray  # float32: the dense inputs that are the same for every item
+    now: np.ndarray  # float32 (PLACES,): the circumstances, as `habits` has them
+    unusual: np.ndarray  # float32 (4,): 1 over the user's density at each point, and over their smallness
+    course: np.ndarray  # float32: what the user's latest steps show
+    bridges: np.ndarray  # int32: the last item's strongest followers
+    bridge_shares: np.ndarray  # float32, like `bridges`
     slots: np.ndarray  # int64 (2, MOST_CONTEXTS): the context tokens that multiply ids, and values
     amounts: np.ndarray  # float32, like `slots`: each token's sign, value and gain
     groups: np.ndarray  # int32, like `slots`
@@ -40,9 +48,14 @@ class Request(NamedTuple):
 def blank_request(items: int, values: int, batch: int) -> Request:
     """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
     return Request(
-        state=np.zeros(9, np.int64),
+        state=np.zeros(10, np.int64),
         recent=np.zeros(RECENT, np.int32),
         about_user=np.zeros(4, np.float32),
+        now=np.zeros(PLACES, np.float32),
+        unusual=np.zeros(4, np.float32),
+        course=np.zeros(2, np.float32),
+        bridges=np.zeros(_MOST_BRIDGES, np.int32),
+        bridge_shares=np.zeros(_MOST_BRIDGES, np.float32),
         slots=np.zeros((2, MOST_CONTEXTS), np.int64),
         amounts=np.zeros((2, MOST_CONTEXTS), np.float32),
         groups=np.zeros((2, MOST_CONTEXTS), np.int32),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamrec
 from streamrec.errors import InputError
 from streamrec.rows import instant, records_of
 from tests.inputs.shop import HEADER, TINY, Shop
@@ -118,6 +119,13 @@ def test_an_earlier_file_settles_ambiguous_dates(shop, telling, meant):
 def test_rows_in_memory_follow_the_logs_form_unless_they_tell_their_own(shop, other, meant):
     frame = pd.DataFrame({"user": "u", "item": "a", "time": ["02/03/2017", other]})
     assert records_of(frame, shop.settings, 0, day_first=True).block["time"][0].as_py() == at(*meant)
+
+
+def test_learn_reads_dates_in_the_form_of_the_stores_log(shop):
+    shop.write("log.csv", log("13/01/2017"))
+    model = streamrec.fit(shop.settings)
+    model.learn(pd.DataFrame({"user": ["u"], "item": "a", "time": "02/03/2017"}))
+    assert model.ranker.clock == at(2017, 3, 2)
 
 
 def test_one_date_at_the_end_of_a_file_settles_all_its_pieces(shop):

@@ -1,6 +1,8 @@
 """The ranker's arithmetic, slowly and in float64. A basket is (user, items, day)."""
 
+import cmath
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,6 +57,32 @@ def history_inputs(log, user, item, kinds, now):
     return inputs
 
 
+def habit_inputs(log, user, item, now):
+    """The inputs themselves, not counters. Points on a circle are complex numbers, and day 0 is a Monday."""
+
+    def points(day, pause):
+        turns = day, (day + 4) / 7, min(11 * math.log2(1 + 288 * pause), 160) / 256
+        return [cmath.exp(2j * math.pi * math.floor(256 * turn + 1e-6) / 256) for turn in turns]
+
+    def density(mean, point):
+        return (1 - abs(0.9 * mean) ** 2) / abs(point - 0.9 * mean) ** 2
+
+    users, own, taken, before = np.zeros(4, complex), None, 0, -math.inf
+    for count, (items, day) in enumerate([(items, day) for who, items, day in log if who == user], 1):
+        basket = np.array([*points(day, day - before), len(items) ** -0.5])
+        if item in items:
+            own, taken, last = own if taken else users, taken + 1, 1 / len(items)
+            own = own + (basket - own) / min(taken + 2, 10)
+        users, before = users + (basket - users) / np.minimum(count + np.array([1, 1, 1, 0]), 32), day
+    if not taken:
+        return [0] * 5
+    ratios = [
+        density(own[at], one) / density(users[at], one) for at, one in enumerate(points(now, now - before))
+    ]
+    ratios.append(abs(own[3] / users[3]) ** 2)
+    return [*(math.log2((1 + 4 * ratio) / 5) for ratio in ratios), math.log2(1 + 16 * last)]
+
+
 def sales(log, half_life, item=None, repeats=(False, True)):
     """Decayed sales as of the last basket, of one item or of all."""
     had, total = set(), 0
@@ -77,16 +105,21 @@ def trend_inputs(log, item):
 
 
 def follower_inputs(log, user, item):
-    """Exact co-visit counters, as they are while no two followers share a slot and none has aged."""
+    """The co-visit inputs, as they are while no two followers share a slot and none has aged.
+
+    The user is no regular, and has small baskets.
+    """
     sequences, soon, near = {}, {}, {}
-    for who, items, _ in log:
-        for one in items:
-            for gap, earlier in enumerate(sequences.setdefault(who, [])[:-21:-1], 1):
+    for place, (who, items, _) in enumerate(log):
+        past, baskets = sequences.setdefault(who, []), sum(basket[0] == who for basket in log[:place])
+        regular = len(past) - len(set(past)) >= 20 and len(past) >= 1.5 * baskets
+        for row, one in enumerate(items):
+            for gap, earlier in enumerate(past[::-1][: row + 2 if regular else 20], 1):
                 if earlier != one:
                     soon[earlier, one] = soon.get((earlier, one), 0) + (gap <= 3) / gap**2
                     near[earlier, one] = near.get((earlier, one), 0) + gap**-0.5
                     near[one, earlier] = near.get((one, earlier), 0) + 0.3 * gap**-0.5
-            sequences[who].append(one)
+            past.append(one)
 
     def shares(counts, doubt):
         for source in sequences.get(user, [])[:-21:-1]:
@@ -98,13 +131,30 @@ def follower_inputs(log, user, item):
         return 1000 * soon.get((first, second), 0) / (total + 2)
 
     flat = 200 * sum(shares(near, 10))
-    return {
+    last, steps = sequences[user][-1], list(pairwise(sequences[user][-8:]))[::-1]
+    steps = [(0.8**age, next_share(a, b), next_share(b, a)) for age, (a, b) in enumerate(steps) if a != b]
+    weights = 1 + sum(weight for weight, _, _ in steps)
+    forwards = 2 * sum(weight * math.log2((on + 3) / (back + 3)) for weight, on, back in steps) / weights
+    bridges = [second for first, second in soon if first == last and next_share(last, second) > 20]
+    counters = {
+        "comes two steps after the last item": sum(
+            next_share(last, bridge) * next_share(bridge, item) / 1000 for bridge in bridges
+        ),
         "comes next": 1000 * sum(0.3**age * share for age, share in enumerate(shares(soon, 2))),
         "follows latest": 800 * sum(0.8**age * share for age, share in enumerate(shares(near, 10))),
-        "comes after the last item": next_share(sequences[user][-1], item),
-        "comes before the last item": next_share(item, sequences[user][-1]),
+        "comes after the last item": next_share(last, item),
+        "comes before the last item": next_share(item, last),
         "follows any": flat,
         "follows more than chance": flat / 500 * (sales(log, 120) + 5) / (sales(log, 120, item) + 5),
+    }
+    inputs = {name: math.log2(1 + counter) for name, counter in counters.items()}
+    onwards = inputs["comes after the last item"] - inputs["comes before the last item"]
+    return inputs | {
+        "lies on the user's course": 0.05 * forwards * onwards,
+        "user goes forwards": forwards,
+        "user's steps are common": 2
+        * sum(weight * (math.log2(1 + on) - 4) for weight, on, _ in steps)
+        / weights,
     }
 
 

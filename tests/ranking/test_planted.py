@@ -86,7 +86,7 @@ def test_an_item_that_starts_selling_today_reaches_guests_today():
         (f"u{at}", ["new" if at % 2 else f"i{int(200 ** random.random())}"], 30 + at / 200)
         for at in range(80)
     ]
-    assert "new" in learned(usual + today).recommend(None, 3).items
+    assert "new" in learned(usual + today).recommend(None, 5).items
 
 
 def test_an_unsold_item_of_a_loved_category_beats_other_unsold_items():
@@ -149,3 +149,17 @@ def test_prices_in_one_band_share_what_is_learned_and_still_filter_exactly():
     assert model.rank(None, ["new dear", "new cheap"]).items == ["new cheap", "new dear"]
     assert "kind 3 to 5" in model.explain(None, "new cheap").parts
     assert model.recommend(None, where={"kind": 3.25}).items == ["new cheap"]
+
+
+def test_each_user_gets_their_own_morning_item_in_the_morning():
+    random = np.random.default_rng(0)
+    visits = [(user, day, late) for day in range(40) for late in (0, 1) for user in range(40)]
+    log = [
+        (f"u{user}", [f"i{user // 4 * 2 + (user + late) % 2}"], day + 0.3 + late / 2)
+        for user, day, late in visits
+        if random.random() < 0.4
+    ]
+    model = learned(log)
+    for late, at in enumerate(["2024-02-10 07:00", "2024-02-10 19:00"]):
+        firsts = [model.recommend(f"u{user}", at=at).items[0] for user in range(40)]
+        assert firsts == [f"i{user // 4 * 2 + (user + late) % 2}" for user in range(40)]

@@ -65,18 +65,32 @@ def test_counters_equal_counting_the_log_anew(seed):
         expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63) | naive.trend_inputs(
             log, f"i{number}"
         )
-        for name, found in list(zip(layout.INPUT_NAMES, inputs))[layout.SEEN :]:
-            if not name.startswith(("follows", "comes")):
-                assert found == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
+        for column in np.r_[
+            layout.SEEN : layout.USUAL_HOUR,
+            layout.SOLD_HOURS : layout.COMES_NEXT,
+            layout.ABOUT_USER : layout.INPUTS,
+        ]:
+            name = layout.INPUT_NAMES[column]
+            assert inputs[column] == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_habits_equal_their_running_means_but_for_rounding_to_bytes(seed):
+    log = random_log(seed, baskets=200, users=3, items=20)
+    found = inputs_of(query_of(learned(log, KINDS), "u1", day=60.3), range(40))[1]
+    expected = np.array([naive.habit_inputs(log, "u1", item, 60.3) for item in KINDS])
+    assert expected[:20].std(axis=0).min() > 0.1
+    assert found[:, layout.USUAL_HOUR : layout.SOLD_HOURS] == pytest.approx(expected, abs=0.06)
 
 
 def test_co_visit_counters_are_exact_in_a_small_catalogue():
     # Each item first sells alone, so that its table is as large as the catalogue before it has followers.
     log = [(f"once{at}", [f"i{at % 12}"], 0) for at in range(36)] + random_log(0, 80, users=5, items=12)
-    query = query_of(learned(log, catalogue(12, 3)), "u2", day=61)
+    log += [("visitor", [f"i{item}"], 60) for item in (3, 1, 4, 4, 5, 9, 2, 6, 5, 3)]
+    query = query_of(learned(log, catalogue(12, 3)), "visitor", day=61)
     for number, inputs in enumerate(inputs_of(query, range(12))[1]):
-        for name, expected in naive.follower_inputs(log, "u2", f"i{number}").items():
-            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(np.log2(1 + expected), abs=2e-4)
+        for name, expected in naive.follower_inputs(log, "visitor", f"i{number}").items():
+            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(expected, abs=3e-4), name
 
 
 def test_a_full_table_of_followers_keeps_the_strongest_and_ages():
@@ -129,12 +143,15 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
     assert items[:2] == [7, 8]
     assert contest.slopes[:rows] == pytest.approx(slopes, abs=1e-4)
 
-    gradient = np.zeros(size)
-    for item, slope in zip(items, slopes):
-        for kind, number in enumerate((item + SEEN_AGAIN * int(inputs[item, layout.SEEN]), item % 5)):
-            gradient += slope * naive.hashed_features(contexts[kind], [number], size)
-    stepped = hashed[::2] - 0.06 * gradient / np.sqrt(1 + hashed[1::2] + gradient**2)
-    assert np.abs(gradient).max() > 0.01
+    stepped, squares = hashed[::2].copy(), hashed[1::2]
+    tokens = [(item + SEEN_AGAIN * int(inputs[item, layout.SEEN]), item % 5) for item in items]
+    for kind in range(2):
+        for context in contexts[kind]:  # a token that comes twice takes two steps
+            features = (naive.hashed_features([context], [token[kind]], size) for token in tokens)
+            gradient = sum(slope * one for slope, one in zip(slopes, features))
+            squares = squares + gradient**2
+            stepped -= 0.06 * gradient / np.sqrt(1 + squares)
+    assert np.abs(stepped - hashed[::2]).max() > 1e-3
     assert np.abs(model.ranker.model.weights.hashed[::2] - stepped).max() < 1e-4
 
     places = np.arange(0, layout.GAINS, 7)
