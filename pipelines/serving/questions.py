@@ -1,7 +1,8 @@
 """What a replica can be asked: any picklable function of its model."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from streamrec.recommender import Recommender
 from streamrec.results import Ranking
@@ -11,7 +12,8 @@ Question = Callable[[Recommender], Any]
 _SHORT_LIST = 100
 
 
-class Recommend(NamedTuple):
+@dataclass
+class Recommend:
     """The question for a list."""
 
     options: dict[str, Any]
