@@ -17,7 +17,8 @@ from distributed import Client, Future
 from streamrec.arguments import whole
 from streamrec.errors import InputError
 from streamrec.pipelines.cluster import away_from_serving, check_store, connect
-from streamrec.pipelines.following import reporter
+from streamrec.pipelines.following import follow, reporter
+from streamrec.pipelines.progress import showing_progress
 from streamrec.pipelines.reading.places import find_places
 from streamrec.recommender import Recommender
 from streamrec.settings import Settings
@@ -55,16 +56,22 @@ def export_lists(
     client: Client | None = None,
     scheduler: str | None = None,
     processes: bool = False,
+    quiet: bool = True,
 ) -> Exported:
     """Write the lists that `recommend` gives; ranks start at 1. The file appears whole or not at all.
 
-    `processes` lets a local cluster use worker processes where that pays.
+    `processes` lets a local cluster use worker processes where that pays. `quiet` hides the progress.
     """
     n, source = whole("n", n, 1), Store(store)
     head, users, rows = source.head(), 0, 0
     path = _target(os.fspath(out), settings_of(source, head))
     processes &= head.users >= _USERS_WORTH_PROCESSES
-    with _writing(path) as writer, connect(client, scheduler, processes, dashboard=False) as client:
+    with (
+        _writing(path) as writer,
+        connect(client, scheduler, processes, dashboard=not quiet) as client,
+        showing_progress(client.dashboard_link, quiet) as progress,
+    ):
+        progress("Exporting", 0, head.users, "users")
         check_store(client, source)
         placement = away_from_serving(client)
         workers = len(placement.get("workers") or client.nthreads()) or 1
@@ -75,6 +82,7 @@ def export_lists(
             running.append(client.submit(*task, key=f"export-{job}-{part}", **placement))
             # Finished parts wait in the workers' memory, so only a few run ahead of the file.
             while running and (len(running) >= 2 * workers or part == parts - 1):
+                follow(client, running[0], progress, "Exporting", head.users, "users", users)
                 table = running.popleft().result()
                 writer.write_table(table)
                 users, rows = users + len(table["user"].unique()), rows + len(table)

@@ -25,11 +25,13 @@ def reporter() -> Callable[[int], None]:
     return report
 
 
-def follow(client: Client, task: Future, progress: Progress, stage: str, total: int, unit: str) -> None:
-    """Show what a task's `reporter` says, until the task ends."""
+def follow(
+    client: Client, task: Future, progress: Progress, stage: str, total: int, unit: str, before: int = 0
+) -> None:
+    """Show what a task's `reporter` says, on top of what was done `before`, until the task ends."""
     done = 0
     while not task.done():
-        progress(stage, done, total, unit)
+        progress(stage, before + done, total, unit)
         with suppress(TimeoutError):
             task.exception(timeout=0.25)
         heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]

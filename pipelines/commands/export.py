@@ -16,5 +16,5 @@ def export(
     """Write every user's list to a Parquet file with the columns user, rank, item and score."""
     from streamrec.pipelines.exporting import export_lists
 
-    done = export_lists(store, out, n, exclude_seen, scheduler=scheduler, processes=True)
+    done = export_lists(store, out, n, exclude_seen, scheduler=scheduler, processes=True, quiet=False)
     say(f"Wrote {done.rows:,} rows for {done.users:,} users of version {done.version} to {out}.")

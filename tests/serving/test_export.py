@@ -2,10 +2,12 @@ import threading
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import streamrec
 from streamrec.errors import InputError, RequestError
 from streamrec.pipelines import exporting
+from streamrec.pipelines.cli import app
 from streamrec.pipelines.exporting import export_lists
 from streamrec.recommender import Recommender
 from streamrec.storage import Store
@@ -83,13 +85,13 @@ def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatc
         go_on.wait(60)
         return recommend(model, user, **options)
 
-    def interrupt(_):
+    def interrupt(*_):
         until(lambda: asked)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(exporting, "_USERS_A_REPORT", 1)
     monkeypatch.setattr(Recommender, "recommend", held)
-    monkeypatch.setattr(exporting.Future, "result", interrupt)
+    monkeypatch.setattr(exporting, "follow", interrupt)
     states = [worker.state for worker in client.cluster.workers.values()]
     with pytest.raises(KeyboardInterrupt):
         export_lists(fitted / "shop.store", tmp_path / "lists.parquet", scheduler=client.scheduler.address)
@@ -98,6 +100,19 @@ def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatc
     until(lambda: not any(state.executing for state in states))
     assert len(asked) <= len(states)
     assert not list(tmp_path.iterdir())
+
+
+def test_command_shows_its_progress_apart_from_its_result(fitted, client, tmp_path):
+    words = [
+        "export",
+        fitted / "shop.store",
+        tmp_path / "lists.parquet",
+        "--scheduler",
+        client.scheduler.address,
+    ]
+    ran = CliRunner().invoke(app, list(map(str, words)))
+    assert ran.stdout.startswith("Wrote 300 rows for 30 users")
+    assert "of 30 users" in ran.stderr
 
 
 def test_name_with_a_colon_is_a_file(fitted, client, tmp_path, monkeypatch):
