@@ -26,6 +26,8 @@ services:
   scheduler:
     <<: *node
     command: dask scheduler --host 0.0.0.0 --port 8786 --dashboard-address 0.0.0.0:8787
+    environment:
+      DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING: "False"  # keeps tasks off the workers that serve
     ports: ["127.0.0.1:8787:8787"]
 
   # Two workers serve, and the third learns.

@@ -26,6 +26,7 @@ _LOCAL = "streamrec"  # the name of a cluster that `connect` started
 _PATIENCE = "distributed.comm.timeouts.connect"
 # By default, these take the GIL from a job a hundred times a second each, and see nothing inside a kernel.
 _NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+_NO_STEALING = {"distributed.scheduler.work-stealing": False}  # an idle worker that serves would take tasks
 
 
 @contextmanager
@@ -164,7 +165,7 @@ def _dial(scheduler: str) -> Client:
 
 def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> LocalCluster:
     workers = workers or (CPU_COUNT if processes else 1)
-    with dask.config.set(_NO_SAMPLING):
+    with dask.config.set(_NO_SAMPLING | _NO_STEALING):
         return LocalCluster(
             name=_LOCAL,
             n_workers=workers,

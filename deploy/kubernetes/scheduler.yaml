@@ -14,6 +14,9 @@ spec:
       containers:
         - name: streamrec
           command: [dask, scheduler, --host=0.0.0.0, --port=8786, "--dashboard-address=0.0.0.0:8787"]
+          env:
+            # Keeps tasks off the workers that serve.
+            - {name: DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING, value: "False"}
           readinessProbe:
             httpGet: {path: /health, port: 8787}
           livenessProbe:

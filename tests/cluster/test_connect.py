@@ -2,11 +2,12 @@ import asyncio
 import os
 import threading
 import time
+import time
 from urllib.request import urlopen
 
 import dask
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 import streamrec
 from streamrec.errors import ClusterError
@@ -128,6 +129,12 @@ def test_tasks_keep_off_workers_with_actors_while_there_are_others():
         actors = [client.submit(dict, actor=True, workers=[first], pure=False)]
         until(actors[0].done)
         assert away_from_serving(client)["workers"] == [second]
+
+        def work(_):
+            time.sleep(0.15)
+            return get_worker().address
+
+        assert client.gather(client.map(work, range(12), **away_from_serving(client))) == [second] * 12
         actors.append(client.submit(dict, actor=True, workers=[second], pure=False))
         until(actors[1].done)
         assert away_from_serving(client) == {}
