@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.machine import f32, inline, inner
+from streamrec.machine import f32, inline, inner, prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
 # Columns of `counts`. The first six decay with HALF_LIVES. TRIED counts only users who never had the
@@ -80,6 +80,7 @@ def count_sale(trends: Trends, item: int, weight: float, seen: bool, time: int) 
             counts[item, column] += amount
             trends.total[column] += amount
     place = marks[TAKEN] % RING
+    prefetch(counts, 8 * trends.ring[(place + 8) % RING])
     if marks[TAKEN] >= RING:
         counts[trends.ring[place], IN_RING] -= 1
     trends.ring[place] = item
@@ -108,10 +109,13 @@ def refresh_head(trends: Trends, keys: np.ndarray) -> None:
     waiting = marks[TAKEN] - marks[HEAD_TAKEN]
     if waiting < min(1024, marks[TAKEN] // 16) and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 8:
         return
+    for place in range(marks[HEAD_SIZE]):  # in a loop without branches, the waits for memory overlap
+        keys[place] = prior(counts, trends.scale, head[place])
     for place in range(marks[HEAD_SIZE]):
-        _settle(head, keys, place, head[place], prior(counts, trends.scale, head[place]))
+        _settle(head, keys, place, head[place], keys[place])
     for event in range(marks[TAKEN] - min(waiting, RING), marks[TAKEN]):
         item = trends.ring[event % RING]
+        prefetch(counts, 8 * trends.ring[(event + 8) % RING])
         key = prior(counts, trends.scale, item)
         if counts[item, IN_HEAD] or (marks[HEAD_SIZE] == HEAD and key <= keys[HEAD - 1]):
             continue
