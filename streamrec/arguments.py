@@ -23,23 +23,38 @@ def _read(field: str, convert: Callable[..., Any], value: Any, *more: Any) -> An
         raise RequestError(field, str(error)) from None
 
 
+def _missing(value: Any) -> bool:
+    """None, or what a dataframe holds in its place. pandas' NA is its own answer to a comparison."""
+    same = value == value
+    return value is None or same is False or same is np.False_ or (same is value and not _is_flag(value))
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
 def an_id(field: str, value: Any) -> str:
     """An id as the log spells it: 42, 42.0 and "42" are one id."""
-    single = isinstance(value == value, bool | np.bool_)  # unlike an array, or pandas' NA
-    if not single or value is None or isinstance(value, Mapping | list | tuple | set) or value != value:
+    if _missing(value) or isinstance(value, Mapping | list | tuple | set) or not _is_flag(value == value):
         raise RequestError(field, f"an id is text or a number, not {value!r}.")
     return _read(field, id_text, value)
 
 
-def _several(values: Any) -> Iterable[Any]:
+def user_id(value: Any) -> str | None:
+    return None if _missing(value) else an_id("user", value)
+
+
+def _several(field: str, values: Any) -> Iterable[Any]:
     if values is None:
         return ()
+    if getattr(values, "ndim", 1) > 1:
+        raise RequestError(field, "expected a list or one column, not a whole table.")
     return values if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
 
 
 def ids(field: str, values: Any) -> list[str]:
     """One id or several, as a list."""
-    return [an_id(field, value) for value in _several(values)]
+    return [an_id(field, value) for value in _several(field, values)]
 
 
 def known_items(field: str, values: Any, catalogue: Catalogue) -> np.ndarray:
@@ -68,6 +83,12 @@ def positive(field: str, value: Any) -> float:
     return float(value)
 
 
+def flag(field: str, value: Any) -> bool:
+    if isinstance(value, Iterable):
+        raise RequestError(field, f"expected True or False, not {value!r}.")
+    return bool(value)
+
+
 def one_of(field: str, value: Any, choices: Sequence[str]) -> str:
     if value not in choices:
         raise RequestError(field, f"{value!r} is unknown. {suggest(str(value), choices)}")
@@ -87,7 +108,8 @@ def _entries(field: str, values: Any, known: Sequence[str]) -> list[tuple[str, A
 def occasion(features: Any, columns: Sequence[str]) -> np.ndarray:
     """The tokens of the occasion, in the order that a log's row gives them."""
     given = dict(_entries("features", features, columns))
-    cells = [(name, an_id("features", one)) for name in columns for one in _several(given.get(name))]
+    values = [(name, one) for name in columns for one in _several("features", given.get(name))]
+    cells = [(name, an_id("features", one)) for name, one in values if not _missing(one)]
     hashes = [hash_text(f"{name}={value}") for name, cell in cells for value in attribute_values(cell)]
     return np.array(hashes, np.uint64) if hashes else NO_TOKENS
 
@@ -96,6 +118,10 @@ def wanted_values(where: Any, catalogue: Catalogue) -> tuple[np.ndarray, np.ndar
     """The attributes that `where` names, the values that it allows, and their bands; each ascending."""
     if not (entries := _entries("where", where, catalogue.attribute_names)):
         return NO_ITEMS, NO_ITEMS, NO_ITEMS
+    for name, given in entries:
+        if given is None or callable(given) or isinstance(given, Mapping | slice):
+            problem = f"expected a value or a list of them, not {given!r}. To allow all, leave {name!r} out."
+            raise RequestError("where", problem)
     cells = [(name, one) for name, given in entries for one in ids("where", given)]
     values = catalogue.values.find_texts(
         token(name, _read("where", attribute_text, one)) for name, one in cells

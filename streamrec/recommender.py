@@ -75,7 +75,8 @@ class Recommender:
         n, search = arguments.whole("n", n, 1), arguments.one_of("search", search, METHODS)
         budget = None if budget is None else arguments.whole("budget", budget, 1)
         allowance = np.inf if deadline_ms is None else arguments.positive("deadline_ms", deadline_ms) / 1000
-        deadline, draw = time.perf_counter() + allowance, _draw(seed) if explore else None
+        deadline, draw = time.perf_counter() + allowance, _draw(explore, seed)
+        exclude_seen, rerank = arguments.flag("exclude_seen", exclude_seen), arguments.flag("rerank", rerank)
         with self.lock:
             catalogue = self.ranker.catalogue
             plan = plan_search(self.settings.search, len(catalogue), n, search, budget, deadline)
@@ -106,14 +107,14 @@ class Recommender:
         seed: int | None = None,
     ) -> Ranking:
         """The caller's items, each once, best first. Unavailable ones are left out, unknown ones last."""
-        ids = sorted(set(arguments.ids("items", items)))
+        ids, rerank = sorted(set(arguments.ids("items", items))), arguments.flag("rerank", rerank)
         with self.lock:
             catalogue = self.ranker.catalogue
             query, guest = self._query(user, context, features, at)
             numbers = catalogue.registry.find_texts(ids)
             known = numbers[numbers >= 0]
             known = known[catalogue.items.available[known]]
-            scores, verdict = self._judge(query, known, rerank, _draw(seed) if explore else None)
+            scores, verdict = self._judge(query, known, rerank, _draw(explore, seed))
             rows = best_rows(catalogue, known, scores, len(known))
             top = self._ranking(known, scores, verdict, rows, guest, len(known))
         unknown = [ids[place] for place in np.flatnonzero(numbers < 0)]
@@ -157,34 +158,35 @@ class Recommender:
         rerank: bool = True,
     ) -> Explanation:
         """The score that `recommend` and `rank` give an item, split into readable parts."""
+        rerank = arguments.flag("rerank", rerank)
         with self.lock:
             number = arguments.known_item(item, self.ranker.catalogue)
             query, _ = self._query(user, context, features, at)
             scores, verdict = self._judge(query, np.array([number], np.int32), rerank, None)
-            parts = reasons(query, self.ranker.catalogue, number)
+            parts = reasons(query, self.ranker.catalogue, number, purchases=not self.settings.events.type)
             if rerank:
                 parts["forest"] = float(verdict.forest[0])
             if rerank and self.settings.events.bad_outcome:
                 parts["risk"] = float(verdict.risk[0])
-        user_id = None if user is None else arguments.an_id("user", user)
-        return Explanation(user_id, arguments.an_id("item", item), float(scores[0]), parts)
+        return Explanation(arguments.user_id(user), arguments.an_id("item", item), float(scores[0]), parts)
 
     def learn(self, events: Any) -> Counts:
         """Learn a dataframe with the log's own columns, in memory only, as `fit` would learn it.
 
         It changes neither the store nor the forest. Returns the rows' counts, and warns of rejected ones.
         """
+        if hasattr(events, "__dask_graph__"):
+            events = events.compute()
         with self.lock:
             earlier = (self.commit and self.commit.part("inputs").state) or {}
             records = records_of(events, self.settings, self.ranker.next_sequence, earlier.get("day_first"))
             self.ranker.learn_items(records.items)
             self.ranker.learn_users(records.users)
             self.ranker.learn(records.block)
-        if records.counts.rejected:
-            warnings.warn(
-                f"learn rejected {records.counts.rejected} rows: {records.counts.reasons}", stacklevel=2
-            )
-        return records.counts
+        if (counts := records.counts).rejected:
+            why = "; ".join(f"{reason} ({rows:,})" for reason, rows in counts.rejections.most_common())
+            warnings.warn(f"learn rejected {counts.rejected:,} of {counts.read:,} rows: {why}", stacklevel=2)
+        return counts
 
     def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
         """The user's latest `n` distinct items, newest first, with their times in microseconds since 1970."""
@@ -206,8 +208,8 @@ class Recommender:
         warm_up(self)
 
     def _user(self, user: Id | None) -> int:
-        ids = [] if user is None else [arguments.an_id("user", user)]
-        return int(self.ranker.histories.registry.find_texts(ids)[0]) if ids else -1
+        text = arguments.user_id(user)
+        return -1 if text is None else int(self.ranker.histories.registry.find_texts([text])[0])
 
     def _query(
         self, user: Id | None, context: Ids, features: Columns, at: Any, seeds: int = OBVIOUS
@@ -229,7 +231,7 @@ class Recommender:
     ) -> tuple[np.ndarray, Verdict]:
         """The items' final scores, and the forests' verdict on them."""
         scores, features = query.features(items)
-        verdict = self.reranker.judge(features, items, bool(rerank), draw)
+        verdict = self.reranker.judge(features, items, rerank, draw)
         return scores + verdict.forest + verdict.risk, verdict
 
     def _ranking(
@@ -269,8 +271,10 @@ class Recommender:
         return model_html(self)
 
 
-def _draw(seed: int | None) -> int:
-    """The number of a posterior draw."""
+def _draw(explore: bool, seed: int | None) -> int | None:
+    """The number of a posterior draw, if the request explores."""
+    if not arguments.flag("explore", explore):
+        return None
     if seed is None:
         return secrets.randbits(63)
     return int(hash_text(str(arguments.whole("seed", seed, 0)))) >> 1

@@ -1,5 +1,6 @@
 """What a recommender answers with."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,9 @@ class Ranking:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.items)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row an item: rank from 1, item, name if the catalogue has names, score, probability, spread."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 
@@ -85,13 +86,6 @@ def test_an_explanations_parts_add_up_to_the_score_in_the_list(model, user):
     assert max(baselines) - min(baselines) < max(top.scores) - min(top.scores)
 
 
-def test_an_explanation_says_how_often_and_when():
-    model = learned([*random_log(0), *(("x", ["i1"], day) for day in range(61, 67))], KINDS)
-    assert (
-        "bought 6 times, last 9 days ago" in model.explain("x", "i1", at=START + pd.Timedelta(days=75)).parts
-    )
-
-
 def test_the_default_time_is_the_latest_events(model):
     latest = frame(random_log(0))["time"].max()
     assert scores(model, "u1") == scores(model, "u1", at=latest) != scores(model, "u1", at="2025-01-01")
@@ -111,7 +105,7 @@ def test_threads_may_share_a_model(model):
 
 
 def test_learn_warns_of_the_rows_that_it_rejects():
-    with pytest.warns(UserWarning, match="rejected 1 row"):
+    with pytest.warns(UserWarning, match="rejected 1 of 3 rows: "):
         counts = blank().learn(frame([("u", ["a", "", "b"], 0)]))
     assert (counts.events, counts.rejected) == (2, 1)
 
@@ -126,6 +120,13 @@ def test_learn_warns_of_the_rows_that_it_rejects():
         ({"features": {"device": "phone"}}, "features: 'device'"),
         ({"at": "some day"}, "at: 'some day'"),
         ({"context": [["i1"]]}, "context"),
+        ({"exclude": pd.DataFrame({"item": ["i1"]})}, "exclude: .*one column"),
+        ({"where": {"kind": None}}, "where: .*leave 'kind' out"),
+        ({"where": {"kind": {"not": "k1"}}}, "where: .*a value or a list"),
+        ({"where": {"kind": lambda kind: kind != "k1"}}, "where: .*a value or a list"),
+        ({"exclude_seen": "false"}, "exclude_seen: .*True or False"),
+        ({"rerank": "false"}, "rerank: .*True or False"),
+        ({"explore": "false"}, "explore: .*True or False"),
     ],
 )
 def test_a_wrong_argument_is_named(model, options, words):
@@ -137,3 +138,23 @@ def test_an_unknown_item_cannot_be_explained_or_compared(model):
     for ask in (model.similar, lambda item: model.explain("u1", item)):
         with pytest.raises(StreamrecError, match="'who' is in neither"):
             ask("who")
+
+
+def test_a_list_serves_wherever_ids_do(model):
+    first = model.recommend("u1", 5)
+    assert list(first) == model.rank("u1", first).items == first.items
+    assert model.recommend("u1", 5, exclude=first).items == model.recommend("u1", 10).items[5:]
+
+
+@pytest.mark.parametrize("missing", [float("nan"), pd.NA, pd.NaT])
+def test_a_dataframes_missing_value_counts_as_none(missing):
+    model = blank(events={"context": "device"})
+    model.learn(frame(random_log(0), device="phone"))
+    assert model.recommend(missing, features={"device": missing}) == model.recommend()
+    assert model.explain(missing, "i1") == model.explain(None, "i1")
+
+
+def test_learn_takes_a_dask_dataframe(model):
+    other = blank(KINDS)
+    other.learn(dd.from_pandas(frame(random_log(0)), npartitions=3))
+    assert scores(other, "u1") == scores(model, "u1")

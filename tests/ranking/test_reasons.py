@@ -1,0 +1,44 @@
+"""An explanation's reasons say what is true of the log."""
+
+import pandas as pd
+import pytest
+
+from tests.ranking.shops import START, blank, frame, learned, random_log
+
+
+def test_an_explanation_says_how_often_and_when():
+    model = learned([*random_log(0), ("x", ["i2"], 60), *(("x", ["i1"], day) for day in range(61, 67))])
+    later = START + pd.Timedelta(days=75)
+    assert "bought 6 times, last 9 days ago" in model.explain("x", "i1", at=later).parts
+    assert "bought once, 15 days ago" in model.explain("x", "i2", at=later).parts
+    assert "bought 6 times, last in the past day" in model.explain("x", "i1").parts
+
+
+def test_views_are_not_called_purchases():
+    model = blank(events={"type": "event", "weights": {"view": 1, "purchase": 5}})
+    model.learn(frame([*random_log(0), ("x", ["i1"], 61), ("x", ["i1"], 62)], event="view"))
+    parts = model.explain("x", "i1").parts
+    assert "chosen twice, last in the past day" in parts
+    assert not [reason for reason in parts if "bought" in reason or "sold" in reason]
+
+
+def test_a_former_best_seller_is_credited_with_its_earlier_sales():
+    model = learned([*((f"u{at}", ["hit"], 0) for at in range(100)), *random_log(0, days=40)])
+    assert model.explain(None, "hit").reasons(1) == ["sold about 50 times in recent months"]
+
+
+def test_habits_are_named_only_where_the_user_has_them():
+    mornings = [("x", ["paper"], day + 8 / 24) for day in range(61, 81)]
+    evenings = [("x", [f"i{item}" for item in range(9)], day + 20 / 24) for day in range(61, 81)]
+    model, morning = learned([*random_log(0), *mornings, *evenings]), START + pd.Timedelta(days=81, hours=8)
+    paper, other = (model.explain("x", item, at=morning).parts for item in ("paper", "i1"))
+    assert {"bought at times like this", "bought even in small baskets"} <= set(paper)
+    assert "bought mostly at other times" in other
+    assert "bought even in small baskets" not in other
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_nothing_follows_a_last_item_that_a_guest_lacks(preset):
+    parts = learned(random_log(0), preset=preset).explain(None, "i1").parts
+    assert "its own appeal" in parts
+    assert not [reason for reason in parts if "after" in reason]
