@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -40,6 +40,13 @@ class Settings(Section):
 
 SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]
 
+_KEYS = {
+    name: list(kind.model_fields)
+    for name, field in Settings.model_fields.items()
+    for kind in get_args(field.annotation) or [field.annotation]
+    if hasattr(kind, "model_fields")
+}
+
 
 def read_settings(source: SettingsSource) -> Settings:
     """Check a TOML file or a dict. Relative paths start at the file's folder, or the working folder."""
@@ -66,7 +73,20 @@ def _checked(values: Mapping[str, Any], origin: str) -> Settings:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
         problems = dict(map(_problem, reversed(error.errors())))
-        raise SettingsError(f"{origin}: {' '.join(reversed(problems.values()))}") from None
+        sentences = _misplaced(values) or reversed(problems.values())
+        raise SettingsError(f"{origin}: {' '.join(sentences)}") from None
+
+
+def _misplaced(values: Mapping[str, Any]) -> list[str]:
+    """A sentence for each key that stands in one place and is known in another."""
+    sections = [name for name in _KEYS if isinstance(values.get(name), Mapping)]
+    strays = [key for key, value in values.items() if key != "store" and not isinstance(value, Mapping)]
+    strays += [key for name in sections for key in values[name] if key not in _KEYS[name]]
+    sentences = ["the key 'store' belongs at the top, before any section."] if "store" in strays else []
+    for key in strays:
+        if homes := [f"[{name}]" for name, keys in _KEYS.items() if key in keys]:
+            sentences.append(f"the key {key!r} belongs under {' or '.join(homes)}.")
+    return sentences
 
 
 def _problem(detail: Any) -> tuple[str, str]:
@@ -76,7 +96,11 @@ def _problem(detail: Any) -> tuple[str, str]:
         return key, f"{key} is required."
     if detail["type"] == "value_error":
         return key, f"{key}: {detail['ctx']['error']}".removeprefix(": ")
-    return key, f"{key} = {detail['input']!r}: {detail['msg']}."
+    problem = "expected a list" if detail["type"] == "tuple_type" else detail["msg"]
+    if detail["type"] == "model_type":
+        problem = f"expected a section, [{key}], with keys among {', '.join(_KEYS[key])}"
+    entry = f".{detail['loc'][2]}" if key == "events.weights" and len(detail["loc"]) == 3 else ""
+    return key, f"{key}{entry} = {detail['input']!r}: {problem}."
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
