@@ -35,6 +35,8 @@ def evaluate(
     settings = read_settings(config)
     if report and (report.is_dir() or not report.parent.is_dir()):
         raise InputError(f"Cannot write the report {report}. Name a file in a folder that exists.")
+    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report would replace {report}. Name a file that ends in .html.")
     from streamrec.pipelines import evaluation
     from streamrec.pipelines.cluster import connect
 
@@ -56,6 +58,8 @@ def _show(figures: dict[str, Any]) -> None:
     say(figures["verdict"])
     say(f"Items new to the user: {figures['verdict_new']}")
     say(f"Cut at {figures['cut']}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
+    for caveat in figures["caveats"]:
+        say(caveat)
     for title, suffix in (("All items, lists of ten", ""), ("New items", "_new")):
         cells = {model: [row[name + suffix] for name in _COLUMNS] for model, row in models.items()}
         show(title, list(_COLUMNS.values()), cells)

@@ -58,7 +58,9 @@ def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
         else:
             (past if before else future).append(ref)
     items, later_items = _cut_items(log, past)
-    return CutLog(store, past, future, items, later_items, log.tables["users"], start, cut, end, timezone)
+    # From the log's own columns a user has only their latest row, which may describe a scored basket.
+    users = log.tables["users"] if log.has_user_table else []
+    return CutLog(store, past, future, items, later_items, users, start, cut, end, timezone)
 
 
 def _choose(log: Log, timezone: str) -> int:

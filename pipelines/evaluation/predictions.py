@@ -1,7 +1,8 @@
 """streamrec after the cut: it answers each case as it would have been served, and only then learns it."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -42,7 +43,8 @@ class Predictions:
 def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
     """A task: replay the future on the model in the log's store."""
     model, report = load(log.store.location), reporter()
-    found = Predictions(trunk=model.reranker.trunk)
+    trunk, attributes = model.reranker.trunk, model.settings.items.attributes
+    found = Predictions(trunk=trunk and trunk | {"root": with_attribute_names(trunk["root"], attributes)})
     returning = [case.row for case in cases if case.history]
     samples = set(returning[:: -(-len(returning) // _SAMPLES)])
     searches = set(returning[:: max(_LEAST_SEARCH_GAP, len(returning) // _SEARCHES)])
@@ -67,6 +69,15 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
             report(done)
     found.items = model.ranker.item_count
     return found
+
+
+def with_attribute_names(node: dict[str, Any], attributes: Sequence[str]) -> dict[str, Any]:
+    """A trunk's splits with the catalogue's names for the attributes, which the ranker only numbers."""
+    if "branch" in node:
+        return node
+    feature = re.sub(r"^attribute (\d+)", lambda found: f"{attributes[int(found[1]) - 1]}:", node["feature"])
+    sides = {side: with_attribute_names(node[side], attributes) for side in ("left", "right")}
+    return node | sides | {"feature": feature}
 
 
 def _answer(model: Recommender, request: Request, took_new: bool) -> tuple[Ranking, Lists]:

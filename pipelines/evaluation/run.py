@@ -1,5 +1,6 @@
 """One evaluation, as tasks on the cluster. The rules run beside the fit, which takes the longest."""
 
+from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
@@ -15,7 +16,7 @@ from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
 from streamrec.pipelines.evaluation.predictions import Predictions, predict
 from streamrec.pipelines.evaluation.report import Report
 from streamrec.pipelines.evaluation.rules import Baselines, apply_rules
-from streamrec.pipelines.evaluation.sources import gather_log, temporary_store
+from streamrec.pipelines.evaluation.sources import Log, gather_log, temporary_store
 from streamrec.pipelines.evaluation.verdict import judge
 from streamrec.pipelines.fitting.learning import learn_draft
 from streamrec.pipelines.following import follow
@@ -68,11 +69,17 @@ def evaluate(
         replay = submit("replay", predict, log, cases, rules)
         follow(client, replay, progress, "Replaying", len(chosen), "baskets")
         figures = _figures(log, chosen, rules.result(), replay.result(), commit, whole.source)
-    if checked.events.bad_outcome:
-        figures["forest"]["notes"].append("Every purchase counts here, so no list is discounted by its risk.")
     if whole.notes and not quiet:
         note("\n".join(whole.notes))
-    return Report(figures)
+    return Report(figures | {"caveats": list(_caveats(checked, whole))})
+
+
+def _caveats(settings: Settings, log: Log) -> Iterator[str]:
+    """Where the replayed model is not the one that `fit` would make."""
+    if settings.events.bad_outcome:
+        yield "Every purchase counts here, so no list is discounted by its risk."
+    if settings.users.attributes and not log.has_user_table:
+        yield "The users' attributes are left out, since their latest values could give the future away."
 
 
 def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, progress: Progress) -> Commit:

@@ -31,6 +31,7 @@ class Log:
     tables: dict[Kind, list[Ref]]
     baskets: int
     has_catalogue: bool  # the item rows do not come from the log's own columns
+    has_user_table: bool  # nor do the user rows
     source: str
     notes: list[str]
 
@@ -59,6 +60,7 @@ def gather_log(
     own = Store(settings.store)
     head = own.head(missing_ok=True)
     has_catalogue = bool(settings.items.path) or frames["items"] is not None
+    has_user_table = bool(settings.users.path) or frames["users"] is not None
     unreadable = Remedy.REREAD in changes(own, head, settings).values()
     if frames["events"] is None and (
         not settings.events.path or (_differs_from_files(own, head) and not unreadable)
@@ -69,7 +71,8 @@ def gather_log(
             check_settings(own, head, settings)
         progress("Reading the store")
         tables = _copy_of_store(client, own, head, target)
-        return Log(target, tables, head.baskets, has_catalogue, f"the store's version {head.version}", [])
+        source = f"the store's version {head.version}"
+        return Log(target, tables, head.baskets, has_catalogue, has_user_table, source, [])
 
     erased = head.forgotten and target.write_table("forgotten", own.read_table(head.forgotten))
     empty = Commit(settings=head.settings, forgotten=erased)
@@ -79,7 +82,9 @@ def gather_log(
     if not ingested.counts.events:
         raise InputError("The log is too short to evaluate: it has no events.")
     source = "the log's files" if frames["events"] is None else "a dataframe"
-    return Log(target, ingested.tables, ingested.baskets, has_catalogue, source, ingested.sentences())
+    return Log(
+        target, ingested.tables, ingested.baskets, has_catalogue, has_user_table, source, ingested.sentences()
+    )
 
 
 def _differs_from_files(store: Store, head: Commit) -> bool:

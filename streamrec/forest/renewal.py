@@ -17,6 +17,7 @@ from streamrec.forest.cart import Limits, Target
 from streamrec.forest.gate import ideal_gain, reranked, try_out
 from streamrec.forest.posterior import draw_trees
 from streamrec.forest.reranker import Part, Reranker
+from streamrec.forest.status import NEW_FOREST
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import bare_trunk, branch_count, branches_of, grow_trunk, outline, stability
 from streamrec.forest.window import cut, owners, widened
@@ -65,7 +66,7 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
     held_out = count - count // 5
     if reshaped or "trunk" not in parts:
         if reshaped or np.mean(lists.sequence > notes.get("tried", -1)) >= _ENOUGH_NEW / 2:
-            return _replanted(lists, calibration, held_out, settings, "new forest")
+            return _replanted(lists, calibration, held_out, settings, NEW_FOREST)
         return Plan(calibration, {})
 
     trunk = Trees.from_arrays(parts["trunk"][0])

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+NEW_FOREST = "new forest"  # as the reason for a refit
+
 
 def summary(notes: Mapping[str, Any]) -> dict[str, Any]:
     """A commit's notes on its forests, as `info --json` gives them. Sizes are rows of shortlists."""
@@ -34,7 +36,7 @@ def sentences(notes: Mapping[str, Any]) -> list[str]:
     if (risk := notes.get("risk")) and risk["bad"]:
         said.append(
             f"Bad outcomes: {risk['bad']:,} of {risk['purchases']:,} purchases, or {risk['rate']:.1%} once "
-            "late news is allowed for. Lists discount each item by its own risk."
+            "late news is allowed for. forest.risk_weight sets how far lists avoid them."
         )
     return said
 
@@ -54,6 +56,8 @@ def _of_reranking(notes: Mapping[str, Any]) -> str:
         instead = "The last good forest serves" if branches else "The ranker serves alone"
         return f"The gate kept out a new forest, which showed no clear gain on {trial}. {instead}."
     reasons = sorted(set(gate["refitted"].values()))
+    if reasons == [NEW_FOREST]:
+        return f"The forest is live: it did no worse than the ranker on {trial}."
     return (
         f"The forest is live. Version {gate['version']} fitted {len(gate['refitted'])} of its "
         f"{len(branches)} branches ({', '.join(reasons)}), and it did no worse than the ranker on {trial}."

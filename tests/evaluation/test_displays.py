@@ -9,6 +9,7 @@ import pytest
 
 import streamrec
 from streamrec.pipelines.evaluation import Report, charts
+from streamrec.pipelines.evaluation.predictions import with_attribute_names
 from tests.browser import browser, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT, catalogue, orders, settings_in
 
@@ -50,6 +51,12 @@ def test_a_list_shows_no_blank_name_as_nan_and_no_figure_that_it_lacks(shop):
     markup = replace(shop[0].similar("1", n=2), names=["tea", None])._repr_html_()
     assert ">tea<" in markup
     assert not any(word in markup for word in ("nan", "None", "probability", "user"))
+
+
+def test_a_drawn_trunk_calls_an_attribute_by_its_name():
+    split = SPLIT | {"feature": "attribute 2 share of baskets"}
+    named = with_attribute_names(SPLIT | {"left": split}, ["aisle", "brand"])
+    assert named == SPLIT | {"left": split | {"feature": "brand: share of baskets"}}
 
 
 def test_a_report_that_cannot_be_written_names_the_path(shop, tmp_path):

@@ -66,6 +66,20 @@ def test_nobody_foresees_items_that_only_the_logs_own_columns_announce(evaluate)
     assert {figures["hit_rate@10"] for figures in report.models.values()} == {0}
 
 
+def test_a_users_latest_row_does_not_give_away_their_last_basket(evaluate, client, tmp_path):
+    log = orders(users=300, size=1, taste=0).assign(aisle=lambda rows: rows.item.astype(int) % 8)
+    aisles = {"attributes": ["aisle"]}
+    report = evaluate(log, items=aisles, users=aisles)
+    assert report.models == evaluate(log, items=aisles).models
+    assert "attributes are left out" in report.to_html()
+
+    table = log.groupby("user", as_index=False).aisle.last()
+    settings = settings_in(tmp_path, items=aisles, users=aisles, forest={"enabled": False})
+    told = streamrec.evaluate(settings, log, users=table, client=client, cut=CUT, quiet=True)
+    assert told.models["streamrec"]["ndcg@10"] > report.models["streamrec"]["ndcg@10"]
+    assert not told.to_json()["caveats"]
+
+
 def test_todays_stock_hides_nothing_from_the_past(evaluate):
     sold_out = catalogue().assign(stock=False)
     report = evaluate(orders(), catalogue=sold_out, items=WITH_CATALOGUE | {"available": "stock"})
@@ -136,3 +150,14 @@ def test_the_command_prints_json_writes_the_report_and_leaves_nothing_else(tmp_p
     again = CliRunner().invoke(app, ["evaluate", "shop.toml", "--cut", figures["cut"]])
     assert again.stdout.startswith(figures["verdict"])
     assert f"{figures['models']['trending']['mrr@10_new']:.4f}" in again.stdout
+
+
+@pytest.mark.parametrize("name", ["orders.csv", "shop.toml"])
+def test_a_report_never_replaces_a_file_of_another_kind(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    orders(baskets=400).to_csv("orders.csv", index=False)
+    (tmp_path / "shop.toml").write_text(tomli_w.dumps(settings_in(tmp_path, events={"path": "orders.csv"})))
+    before = contents(tmp_path)
+    result = CliRunner().invoke(app, ["evaluate", "shop.toml", "--report", name])
+    assert f"would replace {name}" in str(result.exception)
+    assert contents(tmp_path) == before
