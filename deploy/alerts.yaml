@@ -41,6 +41,12 @@ groups:
         annotations:
           summary: Over 1% of the posted rows are rejected. The API's answers say why.
 
+      - alert: StreamrecQualityFell
+        expr: streamrec_watch_quality_drift == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The lists foresee fewer purchases than before. `streamrec info STORE` says since when.
+
       - alert: StreamrecNotServing
         expr: streamrec_replicas_ready == 0 or absent(streamrec_replicas_ready)
         for: 1m

@@ -34,7 +34,7 @@ def overview(store: Store, head: Commit) -> dict[str, Any]:
         "latest": _moment(max(end for _, end in spans) / 1e6) if spans else None,
         "bytes": sum(ref.size for ref in head.refs()),
         "forest": status.summary(usable_forest(head).notes),
-        "quality": quality.figures(head.part("quality").state),
+        "quality": quality.figures(head.part(quality.PART).state),
         "versions": [
             {"version": at.version, "time": _moment(at.time), "action": at.action, "events": at.totals.events}
             for at in versions
@@ -66,7 +66,7 @@ def show_overview(store: Store, head: Commit) -> None:
     if facts["withdrawn"]:
         say("{withdrawn:,} events are withdrawn by a rollback.".format(**facts))
     if facts["quality"]:
-        say(quality.sentence(head.part("quality").state))
+        say(quality.sentence(head.part(quality.PART).state))
     notes = usable_forest(head).notes
     for sentence in [_OUTDATED] if is_outdated(head) else status.sentences(notes):
         say(sentence)

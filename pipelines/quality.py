@@ -14,7 +14,13 @@ from streamrec.ranking.shortlists import Shortlists
 
 State = dict[str, Any]
 
+PART = "quality"  # of a commit; it holds the state
 WINDOW = 1000  # sampled baskets
+GAUGES = {  # a figure's name among the Prometheus metrics, and its meaning
+    "ndcg@10": ("quality_ndcg_at_10", "NDCG@10 on recent baskets, each predicted before it was learned."),
+    "hit_rate@10": ("quality_hit_rate_at_10", "The share of those baskets with an item in the top ten."),
+    "drift": ("quality_drift", "1 while quality has recently fallen."),
+}
 _PLACES = np.arange(10)
 _SCALE = 1000  # values are kept as whole thousandths, which keeps a commit small
 

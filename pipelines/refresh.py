@@ -20,6 +20,7 @@ from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, basket_bounds
 from streamrec.sections.forest import ForestSettings
 from streamrec.settings import Settings
 from streamrec.storage import ForestState, Ref, Store
+from streamrec.storage.commits import Entry
 
 if TYPE_CHECKING:
     from streamrec.ranking.ranker import Ranker
@@ -81,18 +82,19 @@ def refresh_forests(
     settings: Settings,
     state: ForestState,
     version: int,
-    blocks: Sequence[Ref],
-    outcomes: Sequence[Ref],
+    log: Sequence[Entry],
     items: Any,
 ) -> ForestState:
     """Refit what is stale, and return the state for commit `version`. The window is left as it is.
 
-    `blocks` and `outcomes` are the whole log's. `items` is the result of `describe_items`, or its future.
+    `log` is that commit's whole log. `items` is the result of `describe_items`, or its future.
     """
     job, forest, seed = uuid4().hex, settings.forest, settings.ranker.seed
     if settings.ranker.preset == "paper":  # the published ranker and nothing else
         forest = forest.model_copy(update={"enabled": False})
-    basis = [sum(ref.rows for ref in blocks), sum(ref.rows for ref in outcomes), forest.outcome_days]
+    tables = [[entry.ref for entry in log if entry.kind == kind] for kind in ("block", "outcomes", "items")]
+    blocks, outcomes, _ = tables
+    basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
     tasks = []
     if not settings.events.bad_outcome or not blocks:
         state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state

@@ -25,7 +25,6 @@ from streamrec.storage.log import records
 from streamrec.storage.snapshots import learn_records, open_snapshot, save_snapshot
 from streamrec.storage.store import Store
 
-QUALITY = "quality"  # the commit's part that holds the live quality figure
 _SLICE_ROWS = 1 << 16
 
 
@@ -41,14 +40,14 @@ class Learned:
 
     def add_to(self, draft: Commit) -> None:
         """Put it in a draft of the same lineage."""
-        draft.snapshot, draft.forest, draft.parts[QUALITY] = self.snapshot, self.forest, self.quality
+        draft.snapshot, draft.forest, draft.parts[quality.PART] = self.snapshot, self.forest, self.quality
         draft.users, draft.items = self.users, self.items
 
 
 def unlearn(draft: Commit) -> None:
     """Drop all that was learned from a draft's log, so that `learn_draft` starts at its first record."""
     draft.snapshot, draft.forest = None, ForestState()
-    draft.parts.pop(QUALITY, None)
+    draft.parts.pop(quality.PART, None)
     draft.start_lineage()
 
 
@@ -64,9 +63,8 @@ def learn_draft(
         follow(client, task, progress, "Learning", _events_to_learn(draft), "events")
         learned.result().add_to(draft)
         progress("Fitting forests")
-        blocks, outcomes = ([entry.ref for entry in draft.entries(kind)] for kind in ("block", "outcomes"))
         draft.forest = refresh.refresh_forests(
-            client, store, settings, draft.forest, draft.version, blocks, outcomes, items
+            client, store, settings, draft.forest, draft.version, draft.log, items
         )
     finally:
         for future in (learned, items, task):
@@ -93,7 +91,7 @@ def learn(
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, commit.snapshot)
         forest = pool.submit(refresh.add_shortlists, heeding, settings, commit.forest, shortlists)
-        figure = Part(state=reduce(quality.observe, shortlists, commit.part(QUALITY).state))
+        figure = Part(state=reduce(quality.observe, shortlists, commit.part(quality.PART).state))
     learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamrec.errors import InputError, suggest
+from streamrec.pipelines import quality
 from streamrec.pipelines.cluster import check_workers, connect
-from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
+from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.progress import showing_progress
 from streamrec.storage.commits import Commit
@@ -47,10 +48,10 @@ def roll_back(
 
         draft = head.draft(f"rollback to {version}")
         draft.settings = target.settings | {"retention": head.settings["retention"]}
-        draft.snapshot, draft.forest, draft.parts[QUALITY] = (
+        draft.snapshot, draft.forest, draft.parts[quality.PART] = (
             target.snapshot,
             target.forest,
-            target.part(QUALITY),
+            target.part(quality.PART),
         )
         draft.users, draft.items = target.users, target.items
         draft.start_lineage()

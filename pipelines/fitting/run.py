@@ -13,7 +13,7 @@ from streamrec.pipelines import quality
 from streamrec.pipelines.cluster import check_workers, connect
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.fitting.damage import DamageFinder
-from streamrec.pipelines.fitting.learning import QUALITY, learn_draft, unlearn
+from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.progress import Progress, showing_progress
@@ -51,7 +51,7 @@ class Fitted:
         if self.relearned:
             lines.append(f"Learned the whole log again, {self.relearned}.")
         lines += status.sentences(commit.forest.notes)
-        if figure := commit.part(QUALITY).state:
+        if figure := commit.part(quality.PART).state:
             lines.append(quality.sentence(figure))
         events = commit.totals.events if self.relearned else self.ingested.counts.events
         return [

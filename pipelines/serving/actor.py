@@ -82,7 +82,7 @@ class ServingActor:
             if model is not self._model:
                 model.warm_up()
             self._model, commit = model, model.commit
-            live = quality.figures(commit.part("quality").state)
+            live = quality.figures(commit.part(quality.PART).state)
             self._status = Status(model.version, None, dict(commit.totals), live)
         except Exception as error:  # the version in memory is still good
             self._status = self._status._replace(error=error)

@@ -8,14 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from streamrec.pipelines import quality
 from streamrec.pipelines.serving.replicas import Replicas
 
 _SECONDS = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10)
-_QUALITY = {
-    "ndcg@10": ("ndcg_at_10", "NDCG@10 on recent baskets, each predicted before it was learned."),
-    "hit_rate@10": ("hit_rate_at_10", "The share of those baskets with an item in the top ten."),
-    "drift": ("drift", "1 while quality has recently fallen."),
-}
 
 
 class Meter:
@@ -67,8 +63,8 @@ class ReplicaCollector(Collector):
             rows.add_metric([fate], count)
         yield rows
         if latest.quality:
-            for figure, (name, meaning) in _QUALITY.items():
-                yield _gauge(f"quality_{name}", meaning, latest.quality[figure])
+            for figure, (name, meaning) in quality.GAUGES.items():
+                yield _gauge(name, meaning, latest.quality[figure])
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -13,7 +13,7 @@ from streamrec.errors import ClusterError, StoreError
 from streamrec.pipelines import quality
 from streamrec.pipelines.cluster import connect
 from streamrec.pipelines.fitting.damage import DamageFinder
-from streamrec.pipelines.fitting.learning import QUALITY, Learned, learn_draft, unlearn
+from streamrec.pipelines.fitting.learning import Learned, learn_draft, unlearn
 from streamrec.pipelines.progress import Progress
 from streamrec.pipelines.watching.report import Report, log
 from streamrec.settings import Settings
@@ -85,7 +85,7 @@ class Snapshots:
             return False
         done = self._job.result()
         assert done.snapshot
-        Learned(done.snapshot, done.forest, done.part(QUALITY), done.users, done.items).add_to(draft)
+        Learned(done.snapshot, done.forest, done.part(quality.PART), done.users, done.items).add_to(draft)
         draft.lineage = done.lineage
         return True
 
@@ -110,7 +110,7 @@ class Snapshots:
                 unlearn(commit)
                 learn_draft(client, store, self._settings, commit, progress, NICE)
         self._report.problems("Learning")
-        figure = f" {quality.sentence(state)}" if (state := commit.part(QUALITY).state) else ""
+        figure = f" {quality.sentence(state)}" if (state := commit.part(quality.PART).state) else ""
         log(f"Made the snapshot of version {commit.version} in {time.monotonic() - began:.1f} s.{figure}")
         return commit
 

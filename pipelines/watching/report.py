@@ -10,6 +10,7 @@ from typing import Any
 
 import prometheus_client as prometheus
 
+from streamrec.pipelines import quality
 from streamrec.pipelines.ingestion import Ingested
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.terminal import note
@@ -38,6 +39,9 @@ class Report:
         self._seconds = prometheus.Histogram("commit_seconds", "Time to read and commit a batch.", **named)
         self._version = prometheus.Gauge("version", "The latest version.", **named)
         self._snapshot = prometheus.Gauge("snapshot_version", "The version of the latest snapshot.", **named)
+        self._quality = {
+            figure: prometheus.Gauge(*gauge, **named) for figure, gauge in quality.GAUGES.items()
+        }
         problems = prometheus.Gauge("problems", "Things that now fail and are tried again.", **named)
         lag = prometheus.Gauge("lag_seconds", "All that arrived longer ago than this is committed.", **named)
         problems.set_function(lambda: sum(map(len, list(self._problems.values()))))
@@ -101,6 +105,9 @@ class Report:
         """Write the counts since the last summary, if there are some and it is time."""
         self._version.set(head.version)
         self._snapshot.set(head.snapshot.version if head.snapshot else 0)
+        live = quality.figures(head.part(quality.PART).state) or {}
+        for figure, gauge in self._quality.items():
+            gauge.set(live.get(figure, math.nan))
         if not self._commits or not (at_once or time.monotonic() > self._summed_up + SUMMARY_SECONDS):
             return
         counts = self._counts

@@ -34,9 +34,7 @@ class Shop:
     def fit(self, *lists):
         self.version += 1
         state = add_shortlists(self.store, self.settings, self.state, lists)
-        self.state = refresh_forests(
-            self.client, self.store, self.settings, state, self.version, [], [], None
-        )
+        self.state = refresh_forests(self.client, self.store, self.settings, state, self.version, [], None)
         return self
 
     @property

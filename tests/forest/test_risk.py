@@ -32,7 +32,7 @@ def returns(rows, days=7):
 
 @pytest.fixture
 def fit(client, tmp_path):
-    def fit(rows, key=None, **forest):
+    def fit(rows, key=None, items=ITEMS, **forest):
         columns = {"user": "user", "item": "item", "time": "time", "bad_outcome": "returned"}
         settings = {
             "store": tmp_path / "store",
@@ -41,7 +41,7 @@ def fit(client, tmp_path):
             "ranker": {"bits": 14},
             "forest": forest,
         }
-        return streamrec.fit(settings, events=rows, items=ITEMS, client=client)
+        return streamrec.fit(settings, events=rows, items=items, client=client)
 
     return fit
 
@@ -92,6 +92,13 @@ def test_an_unsold_item_takes_the_risk_of_its_brand(fit):
     found = chances(fit(rows))
     assert found["unsold"] > 0.3
     assert found["i5"] < 0.15
+
+
+def test_a_new_catalogue_row_gets_its_risk_without_a_new_event(fit):
+    rows = purchases(1000)
+    rows["returned"] = rows["item"].isin(["i0", "i1", "i2"]) & (rows.index % 3 > 0)
+    fit(rows, items=ITEMS[:-1])
+    assert chances(fit(rows))["unsold"] > 0.3
 
 
 @pytest.mark.parametrize("bad", [[False], [True], [True, False, False], [True] * 3])

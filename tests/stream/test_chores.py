@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from streamrec.pipelines import quality
 from streamrec.pipelines.fitting import learning
 from streamrec.pipelines.watching import chores, watcher
 from streamrec.storage.upkeep import verify
@@ -41,6 +42,15 @@ def test_events_are_committed_while_a_snapshot_is_made_and_it_joins_a_later_comm
     watching.until(lambda: shop.store.head().snapshot.version == 2)
     assert shop.store.head().part("quality").state and shop.store.head().forest.window
     assert scores(shop.load()) == scores(shop.twin().fit(0, 1, 2, 3))
+
+
+def test_the_watchers_metrics_show_the_live_quality(shop, watchers):
+    shop.fit(0, 1)
+    watching = watchers(shop)
+    watching.round()
+    live = quality.figures(shop.store.head().part(quality.PART).state)
+    shown = [watching.metric(f"quality_{name}") for name in ("ndcg_at_10", "hit_rate_at_10", "drift")]
+    assert shown == [live["ndcg@10"], live["hit_rate@10"], 0]
 
 
 @pytest.mark.slow
