@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,15 @@ from streamrec.settings import Settings
 Id = str | int
 Ids = Id | Iterable[Id] | None
 Columns = Mapping[str, Any] | None
+
+
+class _Asked(NamedTuple):
+    """A request in the model's numbers, as `Ranker.query` takes it."""
+
+    user: int  # -1 for a guest
+    time: int
+    context: np.ndarray
+    occasion: np.ndarray
 
 
 class Recommender:
@@ -80,19 +89,24 @@ class Recommender:
         with self.lock:
             catalogue = self.ranker.catalogue
             plan = plan_search(self.settings.search, len(catalogue), n, search, budget, deadline)
-            query, guest = self._query(user, context, features, at, plan.seeds)
+            asked = self._asked(user, context, features, at)
+            query = self.ranker.query(*asked, plan.seeds)
             only = self._filter(query.cart, exclude, where, query.user if exclude_seen else -1)
             caps = arguments.caps(max_per, catalogue)
             found = self._searcher.find(query, only, caps, plan)
             best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
             capped = best_rows(catalogue, found.items, found.scores, n, caps) if len(caps) else best[:0]
             items = found.items[np.union1d(best, capped) if len(caps) else best]
+            if (
+                plan.seeds < OBVIOUS
+            ):  # the forest and the probabilities measure against all obvious candidates
+                query = self.ranker.query(*asked)
             scores, verdict = self._judge(query, items, rerank, draw)
             rows = best_rows(catalogue, items, scores, n, caps)
             if len(rows) < len(capped):  # under several caps, the forest's favourites can block each other
                 rows = best_rows(catalogue, items, scores, len(items))
                 rows = rows[np.isin(items[rows], found.items[capped])]
-            return self._ranking(items, scores, verdict, rows, guest, found.scored)
+            return self._ranking(items, scores, verdict, rows, asked.user < 0, found.scored)
 
     def rank(
         self,
@@ -110,13 +124,14 @@ class Recommender:
         ids, rerank = sorted(set(arguments.ids("items", items))), arguments.flag("rerank", rerank)
         with self.lock:
             catalogue = self.ranker.catalogue
-            query, guest = self._query(user, context, features, at)
+            asked = self._asked(user, context, features, at)
+            query = self.ranker.query(*asked)
             numbers = catalogue.registry.find_texts(ids)
             known = numbers[numbers >= 0]
             known = known[catalogue.items.available[known]]
             scores, verdict = self._judge(query, known, rerank, _draw(explore, seed))
             rows = best_rows(catalogue, known, scores, len(known))
-            top = self._ranking(known, scores, verdict, rows, guest, len(known))
+            top = self._ranking(known, scores, verdict, rows, asked.user < 0, len(known))
         unknown = [ids[place] for place in np.flatnonzero(numbers < 0)]
         top.items.extend(unknown)
         top.scores.extend([min(top.scores, default=0.0) - 1] * len(unknown))
@@ -161,7 +176,7 @@ class Recommender:
         rerank = arguments.flag("rerank", rerank)
         with self.lock:
             number = arguments.known_item(item, self.ranker.catalogue)
-            query, _ = self._query(user, context, features, at)
+            query = self.ranker.query(*self._asked(user, context, features, at))
             scores, verdict = self._judge(query, np.array([number], np.int32), rerank, None)
             parts = reasons(query, self.ranker.catalogue, number, purchases=not self.settings.events.type)
             if rerank:
@@ -211,15 +226,11 @@ class Recommender:
         text = arguments.user_id(user)
         return -1 if text is None else int(self.ranker.histories.registry.find_texts([text])[0])
 
-    def _query(
-        self, user: Id | None, context: Ids, features: Columns, at: Any, seeds: int = OBVIOUS
-    ) -> tuple[Query, bool]:
-        """The prepared request, and whether it is a guest's."""
+    def _asked(self, user: Id | None, context: Ids, features: Columns, at: Any) -> _Asked:
         number, events = self._user(user), self.settings.events
         cart = arguments.known_items("context", context, self.ranker.catalogue)
         when = self.ranker.clock if at is None else arguments.moment(at, events.timezone)
-        occasion = arguments.occasion(features, events.context)
-        return self.ranker.query(number, when, cart, occasion, seeds), number < 0
+        return _Asked(number, when, cart, arguments.occasion(features, events.context))
 
     def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
         excluded = np.concatenate([given, arguments.known_items("exclude", exclude, self.ranker.catalogue)])

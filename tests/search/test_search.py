@@ -118,6 +118,13 @@ def test_an_item_has_one_score_whatever_finds_it():
     np.testing.assert_array_equal(model.rank("7", top.items).scores, top.scores)
 
 
+@pytest.mark.parametrize("budget", [10, 50])
+def test_a_small_budget_does_not_inflate_probabilities(budget):
+    model, _ = shop(0)
+    top = model.recommend("7", budget=budget, context=iter(["3"]))
+    assert top.probabilities == model.rank("7", top, context=["3"]).probabilities
+
+
 @pytest.mark.parametrize("search", ["auto", "exact", "mcts"])
 def test_an_empty_catalogue_gives_an_empty_list(search):
     assert empty_shop().recommend(search=search, max_per={"brand": 1}).items == []
@@ -137,7 +144,7 @@ def test_a_copy_learns_apart_from_its_original():
     assert other.recommend("7") != before == model.recommend("7")
 
 
-@pytest.mark.parametrize("user", [pd.NA, np.array([1, 2]), float("nan"), ["7"]])
-def test_what_is_no_id_is_refused(user):
+@pytest.mark.parametrize("value", [pd.NA, np.array([1, 2]), float("nan"), ["7"]])
+def test_what_is_no_id_is_refused(value):
     with pytest.raises(RequestError, match="text or a number"):
-        shop(0)[0].recommend(user)
+        shop(0)[0].recommend(exclude=[value])
