@@ -1,6 +1,5 @@
 """The Dask cluster of a job: the user's where there is one, or else a local one on loopback."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -9,18 +8,14 @@ from typing import Any
 from uuid import uuid4
 
 import dask
-import pyarrow as pa
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, LocalCluster, Scheduler, Security
 from distributed.comm import CommClosedError
 
 from streamrec import __version__
-from streamrec.errors import ClusterError, InputError, StreamrecError
-from streamrec.pipelines.reading.places import find_places, is_web
+from streamrec.errors import ClusterError, StreamrecError
 from streamrec.pipelines.signals import starting_processes
-from streamrec.settings import Settings
-from streamrec.storage import Damaged, Scratch, Store
 
 _LOCAL = "streamrec"  # the name of a cluster that `connect` started
 _PATIENCE = "distributed.comm.timeouts.connect"
@@ -68,33 +63,6 @@ def is_local(client: Client) -> bool:
     return getattr(client.cluster, "name", None) == _LOCAL
 
 
-def check_workers(client: Client, settings: Settings) -> None:
-    """Before a job that writes: refuse a cluster with a worker that cannot reach the store or the logs."""
-    if is_local(client):
-        return
-    # Two disks may each have a folder at the store's path, so the workers must find a fresh file in it.
-    with Store(settings.store).scratch() as scratch:
-        _require(client, f"the store {settings.store}", _reads, scratch, scratch.write(pa.table({})))
-    for path in (*settings.events.path, *settings.items.path, *settings.users.path):
-        with suppress(InputError):  # a path that fails here too is no worker's fault, and reading names it
-            if not is_web(path) and _has_files(path):
-                _require(client, path, _has_files, path)
-
-
-def check_store(client: Client, store: Store) -> None:
-    """Before a job that only reads: refuse a cluster with a worker that cannot reach the store."""
-    if not is_local(client):
-        _require(client, f"the store {store.location}", _has_version, store, store.latest_version())
-
-
-def out_of_reach(worker: str, place: str, cause: object = "") -> ClusterError:
-    """The error for a worker that does not find what the job does."""
-    return ClusterError(
-        f"The worker {worker} cannot reach {place}. Mount it at the same path on every worker, "
-        f"or keep it on S3 and give the workers the AWS_* variables. {cause}".rstrip()
-    )
-
-
 def away_from_serving(client: Client) -> dict[str, Any]:
     """Options for `submit`, `map` and `compute` that keep tasks off serving workers, if there are others."""
     actors = actors_by_worker(client)
@@ -107,33 +75,14 @@ def actors_by_worker(client: Client) -> Any:
     return client.run_on_scheduler(_count_actors)
 
 
+def ask_workers(client: Client, question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    """Each worker's answer. A worker that leaves meanwhile has none."""
+    answers = client.run(question, *arguments, on_error="return")
+    return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
+
 def _count_actors(dask_scheduler: Scheduler) -> dict[str, int]:
     return {worker.address: len(worker.actors) for worker in dask_scheduler.running}
-
-
-def _has_files(path: str) -> bool:
-    return bool(find_places(path))
-
-
-def _reads(scratch: Scratch, key: str) -> bool:
-    with suppress(Damaged):
-        return scratch.read(key) is not None
-    return False
-
-
-def _has_version(store: Store, version: int) -> bool:
-    return store.latest_version() >= version
-
-
-def _require(client: Client, place: str, reaches: Callable[..., bool], *arguments: Any) -> None:
-    # In a thread, since a slow disk or bucket would stall the worker's event loop and its actors.
-    for worker, answer in _ask_workers(client, _in_thread, reaches, *arguments).items():
-        if answer is not True:
-            raise out_of_reach(worker, place, answer or "")
-
-
-async def _in_thread(function: Callable[..., bool], *arguments: Any) -> bool:
-    return await asyncio.to_thread(function, *arguments)
 
 
 def _open_client() -> Client | None:
@@ -180,12 +129,6 @@ def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> Loc
         )
 
 
-def _ask_workers(client: Client, question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-    """Each worker's answer. A worker that leaves meanwhile has none."""
-    answers = client.run(question, *arguments, on_error="return")
-    return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
-
-
 def _check_versions(client: Client) -> None:
     def installed() -> str:  # nested, so that it travels by value to where streamrec is missing
         try:
@@ -196,7 +139,7 @@ def _check_versions(client: Client) -> None:
 
     if not client.nthreads():
         _wait_for_a_worker(client)
-    found = {f"worker {worker}": answer for worker, answer in _ask_workers(client, installed).items()}
+    found = {f"worker {worker}": answer for worker, answer in ask_workers(client, installed).items()}
     found[f"scheduler {client.scheduler.address}"] = client.run_on_scheduler(installed)
     for node, version in found.items():
         if version != f"streamrec {__version__}":

@@ -16,9 +16,10 @@ from distributed import Client, Future
 
 from streamrec.arguments import whole
 from streamrec.errors import InputError
-from streamrec.pipelines.cluster import away_from_serving, check_store, connect
+from streamrec.pipelines.cluster import away_from_serving, connect
 from streamrec.pipelines.following import follow, reporter
 from streamrec.pipelines.progress import showing_progress
+from streamrec.pipelines.reach import check_store
 from streamrec.pipelines.reading.places import find_places
 from streamrec.recommender import Recommender
 from streamrec.settings import Settings

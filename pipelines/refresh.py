@@ -1,22 +1,19 @@
-"""The recommender's forests in a store: the window of shortlists, and their refresh."""
+"""The refresh of the recommender's forests, as tasks on the cluster."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from dask import delayed
 from distributed import Client
 
-from streamrec.features.hashing import hash_text
-from streamrec.forest import renewal, risk, window
+from streamrec.forest import renewal, risk
 from streamrec.forest.reranker import Part
 from streamrec.pipelines.cluster import away_from_serving
-from streamrec.ranking.shortlists import FEATURES, Shortlists
-from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, basket_bounds
+from streamrec.pipelines.shortlists import read_window
+from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES
 from streamrec.sections.forest import ForestSettings
 from streamrec.settings import Settings
 from streamrec.storage import ForestState, Ref, Store
@@ -25,47 +22,9 @@ from streamrec.storage.commits import Entry
 if TYPE_CHECKING:
     from streamrec.ranking.ranker import Ranker
 
-_LAYOUT = crc32(str(FEATURES).encode())
 _WORTH_A_LOOK = 0.05  # the share of the window that must be new
 _RISK_DAYS = 365
 _RISK_EVENTS = 3_000_000
-
-
-def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int) -> np.ndarray:
-    """Which of a block's baskets get a shortlist. The totals are the log's after this run."""
-    sequences = block["sequence"].to_numpy()[basket_bounds(block)[:-1]]
-    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets)
-
-
-def add_shortlists(
-    store: Store, settings: Settings, state: ForestState, shortlists: Sequence[Shortlists]
-) -> ForestState:
-    """Append to the window, and drop the tables that it has outgrown."""
-    if state.notes.get("layout") != _LAYOUT:  # what another release kept of other features is of no use
-        state = ForestState(notes={"layout": _LAYOUT})
-    tables = [window.to_table(lists) for lists in shortlists if len(lists.sequence)]
-    if not tables:
-        return state
-    size, kept = settings.forest.shortlists, list(state.window)
-    # A table joins the one before it once it is as large, so there are few and each is rewritten seldom.
-    while kept and kept[-1].rows <= min(sum(map(len, tables)), size // 16):
-        tables.insert(0, store.read_table(kept.pop()))
-    kept.append(store.write_table("shortlists", pa.concat_tables(tables)[-size:]))
-    while sum(ref.rows for ref in kept[1:]) >= size:
-        del kept[0]
-    return state.model_copy(update={"window": kept})
-
-
-def forget_user(store: Store, state: ForestState, user: str) -> ForestState:
-    """The state without this user's shortlists. Nothing else in it names a user."""
-    kept = []
-    for ref in state.window:
-        others = store.read_table(ref, ["user_hash"])["user_hash"].to_numpy() != hash_text(user)
-        if others.all():
-            kept.append(ref)
-        elif others.any():
-            kept.append(store.write_table("shortlists", store.read_table(ref).filter(others)))
-    return state.model_copy(update={"window": kept})
 
 
 def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
@@ -109,7 +68,7 @@ def refresh_forests(
     options = away_from_serving(client)
     futures = client.compute(tasks, **options)
     if due:
-        lists = client.submit(_read_window, store, state, forest, key=f"read-shortlists-{job}", **options)
+        lists = client.submit(read_window, store, state, forest, key=f"read-shortlists-{job}", **options)
         parts = client.submit(_read_parts, store, state, key=f"read-forest-{job}", **options)
         planned = client.submit(
             renewal.plan, lists, parts, state.notes, forest, key=f"fit-trunk-{job}", **options
@@ -148,11 +107,6 @@ def _is_due(store: Store, state: ForestState, settings: ForestSettings) -> bool:
         if enough <= 0 or new < ref.rows:
             break
     return bool(enough <= 0)
-
-
-def _read_window(store: Store, state: ForestState, settings: ForestSettings) -> Shortlists:
-    table = pa.concat_tables(store.read_table(ref) for ref in state.window)
-    return window.from_table(table[-settings.shortlists :])
 
 
 def _read_parts(store: Store, state: ForestState) -> dict[str, Part]:

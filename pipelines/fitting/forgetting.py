@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamrec.errors import InputError
-from streamrec.pipelines import refresh
+from streamrec.pipelines import shortlists
 from streamrec.pipelines.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
 from streamrec.storage.commits import Commit
@@ -45,7 +45,7 @@ def forget_user(store: Store, user: str) -> Forgotten:
         ranker = ranker_at(store, settings, head)
         ranker.forget(user)
         draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
-        draft.forest = refresh.forget_user(store, usable_forest(head), user)
+        draft.forest = shortlists.forget_user(store, usable_forest(head), user)
         draft.users, draft.items = ranker.user_count, ranker.item_count
         draft.forgotten = eraser.mark(head, check_events(waiting, settings).events["time"].to_pylist())
         draft.totals = draft.totals.plus(skipped=len(waiting))

@@ -17,6 +17,7 @@ from streamrec.pipelines import quality, refresh
 from streamrec.pipelines.cluster import away_from_serving
 from streamrec.pipelines.following import follow, reporter
 from streamrec.pipelines.progress import Progress
+from streamrec.pipelines.shortlists import add_shortlists, sample_baskets
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
@@ -85,12 +86,12 @@ def learn(
             learn_records(ranker, [(kind, table)])
             continue
         for baskets in _slices(table):
-            sample = refresh.sample_baskets(baskets, settings, commit.next_sequence, commit.baskets)
+            sample = sample_baskets(baskets, settings, commit.next_sequence, commit.baskets)
             shortlists.append(ranker.learn(baskets, sample))
             report(done := done + len(baskets))
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, commit.snapshot)
-        forest = pool.submit(refresh.add_shortlists, heeding, settings, commit.forest, shortlists)
+        forest = pool.submit(add_shortlists, heeding, settings, commit.forest, shortlists)
         figure = Part(state=reduce(quality.observe, shortlists, commit.part(quality.PART).state))
     learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from streamrec.errors import InputError, suggest
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster import check_workers, connect
+from streamrec.pipelines.cluster import connect
 from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.progress import showing_progress
+from streamrec.pipelines.reach import check_workers
 from streamrec.storage.commits import Commit
 from streamrec.storage.faults import Damaged
 from streamrec.storage.retention import make_landmarks

@@ -10,13 +10,14 @@ from distributed import Client
 from streamrec.errors import InputError
 from streamrec.forest import status
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster import check_workers, connect
+from streamrec.pipelines.cluster import connect
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.progress import Progress, showing_progress
+from streamrec.pipelines.reach import check_workers
 from streamrec.pipelines.terminal import note
 from streamrec.recommender import Recommender
 from streamrec.settings import Settings, SettingsSource, read_settings

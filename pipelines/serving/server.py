@@ -13,7 +13,8 @@ from prometheus_client import CollectorRegistry
 
 from streamrec.errors import SettingsError
 from streamrec.pipelines import watching
-from streamrec.pipelines.cluster import actors_by_worker, check_store, connect
+from streamrec.pipelines.cluster import actors_by_worker, connect
+from streamrec.pipelines.reach import check_store
 from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
 from streamrec.pipelines.serving.guard import is_loopback
 from streamrec.pipelines.serving.replica import POLL_SECONDS

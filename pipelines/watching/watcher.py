@@ -12,11 +12,12 @@ from distributed import Client
 from prometheus_client import CollectorRegistry
 
 from streamrec.errors import ClusterError, InputError, StoreError, StreamrecError
-from streamrec.pipelines.cluster import check_workers, explaining_losses
+from streamrec.pipelines.cluster import explaining_losses
 from streamrec.pipelines.feeds.batch import Batch
 from streamrec.pipelines.feeds.intake import Intake
 from streamrec.pipelines.ingestion import Feed, Ingested, ingest
 from streamrec.pipelines.ingestion.ledger import PART
+from streamrec.pipelines.reach import check_workers
 from streamrec.pipelines.reading.places import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
 from streamrec.pipelines.watching.report import Report, log

@@ -9,9 +9,9 @@ from streamrec.forest.calibration import Calibration, calibrate
 from streamrec.forest.reranker import Reranker
 from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import branches_of
-from streamrec.pipelines import refresh
 from streamrec.pipelines.cluster import connect
-from streamrec.pipelines.refresh import add_shortlists, forget_user, refresh_forests
+from streamrec.pipelines.refresh import refresh_forests
+from streamrec.pipelines.shortlists import add_shortlists, forget_user
 from streamrec.ranking.shortlists import FEATURES
 from streamrec.settings import read_settings
 from streamrec.storage import ForestState, Store
@@ -180,7 +180,7 @@ def test_the_gate_judges_on_shortlists_that_no_live_branch_has_learned(shop):
 def test_nothing_made_with_other_features_is_applied(shop, monkeypatch):
     shop.fit(shortlists(0, 1000))
     monkeypatch.setattr(reranker, "FEATURES", FEATURES[::-1])
-    monkeypatch.setattr(refresh, "_LAYOUT", 0)
+    monkeypatch.setattr("streamrec.pipelines.shortlists._LAYOUT", 0)
     assert not judge(shop).forest.any()
     summary = status.summary(shop.fit(shortlists(1000, 10)).state.notes)
     assert (summary["live"], summary["shortlists"], list(shop.state.parts)) == (False, 10, ["calibration"])
