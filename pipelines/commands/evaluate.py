@@ -42,10 +42,12 @@ def evaluate(
 
     with connect(scheduler=scheduler) as client:
         result = evaluation.evaluate(settings, client=client, cut=cut)
-    (say_json if as_json else _show)(result.to_json())
-    if report:
-        result.save(report)
-        note(f"Wrote {report}.")
+    try:
+        (say_json if as_json else _show)(result.to_json())
+    finally:  # a pipe such as `| head` may close early
+        if report:
+            result.save(report)
+            note(f"Wrote {report}.")
 
 
 def _show(figures: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 import json
 import tempfile
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -161,3 +162,12 @@ def test_a_report_never_replaces_a_file_of_another_kind(tmp_path, monkeypatch, n
     result = CliRunner().invoke(app, ["evaluate", "shop.toml", "--report", name])
     assert f"would replace {name}" in str(result.exception)
     assert contents(tmp_path) == before
+
+
+def test_the_report_is_written_even_if_nobody_reads_the_output_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("streamrec.pipelines.commands.evaluate.say", Mock(side_effect=BrokenPipeError))
+    orders(baskets=250, users=20).to_csv("orders.csv", index=False)
+    (tmp_path / "shop.toml").write_text(tomli_w.dumps(settings_in(tmp_path, events={"path": "orders.csv"})))
+    CliRunner().invoke(app, ["evaluate", "shop.toml", "--report", "report.html"])
+    assert "best simple rule" in (tmp_path / "report.html").read_text()
