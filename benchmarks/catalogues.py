@@ -9,11 +9,12 @@ DEPARTMENTS, CATEGORIES, BRANDS, COLOURS = 20, 400, 200, 12
 BASKETS, BASKET_SIZE = 25, 4  # of each user
 
 
-def by_taste(items: int, users: int = 2000, seed: int = 0) -> Log:
+def by_taste(items: int, users: int = 2000, seed: int = 0, repeats: bool = True) -> Log:
     """Each user buys from three categories, mostly of two brands, and by preference in one colour.
 
     Categories lie within departments, while brands and colours cut across them. So the best items for a
-    user are spread over the attribute tree, and most were never sold.
+    user are spread over the attribute tree, and most were never sold. Without `repeats`, nobody buys an
+    item twice.
     """
     random = np.random.default_rng(seed)
     category, brand, colour = (random.integers(kinds, size=items) for kinds in (CATEGORIES, BRANDS, COLOURS))
@@ -23,7 +24,7 @@ def by_taste(items: int, users: int = 2000, seed: int = 0) -> Log:
         liked = np.concatenate([shelves[kind] for kind in random.choice(list(shelves), 3, replace=False)])
         odds = np.where(np.isin(brand[liked], random.integers(BRANDS, size=2)), 200.0, 1.0)
         odds *= np.where(colour[liked] == random.integers(COLOURS), 4, 1)
-        bought.append(random.choice(liked, BASKETS * BASKET_SIZE, p=odds / odds.sum()))
+        bought.append(random.choice(liked, BASKETS * BASKET_SIZE, repeats, p=odds / odds.sum()))
     basket = np.arange(users * BASKETS).repeat(BASKET_SIZE)
     seconds = random.integers(90 * 86_400, size=users * BASKETS)[basket]
     events = pd.DataFrame({"user": basket // BASKETS, "item": np.concatenate(bought), "basket": basket})

@@ -56,11 +56,11 @@ def compare(model: Recommender, users: list[str], name: str, budget: int, **opti
     return exact
 
 
-def measure_taste(items: int, count: int) -> None:
-    model, budget = learned(catalogues.by_taste(items)), max(items // 100, 1000)
+def measure_taste(items: int, count: int, repeats: bool = True) -> None:
+    model, budget = learned(catalogues.by_taste(items, repeats=repeats)), max(items // 100, 1000)
     users = some_users(model, count)
-    for unseen in (False, True):
-        name = f"{items:,} items, {'exclude_seen' if unseen else 'plain'}"
+    for unseen in (False, True) if repeats else (False,):
+        name = f"{items:,} items, {'exclude_seen' if unseen else 'plain' if repeats else 'no repeats'}"
         exact = compare(model, users, name, budget, exclude_seen=unseen)
         share = share_found((down_the_prior(model.ranker, user, budget, unseen) for user in users), exact)
         print(f"{name:32}{'prior, no MCTS':16}{share:8.1%}{budget:11,}", flush=True)
@@ -75,6 +75,8 @@ def main() -> None:
     print(f"{'':48}{'top ten':>8}{'scored':>11}{'p50 ms':>9}{'p99 ms':>9}")
     for items in (10_000, 100_000, 1_000_000) if "taste" in parts else ():
         measure_taste(items, 20)
+    if "taste" in parts:
+        measure_taste(1_000_000, 20, repeats=False)
     if "grocery" in parts or "figure" in parts:
         model = learned(logs.load("grocery"))
         for name, options in REQUESTS.items() if "grocery" in parts else ():
