@@ -44,7 +44,7 @@ _KEYS = {
     name: list(kind.model_fields)
     for name, field in Settings.model_fields.items()
     for kind in get_args(field.annotation) or [field.annotation]
-    if hasattr(kind, "model_fields")
+    if isinstance(kind, type) and issubclass(kind, Section)
 }
 
 
@@ -73,7 +73,7 @@ def _checked(values: Mapping[str, Any], origin: str) -> Settings:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
         problems = dict(map(_problem, reversed(error.errors())))
-        sentences = _misplaced(values) or reversed(problems.values())
+        sentences = _misplaced(values) or list(problems.values())[::-1]
         raise SettingsError(f"{origin}: {' '.join(sentences)}") from None
 
 
