@@ -75,10 +75,11 @@ class Replica:
 
     async def _answer_batch(self, actor: Actor, queue: RequestQueue) -> None:
         batch = await queue.take()
-        call = actor.answer_at_once if len(batch) == 1 and batch[0].brief else actor.answer
         loop = asyncio.get_running_loop()
         hedge = loop.call_later(_HEDGE_SECONDS, queue.put_back, batch)
         try:
+            # Even to name a method of a lost actor raises.
+            call = actor.answer_at_once if len(batch) == 1 and batch[0].brief else actor.answer
             async with asyncio.timeout(_SILENCE_SECONDS):
                 answers = await call(pickle.dumps([request.question for request in batch]))
             for request, answer in zip(batch, pickle.loads(answers)):

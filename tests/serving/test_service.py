@@ -185,6 +185,27 @@ def test_lost_worker_fails_no_request_and_its_replica_comes_back(fitted):
             until(lambda: len(set(service.workers) - {lost}) == 2)
 
 
+def test_request_that_is_first_to_meet_a_lost_actor_goes_to_its_successor(fitted, monkeypatch):
+    for lookout in ("_watch", "_poll"):  # neither notices the loss
+        monkeypatch.setattr(Replica, lookout, _never_failing(getattr(Replica, lookout)))
+    cluster = connect(workers=2, dashboard=False)
+    with cluster as client, streamrec.serve(fitted / "shop.store", client=client) as service:
+        (replica,) = service._replicas.placed
+        client.sync(
+            next(one for one in client.cluster.workers.values() if one.address == replica.worker).close
+        )
+        until(lambda: replica._future.status != "finished")
+        assert len(service.recommend("u1").items) == 10
+
+
+def _never_failing(coroutine):
+    async def run(*arguments):
+        with suppress(Exception):
+            await coroutine(*arguments)
+
+    return run
+
+
 def test_worker_that_joins_without_the_store_is_named(fitted, tmp_path, monkeypatch):
     cluster = connect(workers=2, dashboard=False)
     with cluster as client, streamrec.serve(fitted / "shop.store", client=client) as service:
