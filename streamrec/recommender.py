@@ -97,9 +97,8 @@ class Recommender:
             best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
             capped = best_rows(catalogue, found.items, found.scores, n, caps) if len(caps) else best[:0]
             items = found.items[np.union1d(best, capped) if len(caps) else best]
-            if (
-                plan.seeds < OBVIOUS
-            ):  # the forest and the probabilities measure against all obvious candidates
+            # The forest and the probabilities measure against all obvious candidates.
+            if plan.seeds < OBVIOUS:
                 query = self.ranker.query(*asked)
             scores, verdict = self._judge(query, items, rerank, draw)
             rows = best_rows(catalogue, items, scores, n, caps)

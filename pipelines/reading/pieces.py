@@ -103,9 +103,8 @@ class Scan:
     pieces: list[Piece] = field(default_factory=list)
     fingerprint: Fingerprint | None = None  # None if it has no rows
     heads: list[str] = field(default_factory=list)
-    starts: list[Fingerprint] = field(
-        default_factory=list
-    )  # known contents that it starts with, longest last
+    # Known contents that it starts with, longest last.
+    starts: list[Fingerprint] = field(default_factory=list)
     reopened: bool = False  # its first new row is the known content's last, which has since grown
     waiting: bool = False  # its end is half-written, and was left out
     absent: list[str] = field(default_factory=list)  # wanted keys that no JSON object was seen to have

@@ -74,9 +74,8 @@ class ServingActor:
 
     def _follow(self) -> None:
         try:
-            if (
-                self._model is None and not self._store.latest_version()
-            ):  # the service saw one before it polled
+            # The service saw a version before it polled.
+            if self._model is None and not self._store.latest_version():
                 raise out_of_reach(self._worker, f"the store {self._store.location}")
             model = catch_up(self._model, self._store) if self._model else load(self._store.location)
             if model is not self._model:

@@ -75,9 +75,8 @@ class Arena:
         roomy = needed + needed // 5
         if roomy <= len(words):
             return
-        if (
-            len(words) < _LARGE or not words.flags.owndata
-        ):  # a new array gets huge pages, which make random reads faster
+        # A new array gets huge pages, which make random reads faster.
+        if len(words) < _LARGE or not words.flags.owndata:
             self.tables = self.tables._replace(words=np.zeros(2 * needed, np.int32))
             self.tables.words[: space[USED]] = words[: space[USED]]
         else:  # a copy would briefly double the model's largest array; no view of it outlives a call

@@ -18,9 +18,8 @@ class Trees(NamedTuple):
     roots: np.ndarray  # uint32 a tree
     nodes: np.ndarray  # NODE
     values: np.ndarray  # float64 (nodes, outputs): a leaf's weighted means
-    gains: (
-        np.ndarray
-    )  # float64 (trees, features): how far the splits on each feature lowered the weighted impurity
+    # float64 (trees, features): how far the splits on each feature lowered the weighted impurity.
+    gains: np.ndarray
 
     def leaves(self, rows: np.ndarray, roots: np.ndarray) -> np.ndarray:
         """The leaf that each of float32 `rows` reaches from each of `roots`, which is (trees, rows)."""

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -187,14 +188,12 @@ def test_lost_worker_fails_no_request_and_its_replica_comes_back(fitted):
 
 def test_request_that_is_first_to_meet_a_lost_actor_goes_to_its_successor(fitted, monkeypatch):
     for lookout in ("_watch", "_poll"):  # neither notices the loss
-        monkeypatch.setattr(Replica, lookout, _never_failing(getattr(Replica, lookout)))
+        monkeypatch.setattr(replica.Replica, lookout, _never_failing(getattr(replica.Replica, lookout)))
     cluster = connect(workers=2, dashboard=False)
     with cluster as client, streamrec.serve(fitted / "shop.store", client=client) as service:
-        (replica,) = service._replicas.placed
-        client.sync(
-            next(one for one in client.cluster.workers.values() if one.address == replica.worker).close
-        )
-        until(lambda: replica._future.status != "finished")
+        (first,) = service._replicas.placed
+        client.sync(next(one for one in client.cluster.workers.values() if one.address == first.worker).close)
+        until(lambda: first._future.status != "finished")
         assert len(service.recommend("u1").items) == 10
 
 
