@@ -34,6 +34,7 @@ def own_rows(log: logs.Log, ranker: str) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         settings = log.settings(Path(folder, "store"), ranker=tomllib.loads(ranker.replace(";", "\n")))
         report = streamrec.evaluate(settings, log.events, log.items, cut=log.cut, quiet=True)
+    print(f"  calibration error {report.to_json()['calibration']['error']:.4f}")
     return [(name, row["ndcg@10"], row["ndcg@10_new"]) for name, row in report.models.items()]
 
 
