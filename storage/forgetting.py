@@ -1,6 +1,7 @@
 """Erasing a user from the log, and the marks that keep their rows from being read again."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -100,7 +101,8 @@ class Eraser:
         The mark is no earlier than the log's end, as the sources may hold rows of theirs that were skipped.
         """
         marks, key = forgotten(self._store, commit), int(hash_text(self._user))
-        ends = [ref.span[1] for ref in commit.log_refs() if ref.span]
+        now = time.time_ns() // 1000  # one mistyped year must not shut the user out until then
+        ends = [min(ref.span[1], now) for ref in commit.log_refs() if ref.span]
         marks[key] = max(self._until, marks.get(key, _NEVER), *ends, *elsewhere)
         columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
         return self._store.write_table("forgotten", pa.table(columns))

@@ -52,7 +52,7 @@ def test_events_are_committed_without_a_worker_and_a_lost_scheduler_ends_watch(s
     worker.wait_for("Registered to")
     patience = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
     watcher = programs("streamrec", "watch", shop.config, "--scheduler", address, **patience)
-    watcher.wait_for("Watching")
+    watcher.wait_for("Made the snapshot")  # a task under way would just wait for the next worker
     worker.kill_family()
     post(shop, events=rows(0))
     watcher.wait_for("has had no worker")

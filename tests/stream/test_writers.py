@@ -23,7 +23,7 @@ def busy(shop, watchers):
 
     def send():
         while len(sent) < 2000 and not quiet.wait(0.05):
-            Inbox(shop.store).put("events", [{"user": "busy", "item": f"n{len(sent)}", "time": "2024-06-01"}])
+            Inbox(shop.store).put("events", [{"user": "busy", "item": f"n{len(sent)}", "time": "2023-06-01"}])
             sent.append(f"n{len(sent)}")
 
     def arrived():
