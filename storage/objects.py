@@ -76,7 +76,7 @@ def _zarr_array(values: np.ndarray) -> dict[str, bytes]:
         compressors=[BloscCodec(cname="lz4", shuffle="shuffle", typesize=values.itemsize), Crc32cCodec()],
         config={"write_empty_chunks": True},
     )[:] = values
-    return {file: buffer.to_bytes() for file, buffer in written.items()}
+    return {file: written.pop(file).to_bytes() for file in list(written)}
 
 
 class StoredObject:

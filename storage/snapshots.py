@@ -12,6 +12,7 @@ from streamrec.storage.log import records
 from streamrec.storage.store import Store
 
 _THREADS = 3  # one compresses while another waits for the disk; each holds a copy of a shard
+_LARGE_BYTES = 1 << 30  # of counters. Beyond this, one thread writes, since the copies would set the peak
 
 
 def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot | None) -> Snapshot:
@@ -26,7 +27,8 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
             return previous.shards[shard]
         return store.write_arrays("snapshot-users", ranker.shard_state(shard))
 
-    with ThreadPoolExecutor(_THREADS) as pool:
+    large = ranker.histories.arena.tables.words.nbytes > _LARGE_BYTES
+    with ThreadPoolExecutor(1 if large else _THREADS) as pool:
         shared = pool.submit(store.write_arrays, "snapshot-shared", *ranker.shared_state())
         shards = tuple(pool.map(save_shard, range(SHARDS)))
     return Snapshot(version=version, recipe=RECIPE, shared=shared.result(), shards=shards)

@@ -69,6 +69,14 @@ def test_erased_rows_do_not_come_back_but_later_ones_are_learned(known):
     assert not known.fit().recommend(GONE).guest
 
 
+def test_another_users_mistyped_year_does_not_keep_later_events_out(shop):
+    shop.write("days.csv", pd.concat([day(0), day(1, 1).assign(time=pd.Timestamp("2099-01-01"))]))
+    shop.fit()
+    shop.run("forget", "--user", GONE)
+    shop.write("later.csv", day(2, users=[GONE]).assign(time=pd.Timestamp.now() + pd.Timedelta(days=1)))
+    assert not shop.fit().recommend(GONE).guest
+
+
 def test_rows_that_were_skipped_do_not_bring_the_user_back_once_they_count(shop):
     shop.values["events"] |= {"type": "type", "weights": {"buy": 1}}
     days = [day(0).assign(type="buy"), day(1).assign(type="view"), day(2, users=USERS[:1]).assign(type="buy")]
