@@ -24,7 +24,7 @@ def cut_in_pieces(block, folder, baskets_a_block):
     edges = [*bounds[:-1:baskets_a_block], len(block)]
     refs = [store.write_table("block", block[start:end]) for start, end in zip(edges, edges[1:])]  # noqa: RUF007
     tables = {"block": refs, "items": [], "users": []}
-    return cut_log(Log(store, tables, len(bounds) - 1, False, "", []), None, "UTC")
+    return cut_log(Log(store, tables, len(bounds) - 1, False, False, "", []), None, "UTC")
 
 
 @pytest.mark.parametrize("baskets_a_block", [37, 1000])
