@@ -1,6 +1,7 @@
 """Programs that a test runs as real processes on loopback. Import the `programs` fixture."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -17,8 +18,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port below those that the kernel hands out, so that no socket takes it before its server does."""
+    while True:
+        port = 20_000 + secrets.randbelow(12_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def until(condition, seconds=120):
