@@ -10,12 +10,12 @@ from typing import get_args
 import numpy as np
 
 from benchmarks import logs
-from streamrec.forest.gate import ndcg
 from streamrec.ranking.ranker import Ranker
 from streamrec.records import basket_bounds
+from streamrec.reranking.gate import ndcg
 from streamrec.rows import check_profiles, records_of
-from streamrec.sections.ranker import Part
 from streamrec.settings import read_settings
+from streamrec.settings.ranker import Part
 
 BASKETS = 3000
 VARIANTS = [{}, *({"without": [part]} for part in get_args(Part)), {"preset": "paper"}]

@@ -13,7 +13,7 @@ from collections import Counter
 from itertools import product
 from pathlib import Path
 
-from tests.stream.crashing import JOBS, VICTIMS, survive
+from tests.watching.crashing import JOBS, VICTIMS, survive
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from streamrec.pipelines.reading.files import scan_file
+from streamrec.pipelines.reading.paths import find_places
 from streamrec.pipelines.reading.pieces import Request
-from streamrec.pipelines.reading.places import find_places
 from streamrec.rows import id_text
 from streamrec.rows.values import as_texts
 

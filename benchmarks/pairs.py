@@ -19,7 +19,7 @@ from vowpalwabbit import Workspace
 
 from benchmarks import logs
 from streamrec.features.hashing import hash_texts
-from streamrec.machine import prefetch
+from streamrec.jit.intrinsics import prefetch
 from streamrec.ranking.pairs import PairLearner, Pairs
 
 TEST = 20_000

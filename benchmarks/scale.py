@@ -22,7 +22,7 @@ from distributed import Client
 
 import streamrec
 from streamrec.features.arena import SIZE
-from streamrec.features.counters import ITEMS, KINDS
+from streamrec.features.user_counters import ITEMS, KINDS
 from streamrec.pipelines.fitting import run_fit
 from streamrec.settings import read_settings
 

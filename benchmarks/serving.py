@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import streamrec
 from benchmarks import logs
-from streamrec.pipelines.cluster import connect
+from streamrec.pipelines.cluster.connection import connect
 
 CALLERS = 32
 

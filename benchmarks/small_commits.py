@@ -14,7 +14,7 @@ from streamrec.pipelines.fitting.learning import learn
 from streamrec.pipelines.ingestion import Feed, ingest
 from streamrec.rows import table_of
 from streamrec.settings import read_settings
-from streamrec.storage import Store, log, upkeep
+from streamrec.storage import Store, cleanup, log
 from streamrec.storage.commits import WATCH
 from streamrec.storage.loading import catch_up
 
@@ -43,7 +43,7 @@ def commit_batch(settings, store, number):
 def snapshot(settings, store, head):
     draft = head.draft(WATCH)
     learn(store, settings, head, lambda done: None)[0].add_to(draft)
-    upkeep.sweep(store, store.commit(draft))
+    cleanup.sweep(store, store.commit(draft))
 
 
 def timed(job, *arguments):

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from benchmarks.logs import Log
-from streamrec.features.trends import prior
-from streamrec.machine import lean
-from streamrec.ranking.query import NO_ITEMS, Query
+from streamrec.features.popularity import prior
+from streamrec.jit.intrinsics import lean
 from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.recommender import Recommender
 from streamrec.results import Ranking
 from streamrec.rows import check_profiles
 from streamrec.search.filters import Filter
-from streamrec.search.ordering import NO_CAPS, best_rows
 from streamrec.search.plan import plan_search
 from streamrec.search.rounds import Found
 from streamrec.search.searcher import Searcher
-from streamrec.sections.search import SearchSettings
+from streamrec.search.top_n import NO_CAPS, best_rows
 from streamrec.settings import read_settings
+from streamrec.settings.search import SearchSettings
 
 NEIGHBOURS = 100  # the paper's h, for which it gives no value
 

@@ -13,8 +13,10 @@ PACKED = re.compile(r"^\s*(v\w+)\s.*%[yz]mm|^\s*(\w+)\s+v\d+\.(?:4s|2d)", re.MUL
 def main():
     with tempfile.TemporaryDirectory() as cache:
         os.environ["STREAMREC_CACHE"] = cache
-        from streamrec.ranking import hashed, inputs, network, pairs, updates
+        from streamrec.ranking import pairs
+        from streamrec.ranking.learning import updates
         from streamrec.ranking.ranker import Ranker
+        from streamrec.ranking.scoring import hashed, inputs, network
         from streamrec.rows import records_of
         from streamrec.settings import read_settings
 

@@ -16,11 +16,11 @@ from distributed import Client, Future
 
 from streamrec.arguments import whole
 from streamrec.errors import InputError
-from streamrec.pipelines.cluster import away_from_serving, connect
-from streamrec.pipelines.following import follow, reporter
-from streamrec.pipelines.progress import showing_progress
-from streamrec.pipelines.reach import check_store
-from streamrec.pipelines.reading.places import find_places
+from streamrec.pipelines.cluster.connection import away_from_serving, connect
+from streamrec.pipelines.cluster.preflight import check_store
+from streamrec.pipelines.cluster.progress import showing_progress
+from streamrec.pipelines.cluster.task_progress import follow, reporter
+from streamrec.pipelines.reading.paths import find_places
 from streamrec.recommender import Recommender
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Store

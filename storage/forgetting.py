@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text
+from streamrec.storage.cleanup import sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
 from streamrec.storage.faults import Conflict
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
-from streamrec.storage.upkeep import sweep
 from streamrec.storage.withdrawals import rows_of_the_log
 
 _NEVER = -(2**62)  # the time of the latest event, where there is none

@@ -2,8 +2,8 @@
 
 import os
 
-from streamrec.forest.reranker import Reranker
 from streamrec.recommender import Recommender
+from streamrec.reranking.reranker import Reranker
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.log import records

@@ -12,7 +12,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamrec.storage.commits import Ref, checksum
 from streamrec.storage.faults import Damaged
-from streamrec.storage.files import Files
+from streamrec.storage.local import Files
 
 CHUNK_BYTES = 8 << 20
 

@@ -1,6 +1,6 @@
 """Which earlier versions a commit keeps."""
 
-from streamrec.sections.retention import RetentionSettings
+from streamrec.settings.retention import RetentionSettings
 from streamrec.storage.commits import Commit
 
 DAY = 86_400

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from streamrec.storage.faults import Damaged
-from streamrec.storage.files import new_name
+from streamrec.storage.local import new_name
 
 if TYPE_CHECKING:
     from streamrec.storage.store import Store

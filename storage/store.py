@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from streamrec.errors import StoreError
 from streamrec.storage.commits import Commit, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
-from streamrec.storage.files import Files, Folder, birth, new_name
+from streamrec.storage.local import Files, Folder, birth, new_name
 from streamrec.storage.objects import StoredObject, write_object
 from streamrec.storage.retention import past_horizon, retire
 from streamrec.storage.scratch import Scratch
@@ -61,7 +61,7 @@ class Store:
     def files(self) -> Files:
         """The store's raw files."""
         if self.location.startswith("s3://"):
-            from streamrec.storage.bucket import Bucket
+            from streamrec.storage.s3 import Bucket
 
             return Bucket(self.location)
         return Folder(self.location)

@@ -10,7 +10,7 @@ import numpy as np
 from streamrec.errors import InputError, RequestError, suggest
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_text
-from streamrec.ranking.query import NO_ITEMS, NO_TOKENS
+from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS
 from streamrec.records import token
 from streamrec.rows import attribute_text, id_text, instant
 from streamrec.rows.values import attribute_values

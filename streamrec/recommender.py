@@ -12,19 +12,19 @@ import numpy as np
 
 from streamrec import arguments
 from streamrec.features.hashing import hash_text
-from streamrec.forest.reranker import Reranker, Verdict
-from streamrec.ranking.candidates import OBVIOUS
-from streamrec.ranking.query import Query
 from streamrec.ranking.ranker import SHARDS, Ranker
-from streamrec.ranking.reasons import reasons
+from streamrec.ranking.scoring.candidates import OBVIOUS
+from streamrec.ranking.scoring.explain import reasons
+from streamrec.ranking.scoring.query import Query
 from streamrec.ranking.shortlists import BEST
 from streamrec.ranking.similarity import similarities
+from streamrec.reranking.reranker import Reranker, Verdict
 from streamrec.results import Explanation, Ranking
 from streamrec.rows import Counts, records_of
 from streamrec.search.filters import Filter, allowed
-from streamrec.search.ordering import best_rows
 from streamrec.search.plan import METHODS, plan_search
 from streamrec.search.searcher import Searcher
+from streamrec.search.top_n import best_rows
 from streamrec.settings import Settings
 
 Id = str | int

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import streamrec
-from streamrec.pipelines.cli import app
+from streamrec.pipelines.cli.main import app
 from tests.ranking.shops import catalogue, frame, random_log, settings_for
 
 HOSTILE = "[bold]\x1b[31mred grün"

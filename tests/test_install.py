@@ -15,7 +15,7 @@ import urllib.request
 import pandas as pd
 import pipelines, storage
 import streamrec
-from streamrec.pipelines.cluster import connect
+from streamrec.pipelines.cluster.connection import connect
 
 assert pipelines.MINE and storage.MINE and "site-packages" in streamrec.__file__
 events = pd.DataFrame({"user": ["a", "b", "c"], "item": ["x", "x", "y"], "time": ["2024-01-01"] * 3})

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from streamrec.compiled import kernel
 from streamrec.errors import InputError
+from streamrec.jit.cache import kernel
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.ordering import basket_times
 from streamrec.records import basket_bounds

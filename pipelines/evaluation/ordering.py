@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from distributed import Client, Future
 
-from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.records import BLOCK, basket_bounds
 from streamrec.storage import Ref, Store
 from streamrec.storage.log import replace_column

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_texts
+from streamrec.pipelines.cluster.task_progress import reporter
 from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
 from streamrec.pipelines.evaluation.rules import Baselines, Lists
-from streamrec.pipelines.following import reporter
 from streamrec.recommender import Recommender
 from streamrec.records import PROFILES
 from streamrec.results import Ranking

@@ -7,9 +7,11 @@ from uuid import uuid4
 import numpy as np
 from distributed import Client, Future
 
-from streamrec.forest import status
 from streamrec.metrics import calibration, calibration_error
-from streamrec.pipelines.cluster import away_from_serving, connect
+from streamrec.pipelines.cluster.connection import away_from_serving, connect
+from streamrec.pipelines.cluster.preflight import check_workers
+from streamrec.pipelines.cluster.progress import Progress, showing_progress
+from streamrec.pipelines.cluster.task_progress import follow
 from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, take_census
 from streamrec.pipelines.evaluation.cutting import CutLog, cut_log
 from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
@@ -19,10 +21,8 @@ from streamrec.pipelines.evaluation.rules import Baselines, apply_rules
 from streamrec.pipelines.evaluation.sources import Log, gather_log, temporary_store
 from streamrec.pipelines.evaluation.verdict import judge
 from streamrec.pipelines.fitting.learning import learn_draft
-from streamrec.pipelines.following import follow
-from streamrec.pipelines.progress import Progress, showing_progress
-from streamrec.pipelines.reach import check_workers
 from streamrec.pipelines.terminal import note
+from streamrec.reranking import status
 from streamrec.rows import instant
 from streamrec.settings import Settings, SettingsSource, read_settings
 from streamrec.storage import Commit

@@ -11,11 +11,11 @@ from typing import Any
 from distributed import Client
 
 from streamrec.errors import InputError
-from streamrec.pipelines.cluster import away_from_serving, is_local
+from streamrec.pipelines.cluster.connection import away_from_serving, is_local
+from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.evaluation.ordering import copy_in_time_order
 from streamrec.pipelines.ingestion import ingest
 from streamrec.pipelines.ingestion.ledger import Ledger
-from streamrec.pipelines.progress import Progress
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Ref, Store
 from streamrec.storage.commits import Kind

@@ -4,11 +4,11 @@ from uuid import uuid4
 
 from distributed import Client
 
-from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.storage.cleanup import find_damage
 from streamrec.storage.commits import Commit, ForestState, Ref
 from streamrec.storage.faults import Damaged
 from streamrec.storage.store import Store
-from streamrec.storage.upkeep import find_damage
 
 
 class DamageFinder:

@@ -5,17 +5,17 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamrec.errors import InputError
-from streamrec.pipelines import shortlists
-from streamrec.pipelines.feeds.inbox import Inbox, without_held
+from streamrec.pipelines.forests import shortlists
+from streamrec.pipelines.ingestion.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
+from streamrec.storage.cleanup import amend, needed_names, sweep
 from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import Eraser
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
-from streamrec.storage.turns import in_turn
-from streamrec.storage.upkeep import amend, needed_names, sweep
 from streamrec.storage.withdrawals import withdrawn
+from streamrec.storage.writer_pause import in_turn
 
 
 class Forgotten(NamedTuple):

@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 from distributed import Client
 
-from streamrec.pipelines import quality, refresh
-from streamrec.pipelines.cluster import away_from_serving
-from streamrec.pipelines.following import follow, reporter
-from streamrec.pipelines.progress import Progress
-from streamrec.pipelines.shortlists import add_shortlists, sample_baskets
+from streamrec.pipelines import quality
+from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.pipelines.cluster.progress import Progress
+from streamrec.pipelines.cluster.task_progress import follow, reporter
+from streamrec.pipelines.forests import refresh
+from streamrec.pipelines.forests.shortlists import add_shortlists, sample_baskets
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot

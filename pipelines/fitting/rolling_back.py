@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 from streamrec.errors import InputError, suggest
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster import connect
+from streamrec.pipelines.cluster.connection import connect
+from streamrec.pipelines.cluster.preflight import check_workers
+from streamrec.pipelines.cluster.progress import showing_progress
 from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import sources
-from streamrec.pipelines.progress import showing_progress
-from streamrec.pipelines.reach import check_workers
+from streamrec.storage.cleanup import find_damage, tidy
 from streamrec.storage.commits import Commit
 from streamrec.storage.faults import Damaged
 from streamrec.storage.retention import make_landmarks
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
-from streamrec.storage.turns import in_turn
-from streamrec.storage.upkeep import find_damage, tidy
 from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log
+from streamrec.storage.writer_pause import in_turn
 
 
 class RolledBack(NamedTuple):

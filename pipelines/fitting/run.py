@@ -8,27 +8,27 @@ from typing import Any
 from distributed import Client
 
 from streamrec.errors import InputError
-from streamrec.forest import status
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster import connect
-from streamrec.pipelines.feeds.intake import Intake
+from streamrec.pipelines.cluster.connection import connect
+from streamrec.pipelines.cluster.preflight import check_workers
+from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
+from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
-from streamrec.pipelines.progress import Progress, showing_progress
-from streamrec.pipelines.reach import check_workers
 from streamrec.pipelines.terminal import note
 from streamrec.recommender import Recommender
+from streamrec.reranking import status
 from streamrec.settings import Settings, SettingsSource, read_settings
+from streamrec.storage.cleanup import amend, tidy
 from streamrec.storage.commits import Commit, Totals
 from streamrec.storage.loading import load
 from streamrec.storage.log import compact
 from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
-from streamrec.storage.turns import in_turn
-from streamrec.storage.upkeep import amend, tidy
+from streamrec.storage.writer_pause import in_turn
 
 
 @dataclass(frozen=True)

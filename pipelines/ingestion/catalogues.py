@@ -7,19 +7,19 @@ from typing import Any, Literal
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
-from streamrec.pipelines.ingestion.arrivals import Feed, scan_frame
 from streamrec.pipelines.ingestion.checking import as_table
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
+from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
 from streamrec.pipelines.ingestion.posted import marked
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.files import scan_file
-from streamrec.pipelines.reading.layouts import LINE
+from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
-from streamrec.pipelines.reading.places import Place
 from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows import check_profiles
 from streamrec.rows.columns import Subject, wanted_columns

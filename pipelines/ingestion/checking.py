@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.arrivals import Arrival
 from streamrec.pipelines.ingestion.faults import ambiguous_dates
+from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.repeats import probes_of
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.layouts import LINE
+from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.spills import spill
 from streamrec.rows import check_events
 from streamrec.rows.columns import FAULT, Subject, column_at, header_of

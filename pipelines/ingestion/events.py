@@ -6,11 +6,11 @@ from math import inf
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import faults
-from streamrec.pipelines.ingestion.arrivals import Admission, Arrival
 from streamrec.pipelines.ingestion.checking import Checker
 from streamrec.pipelines.ingestion.ledger import Source
-from streamrec.pipelines.ingestion.ordering import Extent, Ordered, order_events
+from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
 from streamrec.pipelines.ingestion.repeats import find_repeats
+from streamrec.pipelines.ingestion.sort import Extent, Ordered, order_events
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts

@@ -11,7 +11,7 @@ from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import Counts
 from streamrec.rows.blocks import OVERSIZED
 from streamrec.rows.events import UNMAPPED
-from streamrec.sections.inputs import EventSettings
+from streamrec.settings.inputs import EventSettings
 
 _FEW_ROWS = 10  # fewer rejected rows than this say nothing about the settings
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
-from streamrec.pipelines.reading.places import Place, Unreachable, find_places, in_natural_order, public_name
+from streamrec.pipelines.reading.paths import Place, Unreachable, find_places, in_natural_order, public_name
 from streamrec.rows.columns import PROFILED, Subject
 from streamrec.settings import Settings
 

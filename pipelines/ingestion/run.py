@@ -8,18 +8,18 @@ from typing import Any
 from distributed import Client
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.arrivals import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.catalogues import CatalogueReader
 from streamrec.pipelines.ingestion.checking import Checker
 from streamrec.pipelines.ingestion.events import EventReader
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
+from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.posted import carry_over
 from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
+from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
-from streamrec.pipelines.reading.places import Place
 from streamrec.rows.columns import PROFILED, Subject, header_of, profiled_in_log, wanted_columns
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Store

@@ -12,7 +12,7 @@ import pyarrow as pa
 from distributed import Client, Future, as_completed
 
 from streamrec.errors import InputError
-from streamrec.pipelines.cluster import away_from_serving
+from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.pipelines.reading.pieces import Piece, Sizes
 from streamrec.settings import Settings
 from streamrec.storage import Scratch, Store

@@ -12,8 +12,8 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.places import Unreachable, fetching, is_web, open_web, public_name, split_s3
-from streamrec.storage.bucket import open_s3
+from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name, split_s3
+from streamrec.storage.s3 import open_s3
 
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _FORMATS: dict[bytes, Literal["parquet", "excel"]] = {

@@ -6,14 +6,14 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
-from streamrec.pipelines.reading.layouts import LINE, JsonLines, find_layout
+from streamrec.pipelines.reading.dialects import LINE, JsonLines, find_layout
 from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
+from streamrec.pipelines.reading.paths import Place, partition_values
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
-from streamrec.pipelines.reading.places import Place, partition_values
 from streamrec.pipelines.reading.tables import scan_tables, tables_in
 from streamrec.pipelines.reading.texts import head_of, scan_text, text_at
 from streamrec.rows.columns import FAULT, RAW
-from streamrec.rows.objects import objects_table, parse_object
+from streamrec.rows.json import objects_table, parse_object
 
 _SAMPLED_KEYS = 1000  # objects that use ids as keys have no end of them
 

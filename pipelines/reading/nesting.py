@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from streamrec.rows import limits
 from streamrec.rows.columns import FAULT, RAW, folded, whole
-from streamrec.rows.objects import objects_table, parse_object
+from streamrec.rows.json import objects_table, parse_object
 
 
 def holder_of_items(wanted: Mapping[str, str]) -> str:

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import open_content
+from streamrec.pipelines.reading.dialects import LINE, Layout
 from streamrec.pipelines.reading.fingerprints import Fingerprint
-from streamrec.pipelines.reading.layouts import LINE, Layout
-from streamrec.pipelines.reading.places import Unreachable
+from streamrec.pipelines.reading.paths import Unreachable
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows.columns import locate, missing_column
 from streamrec.storage import Scratch

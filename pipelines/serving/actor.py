@@ -6,7 +6,7 @@ import time
 from typing import Any, NamedTuple
 
 from streamrec.pipelines import quality
-from streamrec.pipelines.reach import out_of_reach
+from streamrec.pipelines.cluster.preflight import out_of_reach
 from streamrec.recommender import Recommender
 from streamrec.storage import Store
 from streamrec.storage.loading import catch_up, load

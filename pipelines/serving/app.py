@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from streamrec import __version__
 from streamrec.errors import ClusterError, StoreError, StreamrecError
-from streamrec.pipelines.feeds import endpoints
+from streamrec.pipelines.ingestion.feeds import endpoints
 from streamrec.pipelines.serving import page
 from streamrec.pipelines.serving.bodies import Health, ItemList, Problem, RankBody, RecommendBody, SimilarBody
 from streamrec.pipelines.serving.guard import Guard, json_response, refusal

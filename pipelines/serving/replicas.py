@@ -11,7 +11,7 @@ from distributed import Client
 from distributed.comm import connect
 
 from streamrec.errors import ClusterError, RequestError
-from streamrec.pipelines.cluster import actors_by_worker
+from streamrec.pipelines.cluster.connection import actors_by_worker
 from streamrec.pipelines.serving.questions import Question, is_brief
 from streamrec.pipelines.serving.queue import RequestQueue
 from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica

@@ -13,13 +13,13 @@ from prometheus_client import CollectorRegistry
 
 from streamrec.errors import SettingsError
 from streamrec.pipelines import watching
-from streamrec.pipelines.cluster import actors_by_worker, connect
-from streamrec.pipelines.reach import check_store
+from streamrec.pipelines.cluster.connection import actors_by_worker, connect
+from streamrec.pipelines.cluster.preflight import check_store
+from streamrec.pipelines.cluster.signals import stop_on_signal
 from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
 from streamrec.pipelines.serving.guard import is_loopback
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
-from streamrec.pipelines.signals import stop_on_signal
 from streamrec.pipelines.terminal import note
 from streamrec.settings import Settings
 from streamrec.storage import Store

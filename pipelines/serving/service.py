@@ -15,8 +15,8 @@ from distributed import Client
 
 from streamrec.arguments import positive, whole
 from streamrec.errors import ClusterError
-from streamrec.pipelines.cluster import actors_by_worker, connect
-from streamrec.pipelines.reach import check_store
+from streamrec.pipelines.cluster.connection import actors_by_worker, connect
+from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.serving.questions import Question, Recommend
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas

@@ -11,15 +11,15 @@ from distributed import Client
 
 from streamrec.errors import ClusterError, StoreError
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster import connect
+from streamrec.pipelines.cluster.connection import connect
+from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import Learned, learn_draft, unlearn
-from streamrec.pipelines.progress import Progress
 from streamrec.pipelines.watching.report import Report, log
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Store
+from streamrec.storage.cleanup import sweep
 from streamrec.storage.snapshots import usable_snapshot
-from streamrec.storage.upkeep import sweep
 
 Result = TypeVar("Result")
 

@@ -12,13 +12,13 @@ from distributed import Client
 from prometheus_client import CollectorRegistry
 
 from streamrec.errors import ClusterError, InputError, StoreError, StreamrecError
-from streamrec.pipelines.cluster import explaining_losses
-from streamrec.pipelines.feeds.batch import Batch
-from streamrec.pipelines.feeds.intake import Intake
+from streamrec.pipelines.cluster.connection import explaining_losses
+from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.ingestion import Feed, Ingested, ingest
+from streamrec.pipelines.ingestion.feeds.batch import Batch
+from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
-from streamrec.pipelines.reach import check_workers
-from streamrec.pipelines.reading.places import find_places, public_name
+from streamrec.pipelines.reading.paths import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
 from streamrec.pipelines.watching.report import Report, log
 from streamrec.rows import table_of
@@ -28,7 +28,7 @@ from streamrec.storage.loading import CATCH_UP_EVENTS
 from streamrec.storage.log import compact
 from streamrec.storage.store import REPAIR
 from streamrec.storage.stored_settings import changes, check_settings, stored_form
-from streamrec.storage.turns import WATCH, Requests
+from streamrec.storage.writer_pause import WATCH, Requests
 
 BATCH_ROWS = 50_000  # from each feed
 RETRY_SECONDS = 5.0  # the longest wait after a failure

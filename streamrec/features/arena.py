@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.registry import grown
-from streamrec.machine import inline, lean
+from streamrec.jit.intrinsics import inline, lean
 
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
 USED, WANTED = range(2)

@@ -6,7 +6,7 @@ A habit is their running mean. A user has one in float32, and one for each item 
 
 import numpy as np
 
-from streamrec.machine import f32, inline, log2
+from streamrec.jit.intrinsics import f32, inline, log2
 from streamrec.records import MICROSECONDS_A_DAY
 
 HOUR, WEEKDAY, PAUSE, SMALLNESS, LAST_SMALLNESS = 0, 2, 4, 6, 7

@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 from streamrec.features.arena import Arena
 from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
-from streamrec.features.counters import (
+from streamrec.features.habits import PLACES
+from streamrec.features.hashing import hash_texts
+from streamrec.features.registry import Registry, grown
+from streamrec.features.user_counters import (
     BASKET,
     BASKETS,
     ITEMS,
@@ -24,9 +27,6 @@ from streamrec.features.counters import (
     make_room,
     remember,
 )
-from streamrec.features.habits import PLACES
-from streamrec.features.hashing import hash_texts
-from streamrec.features.registry import Registry, grown
 
 SHARDS = 16
 

@@ -18,9 +18,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from streamrec.compiled import kernel as compiled
 from streamrec.errors import InputError
 from streamrec.features.hashing import combine, hash_text
+from streamrec.jit.cache import kernel as compiled
 
 Kernel = Literal["collective", "personal", "combined"]
 Source = Collection[str] | Mapping[str, float]  # tokens that count 1 each, or tokens with their values

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.machine import lean
+from streamrec.jit.intrinsics import lean
 
 
 def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.compiled import kernel
 from streamrec.features.hashing import combine
 from streamrec.forest.bins import Binned
 from streamrec.forest.histograms import (
@@ -18,7 +17,8 @@ from streamrec.forest.histograms import (
     zeroed,
 )
 from streamrec.forest.trees import NODE, Trees
-from streamrec.machine import inner, prefetch
+from streamrec.jit.cache import kernel
+from streamrec.jit.intrinsics import inner, prefetch
 
 # Below this many rows a child's histograms are cheaper to fill than to get by subtraction.
 _SUBTRACT = 2048

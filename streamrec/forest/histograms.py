@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.cpython.unsafe import numbers
 
-from streamrec.machine import inner, prefetch
+from streamrec.jit.intrinsics import inner, prefetch
 
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros

@@ -6,10 +6,10 @@ Others mostly go from a to b, and seldom back. A user who goes against that stre
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.followers import NEXT, SLOT, Followers, slot_of
-from streamrec.machine import as_float, f32, inline, inner, log2
-from streamrec.ranking import layout as m
-from streamrec.ranking.request import BRIDGES, FORWARDS, LAST, PREDICTABLE, Request
+from streamrec.features.covisits import NEXT, SLOT, Followers, slot_of
+from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
+from streamrec.ranking.scoring import layout as m
+from streamrec.ranking.scoring.request import BRIDGES, FORWARDS, LAST, PREDICTABLE, Request
 
 _STEPS = 7  # the user's latest, from item to item
 _LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge to others

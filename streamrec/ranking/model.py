@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Items
-from streamrec.features.followers import Followers
-from streamrec.features.trends import Trends
-from streamrec.ranking import layout as m
-from streamrec.ranking.lanes import LANES
-from streamrec.ranking.layout import DENSE, GAINS, INPUTS, LINEAR_UNITS, OUTPUT
-from streamrec.sections.ranker import RankerSettings
+from streamrec.features.covisits import Followers
+from streamrec.features.popularity import Trends
+from streamrec.jit.simd import LANES
+from streamrec.ranking.scoring import layout as m
+from streamrec.ranking.scoring.layout import DENSE, GAINS, INPUTS, LINEAR_UNITS, OUTPUT
+from streamrec.settings.ranker import RankerSettings
 
 SOFTMAX, LOGISTIC, HINGE = range(3)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.compiled import kernel
 from streamrec.errors import InputError
 from streamrec.features.kernels import Kernel, Preference, context_tokens, tokens_of
-from streamrec.machine import f32, inline, inner, prefetch
+from streamrec.jit.cache import kernel
+from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 
 _HALF = np.uint64(32)
 _CACHED = 1 << 18  # a table of more weights than this is worth prefetching

@@ -8,21 +8,21 @@ import pyarrow as pa
 
 from streamrec.features.arena import Arena
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.counters import BASKETS
-from streamrec.features.followers import SLOT, Followers
+from streamrec.features.covisits import SLOT, Followers
 from streamrec.features.histories import SHARDS, Histories
+from streamrec.features.popularity import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, Trends, no_trends
 from streamrec.features.registry import grown
-from streamrec.features.trends import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, Trends, no_trends
-from streamrec.ranking.baskets import baskets_of
-from streamrec.ranking.candidates import OBVIOUS
-from streamrec.ranking.fold import Baskets, fold
-from streamrec.ranking.layout import DENSE
+from streamrec.features.user_counters import BASKETS
+from streamrec.ranking.learning.baskets import baskets_of
+from streamrec.ranking.learning.fold import Baskets, fold
+from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
+from streamrec.ranking.learning.updates import Gradients
 from streamrec.ranking.model import Model, Weights, first_weights, recipe_of
-from streamrec.ranking.negatives import MORE_NEGATIVES, blank_contest
-from streamrec.ranking.query import NO_ITEMS, NO_TOKENS, Query
-from streamrec.ranking.request import STAMP, Request, blank_request
+from streamrec.ranking.scoring.candidates import OBVIOUS
+from streamrec.ranking.scoring.layout import DENSE
+from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
+from streamrec.ranking.scoring.request import STAMP, Request, blank_request
 from streamrec.ranking.shortlists import FEATURES, Shortlists
-from streamrec.ranking.updates import Gradients
 from streamrec.settings import Settings
 
 __all__ = ["RECIPE", "SHARDS", "Ranker"]

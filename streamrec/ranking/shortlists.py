@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.counters import Users, has_seen
-from streamrec.machine import lean
-from streamrec.ranking.layout import INPUT_NAMES
-from streamrec.ranking.request import WHO, Request
+from streamrec.features.user_counters import Users, has_seen
+from streamrec.jit.intrinsics import lean
+from streamrec.ranking.scoring.layout import INPUT_NAMES
+from streamrec.ranking.scoring.request import WHO, Request
 
 BEST = 50
 

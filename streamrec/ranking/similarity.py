@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.followers import NEAR, WITH, slot_of
-from streamrec.features.trends import SEASON
-from streamrec.machine import as_float, lean
+from streamrec.features.covisits import NEAR, WITH, slot_of
+from streamrec.features.popularity import SEASON
+from streamrec.jit.intrinsics import as_float, lean
 from streamrec.ranking.model import Model
 
 _NEARBY = 0.25  # an item in a neighbouring basket, against one in the same basket

@@ -3,7 +3,7 @@
 from streamrec.rows.blocks import Records, records_of
 from streamrec.rows.counts import Counts
 from streamrec.rows.events import Checked, check_events
-from streamrec.rows.objects import table_of
+from streamrec.rows.json import table_of
 from streamrec.rows.profiles import check_profiles
 from streamrec.rows.times import instant
 from streamrec.rows.values import attribute_text, id_text

@@ -14,11 +14,11 @@ from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows.columns import Subject, folded, profile_columns, profiled_in_log, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.profiles import profile_cells, tokens_of
+from streamrec.rows.rejections import Verdicts
 from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times
 from streamrec.rows.values import as_numbers, as_texts, by_distinct, present
-from streamrec.rows.verdicts import Verdicts
-from streamrec.sections.inputs import EventSettings
 from streamrec.settings import Settings
+from streamrec.settings.inputs import EventSettings
 
 UNMAPPED = "type not in events.weights"
 _YEAR_1900 = -25_567 * MICROSECONDS_A_DAY

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.compiled import kernel
 from streamrec.features.hashing import hash_texts
+from streamrec.jit.cache import kernel
 from streamrec.rows.values import present
-from streamrec.sections.inputs import EventSettings
+from streamrec.settings.inputs import EventSettings
 
 # Stores hold the keys that these make, so they never change.
 _BASKET, _ITEM, _FLAG = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(1)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from streamrec.records import PROFILES, TEXTS, token
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
+from streamrec.rows.rejections import Verdicts
 from streamrec.rows.values import attribute_values, by_distinct, lists_of, present
-from streamrec.rows.verdicts import Verdicts
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from streamrec.errors import InputError
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows.values import as_numbers, as_texts, by_distinct, id_text, lengths, present
-from streamrec.sections.inputs import TIME_UNITS
+from streamrec.settings.inputs import TIME_UNITS
 
 UNREADABLE = np.iinfo(np.int64).min
 AMBIGUOUS = UNREADABLE + 1  # a date that fits both day-first and month-first

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamrec.features.arena import LENGTH, START
 from streamrec.features.catalogue import Items
-from streamrec.features.counters import Users, has_seen
-from streamrec.machine import inline, lean
-from streamrec.ranking.query import NO_ITEMS, Query
+from streamrec.features.user_counters import Users, has_seen
+from streamrec.jit.intrinsics import inline, lean
+from streamrec.ranking.scoring.query import NO_ITEMS, Query
 
 
 class Filter(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.machine import f32, i64, inline, lean, log2
+from streamrec.jit.intrinsics import f32, i64, inline, lean, log2
 from streamrec.search.partial import (
     ABOVE,
     BAND,

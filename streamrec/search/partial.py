@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.counters import Users
 from streamrec.features.hashing import combine
 from streamrec.features.registry import grown
-from streamrec.machine import f32, inline, inner
+from streamrec.features.user_counters import Users
+from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.model import Model
-from streamrec.ranking.request import Request
+from streamrec.ranking.scoring.request import Request
+from streamrec.search.estimate import CONSTANT, POPULARITY, label_gain, log_sales
 from streamrec.search.filters import Filter, allows, holds
-from streamrec.search.guide import CONSTANT, POPULARITY, label_gain, log_sales
 from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
 
 # A slot's columns. It stands for `children[LOW:HIGH]`, which lie at LEVEL, and has opened into the slots

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from streamrec.ranking.candidates import OBVIOUS
-from streamrec.sections.search import SearchSettings
+from streamrec.ranking.scoring.candidates import OBVIOUS
+from streamrec.settings.search import SearchSettings
 
 METHODS = ("auto", "exact", "mcts")
 

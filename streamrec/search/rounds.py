@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.ranking.query import Query
-from streamrec.search import guided, published
-from streamrec.search.entrances import choose_entrances
+from streamrec.ranking.scoring.query import Query
+from streamrec.search import guided, uct
 from streamrec.search.filters import Filter, allowed
 from streamrec.search.partial import EXHAUSTED, Scope, begin, with_room
 from streamrec.search.plan import Plan
+from streamrec.search.start_nodes import choose_entrances
 from streamrec.search.tree import Tree
 
 _FIRST_ROUND, _ROUND = 32, 128  # items; rounds double up to the latter, or an eighth of those scored
@@ -80,7 +80,7 @@ class Pass:
             guided.back_up(partial, ends[:count], scores)
         else:
             scores = np.empty(size, np.float32)
-            count = published.play(*state, self._span, items, scores)
+            count = uct.play(*state, self._span, items, scores)
         self._partial = with_room(partial)
         self._keep(items[:count], scores[:count])
         return scores[:count]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from streamrec.ranking.query import NO_ITEMS, NO_SCORES, Query
 from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.query import NO_ITEMS, NO_SCORES, Query
+from streamrec.search.estimate import FIRST_TASTE, fit_guide
 from streamrec.search.filters import Filter, allowed
-from streamrec.search.guide import FIRST_TASTE, fit_guide
-from streamrec.search.ordering import best_rows, full_values
 from streamrec.search.plan import Plan
 from streamrec.search.rounds import Found, Pass
+from streamrec.search.top_n import best_rows, full_values
 from streamrec.search.tree import AttributeTree
 
 

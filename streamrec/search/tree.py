@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
+from streamrec.features.popularity import ORIGIN, RING, TAKEN, WEEKS
 from streamrec.features.registry import grown
-from streamrec.features.trends import ORIGIN, RING, TAKEN, WEEKS
-from streamrec.machine import inline, lean
+from streamrec.jit.intrinsics import inline, lean
 from streamrec.ranking.ranker import Ranker
 
 # A node's columns. Its children are `children[START : START + SIZE]`, with ROOM for more. SALES holds the

@@ -10,8 +10,8 @@ from distributed import Client, LocalCluster, get_worker
 
 import streamrec
 from streamrec.errors import ClusterError
-from streamrec.pipelines.cluster import away_from_serving, connect
-from streamrec.pipelines.reach import check_workers
+from streamrec.pipelines.cluster.connection import away_from_serving, connect
+from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.settings import read_settings
 from streamrec.storage import Store
 from tests.processes import free_port, until

@@ -9,8 +9,8 @@ from distributed import Client, Security
 
 import streamrec
 from streamrec.errors import ClusterError
-from streamrec.pipelines.cluster import actors_by_worker
-from streamrec.pipelines.reach import check_workers
+from streamrec.pipelines.cluster.connection import actors_by_worker
+from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.settings import read_settings
 from tests.processes import free_port, until
 from tests.serving.shop import get, url_of, wait_until_ready, write_orders, write_shop

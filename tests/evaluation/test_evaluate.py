@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import streamrec
 from streamrec.metrics import measure_list
-from streamrec.pipelines.cli import app
+from streamrec.pipelines.cli.main import app
 from tests.evaluation.shops import START, WITH_CATALOGUE, catalogue, orders, settings_in
 
 CUT = START + pd.Timedelta(days=45)  # leaves 120 of the 1,200 baskets
@@ -166,7 +166,7 @@ def test_a_report_never_replaces_a_file_of_another_kind(tmp_path, monkeypatch, n
 
 def test_the_report_is_written_even_if_nobody_reads_the_output_to_its_end(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("streamrec.pipelines.commands.evaluate.say", Mock(side_effect=BrokenPipeError))
+    monkeypatch.setattr("streamrec.pipelines.cli.commands.evaluate.say", Mock(side_effect=BrokenPipeError))
     orders(baskets=250, users=20).to_csv("orders.csv", index=False)
     (tmp_path / "shop.toml").write_text(tomli_w.dumps(settings_in(tmp_path, events={"path": "orders.csv"})))
     CliRunner().invoke(app, ["evaluate", "shop.toml", "--report", "report.html"])

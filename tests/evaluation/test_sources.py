@@ -1,9 +1,9 @@
 import pytest
 
 import streamrec
+from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.evaluation.sources import gather_log, temporary_store
 from streamrec.pipelines.fitting.forgetting import forget_user
-from streamrec.pipelines.progress import Progress
 from streamrec.settings import read_settings
 from streamrec.storage import Store
 from tests.evaluation.shops import orders, settings_in

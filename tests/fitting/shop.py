@@ -10,7 +10,7 @@ import tomli_w
 from typer.testing import CliRunner
 
 import streamrec
-from streamrec.pipelines.cli import app
+from streamrec.pipelines.cli.main import app
 from streamrec.settings import read_settings
 from streamrec.storage import Store
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from streamrec.errors import StoreError
-from streamrec.storage import Damaged, Unavailable, log, upkeep
+from streamrec.storage import Damaged, Unavailable, cleanup, log
 from tests.fitting.shop import day, flip_bit, scores
 
 
@@ -27,7 +27,7 @@ def test_verify_names_any_file_that_is_missing_or_has_a_flipped_bit(shop):
     for path in paths:
         for harm in (flip_bit, Path.unlink):
             harm(path)
-            (problem,) = upkeep.verify(shop.store).problems
+            (problem,) = cleanup.verify(shop.store).problems
             assert str(path.relative_to(shop.store.location)) in problem
             path.write_bytes(files[path])
     paths[0].unlink()

@@ -7,7 +7,7 @@ import pytest
 
 from streamrec.storage import Store, Unavailable
 from tests.fitting.shop import scores
-from tests.stream.conftest import ids, logged, post, rows, watchers  # noqa: F401
+from tests.watching.conftest import ids, logged, post, rows, watchers  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,7 @@ from streamrec.storage.loading import catch_up
 from tests.fitting.shop import ITEMS, day, scores
 from tests.processes import programs  # noqa: F401
 from tests.s3 import s3  # noqa: F401
-from tests.stream.conftest import post
+from tests.watching.conftest import post
 
 
 def test_split_fits_other_block_sizes_and_learning_in_memory_equal_one_fit(shop, monkeypatch):

@@ -2,12 +2,12 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from streamrec.pipelines.progress import Progress
+from streamrec.pipelines.cluster.progress import Progress
 
 
 def test_progress_shows_each_stage_at_once_and_then_a_rate_now_and_then(monkeypatch):
     lines, seconds = [], iter([0, 1, 2, 4, 12, 13])
-    monkeypatch.setattr("streamrec.pipelines.progress.monotonic", lambda: next(seconds))
+    monkeypatch.setattr("streamrec.pipelines.cluster.progress.monotonic", lambda: next(seconds))
     progress = Progress(lines.append, interval=10)
     progress("Reading: scan", 1, 4)
     progress("Reading: hash", 1, 4)

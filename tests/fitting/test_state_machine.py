@@ -16,9 +16,9 @@ from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.ingestion import ingest
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
-from streamrec.storage import Store, log, upkeep
-from streamrec.storage.files import Folder
+from streamrec.storage import Store, cleanup, log
 from streamrec.storage.loading import catch_up
+from streamrec.storage.local import Folder
 from streamrec.storage.snapshots import learn_records
 from tests.fitting.shop import USERS, Shop, day, scores
 
@@ -90,7 +90,7 @@ class Machine(RuleBasedStateMachine):
         draft = head.draft("batch")
         ingest(self.shop.settings, self.store, head, None).add_to(draft)
         log.compact(self.store, draft)
-        upkeep.sweep(self.store, self.store.commit(draft))
+        cleanup.sweep(self.store, self.store.commit(draft))
 
     @rule(
         baskets=st.integers(1, 3),
@@ -149,7 +149,7 @@ class Machine(RuleBasedStateMachine):
             ranker = Ranker(self.shop.settings)
             learn_records(ranker, log.records(self.store, self.store.head()))
             assert scores(Recommender(self.shop.settings, ranker), FEW) == expected
-        assert upkeep.verify(self.store).problems == []
+        assert cleanup.verify(self.store).problems == []
 
     @invariant()
     def every_kept_version_holds_its_events_once(self):

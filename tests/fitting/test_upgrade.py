@@ -9,7 +9,7 @@ from streamrec.storage import ForestState
 from streamrec.storage.commits import Snapshot
 from streamrec.storage.loading import catch_up
 from tests.fitting.shop import USERS, scores
-from tests.stream.conftest import post, rows, watchers  # noqa: F401
+from tests.watching.conftest import post, rows, watchers  # noqa: F401
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from sklearn.datasets import make_friedman1
 
 from streamrec import StreamrecError
 from streamrec.pipelines import fit_forest
-from streamrec.pipelines.cluster import connect
-from streamrec.pipelines.parking import Parked
+from streamrec.pipelines.cluster.connection import connect
+from streamrec.pipelines.forests.disk_array import Parked
 
 X, y = make_friedman1(4000, 5, noise=0.5, random_state=0)
 FEATURES = pd.DataFrame(X, columns=list("abcde"))

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.features import followers
+from streamrec.features import covisits
 from streamrec.features.hashing import combine, hash_text, hash_texts
-from streamrec.features.trends import HEAD_SIZE
-from streamrec.ranking import layout
-from streamrec.ranking.inputs import SEEN_AGAIN
-from streamrec.ranking.request import ID_CONTEXTS
+from streamrec.features.popularity import HEAD_SIZE
+from streamrec.ranking.scoring import layout
+from streamrec.ranking.scoring.inputs import SEEN_AGAIN
+from streamrec.ranking.scoring.request import ID_CONTEXTS
 from streamrec.records import MICROSECONDS_A_DAY
 from tests.naive import ranker as naive
 from tests.ranking.shops import START, catalogue, frame, learned, random_log
@@ -97,11 +97,11 @@ def test_a_full_table_of_followers_keeps_the_strongest_and_ages():
     log = [(f"u{at}", ["hub", "friend" if at % 3 == 0 else f"stray{at}"], at / 1000) for at in range(9000)]
     model = learned(log)
     tables, totals = model.ranker.model.followers
-    assert tables.heads[0, 1] <= 2048 * followers.SLOT
+    assert tables.heads[0, 1] <= 2048 * covisits.SLOT
     assert model.similar("hub", 1).items == ["friend"]
-    before = totals[0, followers.WITH]
+    before = totals[0, covisits.WITH]
     model.learn(frame([("later", ["hub"], 240)]))
-    assert model.ranker.model.followers.totals[0, followers.WITH] == pytest.approx(before / 4)
+    assert model.ranker.model.followers.totals[0, covisits.WITH] == pytest.approx(before / 4)
 
 
 def test_the_priors_head_lists_the_items_by_their_decayed_sales():

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import streamrec
 from streamrec.errors import InputError, RequestError
 from streamrec.pipelines import exporting
-from streamrec.pipelines.cli import app
+from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.exporting import export_lists
 from streamrec.recommender import Recommender
 from streamrec.storage import Store

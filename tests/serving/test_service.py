@@ -10,7 +10,7 @@ import pytest
 
 import streamrec
 from streamrec.errors import ClusterError, RequestError, StoreError
-from streamrec.pipelines.cluster import actors_by_worker, connect
+from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.serving import actor, replica
 from streamrec.pipelines.serving.actor import ServingActor
 from streamrec.recommender import Recommender

@@ -13,16 +13,16 @@ import pandas as pd
 from distributed import Client
 
 import streamrec
-from streamrec.forest import renewal
-from streamrec.pipelines.feeds.inbox import Inbox
 from streamrec.pipelines.fitting.forgetting import forget_user
 from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.ingestion import ingest
+from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.ranking.ranker import RECIPE
+from streamrec.reranking import refit
 from streamrec.settings import read_settings
 from streamrec.storage import Store
+from streamrec.storage.cleanup import sweep
 from streamrec.storage.commits import FORMAT, WATCH
-from streamrec.storage.upkeep import sweep
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CURRENT = FIXTURES / f"format-{FORMAT}-recipe-{RECIPE}"
@@ -64,9 +64,9 @@ def make(folder, client):
     The forgotten user's events were withdrawn before, so the snapshot is what the log gives.
     """
     store, checked = Store(folder), read_settings(settings(folder))
-    try_out, options = renewal.try_out, {"client": client, "quiet": True}
+    try_out, options = refit.try_out, {"client": client, "quiet": True}
     # So small a log would pass the gate only by luck.
-    with patch.object(renewal, "try_out", lambda *arguments: try_out(*arguments)._replace(passed=True)):
+    with patch.object(refit, "try_out", lambda *arguments: try_out(*arguments)._replace(passed=True)):
         streamrec.fit(checked, events=events(0, 120), items=ITEMS, users=USERS, **options)
     streamrec.fit(checked, events=events(3).assign(user="cy"), **options)
     roll_back(store, 1)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from streamrec.errors import StoreError
-from streamrec.storage import Commit, Conflict, Damaged, Part, Store, Unavailable, upkeep
+from streamrec.storage import Commit, Conflict, Damaged, Part, Store, Unavailable, cleanup
 from streamrec.storage.retention import DAY, retire
 from streamrec.storage.store import commit_key
 
@@ -145,7 +145,7 @@ def test_a_sweep_removes_leftovers_and_nothing_else(store):
     store.write_arrays("orphan", {})
     for value in range(5):
         head = advance(store, value, BRIEF)
-    upkeep.sweep(store, head)
+    cleanup.sweep(store, head)
     assert store.versions() == [4, 5]
     assert [value_of(store, store.at(version)) for version in (4, 5)] == [3, 4]
     assert [name[:4] for name in store.files.names("objects")] == ["my-o", "test", "test"]
@@ -158,7 +158,7 @@ def test_a_sweep_leaves_live_readers_and_writers_their_files(store):
     being_read = advance(store, 7, few)
     unfinished = drafted(store, being_read, 8, few)
     for _ in range(4):
-        upkeep.sweep(store, advance(store, 0, few))
+        cleanup.sweep(store, advance(store, 0, few))
     assert value_of(store, being_read) == 7
     draft = store.head().draft("test")
     draft.parts = unfinished.parts
@@ -180,7 +180,7 @@ def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out_and_sweeps_n
         patch.setattr(time, "time", lambda: later)
         head = advance(store)
     draft = drafted(store, head, 5)
-    upkeep.sweep(store, head)
+    cleanup.sweep(store, head)
     store.commit(draft)
     assert value_of(store, store.head()) == 5 and store.head().horizon < time.time()
 
@@ -188,7 +188,7 @@ def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out_and_sweeps_n
 def test_a_reader_slower_than_the_grace_starts_again_on_the_latest_version(store):
     def slow(head):
         for value in range(3 if head.version == 1 else 0):
-            upkeep.sweep(store, advance(store, value, BRIEF))
+            cleanup.sweep(store, advance(store, value, BRIEF))
         return value_of(store, head)
 
     advance(store, -1)
@@ -202,7 +202,7 @@ def test_a_lost_latest_commit_is_noticed_by_readers_and_writers(store):
     for value in (1, 2):
         draft = drafted(store, advance(store, value))
     Path(store.location, commit_key(2)).unlink()
-    for job in (store.head, lambda: upkeep.verify(store), lambda: store.commit(draft)):
+    for job in (store.head, lambda: cleanup.verify(store), lambda: store.commit(draft)):
         with pytest.raises(
             Damaged, match=r"000000000002\.json is missing.*deleting commits/000000000002\.\*"
         ):

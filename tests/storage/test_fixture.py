@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import streamrec
-from streamrec.storage import Store, snapshots, upkeep
+from streamrec.storage import Store, cleanup, snapshots
 from tests.storage.fixture import CURRENT, FIXTURES, USERS, events, lists, settings
 
 every_store = pytest.mark.parametrize("name", sorted(folder.name for folder in FIXTURES.glob("*/")))
@@ -12,7 +12,7 @@ every_store = pytest.mark.parametrize("name", sorted(folder.name for folder in F
 
 @every_store
 def test_a_released_store_opens_and_gives_its_recorded_lists(name):
-    assert upkeep.verify(Store(FIXTURES / name)).problems == []
+    assert cleanup.verify(Store(FIXTURES / name)).problems == []
     recorded = json.loads((FIXTURES / f"{name}.json").read_text())
     for user, top in lists(FIXTURES / name).items():
         assert top["items"] == recorded[user]["items"]

@@ -3,7 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from streamrec.storage import Store, Unavailable, bucket, upkeep
+from streamrec.storage import Store, Unavailable, cleanup
+from streamrec.storage import s3 as buckets
 from tests.s3 import Moto, Seaweed, s3  # noqa: F401
 from tests.storage.test_commits import BRIEF, advance, race, value_of
 
@@ -27,12 +28,12 @@ def test_a_commit_whose_answer_was_lost_still_wins(store):
 def test_leftovers_are_swept_and_damage_is_found(store):
     for value in range(4):
         head = advance(store, value, BRIEF)
-    upkeep.sweep(store, head)
+    cleanup.sweep(store, head)
     assert store.versions() == [3, 4]
     oldest, _ = store.files.names("objects")
-    assert upkeep.verify(store).problems == []
+    assert cleanup.verify(store).problems == []
     store.files.delete(f"objects/{oldest}/packed/c.0")
-    assert upkeep.verify(store).problems == [f"objects/{oldest}/packed/c.0 is missing. Needed by version 3."]
+    assert cleanup.verify(store).problems == [f"objects/{oldest}/packed/c.0 is missing. Needed by version 3."]
 
 
 def test_a_brief_outage_is_waited_out(s3, store):  # noqa: F811
@@ -50,7 +51,7 @@ def test_a_long_outage_is_one_error_and_work_resumes_after_a_restart(s3, store, 
     advance(store, 1)
     s3.stop()
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match="Cannot read the store s3://"):
-        patch.setattr(bucket, "PATIENCE", timedelta(seconds=0.3))
+        patch.setattr(buckets, "PATIENCE", timedelta(seconds=0.3))
         advance(Store(store.location), 2)
     s3.start()
     (winner,) = race(store, store.head(), 4)

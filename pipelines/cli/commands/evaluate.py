@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamrec.errors import InputError
+from streamrec.pipelines.cli.options import AsJson, Config, Scheduler
+from streamrec.pipelines.terminal import note, out, say, say_json, table
+
+Cut = Annotated[
+    str | None,
+    typer.Option(metavar="DATE", help="Score from here on. Default: the last tenth to quarter of the log."),
+]
+ReportPath = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write a report.")]
+
+_COLUMNS = {
+    "ndcg@10": "NDCG",
+    "recall@10": "recall",
+    "precision@10": "precision",
+    "hit_rate@10": "hit rate",
+    "mrr@10": "MRR",
+}
+
+
+def evaluate(
+    config: Config,
+    cut: Cut = None,
+    report: ReportPath = None,
+    as_json: AsJson = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Replay the log, and compare streamrec with simple rules. The store does not change."""
+    from streamrec.settings import read_settings
+
+    settings = read_settings(config)
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise InputError(f"Cannot write the report {report}. Name a file in a folder that exists.")
+    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report would replace {report}. Name a file that ends in .html.")
+    from streamrec.pipelines import evaluation
+    from streamrec.pipelines.cluster.connection import connect
+
+    with connect(scheduler=scheduler) as client:
+        result = evaluation.evaluate(settings, client=client, cut=cut)
+    try:
+        (say_json if as_json else _show)(result.to_json())
+    finally:  # a pipe such as `| head` may close early
+        if report:
+            result.save(report)
+            note(f"Wrote {report}.")
+
+
+def _show(figures: dict[str, Any]) -> None:
+    models, scored = figures["models"], figures["scored"]
+
+    def show(title: str, header: list[str], cells: dict[str, list[float | None]]) -> None:
+        rows = ([model, *("-" if v is None else f"{v:.4f}" for v in row)] for model, row in cells.items())
+        out.print("", table(["", *header], rows, title))
+
+    say(figures["verdict"])
+    say(f"Items new to the user: {figures['verdict_new']}")
+    say(f"Cut at {figures['cut']}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
+    for caveat in figures["caveats"]:
+        say(caveat)
+    for title, suffix in (("All items, lists of ten", ""), ("New items", "_new")):
+        cells = {model: [row[name + suffix] for name in _COLUMNS] for model, row in models.items()}
+        show(title, list(_COLUMNS.values()), cells)
+    cells = {model: [row["coverage"], row["popularity_bias"]] for model, row in models.items()}
+    show("Spread over the catalogue", ["coverage", "popularity bias"], cells)
+    segments = figures["segments"]
+    cells = {model: [segment["models"][model]["ndcg@10"] for segment in segments] for model in models}
+    show("NDCG by the user's earlier baskets", [segment["history"] for segment in segments], cells)

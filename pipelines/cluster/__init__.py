@@ -1,0 +1,1 @@
+"""Reaching a Dask cluster, checking it, and showing its progress."""

@@ -1,0 +1,145 @@
+"""The refresh of the recommender's forests, as tasks on the cluster."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+from dask import delayed
+from distributed import Client
+
+from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.pipelines.forests.shortlists import read_window
+from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES
+from streamrec.reranking import refit, risk
+from streamrec.reranking.reranker import Part
+from streamrec.settings import Settings
+from streamrec.settings.forest import ForestSettings
+from streamrec.storage import ForestState, Ref, Store
+from streamrec.storage.commits import Entry
+
+if TYPE_CHECKING:
+    from streamrec.ranking.ranker import Ranker
+
+_WORTH_A_LOOK = 0.05  # the share of the window that must be new
+_RISK_DAYS = 365
+_RISK_EVENTS = 3_000_000
+
+
+def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
+    """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
+    if not settings.events.bad_outcome:
+        return None
+    levels = ranker.catalogue.levels()
+    return risk.Items(ranker.catalogue.items.hashes[: len(levels)].copy(), levels + 1)
+
+
+def refresh_forests(
+    client: Client,
+    store: Store,
+    settings: Settings,
+    state: ForestState,
+    version: int,
+    log: Sequence[Entry],
+    items: Any,
+) -> ForestState:
+    """Refit what is stale, and return the state for commit `version`. The window is left as it is.
+
+    `log` is that commit's whole log. `items` is the result of `describe_items`, or its future.
+    """
+    job, forest, seed = uuid4().hex, settings.forest, settings.ranker.seed
+    if settings.ranker.preset == "paper":  # the published ranker and nothing else
+        forest = forest.model_copy(update={"enabled": False})
+    tables = [[entry.ref for entry in log if entry.kind == kind] for kind in ("block", "outcomes", "items")]
+    blocks, outcomes, _ = tables
+    basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
+    tasks = []
+    if not settings.events.bad_outcome or not blocks:
+        state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
+    elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
+        stamp = {"version": version, "basis": basis}
+        arguments = store, blocks, outcomes, items, forest, seed, stamp
+        tasks.append(delayed(_fit_risk)(*arguments, dask_key_name=f"fit-risk-{job}"))
+    due = _is_due(store, state, forest)
+    if not (due or tasks):
+        return state
+
+    options = away_from_serving(client)
+    futures = client.compute(tasks, **options)
+    if due:
+        lists = client.submit(read_window, store, state, forest, key=f"read-shortlists-{job}", **options)
+        parts = client.submit(_read_parts, store, state, key=f"read-forest-{job}", **options)
+        planned = client.submit(
+            refit.plan, lists, parts, state.notes, forest, key=f"fit-trunk-{job}", **options
+        )
+        fitted = {
+            number: delayed(refit.fit_branch)(
+                lists, planned, number, forest, seed, dask_key_name=f"fit-branch-{job}-{number}"
+            )
+            for number in planned.result().stale
+        }
+        verdict = delayed(refit.conclude)(
+            lists, parts, state.notes, planned, fitted, forest, version, dask_key_name=f"gate-{job}"
+        )
+        futures.insert(
+            0, client.compute(delayed(_write)(store, verdict, dask_key_name=f"write-{job}"), **options)
+        )
+    for refs, notes in client.gather(futures):
+        state = _changed(state, refs, notes)
+    return state
+
+
+def _changed(state: ForestState, refs: Mapping[str, Ref | None], notes: refit.Notes) -> ForestState:
+    parts = {name: ref for name, ref in {**state.parts, **refs}.items() if ref}
+    return state.model_copy(update={"parts": parts, "notes": state.notes | notes})
+
+
+def _is_due(store: Store, state: ForestState, settings: ForestSettings) -> bool:
+    if not state.window:
+        return False
+    if "calibration" not in state.parts or state.notes.get("settings") != refit.shape_of(settings):
+        return True
+    enough = _WORTH_A_LOOK * min(sum(ref.rows for ref in state.window), settings.shortlists)
+    for ref in reversed(state.window):
+        new = np.sum(store.read_table(ref, ["sequence"])["sequence"].to_numpy() > state.notes["looked"])
+        enough -= new
+        if enough <= 0 or new < ref.rows:
+            break
+    return bool(enough <= 0)
+
+
+def _read_parts(store: Store, state: ForestState) -> dict[str, Part]:
+    return {name: store.read_arrays(ref) for name, ref in state.parts.items() if name != "risk"}
+
+
+def _write(
+    store: Store, outcome: tuple[Mapping[str, Part | None], refit.Notes]
+) -> tuple[dict[str, Ref | None], refit.Notes]:
+    changes, notes = outcome
+    return {
+        name: part and store.write_arrays(name.partition("-")[0], *part) for name, part in changes.items()
+    }, notes
+
+
+def _fit_risk(
+    store: Store,
+    blocks: Sequence[Ref],
+    outcomes: Sequence[Ref],
+    items: risk.Items,
+    settings: ForestSettings,
+    seed: int,
+    stamp: refit.Notes,
+) -> tuple[dict[str, Ref | None], refit.Notes]:
+    """Learn from the last year's blocks; of a long log, from evenly spaced ones."""
+    since = max(ref.span[1] for ref in blocks if ref.span) - _RISK_DAYS * MICROSECONDS_A_DAY
+    blocks, outcomes = (
+        [ref for ref in refs if ref.span and ref.span[1] >= since] for refs in (blocks, outcomes)
+    )
+    stride = (sum(ref.rows for ref in blocks) - 1) // _RISK_EVENTS + 1
+    events = [risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS)) for ref in blocks[::-stride][::-1]]
+    news = [risk.keys_of(store.read_table(ref, risk.OUTCOME_COLUMNS)) for ref in outcomes]
+    news.append(risk.keys_of(OUTCOMES.empty_table()))
+    chances, figures = risk.bad_chances(pd.concat(events), pd.concat(news), items, settings, seed)
+    part: Part = {"chances": chances.astype(np.float32)}, None
+    return _write(store, ({"risk": part}, {"risk": stamp | figures}))

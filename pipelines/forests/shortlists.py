@@ -1,0 +1,60 @@
+"""The window of sampled shortlists, as a store keeps it."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.features.hashing import hash_text
+from streamrec.ranking.shortlists import FEATURES, Shortlists
+from streamrec.records import basket_bounds
+from streamrec.reranking import window
+from streamrec.settings import Settings
+from streamrec.settings.forest import ForestSettings
+from streamrec.storage import ForestState, Store
+
+_LAYOUT = crc32(str(FEATURES).encode())
+
+
+def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int) -> np.ndarray:
+    """Which of a block's baskets get a shortlist. The totals are the log's after this run."""
+    sequences = block["sequence"].to_numpy()[basket_bounds(block)[:-1]]
+    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets)
+
+
+def add_shortlists(
+    store: Store, settings: Settings, state: ForestState, shortlists: Sequence[Shortlists]
+) -> ForestState:
+    """Append to the window, and drop the tables that it has outgrown."""
+    if state.notes.get("layout") != _LAYOUT:  # what another release kept of other features is of no use
+        state = ForestState(notes={"layout": _LAYOUT})
+    tables = [window.to_table(lists) for lists in shortlists if len(lists.sequence)]
+    if not tables:
+        return state
+    size, kept = settings.forest.shortlists, list(state.window)
+    # A table joins the one before it once it is as large, so there are few and each is rewritten seldom.
+    while kept and kept[-1].rows <= min(sum(map(len, tables)), size // 16):
+        tables.insert(0, store.read_table(kept.pop()))
+    kept.append(store.write_table("shortlists", pa.concat_tables(tables)[-size:]))
+    while sum(ref.rows for ref in kept[1:]) >= size:
+        del kept[0]
+    return state.model_copy(update={"window": kept})
+
+
+def forget_user(store: Store, state: ForestState, user: str) -> ForestState:
+    """The state without this user's shortlists. Nothing else in it names a user."""
+    kept = []
+    for ref in state.window:
+        others = store.read_table(ref, ["user_hash"])["user_hash"].to_numpy() != hash_text(user)
+        if others.all():
+            kept.append(ref)
+        elif others.any():
+            kept.append(store.write_table("shortlists", store.read_table(ref).filter(others)))
+    return state.model_copy(update={"window": kept})
+
+
+def read_window(store: Store, state: ForestState, settings: ForestSettings) -> Shortlists:
+    """The latest shortlists, as many as the settings allow."""
+    table = pa.concat_tables(store.read_table(ref) for ref in state.window)
+    return window.from_table(table[-settings.shortlists :])

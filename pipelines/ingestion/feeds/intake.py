@@ -1,0 +1,33 @@
+"""All the feeds of a store, for a job that commits."""
+
+import math
+
+from streamrec.pipelines.ingestion.feeds.batch import KAFKA, Batch
+from streamrec.pipelines.ingestion.feeds.inbox import Inbox
+from streamrec.settings import Settings
+from streamrec.storage import Commit, Store
+
+
+class Intake:
+    """The inbox, and Kafka where it is configured. Close it after use."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._settings, self.inbox, self._topics = settings, Inbox(store), None
+        if settings.kafka:
+            from streamrec.pipelines.ingestion.feeds.kafka import Topics
+
+            self._topics = Topics(settings.kafka)
+
+    def take(self, head: Commit, limit: int) -> Batch:
+        """About `limit` rows at most from each feed, of those that are at hand and that `head` lacks."""
+        batch = self.inbox.take(head, self._settings, limit)
+        return batch + self._topics.take(head.part(KAFKA), self._settings, limit) if self._topics else batch
+
+    def take_all(self, head: Commit) -> Batch:
+        """The rows that the feeds now hold and `head` lacks."""
+        batch = self.inbox.take(head, self._settings, math.inf)
+        return batch + self._topics.take_all(head.part(KAFKA), self._settings) if self._topics else batch
+
+    def close(self) -> None:
+        if self._topics:
+            self._topics.close()

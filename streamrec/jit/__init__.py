@@ -1,0 +1,1 @@
+"""Compiling kernels with numba: the cache on disk, machine-level steps and vectors."""

@@ -1,0 +1,92 @@
+"""Machine-level steps for kernels: prefetching, bit casts, and logarithms without a library.
+
+Nothing here is reordered or fused by the compiler, so each gives the same bits on every processor.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from streamrec.jit.cache import kernel_with
+
+# numba converts between the widths of numbers, so to a type checker a kernel takes and gives any.
+Kernel = Callable[..., Any]
+
+
+def _lean(**options: Any) -> Callable[[Kernel], Kernel]:
+    def decorate(function: Kernel) -> Kernel:
+        compiled: Any = kernel_with(_nrt=False, no_cfunc_wrapper=True, **options)(function)
+        if resolve := getattr(compiled, "get_call_template", None):
+            # Or numba would compile the kernel anew for each constant that a caller passes.
+            compiled.get_call_template = lambda kinds, named: resolve(
+                tuple(map(types.unliteral, kinds)), named
+            )
+        return compiled
+
+    return decorate
+
+
+# Kernels that allocate nothing need no reference counts, which cost more than most of their work.
+lean = _lean()
+# The same for kernels that only kernels call. Leaving out the Python entry halves their compile time.
+inner = _lean(no_cpython_wrapper=True)
+inline = _lean(no_cpython_wrapper=True, forceinline=True)
+
+f32: Any = np.float32
+i64: Any = np.int64
+
+
+def address(context: Any, builder: Any, kind: Any, values: Any, element: Any) -> Any:
+    """For intrinsics: a pointer to `element` in the array `values[0]`, at the flat index `values[1]`."""
+    place = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
+    return builder.bitcast(place, element.as_pointer())
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(
+            fetch, [address(context, builder, array, values, ir.IntType(8)), word(0), word(3), word(1)]
+        )
+
+    return types.void(array, types.intp), build
+
+
+prefetch: Any = _prefetch  # prefetch(array, index) starts loading the element at a flat index
+
+
+@inline
+def as_float(word: Any) -> Any:
+    return np.int32(word).view(np.float32)
+
+
+@inline
+def as_word(number: Any) -> Any:
+    return f32(number).view(np.int32)
+
+
+@inline
+def log2(number: Any) -> Any:
+    """log2 of a positive float32, within 3e-5, exact at powers of two. Loops over it become vector code."""
+    word = as_word(number)
+    m = as_float(np.int32(word & 0x7FFFFF | 0x3F800000)) - f32(1)
+    curve = f32(0.441740) + m * (f32(-0.266030) + m * (f32(0.146314) + m * f32(-0.044005)))
+    return f32(np.int32((word >> 23) - 127)) + m + m * (f32(1) - m) * curve
+
+
+@inline
+def halved(times: Any) -> Any:
+    """2 ** -times as a float32, within 1e-5 of itself, for times ≥ 0. It stops at 2 ** -60."""
+    power = min(f32(times), f32(60))
+    whole = np.int32(power)
+    m = power - f32(whole)
+    curve = f32(0.193065) + m * (f32(-0.046406) + m * f32(0.006843))
+    return (f32(1) - f32(0.5) * m - m * (f32(1) - m) * curve) * as_float(np.int32((127 - whole) << 23))

@@ -1,0 +1,1 @@
+"""The fold over the log: negatives, losses and the weights' updates."""

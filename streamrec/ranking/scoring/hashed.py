@@ -1,0 +1,78 @@
+"""The hashed terms: each product of a context token and an item token has a signed slot of the weights.
+
+As in a tensor sketch, a product's slot is the sum of its tokens' slots, and its sign the product of
+theirs. An item token's slot is its number in the catalogue, so a scan reads the weights in order.
+"""
+
+import numpy as np
+
+from streamrec.jit.intrinsics import f32, inline, inner, lean, prefetch
+from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.layout import GAINS, GROUPS
+from streamrec.ranking.scoring.request import ID_CONTEXTS, Request
+
+
+@inline
+def sign_of(number: int) -> float:
+    return f32(np.int32(1 - (np.int32(number) * 0x9E3779B1 >> 30 & 2)))
+
+
+@inline
+def _place(model: Model, context: int, number: int) -> np.uint64:
+    """Where a product's weight lies. By default its AdaGrad sum follows it."""
+    return np.uint64((context + number & (1 << model.recipe.bits) - 1) << np.int64(not model.recipe.paper))
+
+
+@inner
+def fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
+    """Start loading the weights that `terms_of` will read."""
+    for context in request.slots[kind, : request.state[ID_CONTEXTS + kind]]:
+        for number in numbers:
+            prefetch(model.weights.hashed, _place(model, context, number))
+
+
+@inline
+def terms_of(model: Model, request: Request, kind: int, number: int) -> float:
+    """The sum of an item token's terms with every context token."""
+    total = f32(0)
+    for at in range(request.state[ID_CONTEXTS + kind]):
+        total += (
+            request.amounts[kind, at] * model.weights.hashed[_place(model, request.slots[kind, at], number)]
+        )
+    return total * sign_of(number)
+
+
+@lean
+def each_term(model: Model, request: Request, kind: int, number: int, terms: np.ndarray) -> None:
+    """The terms that `terms_of` adds up, one for each context token."""
+    for at in range(len(terms)):
+        weight = model.weights.hashed[_place(model, request.slots[kind, at], number)]
+        terms[at] = request.amounts[kind, at] * weight * sign_of(number)
+
+
+@inner
+def step_terms(
+    model: Model, request: Request, kind: int, numbers: np.ndarray, slopes: np.ndarray, gradient: np.ndarray
+) -> None:
+    """One AdaGrad step for every term of the item tokens, from the loss's slope in each token's sum.
+
+    It adds the gains' share to the dense `gradient`.
+    """
+    hashed, rate, l2, one = model.weights.hashed, f32(model.recipe.rate), f32(model.recipe.l2), np.uint64(1)
+    signed, squares, steps = request.steps[0], request.steps[1], request.steps[2]
+    for row in range(len(numbers)):
+        signed[row] = slopes[row] * sign_of(numbers[row])
+    for at in range(request.state[ID_CONTEXTS + kind]):
+        context, amount, total = request.slots[kind, at], request.amounts[kind, at], f32(0)
+        # Gather, a vector loop for the roots, then scatter. Both passes add, so tokens may share a slot.
+        for row in range(len(numbers)):
+            place = _place(model, context, numbers[row])
+            total += signed[row] * hashed[place]
+            step = steps[row] = amount * signed[row] + l2 * hashed[place]
+            squares[row] = hashed[place + one] = hashed[place + one] + step * step
+        for row in range(len(numbers)):
+            steps[row] *= rate / np.sqrt(f32(1) + squares[row])
+        for row in range(len(numbers)):
+            hashed[_place(model, context, numbers[row])] -= steps[row]
+        gain = GAINS + kind * GROUPS + request.groups[kind, at]
+        gradient[gain] += total * amount / model.weights.dense[gain]

@@ -1,0 +1,119 @@
+"""One request from Python: a prepared user and context, against which any items can be scored."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.features.user_counters import Users
+from streamrec.jit.intrinsics import lean
+from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.candidates import OBVIOUS, obvious_candidates
+from streamrec.ranking.scoring.contexts import prepare
+from streamrec.ranking.scoring.request import Request
+from streamrec.ranking.scoring.score import score_items
+from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
+
+NO_ITEMS = np.zeros(0, np.int32)
+NO_SCORES = np.zeros(0, np.float32)
+NO_TOKENS = np.zeros(0, np.uint64)
+_BATCH = 128  # the items whose inputs a request can hold
+_FURTHER = 6  # further candidates for each obvious one
+
+
+class Scored(NamedTuple):
+    items: np.ndarray  # int32 item numbers
+    scores: np.ndarray  # float32
+
+
+class Query:
+    """Holds the ranker's scratch space, so only the latest query of a ranker may be used.
+
+    A kernel that takes (model, users, request) continues this request.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        users: Users,
+        request: Request,
+        user: int,
+        time: int,
+        cart: np.ndarray = NO_ITEMS,
+        occasion: np.ndarray = NO_TOKENS,
+        seeds: int = OBVIOUS,
+    ) -> None:
+        self.model, self.users, self.request, self.user, self.cart = model, users, request, user, cart
+        self._seeds = seeds
+        prepare(model, users, request, user, time, cart, occasion)
+
+    def score(self, items: np.ndarray) -> np.ndarray:
+        """The ranker's float32 score of each int32 item number."""
+        scores = np.empty(len(items), np.float32)
+        score_items(self.model, self.users, self.request, items, scores)
+        return scores
+
+    def seen(self, items: np.ndarray) -> np.ndarray:
+        """Whether the user ever took each item."""
+        seen = np.empty(len(items), bool)
+        mark_seen(self.users, self.request, items, seen)
+        return seen
+
+    @cached_property
+    def obvious(self) -> Scored:
+        """The obvious candidates, whatever the filters, best first. They are claimed in the request."""
+        items = self._candidates(self._seeds)
+        scores = self.score(items)
+        order = np.argsort(-scores, kind="stable")
+        return Scored(items[order], scores[order])
+
+    @cached_property
+    def further(self) -> np.ndarray:
+        """Less obvious candidates of the same kinds, not yet scored."""
+        return self._candidates(_FURTHER * len(self.obvious.items))
+
+    def _candidates(self, most: int) -> np.ndarray:
+        items = np.empty(most, np.int32)
+        return items[: obvious_candidates(self.model, self.users, self.request, items)]
+
+    @cached_property
+    def shortlist(self) -> Scored:
+        """The best of the obvious candidates and the best unseen ones, best first."""
+        items, scores = self.obvious
+        kept = self.seen(items)
+        _mark_shortlisted(kept)
+        return Scored(items[kept], scores[kept])
+
+    def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The items' scores, and their rows of `FEATURES`, which place each against the shortlist."""
+        best = self.shortlist.scores
+        scores, features = np.empty(len(items), np.float32), np.empty((len(items), len(FEATURES)), np.float32)
+        for start in range(0, len(items), _BATCH):
+            batch = slice(start, start + _BATCH)
+            score_items(self.model, self.users, self.request, items[batch], scores[batch])
+            _describe(best, scores[batch], self.request.inputs, features[batch])
+        return scores, features
+
+
+@lean
+def _mark_shortlisted(marks: np.ndarray) -> None:
+    """Turn "seen" into "on the shortlist", for items that come best first."""
+    unseen = 0
+    for row in range(len(marks)):
+        unseen += not marks[row]
+        marks[row] = row < BEST or (not marks[row] and unseen <= BEST)
+
+
+@lean
+def _describe(best: np.ndarray, scores: np.ndarray, inputs: np.ndarray, features: np.ndarray) -> None:
+    total = 0.0
+    for score in best:
+        total += np.exp(score - best[0])
+    normaliser = best[0] + np.log(total) if len(best) else 0.0
+    for row in range(len(scores)):
+        higher = 0
+        for place in range(len(best)):
+            higher += best[place] > scores[row]
+        features[row, 0], features[row, 1] = scores[row] - normaliser, higher
+        for column in range(inputs.shape[1]):
+            features[row, 2 + column] = inputs[row, column]

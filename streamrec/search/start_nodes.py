@@ -1,0 +1,103 @@
+"""Where rollouts start: at the root, and at the nodes of the values that matter most to a request.
+
+A brand that the user loves, or that a filter asks for, may lie deep in the tree and under hundreds of
+categories. Nothing above it shows the way, so the search enters at its nodes.
+"""
+
+import numpy as np
+
+from streamrec.jit.intrinsics import as_word, f32, inline, lean
+from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.request import VALUES_MET, Request
+from streamrec.search.estimate import row_gain
+from streamrec.search.filters import Filter
+from streamrec.search.partial import EXHAUSTED, HIGH, Partial, Scope, hope_below, way_to
+from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
+
+_LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
+
+
+@inline
+def _gather(tree: Tree, value: int, nodes: np.ndarray, count: int) -> int:
+    """Append the nodes of a value."""
+    for label in range(2 * value, 2 * value + 2):
+        node = tree.alike[label - MISSING, FIRST]
+        while node != ROOT:
+            if tree.nodes[node, SIZE]:
+                nodes[count] = node
+                count += 1
+            node = tree.nodes[node, ALIKE]
+    return count
+
+
+@inline
+def _node_count(tree: Tree, value: int) -> int:
+    return tree.alike[2 * value - MISSING, NODES] + tree.alike[2 * value + 1 - MISSING, NODES]
+
+
+@inline
+def _filtered_level(model: Model, tree: Tree, only: Filter, most: int) -> int:
+    """The deepest level where at most `most` nodes hold all that the filter allows, or -1."""
+    found = -1
+    for level in only.attributes:
+        count = 0
+        for value in only.bands:
+            count += _node_count(tree, value) if model.items.attribute[value] == level else 0
+        if count <= most and not tree.lists[level]:
+            found = level
+    return found
+
+
+@inline
+def _gather_favourites(
+    model: Model, request: Request, tree: Tree, partial: Partial, above: int, nodes: np.ndarray
+) -> int:
+    """Fill `nodes` from the best values that the request has met, below level `above`. Returns how many.
+
+    The rest of those values set `partial.ahead`: at each level, a rollout may hope for the best of them.
+    """
+    attribute, values = model.items.attribute, request.value_number[: request.state[VALUES_MET]]
+    ahead, least, count = partial.ahead, _LEAST_GAIN, 0
+    for row in range(len(values)):
+        least = max(least, row_gain(request, partial.slopes, attribute[values[row]], row) / f32(2))
+    for row in range(len(values)):
+        level = attribute[values[row]]
+        gain = row_gain(request, partial.slopes, level, row)
+        if level > above and gain >= least and count + _node_count(tree, values[row]) <= len(nodes):
+            count = _gather(tree, values[row], nodes, count)
+        else:
+            ahead[level] = max(ahead[level], gain)
+    for level in range(tree.depth - 1, -1, -1):
+        ahead[level] += ahead[level + 1]
+    return count
+
+
+@lean
+def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
+    """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
+    model, _, request, tree, only = scope
+    filtered = _filtered_level(model, tree, only, len(nodes))
+    nodes[0], count = ROOT, np.int64(filtered < 0)
+    for value in only.bands:
+        if model.items.attribute[value] == filtered:
+            count = _gather(tree, value, nodes, count)
+    room = nodes[count : count + len(nodes) // 4]
+    count += _gather_favourites(model, request, tree, partial, max(filtered, 0), room)
+    kept = 0
+    for node in nodes[:count]:
+        below, gain, token = way_to(scope, partial, np.int64(node))
+        if gain > EXHAUSTED:
+            bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, node)))
+            order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
+            nodes[kept], keys[kept] = node, order << 32 | np.int64(token >> np.uint64(32))
+            tree.marks[node] = tree.stamp
+            kept += 1
+    return kept
+
+
+def choose_entrances(scope: Scope, partial: Partial, most: int) -> Partial:
+    """Give a new partial tree up to `most` entrances. Ties break by the way to a node, not by its number."""
+    nodes, keys = np.empty(most, np.int32), np.empty(most, np.int64)
+    count = _choose(scope, partial, nodes, keys)
+    partial.slots[0, HIGH] = count
+    return partial._replace(entrances=nodes[np.argsort(keys[:count])])

@@ -1,0 +1,114 @@
+"""The settings file, checked before any work starts."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from streamrec.errors import SettingsError
+from streamrec.settings.forest import ForestSettings
+from streamrec.settings.inputs import EventSettings, ItemSettings, UserSettings
+from streamrec.settings.kafka import KafkaSettings
+from streamrec.settings.ranker import RankerSettings
+from streamrec.settings.retention import RetentionSettings
+from streamrec.settings.search import SearchSettings
+from streamrec.settings.section import Section
+from streamrec.settings.watch import WatchSettings
+
+Location = Annotated[
+    str, Field(min_length=1), BeforeValidator(lambda at: os.fspath(at) if isinstance(at, os.PathLike) else at)
+]
+
+
+class Settings(Section):
+    """Everything that a store is built from. `read_settings` makes its paths absolute."""
+
+    store: Location
+    events: EventSettings
+    items: ItemSettings = ItemSettings()
+    users: UserSettings = UserSettings()
+    ranker: RankerSettings = RankerSettings()
+    forest: ForestSettings = ForestSettings()
+    search: SearchSettings = SearchSettings()
+    watch: WatchSettings = WatchSettings()
+    retention: RetentionSettings = RetentionSettings()
+    kafka: KafkaSettings | None = None
+
+
+SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]
+
+_KEYS = {
+    name: list(kind.model_fields)
+    for name, field in Settings.model_fields.items()
+    for kind in get_args(field.annotation) or [field.annotation]
+    if isinstance(kind, type) and issubclass(kind, Section)
+}
+
+
+def read_settings(source: SettingsSource) -> Settings:
+    """Check a TOML file or a dict. Relative paths start at the file's folder, or the working folder."""
+    if isinstance(source, Settings):
+        return _anchored(source, Path.cwd())
+    if isinstance(source, Mapping):
+        return _anchored(_checked(source, "settings"), Path.cwd())
+    if not isinstance(source, str | os.PathLike):
+        raise SettingsError(f"Settings are a TOML file's path or a dict, not a {type(source).__name__}.")
+    path = Path(source)
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot read the settings file {path}: {error.strerror}. `streamrec init LOG` writes one."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{path} is not a TOML settings file in UTF-8: {error}.") from None
+    return _anchored(_checked(values, str(path)), path.absolute().parent)
+
+
+def _checked(values: Mapping[str, Any], origin: str) -> Settings:
+    try:
+        return Settings.model_validate(dict(values))
+    except ValidationError as error:
+        problems = dict(map(_problem, reversed(error.errors())))
+        sentences = _misplaced(values) or list(problems.values())[::-1]
+        raise SettingsError(f"{origin}: {' '.join(sentences)}") from None
+
+
+def _misplaced(values: Mapping[str, Any]) -> list[str]:
+    """A sentence for each key that stands in one place and is known in another."""
+    sections = [name for name in _KEYS if isinstance(values.get(name), Mapping)]
+    strays = [key for key, value in values.items() if key != "store" and not isinstance(value, Mapping)]
+    strays += [key for name in sections for key in values[name] if key not in _KEYS[name]]
+    sentences = ["the key 'store' belongs at the top, before any section."] if "store" in strays else []
+    for key in strays:
+        if homes := [f"[{name}]" for name, keys in _KEYS.items() if key in keys]:
+            sentences.append(f"the key {key!r} belongs under {' or '.join(homes)}.")
+    return sentences
+
+
+def _problem(detail: Any) -> tuple[str, str]:
+    """The key at fault, and a sentence about it."""
+    key = ".".join(map(str, detail["loc"][:2]))
+    if detail["type"] == "missing":
+        return key, f"{key} is required."
+    if detail["type"] == "value_error":
+        return key, f"{key}: {detail['ctx']['error']}".removeprefix(": ")
+    problem = "expected a list" if detail["type"] == "tuple_type" else detail["msg"]
+    if detail["type"] == "model_type":
+        problem = f"expected a section, [{key}], with keys among {', '.join(_KEYS[key])}"
+    entry = f".{detail['loc'][2]}" if key == "events.weights" and len(detail["loc"]) == 3 else ""
+    return key, f"{key}{entry} = {detail['input']!r}: {problem}."
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def absolute(place: str) -> str:
+        return place if "://" in place else os.path.normpath(folder / os.path.expanduser(place))
+
+    changes: dict[str, Any] = {"store": absolute(settings.store)}
+    for name in ("events", "items", "users"):
+        section = getattr(settings, name)
+        changes[name] = section.model_copy(update={"path": tuple(map(absolute, section.path))})
+    return settings.model_copy(update=changes)

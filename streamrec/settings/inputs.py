@@ -1,0 +1,149 @@
+"""Where the events, items and users are, and which column holds what."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+
+from streamrec.errors import suggest
+from streamrec.settings.section import Names, Section
+
+
+def _as_texts(value: Any) -> Any:
+    places = value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(place) if isinstance(place, os.PathLike) else place for place in places]
+
+
+def _readable(paths: tuple[str, ...]) -> tuple[str, ...]:
+    for path in paths:
+        if not path.strip() or "\0" in path:
+            raise ValueError(f"{path!r} is no path. Name a file, folder, glob or URL.")
+        if "://" in path and not path.startswith(("s3://", "http://", "https://")):
+            raise ValueError(f"{path.partition('://')[0]}:// cannot be read. Use a path, s3:// or https://.")
+    return paths
+
+
+def _column(name: str) -> str:
+    if not name.strip() or "\x1f" in name:
+        raise ValueError(f"{name!r} is no column's name. Name a column, or leave the key out.")
+    return name
+
+
+def _columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    if twice := _repeated(names):
+        raise ValueError(f"{twice!r} is listed twice.")
+    return tuple(map(_column, names))
+
+
+def _repeated(names: Sequence[str]) -> str | None:
+    return next((name for name in names if names.count(name) > 1), None)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is no encoding. Common ones are utf-8, cp1252 and utf-16.") from None
+    return name
+
+
+Paths = Annotated[tuple[str, ...], BeforeValidator(_as_texts), AfterValidator(_readable)]
+Column = Annotated[str, AfterValidator(_column)]
+Columns = Annotated[Names, AfterValidator(_columns)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+
+# The values of time_format for numbers, each with its microseconds.
+TIME_UNITS = {"unix": 1e6, "unix_ms": 1e3, "unix_us": 1.0, "unix_ns": 1e-3, "excel": 86_400e6}
+_EXAMPLE = datetime(2017, 6, 30, tzinfo=UTC)
+
+
+class EventSettings(Section):
+    """`[events]`."""
+
+    path: Paths = ()
+    user: Column
+    item: Column
+    time: Annotated[Columns, Field(min_length=1, max_length=6)]
+    basket: Column | Literal[False] | None = None
+    order: Column | None = None
+    context: Columns = ()
+    id: Column | None = None
+    quantity: Column | None = None
+    type: Column | None = None
+    weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    passed_over: Column | None = None
+    bad_outcome: Column | None = None
+    time_format: str | None = None
+    encoding: Encoding = "utf-8"
+    timezone: str = "UTC"
+    max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.5  # the share of a file's rows
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_format(cls, form: str | None) -> str | None:
+        if form is None or form in TIME_UNITS:
+            return form
+        if form == "%s":
+            return "unix"
+        with suppress(ValueError, re.error):
+            if datetime.strptime(_EXAMPLE.strftime(form), form).year == _EXAMPLE.year:
+                return form
+        raise ValueError(
+            f'{form!r} is no format. Write one for strptime, such as "%d/%m/%Y %H:%M", or one of '
+            f"{', '.join(TIME_UNITS)}."
+        )
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone.upper() == "UTC":
+            return "UTC"
+        try:
+            return zone if re.fullmatch(r"[-+](0\d|1[0-4]):[0-5]\d", zone) else ZoneInfo(zone).key
+        except (KeyError, ValueError, OSError):
+            near = suggest(zone, available_timezones())
+            hint = (
+                near if near.endswith("?") else "Name one such as Europe/Berlin, or an offset such as +01:00."
+            )
+            raise ValueError(f"{zone!r} is no time zone. {hint}") from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.type and not self.weights:
+            raise ValueError(
+                "type needs weights for the types to learn, such as weights = { view = 1, purchase = 5 }."
+            )
+        if self.weights and not self.type:
+            raise ValueError("weights needs type, the column that holds each event's type.")
+        if twice := _repeated([self.user, self.item, *([self.id] if self.id else [])]):
+            raise ValueError(f"user, item and id must be different columns, but two are {twice!r}.")
+        return self
+
+
+class UserSettings(Section):
+    """`[users]`. Without `path`, the attributes are columns of the log."""
+
+    path: Paths = ()
+    id: Column | None = None
+    attributes: Columns = ()
+    numbers: Columns = ()  # the attributes that hold amounts, which fall into bands; by default guessed
+    encoding: Encoding | None = None  # by default that of the events
+
+    @model_validator(mode="after")
+    def _numbers_are_attributes(self) -> Self:
+        for name in self.numbers:
+            if name not in self.attributes:
+                raise ValueError(f"numbers names {name!r}, which is not in attributes. Add it there.")
+        return self
+
+
+class ItemSettings(UserSettings):
+    """`[items]`."""
+
+    available: Column | None = None
+    name: Column | None = None
