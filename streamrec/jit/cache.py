@@ -3,11 +3,16 @@
 numba's own `cache=True` fails at import where nothing is writable, and keeps stale machine code when a
 callee in another file changes. Here a kernel is filed under a digest of its module and of every
 module of ours that it imports, in the user's cache folder. Without one it compiles in each process.
+
+numba's one public hook, `NUMBA_CACHE_LOCATOR_CLASSES`, would also move the caches of a user's own code. So
+this package subclasses numba's internals, and pyproject.toml bounds numba's version.
 """
 
 import hashlib
 import os
+import pickle
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,11 +20,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parent
+_ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from streamrec\.([\w.]+) import (\w*)", re.MULTILINE)
 
 
@@ -62,16 +67,27 @@ class _Locator(caching._CacheLocator):
 class _Files(caching.CompileResultCacheImpl):
     _locator_classes = [_Locator]  # noqa: RUF012
 
+    def reduce(self, result: Any) -> bytes:
+        # zlib is here for its checksum: damaged machine code would crash the process, or give wrong scores.
+        return zlib.compress(serialize.dumps(super().reduce(result)), level=0)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+
 
 class _Cache(caching.FunctionCache):
     _impl_class = _Files
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
+        try:
             return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything; numba compiles again when it gets None
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
+        with suppress(Exception):  # the folder is not writable, and may hold a damaged index for good
             super().save_overload(signature, result)
 
 

@@ -1,0 +1,42 @@
+"""The cache of compiled kernels."""
+
+import pytest
+
+from streamrec.jit import cache
+
+
+def triple(number):
+    return 3 * number
+
+
+def is_loaded_from_the_cache():
+    compiled = cache.kernel(triple)
+    assert compiled(14) == 42
+    return bool(compiled.stats.cache_hits)
+
+
+def flipped(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 0xFF]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:40], flipped])
+def test_a_damaged_kernel_is_compiled_again_and_kept(tmp_path, monkeypatch, suffix, damage):
+    monkeypatch.setenv("STREAMREC_CACHE", str(tmp_path))
+    assert not is_loaded_from_the_cache()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(damage(file.read_bytes()))
+    assert not is_loaded_from_the_cache()
+    assert is_loaded_from_the_cache()
+
+
+def test_a_kernel_is_filed_anew_when_a_module_that_it_imports_changes(tmp_path, monkeypatch):
+    assert (cache._ROOT / "jit/cache.py").is_file()
+    monkeypatch.setattr(cache, "_ROOT", tmp_path)
+    (tmp_path / "caller.py").write_text("from streamrec.callee import step\n")
+    digests = set()
+    for step in (1, 2):
+        (tmp_path / "callee.py").write_text(f"step = {step}\n")
+        digests.add(cache._digest.__wrapped__(tmp_path / "caller.py"))
+    assert len(digests) == 2
