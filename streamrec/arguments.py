@@ -1,140 +1,215 @@
-"""The arguments of a request, checked and turned into the model's numbers."""
+"""Every argument of a request: its check, which needs no model, and its form and limits in JSON."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-import numpy as np
+from pydantic import Field
 
-from streamrec.errors import InputError, RequestError, suggest
-from streamrec.features.catalogue import Catalogue
-from streamrec.features.hashing import hash_text
-from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS
-from streamrec.records import token
-from streamrec.rows import attribute_text, id_text, instant
-from streamrec.rows.values import attribute_values
+from streamrec.conditions import MAX_CONDITIONS, Condition, is_value, read_conditions
+from streamrec.errors import RequestError, suggest
 
+# Limits that hold everywhere.
+MAX_BOOSTS = 16
+MAX_PINS = 100
+MAX_SHELVES = 32
+MAX_CART = 1_000  # the items that `similar` and `alternatives` start from
+MAX_USERS = 10_000_000
 
-def _read(field: str, convert: Callable[..., Any], value: Any, *more: Any) -> Any:
-    try:
-        return convert(value, *more)
-    except (InputError, UnicodeError) as error:
-        raise RequestError(field, str(error)) from None
+# Tighter limits for JSON, which may come from anyone.
+MAX_N = 1_000
+MAX_BUDGET = 1_000_000
+MAX_ITEMS = 10_000  # to rank or to exclude
+MAX_VALUES = 1_000  # context items, users, and the values of one condition
+MAX_TEXT = 4_096
 
-
-def _missing(value: Any) -> bool:
-    """None, or what a dataframe holds in its place. pandas' NA is its own answer to a comparison."""
-    same = value == value
-    return value is None or same is False or same is np.False_ or (same is value and not _is_flag(value))
-
-
-def _is_flag(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
+Search = Literal["auto", "exact", "mcts"]
+Span = Literal["hours", "days", "weeks"]
 
 
-def an_id(field: str, value: Any) -> str:
-    """An id as the log spells it: 42, 42.0 and "42" are one id."""
-    if _missing(value) or isinstance(value, Mapping | list | tuple | set) or not _is_flag(value == value):
-        raise RequestError(field, f"an id is text or a number, not {value!r}.")
-    return _read(field, id_text, value)
+class Argument(NamedTuple):
+    check: Callable[[str, Any], Any]  # from the argument's name and value to the value that the model gets
+    json: Any  # a type for pydantic
 
 
-def user_id(value: Any) -> str | None:
-    return None if _missing(value) else an_id("user", value)
+class Boost(NamedTuple):
+    where: tuple[Condition, ...]
+    times: float
 
 
-def _several(field: str, values: Any) -> Iterable[Any]:
-    if values is None:
-        return ()
-    if getattr(values, "ndim", 1) > 1:
-        raise RequestError(field, "expected a list or one column, not a whole table.")
-    return values if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
-
-
-def ids(field: str, values: Any) -> list[str]:
-    """One id or several, as a list."""
-    return [an_id(field, value) for value in _several(field, values)]
-
-
-def known_items(field: str, values: Any, catalogue: Catalogue) -> np.ndarray:
-    """The numbers of those of the ids that the catalogue knows."""
-    if not (texts := ids(field, values)):
-        return NO_ITEMS
-    numbers = catalogue.registry.find_texts(texts)
-    return numbers[numbers >= 0]
-
-
-def known_item(value: Any, catalogue: Catalogue) -> int:
-    if not len(numbers := known_items("item", [value], catalogue)):
-        raise RequestError("item", f"{value!r} is in neither the catalogue nor the log.")
-    return int(numbers[0])
-
-
-def whole(field: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise RequestError(field, f"expected a whole number of at least {least}, not {value!r}.")
+def whole(field: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or value < least:
+        raise RequestError(field, f"expected a whole number of at least {least}, not {value!r:.100}.")
     return int(value)
 
 
+def _is_positive(value: Any) -> bool:
+    return not isinstance(value, bool) and isinstance(value, Real) and 0 < value < 1e300  # type: ignore[operator]
+
+
 def positive(field: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise RequestError(field, f"expected a number above 0, not {value!r}.")
+    if not _is_positive(value):
+        raise RequestError(field, f"expected a number above 0, not {value!r:.100}.")
     return float(value)
 
 
 def flag(field: str, value: Any) -> bool:
     if isinstance(value, Iterable):
-        raise RequestError(field, f"expected True or False, not {value!r}.")
+        raise RequestError(field, f"expected True or False, not {value!r:.100}.")
     return bool(value)
 
 
 def one_of(field: str, value: Any, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise RequestError(field, f"{value!r} is unknown. {suggest(str(value), choices)}")
+    if not isinstance(value, str) or value not in choices:
+        raise RequestError(field, f"{value!r:.100} is unknown. {suggest(str(value)[:100], choices)}")
     return value
 
 
-def moment(at: Any, timezone: str) -> int:
-    return _read("at", instant, at, timezone)
+def _is_missing(value: Any) -> bool:
+    """None, or what a dataframe holds in its place."""
+    return not (is_value(value) or callable(value) or isinstance(value, Iterable))
 
 
-def _entries(field: str, values: Any, known: Sequence[str]) -> list[tuple[str, Any]]:
-    if values is not None and not isinstance(values, Mapping):
-        raise RequestError(field, f"expected a dict by column name, not {values!r}.")
-    return [(one_of(field, name, known), value) for name, value in (values or {}).items()]
+def _id(field: str, value: Any) -> Any:
+    if not is_value(value):
+        raise RequestError(field, f"an id is text or a number, not {value!r:.100}.")
+    return value
 
 
-def occasion(features: Any, columns: Sequence[str]) -> np.ndarray:
-    """The tokens of the occasion, in the order that a log's row gives them."""
-    given = dict(_entries("features", features, columns))
-    values = [(name, one) for name in columns for one in _several("features", given.get(name))]
-    cells = [(name, an_id("features", one)) for name, one in values if not _missing(one)]
-    hashes = [hash_text(f"{name}={value}") for name, cell in cells for value in attribute_values(cell)]
-    return np.array(hashes, np.uint64) if hashes else NO_TOKENS
+def _user(field: str, value: Any) -> Any:
+    return None if _is_missing(value) else _id(field, value)
 
 
-def wanted_values(where: Any, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The attributes that `where` names, the values that it allows, and their bands; each ascending."""
-    if not (entries := _entries("where", where, catalogue.attribute_names)):
-        return NO_ITEMS, NO_ITEMS, NO_ITEMS
-    for name, given in entries:
-        if given is None or callable(given) or isinstance(given, Mapping | slice):
-            problem = f"expected a value or a list of them, not {given!r}. To allow all, leave {name!r} out."
-            raise RequestError("where", problem)
-    cells = [(name, one) for name, given in entries for one in ids("where", given)]
-    values = catalogue.values.find_texts(
-        token(name, _read("where", attribute_text, one)) for name, one in cells
-    )
-    values, places = (
-        np.unique(values[values >= 0]),
-        [catalogue.attribute_names.index(name) for name, _ in entries],
-    )
-    return np.array(sorted(places), np.int32), values, np.unique(catalogue.items.learned_as[values])
+def _several(field: str, values: Any, most: int | None = None) -> list[Any]:
+    """One value or several, as a list."""
+    if values is None:
+        return []
+    if getattr(values, "ndim", 1) > 1:
+        raise RequestError(field, "expected a list or one column, not a whole table.")
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [values]
+    listed = list(values if most is None else islice(values, most + 1))
+    if most is not None and len(listed) > most:
+        raise RequestError(field, f"the list is too long; the most is {most:,}.")
+    return listed
 
 
-def caps(max_per: Any, catalogue: Catalogue) -> np.ndarray:
-    """For each attribute, the most items that may share a value, or 0. Empty if there is no cap at all."""
-    names = catalogue.attribute_names
-    given = {name: whole("max_per", most, 1) for name, most in _entries("max_per", max_per, names)}
-    return np.array([min(given.get(name, 0), len(catalogue)) for name in names if given], np.int64)
+def _ids(field: str, values: Any, most: int | None = None) -> list[Any]:
+    return [_id(field, value) for value in _several(field, values, most)]
+
+
+def _table(field: str, values: Any) -> Mapping[Any, Any]:
+    if not isinstance(values, Mapping | None):
+        raise RequestError(field, f"expected a dict by column name, not {values!r:.100}.")
+    return values or {}
+
+
+def _features(field: str, values: Any) -> dict[str, list[Any]]:
+    return {
+        name: [_id(field, one) for one in _several(field, given) if not _is_missing(one)]
+        for name, given in _table(field, values).items()
+    }
+
+
+def _caps(field: str, values: Any) -> dict[str, int]:
+    return {name: whole(field, most) for name, most in _table(field, values).items()}
+
+
+def _boosts(field: str, values: Any) -> tuple[Boost, ...]:
+    rules = [values] if isinstance(values, Mapping) else _several(field, values, MAX_BOOSTS)
+    for rule in rules:
+        if not isinstance(rule, Mapping) or rule.keys() != {"where", "times"} or not rule["where"]:
+            form = '{"where": {"brand": "north"}, "times": 1.5}'
+            raise RequestError(field, f"expected rules such as {form}, not {rule!r:.200}.")
+        if not _is_positive(rule["times"]):
+            raise RequestError(field, f"times is a number above 0, not {rule['times']!r:.100}.")
+    return tuple(Boost(read_conditions(field, rule["where"]), float(rule["times"])) for rule in rules)
+
+
+def _pins(field: str, values: Any) -> dict[int, Any]:
+    if not isinstance(values, Mapping | None):
+        raise RequestError(field, f'expected items by position, such as {{1: "i7"}}, not {values!r:.100}.')
+    pins: dict[int, Any] = {}
+    for place, item in _several(field, (values or {}).items(), MAX_PINS):
+        spelled = (
+            isinstance(place, str) and place.isdecimal() and len(place) < 10
+        )  # as JSON and TOML keys are
+        position = int(place) if spelled else place
+        if isinstance(position, bool) or not isinstance(position, Integral) or position < 1:
+            raise RequestError(field, f"a position is a whole number from 1, not {place!r:.100}.")
+        if int(position) in pins:
+            raise RequestError(field, f"position {position} is given twice.")
+        pins[int(position)] = _id(field, item)
+    return dict(sorted(pins.items()))
+
+
+def _days(field: str, value: Any) -> float:
+    """How many days back to look: True is for ever, and False not at all."""
+    if str(value) in ("True", "False") and not isinstance(value, str):
+        return math.inf if value else 0.0
+    if not isinstance(value, Real | None) or not 0 <= (value or 0) < 1e300:  # type: ignore[operator]
+        raise RequestError(field, f"expected True, False or a number of days, not {value!r:.100}.")
+    return float(value or 0)
+
+
+def _shelves(field: str, values: Any) -> list[str]:
+    names = _several(field, values, MAX_SHELVES)
+    for name in names:
+        if not isinstance(name, str):
+            raise RequestError(field, f"expected the names of shelves, not {name!r:.100}.")
+        if names.count(name) > 1:
+            raise RequestError(field, f"{name!r:.100} is listed twice.")
+    return names
+
+
+def _at_most(most: int) -> Any:
+    return Field(max_length=most, fail_fast=True)
+
+
+_Text = Annotated[str, Field(max_length=MAX_TEXT)]
+_Id = _Text | int | float
+_Count = Annotated[int, Field(ge=1, le=MAX_N)]
+_Items = Annotated[list[_Id], _at_most(MAX_ITEMS)]
+_Ids = Annotated[list[_Id], _at_most(MAX_VALUES)]
+_Values = Annotated[list[_Id | bool], _at_most(MAX_VALUES)] | _Id | bool
+_Few = Field(max_length=MAX_CONDITIONS)
+# The keys of comparisons and boosts are left to the checks, whose messages show the right form.
+_Where = Annotated[dict[_Text, _Values | Annotated[dict[_Text, _Values], _Few]], _Few]
+_Boosts = Annotated[list[Annotated[dict[_Text, _Where | _Id], _Few]], _at_most(MAX_BOOSTS)]
+_FLAG = Argument(flag, bool)
+
+ARGUMENTS = {
+    "user": Argument(_user, _Id | None),
+    "users": Argument(partial(_ids, most=MAX_USERS), _Ids),
+    "item": Argument(_id, _Id),
+    "items": Argument(_ids, _Items),
+    "shelves": Argument(_shelves, Annotated[list[_Text], _at_most(MAX_SHELVES)]),
+    "over": Argument(partial(one_of, choices=get_args(Span)), Span),
+    # The visit.
+    "context": Argument(_ids, _Ids),
+    "features": Argument(_features, Annotated[dict[_Text, _Values | None], _Few]),
+    "at": Argument(lambda _, time: time, _Id),  # read in the log's time zone, by the model
+    # The rules of a list.
+    "n": Argument(whole, _Count),
+    "exclude": Argument(_ids, _Items),
+    "where": Argument(read_conditions, _Where),
+    "max_per": Argument(_caps, Annotated[dict[_Text, _Count], _Few]),
+    "boost": Argument(_boosts, _Boosts),
+    "pin": Argument(_pins, Annotated[dict[_Text, _Id], Field(max_length=MAX_PINS)]),
+    "exclude_seen": _FLAG,
+    "exclude_bought": Argument(_days, bool | Annotated[float, Field(ge=0)]),
+    "only_bought": _FLAG,
+    "repeat_context": _FLAG,
+    # How it is found and ordered.
+    "search": Argument(partial(one_of, choices=get_args(Search)), Search),
+    "budget": Argument(whole, Annotated[int, Field(ge=1, le=MAX_BUDGET)]),
+    "deadline_ms": Argument(positive, Annotated[float, Field(gt=0, le=10_000)]),
+    "rerank": _FLAG,
+    "explore": _FLAG,
+    "seed": Argument(partial(whole, least=0), Annotated[int, Field(ge=0, lt=2**63)]),
+}
+# `similar` and `alternatives` take one item or several, under the name that `explain` has for one.
+CART = Argument(partial(_ids, most=MAX_CART), _Id | _Ids)

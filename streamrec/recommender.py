@@ -4,45 +4,62 @@ import copy
 import secrets
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from streamrec import arguments
+from streamrec.arguments import one_of
+from streamrec.display import table_html
+from streamrec.errors import RequestError
 from streamrec.features.hashing import hash_text
+from streamrec.lists.visits import known_item, known_items, user_number, visit_of
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.explain import reasons
 from streamrec.ranking.scoring.query import Query
 from streamrec.ranking.shortlists import BEST
 from streamrec.ranking.similarity import similarities
+from streamrec.records import PROFILES, token
+from streamrec.requests import Call, Requests
 from streamrec.reranking.reranker import Reranker, Verdict
 from streamrec.results import Explanation, Ranking
-from streamrec.rows import Counts, records_of
+from streamrec.rows import Counts, attribute_text, id_text, records_of
 from streamrec.search.filters import Filter, allowed
-from streamrec.search.plan import METHODS, plan_search
+from streamrec.search.plan import plan_search
 from streamrec.search.searcher import Searcher
-from streamrec.search.top_n import best_rows
+from streamrec.search.top_n import NO_CAPS, best_rows
 from streamrec.settings import Settings
 
-Id = str | int
-Ids = Id | Iterable[Id] | None
-Columns = Mapping[str, Any] | None
+Asked = Mapping[str, Any]
 
 
-class _Asked(NamedTuple):
-    """A request in the model's numbers, as `Ranker.query` takes it."""
+class Recommender(Requests):
+    """A fitted model, from `streamrec.fit` or `streamrec.load`. Threads may share it, and take turns.
 
-    user: int  # -1 for a guest
-    time: int
-    context: np.ndarray
-    occasion: np.ndarray
+    Parameters
+    ----------
+    settings
+        The settings that it was fitted under.
+    ranker
+        What it has learned from the log.
+    reranker
+        The forests and the calibration; by default there are none.
+    version
+        The store's version that it holds.
 
-
-class Recommender:
-    """A fitted model, from `streamrec.fit` or `streamrec.load`. Threads may share it."""
+    Examples
+    --------
+    >>> from streamrec import examples
+    >>> model = examples.model()
+    >>> model
+    <Recommender version 0: 40 users, 8 items>
+    >>> model.recommend("ada", n=1, where={"aisle": "dairy"}).items
+    ['parmesan']
+    """
 
     def __init__(
         self, settings: Settings, ranker: Ranker, reranker: Reranker | None = None, version: int = 0
@@ -53,84 +70,43 @@ class Recommender:
         self.lock = RLock()
         self._searcher = Searcher(ranker)
 
-    def recommend(
-        self,
-        user: Id | None = None,
-        n: int = 10,
-        *,
-        context: Ids = None,
-        features: Columns = None,
-        at: Any = None,
-        exclude_seen: bool = False,
-        exclude: Ids = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        search: str = "auto",
-        budget: int | None = None,
-        deadline_ms: float | None = None,
-        rerank: bool = True,
-        explore: bool = False,
-        seed: int | None = None,
-    ) -> Ranking:
-        """The best `n` items for a user. None, or an unknown id, is a guest.
-
-        `context` holds the items just viewed or in the cart, oldest first; they are not remembered, and
-        not listed. `features` gives values of the log's context columns, and `at` the time, by default
-        the latest event's. `where` keeps the items that have one of the given values of each attribute,
-        and `max_per` limits how many may share a value. `search` is "auto", "exact" or "mcts", which
-        stops after `budget` items or `deadline_ms`. `rerank=False` gives the ranker's own scores.
-        `explore=True` ranks by one draw from the forest's posterior, which `seed` makes repeatable.
-        """
-        n, search = arguments.whole("n", n, 1), arguments.one_of("search", search, METHODS)
-        budget = None if budget is None else arguments.whole("budget", budget, 1)
-        allowance = np.inf if deadline_ms is None else arguments.positive("deadline_ms", deadline_ms) / 1000
-        deadline, draw = time.perf_counter() + allowance, _draw(explore, seed)
-        exclude_seen, rerank = arguments.flag("exclude_seen", exclude_seen), arguments.flag("rerank", rerank)
+    def answer(self, call: Call) -> Any:
         with self.lock:
-            catalogue = self.ranker.catalogue
-            plan = plan_search(self.settings.search, len(catalogue), n, search, budget, deadline)
-            asked = self._asked(user, context, features, at)
-            query = self.ranker.query(*asked, plan.seeds)
-            only = self._filter(query.cart, exclude, where, query.user if exclude_seen else -1)
-            caps = arguments.caps(max_per, catalogue)
-            found = self._searcher.find(query, only, caps, plan)
-            best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
-            capped = best_rows(catalogue, found.items, found.scores, n, caps) if len(caps) else best[:0]
-            items = found.items[np.union1d(best, capped) if len(caps) else best]
-            # The forest and the probabilities measure against all obvious candidates.
-            if plan.seeds < OBVIOUS:
-                query = self.ranker.query(*asked)
-            scores, verdict = self._judge(query, items, rerank, draw)
-            rows = best_rows(catalogue, items, scores, n, caps)
-            if len(rows) < len(capped):  # under several caps, the forest's favourites can block each other
-                rows = best_rows(catalogue, items, scores, len(items))
-                rows = rows[np.isin(items[rows], found.items[capped])]
-            return self._ranking(items, scores, verdict, rows, asked.user < 0, found.scored)
+            return getattr(self, f"_{call.name}")(call.arguments)
 
-    def rank(
-        self,
-        user: Id | None,
-        items: Iterable[Id],
-        *,
-        context: Ids = None,
-        features: Columns = None,
-        at: Any = None,
-        rerank: bool = True,
-        explore: bool = False,
-        seed: int | None = None,
-    ) -> Ranking:
-        """The caller's items, each once, best first. Unavailable ones are left out, unknown ones last."""
-        ids, rerank = sorted(set(arguments.ids("items", items))), arguments.flag("rerank", rerank)
-        with self.lock:
-            catalogue = self.ranker.catalogue
-            asked = self._asked(user, context, features, at)
-            query = self.ranker.query(*asked)
-            numbers = catalogue.registry.find_texts(ids)
-            known = numbers[numbers >= 0]
-            known = known[catalogue.items.available[known]]
-            scores, verdict = self._judge(query, known, rerank, _draw(explore, seed))
-            rows = best_rows(catalogue, known, scores, len(known))
-            top = self._ranking(known, scores, verdict, rows, asked.user < 0, len(known))
+    def _recommend(self, asked: Asked) -> Ranking:
+        n, rerank, draw, catalogue = asked["n"], asked["rerank"], _draw(asked), self.ranker.catalogue
+        deadline = time.perf_counter() + (asked["deadline_ms"] or np.inf) / 1000
+        plan = plan_search(
+            self.settings.search, len(catalogue), n, asked["search"], asked["budget"], deadline
+        )
+        visit = visit_of(self.ranker, self.settings.events, asked)
+        query = self.ranker.query(*visit, plan.seeds)
+        only = self._filter(query.cart, asked, query.user if asked["exclude_seen"] else -1)
+        caps = self._caps(asked)
+        found = self._searcher.find(query, only, caps, plan)
+        best = best_rows(catalogue, found.items, found.scores, max(n, BEST) if rerank else n)
+        capped = best_rows(catalogue, found.items, found.scores, n, caps) if len(caps) else best[:0]
+        items = found.items[np.union1d(best, capped) if len(caps) else best]
+        # The forest and the probabilities measure against all obvious candidates.
+        if plan.seeds < OBVIOUS:
+            query = self.ranker.query(*visit)
+        scores, verdict = self._judge(query, items, rerank, draw)
+        rows = best_rows(catalogue, items, scores, n, caps)
+        if len(rows) < len(capped):  # under several caps, the forest's favourites can block each other
+            rows = best_rows(catalogue, items, scores, len(items))
+            rows = rows[np.isin(items[rows], found.items[capped])]
+        return self._ranking(items, scores, verdict, rows, visit.user < 0, found.scored)
+
+    def _rank(self, asked: Asked) -> Ranking:
+        ids, catalogue = sorted(set(map(id_text, asked["items"]))), self.ranker.catalogue
+        visit = visit_of(self.ranker, self.settings.events, asked)
+        numbers = catalogue.registry.find_texts(ids)
+        known = numbers[numbers >= 0]
+        known = known[catalogue.items.available[known]]
+        scores, verdict = self._judge(self.ranker.query(*visit), known, asked["rerank"], _draw(asked))
+        rows = best_rows(catalogue, known, scores, len(known))
+        top = self._ranking(known, scores, verdict, rows, visit.user < 0, len(known))
         unknown = [ids[place] for place in np.flatnonzero(numbers < 0)]
         top.items.extend(unknown)
         top.scores.extend([min(top.scores, default=0.0) - 1] * len(unknown))
@@ -139,55 +115,55 @@ class Recommender:
         top.names.extend([None] * len(unknown))
         return top
 
-    def similar(
-        self,
-        item: Id,
-        n: int = 10,
-        *,
-        exclude: Ids = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-    ) -> Ranking:
-        """The items most often taken with `item`, then those that share its attributes."""
-        n = arguments.whole("n", n, 1)
-        with self.lock:
-            catalogue, model = self.ranker.catalogue, self.ranker.model
-            number = arguments.known_item(item, catalogue)
-            only = self._filter(np.array([number], np.int32), exclude, where, -1)
-            items = np.arange(len(catalogue), dtype=np.int32)
-            items = items[allowed(only, self.ranker.query(-1, self.ranker.clock), items)]
-            scores = np.empty(len(items))
-            similarities(model, number, items, scores)
-            rows = best_rows(catalogue, items, scores, n, arguments.caps(max_per, catalogue))
-            return self._ranking(items, scores, Verdict(*np.zeros((4, len(items)))), rows, False, len(items))
+    def _similar(self, asked: Asked) -> Ranking:
+        catalogue, model = self.ranker.catalogue, self.ranker.model
+        number = known_item(catalogue, asked["item"])
+        only = self._filter(np.array([number], np.int32), asked, -1)
+        items = np.arange(len(catalogue), dtype=np.int32)
+        items = items[allowed(only, self.ranker.query(-1, self.ranker.clock), items)]
+        scores = np.empty(len(items))
+        similarities(model, number, items, scores)
+        rows = best_rows(catalogue, items, scores, asked["n"], self._caps(asked))
+        return self._ranking(items, scores, Verdict(*np.zeros((4, len(items)))), rows, False, len(items))
 
-    def explain(
-        self,
-        user: Id | None,
-        item: Id,
-        *,
-        context: Ids = None,
-        features: Columns = None,
-        at: Any = None,
-        rerank: bool = True,
-    ) -> Explanation:
-        """The score that `recommend` and `rank` give an item, split into readable parts."""
-        rerank = arguments.flag("rerank", rerank)
-        with self.lock:
-            number = arguments.known_item(item, self.ranker.catalogue)
-            query = self.ranker.query(*self._asked(user, context, features, at))
-            scores, verdict = self._judge(query, np.array([number], np.int32), rerank, None)
-            parts = reasons(query, self.ranker.catalogue, number, purchases=not self.settings.events.type)
-            if rerank:
-                parts["forest"] = float(verdict.forest[0])
-            if rerank and self.settings.events.bad_outcome:
-                parts["risk"] = float(verdict.risk[0])
-        return Explanation(arguments.user_id(user), arguments.an_id("item", item), float(scores[0]), parts)
+    def _explain(self, asked: Asked) -> Explanation:
+        user, item, rerank = asked["user"], asked["item"], asked["rerank"]
+        number = known_item(self.ranker.catalogue, item)
+        query = self.ranker.query(*visit_of(self.ranker, self.settings.events, asked))
+        scores, verdict = self._judge(query, np.array([number], np.int32), rerank, None)
+        parts = reasons(query, self.ranker.catalogue, number, purchases=not self.settings.events.type)
+        if rerank:
+            parts["forest"] = float(verdict.forest[0])
+        if rerank and self.settings.events.bad_outcome:
+            parts["risk"] = float(verdict.risk[0])
+        return Explanation(None if user is None else id_text(user), id_text(item), float(scores[0]), parts)
+
+    def _history(self, asked: Asked) -> list[tuple[str, int]]:
+        if (number := user_number(self.ranker, asked["user"])) < 0:
+            return []
+        items, times = self.ranker.histories.latest(number, asked["n"])
+        return list(zip(self.ranker.catalogue.ids(items), times.tolist()))
+
+    def _users(self, _: Asked) -> list[str]:
+        return self.ranker.user_ids().to_pylist()
 
     def learn(self, events: Any) -> Counts:
-        """Learn a dataframe with the log's own columns, in memory only, as `fit` would learn it.
+        """Learn more events in memory, as `fit` would. This changes neither the store nor the forest.
 
-        It changes neither the store nor the forest. Returns the rows' counts, and warns of rejected ones.
+        Parameters
+        ----------
+        events
+            A dataframe with the log's own columns. Its rows' counts are returned; rejected rows warn.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from streamrec import examples
+        >>> model = examples.model()
+        >>> model.learn(pd.DataFrame({"user": ["cy"], "item": ["tea"], "time": ["2024-03-25"]})).events
+        1
+        >>> model.recommend("cy").guest
+        False
         """
         if hasattr(events, "__dask_graph__"):
             events = events.compute()
@@ -202,39 +178,53 @@ class Recommender:
             warnings.warn(f"learn rejected {counts.rejected:,} of {counts.read:,} rows: {why}", stacklevel=2)
         return counts
 
-    def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
-        """The user's latest `n` distinct items, newest first, with their times in microseconds since 1970."""
-        with self.lock:
-            if (number := self._user(user)) < 0:
-                return []
-            items, times = self.ranker.histories.latest(number, arguments.whole("n", n, 1))
-            return list(zip(self.ranker.catalogue.ids(items), times.tolist()))
-
-    def users(self) -> list[str]:
-        """The ids of the users who have an event."""
-        with self.lock:
-            return self.ranker.user_ids().to_pylist()
-
     def warm_up(self) -> None:
-        """Compile or load every kernel that a request or new events can need, so that none waits for it."""
-        from streamrec.warm_up import warm_up
+        """Compile or load every kernel that a request or new events can need, so that none waits for it.
 
-        warm_up(self)
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().warm_up()
+        """
+        events = {"user": "user", "item": "item", "time": "time"}
+        small = self.settings.ranker.model_dump() | {"bits": 4}
+        sections = {"items": {"attributes": "kind"}, "ranker": small, "search": self.settings.search}
+        settings = Settings.model_validate({"store": "-", "events": events, **sections})
+        toy = Recommender(settings, Ranker(settings))
+        toy.ranker.learn_items(
+            pa.Table.from_pylist([{"id": "a", "attributes": [token("kind", "x")]}], PROFILES)
+        )
+        toy.recommend(search="mcts")
+        days = ["2020-01-01", "2020-01-02", "2020-01-03"]
+        toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
+        toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)
+        toy.similar("a")
+        toy.explain("u", "a")
+        self.recommend(budget=100)  # which also builds its tree
 
-    def _user(self, user: Id | None) -> int:
-        text = arguments.user_id(user)
-        return -1 if text is None else int(self.ranker.histories.registry.find_texts([text])[0])
-
-    def _asked(self, user: Id | None, context: Ids, features: Columns, at: Any) -> _Asked:
-        number, events = self._user(user), self.settings.events
-        cart = arguments.known_items("context", context, self.ranker.catalogue)
-        when = self.ranker.clock if at is None else arguments.moment(at, events.timezone)
-        return _Asked(number, when, cart, arguments.occasion(features, events.context))
-
-    def _filter(self, given: np.ndarray, exclude: Ids, where: Columns, unseen_by: int) -> Filter:
-        excluded = np.concatenate([given, arguments.known_items("exclude", exclude, self.ranker.catalogue)])
+    def _filter(self, given: np.ndarray, asked: Asked, unseen_by: int) -> Filter:
+        catalogue = self.ranker.catalogue
+        excluded, names = (
+            np.concatenate([given, known_items(catalogue, asked["exclude"])]),
+            catalogue.attribute_names,
+        )
         excluded.sort()
-        return Filter(unseen_by, excluded, *arguments.wanted_values(where, self.ranker.catalogue))
+        if not (where := asked["where"]):
+            return Filter(unseen_by, excluded)
+        if any(condition.wanted is None for condition in where):
+            raise RequestError("where", "expected a value or a list of them.")
+        places = np.array(sorted(names.index(one_of("where", one.column, names)) for one in where), np.int32)
+        tokens = (token(one.column, attribute_text(value)) for one in where for value in one.wanted)
+        values = np.unique(catalogue.values.find_texts(tokens))
+        values = values[values >= 0]
+        return Filter(unseen_by, excluded, places, values, np.unique(catalogue.items.learned_as[values]))
+
+    def _caps(self, asked: Asked) -> np.ndarray:
+        if not asked["max_per"]:
+            return NO_CAPS
+        catalogue, names = self.ranker.catalogue, self.ranker.catalogue.attribute_names
+        given = {one_of("max_per", name, names): most for name, most in asked["max_per"].items()}
+        return np.array([min(given.get(name, 0), len(catalogue)) for name in names], np.int64)
 
     def _judge(
         self, query: Query, items: np.ndarray, rerank: bool, draw: int | None
@@ -276,15 +266,24 @@ class Recommender:
         return f"<Recommender version {self.version}: {users:,} users, {items:,} items>"
 
     def _repr_html_(self) -> str:
-        from streamrec.display import model_html
+        ranker = self.ranker
+        facts = {
+            "store": self.settings.store,
+            "version": self.version,
+            "users": f"{ranker.user_count:,}",
+            "items": f"{ranker.item_count:,}",
+            "item attributes": ", ".join(self.settings.items.attributes) or "none",
+            "forest": "live" if self.reranker.live else "not live: the ranker serves alone",
+        }
+        if ranker.next_sequence:
+            facts["latest event"] = (
+                f"{datetime.fromtimestamp(ranker.clock // 10**6, UTC):%Y-%m-%d %H:%M:%S} UTC"
+            )
+        return table_html([], facts.items(), "streamrec Recommender")
 
-        return model_html(self)
 
-
-def _draw(explore: bool, seed: int | None) -> int | None:
+def _draw(asked: Asked) -> int | None:
     """The number of a posterior draw, if the request explores."""
-    if not arguments.flag("explore", explore):
+    if not asked["explore"]:
         return None
-    if seed is None:
-        return secrets.randbits(63)
-    return int(hash_text(str(arguments.whole("seed", seed, 0)))) >> 1
+    return secrets.randbits(63) if asked["seed"] is None else int(hash_text(str(asked["seed"]))) >> 1

@@ -4,22 +4,55 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from streamrec.display import Bar, table_html
+
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A list of items, best first. Each list holds one entry an item."""
+    """A list of items, best first. It iterates over their ids.
+
+    Parameters
+    ----------
+    items
+        The ids.
+    scores
+        The values that ordered the list. Compare them only within one list.
+    probabilities
+        Each item's chance of being in the user's next basket; 0 in a list that is not made for a user.
+    spreads
+        The forest's uncertainty about that chance; 0 where no forest ranks.
+    names
+        Each item's display name, or None.
+    guest
+        Whether the model has never heard of the user.
+    scored
+        How many items were scored to make the list.
+    version
+        The store's version that answered.
+
+    Examples
+    --------
+    >>> from streamrec import examples
+    >>> top = examples.model().recommend("bo", n=3)
+    >>> "tea" in top, top.guest
+    (True, False)
+    >>> list(top.to_frame())
+    ['rank', 'item', 'score', 'probability', 'spread']
+    >>> top.to_json()["items"] == top.items
+    True
+    """
 
     items: list[str]
-    scores: list[float]  # the descending values that ordered the list
-    probabilities: list[float]  # the chance of being in the user's next basket; 0 from `similar`
-    spreads: list[float]  # the forest's uncertainty about that chance; 0 where no forest ranks
+    scores: list[float]
+    probabilities: list[float]
+    spreads: list[float]
     names: list[str | None]
-    guest: bool  # the model has never heard of the user
-    scored: int  # how many items were scored to make the list
-    version: int  # the store's version that answered
+    guest: bool
+    scored: int
+    version: int
 
     def __len__(self) -> int:
         return len(self.items)
@@ -36,17 +69,38 @@ class Ranking:
         return pd.DataFrame({"rank": range(1, len(self) + 1), "item": self.items, **names, **figures})
 
     def to_json(self) -> dict[str, Any]:
+        """The fields, as HTTP and `--json` give them."""
         return dict(vars(self))
 
     def _repr_html_(self) -> str:
-        from streamrec.display import ranking_html
-
-        return ranking_html(self)
+        frame = self.to_frame().fillna("")
+        frame = frame.drop(columns=[name for name in ("probability", "spread") if not frame[name].any()])
+        rows = ([f"{one:.4f}" if isinstance(one, float) else one for one in row] for row in frame.to_numpy())
+        whose = " for a guest" if self.guest else ""
+        return table_html(list(frame), rows, f"{self.scored:,} items scored{whose} by version {self.version}")
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why an item scores as it does: `parts` maps readable reasons to amounts that add up to `score`."""
+    """Why an item scores as it does.
+
+    Parameters
+    ----------
+    user, item
+        The ids that were asked about.
+    score
+        The item's score in the user's list.
+    parts
+        Readable reasons, with amounts that add up to `score`.
+
+    Examples
+    --------
+    >>> why = Explanation("bo", "tea", 2.5, {"bought 12 times": 3.0, "brand south": 0.5, "baseline": -1.0})
+    >>> why.reasons(1)
+    ['bought 12 times']
+    >>> why.to_json()["score"]
+    2.5
+    """
 
     user: str | None
     item: str
@@ -54,13 +108,27 @@ class Explanation:
     parts: dict[str, float]
 
     def reasons(self, count: int = 3) -> list[str]:
-        """The reasons that speak most for the item."""
+        """The reasons that speak most for the item.
+
+        Parameters
+        ----------
+        count
+            The most reasons to give.
+        """
         helping = [
             reason for reason, part in self.parts.items() if part > 0 and reason not in ("baseline", "forest")
         ]
         return sorted(helping, key=lambda reason: -self.parts[reason])[:count]
 
-    def _repr_html_(self) -> str:
-        from streamrec.display import explanation_html
+    def to_json(self) -> dict[str, Any]:
+        """The fields, as HTTP gives them."""
+        return dict(vars(self))
 
-        return explanation_html(self)
+    def _repr_html_(self) -> str:
+        parts = sorted(self.parts.items(), key=lambda part: -abs(part[1]))
+        largest = max(map(abs, self.parts.values()), default=0) or 1
+        whom = "a guest" if self.user is None else f"user {self.user}"
+        rows = ([reason, f"{amount:+.3f}", Bar(amount / largest)] for reason, amount in parts)
+        return table_html(
+            ["reason", "part", ""], rows, f"Why item {self.item} scores {self.score:.3f} for {whom}"
+        )

@@ -20,7 +20,7 @@ from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.serving.questions import Question, Recommend
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
-from streamrec.recommender import Id
+from streamrec.requests import Id
 from streamrec.results import Explanation, Ranking
 from streamrec.storage import Store
 
@@ -36,7 +36,25 @@ def serve(
 ) -> "Service":
     """Serve a store from `replicas` actors on different workers, and return once all are ready.
 
-    A call that no replica answers within `timeout` seconds raises `ClusterError`.
+    Parameters
+    ----------
+    store
+        The store's folder, or its `s3://` address.
+    client, scheduler
+        A Dask client, or a scheduler's address. Without either, a local cluster starts.
+    replicas
+        How many copies of the model answer.
+    timeout
+        A call that no replica answers within this many seconds raises `ClusterError`.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> _ = streamrec.fit(examples.settings("shop.store"), examples.events(), examples.items(), quiet=True)
+    >>> with streamrec.serve("shop.store") as service:
+    ...     sorted(service.recommend("bo", n=3))
+    ['biscuits', 'milk', 'tea']
     """
     replicas, timeout = whole("replicas", replicas, 1), positive("timeout", timeout)
     source = Store(store)

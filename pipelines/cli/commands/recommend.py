@@ -31,7 +31,7 @@ def recommend(
             raise RequestError("--where", f"expected ATTRIBUTE=VALUE, not {condition!r}.")
         wanted.setdefault(attribute.strip(), []).append(value)
 
-    from streamrec.arguments import known_items
+    from streamrec.lists.visits import known_items
     from streamrec.storage.loading import load
 
     model = load(store)
@@ -43,7 +43,7 @@ def recommend(
     if top.guest and user is not None:
         note(f"The store has no user {user!r}, so this is a guest's list.")
     for item in context or ():
-        if not known_items("context", item, model.ranker.catalogue).size:
+        if not known_items(model.ranker.catalogue, [item]).size:
             note(f"The store has no item {item!r}, so the context leaves it out.")
     if top.items:
         out.print(ranking_table(top, ["; ".join(one.reasons()) for one in explanations]))

@@ -1,0 +1,280 @@
+"""Each request, defined once: by a method of `Requests`, whose arguments are in `streamrec.arguments`.
+
+A recommender answers the methods itself, and a service passes them on. `REQUESTS` describes them, for HTTP
+and for the shelves in the settings.
+"""
+
+import inspect
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from streamrec.arguments import ARGUMENTS, CART
+from streamrec.errors import RequestError, suggest
+from streamrec.results import Explanation, Ranking
+
+Id = str | int
+Ids = Id | Iterable[Id] | None
+Columns = Mapping[str, Any] | None
+
+REQUIRED = inspect.Parameter.empty
+
+
+class Call(NamedTuple):
+    """A request with all its arguments, checked. It can be pickled; `call(model)` gives the answer."""
+
+    name: str
+    arguments: dict[str, Any]
+
+    def __call__(self, model: "Requests") -> Any:
+        return model.answer(self)
+
+
+class Parameter(NamedTuple):
+    check: Callable[[str, Any], Any]
+    json: Any  # a type for pydantic, with the limits for HTTP
+    default: Any  # or REQUIRED
+    meaning: str
+
+
+class Request:
+    """What one method of `Requests` takes and gives."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        signature, text = inspect.signature(method), inspect.getdoc(method) or ""
+        self.name, self.summary, self.gives = (
+            method.__name__,
+            text.split("\n")[0],
+            signature.return_annotation,
+        )
+        meanings = documented_parameters(text)
+        self.parameters = {
+            name: Parameter(
+                *(CART if (name, given.annotation) == ("item", Ids) else ARGUMENTS[name]),
+                given.default,
+                meanings.get(name, ""),
+            )
+            for name, given in list(signature.parameters.items())[1:]
+        }
+        # A default of None stays None: it means that the argument is not given.
+        self._defaults = {name: each.default for name, each in self.parameters.items()}
+        self._required = [name for name, default in self._defaults.items() if default is REQUIRED]
+
+    def call(self, given: Mapping[str, Any]) -> Call:
+        """Check arguments by name, and fill in the defaults."""
+        arguments = self._defaults | self.checked(given)
+        for name in self._required:
+            if arguments[name] is REQUIRED:
+                raise RequestError(name, f"{self.name} needs this argument.")
+        return Call(self.name, arguments)
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the arguments that are not their defaults, checked."""
+        checked = {}
+        for name, value in given.items():
+            if (parameter := self.parameters.get(name)) is None:
+                raise RequestError(
+                    name, f"{self.name} has no such argument. {suggest(name, self.parameters)}"
+                )
+            if value is not parameter.default:
+                checked[name] = parameter.check(name, value)
+        return checked
+
+
+def documented_parameters(docstring: str) -> dict[str, str]:
+    """What a docstring in numpy's style says of each parameter. One entry may name several."""
+    section = docstring.partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    entries = re.findall(r"^(\S.*)\n((?: .*\n?)+)", section, re.MULTILINE)
+    return {name.lstrip("*"): " ".join(text.split()) for names, text in entries for name in names.split(", ")}
+
+
+class Requests(ABC):
+    """The methods that read a model."""
+
+    @abstractmethod
+    def answer(self, call: Call) -> Any:
+        """The result of a checked request."""
+
+    def _ask(self, name: str, arguments: dict[str, Any]) -> Any:
+        return self.answer(REQUESTS[name].call({key: one for key, one in arguments.items() if key != "self"}))
+
+    def recommend(
+        self,
+        user: Id | None = None,
+        n: int = 10,
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        exclude_seen: bool = False,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        search: str = "auto",
+        budget: int | None = None,
+        deadline_ms: float | None = None,
+        rerank: bool = True,
+        explore: bool = False,
+        seed: int | None = None,
+    ) -> Ranking:
+        """The best items for a user or a guest.
+
+        Parameters
+        ----------
+        user
+            No id, or an unknown one, is a guest.
+        n
+            The length of the list. It is shorter only if too few items are allowed.
+        context
+            Items just viewed or in the cart, oldest first. They are neither remembered nor listed.
+        features
+            The occasion: values of the log's `events.context` columns.
+        at
+            The time of the request; by default the latest event's.
+        exclude_seen
+            Leave out all that the user has an event for.
+        exclude
+            Items to leave out.
+        where
+            Conditions by column, which all must hold.
+        max_per
+            By column, the most items that may share a value.
+        search
+            "auto", "exact" or "mcts".
+        budget, deadline_ms
+            The search stops once it has scored this many items, or after this many milliseconds.
+        rerank
+            False gives the ranker's own scores, without the forests.
+        explore, seed
+            Rank by one draw from the forest's posterior, which a seed makes repeatable.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> model = examples.model()
+        >>> sorted(model.recommend("bo", n=3))
+        ['biscuits', 'milk', 'tea']
+        >>> model.recommend("ada", n=1, where={"aisle": "dairy"}).items
+        ['parmesan']
+        """
+        return self._ask("recommend", locals())
+
+    def rank(
+        self,
+        user: Id | None,
+        items: Iterable[Id],
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        rerank: bool = True,
+        explore: bool = False,
+        seed: int | None = None,
+    ) -> Ranking:
+        """The given items, each once, best first.
+
+        Parameters
+        ----------
+        items
+            Your own candidates. Unavailable ones are left out, and unknown ones come last.
+        user, context, features, at, rerank, explore, seed
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().rank("bo", ["caviar", "sauce", "tea"]).items
+        ['tea', 'sauce', 'caviar']
+        """
+        return self._ask("rank", locals())
+
+    def similar(
+        self,
+        item: Id,
+        n: int = 10,
+        *,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+    ) -> Ranking:
+        """The items that go with an item.
+
+        Parameters
+        ----------
+        item
+            An item of the catalogue or the log.
+        n, exclude, where, max_per
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().similar("spaghetti", n=1).items
+        ['sauce']
+        """
+        return self._ask("similar", locals())
+
+    def explain(
+        self,
+        user: Id | None,
+        item: Id,
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        rerank: bool = True,
+    ) -> Explanation:
+        """The score that `recommend` and `rank` give an item, split into readable parts.
+
+        Parameters
+        ----------
+        item
+            An item of the catalogue or the log.
+        user, context, features, at, rerank
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> why = examples.model().explain("bo", "tea")
+        >>> abs(sum(why.parts.values()) - why.score) < 1e-9
+        True
+        """
+        return self._ask("explain", locals())
+
+    def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
+        """A user's latest distinct items, newest first, with their times in microseconds since 1970.
+
+        Parameters
+        ----------
+        user
+            An unknown user has none.
+        n
+            The most items to give.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> sorted(entry[0] for entry in examples.model().history("bo"))
+        ['biscuits', 'milk', 'tea']
+        """
+        return self._ask("history", locals())
+
+    def users(self) -> list[str]:
+        """The ids of the users who have an event, in order.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().users()[:2]
+        ['ada', 'bo']
+        """
+        return self._ask("users", locals())
+
+
+REQUESTS = {
+    name: Request(method)
+    for name, method in vars(Requests).items()
+    if not name.startswith("_") and name != "answer"
+}
