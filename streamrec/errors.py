@@ -5,7 +5,18 @@ from difflib import get_close_matches
 
 
 class StreamrecError(Exception):
-    """The base of every error that a user can cause."""
+    """The base of every error that a user can cause.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> try:
+    ...     examples.model().recommend("ada", n=0)
+    ... except streamrec.StreamrecError as error:
+    ...     print(error)
+    n: expected a whole number of at least 1, not 0.
+    """
 
 
 class SettingsError(StreamrecError, ValueError):
@@ -17,7 +28,7 @@ class InputError(StreamrecError, ValueError):
 
 
 class RequestError(StreamrecError, ValueError):
-    """An argument of `recommend`, `rank`, `similar` or `explain` is wrong; `field` names it."""
+    """An argument of a request is wrong; `field` names it."""
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(field, problem)

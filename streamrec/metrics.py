@@ -11,8 +11,17 @@ from streamrec.errors import InputError
 def measure(hits: np.ndarray, wanted: np.ndarray) -> dict[str, np.ndarray]:
     """NDCG, recall, precision, hit rate and MRR of each list, under keys such as `ndcg@10`.
 
-    `hits` is (lists, k), true where the item at that place was taken. `wanted` is the number of
-    distinct items taken, at least one a list.
+    Parameters
+    ----------
+    hits
+        Booleans (lists, k): true where the item at that place was taken.
+    wanted
+        For each list, the number of distinct items taken; at least one.
+
+    Examples
+    --------
+    >>> measure(np.array([[False, True], [True, True]]), np.array([1, 4]))["recall@2"].tolist()
+    [1.0, 0.5]
     """
     k = hits.shape[1]
     places = np.arange(1, k + 1)
@@ -30,6 +39,17 @@ def measure(hits: np.ndarray, wanted: np.ndarray) -> dict[str, np.ndarray]:
 def measure_list(ranked: Iterable[Hashable], truth: Iterable[Hashable], k: int = 10) -> dict[str, float]:
     """`measure` for one list of ids, best first. An item counts once, however often either names it.
 
+    Parameters
+    ----------
+    ranked
+        The list.
+    truth
+        What the user then took.
+    k
+        How many places of the list count.
+
+    Examples
+    --------
     >>> figures = measure_list(["a", "b", "c"], truth=["a", "a"], k=3)
     >>> round(figures["precision@3"], 3), figures["recall@3"]
     (0.333, 1.0)
@@ -46,11 +66,35 @@ def measure_list(ranked: Iterable[Hashable], truth: Iterable[Hashable], k: int =
 
 
 def calibration(probabilities: np.ndarray, taken: np.ndarray, bins: int = 10) -> np.ndarray:
-    """Rows of (mean probability, share taken, count), for equally large groups of rising probability."""
+    """Rows of (mean probability, share taken, count), for equally large groups of rising probability.
+
+    Parameters
+    ----------
+    probabilities, taken
+        For each listed item, the chance that it was given, and whether it was taken.
+    bins
+        The number of groups.
+
+    Examples
+    --------
+    >>> calibration(np.array([0.25, 0.25, 0.5, 1.0]), np.array([0, 0, 1, 1]), bins=2).tolist()
+    [[0.25, 0.0, 2.0], [0.75, 1.0, 2.0]]
+    """
     groups = np.array_split(np.argsort(probabilities, kind="stable"), min(bins, len(taken)))
     return np.array([(probabilities[group].mean(), taken[group].mean(), len(group)) for group in groups])
 
 
 def calibration_error(rows: np.ndarray) -> float:
-    """The mean gap between probability and share taken, over the groups of `calibration`."""
+    """The mean gap between probability and share taken, over the groups of `calibration`.
+
+    Parameters
+    ----------
+    rows
+        What `calibration` gives.
+
+    Examples
+    --------
+    >>> calibration_error(np.array([[0.25, 0.0, 2], [0.75, 1.0, 2]]))
+    0.25
+    """
     return float(np.average(np.abs(rows[:, 0] - rows[:, 1]), weights=rows[:, 2]))

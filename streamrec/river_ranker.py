@@ -63,7 +63,21 @@ class RiverRanker(base.Ranker):
     def learn_one(
         self, user: Hashable, item: Hashable, y: Any, x: dict | None = None, t: datetime | None = None
     ) -> None:
-        """Learn one reward. `t` is its time, by default a second after the latest choice."""
+        """Learn one reward.
+
+        Parameters
+        ----------
+        user
+            The user's id.
+        item
+            The item's id.
+        y
+            The reward.
+        x
+            The occasion: categories by name.
+        t
+            Its time; by default a second after the latest choice.
+        """
         user, item, model = id_text(user), id_text(item), self._model
         if y > self.threshold:
             latest = model.ranker.next_sequence and model.ranker.clock
@@ -82,11 +96,25 @@ class RiverRanker(base.Ranker):
             del passed[next(iter(passed))]
 
     def predict_one(self, user: Hashable, item: Hashable, x: dict | None = None) -> Any:
-        """The item's score, which orders items and estimates no reward. An unknown item scores 0."""
+        """The item's score, which orders items and estimates no reward. An unknown item scores 0.
+
+        Parameters
+        ----------
+        user, item, x
+            As for `learn_one`.
+        """
         return self._scores(user, [item], x)[item]
 
     def rank(self, user: Hashable, items: Iterable[Hashable], x: dict | None = None) -> list[Hashable]:
-        """The items by falling score; ties break by id."""
+        """The items by falling score; ties break by id.
+
+        Parameters
+        ----------
+        items
+            The ids to order.
+        user, x
+            As for `learn_one`.
+        """
         scores = self._scores(user, items, x)
         return sorted(scores, key=lambda item: (-scores[item], id_text(item)))
 

@@ -13,7 +13,22 @@ from streamrec.pipelines.evaluation import charts
 
 
 class Report:
-    """The figures of an evaluation. `models[name][metric]` holds the headline ones."""
+    """The figures of an evaluation. `models[name][metric]` holds the headline ones.
+
+    Parameters
+    ----------
+    figures
+        Every figure, as `to_json` gives it.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> report = streamrec.evaluate(examples.settings(), examples.events(), examples.items(), quiet=True)
+    >>> "streamrec" in report.to_frame().index, report.verdict == report.to_json()["verdict"]
+    (True, True)
+    >>> report.save("report.html")
+    """
 
     def __init__(self, figures: dict[str, Any]) -> None:
         self._figures = figures
@@ -33,7 +48,13 @@ class Report:
         return self._render("page.html")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to a file."""
+        """Write the page to a file.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced if it exists.
+        """
         try:
             Path(path).expanduser().write_text(self.to_html(), encoding="utf-8")
         except OSError as error:

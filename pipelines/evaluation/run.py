@@ -40,8 +40,22 @@ def evaluate(
 ) -> Report:
     """Fit a model of its own up to `cut`, then predict sampled baskets, each before learning it.
 
-    `cut` is a date or time, by default one that leaves a tenth to a quarter of the events. The other
-    arguments are those of `fit`. The store does not change, and need not exist.
+    The store does not change, and need not exist.
+
+    Parameters
+    ----------
+    cut
+        A date or time; by default one that leaves a tenth to a quarter of the events.
+    settings, events, items, users, client, quiet
+        As for `fit`.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> report = streamrec.evaluate(examples.settings(), examples.events(), examples.items(), quiet=True)
+    >>> report.models["streamrec"]["hit_rate@10"]
+    1.0
     """
     checked = read_settings(settings)
     timezone = checked.events.timezone

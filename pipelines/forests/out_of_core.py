@@ -43,11 +43,31 @@ def fit_forest(
 ) -> EmpiricalForest:
     """Fit the trunk on a sample, route the rows to their branches, and fit each branch as a task.
 
-    `features` defaults to every other column, and `classify` to whether the target is not a number.
-    `parameters` are the estimator's, with three other defaults. `random_state` is 0. Without
-    `min_branch_size`, the trunk splits only until each branch has at most `max_branch_size` rows, by
-    default what a worker's thread has memory for. Without `min_samples_leaf`, leaves hold 3 rows, or as
-    many as keep the forest to about 130 MB.
+    Parameters
+    ----------
+    frame
+        A Dask dataframe, which may be larger than memory.
+    target
+        The column to predict.
+    client, scheduler
+        A Dask client, or a scheduler's address. Without either, a local cluster starts.
+    features
+        The columns to predict from; by default all the others.
+    classify
+        By default, whether the target is not a number.
+    max_branch_size
+        Without `min_branch_size`, the trunk splits only until each branch has at most this many rows; by
+        default what a worker's thread has memory for.
+    **parameters
+        The estimator's. `random_state` is 0 by default. Without `min_samples_leaf`, leaves hold 3 rows,
+        or as many as keep the forest to about 130 MB.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"size": range(40), "price": [1.0] * 20 + [5.0] * 20})
+    >>> forest = fit_forest(dd.from_pandas(rows, npartitions=2), "price", n_estimators=10)
+    >>> forest.predict(pd.DataFrame({"size": [3, 30]})).round(2).tolist()
+    [1.0, 5.0]
     """
     columns = _columns(frame, target, features, classify)
     forest = (EmpiricalBayesianForestClassifier if columns.classify else EmpiricalBayesianForestRegressor)()

@@ -29,7 +29,22 @@ _hash = lru_cache(1 << 16)(hash_text)
 
 
 class Transaction(NamedTuple):
-    user: str | None  # None is a guest, who has no personal features
+    """A user meets an item.
+
+    Parameters
+    ----------
+    user
+        An id. None is a guest, who has no personal features.
+    sources
+        Each is a list of tokens, or a dict of their values. The item's comes last.
+
+    Examples
+    --------
+    >>> Transaction("u1", [["phone"], {"shoes": 1, "price": 0.3}]).sources[0]
+    ['phone']
+    """
+
+    user: str | None
     sources: Sequence[Source]
 
 
@@ -91,7 +106,20 @@ def feature_map(
 ) -> sparse.csr_matrix:
     """ψ for each transaction, a row each: the tensor product under a signed hash into 2 ** bits (eq. 3, 6).
 
-    With `bits=None`, each product that occurs in this call has a column of its own.
+    Parameters
+    ----------
+    transactions
+        They all have the same number of sources.
+    kernel
+        "collective", "personal" or "combined".
+    bits
+        With None, each product that occurs in this call has a column of its own.
+
+    Examples
+    --------
+    >>> red, blue = Transaction("u1", [["red", "shoes"]]), Transaction("u1", [["blue", "shoes"]])
+    >>> feature_map([red, blue], bits=10).shape
+    (2, 1024)
     """
     _check(transactions, kernel, bits)
     rows = []
@@ -108,10 +136,24 @@ def gram(
     kernel: Kernel = "combined",
     bits: int | None = None,
 ) -> np.ndarray:
-    """k(x, z) for each of `transactions` and each of `others`, by default the same ones.
+    """The kernel k(x, z) between transactions, as a matrix.
 
-    With `bits`, it is the hashed kernel (eq. 4, 5, 7). Without, it is their limit for a large table: the
-    product of the sources' inner products (eq. 2), counted once for everyone and once for the same user.
+    Parameters
+    ----------
+    transactions, others
+        Those of the rows, and those of the columns; by default the same ones.
+    kernel
+        "collective", "personal" or "combined".
+    bits
+        If given, it is the hashed kernel (eq. 4, 5, 7). If not, it is their limit for a large table: the
+        product of the sources' inner products (eq. 2), counted once for everyone and once for the same
+        user.
+
+    Examples
+    --------
+    >>> red, blue = Transaction("u1", [["red", "shoes"]]), Transaction("u1", [["blue", "shoes"]])
+    >>> gram([red], [red, blue], kernel="collective").tolist()
+    [[2.0, 1.0]]
     """
     both, count = [*transactions, *(others or ())], len(transactions)
     second = slice(0 if others is None else count, None)
@@ -135,7 +177,21 @@ def preference_gram(
     kernel: Kernel = "combined",
     bits: int | None = None,
 ) -> np.ndarray:
-    """The preference kernel: k(x ≻ x', z ≻ z') = k(x, z) - k(x, z') - k(x', z) + k(x', z')."""
+    """The preference kernel: k(x ≻ x', z ≻ z') = k(x, z) - k(x, z') - k(x', z) + k(x', z').
+
+    Parameters
+    ----------
+    preferences, others
+        Pairs of transactions, the preferred one first: for the rows, and for the columns.
+    kernel, bits
+        As for `gram`.
+
+    Examples
+    --------
+    >>> red, blue = Transaction("u1", [["red", "shoes"]]), Transaction("u1", [["blue", "shoes"]])
+    >>> preference_gram([(red, blue), (blue, red)], kernel="collective").tolist()
+    [[2.0, -2.0], [-2.0, 2.0]]
+    """
     firsts, seconds = (
         [one for pair in pairs for one in pair]
         for pairs in (preferences, preferences if others is None else others)

@@ -56,16 +56,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
 
 
 class Forest(BaseEstimator):
-    """A Bayesian forest: each tree is CART under independent Exp(1) row weights.
-
-    n_estimators      trees, each one draw from the posterior
-    min_samples_leaf  the fewest rows in a leaf
-    max_features      features tried at each split: a count, a share, "sqrt", "log2", or None for all
-    max_depth         the most splits on a path; in an empirical forest, below the trunk
-    max_bins          bins a feature, up to 65,536; None is 1,024 up to 100,000 rows, and 256 above
-    n_jobs            threads; -1 is one a core. The result does not depend on it
-    random_state      a seed
-    """
+    """A Bayesian forest: each tree is CART under independent Exp(1) row weights."""
 
     classes_: np.ndarray
 
@@ -89,7 +80,17 @@ class Forest(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to `X`, (rows, features), in which NaN is a missing value, and `y`, (rows,)."""
+        """Draw the trees.
+
+        Parameters
+        ----------
+        X
+            Numbers (rows, features), in which NaN is a missing value.
+        y
+            The target of each row.
+        sample_weight
+            Each row's weight, which multiplies its random one.
+        """
         self.__dict__.pop("trees_", None)  # if this fit fails, old trees must not meet its columns or classes
         rows, target, weights = self._checked(X, y, sample_weight, reset=True)
         limits, seed, threads = self.tree_limits(rows.shape[1]), self.seed(), self._threads()
@@ -105,11 +106,25 @@ class Forest(BaseEstimator):
         return self.assemble(trunk, join(forests), [len(part) for part in parts])
 
     def predict_draws(self, X: ArrayLike) -> np.ndarray:
-        """Each tree's prediction: (n_estimators, rows), with a last axis of classes for a classifier."""
+        """Each tree's prediction: (n_estimators, rows), with a last axis of classes for a classifier.
+
+        Parameters
+        ----------
+        X
+            Rows with the features that were fitted.
+        """
         return self._summarise(X, lambda draws: draws)
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike = (0.05, 0.95)) -> np.ndarray:
-        """Quantiles of the draws, along the first axis. They bound the mean, not a new observation."""
+        """Quantiles of the draws, along the first axis. They bound the mean, not a new observation.
+
+        Parameters
+        ----------
+        X
+            Rows with the features that were fitted.
+        quantiles
+            Numbers from 0 to 1.
+        """
         with checking():
             levels = np.asarray(quantiles, float)
         if levels.ndim > 1 or not np.all((levels >= 0) & (levels <= 1)):
@@ -125,7 +140,13 @@ class Forest(BaseEstimator):
         return gains / (gains.sum() or 1)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted forest to one file, in NumPy's .npz format and without pickle."""
+        """Write the fitted forest to one file, in NumPy's .npz format and without pickle.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced if it exists.
+        """
         check_is_fitted(self)
         parameters = self.get_params()
         if not isinstance(self.random_state, Integral):
@@ -147,7 +168,13 @@ class Forest(BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a file that `save` wrote. Nothing in it is run."""
+        """Read a file that `save` wrote. Nothing in it is run.
+
+        Parameters
+        ----------
+        path
+            The file.
+        """
         try:
             with open(path, "rb") as file:
                 arrays = dict(np.lib.npyio.NpzFile(file))

@@ -12,8 +12,21 @@ from streamrec.errors import InputError
 def bayesian_bootstrap(
     statistic: Callable[[np.ndarray], ArrayLike], rows: int, draws: int = 1000, seed: int | None = 0
 ) -> np.ndarray:
-    """Posterior draws of `statistic(weights)`, along the first axis. The weights have shape (rows,).
+    """Draws from the posterior of a statistic, along the first axis.
 
+    Parameters
+    ----------
+    statistic
+        A function of the row weights, which have the shape (rows,).
+    rows
+        How many rows the data have.
+    draws
+        How many draws to make.
+    seed
+        Makes them repeatable; None does not.
+
+    Examples
+    --------
     >>> spent = np.array([12.0, 30.0, 18.0])
     >>> bayesian_bootstrap(lambda weights: np.average(spent, weights=weights), len(spent)).shape
     (1000,)
@@ -33,7 +46,25 @@ class LeastSquares(NamedTuple):
 
 
 def least_squares(X: ArrayLike, y: ArrayLike, draws: int = 1000, seed: int | None = 0) -> LeastSquares:
-    """Regress `y` on the columns of `X`. Add a column of ones for an intercept."""
+    """The posterior of a linear regression: its `coefficients`, their `covariance`, and `draws`.
+
+    Parameters
+    ----------
+    X
+        Numbers (rows, features). Add a column of ones for an intercept.
+    y
+        The target of each row.
+    draws
+        How many draws to make.
+    seed
+        Makes them repeatable; None does not.
+
+    Examples
+    --------
+    >>> posterior = least_squares([[1, 0], [1, 1], [1, 2], [1, 3]], [1, 3, 5, 7])
+    >>> posterior.coefficients.round(6).tolist(), posterior.draws.shape
+    ([1.0, 2.0], (1000, 2))
+    """
     try:
         design, target = np.asarray(X, float), np.asarray(y, float)
     except (TypeError, ValueError) as error:

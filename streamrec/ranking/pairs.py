@@ -29,7 +29,19 @@ class Pairs(NamedTuple):
 def pairs_of(preferences: Sequence[Preference], kernel: Kernel = "combined") -> Pairs:
     """Preferences whose two sides differ only in the last source, hashed as `feature_map` hashes them.
 
-    Every token counts 1, whatever its value.
+    Parameters
+    ----------
+    preferences
+        Pairs of transactions, the preferred one first. Every token counts 1, whatever its value.
+    kernel
+        "collective", "personal" or "combined".
+
+    Examples
+    --------
+    >>> from streamrec.features.kernels import Transaction
+    >>> red, blue = Transaction("u1", [["red", "shoes"]]), Transaction("u1", [["blue", "shoes"]])
+    >>> pairs_of([(red, blue)]).winners.shape
+    (1, 2)
     """
 
     def padded(rows: list[np.ndarray]) -> np.ndarray:
@@ -132,7 +144,26 @@ def _run(weights: np.ndarray, pairs: Pairs, bits: int, rate: float, l2: float, m
 
 
 class PairLearner:
-    """The paper's ranker on explicit pairs, outside any log. `weights` is θ, with 2 ** bits entries."""
+    """The paper's ranker on explicit pairs, outside any log. `weights` is θ.
+
+    Parameters
+    ----------
+    bits
+        There are 2 ** bits weights.
+    rate
+        The learning rate.
+    l2
+        The L2 penalty.
+
+    Examples
+    --------
+    >>> from streamrec.features.kernels import Transaction
+    >>> red, blue = Transaction("u1", [["red", "shoes"]]), Transaction("u1", [["blue", "shoes"]])
+    >>> learner = PairLearner()
+    >>> learner.learn(pairs_of([(red, blue)]))
+    >>> (learner.margins(pairs_of([(red, blue), (blue, red)])) > 0).tolist()
+    [True, False]
+    """
 
     def __init__(self, bits: int = 17, rate: float = 0.01, l2: float = 1e-6) -> None:
         if not 1 <= bits <= 30 or not 0 <= rate * l2 < 1:
@@ -141,11 +172,23 @@ class PairLearner:
         self.weights = np.zeros(1 << bits, np.float32)
 
     def learn(self, pairs: Pairs) -> None:
-        """One pass over the pairs, in order."""
+        """One pass over the pairs, in order.
+
+        Parameters
+        ----------
+        pairs
+            What `pairs_of` gives.
+        """
         self.weights *= self._pass(pairs, np.empty(0, np.float32))
 
     def margins(self, pairs: Pairs) -> np.ndarray:
-        """θ·(ψ(winner) - ψ(loser)) for each pair: positive where the winner is ranked first."""
+        """θ·(ψ(winner) - ψ(loser)) for each pair: positive where the winner is ranked first.
+
+        Parameters
+        ----------
+        pairs
+            What `pairs_of` gives.
+        """
         margins = np.empty(len(pairs.contexts), np.float32)
         self._pass(pairs, margins)
         return margins

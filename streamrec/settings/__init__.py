@@ -24,7 +24,27 @@ Location = Annotated[
 
 
 class Settings(Section):
-    """Everything that a store is built from. `read_settings` makes its paths absolute."""
+    """Everything that a store is built from. `read_settings` makes its paths absolute.
+
+    Parameters
+    ----------
+    store
+        The store's folder, or its `s3://` address.
+    events, items, users
+        Where the log, the catalogue and the user table are, and which column holds what.
+    ranker, forest, search
+        How lists are learned, re-ranked and found. The defaults are meant for every log.
+    watch, kafka
+        How often `watch` looks and commits, and the topics that it reads.
+    retention
+        Which earlier versions the store keeps.
+
+    Examples
+    --------
+    >>> settings = Settings(store="shop.store", events={"user": "customer", "item": "sku", "time": "day"})
+    >>> settings.events.item, settings.ranker.bits
+    ('sku', 22)
+    """
 
     store: Location
     events: EventSettings
