@@ -13,11 +13,12 @@ demo: .venv/has-demo
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n 2
 
-# The quick tests on a second Python, then the slow ones. It needs micromamba, and Chromium or apt.
-test-full: .venv/has-test $(TOOLS)/has-programs $(TOOLS)/has-python
+# The quick tests on a second Python, then the slow ones. It needs micromamba and apt.
+test-full: .venv/has-test $(TOOLS)/has-programs $(TOOLS)/has-promtool $(TOOLS)/has-python
 	command -v chromium || command -v chromium-browser || (apt-get update -q && apt-get install -qy chromium)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
-	PATH="$$PATH:$(TOOLS)/programs/bin" STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python \
+	PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
+		STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python \
 		$(BIN)/python -m pytest -q -m slow
 
 lint: .venv/has-lint
@@ -45,6 +46,13 @@ $(BIN)/python:
 
 $(TOOLS)/has-programs:
 	micromamba create -qy -p $(TOOLS)/programs -c conda-forge docker-compose kustomize seaweedfs
+	touch $@
+
+# Unpacked and not installed, since Debian's package would start a server.
+$(TOOLS)/has-promtool:
+	mkdir -p $(TOOLS)
+	command -v promtool || (cd $(TOOLS) && apt-get update -q && apt-get download -q prometheus \
+		&& dpkg -x prometheus_*.deb prometheus)
 	touch $@
 
 $(TOOLS)/has-python: pyproject.toml constraints.txt

@@ -1,5 +1,7 @@
-"""Lists the packages. `storage/` and `pipelines/` are found through their links in `streamrec/`."""
+"""Lists the packages, from the folders themselves: a checkout may lack the links in `streamrec/`."""
 
 from setuptools import find_packages, setup
 
-setup(packages=find_packages(include=["streamrec", "streamrec.*"]))
+inner = find_packages(include=["storage", "storage.*", "pipelines", "pipelines.*"])
+outer = find_packages(include=["streamrec", "streamrec.*"])
+setup(packages=sorted({*outer, *(f"streamrec.{name}" for name in inner)}))

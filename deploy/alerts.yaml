@@ -23,6 +23,16 @@ groups:
         annotations:
           summary: The watcher cannot use a file, a source or the store. Its log says which.
 
+      # The second test is for a loss that a watcher finds as it starts, before it is first scraped.
+      - alert: StreamrecMessagesLost
+        expr: >-
+          increase(streamrec_watch_messages_lost_total[1h]) > 0
+          or (streamrec_watch_messages_lost_total > 0
+          unless streamrec_watch_messages_lost_total offset 1h == streamrec_watch_messages_lost_total)
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted messages before they were read. Send them again, and keep messages longer.
+
       - alert: StreamrecRejectingRows
         expr: >-
           sum(increase(streamrec_watch_rows_total{fate="rejected"}[15m]))

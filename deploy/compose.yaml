@@ -30,12 +30,14 @@ services:
       DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING: "False"  # keeps tasks off the workers that serve
     ports: ["127.0.0.1:8787:8787"]
 
-  # Two workers serve, and the third learns.
+  # Two workers serve, and the third learns. Left to itself, Dask would give each its threads' share of
+  # the host's memory, which is little on a host with many cores.
   worker:
     <<: *job
     command: >-
-      dask worker tcp://scheduler:8786 --host 0.0.0.0 --nthreads 2
+      dask worker tcp://scheduler:8786 --host 0.0.0.0 --nthreads 2 --memory-limit ${WORKER_MEMORY:-4g}
       --no-dashboard --dashboard-address 127.0.0.1:0
+    mem_limit: ${WORKER_MEMORY:-4g}
     deploy:
       replicas: 3
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from streamrec.errors import StreamrecError
+from streamrec.systems import check_system
 
 __version__ = "0.1.0"
 
@@ -24,6 +25,7 @@ __all__ = ["Recommender", "RiverRanker", "Settings", "StreamrecError", "evaluate
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
+        check_system()
         return getattr(import_module(_HOMES[name]), name)
     if name in _PACKAGES:
         return import_module(f"streamrec.{name}")

@@ -4,9 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
+
+import streamrec
+from streamrec.pipelines.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,11 +37,38 @@ def run(*words, folder):
     return ran.stdout
 
 
+def copy_checkout(source):
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("links", [True, False])
+def test_a_wheel_is_whole_from_a_checkout_with_or_without_symbolic_links(links, tmp_path):
+    copy_checkout(source := tmp_path / "source")
+    for name in () if links else ("pipelines", "storage"):
+        (source / "streamrec" / name).unlink()
+        (source / "streamrec" / name).write_text(f"../{name}")  # as git writes a link where it may make none
+    run(sys.executable, "-m", "uv", "build", folder=source)  # by way of a source archive
+    packed = set(zipfile.ZipFile(next(source.glob("dist/*.whl"))).namelist())
+    for folder, prefix in (("streamrec", ""), ("pipelines", "streamrec/"), ("storage", "streamrec/")):
+        files = [*(ROOT / folder).rglob("*.py"), *(ROOT / folder).rglob("assets/*")]
+        assert {f"{prefix}{file.relative_to(ROOT)}" for file in files} <= packed
+
+
+@pytest.mark.parametrize("door", [main, lambda: streamrec.fit])
+def test_an_unsupported_system_is_refused_by_name(door, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with pytest.raises((SystemExit, streamrec.StreamrecError)) as refusal:
+        door()
+    assert "runs on Linux and macOS, and this is win32" in f"{refusal.value}{capsys.readouterr().err}"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_install_runs_the_demo_a_bare_script_and_the_dashboard(origin, tmp_path):
     uv, source, work = (sys.executable, "-m", "uv"), tmp_path / "source", tmp_path / "work"
-    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    copy_checkout(source)
     if origin == "wheel":
         run(*uv, "build", "--wheel", folder=source)
         address = next(source.glob("dist/*.whl")).as_uri()

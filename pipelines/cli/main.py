@@ -13,6 +13,7 @@ from streamrec import __version__
 from streamrec.errors import StreamrecError
 from streamrec.pipelines.cli import commands
 from streamrec.pipelines.terminal import note, say
+from streamrec.systems import check_system
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,6 +43,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        check_system()
         app(prog_name="streamrec")
     except (StreamrecError, OSError) as error:
         note(f"error: {error}")

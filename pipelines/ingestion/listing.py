@@ -30,7 +30,10 @@ def changed_places(
     """
 
     def is_new(place: Place, stamp: str) -> bool:
-        return stamp != place.stamp and not (following and stamp == place.stamp + _SET_ASIDE)
+        if following and stamp == place.stamp + _SET_ASIDE:
+            report.set_aside[place.name] = ""  # as before
+            return False
+        return stamp != place.stamp
 
     def listed(
         subject: Subject, others: Collection[str] = (), keep: Callable[[Place], bool] = bool

@@ -12,6 +12,7 @@ import prometheus_client as prometheus
 
 from streamrec.pipelines import quality
 from streamrec.pipelines.ingestion import Ingested
+from streamrec.pipelines.ingestion.feeds.batch import Batch
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.terminal import note
 from streamrec.rows import Counts
@@ -36,15 +37,16 @@ class Report:
         named: dict[str, Any] = {"namespace": "streamrec", "subsystem": "watch", "registry": registry}
         self._rows = prometheus.Counter("rows", "Rows committed, by their fate.", ["fate"], **named)
         self._aside = prometheus.Counter("files_set_aside", "Bad files that were set aside.", **named)
+        self._lost = prometheus.Counter("messages_lost", "Deleted by Kafka before they were read.", **named)
         self._seconds = prometheus.Histogram("commit_seconds", "Time to read and commit a batch.", **named)
         self._version = prometheus.Gauge("version", "The latest version.", **named)
         self._snapshot = prometheus.Gauge("snapshot_version", "The version of the latest snapshot.", **named)
         self._quality = {
             figure: prometheus.Gauge(*gauge, **named) for figure, gauge in quality.GAUGES.items()
         }
-        problems = prometheus.Gauge("problems", "Things that now fail and are tried again.", **named)
+        problems = prometheus.Gauge("problems", "Things that now fail or are set aside.", **named)
         lag = prometheus.Gauge("lag_seconds", "All that arrived longer ago than this is committed.", **named)
-        problems.set_function(lambda: sum(map(len, list(self._problems.values()))))
+        problems.set_function(lambda: sum(map(len, [self._unusable, *self._problems.values()])))
         lag.set_function(lambda: time.monotonic() - self._caught_up)
         for fate in _FATES:
             self._rows.labels(fate)
@@ -54,6 +56,7 @@ class Report:
         self._profiles: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._problems: dict[str, list[str]] = {}
+        self._unusable: set[str] = set()  # the sources that are set aside
         self._written: dict[str, float] = {}  # the chores write here too, from their threads
 
     def once(self, message: str) -> bool:
@@ -74,10 +77,13 @@ class Report:
             log(f"{job} goes on.")
             self._written = {old: at for old, at in self._written.copy().items() if not old.startswith(job)}
 
-    def read(self, ingested: Ingested) -> None:
-        """Write what an ingestion says of its sources."""
+    def read(self, ingested: Ingested, scanned: bool) -> None:
+        """Write what an ingestion says of its sources. Only one that `scanned` has looked at the files."""
+        if scanned:
+            self._unusable = set(ingested.set_aside)
         for name, fault in ingested.set_aside.items():
-            self._aside.inc(self.once(f"Set aside {name} until it changes. {fault}"))
+            if fault:
+                self._aside.inc(self.once(f"Set aside {name} until it changes. {fault}"))
         if ingested.notes:
             self.once("\n".join(ingested.notes[:20]))
 
@@ -97,9 +103,15 @@ class Report:
                 ingested.examples | self._examples,
             )
 
+    def lost(self, batch: Batch) -> None:
+        """Count and write what a feed dropped before it was read."""
+        self._lost.inc(sum(batch.lost.values()))
+        for loss in batch.losses:
+            log(loss)
+
     def caught_up(self, moment: float) -> None:
         """Note that all which had arrived by a time of `time.monotonic` is committed."""
-        self._caught_up = moment
+        self._caught_up = max(self._caught_up, moment)
 
     def sum_up(self, head: Commit, at_once: bool = False) -> None:
         """Write the counts since the last summary, if there are some and it is time."""

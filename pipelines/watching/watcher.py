@@ -101,7 +101,7 @@ class Watcher:
             self._next_scan, self._retry = time.monotonic() + plan.scan_seconds, 0
             self._report.problems("Committing")
         if not (batch.more or self._retry):
-            self._report.caught_up(began)
+            self._report.caught_up(min(began, batch.complete))
         self._snapshots.tend(self._head)
         self._sweeps.tend(self._head)
         self._report.sum_up(self._head)
@@ -127,6 +127,7 @@ class Watcher:
             batch = self._intake.take(head, BATCH_ROWS)
             self._report.problems("Reading", batch.problems)
             self._commit(head, batch, self._ingest(head, batch, scan), began)
+            self._report.lost(batch)
         except (Conflict, Damaged) as error:
             if store.latest_version() != head.version:
                 self._report.once("Another writer committed first. Going on from its commit.")
@@ -158,7 +159,7 @@ class Watcher:
             settle=self._settings.watch.settle_seconds,
             progress=stopping_on(self._stop),
         )
-        self._report.read(ingested)
+        self._report.read(ingested, scan)
         return ingested
 
     def _commit(self, head: Commit, batch: Batch, ingested: Ingested, began: float) -> None:
@@ -176,8 +177,6 @@ class Watcher:
         compact(self._store, draft)
         self._head, self._unsaved_settings = self._store.commit(draft), False
         self._report.committed(ingested, began)
-        for loss in batch.losses:
-            log(loss)
         self._intake.inbox.clear(draft)
 
     def _checked_head(self) -> Commit:

@@ -12,6 +12,7 @@ import httpx
 import kubernetes_validate
 import pytest
 import yaml
+from dask.utils import parse_bytes
 
 from tests.processes import free_port, until
 from tests.serving.shop import get, metric, url_of, wait_until_ready, write_orders, write_shop
@@ -55,6 +56,14 @@ def test_compose_has_no_default_key(programs):
     refused = compose_config(programs)
     assert refused.wait() != 0
     assert "STREAMREC_API_KEY" in refused.output
+
+
+@pytest.mark.parametrize(("variables", "gigabytes"), [({}, 4), ({"WORKER_MEMORY": "16g"}, 16)])
+def test_compose_states_each_workers_memory_to_dask_and_to_docker(programs, variables, gigabytes):
+    config = compose_config(programs, STREAMREC_API_KEY=KEY, **variables).succeeds()
+    worker = json.loads(config)["services"]["worker"]
+    limit = worker["command"][worker["command"].index("--memory-limit") + 1]
+    assert (parse_bytes(limit), int(worker["mem_limit"])) == (gigabytes * 10**9, gigabytes * 2**30)
 
 
 def test_compose_commands_learn_and_serve(programs, tmp_path):

@@ -35,6 +35,17 @@ class Broker:
     def start(self):
         _library.rd_kafka_mock_broker_set_up(self._cluster, 1)
 
+    def lead(self, partition, broker):
+        """Make broker 1 a partition's leader, or with -1 leave it without one."""
+        _library.rd_kafka_mock_partition_set_leader(self._cluster, b"orders", partition, broker)
+
+    def refuse_reading(self, times):
+        """Answer so many fetches as if the right to read the topic had been revoked."""
+        fetch, unauthorized = 1, confluent_kafka.KafkaError.TOPIC_AUTHORIZATION_FAILED
+        _library.rd_kafka_mock_clear_request_errors(self._cluster, fetch)
+        errors = (ctypes.c_int * times)(*[unauthorized] * times)
+        _library.rd_kafka_mock_push_request_errors_array(self._cluster, fetch, ctypes.c_size_t(times), errors)
+
     def close(self):
         del self._producer
         _library.rd_kafka_mock_cluster_destroy(self._cluster)

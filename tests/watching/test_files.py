@@ -90,10 +90,25 @@ def test_a_bad_file_is_reported_once_and_the_rest_go_on_until_it_is_mended(shop,
         watcher.round()
     assert logged(shop) == ids(rows(0) + rows(2))
     assert capsys.readouterr().err.count("bad.csv has no column 'time'") == 1
-    assert watcher.metric("files_set_aside_total") == 1
+    assert watcher.metric("files_set_aside_total") == watcher.metric("problems") == 1
     shop.write("bad.csv", day(1))
     watcher.round()
     assert logged(shop) == ids(rows(0) + rows(1) + rows(2))
+    assert watcher.metric("problems") == 0
+
+
+def test_a_bad_catalogue_and_a_bad_log_are_problems_until_they_are_mended_or_removed(shop, watchers):
+    (shop.folder / "items.csv").write_text("no,such,columns\n1,2,3\n")
+    shop.write("bad.csv", day(1).drop(columns="time"))
+    watcher = watchers(shop)
+    for _ in range(2):
+        watcher.round()
+        assert watcher.metric("problems") == 2
+    (shop.folder / "logs" / "bad.csv").unlink()
+    ITEMS.to_csv(shop.folder / "items.csv", index=False)
+    age(shop.folder / "items.csv")
+    watcher.round()
+    assert watcher.metric("problems") == 0
 
 
 def test_a_changed_catalogue_is_learned_without_waiting_for_it_to_settle(shop, watchers):

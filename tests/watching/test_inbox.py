@@ -7,10 +7,20 @@ import pytest
 from streamrec.errors import StoreError
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.storage import Store
+from streamrec.storage.local import Folder
 from streamrec.storage.s3 import Bucket
 from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
 from tests.s3 import s3  # noqa: F401
 from tests.watching.conftest import ids, logged, post, rows
+
+
+def test_rows_whose_file_was_not_made_are_tried_again_and_never_acknowledged_unstored(shop, monkeypatch):
+    create, made = Folder.create, iter([False, True])
+    monkeypatch.setattr(Folder, "create", lambda *given: next(made, False) and create(*given))
+    post(shop, events=rows(0))
+    with pytest.raises(StoreError, match="Send the rows again"):
+        post(shop, events=rows(1))
+    assert len(shop.files("inbox/*")) == 1
 
 
 def test_fit_learns_posted_events_as_it_learns_a_file_and_empties_the_inbox(shop):

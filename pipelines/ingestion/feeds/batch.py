@@ -1,5 +1,6 @@
 """What the feeds offer for one commit."""
 
+import math
 from dataclasses import dataclass, field
 
 from streamrec.pipelines.ingestion import Feed
@@ -16,7 +17,16 @@ class Batch:
     parts: dict[str, Part] = field(default_factory=dict)
     more: bool = False  # rows were left for the next batch
     problems: list[str] = field(default_factory=list)  # what keeps other rows waiting
-    losses: list[str] = field(default_factory=list)  # rows that their source dropped before they were read
+    lost: dict[str, int] = field(default_factory=dict)  # by partition: messages deleted before they were read
+    complete: float = math.inf  # rows that arrived after this time of `time.monotonic` may be missing
+
+    @property
+    def losses(self) -> list[str]:
+        """What was lost, in sentences."""
+        return [
+            f"Kafka deleted up to {count:,} messages of {key} before they were read."
+            for key, count in self.lost.items()
+        ]
 
     def __add__(self, other: "Batch") -> "Batch":
         return Batch(
@@ -24,5 +34,6 @@ class Batch:
             self.parts | other.parts,
             self.more or other.more,
             self.problems + other.problems,
-            self.losses + other.losses,
+            self.lost | other.lost,
+            min(self.complete, other.complete),
         )

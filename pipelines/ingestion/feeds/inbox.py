@@ -18,7 +18,7 @@ from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
 from streamrec.rows import id_text, table_of
 from streamrec.settings import Settings
-from streamrec.storage import Commit, Part, Store
+from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.local import new_name, stamp
 
 Subject = Literal["events", "items"]
@@ -26,6 +26,7 @@ Subject = Literal["events", "items"]
 SOURCE = "http"
 
 _SUBJECTS: tuple[Subject, ...] = ("items", "events")
+_TRIES = 3  # names for a new file
 _AT_ONCE = 16  # files, since the time goes into waiting for S3
 _FILE_ROWS = 25  # a file counts as at least this many rows towards the size of a batch
 
@@ -39,7 +40,8 @@ class Inbox:
     def put(self, subject: Subject, rows: list[Any]) -> None:
         """Store JSON objects durably."""
         content = gzip.compress(json.dumps(rows, separators=(",", ":")).encode(), compresslevel=1)
-        self._store.files.create(_key(new_name(subject)), content)
+        if not any(self._store.files.create(_key(new_name(subject)), content) for _ in range(_TRIES)):
+            raise Unavailable(f"The store {self._store.location} takes no new file. Send the rows again.")
 
     def take(self, head: Commit, settings: Settings, limit: float) -> Batch:
         """The oldest rows that `head` lacks: whole files, until there are `limit` rows."""

@@ -16,17 +16,17 @@ class Intake:
         if settings.kafka:
             from streamrec.pipelines.ingestion.feeds.kafka import Topics
 
-            self._topics = Topics(settings.kafka)
+            self._topics = Topics(store, settings)
 
     def take(self, head: Commit, limit: int) -> Batch:
         """About `limit` rows at most from each feed, of those that are at hand and that `head` lacks."""
         batch = self.inbox.take(head, self._settings, limit)
-        return batch + self._topics.take(head.part(KAFKA), self._settings, limit) if self._topics else batch
+        return batch + self._topics.take(head.part(KAFKA), limit) if self._topics else batch
 
     def take_all(self, head: Commit) -> Batch:
         """The rows that the feeds now hold and `head` lacks."""
         batch = self.inbox.take(head, self._settings, math.inf)
-        return batch + self._topics.take_all(head.part(KAFKA), self._settings) if self._topics else batch
+        return batch + self._topics.take_all(head.part(KAFKA)) if self._topics else batch
 
     def close(self) -> None:
         if self._topics:

@@ -8,148 +8,233 @@ import math
 import os
 import time
 import zlib
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
-from typing import Any
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from streamrec.errors import InputError, SettingsError
 from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import KAFKA, Batch
-from streamrec.rows import table_of
+from streamrec.pipelines.ingestion.feeds.messages import Unjudged, decode
 from streamrec.settings import Settings
-from streamrec.settings.kafka import FIXED_OPTIONS, KafkaSettings
-from streamrec.storage import Part
+from streamrec.settings.kafka import FIXED_OPTIONS
+from streamrec.storage import Part, Store
 
 try:
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+    from confluent_kafka import (
+        OFFSET_BEGINNING,
+        OFFSET_END,
+        Consumer,
+        KafkaError,
+        KafkaException,
+        TopicPartition,
+    )
 except ImportError:
     raise SettingsError("[kafka] needs the extra of that name: pip install 'streamrec[kafka]'.") from None
 
-LOOKUP_SECONDS = 3.0  # between questions for the topics' partitions, and for the answer
-PATIENCE_SECONDS = 15.0  # of `fit`, with a broker that sends nothing
+SURVEY_SECONDS = 1.0  # between questions for the topics' partitions and their ends
+ANSWER_SECONDS = 3.0  # for each answer
+PATIENCE_SECONDS = 15.0  # with a partition that has messages and sends none
 FIT_MESSAGES = 5_000_000  # they are held in memory
+HELD_MESSAGES = 1_000_000  # so are those of a topic that `watch` has set aside
 
 Partition = tuple[str, int]
+Marks = dict[str, list[int]]  # by partition: the last offset, and that message's checksum
 _UNREAD = [-1, 0]
+
+
+class _Survey(NamedTuple):
+    """What the brokers said when asked at `time`, of `time.monotonic`."""
+
+    time: float
+    ends: dict[Partition, float]  # the offset after each partition's last message; infinite if not known
+    problems: list[str]
 
 
 class Topics:
     """Reads the topics of `[kafka]` from where a commit stopped. `take` never waits for the network."""
 
-    def __init__(self, kafka: KafkaSettings) -> None:
-        self._kafka, self._servers = kafka, ",".join(kafka.servers)
-        self._cause = "no answer"
+    def __init__(self, store: Store, settings: Settings) -> None:
+        assert settings.kafka
+        self._store, self._settings, self._kafka = store, settings, settings.kafka
+        self._servers, self._cause, self._refusal = ",".join(self._kafka.servers), "no answer", ""
         self._consumer: Any = self._open()
         self._thread = ThreadPoolExecutor(1)
-        self._lookup: Future[set[Partition]] = self._thread.submit(self._look_up)
-        self._asked = time.monotonic()
+        self._asking = self._thread.submit(self._ask_brokers)
         self._partitions: set[Partition] = set()
-        self._outage = self._refusal = ""
-        self._marks: dict[str, list[int]] | None = None  # where the consumer stands; None: nowhere
-        self._goals: dict[Partition, float] = {}  # the offsets to reach before it has caught up
+        # A busy topic has no end. So the goal is one survey's ends, and the next is set when those are met.
+        self._survey = self._goal = _Survey(-math.inf, {}, [])
+        self._complete = -math.inf  # the time of the last goal that was met
+        self._errors: dict[Partition, str] = {}  # librdkafka tells of each only once
+        self._given: Marks | None = None  # those of the last batch; None makes the consumer start anew
+        self._assign({})
 
     def close(self) -> None:
         self._thread.shutdown()
         self._consumer.close()
 
-    def take(self, part: Part, settings: Settings, limit: int) -> Batch:
-        """Up to `limit` of the messages that have come in after a commit's `part`."""
-        self._follow_partitions()
-        marks = dict(part.state or {})
-        if marks != self._marks and not self._refusal:  # the last batch was not committed, or another was
-            self._assign(marks)
-        batch, self._marks = Batch(), None
-        for topic, values in self._read(marks, limit, batch).items():
-            batch.feeds.append(Feed(f"{self._kafka.name}:{topic}", table_of(values, settings)))
-        batch.parts[KAFKA], self._marks = Part(state=marks), marks
-        batch.problems += filter(None, [self._refusal, self._outage])
-        batch.more = bool(self._goals or batch.problems or not self._partitions)
+    def take(self, part: Part, limit: int) -> Batch:
+        """About `limit` of the messages after a commit's `part`. A topic of mostly bad ones is held back."""
+        batch, marks, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
+        self._read(marks, limit, batch)
+        for topic, rows in self._rows.items():
+            if fault := rows.fault(self._source(topic), share):
+                batch.problems.append(fault)
+                if rows.counts.read > HELD_MESSAGES:
+                    self._consumer.pause([TopicPartition(*at) for at in self._partitions if at[0] == topic])
+            else:
+                batch.feeds += [Feed(self._source(topic), table) for table in rows.release(share)]
+                marks |= {key: at for key, at in self._marks.items() if key.startswith(self._key(topic, ""))}
+        if not any(rows.tables for rows in self._rows.values()):
+            self._is_caught_up()
+        batch.parts[KAFKA], batch.complete, self._given = Part(state=marks), self._complete, marks
         return batch
 
-    def take_all(self, part: Part, settings: Settings) -> Batch:
+    def take_all(self, part: Part) -> Batch:
         """Wait for all the messages that the topics now hold after `part`, up to `FIT_MESSAGES`."""
-        whole, count, heard = Batch(), 0, time.monotonic()
+        whole, marks, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
+        self._given, count, heard = None, 0, time.monotonic()
         while count < FIT_MESSAGES:
-            batch = self.take(whole.parts.get(KAFKA, part), settings, 50_000)
-            if self._refusal or (not batch.feeds and time.monotonic() > heard + PATIENCE_SECONDS):
-                raise InputError(" ".join(batch.problems) or f"Kafka at {self._servers} sends no messages.")
-            whole += replace(batch, more=False, problems=[])
-            if not batch.more:
-                return whole
-            if batch.feeds:
-                count, heard = count + sum(len(feed.table) for feed in batch.feeds), time.monotonic()
+            whole.problems = []
+            if read := self._read(marks, 50_000, whole):
+                count, heard = count + read, time.monotonic()
+            self._given = marks
+            if self._refusal or time.monotonic() > heard + PATIENCE_SECONDS:
+                raise InputError(" ".join(whole.problems) or f"Kafka at {self._servers} sends no messages.")
+            if self._is_caught_up():
+                break
             time.sleep(0.02)
-        whole.problems.append(
-            f"One `fit` reads about {FIT_MESSAGES:,} Kafka messages. Run it again for the rest."
-        )
+        else:
+            whole.problems = [
+                f"One `fit` reads about {FIT_MESSAGES:,} Kafka messages. Run it again for the rest."
+            ]
+        for topic, rows in self._rows.items():
+            if fault := rows.fault(self._source(topic), share, first=not marks):
+                raise InputError(fault)
+            whole.feeds += [Feed(self._source(topic), table) for table in rows.release(share)]
+        whole.parts[KAFKA] = Part(state=self._marks)
         return whole
 
-    def _read(self, marks: dict[str, list[int]], limit: int, batch: Batch) -> dict[str, list[bytes]]:
-        """The new messages by topic. It moves `marks` past them."""
-        values: dict[str, list[bytes]] = {}
-        ended: dict[Partition, bool] = {}
-        for message in self._consumer.consume(limit, timeout=0):
-            error = message.error()
+    def _read(self, marks: Marks, limit: int, batch: Batch) -> int:
+        """Add the messages at hand to the rows, and note problems in `batch`. Returns how many came."""
+        self._follow_surveys()
+        if marks != self._given and not self._refusal:  # the last batch was not committed, or another was
+            self._assign(marks)
+        self._given = None
+        values: dict[str, list[bytes | None]] = defaultdict(list)
+        messages, now = self._consumer.consume(limit, timeout=0), time.monotonic()
+        for message in messages:
+            error, partition, offset = (
+                message.error(),
+                (message.topic(), message.partition()),
+                message.offset(),
+            )
             if error and error.code() != KafkaError._PARTITION_EOF:
-                batch.problems.append(f"Cannot read from Kafka at {self._servers}: {error.str()}.")
+                problem = f"Cannot read from Kafka at {self._servers}: {error.str()}."
+                if partition in self._partitions:
+                    self._errors[partition] = problem
+                else:
+                    batch.problems.append(problem)
                 continue
-            partition, offset = (message.topic(), message.partition()), message.offset()
-            key, value = self._key(partition), message.value() or b""
-            last, checksum = marks.get(key, _UNREAD)
-            if offset < last or (offset == last and (error or zlib.crc32(value) != checksum)):
+            key, checksum = self._key(*partition), zlib.crc32(message.value() or b"")
+            last, marked = self._marks.get(key, _UNREAD)
+            if offset < last or (offset == last and (error or checksum != marked)):
                 self._refuse(partition)
-                return values
-            if 0 <= last < offset - 1 and (lost := self._bounds(partition)[0] - last - 1) > 0:
-                batch.losses.append(f"Kafka deleted up to {lost:,} messages of {key} before they were read.")
-            ended[partition] = bool(error)
+                break
+            expected_offset = max(last + 1, self._reached.get(partition, 0))
+            if 0 < expected_offset < offset and (lost := self._oldest(partition) - expected_offset) > 0:
+                batch.lost[key] = batch.lost.get(key, 0) + lost
+            self._errors.pop(partition, None)
+            self._reached[partition], self._heard[partition] = offset + (not error), now
             if offset > last and not error:
-                marks[key] = [offset, zlib.crc32(value)]
-                values.setdefault(partition[0], []).append(value)
-        self._note_progress(marks, ended)
-        return values
+                self._marks[key] = [offset, checksum]
+                values[partition[0]].append(message.value())
+        for topic, some in values.items():
+            self._rows[topic].add(decode(some, self._settings), self._store, self._settings)
+        batch.more = len(messages) == limit
+        problems = [self._refusal, *self._survey.problems, *self._errors.values()]
+        batch.problems += list(dict.fromkeys(filter(None, problems))) or (
+            [] if batch.more else self._silent()
+        )
+        return sum(map(len, values.values()))
 
-    def _note_progress(self, marks: dict[str, list[int]], ended: dict[Partition, bool]) -> None:
-        """A busy topic has no end, so the goal is the end as it was when the last goals had been met."""
-        goals = self._goals or dict.fromkeys(ended, math.inf)
-        for partition in ended.keys() & goals:
-            goals[partition] = min(goals[partition], self._bounds(partition)[1])
-            if ended[partition] or marks[self._key(partition)][0] + 1 >= goals[partition]:
-                del goals[partition]
-        self._goals = goals
+    def _behind(self) -> list[Partition]:
+        """The partitions that have not met the goal. A later survey may know an end that it did not."""
+        ends, latest = self._goal.ends, self._survey.ends
+        return [at for at in ends if self._reached.get(at, -1) < min(ends[at], latest.get(at, math.inf))]
 
-    def _assign(self, marks: dict[str, list[int]]) -> None:
-        starts = {at: marks.get(self._key(at), [OFFSET_BEGINNING])[0] for at in self._partitions}
-        self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
-        self._goals = dict.fromkeys(self._partitions, math.inf)
+    def _is_caught_up(self) -> bool:
+        """Whether the goal is met. If so, the latest survey becomes the goal."""
+        if self._behind() or self._refusal:
+            return False
+        met, self._goal = self._goal, self._survey
+        if not met.ends or met.problems:
+            return False
+        self._complete = met.time
+        return True
 
-    def _follow_partitions(self) -> None:
-        if not self._lookup.done():
+    def _silent(self) -> list[str]:
+        since = time.monotonic() - PATIENCE_SECONDS
+        return [
+            f"Kafka at {self._servers} holds messages of {self._key(*at)} and sends none. Check the brokers, "
+            "and the right to read the topic."
+            for at in self._behind()
+            if max(self._goal.time, self._heard.get(at, -math.inf)) < since
+        ]
+
+    def _assign(self, marks: Marks) -> None:
+        starts = {at: marks.get(self._key(*at), [OFFSET_BEGINNING])[0] for at in self._partitions}
+        assigned = [TopicPartition(*partition, offset) for partition, offset in starts.items()]
+        self._consumer.assign(assigned)
+        self._consumer.resume(assigned)
+        self._marks = dict(marks)  # where the consumer stands
+        self._rows: dict[str, Unjudged] = defaultdict(Unjudged)
+        self._reached: dict[Partition, int] = {}  # the offset after all that has come
+        self._heard = dict.fromkeys(self._partitions, time.monotonic())
+
+    def _follow_surveys(self) -> None:
+        if not self._asking.done():
             return
-        try:
-            found, self._outage = self._lookup.result(), ""
-            if not found <= self._partitions:
-                self._partitions, self._marks = self._partitions | found, None
-        except InputError as error:
-            self._outage = str(error)
-        if time.monotonic() > self._asked + LOOKUP_SECONDS:
-            self._lookup, self._asked = self._thread.submit(self._look_up), time.monotonic()
+        if (survey := self._asking.result()) is not self._survey:
+            self._survey = survey
+            if not survey.ends.keys() <= self._partitions:
+                self._partitions, self._given = self._partitions | survey.ends.keys(), None
+            # Only a message or an end shows that an error is over, so a quiet partition is asked for its last.
+            for at in self._errors.keys() & self._reached.keys():
+                with suppress(KafkaException):
+                    last = self._marks.get(self._key(*at), [OFFSET_BEGINNING])[0]
+                    self._consumer.seek(TopicPartition(*at, last))
+        if time.monotonic() > survey.time + SURVEY_SECONDS:
+            self._asking = self._thread.submit(self._ask_brokers)
 
-    def _look_up(self) -> set[Partition]:
-        found = set()
-        for name in self._kafka.topic:
-            try:
-                topic = self._consumer.list_topics(name, timeout=LOOKUP_SECONDS).topics[name]
-            except KafkaException:
-                raise InputError(
-                    f"Cannot reach Kafka at {self._servers}: {self._cause}. Check kafka.servers, "
-                    "kafka.options and that the brokers run."
-                ) from None
-            if topic.error:
-                raise InputError(
-                    f"Cannot read the Kafka topic {name!r}: {topic.error.str()}. Check kafka.topic."
-                )
-            found |= {(name, number) for number in topic.partitions}
-        return found
+    def _ask_brokers(self) -> _Survey:
+        survey, led = _Survey(time.monotonic(), {}, []), []
+        try:
+            for name in self._kafka.topic:
+                topic = self._consumer.list_topics(name, timeout=ANSWER_SECONDS).topics[name]
+                if topic.error:
+                    survey.problems.append(
+                        f"Cannot read the Kafka topic {name!r}: {topic.error.str()}. Check kafka.topic."
+                    )
+                for number, partition in topic.partitions.items():
+                    survey.ends[name, number] = math.inf
+                    if partition.leader >= 0:
+                        led.append(TopicPartition(name, number, OFFSET_END))
+                    else:
+                        survey.problems.append(
+                            f"Partition {number} of the Kafka topic {name!r} has no leader. Check the brokers."
+                        )
+            for end in self._consumer.offsets_for_times(led, timeout=ANSWER_SECONDS) if led else ():
+                if end.error:
+                    raise KafkaException(end.error)
+                survey.ends[end.topic, end.partition] = end.offset
+        except KafkaException as error:
+            survey.problems.append(
+                f"Cannot reach Kafka at {self._servers}: {error.args[0].str() if led else self._cause}. "
+                "Check kafka.servers, kafka.options and that the brokers run."
+            )
+        return survey
 
     def _open(self) -> Consumer:
         options: dict[str, Any] = {
@@ -178,8 +263,11 @@ class Topics:
             f"from its beginning, give kafka.name another value than {self._kafka.name!r}."
         )
 
-    def _bounds(self, partition: Partition) -> tuple[int, int]:
-        return self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+    def _oldest(self, partition: Partition) -> int:
+        return self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)[0]
 
-    def _key(self, partition: Partition) -> str:
-        return f"{self._kafka.name}:{partition[0]}/{partition[1]}"
+    def _source(self, topic: str) -> str:
+        return f"{self._kafka.name}:{topic}"
+
+    def _key(self, topic: str, partition: int | str) -> str:
+        return f"{self._source(topic)}/{partition}"

@@ -4,15 +4,26 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import pyarrow as pa
+
 from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox, Subject
 from streamrec.rows import check_events, check_profiles, table_of
+from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
 
 Rejections = list[dict[str, Any]]  # each has an `index` and a `reason`
 
 GROUP_ROWS = 10_000  # no further request joins a group of this size
+
+
+def check_fed(table: pa.Table, store: Store, settings: Settings) -> Checked:
+    """What ingestion will make of a feed's events."""
+    checked = check_events(table, settings)
+    if checked.evidence["ambiguous"]:  # the log's files may have settled how such dates are read
+        return check_events(table, settings, day_first=sources.day_first(store, store.head(missing_ok=True)))
+    return checked
 
 
 class Reception:
@@ -66,9 +77,5 @@ class Reception:
         if self._subject == "items":
             rejected = check_profiles(table, settings, "items").rejected
         else:
-            checked = check_events(table, settings)
-            if checked.evidence["ambiguous"]:  # the log's files may have settled how such dates are read
-                day_first = sources.day_first(store, store.head(missing_ok=True))
-                checked = check_events(table, settings, day_first=day_first)
-            rejected = checked.rejected
+            rejected = check_fed(table, store, settings).rejected
         return rejected.select(["index", "reason"]).to_pylist()
