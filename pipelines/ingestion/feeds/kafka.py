@@ -200,7 +200,7 @@ class Topics:
             self._survey = survey
             if not survey.ends.keys() <= self._partitions:
                 self._partitions, self._given = self._partitions | survey.ends.keys(), None
-            # Only a message or an end shows that an error is over, so a quiet partition is asked for its last.
+            # Only a message or an end shows that an error is over, so ask for the last again.
             for at in self._errors.keys() & self._reached.keys():
                 with suppress(KafkaException):
                     last = self._marks.get(self._key(*at), [OFFSET_BEGINNING])[0]
@@ -223,7 +223,7 @@ class Topics:
                         led.append(TopicPartition(name, number, OFFSET_END))
                     else:
                         survey.problems.append(
-                            f"Partition {number} of the Kafka topic {name!r} has no leader. Check the brokers."
+                            f"Partition {number} of the Kafka topic {name!r} has no leader."
                         )
             for end in self._consumer.offsets_for_times(led, timeout=ANSWER_SECONDS) if led else ():
                 if end.error:
