@@ -22,7 +22,7 @@ from distributed import Client
 
 import streamrec
 from streamrec.features.arena import SIZE
-from streamrec.features.user_counters import ITEMS, KINDS
+from streamrec.features.users import ITEMS, KINDS
 from streamrec.pipelines.fitting import run_fit
 from streamrec.settings import read_settings
 
@@ -98,7 +98,7 @@ def serve(store):
         began = time.perf_counter()
         model.recommend(user)
         latencies.append(1000 * (time.perf_counter() - began))
-    pairs = model.ranker.histories.users.tables.heads[ITEMS::KINDS, SIZE].sum()
+    pairs = sum(shard.users.tables.heads[ITEMS::KINDS, SIZE].sum() for shard in model.ranker.histories.shards)
     median, slow = np.percentile(latencies, [50, 99])
     print(f"  {len(users):,} users, {pairs:,} user-item pairs; open and first list {opened:.1f} s; ", end="")
     print(f"recommend p50 {median:.2f} ms, p99 {slow:.2f} ms", flush=True)

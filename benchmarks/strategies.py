@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.logs import Log
-from streamrec.features.popularity import prior
+from streamrec.features.families.popularity import prior
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
@@ -35,7 +35,7 @@ def learned(log: Log) -> Recommender:
 
 
 def query_of(ranker: Ranker, user: str, context: np.ndarray = NO_ITEMS) -> Query:
-    return ranker.query(int(ranker.histories.registry.find_texts([user])[0]), ranker.clock, context)
+    return ranker.query(ranker.histories.find(user), ranker.clock, context)
 
 
 def share_found(lists: Iterable[list[str]], exact: Iterable[Ranking]) -> float:

@@ -16,7 +16,7 @@ def main():
         from streamrec.ranking import pairs
         from streamrec.ranking.learning import updates
         from streamrec.ranking.ranker import Ranker
-        from streamrec.ranking.scoring import hashed, inputs, network
+        from streamrec.ranking.scoring import dense, hashed, network
         from streamrec.rows import records_of
         from streamrec.settings import read_settings
 
@@ -25,7 +25,7 @@ def main():
         Ranker(settings).learn(records_of(events, settings, 0).block)
         pairs.PairLearner().learn(pairs.Pairs(*np.ones((3, 1, 1), np.uint64)))
     for one in (
-        inputs.fill_inputs,
+        dense.describe_items,
         network.forward,
         network.backward,
         hashed.step_terms,

@@ -27,7 +27,7 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
             return previous.shards[shard]
         return store.write_arrays("snapshot-users", ranker.shard_state(shard))
 
-    large = ranker.histories.arena.tables.words.nbytes > _LARGE_BYTES
+    large = ranker.user_bytes > _LARGE_BYTES
     with ThreadPoolExecutor(1 if large else _THREADS) as pool:
         shared = pool.submit(store.write_arrays, "snapshot-shared", *ranker.shared_state())
         shards = tuple(pool.map(save_shard, range(SHARDS)))

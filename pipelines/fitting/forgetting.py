@@ -43,7 +43,7 @@ def forget_user(store: Store, user: str) -> Forgotten:
             return Forgotten(head, False, Counter())
 
         ranker = ranker_at(store, settings, head)
-        ranker.forget(user)
+        ranker.forget([user])
         draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
         draft.forest = shortlists.forget_user(store, usable_forest(head), user)
         draft.users, draft.items = ranker.user_count, ranker.item_count

@@ -73,9 +73,9 @@ def _view(model: Recommender, user: Any, options: dict[str, Any]) -> dict[str, A
 
 
 def _choices(model: Recommender) -> dict[str, Any]:
-    histories = model.ranker.histories
-    users = histories.active()
-    sample = histories.registry.texts(users[:: max(1, len(users) // _SAMPLE_USERS)])
+    shards, sample = model.ranker.histories.shards, []
+    for shard in shards:
+        sample += shard.registry.texts(shard.active()[: _SAMPLE_USERS // len(shards) + 1])
     return {"users": sample, "attributes": model.settings.items.attributes}
 
 

@@ -108,9 +108,9 @@ class Arena:
             name: words,
         }
 
-    def restore(self, name: str, arrays: Mapping[str, np.ndarray], first: int = 0) -> None:
-        """Put back what `state` gave, as the tables from `first` on."""
-        numbers = first + np.arange(len(arrays[f"{name}_lengths"]))
-        self.extend(first + len(numbers))
+    def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Put back what `state` gave."""
+        numbers = np.arange(len(arrays[f"{name}_lengths"]))
+        self.extend(len(numbers))
         self.write(numbers, arrays[f"{name}_lengths"], arrays[name])
         self.tables.heads[numbers, SIZE] = arrays[f"{name}_sizes"]

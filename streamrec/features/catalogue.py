@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.arena import Arena, Tables
+from streamrec.features.arena import LENGTH, START, Arena, Tables
 from streamrec.features.bands import banded
 from streamrec.features.hashing import hash_texts
 from streamrec.features.registry import Registry, grown
+from streamrec.jit.intrinsics import inline
 from streamrec.records import SEPARATOR
 
 
@@ -24,6 +25,19 @@ class Items(NamedTuple):
     learned_as: np.ndarray  # int32 a value: the value that the ranker sees, which is its band or itself
     attribute: np.ndarray  # int32 a value: its attribute's place in the settings
     value_hashes: np.ndarray  # uint64 a value
+
+
+@inline
+def value_words(items: Items, item: int) -> range:
+    """Where an item's attribute values lie."""
+    heads, number = items.values.heads, np.uint32(item)
+    return range(heads[number, START], heads[number, START] + heads[number, LENGTH])
+
+
+@inline
+def value_at(items: Items, word: int) -> np.uint32:
+    """The value that the ranker learns for one of those words."""
+    return np.uint32(items.learned_as[np.uint32(items.values.words[np.uint64(word)])])
 
 
 def latest_given(numbers: np.ndarray, column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

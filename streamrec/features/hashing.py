@@ -47,18 +47,23 @@ def _hash_buffers(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """The uint64 hash of each text's UTF-8 bytes. The hash of a null means nothing."""
-    texts = texts.cast(pa.large_string())
+def text_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of some texts end to end, after where each starts and the last ends. Both read-only."""
+    texts = texts.cast(pa.large_binary())
     if isinstance(texts, pa.ChunkedArray):
         texts = texts.combine_chunks()
-    if not len(texts):
-        return np.empty(0, np.uint64)
     _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    characters = np.frombuffer(data or b"", np.uint8)
+    bounds = (
+        np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset) if len(texts) else np.zeros(1, int)
+    )
+    bounds, characters = bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
     bounds.flags.writeable = characters.flags.writeable = False  # one compiled version serves all
-    return _hash_buffers(bounds, characters)
+    return bounds, characters
+
+
+def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The uint64 hash of each text's UTF-8 bytes. The hash of a null means nothing."""
+    return _hash_buffers(*text_buffers(texts.cast(pa.large_string())))
 
 
 def hash_text(text: str) -> np.uint64:

@@ -1,6 +1,6 @@
-"""Everything that is kept for each user, saved in shards by user."""
+"""Everything that is kept for each user, in shards that each own their memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,74 +9,130 @@ import pyarrow.compute as pc
 from streamrec.features.arena import Arena
 from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
-from streamrec.features.habits import PLACES
-from streamrec.features.hashing import hash_texts
+from streamrec.features.families.counting import make_room, remember
+from streamrec.features.families.user_counters import BASKET, KEY, MINUTE, WIDTH
+from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.registry import Registry, grown
-from streamrec.features.user_counters import (
-    BASKET,
+from streamrec.features.users import (
     BASKETS,
     ITEMS,
-    KEY,
     KINDS,
     MICROSECONDS_A_MINUTE,
-    MINUTE,
+    PLACES,
     PROFILE,
     RECENT,
-    WIDTH,
+    SHARDS,
+    TOTALS,
     Users,
-    make_room,
-    remember,
+    locate,
 )
 
-SHARDS = 16
+
+def _tables_of(rows: np.ndarray) -> np.ndarray:
+    return (KINDS * rows[:, None].astype(np.int64) + np.arange(KINDS)).ravel()
 
 
-def _tables_of(users: np.ndarray) -> np.ndarray:
-    return (KINDS * users[:, None].astype(np.int64) + np.arange(KINDS)).ravel()
+class Shard:
+    """Some users' ids, attributes, counters and latest items. A user's row holds only in this process."""
 
-
-class Histories:
-    """The users' ids, attributes, counters and latest items. A user's number holds only in this process."""
-
-    def __init__(self, amounts: Sequence[str] = ()) -> None:
-        self.registry, self.arena, self._amounts = Registry(), Arena(), tuple(amounts)
-        self.changed = np.zeros(SHARDS, bool)
-        self._totals = np.zeros((1, 5), np.int64)
-        self._recent = np.full((1, RECENT), -1, np.int32)
-        self._habits = np.zeros((1, PLACES), np.float32)
+    def __init__(self, arrays: Mapping[str, np.ndarray] | None = None) -> None:
+        self.registry, self.arena, self.changed = Registry(), Arena(), False
+        self._rows: dict[str, np.ndarray] = {
+            "totals": np.zeros((1, TOTALS), np.int64),
+            "recent": np.full((1, RECENT), -1, np.int32),
+            "habits": np.zeros((1, PLACES), np.float32),
+        }
+        if arrays is not None:
+            self.registry.restore("user", arrays)
+            self._extend()
+            self.arena.restore("counters", arrays)
+            for name, rows in self._rows.items():
+                rows[: self.registry.count] = arrays[name]
 
     @property
     def users(self) -> Users:
-        return Users(self.arena.tables, self._totals, self._recent, self._habits, self.registry.hashes)
+        return Users(self.arena.tables, **self._rows, hashes=self.registry.hashes)
 
     def active(self) -> np.ndarray:
-        """The numbers of the users who have a basket."""
-        return np.flatnonzero(self._totals[:, BASKETS])
+        """The rows of the users who have a basket."""
+        return np.flatnonzero(self._rows["totals"][:, BASKETS])
 
-    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray | None = None) -> np.ndarray:
-        """The numbers of users who are about to change."""
-        numbers = self.registry.add(ids, hashes)
-        self.changed[self.registry.hashes[numbers] % np.uint64(SHARDS)] = True
+    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
+        """The rows of users who are about to change."""
+        rows, self.changed = self.registry.add(ids, hashes), True
         self._extend()
-        return numbers
+        return rows
 
     def _extend(self) -> None:
         count = self.registry.count
-        self._totals, self._recent = grown(self._totals, count), grown(self._recent, count, fill=-1)
-        self._habits = grown(self._habits, count)
+        self._rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self._rows.items()}
         self.arena.extend(KINDS * count)
+
+    def state(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """Some users, or all in the order of their hashes."""
+        rows = np.argsort(self.registry.hashes[: self.registry.count]) if rows is None else rows
+        own = {name: array[rows] for name, array in self._rows.items()}
+        return self.registry.state("user", rows) | self.arena.state("counters", _tables_of(rows)) | own
+
+    def copy_of(self, row: int) -> "Shard":
+        """A shard whose row 0 is that user, or a guest for -1."""
+        copy = Shard()
+        if row >= 0:
+            copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([row]))))
+            copy.registry.hashes[0] = self.registry.hashes[row]
+            for name, rows in copy._rows.items():
+                rows[0] = self._rows[name][row]
+        return copy
+
+
+class Histories:
+    """All users. `amounts` names the attributes that fall into bands."""
+
+    def __init__(self, amounts: Sequence[str] = (), shards: Sequence[Shard] = ()) -> None:
+        self.shards, self._amounts = list(shards) or [Shard() for _ in range(SHARDS)], tuple(amounts)
+        self.places = np.array([locate(shard.users) for shard in self.shards])  # for `users.shard_of`
+
+    def shard_of(self, user: int) -> tuple[Shard, int]:
+        """A user's shard and their row in it. A guest, -1, has row -1."""
+        return self.shards[user % SHARDS], user // SHARDS
+
+    def find(self, user_id: str) -> int:
+        """A user's number, or -1."""
+        hashed = hash_text(user_id)
+        shard = int(hashed) % SHARDS
+        return max(SHARDS * int(self.shards[shard].registry.find(np.array([hashed]))[0]) + shard, -1)
+
+    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
+        """The numbers of users who are about to change."""
+        numbers = np.empty(len(hashes), np.int64)
+        for shard, own in _by_shard(hashes):
+            numbers[own] = SHARDS * self.shards[shard].add(ids.take(own), hashes[own]) + shard
+            self.places[shard] = locate(self.shards[shard].users)
+        return numbers
+
+    def reserve(self, user: int) -> None:
+        """Make the room that a kernel lacked for a user."""
+        shard, _ = self.shard_of(user)
+        shard.arena.reserve()
+        self.places[user % SHARDS] = locate(shard.users)
 
     def learn(self, profiles: pa.Table) -> None:
         """Take user rows, in the form of `records.PROFILES`."""
-        users, tokens = latest_given(self.add(profiles["id"]), profiles["attributes"])
-        texts = tokens.flatten().dictionary_encode()
-        bands = pa.array([banded(text, self._amounts) for text in texts.dictionary.to_pylist()], pa.string())
-        words = hash_texts(bands)[texts.indices.to_numpy()].view(np.int32)
-        self.arena.write(KINDS * users + PROFILE, 2 * pc.list_value_length(tokens).to_numpy(), words)
+        numbers = self.add(profiles["id"], hash_texts(profiles["id"]))
+        users, tokens = latest_given(numbers, profiles["attributes"])
+        for shard, own in _by_shard(users):
+            lists = tokens.take(own)
+            texts = lists.flatten().dictionary_encode()
+            bands = [banded(text, self._amounts) for text in texts.dictionary.to_pylist()]
+            words = hash_texts(pa.array(bands, pa.string()))[texts.indices.to_numpy()].view(np.int32)
+            lengths = 2 * pc.list_value_length(lists).to_numpy()
+            self.shards[shard].arena.write(KINDS * (users[own] // SHARDS) + PROFILE, lengths, words)
+            self.places[shard] = locate(self.shards[shard].users)
 
     def entries(self, user: int) -> np.ndarray:
         """The user's item counters, a row of words each."""
-        entries = self.arena.read(np.array([KINDS * user + ITEMS]))[1].reshape(-1, WIDTH)
+        shard, row = self.shard_of(user)
+        entries = shard.arena.read(np.array([KINDS * row + ITEMS]))[1].reshape(-1, WIDTH)
         return entries[entries[:, KEY] > 0]
 
     def latest(self, user: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,51 +142,29 @@ class Histories:
         return entries[:, KEY] - 1, entries[:, MINUTE] * MICROSECONDS_A_MINUTE
 
     def supposing(self, user: int, items: Items, taken: np.ndarray, time: int) -> Users:
-        """A copy of one user, as user 0, who has also just taken each of `taken`. A guest is -1."""
-        copy = Histories()
-        if user >= 0:
-            copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([user]))))
-            copy._totals[0], copy.registry.hashes[0] = self._totals[user], self.registry.hashes[user]
-            copy._recent[0], copy._habits[0] = self._recent[user], self._habits[user]
-        recent, scratch = copy._recent.copy(), np.empty(PLACES, np.float32)
+        """A copy of one user, in row 0, who has also just taken each of `taken`. A guest is -1."""
+        shard, row = self.shard_of(user)
+        copy = shard.copy_of(row)
+        recent, scratch = copy.users.recent.copy(), np.empty(PLACES, np.float32)
         for basket in taken.reshape(-1, 1):
             while not make_room(copy.users, items, 0, basket):
                 copy.arena.reserve()
             remember(copy.users, items, 0, basket, np.ones(1, np.float32), time, scratch)
         return copy.users._replace(recent=recent)  # a request puts its context in front of them itself
 
-    def forget(self, user_id: str) -> None:
-        """Drop all that is kept for a user, the id included."""
-        (user,) = self.registry.find_texts([user_id])
-        if user < 0:
-            return
-        shard = int(self.registry.hashes[user] % np.uint64(SHARDS))
-        rest = Histories(self._amounts)
-        rest.restore(self._state(np.delete(np.arange(self.registry.count), user)))
-        self.registry, self.arena = rest.registry, rest.arena
-        self._totals, self._recent, self._habits = rest._totals, rest._recent, rest._habits
-        self.changed[shard] = True
+    def forget(self, user_ids: Collection[str]) -> None:
+        """Drop all that is kept for some users, their ids included."""
+        users = np.array([user for user in map(self.find, user_ids) if user >= 0], np.int64)
+        for shard, own in _by_shard(users):
+            old = self.shards[shard]
+            rest = self.shards[shard] = Shard(
+                old.state(np.delete(np.arange(old.registry.count), users[own] // SHARDS))
+            )
+            rest.changed, self.places[shard] = True, locate(rest.users)
 
-    def shard_state(self, shard: int) -> dict[str, np.ndarray]:
-        hashes = self.registry.hashes[: self.registry.count]
-        users = np.flatnonzero(hashes % np.uint64(SHARDS) == shard)
-        return self._state(users[np.argsort(hashes[users])])
 
-    def _state(self, users: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            **self.registry.state("user", users),
-            **self.arena.state("counters", _tables_of(users)),
-            "totals": self._totals[users],
-            "recent": self._recent[users],
-            "habits": self._habits[users],
-        }
-
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Add the users of one shard."""
-        first = self.registry.count
-        self.registry.restore("user", arrays)
-        self._extend()
-        self.arena.restore("counters", arrays, KINDS * first)
-        self._totals[first : self.registry.count] = arrays["totals"]
-        self._recent[first : self.registry.count] = arrays["recent"]
-        self._habits[first : self.registry.count] = arrays["habits"]
+def _by_shard(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each shard that some of the users' hashes or numbers fall into, and their positions."""
+    shards = (keys % SHARDS).astype(np.uint8)
+    for shard in np.flatnonzero(np.bincount(shards)).tolist():
+        yield shard, np.flatnonzero(shards == shard)

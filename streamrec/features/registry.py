@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.hashing import hash_text, hash_texts, text_buffers
 from streamrec.jit.intrinsics import lean
 
 
@@ -72,11 +72,11 @@ class Registry:
     def _append(self, texts: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> None:
         start, end = self.count, self.count + len(hashes)
         self.hashes, self.ends = grown(self.hashes, end), grown(self.ends, end + 1)
-        ends, characters = _buffers(texts)
+        bounds, characters = text_buffers(texts)
         used = self.ends[start]
         self.bytes = grown(self.bytes, used + len(characters))
         self.bytes[used : used + len(characters)] = characters
-        self.ends[start + 1 : end + 1] = used + ends
+        self.ends[start : end + 1] = used + bounds
         self.hashes[start:end] = hashes
         if 2 * end > len(self._slots):
             self._slots, start = np.zeros(1 << (2 * end).bit_length(), np.int32), 0
@@ -93,8 +93,8 @@ class Registry:
 
     def state(self, name: str, numbers: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """The chosen texts, or all, as two arrays whose keys start with `name`."""
-        ends, characters = _buffers(self.array() if numbers is None else self.array().take(numbers))
-        return {f"{name}_lengths": np.diff(ends, prepend=0).astype(np.int32), f"{name}_bytes": characters}
+        bounds, characters = text_buffers(self.array() if numbers is None else self.array().take(numbers))
+        return {f"{name}_lengths": np.diff(bounds).astype(np.int32), f"{name}_bytes": characters}
 
     def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         """Append the texts that `state` gave."""
@@ -106,13 +106,3 @@ class Registry:
 
 def _array(offsets: np.ndarray, characters: np.ndarray) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(characters))
-
-
-def _buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each text ends, and the bytes of them all."""
-    texts = texts.cast(pa.large_string())
-    if isinstance(texts, pa.ChunkedArray):
-        texts = texts.combine_chunks()
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
-    return bounds[1:] - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]

@@ -38,7 +38,7 @@ def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) ->
 
 def user_number(ranker: Ranker, user: Any) -> int:
     """-1 for a guest."""
-    return -1 if user is None else int(ranker.histories.registry.find_texts([id_text(user)])[0])
+    return -1 if user is None else ranker.histories.find(id_text(user))
 
 
 def known_items(catalogue: Catalogue, ids: Sequence[Any] | None) -> np.ndarray:

@@ -5,18 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Items
-from streamrec.features.covisits import Followers
-from streamrec.features.popularity import Trends
+from streamrec.features.families.covisits import Followers
+from streamrec.features.families.popularity import Trends
 from streamrec.jit.simd import LANES
 from streamrec.ranking.scoring import layout as m
-from streamrec.ranking.scoring.layout import DENSE, GAINS, INPUTS, LINEAR_UNITS, OUTPUT
+from streamrec.ranking.scoring.layout import DECLARED, DENSE, GAINS, INPUTS, LINEAR_UNITS, OUTPUT
 from streamrec.settings.ranker import RankerSettings
 
 SOFTMAX, LOGISTIC, HINGE = range(3)
-
-# Before it has learned, the ranker blends the simple rules: best-sellers, buy it again, what follows.
-_FIRST_GUESS = {m.SOLD_WEEKS: 0.4, m.SOLD_DAYS: 0.2, m.SOLD_HOURS: 0.1, m.IN_MONTHS: 0.3, m.RECENT_DAYS: 0.1}
-_FIRST_GUESS |= {m.COMES_NEXT: 0.1} | dict.fromkeys(range(m.FIRST_LEVEL, m.INPUTS, m.PER_LEVEL), 0.05)
+LEFT_OUT, AS_IT_IS, AS_LOGARITHM = range(3)  # how an input enters
 
 
 class Recipe(NamedTuple):
@@ -37,6 +34,7 @@ class Recipe(NamedTuple):
     rate: float
     l2: float
     inputs: int  # how many of the dense inputs this catalogue can fill
+    forms: np.ndarray  # int32 an input: how it enters
 
 
 class Weights(NamedTuple):
@@ -60,17 +58,17 @@ def recipe_of(settings: RankerSettings, attributes: int) -> Recipe:
     collective, personal = settings.kernel != "personal", settings.kernel != "collective"
 
     def has(part: str) -> bool:
-        return not paper and part not in settings.without
+        return not paper and part not in settings.without and (personal if part == "history" else collective)
 
     return Recipe(
         paper=paper,
         collective=collective,
         personal=personal,
-        history=has("history") and personal,
-        trends=has("trends") and collective,
-        followers=has("followers") and collective,
-        context=has("context") and collective,
-        moment=has("moment") and collective,
+        history=has("history"),
+        trends=has("trends"),
+        followers=has("followers"),
+        context=has("context"),
+        moment=has("moment"),
         loss=("softmax", "logistic", "hinge").index(settings.loss),
         bits=settings.bits,
         seed=settings.seed,
@@ -78,6 +76,10 @@ def recipe_of(settings: RankerSettings, attributes: int) -> Recipe:
         rate=settings.rate,
         l2=settings.l2,
         inputs=m.FIRST_LEVEL + m.PER_LEVEL * min(attributes, m.LEVELS),
+        forms=np.array(
+            [(AS_LOGARITHM if one.is_count else AS_IT_IS) if has(one.part) else LEFT_OUT for one in DECLARED],
+            np.int32,
+        ),
     )
 
 
@@ -85,10 +87,8 @@ def first_weights(settings: RankerSettings) -> Weights:
     paper, dense = settings.preset == "paper", np.zeros(DENSE, np.float32)
     dense[GAINS:] = 1
     dense[OUTPUT:GAINS].reshape(2, LANES)[:, :LINEAR_UNITS] = np.eye(2)
-    if not paper:
-        hidden = dense[: m.BIAS].reshape(-1, LANES)
-        for column, weight in _FIRST_GUESS.items():
-            hidden[column, :LINEAR_UNITS] = weight
+    if not paper:  # it starts as a blend of the simple rules: best-sellers, buy it again, what follows
+        dense[: m.BIAS].reshape(-1, LANES)[:, :LINEAR_UNITS] = [[one.guess] for one in DECLARED]
     if not paper and "network" not in settings.without:  # a rectified unit that starts at zero stays there
         # The legacy generator is the one whose stream numpy promises never to change.
         noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-1, 1, (INPUTS + 1, LANES))

@@ -1,6 +1,6 @@
 """The ranker: a deterministic fold over the log's records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,20 +8,21 @@ import pyarrow as pa
 
 from streamrec.features.arena import Arena
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.covisits import SLOT, Followers
-from streamrec.features.histories import SHARDS, Histories
-from streamrec.features.popularity import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, Trends, no_trends
+from streamrec.features.families.covisits import SLOT, Followers
+from streamrec.features.families.popularity import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, Trends, no_trends
+from streamrec.features.families.request import STAMP, Request, blank_request
+from streamrec.features.histories import Histories, Shard
 from streamrec.features.registry import grown
-from streamrec.features.user_counters import BASKETS
-from streamrec.ranking.learning.baskets import baskets_of
-from streamrec.ranking.learning.fold import Baskets, fold
+from streamrec.features.users import BASKETS, SHARDS
+from streamrec.ranking.learning.baskets import Baskets, baskets_of
+from streamrec.ranking.learning.fold import fold
 from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
 from streamrec.ranking.learning.updates import Gradients
 from streamrec.ranking.model import Model, Weights, first_weights, recipe_of
 from streamrec.ranking.scoring.candidates import OBVIOUS
-from streamrec.ranking.scoring.layout import DENSE
+from streamrec.ranking.scoring.layout import DENSE, INPUTS, PER_LEVEL
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
-from streamrec.ranking.scoring.request import STAMP, Request, blank_request
+from streamrec.ranking.scoring.score import BATCH
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.settings import Settings
 
@@ -46,7 +47,7 @@ class Ranker:
         self._weights = first_weights(settings.ranker)
         self._trends = no_trends()
         self._followers, self._follower_totals = Arena(), np.zeros((1, SLOT), np.float32)
-        self._request = blank_request(0, 0, 0)
+        self._request = blank_request(0, 0, 0, 0, 0)
         self._contest = blank_contest(HEAD)
         self._codes = np.zeros(1 << 16, np.uint32) if self._recipe.paper else None
         self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(0, np.float32))
@@ -60,15 +61,21 @@ class Ranker:
     @property
     def user_count(self) -> int:
         """The users who have an event."""
-        return len(self.histories.active())
+        return sum(len(shard.active()) for shard in self.histories.shards)
 
     @property
     def item_count(self) -> int:
         return len(self.catalogue)
 
+    @property
+    def user_bytes(self) -> int:
+        """The memory that the users' counters take."""
+        return sum(shard.arena.tables.words.nbytes for shard in self.histories.shards)
+
     def user_ids(self) -> pa.Array:
         """The users who have an event, in the order of their ids."""
-        return self.histories.registry.array().take(self.histories.active()).cast(pa.string()).sort()
+        ids = [shard.registry.array().take(shard.active()) for shard in self.histories.shards]
+        return pa.concat_arrays(ids).cast(pa.string()).sort()
 
     def learn_items(self, profiles: pa.Table) -> None:
         """Learn item rows, in the form of `records.PROFILES`."""
@@ -105,16 +112,16 @@ class Ranker:
         if rows > len(self._contest.items):
             self._contest = blank_contest(rows)
         scratch = (self._scratch(rows), self._contest, self._gradients, self._codes)
-        while (first := fold(self.model, self.histories.users, *scratch, baskets, first, last)) < last:
-            self.histories.arena.reserve()
+        while (first := fold(self.model, self.histories.places, *scratch, baskets, first, last)) < last:
+            self.histories.reserve(int(baskets.user[first]))
             self._followers.reserve()
             self._take_in_items()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
-        user, time, users = int(baskets.user[basket]), int(baskets.time[basket]), self.histories.users
+        time = int(baskets.time[basket])
         occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
-        query = Query(self.model, users, self._scratch(), user, time, occasion=occasion)
-        items = query.shortlist.items
+        query = self.query(int(baskets.user[basket]), time, occasion=occasion)
+        items, users, user = query.shortlist.items, query.users, query.user
         wanted = np.unique(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
         counts = np.array([users.totals[user, BASKETS], len(wanted), (~query.seen(wanted)).sum()], np.int32)
         return Shortlists(
@@ -144,10 +151,11 @@ class Ranker:
         In a log of clicks, the context items count as the user's latest clicks. In a log of purchases,
         they are a cart.
         """
-        marks, users = self._trends.marks, self.histories.users
+        marks, (shard, row) = self._trends.marks, self.histories.shard_of(user)
+        users = shard.users
         if len(context) and marks[TAKEN] < _CLICKS * marks[BASKETS_TAKEN]:
-            users, user = self.histories.supposing(user, self.model.items, context, time), 0
-        return Query(self.model, users, self._scratch(), user, time, context, occasion, seeds)
+            users, row = self.histories.supposing(user, self.model.items, context, time), 0
+        return Query(self.model, users, self._scratch(), row, time, context, occasion, seeds)
 
     def _take_in_items(self) -> None:
         """Extend the arrays that have a row for each item, and gather them for the kernels."""
@@ -158,19 +166,19 @@ class Ranker:
         followers = Followers(self._followers.tables, self._follower_totals)
         self.model = Model(self._recipe, self._weights, self.catalogue.items, self._trends, followers)
 
-    def _scratch(self, rows: int = 128) -> Request:
+    def _scratch(self, rows: int = BATCH) -> Request:
         request, items, values = self._request, len(self.catalogue), self.catalogue.values.count
         small = (
             len(request.item_place) < items or len(request.value_place) < values or len(request.inputs) < rows
         )
         if small or request.state[STAMP] > 1 << 30:
-            self._request = blank_request(2 * items, 2 * values, max(rows, 128))
+            self._request = blank_request(2 * items, 2 * values, max(rows, BATCH), INPUTS, PER_LEVEL)
             self._gradients = self._gradients._replace(values=np.zeros(2 * values, np.float32))
         return self._request
 
-    def forget(self, user_id: str) -> None:
-        """Drop a user's id, attributes and counters. What the shared weights learned from them remains."""
-        self.histories.forget(user_id)
+    def forget(self, user_ids: Collection[str]) -> None:
+        """Drop users' ids, attributes and counters. What the shared weights learned from them remains."""
+        self.histories.forget(user_ids)
 
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
@@ -187,11 +195,11 @@ class Ranker:
 
     def shard_state(self, shard: int) -> dict[str, np.ndarray]:
         """The users of one of the `SHARDS` shards."""
-        return self.histories.shard_state(shard)
+        return self.histories.shards[shard].state()
 
     def changed_shards(self) -> list[int]:
         """The shards that changed since the ranker was made or restored."""
-        return np.flatnonzero(self.histories.changed).tolist()
+        return [number for number, shard in enumerate(self.histories.shards) if shard.changed]
 
     @classmethod
     def restore(
@@ -210,8 +218,7 @@ class Ranker:
         ranker._weights = Weights(*(arrays[f"weights_{name}"].copy() for name in Weights._fields))
         ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
         ranker._take_in_items()
-        for shard in shards:
-            ranker.histories.restore(shard)
+        ranker.histories = Histories(settings.users.numbers, [Shard(shard) for shard in shards])
         return ranker
 
 

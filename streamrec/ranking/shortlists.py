@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.user_counters import Users, has_seen
+from streamrec.features.families.request import WHO, Request
+from streamrec.features.families.user_counters import has_seen
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.scoring.layout import INPUT_NAMES
-from streamrec.ranking.scoring.request import WHO, Request
 
 BEST = 50
 

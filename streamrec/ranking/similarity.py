@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.covisits import NEAR, WITH, slot_of
-from streamrec.features.popularity import SEASON
+from streamrec.features.families.covisits import NEAR, WITH, slot_of
+from streamrec.features.families.popularity import SEASON
 from streamrec.jit.intrinsics import as_float, lean
 from streamrec.ranking.model import Model
 

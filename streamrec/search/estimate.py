@@ -7,24 +7,23 @@ fits a straight line to them, from the items that it has scored.
 
 import numpy as np
 
-from streamrec.features.popularity import WEEKS
-from streamrec.features.user_counters import Users, has_seen
+from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.popularity import WEEKS
+from streamrec.features.families.request import VALUES_MET, WHO, Request, meet_value, value_row
+from streamrec.features.families.tastes import SHARE, TASTES
+from streamrec.features.families.user_counters import has_seen
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean, log2
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.inputs import (
-    TERM,
-    meet_value,
-    value_at,
-    value_row,
-    value_words,
-    work_out_values,
-)
+from streamrec.ranking.scoring.dense import describe_values
+from streamrec.ranking.scoring.hashed import weigh_values
+from streamrec.ranking.scoring.layout import first_of
 from streamrec.ranking.scoring.query import Query
-from streamrec.ranking.scoring.request import VALUES_MET, WHO, Request
 from streamrec.search.tree import MISSING
 
 CONSTANT, SEEN, POPULARITY, FIRST_TASTE = range(4)  # places among the slopes; a taste for each level
 
+_SHARE = first_of(TASTES) + SHARE
 _FEW_SALES = f32(0.3)  # added to every count, so that an unsold item has a logarithm
 _SAMPLE = 128  # the most items that a fit reads
 _SEEN_WEIGHT = 0.1  # a seen item's score is mostly its own history, which says little about others
@@ -39,13 +38,13 @@ def log_sales(model: Model, sales: int) -> float:
 
 @inline
 def _log_share(request: Request, row: int) -> float:
-    return log2(f32(1) + request.value_rows[row, 0])
+    return log2(f32(1) + request.value_rows[row, _SHARE])
 
 
 @inline
 def row_gain(request: Request, slopes: np.ndarray, level: int, row: int) -> float:
     """What the value in a row of the request adds to the estimate."""
-    return request.value_rows[row, TERM] + slopes[FIRST_TASTE + level] * _log_share(request, row)
+    return request.value_terms[row] + slopes[FIRST_TASTE + level] * _log_share(request, row)
 
 
 @inline
@@ -56,9 +55,10 @@ def label_gain(
     if label == MISSING:
         return f32(0)
     met = request.state[VALUES_MET]
-    meet_value(model, request, label >> 1)
+    meet_value(request, label >> 1)
     if met < request.state[VALUES_MET]:
-        work_out_values(model, users, request, met)
+        describe_values(model, users, request, met)
+        weigh_values(model, request, met)
     return row_gain(request, slopes, level, value_row(request, label >> 1))
 
 
@@ -94,11 +94,11 @@ def _fit(
         item, inputs = np.int64(items[at]), table[size + at]  # and last, the item's exact terms
         inputs[CONSTANT], inputs[SEEN] = 1, user >= 0 and has_seen(users.tables, user, item)
         inputs[POPULARITY] = log_sales(model, as_word(model.trends.counts[item, WEEKS]))
-        for word in value_words(model, item):
-            value = value_at(model, word)
+        for word in value_words(model.items, item):
+            value = value_at(model.items, word)
             row, taste = value_row(request, value), FIRST_TASTE + model.items.attribute[value]
             inputs[taste] = max(inputs[taste], _log_share(request, row))
-            inputs[size] += request.value_rows[row, TERM]
+            inputs[size] += request.value_terms[row]
         for slope in range(size):
             weight = inputs[slope] * (_SEEN_WEIGHT if inputs[SEEN] else 1.0)
             for other in range(size):

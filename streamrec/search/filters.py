@@ -6,7 +6,8 @@ import numpy as np
 
 from streamrec.features.arena import LENGTH, START
 from streamrec.features.catalogue import Items
-from streamrec.features.user_counters import Users, has_seen
+from streamrec.features.families.user_counters import has_seen
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import inline, lean
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.families.request import Request
 from streamrec.features.hashing import combine
 from streamrec.features.registry import grown
-from streamrec.features.user_counters import Users
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.request import Request
 from streamrec.search.estimate import CONSTANT, POPULARITY, label_gain, log_sales
 from streamrec.search.filters import Filter, allows, holds
 from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree

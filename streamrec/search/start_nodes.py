@@ -6,9 +6,9 @@ categories. Nothing above it shows the way, so the search enters at its nodes.
 
 import numpy as np
 
+from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.jit.intrinsics import as_word, f32, inline, lean
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.request import VALUES_MET, Request
 from streamrec.search.estimate import row_gain
 from streamrec.search.filters import Filter
 from streamrec.search.partial import EXHAUSTED, HIGH, Partial, Scope, hope_below, way_to

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.popularity import ORIGIN, RING, TAKEN, WEEKS
+from streamrec.features.families.popularity import ORIGIN, RING, TAKEN, WEEKS
 from streamrec.features.registry import grown
 from streamrec.jit.intrinsics import inline, lean
 from streamrec.ranking.ranker import Ranker

@@ -14,10 +14,35 @@ def text_hash(text):
     for byte in data:
         word = (word ^ byte) * 0x9E3779B97F4A7C15 & WORD
         word ^= word >> 32
-    word = word + len(data) & WORD
+    return scrambled(word + len(data))
+
+
+def scrambled(word):
+    word &= WORD
     for _ in range(2):
         word = (word ^ word >> 32) * 0xD6E8FEB86659FD93 & WORD
     return word ^ word >> 32
+
+
+def combined(first, second):
+    return scrambled(scrambled(first + 0x9E3779B97F4A7C15) + second)
+
+
+def default_contexts(log, user, kinds, now):
+    """(group, slot, signed value) of the context tokens for ids, and for values, in a log of single items."""
+    own = [(items[0], day) for who, items, day in log if who == user]
+    recent = [text_hash(item) for item, _ in own[::-1]]
+    pause = int(math.log2(1 + 144 * (now - own[-1][1])) / 2) if own else -1
+    tokens = [(1, text_hash(user), 0.5, 0.5)] if own else []
+    tokens += [(0, 1, 0.3, 0.3), (4, int(now * 12) % 12, 0.2, 0), (4, 100 + pause, 0.3, 0.2)]
+    tokens += [(4, 200 + int(math.log2(1 + len(own))), 0.3, 0.2)]
+    if own:
+        tokens += [(5, text_hash(f"kind\x1f{kinds[own[-1][0]]}"), 0, 0.4), (6, recent[0], 2, 0)]
+        tokens += [(7, combined(*recent[:2]), 1, 0)]
+        tokens += [(8, recent[age], 0.87**age, 0) for age in range(1, 12)]
+    for kind in range(2):
+        words = [(group, combined(2 * group + kind, token), both[kind]) for group, token, *both in tokens]
+        yield [(group, word >> 32, -value if word & 1 else value) for group, word, value in words if value]
 
 
 def history_inputs(log, user, item, kinds, now):

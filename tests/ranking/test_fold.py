@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamrec
-from streamrec.features.user_counters import MOST_COUNTERS
+from streamrec.features.families.counting import MOST_COUNTERS
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.ranking.scoring import layout
 from streamrec.recommender import Recommender
@@ -72,8 +72,8 @@ def test_a_basket_is_learned_from_the_inputs_that_a_request_just_before_it_gets(
     log += [("newcomer", ["i0"], last[2]), last]  # so that no guest's turn is due
     model, (user, items, _) = learned(log[:-1], KINDS), log[-1]
     numbers = model.ranker.catalogue.registry.find_texts(items)
-    (number,) = model.ranker.histories.registry.find_texts([user])
-    query = model.ranker.query(int(number), frame(log)["time"].iloc[-1].value // 1000)
+    number = model.ranker.histories.find(user)
+    query = model.ranker.query(number, frame(log)["time"].iloc[-1].value // 1000)
     query.score(numbers)
     served = query.request.inputs[: len(items)].copy()
     model.learn(frame(log[-1:]))
@@ -114,7 +114,7 @@ def test_a_late_event_is_learned_and_counts_for_less_than_a_fresh_one(drift):
 def test_a_late_basket_counts_each_attribute_value_once():
     model = learned([("u", ["i1"], 0), ("u", ["i1"], 20)], KINDS)
     model.learn(frame([("u", ["i1", "i5", "i9"], 8)]))
-    query = model.ranker.query(0, model.ranker.clock)
+    query = model.ranker.query(model.ranker.histories.find("u"), model.ranker.clock)
     query.score(np.array([13], np.int32))
     assert query.request.value_rows[0, 0] == 64 * 3 / 4
 
@@ -136,7 +136,7 @@ def test_a_robots_counters_are_capped_while_its_seen_items_stay_exact():
     ]
     model = learned([*log, ("other", ["rare"], 121)])
     for one in (model, reopened(model)):
-        (robot,) = one.ranker.histories.registry.find_texts(["robot"])
+        robot = one.ranker.histories.find("robot")
         assert len(one.ranker.histories.entries(robot)) <= MOST_COUNTERS + 50
         assert one.recommend("robot", exclude_seen=True, search="exact").items == ["rare"]
         assert "bought long ago" in one.explain("robot", "i0").parts
@@ -162,8 +162,9 @@ def test_a_snapshot_needs_only_the_shards_of_the_users_who_changed():
 
 @pytest.mark.parametrize("part", ["history", "trends", "followers"])
 def test_a_part_that_is_left_out_gives_no_inputs(part):
-    column = {"history": layout.SEEN, "trends": layout.SOLD_WEEKS, "followers": layout.FOLLOWS_ANY}[part]
+    columns = [one.part == part for one in layout.DECLARED]
     for without in ([], [part]):
-        query = learned(random_log(6), KINDS, without=without).ranker.query(0, 0)
+        ranker = learned(random_log(6), KINDS, without=without).ranker
+        query = ranker.query(ranker.histories.find("u1"), 0)
         query.score(np.arange(30, dtype=np.int32))
-        assert query.request.inputs[:30, column].any() == (not without)
+        assert query.request.inputs[:30, columns].any() == (not without)

@@ -20,12 +20,12 @@ def model():
 
 @pytest.mark.parametrize("context", [None, ["i1", "never heard of"]])
 def test_an_unknown_user_gets_a_guests_full_list_and_the_model_does_not_grow(model, context):
-    before = (model.ranker.histories.registry.count, model.ranker.item_count, scores(model, "u1"))
+    before = (model.ranker.histories.find("nobody"), model.ranker.item_count, scores(model, "u1"))
     top = model.recommend("nobody", context=context)
     assert (len(set(top.items)), top.guest) == (10, True)
     assert top == model.recommend(None, context=context)
     assert not model.recommend("u1", context=context).guest
-    assert (model.ranker.histories.registry.count, model.ranker.item_count, scores(model, "u1")) == before
+    assert (model.ranker.histories.find("nobody"), model.ranker.item_count, scores(model, "u1")) == before
 
 
 def test_exclusions_leave_exactly_the_items_that_remain():

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.features import covisits
+from streamrec.features.families import covisits
+from streamrec.features.families.habits import HABITS
+from streamrec.features.families.popularity import HEAD_SIZE
+from streamrec.features.families.request import ID_CONTEXTS
 from streamrec.features.hashing import combine, hash_text, hash_texts
-from streamrec.features.popularity import HEAD_SIZE
 from streamrec.ranking.scoring import layout
-from streamrec.ranking.scoring.inputs import SEEN_AGAIN
-from streamrec.ranking.scoring.request import ID_CONTEXTS
+from streamrec.ranking.scoring.hashed import SEEN_AGAIN
 from streamrec.records import MICROSECONDS_A_DAY
 from tests.naive import ranker as naive
 from tests.ranking.shops import START, catalogue, frame, learned, random_log
@@ -20,8 +21,8 @@ KINDS = catalogue(40, 5)
 
 
 def query_of(model, user, day):
-    (number,) = model.ranker.histories.registry.find_texts([user])
-    return model.ranker.query(int(number), START.value // 1000 + round(day * MICROSECONDS_A_DAY))
+    number = model.ranker.histories.find(user)
+    return model.ranker.query(number, START.value // 1000 + round(day * MICROSECONDS_A_DAY))
 
 
 def inputs_of(query, items):
@@ -65,12 +66,9 @@ def test_counters_equal_counting_the_log_anew(seed):
         expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63) | naive.trend_inputs(
             log, f"i{number}"
         )
-        for column in np.r_[
-            layout.SEEN : layout.USUAL_HOUR,
-            layout.SOLD_HOURS : layout.COMES_NEXT,
-            layout.ABOUT_USER : layout.INPUTS,
-        ]:
-            name = layout.INPUT_NAMES[column]
+        for column, (name, part, *_) in enumerate(layout.DECLARED):
+            if part not in ("history", "trends") or layout.DECLARED[column] in HABITS.inputs:
+                continue
             assert inputs[column] == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
 
 
@@ -80,7 +78,7 @@ def test_habits_equal_their_running_means_but_for_rounding_to_bytes(seed):
     found = inputs_of(query_of(learned(log, KINDS), "u1", day=60.3), range(40))[1]
     expected = np.array([naive.habit_inputs(log, "u1", item, 60.3) for item in KINDS])
     assert expected[:20].std(axis=0).min() > 0.1
-    assert found[:, layout.USUAL_HOUR : layout.SOLD_HOURS] == pytest.approx(expected, abs=0.06)
+    assert found[:, layout.first_of(HABITS) :][:, :5] == pytest.approx(expected, abs=0.06)
 
 
 def test_co_visit_counters_are_exact_in_a_small_catalogue():
@@ -111,6 +109,19 @@ def test_the_priors_head_lists_the_items_by_their_decayed_sales():
     inputs = [naive.trend_inputs([*log, ("last", ["i0"], 61)], item) for item in KINDS]
     priors = np.array([sum(weight * one[name] for name, weight in weights.items()) for one in inputs])
     assert trends.head[: trends.marks[HEAD_SIZE]].tolist() == np.argsort(-priors).tolist()
+
+
+@pytest.mark.parametrize("user", ["u3", "nobody"])
+def test_context_tokens_equal_listing_them_by_hand(user):
+    log = random_log(2, largest=1)
+    query, gains = query_of(model := learned(log, KINDS), user, day=61.3), model.ranker.model.weights.dense
+    for kind, expected in enumerate(naive.default_contexts(log, user, KINDS, 61.3)):
+        weighed = [
+            (slot, amount * gains[layout.GAINS + kind * layout.GROUPS + group])
+            for group, slot, amount in expected
+        ]
+        assert len(expected) > 2
+        assert np.array(contexts_of(query, kind)) == pytest.approx(np.array(weighed), rel=0, abs=1e-5)
 
 
 @pytest.mark.parametrize("bits", [4, 12])

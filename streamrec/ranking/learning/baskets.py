@@ -1,6 +1,7 @@
 """A block of the log turned into numbers for the fold."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,22 @@ import pyarrow.compute as pc
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_texts
 from streamrec.features.histories import Histories
-from streamrec.ranking.learning.fold import Baskets
 from streamrec.records import basket_bounds
+
+
+class Baskets(NamedTuple):
+    """A block in numbers. Basket `k` has the events `bounds[k]:bounds[k + 1]`."""
+
+    bounds: np.ndarray  # int64
+    sequence: np.ndarray  # int64 a basket
+    user: np.ndarray  # int64 a basket
+    time: np.ndarray  # int64 a basket
+    occasion_bounds: np.ndarray  # int64: each basket's run of `occasion`
+    occasion: np.ndarray  # uint64 tokens
+    passed_bounds: np.ndarray  # int64: each basket's run of `passed`
+    passed: np.ndarray  # int32 items
+    item: np.ndarray  # int32 an event
+    weight: np.ndarray  # float32 an event
 
 
 def _runs(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from streamrec.jit.intrinsics import f32, halved, inner
+from streamrec.jit.intrinsics import f32, halved, inline, inner
 from streamrec.ranking.learning.negatives import Contest
-from streamrec.ranking.model import HINGE
+from streamrec.ranking.model import HINGE, SOFTMAX, Model
 
 _LOG2_E = f32(1 / np.log(2))
+# Beside items that were passed over, drawn ones only keep the rest of the catalogue in its place.
+_DRAWN_BESIDE_PASSED = f32(0.1)
 
 
 @inner
@@ -51,3 +53,17 @@ def pair_slopes(
             slope *= weight * contest.weights[winner] * odds[loser] / total
             contest.slopes[winner] -= slope
             contest.slopes[loser] += slope
+
+
+@inline
+def find_slopes(model: Model, contest: Contest, winners: int, shown: int, count: int, weight: float) -> None:
+    """The loss's slope in each score. A large basket weighs more than a small one, but not in proportion."""
+    weight /= np.sqrt(f32(winners))
+    for sampled in (False, True):
+        if sampled or shown > winners:
+            odds = contest.drawn if sampled else contest.passed
+            share = weight * (_DRAWN_BESIDE_PASSED if sampled and shown > winners else f32(1))
+            if model.recipe.loss == SOFTMAX:
+                softmax_slopes(contest, winners, count, odds, sampled, share)
+            else:
+                pair_slopes(contest, winners, count, odds, model.recipe.loss, share)

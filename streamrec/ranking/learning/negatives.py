@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.arena import LENGTH, SIZE, START
+from streamrec.features.families.popularity import COLUMNS, IN_RING, KNOWN, RING, TAKEN
+from streamrec.features.families.request import STAMP, WHO, Request
+from streamrec.features.families.user_counters import WIDTH
+from streamrec.features.hash_table import fetch, find
 from streamrec.features.hashing import combine, scramble
-from streamrec.features.popularity import IN_RING, KNOWN, RING, TAKEN
-from streamrec.features.user_counters import ITEMS, KINDS, WIDTH, Users, fetch, find
+from streamrec.features.users import ITEMS, KINDS, Users
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.request import STAMP, WHO, Request
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -74,7 +76,7 @@ def draw_negatives(
             item = below(word, known) if draw < own + anywhere else trends.ring[below(word, ring)]
         contest.items[count + draw] = item
         prefetch(request.item_place, item)
-        prefetch(trends.counts, 8 * item)
+        prefetch(trends.counts, COLUMNS * item)
         prefetch(model.items.values.heads, 3 * item)
         fetch(users.tables, table, WIDTH, item)
     for item in contest.items[count : count + negatives]:

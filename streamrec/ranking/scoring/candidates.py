@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamrec.features import user_counters as c
 from streamrec.features.arena import LENGTH, START, Tables
-from streamrec.features.covisits import NEAR, NEXT, SLOT
-from streamrec.features.popularity import HEAD_SIZE, HEAD_TAKEN, KNOWN, RING, TAKEN
-from streamrec.features.user_counters import ITEMS, KINDS, MICROSECONDS_A_MINUTE, WIDTH, Users
+from streamrec.features.families.covisits import NEAR, NEXT, SLOT
+from streamrec.features.families.popularity import HEAD_SIZE, HEAD_TAKEN, KNOWN, RING, TAKEN
+from streamrec.features.families.request import IN_CART, NOW, STAMP, WHO, Request
+from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, WIDTH
+from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.request import IN_CART, NOW, STAMP, WHO, Request
 
 OBVIOUS = 320  # how many a shortlist is chosen from
 _SOURCES = 4  # the latest items whose followers are candidates, unless the cart holds more
@@ -43,8 +43,7 @@ def _strength(words: np.ndarray, at: int, width: int, minute: int) -> int:
     if width == SLOT:
         return _band(as_float(words[at + NEAR]) + f32(4) * as_float(words[at + NEXT]))
     return _band(
-        as_float(words[at + c.SLOW])
-        * halved(f32(max(minute - words[at + c.MINUTE], 0)) * f32(2) * c.SLOW_RATE)
+        as_float(words[at + SLOW]) * halved(f32(max(minute - words[at + MINUTE], 0)) * f32(2) * SLOW_RATE)
     )
 
 

@@ -6,10 +6,14 @@ theirs. An item token's slot is its number in the catalogue, so a scan reads the
 
 import numpy as np
 
+from streamrec.features.arena import LENGTH
+from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.request import ID_CONTEXTS, VALUES_MET, Request, value_row
 from streamrec.jit.intrinsics import f32, inline, inner, lean, prefetch
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.layout import GAINS, GROUPS
-from streamrec.ranking.scoring.request import ID_CONTEXTS, Request
+from streamrec.ranking.scoring.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, SEEN, VALUE_TERMS
+
+SEEN_AGAIN = 0x2545F49  # added to the number of a seen item, which so has hashed weights of its own
 
 
 @inline
@@ -24,7 +28,7 @@ def _place(model: Model, context: int, number: int) -> np.uint64:
 
 
 @inner
-def fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
+def _fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
     """Start loading the weights that `terms_of` will read."""
     for context in request.slots[kind, : request.state[ID_CONTEXTS + kind]]:
         for number in numbers:
@@ -40,6 +44,41 @@ def terms_of(model: Model, request: Request, kind: int, number: int) -> float:
             request.amounts[kind, at] * model.weights.hashed[_place(model, request.slots[kind, at], number)]
         )
     return total * sign_of(number)
+
+
+@lean
+def weigh_contexts(model: Model, request: Request) -> None:
+    """Multiply each context token by its group's gain, once after `prepare`."""
+    for kind in range(2):
+        for at in range(request.state[ID_CONTEXTS + kind]):
+            request.amounts[kind, at] *= model.weights.dense[GAINS + kind * GROUPS + request.groups[kind, at]]
+
+
+@inner
+def weigh_values(model: Model, request: Request, first: int) -> None:
+    """Sum the terms of the values that the request has met, from row `first` on."""
+    values = request.value_number[first : request.state[VALUES_MET]]
+    _fetch_terms(model, request, BY_VALUE, values)
+    for row in range(len(values)):
+        request.value_terms[first + row] = terms_of(model, request, BY_VALUE, values[row])
+
+
+@inner
+def fill_terms(model: Model, request: Request, batch: np.ndarray, first_value: int) -> None:
+    """Complete the inputs of a batch that was just described, and met the values from `first_value` on."""
+    items, inputs, numbers = model.items, request.inputs, request.item_number[: len(batch)]
+    for row in range(len(batch)):
+        numbers[row] = batch[row] + SEEN_AGAIN * (inputs[row, SEEN] > 0)
+    _fetch_terms(model, request, BY_ID, numbers)
+    weigh_values(model, request, first_value)
+    for row in range(len(batch)):
+        total = f32(0)
+        for word in value_words(items, batch[row]):
+            total += request.value_terms[value_row(request, value_at(items, word))]
+        inputs[row, VALUE_TERMS] = total
+        # The paper's model knows an item by its attributes alone, unless it has none.
+        if not model.recipe.paper or not items.values.heads[batch[row], LENGTH]:
+            inputs[row, ID_TERMS] = terms_of(model, request, BY_ID, numbers[row])
 
 
 @lean

@@ -1,5 +1,14 @@
 """Where each input of the score, and each dense weight, lies in its array."""
 
+from streamrec.features.families.click_direction import DIRECTION
+from streamrec.features.families.covisits import COVISITS
+from streamrec.features.families.declaration import Family
+from streamrec.features.families.habits import HABITS
+from streamrec.features.families.popularity import POPULARITY
+from streamrec.features.families.tastes import TASTES
+from streamrec.features.families.user_counters import HISTORY
+from streamrec.features.families.user_counters import SEEN as SEEN_AMONG_HISTORY
+from streamrec.features.families.user_totals import USER as USER_TOTALS
 from streamrec.jit.simd import LANES
 
 # A hashed term is a context token times an item token. These are the two kinds of item token,
@@ -8,39 +17,29 @@ BY_ID, BY_VALUE = range(2)
 EVERYONE, USER, USER_VALUES, OCCASION, MOMENT, LAST_VALUES, LAST_ITEM, LAST_TWO, EARLIER_ITEMS = range(9)
 GROUPS = 9
 
-_names: list[str] = []
+_TERMS = Family("terms")
+ID_TERMS, VALUE_TERMS = (_TERMS.input(name, is_count=False) for name in ("id terms", "attribute terms"))
+
+# The dense inputs: each family's in turn, and then those of a value once for each of the first attributes.
+FAMILIES = (_TERMS, HISTORY, HABITS, POPULARITY, COVISITS, DIRECTION, USER_TOTALS)
+VALUE_FAMILIES = (TASTES,)
+LEVELS = 6  # any further attributes have hashed terms alone
 
 
-def _inputs(*names: str) -> range:
-    _names.extend(names)
-    return range(len(_names) - len(names), len(_names))
+def first_of(family: Family) -> int:
+    """Where a family's inputs start: among an item's, or among a value's."""
+    families = FAMILIES if family in FAMILIES else VALUE_FAMILIES
+    return sum(len(earlier.inputs) for earlier in families[: families.index(family)])
 
 
-# The dense inputs: the sums of the hashed terms, then counters. A counter x enters as log2(1 + x).
-ID_TERMS, VALUE_TERMS = _inputs("id terms", "attribute terms")
-SEEN, IN_WEEKS, IN_MONTHS = _inputs("seen", "taken in weeks", "taken in months")
-SHARE, LATEST_SHARE = _inputs("share of baskets", "share of latest baskets")
-# Recencies fall with age. An age itself would earn the credit for being seen, and favour stale items.
-RECENT_DAYS, RECENT_BASKETS, CYCLES_SINCE = _inputs("recency in days", "recency in baskets", "cycles since")
-# An item's habit is compared with its user's, so all but the last of these can be below zero.
-USUAL_HOUR, USUAL_WEEKDAY, USUAL_PAUSE = _inputs("usual hour", "usual weekday", "usual pause")
-SMALL_BASKETS, SMALL_LAST_BASKET = _inputs("taken in small baskets", "last taken in a small basket")
-SOLD_HOURS, SOLD_DAYS, SOLD_WEEKS = _inputs("sold in hours", "sold in days", "sold in weeks")
-FIRST_TRIES, REPEAT_RATE = _inputs("first tries", "repeat rate")
-COMES_NEXT, FOLLOWS_LATEST = _inputs("comes next", "follows latest")
-FOLLOWS_ANY, FOLLOWS_LIFT = _inputs("follows any", "follows more than chance")
-AFTER_LAST, BEFORE_LAST = _inputs("comes after the last item", "comes before the last item")
-TWO_STEPS, ON_COURSE = _inputs("comes two steps after the last item", "lies on the user's course")
-FORWARDS, PREDICTABLE = _inputs("user goes forwards", "user's steps are common")
-ABOUT_USER = _inputs("user's baskets", "user's pause", "user's repeat rate", "user's basket size")[0]
+DECLARED = [one for family in FAMILIES for one in family.inputs]
+_OF_A_VALUE = [one for family in VALUE_FAMILIES for one in family.inputs]
+FIRST_LEVEL, PER_LEVEL = len(DECLARED), len(_OF_A_VALUE)
+for _level in range(LEVELS):
+    DECLARED += [one._replace(name=f"attribute {_level + 1} {one.name}") for one in _OF_A_VALUE]
 
-FIRST_LEVEL = len(_names)
-LEVELS = 6  # the attributes that have counters; any further ones have hashed terms alone
-_LEVEL_INPUTS = ("share of baskets", "share of latest baskets", "recency in days", "recency in baskets")
-PER_LEVEL = len(_LEVEL_INPUTS)
-_inputs(*(f"attribute {level + 1} {name}" for level in range(LEVELS) for name in _LEVEL_INPUTS))
-
-INPUT_NAMES, INPUTS = tuple(_names), len(_names)
+INPUT_NAMES, INPUTS = tuple(one.name for one in DECLARED), len(DECLARED)
+SEEN = first_of(HISTORY) + SEEN_AMONG_HISTORY
 
 # The dense weights lie end to end, so that vector loops step them. These are their offsets.
 HIDDEN = 0  # (INPUTS, LANES)

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.user_counters import Users
+from streamrec.features.families.request import Request
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.candidates import OBVIOUS, obvious_candidates
-from streamrec.ranking.scoring.contexts import prepare
-from streamrec.ranking.scoring.request import Request
-from streamrec.ranking.scoring.score import score_items
+from streamrec.ranking.scoring.dense import prepare
+from streamrec.ranking.scoring.hashed import weigh_contexts
+from streamrec.ranking.scoring.score import BATCH, score_items
 from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
 
 NO_ITEMS = np.zeros(0, np.int32)
 NO_SCORES = np.zeros(0, np.float32)
 NO_TOKENS = np.zeros(0, np.uint64)
-_BATCH = 128  # the items whose inputs a request can hold
 _FURTHER = 6  # further candidates for each obvious one
 
 
@@ -46,6 +46,7 @@ class Query:
         self.model, self.users, self.request, self.user, self.cart = model, users, request, user, cart
         self._seeds = seeds
         prepare(model, users, request, user, time, cart, occasion)
+        weigh_contexts(model, request)
 
     def score(self, items: np.ndarray) -> np.ndarray:
         """The ranker's float32 score of each int32 item number."""
@@ -88,8 +89,8 @@ class Query:
         """The items' scores, and their rows of `FEATURES`, which place each against the shortlist."""
         best = self.shortlist.scores
         scores, features = np.empty(len(items), np.float32), np.empty((len(items), len(FEATURES)), np.float32)
-        for start in range(0, len(items), _BATCH):
-            batch = slice(start, start + _BATCH)
+        for start in range(0, len(items), BATCH):
+            batch = slice(start, start + BATCH)
             score_items(self.model, self.users, self.request, items[batch], scores[batch])
             _describe(best, scores[batch], self.request.inputs, features[batch])
         return scores, features

@@ -6,13 +6,30 @@ Others mostly go from a to b, and seldom back. A user who goes against that stre
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.covisits import NEXT, SLOT, Followers, slot_of
+from streamrec.features.families.covisits import (
+    NEXT,
+    NEXT_DOUBT,
+    NEXT_SCALE,
+    SLOT,
+    Followers,
+    after_last,
+    slot_of,
+)
+from streamrec.features.families.declaration import Family
+from streamrec.features.families.request import BRIDGES, LAST, Request
 from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
-from streamrec.ranking.scoring import layout as m
-from streamrec.ranking.scoring.request import BRIDGES, FORWARDS, LAST, PREDICTABLE, Request
 
 _STEPS = 7  # the user's latest, from item to item
 _LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge to others
+_STEP_FADE, _STEP_DOUBT, _USUAL_STEP, _COURSE_SCALE = f32(0.8), f32(3), f32(4), f32(0.05)
+
+DIRECTION = Family("followers")
+AFTER_LAST = DIRECTION.input("comes after the last item", after_last, is_count=False)
+BEFORE_LAST = DIRECTION.input("comes before the last item", after_last, is_count=False)
+TWO_STEPS = DIRECTION.input("comes two steps after the last item", after_last)
+ON_COURSE = DIRECTION.input("lies on the user's course", after_last, is_count=False)
+FORWARDS = DIRECTION.input("user goes forwards", is_count=False)
+PREDICTABLE = DIRECTION.input("user's steps are common", is_count=False)
 
 
 @inline
@@ -23,11 +40,11 @@ def _next_share(followers: Followers, first: int, second: int) -> float:
         return f32(0)
     at = slot_of(heads[first, START], heads[first, LENGTH], second)
     count = as_float(words[at + NEXT] & -np.int32(words[at] == second + 1))
-    return f32(1000) * count / (followers.totals[first, NEXT] + f32(2))
+    return NEXT_SCALE * count / (followers.totals[first, NEXT] + NEXT_DOUBT)
 
 
 @inner
-def trace_course(followers: Followers, request: Request) -> None:
+def trace_course(followers: Followers, request: Request, first: int) -> None:
     """Sum up the user's latest steps, and list the last item's strongest followers as bridges."""
     forwards = predictable = f32(0)
     total = weight = f32(1)
@@ -35,15 +52,15 @@ def trace_course(followers: Followers, request: Request) -> None:
         later, earlier = np.int64(request.recent[age]), np.int64(request.recent[age + 1])
         if earlier >= 0 and earlier != later:
             there, back = _next_share(followers, earlier, later), _next_share(followers, later, earlier)
-            forwards += weight * log2((there + f32(3)) / (back + f32(3)))
-            predictable += weight * (log2(f32(1) + there) - f32(4))
+            forwards += weight * log2((there + _STEP_DOUBT) / (back + _STEP_DOUBT))
+            predictable += weight * (log2(f32(1) + there) - _USUAL_STEP)
             total += weight
-        weight *= f32(0.8)
-    request.course[FORWARDS] = f32(2) * forwards / total
-    request.course[PREDICTABLE] = f32(2) * predictable / total
+        weight *= _STEP_FADE
+    request.common[first + FORWARDS] = f32(2) * forwards / total
+    request.common[first + PREDICTABLE] = f32(2) * predictable / total
 
     words, heads, last = followers.tables.words, followers.tables.heads, request.state[LAST]
-    whole = followers.totals[last, NEXT] + f32(2)
+    whole = followers.totals[last, NEXT] + NEXT_DOUBT
     for at in range(heads[last, START], heads[last, START] + heads[last, LENGTH], SLOT):
         count, place = as_float(words[at + NEXT]), request.state[BRIDGES]
         if count > _LEAST_SHARE * whole and place < len(request.bridges):
@@ -52,17 +69,13 @@ def trace_course(followers: Followers, request: Request) -> None:
 
 
 @inner
-def fill_course(followers: Followers, request: Request, batch: np.ndarray) -> None:
-    """Fill the batch's inputs from AFTER_LAST to PREDICTABLE, in their final form, after `trace_course`."""
-    inputs, last, forwards = request.inputs, request.state[LAST], request.course[FORWARDS]
+def fill_course(followers: Followers, request: Request, batch: np.ndarray, first: int) -> None:
+    last = request.state[LAST]
     for row in range(len(batch)):
-        item, bridged = np.int64(batch[row]), f32(0)
+        item, inputs = np.int64(batch[row]), request.inputs[row, first:]
         for place in range(request.state[BRIDGES]):
             bridge = np.int64(request.bridges[place])
-            bridged += request.bridge_shares[place] * _next_share(followers, bridge, item)
-        after = log2(f32(1) + _next_share(followers, last, item))
-        before = log2(f32(1) + _next_share(followers, item, last))
-        inputs[row, m.AFTER_LAST], inputs[row, m.BEFORE_LAST] = after, before
-        inputs[row, m.TWO_STEPS] = log2(f32(1) + bridged)
-        inputs[row, m.ON_COURSE] = f32(0.05) * forwards * (after - before)
-        inputs[row, m.FORWARDS], inputs[row, m.PREDICTABLE] = forwards, request.course[PREDICTABLE]
+            inputs[TWO_STEPS] += request.bridge_shares[place] * _next_share(followers, bridge, item)
+        after = inputs[AFTER_LAST] = log2(f32(1) + _next_share(followers, last, item))
+        before = inputs[BEFORE_LAST] = log2(f32(1) + _next_share(followers, item, last))
+        inputs[ON_COURSE] = _COURSE_SCALE * inputs[FORWARDS] * (after - before)

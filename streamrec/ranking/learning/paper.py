@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.request import ID_CONTEXTS, Request
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import Model
 from streamrec.ranking.pairs import step_pair
 from streamrec.ranking.scoring.hashed import sign_of
-from streamrec.ranking.scoring.inputs import value_at, value_words
 from streamrec.ranking.scoring.layout import BY_VALUE, DENSE, GAINS
-from streamrec.ranking.scoring.request import ID_CONTEXTS, Request
 
 
 @inline
@@ -17,14 +17,14 @@ def _add_codes(
     model: Model, request: Request, item: int, rival: int, side: float, codes: np.ndarray, count: int
 ) -> int:
     """Append an item's features as `pairs.step_pair` reads them, less the values that its rival shares."""
-    words = value_words(model, item)
+    words = value_words(model.items, item)
     kind = np.int64(words.stop > words.start)  # BY_VALUE, or BY_ID for an item with no attributes
     for word in range(words.start, max(words.stop, words.start + 1)):
         number, contexts = np.int64(item), min(request.state[ID_CONTEXTS + kind], len(codes) - count)
         if kind == BY_VALUE:
-            number = np.int64(value_at(model, word))
-            for other in value_words(model, rival):
-                contexts *= value_at(model, other) != number
+            number = np.int64(value_at(model.items, word))
+            for other in value_words(model.items, rival):
+                contexts *= value_at(model.items, other) != number
         for at in range(contexts):
             negative = side * sign_of(number) * request.amounts[kind, at] < 0
             codes[count] = (

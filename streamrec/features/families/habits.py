@@ -6,12 +6,14 @@ A habit is their running mean. A user has one in float32, and one for each item 
 
 import numpy as np
 
+from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.request import Request
+from streamrec.features.families.user_counters import HABIT, history
+from streamrec.features.users import PLACES, Users, pause_of
 from streamrec.jit.intrinsics import f32, inline, log2
 from streamrec.records import MICROSECONDS_A_DAY
 
 HOUR, WEEKDAY, PAUSE, SMALLNESS, LAST_SMALLNESS = 0, 2, 4, 6, 7
-PLACES, WORDS = 8, 2
-NO_EARLIER_BASKET = 1 << 60  # as a pause
 
 _STEPS = 256
 # Rounded, so that no library's last digit reaches the weights.
@@ -20,6 +22,28 @@ _FULL = f32(127)
 _BLUR = f32(0.9)  # so that even a habit without exception allows for one
 _INHERITED = 2  # an item's habit starts as its user's, which counts as this many baskets
 _ITEM_MEMORY, _USER_MEMORY = 10, 32  # baskets
+_PULL = f32(0.8)  # a ratio r of the item's habit to its user's enters as log2(1 + _PULL * (r - 1))
+_LAST_SCALE = f32(16)
+_SMALLER = 0.25  # the input from which an item's baskets are clearly smaller than its user's
+
+
+def _timing(facts: Facts) -> str:
+    usual = facts.inputs[USUAL_HOUR:SMALL_BASKETS].sum() >= 0
+    return f"{facts.taken} at times like this" if usual else f"{facts.taken} mostly at other times"
+
+
+def _sizes(facts: Facts) -> str:
+    return (
+        f"{facts.taken} even in small baskets" if facts.inputs[SMALL_BASKETS] > _SMALLER else history(facts)
+    )
+
+
+HABITS = Family("history")
+USUAL_HOUR = HABITS.input("usual hour", _timing, part="moment")
+USUAL_WEEKDAY = HABITS.input("usual weekday", _timing, part="moment")
+USUAL_PAUSE = HABITS.input("usual pause", _timing, part="moment")
+SMALL_BASKETS = HABITS.input("taken in small baskets", _sizes)
+SMALL_LAST_BASKET = HABITS.input("last taken in a small basket", _sizes)
 
 
 @inline
@@ -48,7 +72,7 @@ def mean_at(words: np.ndarray, at: int, place: int) -> float:
 
 @inline
 def _blend(words: np.ndarray, at: int, now: np.ndarray, rate: float) -> None:
-    for word in range(WORDS):
+    for word in range(PLACES // 4):
         packed = np.int64(0)
         for byte in range(4):
             place = 4 * word + byte
@@ -79,3 +103,32 @@ def density(x: float, y: float, now: np.ndarray, place: int) -> float:
     x, y = x * _BLUR, y * _BLUR
     square = x * x + y * y
     return (f32(1) - square) / (f32(1) + square - f32(2) * (x * now[place] + y * now[place + 1]))
+
+
+@inline
+def describe_moment(users: Users, request: Request, user: int, time: int) -> None:
+    """Note the circumstances of a request, and how unusual each is for its user."""
+    habit = users.habits[user]
+    note_time(request.now, time, pause_of(users, user, time))
+    for place in range(0, SMALLNESS, 2):
+        request.unusual[place // 2] = f32(1) / density(habit[place], habit[place + 1], request.now, place)
+    request.unusual[SMALLNESS // 2] = f32(1) / habit[SMALLNESS]
+
+
+@inline
+def fill_habits(users: Users, request: Request, rows: int, first: int) -> None:
+    """Compare each item's habit with its user's, after `fill_history` has found their entries."""
+    words, unusual = users.tables.words, request.unusual
+    for row in range(rows):
+        if request.entries[row] < 0:
+            continue
+        at, inputs = request.entries[row] + HABIT, request.inputs[row, first:]
+        for place in range(0, SMALLNESS, 2):
+            usual = density(mean_at(words, at, place), mean_at(words, at, place + 1), request.now, place)
+            inputs[USUAL_HOUR + place // 2] = _PULL * (usual * unusual[place // 2] - f32(1))
+        smaller, last = (
+            mean_at(words, at, SMALLNESS) * unusual[SMALLNESS // 2],
+            mean_at(words, at, LAST_SMALLNESS),
+        )
+        inputs[SMALL_BASKETS] = _PULL * (smaller * smaller - f32(1))
+        inputs[SMALL_LAST_BASKET] = _LAST_SCALE * last * last

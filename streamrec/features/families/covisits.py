@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START, Tables, allocate
-from streamrec.features.popularity import CLOCK, KNOWN, SEASON, Trends
-from streamrec.features.user_counters import RECENT, push_recent
+from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.popularity import CLOCK, KNOWN, SEASON, Trends, sales
+from streamrec.features.families.request import SOURCES, Request
+from streamrec.features.users import RECENT, push_recent
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
@@ -29,6 +31,26 @@ _SLOTS = 1 << 21  # shared between the items by their sales
 _FEWEST, _MOST = 4, 2048
 _HALF_LIFE_DAYS = 120
 
+# A count enters as a share of its source's total plus a doubt, times a scale that fades with each source.
+NEXT_SCALE, NEXT_DOUBT, _NEXT_FADE = f32(1000), f32(2), f32(0.3)
+_LATEST_SCALE, _ANY_SCALE, _NEAR_DOUBT, _LATEST_FADE = f32(800), f32(200), f32(10), f32(0.8)
+_LIFT_SCALE, _LIFT_DOUBT = f32(8 / 4000), f32(5)
+
+
+def after_last(facts: Facts) -> str:
+    return f"what others take after {facts.last}" if facts.last else "its own appeal"
+
+
+def _with_latest(facts: Facts) -> str:
+    return "what others take with the latest items"
+
+
+COVISITS = Family("followers")
+COMES_NEXT = COVISITS.input("comes next", after_last, guess=0.1)
+FOLLOWS_LATEST = COVISITS.input("follows latest", _with_latest)
+FOLLOWS_ANY = COVISITS.input("follows any", _with_latest)
+FOLLOWS_LIFT = COVISITS.input("follows more than chance", _with_latest)
+
 
 class Followers(NamedTuple):
     tables: Tables  # table `item`
@@ -44,9 +66,9 @@ def slot_of(start: int, length: int, item: int) -> int:
 def widen(followers: Followers, trends: Trends, item: int) -> bool:
     """Grow an item's table to its share of the slots. False if the arena is full; a repeat does no harm."""
     words, heads = followers.tables.words, followers.tables.heads
-    sales = trends.counts[item, SEASON] * trends.scale[SEASON]
-    share = sales / (trends.total[SEASON] * trends.scale[SEASON] + 1)
-    wanted = max(_FEWEST, min(_SLOTS * share, 32 * sales, _MOST, 2 * trends.marks[KNOWN]))
+    sold = sales(trends, item, SEASON)
+    share = sold / (trends.total[SEASON] * trends.scale[SEASON] + 1)
+    wanted = max(_FEWEST, min(_SLOTS * share, 32 * sold, _MOST, 2 * trends.marks[KNOWN]))
     length = max(heads[item, LENGTH], _FEWEST * SLOT)
     while 2 * length <= wanted * SLOT:
         length *= 2
@@ -113,3 +135,41 @@ def count_followers(followers: Followers, trends: Trends, recent: np.ndarray, ba
                 _add(followers, earlier, item, _NEXT[age], _NEAR[age], together)
                 _add(followers, item, earlier, f32(0), _BACKWARDS * _NEAR[age], together)
         push_recent(recent, item)
+
+
+@inline
+def weigh_sources(followers: Followers, request: Request, sources: int) -> None:
+    """Note the tables of the request's latest items, and what turns their counts into inputs."""
+    heads, totals, soon, latest = followers.tables.heads, followers.totals, NEXT_SCALE, _LATEST_SCALE
+    for source in request.recent[:sources]:
+        if source >= 0 and heads[source, LENGTH]:
+            at, near = request.state[SOURCES], totals[source, NEAR] + _NEAR_DOUBT
+            request.sources[at, 0], request.sources[at, 1] = heads[source, START], heads[source, LENGTH]
+            request.source_weights[at, 0] = soon / (totals[source, NEXT] + NEXT_DOUBT)
+            request.source_weights[at, 1], request.source_weights[at, 2] = latest / near, _ANY_SCALE / near
+            request.state[SOURCES] += 1
+        soon, latest = soon * _NEXT_FADE, latest * _LATEST_FADE
+
+
+@inline
+def fill_covisits(
+    followers: Followers, trends: Trends, request: Request, batch: np.ndarray, first: int
+) -> None:
+    words, sources = followers.tables.words, request.sources
+    everything = f32(trends.total[SEASON] * trends.scale[SEASON])
+    for row in range(len(batch)):
+        item, ahead, inputs = batch[row], batch[min(row + 2, len(batch) - 1)], request.inputs[row, first:]
+        if trends.counts[item, SEASON] == 0:  # an item that never sold follows nothing
+            continue
+        soon = latest = near = f32(0)
+        for source in range(request.state[SOURCES]):
+            prefetch(words, slot_of(sources[source, 0], sources[source, 1], ahead))
+            at = np.uint64(slot_of(sources[source, 0], sources[source, 1], item))
+            # A mask and no branch, since whether the slot is this item's is as good as random.
+            held, weights = -np.int32(words[at] == item + 1), request.source_weights[source]
+            count = as_float(words[at + np.uint64(NEAR)] & held)
+            soon += weights[0] * as_float(words[at + np.uint64(NEXT)] & held)
+            latest, near = latest + weights[1] * count, near + weights[2] * count
+        inputs[COMES_NEXT], inputs[FOLLOWS_LATEST], inputs[FOLLOWS_ANY] = soon, latest, near
+        lift = near * _LIFT_SCALE * (everything + _LIFT_DOUBT)
+        inputs[FOLLOWS_LIFT] = lift / (sales(trends, item, SEASON) + _LIFT_DOUBT)

@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.habits import PLACES
-from streamrec.features.user_counters import RECENT
+from streamrec.features.users import PLACES, RECENT
+from streamrec.jit.intrinsics import inline
 from streamrec.jit.simd import LANES
-from streamrec.ranking.scoring.layout import INPUTS
 
-# Places in `Request.state`. WHO is the user's number, or -1. STAMP rises with each request.
+# Places in `Request.state`. WHO is the user's row, or -1. STAMP rises with each request.
 # LAST is the item just before the request, or -1 where the order of the latest items means nothing.
-WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST, BRIDGES = range(10)
-FORWARDS, PREDICTABLE = range(2)  # places in `Request.course`
+WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST, BRIDGES = range(STATE := 10)
 
 MOST_CONTEXTS = 512
 _MOST_BRIDGES = 50
@@ -21,10 +19,9 @@ _MOST_BRIDGES = 50
 class Request(NamedTuple):
     state: np.ndarray  # int64
     recent: np.ndarray  # int32 (RECENT,): the context items, then the user's latest; -1 after them
-    about_user: np.ndarray  # float32: the dense inputs that are the same for every item
+    common: np.ndarray  # float32 (INPUTS,): the inputs that are the same for every item; 0 for the others
     now: np.ndarray  # float32 (PLACES,): the circumstances, as `habits` has them
     unusual: np.ndarray  # float32 (4,): 1 over the user's density at each point, and over their smallness
-    course: np.ndarray  # float32: what the user's latest steps show
     bridges: np.ndarray  # int32: the last item's strongest followers
     bridge_shares: np.ndarray  # float32, like `bridges`
     slots: np.ndarray  # int64 (2, MOST_CONTEXTS): the context tokens that multiply ids, and values
@@ -33,27 +30,28 @@ class Request(NamedTuple):
     # Each attribute value is worked out once a request, and gets the next row of `value_rows`.
     value_place: np.ndarray  # int64 a value: STAMP << 32 | its row
     value_number: np.ndarray  # int32 a row
-    value_rows: np.ndarray  # float32 (rows, 8): the user's counters for it, then its hashed terms
+    value_rows: np.ndarray  # float32 (rows, PER_LEVEL): its inputs
+    value_terms: np.ndarray  # float32 a row: the sum of its hashed terms
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
     sources: np.ndarray  # int64 (RECENT, 2): where each recent item's followers start, and their words
     source_weights: np.ndarray  # float32 (RECENT, 3): what turns its counts into the three inputs
     steps: np.ndarray  # float32 (3, values or rows) scratch
     tally: np.ndarray  # int64 (256,) scratch
     # The items that are being scored, a batch at a time.
+    entries: np.ndarray  # int64 a row: the user's entry for it, or -1
     item_number: np.ndarray  # int32 a row: its token
     inputs: np.ndarray  # float32 (rows, INPUTS)
     hidden: np.ndarray  # float32 (rows, LANES)
 
 
-def blank_request(items: int, values: int, batch: int) -> Request:
+def blank_request(items: int, values: int, batch: int, inputs: int, per_value: int) -> Request:
     """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
     return Request(
-        state=np.zeros(10, np.int64),
+        state=np.zeros(STATE, np.int64),
         recent=np.zeros(RECENT, np.int32),
-        about_user=np.zeros(4, np.float32),
+        common=np.zeros(inputs, np.float32),
         now=np.zeros(PLACES, np.float32),
         unusual=np.zeros(4, np.float32),
-        course=np.zeros(2, np.float32),
         bridges=np.zeros(_MOST_BRIDGES, np.int32),
         bridge_shares=np.zeros(_MOST_BRIDGES, np.float32),
         slots=np.zeros((2, MOST_CONTEXTS), np.int64),
@@ -61,13 +59,30 @@ def blank_request(items: int, values: int, batch: int) -> Request:
         groups=np.zeros((2, MOST_CONTEXTS), np.int32),
         value_place=np.zeros(values, np.int64),
         value_number=np.zeros(values, np.int32),
-        value_rows=np.zeros((values, 8), np.float32),
+        value_rows=np.zeros((values, per_value), np.float32),
+        value_terms=np.zeros(values, np.float32),
         item_place=np.zeros(items, np.int64),
         sources=np.zeros((RECENT, 2), np.int64),
         source_weights=np.zeros((RECENT, 3), np.float32),
         steps=np.zeros((3, max(values, batch)), np.float32),
         tally=np.zeros(256, np.int64),
+        entries=np.zeros(batch, np.int64),
         item_number=np.zeros(batch, np.int32),
-        inputs=np.zeros((batch, INPUTS), np.float32),
+        inputs=np.zeros((batch, inputs), np.float32),
         hidden=np.zeros((batch, LANES), np.float32),
     )
+
+
+@inline
+def value_row(request: Request, value: int) -> np.uint32:
+    return np.uint32(request.value_place[np.uint32(value)])
+
+
+@inline
+def meet_value(request: Request, value: int) -> None:
+    """Give a value the next row, if this request has not met it."""
+    state = request.state
+    if request.value_place[np.uint32(value)] >> 32 != state[STAMP]:
+        request.value_place[value] = state[STAMP] << 32 | state[VALUES_MET]
+        request.value_number[state[VALUES_MET]] = value
+        state[VALUES_MET] += 1

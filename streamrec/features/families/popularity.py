@@ -4,13 +4,48 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.families.declaration import Facts, Family, times
+from streamrec.features.families.request import Request
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
-# Columns of `counts`. The first six decay with HALF_LIVES. TRIED counts only users who never had the
-# item, and AGAIN only those who did. IN_RING counts the item's places in the ring.
-HOURS, DAYS, WEEKS, TRIED, SEASON, AGAIN, IN_RING, IN_HEAD = range(8)
-HALF_LIVES = np.array([0.25, 3, 40, 7, 120, 120]) * MICROSECONDS_A_DAY
+_half_lives: list[float] = []
+
+
+def _counter(half_life_days: float) -> int:
+    _half_lives.append(half_life_days * MICROSECONDS_A_DAY)
+    return len(_half_lives) - 1
+
+
+# Columns of `counts`.
+HOURS = _counter(0.25)
+DAYS = _counter(3)
+WEEKS = _counter(40)
+TRIED = _counter(7)  # only users who never had the item
+SEASON = _counter(120)
+AGAIN = _counter(120)  # only users who did
+HALF_LIVES = np.array(_half_lives)
+IN_RING, IN_HEAD, COLUMNS = range(len(HALF_LIVES), len(HALF_LIVES) + 3)  # the item's places in each
+
+_RATE_SCALE, _RATE_DOUBT = f32(64), f32(4)
+_BRISK = 5  # sales in recent days; fewer say less than those of recent months
+
+
+def _sales(facts: Facts) -> str:
+    if not facts.purchases:
+        return "its popularity"
+    days, months = (facts.state.counts[facts.item, span] * facts.state.scale[span] for span in (DAYS, WEEKS))
+    if days >= _BRISK:
+        return f"sold about {times(days)} in recent days"
+    return f"sold about {times(months)} in recent months" if months > 0.5 else "its earlier sales"
+
+
+POPULARITY = Family("trends", "trends")
+SOLD_HOURS = POPULARITY.input("sold in hours", _sales, guess=0.1)
+SOLD_DAYS = POPULARITY.input("sold in days", _sales, guess=0.2)
+SOLD_WEEKS = POPULARITY.input("sold in weeks", _sales, guess=0.4)
+FIRST_TRIES = POPULARITY.input("first tries", _sales)
+REPEAT_RATE = POPULARITY.input("repeat rate", _sales)
 
 # Places in `marks`. LAST_GUEST is the number of the latest basket that was learned with no history.
 CLOCK, ORIGIN, TAKEN, BASKETS_TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK, LAST_GUEST = range(9)
@@ -23,7 +58,7 @@ _REBASE = 16 * MICROSECONDS_A_DAY  # the shortest half-life grows a float32 by 2
 class Trends(NamedTuple):
     """A count is stored as of ORIGIN and read times its `scale`, so time passing touches no item."""
 
-    counts: np.ndarray  # float32 (items, 8)
+    counts: np.ndarray  # float32 (items, COLUMNS)
     scale: np.ndarray  # float32: what turns each decayed column into a count as of CLOCK
     total: np.ndarray  # float64: the sum of each decayed column
     marks: np.ndarray  # int64; KNOWN is the number of items that the log has named so far
@@ -32,10 +67,32 @@ class Trends(NamedTuple):
 
 
 def no_trends() -> Trends:
-    counts, scale = np.zeros((1, 8), np.float32), np.ones(6, np.float32)
+    counts, scale = np.zeros((1, COLUMNS), np.float32), np.ones(len(HALF_LIVES), np.float32)
     return Trends(
-        counts, scale, np.zeros(6), np.zeros(9, np.int64), np.zeros(RING, np.int32), np.zeros(HEAD, np.int32)
+        counts,
+        scale,
+        np.zeros(len(scale)),
+        np.zeros(9, np.int64),
+        np.zeros(RING, np.int32),
+        np.zeros(HEAD, np.int32),
     )
+
+
+@inline
+def sales(trends: Trends, item: int, column: int) -> float:
+    """One of an item's counts, as of the clock."""
+    return trends.counts[np.uint32(item), column] * trends.scale[column]
+
+
+@inline
+def fill_popularity(trends: Trends, request: Request, batch: np.ndarray, first: int) -> None:
+    for row in range(len(batch)):
+        item, inputs = batch[row], request.inputs[row, first:]
+        inputs[SOLD_HOURS], inputs[SOLD_DAYS] = sales(trends, item, HOURS), sales(trends, item, DAYS)
+        inputs[SOLD_WEEKS], inputs[FIRST_TRIES] = sales(trends, item, WEEKS), sales(trends, item, TRIED)
+        inputs[REPEAT_RATE] = (
+            _RATE_SCALE * sales(trends, item, AGAIN) / (sales(trends, item, SEASON) + _RATE_DOUBT)
+        )
 
 
 @inline
@@ -80,7 +137,7 @@ def count_sale(trends: Trends, item: int, weight: float, seen: bool, time: int) 
             counts[item, column] += amount
             trends.total[column] += amount
     place = marks[TAKEN] % RING
-    prefetch(counts, 8 * trends.ring[(place + 8) % RING])
+    prefetch(counts, COLUMNS * trends.ring[(place + 8) % RING])
     if marks[TAKEN] >= RING:
         counts[trends.ring[place], IN_RING] -= 1
     trends.ring[place] = item
@@ -115,7 +172,7 @@ def refresh_head(trends: Trends, keys: np.ndarray) -> None:
         _settle(head, keys, place, head[place], keys[place])
     for event in range(marks[TAKEN] - min(waiting, RING), marks[TAKEN]):
         item = trends.ring[event % RING]
-        prefetch(counts, 8 * trends.ring[(event + 8) % RING])
+        prefetch(counts, COLUMNS * trends.ring[(event + 8) % RING])
         key = prior(counts, trends.scale, item)
         if counts[item, IN_HEAD] or (marks[HEAD_SIZE] == HEAD and key <= keys[HEAD - 1]):
             continue

@@ -1,0 +1,66 @@
+"""How a family declares its inputs and its counters. Offsets, strides and explanations follow from that."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamrec.features.users import Users
+
+
+class Facts(NamedTuple):
+    """What a reason may draw on, when one item's score is explained."""
+
+    state: Any  # what the family's own kernels read of the shared state, if anything
+    users: Users
+    user: int  # the row in `users`, or -1
+    item: int
+    time: int
+    inputs: np.ndarray  # the family's, for this item
+    in_context: bool
+    last: str | None  # the name of the item just before the request
+    purchases: bool  # whether all events are
+
+    @property
+    def taken(self) -> str:
+        return "bought" if self.purchases else "chosen"
+
+
+Reason = Callable[[Facts], str]
+
+
+class Input(NamedTuple):
+    name: str
+    part: str  # `ranker.without` leaves it out by this name
+    reason: Reason | None  # how `explain` words its share of a score. Without one, it is baseline
+    guess: float  # its weight before anything is learned
+    is_count: bool  # a count x enters as log2(1 + x); anything else as it is
+
+
+class Family:
+    """Inputs that one kernel fills. Each declaration gives the input's column among the family's own."""
+
+    def __init__(self, part: str, state: str = "") -> None:
+        self.part, self.state = part, state  # `state` names the family's field of the model
+        self.inputs: list[Input] = []
+
+    def input(
+        self, name: str, reason: Reason | None = None, guess: float = 0, is_count: bool = True, part: str = ""
+    ) -> int:
+        self.inputs.append(Input(name, part or self.part, reason, guess, is_count))
+        return len(self.inputs) - 1
+
+
+class Columns:
+    """The layout of a row of counters. Each declaration gives its offset; `width` is the stride."""
+
+    def __init__(self) -> None:
+        self.width = 0
+
+    def add(self, width: int = 1) -> int:
+        self.width += width
+        return self.width - width
+
+
+def times(count: float) -> str:
+    return {1: "once", 2: "twice"}.get(round(count), f"{count:,.0f} times")
