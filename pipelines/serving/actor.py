@@ -56,7 +56,7 @@ class ServingActor:
         return pickle.dumps(answers)
 
     async def answer_at_once(self, batch: bytes) -> bytes:
-        """`answer` in the worker's event loop, which spares a brief question two changes of thread.
+        """`answer` in the worker's event loop, which spares a light question two changes of thread.
 
         The loop must not wait for a model that is learning, so then nothing is answered.
         """

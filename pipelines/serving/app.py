@@ -1,6 +1,8 @@
 """The HTTP endpoints, and how errors become statuses."""
 
-from operator import methodcaller
+import asyncio
+import time
+from collections.abc import Coroutine
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -10,17 +12,16 @@ from starlette.exceptions import HTTPException
 
 from streamrec import __version__
 from streamrec.errors import ClusterError, StoreError, StreamrecError
-from streamrec.pipelines.ingestion.feeds import endpoints
-from streamrec.pipelines.serving import page
-from streamrec.pipelines.serving.bodies import Health, ItemList, Problem, RankBody, RecommendBody, SimilarBody
-from streamrec.pipelines.serving.guard import Guard, json_response, refusal
+from streamrec.pipelines.serving import page, posting, routes
+from streamrec.pipelines.serving.bodies import Health, Problem
+from streamrec.pipelines.serving.guard import Guard, refusal
 from streamrec.pipelines.serving.metrics import Meter, ReplicaCollector
-from streamrec.pipelines.serving.questions import Question, Recommend
+from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.settings import Settings
 
 TIMEOUT_SECONDS = 10.0
-# New requests are turned away once the queue is both this long and this old. A short one is only a pause.
+# New requests are turned away once their lane is both this long and this old. A short one is only a pause.
 LONG_QUEUE = 32
 MAX_DELAY_SECONDS = 2.0
 
@@ -31,21 +32,24 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    replicas: Replicas, settings: Settings, key: str | None, registry: CollectorRegistry
+    replicas: Replicas, settings: Settings, host: str, key: str | None, registry: CollectorRegistry
 ) -> FastAPI:
     """The application. It must run in the event loop of `replicas`."""
 
-    async def ask(question: Question) -> Any:
+    async def ask(question: Question, caller: Request | None = None) -> Any:
         if not replicas.ready:
             raise ClusterError("No replica is ready yet. Try again.")
-        if replicas.queue.delay() > MAX_DELAY_SECONDS and len(replicas.queue) >= LONG_QUEUE:
+        lane = replicas.queue.lane(light := is_light(question))
+        if len(lane) >= LONG_QUEUE and time.monotonic() > lane[0].arrival + MAX_DELAY_SECONDS:
             raise ClusterError("The replicas are overloaded. Try again, or add replicas.")
-        return await replicas.ask(question, TIMEOUT_SECONDS)
+        answering = replicas.ask(question, TIMEOUT_SECONDS)
+        # To answer a light request costs hardly more than to watch its connection.
+        return await (answering if light or caller is None else _while_wanted(answering, caller))
 
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
-    app.include_router(_lists(ask), responses=_REFUSALS)
-    app.include_router(endpoints.router(settings, registry), responses=_REFUSALS)
+    app.include_router(routes.router(ask), responses=_REFUSALS)
+    app.include_router(posting.router(settings, registry), responses=_REFUSALS)
     app.include_router(_probes(replicas, registry))
     app.include_router(page.router(ask, locked=key is not None), include_in_schema=False)
     app.exception_handler(StreamrecError)(_refuse_error)
@@ -55,31 +59,23 @@ def create_app(
     if key is not None:
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         description["security"] = [{"key": []}]
-    app.add_middleware(Guard, key=key)
+    app.add_middleware(Guard, host=host, key=key)
     app.add_middleware(Meter, registry=registry, paths=set(description["paths"]))
     registry.register(ReplicaCollector(replicas))
     return app
 
 
-def _lists(ask: page.Ask) -> APIRouter:
-    router = APIRouter(prefix="/v1")
-
-    @router.post("/recommend", response_model=ItemList)
-    async def recommend(body: RecommendBody) -> Response:
-        """The best items for a user or a guest."""
-        return json_response((await ask(Recommend(body.arguments()))).to_json())
-
-    @router.post("/rank", response_model=ItemList)
-    async def rank(body: RankBody) -> Response:
-        """The given items, best first."""
-        return json_response((await ask(methodcaller("rank", **body.arguments()))).to_json())
-
-    @router.post("/similar", response_model=ItemList)
-    async def similar(body: SimilarBody) -> Response:
-        """The items that go with one item."""
-        return json_response((await ask(methodcaller("similar", **body.arguments()))).to_json())
-
-    return router
+async def _while_wanted(answering: Coroutine[Any, Any, Any], caller: Request) -> Any:
+    """The answer, unless the caller leaves first. Then the question is withdrawn."""
+    answer, left = asyncio.create_task(answering), asyncio.ensure_future(caller.receive())
+    try:
+        await asyncio.wait([answer, left], return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise HTTPException(499, "The caller left.")
+        return answer.result()
+    finally:
+        answer.cancel()
+        left.cancel()
 
 
 def _probes(replicas: Replicas, registry: CollectorRegistry) -> APIRouter:

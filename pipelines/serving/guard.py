@@ -3,13 +3,12 @@
 import asyncio
 import hmac
 import json
-import re
-from contextlib import suppress
-from ipaddress import ip_address
 from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -33,76 +32,75 @@ def refusal(status: int, detail: str, field: str | None = None) -> Response:
     return json_response({"detail": detail, "field": field}, status)
 
 
-def is_loopback(host: str) -> bool:
-    """Whether a host name or address can only mean this machine."""
-    with suppress(ValueError):
-        return host == "localhost" or ip_address(host).is_loopback
-    return False
-
-
 class Guard:
     """ASGI middleware. Without a key, the checks of host and content type keep other sites' pages out."""
 
-    def __init__(self, app: ASGIApp, key: str | None) -> None:
-        self._app, self._key = app, key
-        self._in_flight = 0
+    def __init__(self, app: ASGIApp, host: str, key: str | None) -> None:
+        self._key, self._in_flight = key, 0
+        hosts = ["*"] if key else ["localhost", "127.0.0.1", "[::1]", host]
+        self._apps = {
+            limit: TrustedHostMiddleware(RequestBodyLimitMiddleware(app, limit), hosts)
+            for limit in (MAX_BODY, MAX_WRITE_BODY)
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        if refused := self._stranger(scope["path"], headers):
+        posted, headers = scope["method"] == "POST", Headers(scope=scope)
+        if refused := self._stranger(scope["path"], headers) or (posted and self._unfit(headers)):
             return await refused(scope, receive, send)
-        if scope["method"] != "POST":
-            return await self._app(scope, receive, send)
         limit = MAX_WRITE_BODY if scope["path"] in _WRITES else MAX_BODY
-        if refused := self._unfit(headers, limit):
-            return await refused(scope, receive, send)
-        self._in_flight += 1
+        self._in_flight += posted
         try:
-            await self._app(scope, _limited(receive, limit), send)
+            await self._apps[limit](scope, _unless_stalled(receive), _worded(scope, receive, send, limit))
         finally:
-            self._in_flight -= 1
+            self._in_flight -= posted
 
     def _stranger(self, path: str, headers: Headers) -> Response | None:
-        if self._key is None:
-            if is_loopback(re.sub(r":\d+$", "", headers.get("host", "")).strip("[]").lower()):
-                return None
-            return refusal(403, "Host: without STREAMREC_API_KEY, only a loopback host is served.", "Host")
+        if self._key is None or path in _KEYLESS:
+            return None
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode("latin-1"), self._key.encode())
-        if path in _KEYLESS or (scheme.lower() == "bearer" and matches):
+        if scheme.lower() == "bearer" and matches:
             return None
         return refusal(401, "Authorization: send the service's key as `Bearer KEY`.", "Authorization")
 
-    def _unfit(self, headers: Headers, limit: int) -> Response | None:
+    def _unfit(self, headers: Headers) -> Response | None:
         if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             return refusal(415, "Content-Type: send the body as application/json.", "Content-Type")
-        if int(headers.get("content-length", 0)) > limit:
-            return refusal(413, _too_large(limit))
         if self._in_flight >= MAX_IN_FLIGHT:
             return refusal(503, f"{MAX_IN_FLIGHT} requests are in flight. Try again, or add replicas.")
         return None
 
 
-def _too_large(limit: int) -> str:
-    return f"body: larger than {limit // 2**20} MiB. Send less at a time."
+def _worded(scope: Scope, receive: Receive, send: Send, limit: int) -> Send:
+    """Sends Starlette's two refusals in the form of ours, with a remedy."""
+    own: Response | None = None
+
+    async def send_worded(message: Message) -> None:
+        nonlocal own
+        if message.get("status") == 413:
+            own = refusal(413, f"body: larger than {limit // 2**20} MiB. Send less at a time.")
+        elif (
+            message.get("status") == 400 and (b"content-type", b"application/json") not in message["headers"]
+        ):
+            own = refusal(403, "Host: without STREAMREC_API_KEY, only a loopback host is served.", "Host")
+        else:
+            await (own(scope, receive, send) if own else send(message))
+
+    return send_worded
 
 
-def _limited(receive: Receive, limit: int) -> Receive:
-    """Stops a body that grows past the limit in chunks, and one that stalls and so holds its place."""
-    size = 0
+def _unless_stalled(receive: Receive) -> Receive:
+    """Stops a body that stalls, and so holds its place."""
+    whole = False
 
-    async def receive_within_limit() -> Message:
-        nonlocal size
+    async def receive_in_time() -> Message:
+        nonlocal whole
         try:
-            async with asyncio.timeout(MAX_SILENCE_SECONDS):
+            async with asyncio.timeout(None if whole else MAX_SILENCE_SECONDS):
                 message = await receive()
         except TimeoutError:
             raise HTTPException(408, f"body: nothing came for {MAX_SILENCE_SECONDS:g} s.") from None
-        size += len(message.get("body", b""))
-        if size > limit:
-            raise HTTPException(413, _too_large(limit))
+        whole = not message.get("more_body")
         return message
 
-    return receive_within_limit
+    return receive_in_time

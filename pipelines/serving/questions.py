@@ -1,32 +1,27 @@
 """What a replica can be asked: any picklable function of its model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from streamrec.recommender import Recommender
-from streamrec.results import Ranking
+from streamrec.requests import REQUESTS, Call
 
-Question = Callable[[Recommender], Any]
+Question = Call | Callable[[Recommender], Any]
 
 _SHORT_LIST = 100
+_FEW_IDS = 1_000  # in any one argument
+# The requests that go through many users.
+_BULK = frozenset(name for name, request in REQUESTS.items() if "users" in (name, *request.parameters))
 
 
-@dataclass
-class Recommend:
-    """The question for a list."""
-
-    options: dict[str, Any]
-
-    def __call__(self, model: Recommender) -> Ranking:
-        return model.recommend(**self.options)
-
-
-def is_brief(question: Question) -> bool:
-    """Whether it asks for a short list from the default search, whose work is bounded."""
-    if not isinstance(question, Recommend):
+def is_light(question: Question) -> bool:
+    """Whether its work is bounded: it is about one user, and wants short lists from the default search."""
+    if not isinstance(question, Call) or question.name in _BULK:
         return False
-    n = question.options.get("n", 1)
+    given = question.arguments
     return (
-        isinstance(n, int) and n <= _SHORT_LIST and question.options.keys().isdisjoint({"search", "budget"})
+        (given.get("n") or 0) <= _SHORT_LIST
+        and given.get("search") in (None, "auto")
+        and given.get("budget") is None
+        and not any(type(value) is list and len(value) > _FEW_IDS for value in given.values())
     )

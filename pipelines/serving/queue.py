@@ -13,52 +13,56 @@ class Request(NamedTuple):
     """A pickled question. Its answer is done once a replica gave it, or the caller gave up."""
 
     question: bytes
-    brief: bool
+    light: bool
     answer: asyncio.Future[Any]
     arrival: float
 
 
 class RequestQueue:
-    """First in, first out. A batch is whatever gathered while the replicas were busy."""
+    """Light and heavy requests wait in a lane each. A batch is what gathered in one of them.
+
+    While both lanes are filled, light requests get at least half of the time.
+    """
 
     def __init__(self) -> None:
-        self._requests: deque[Request] = deque()
+        self._lanes: dict[bool, deque[Request]] = {True: deque(), False: deque()}  # by `light`
         self._filled = asyncio.Event()
+        self._heavy_turn = 0.0
 
     def __len__(self) -> int:
-        return len(self._requests)
+        return sum(len(self.lane(light)) for light in self._lanes)
 
-    def put(self, question: bytes, brief: bool) -> asyncio.Future[Any]:
+    def lane(self, light: bool) -> deque[Request]:
+        """The light or the heavy requests, from the oldest whose caller still waits."""
+        lane = self._lanes[light]
+        while lane and lane[0].answer.done():
+            lane.popleft()
+        return lane
+
+    def put(self, question: bytes, light: bool) -> asyncio.Future[Any]:
         """Add a request, and return the future of its answer."""
-        self._drop_settled()
-        request = Request(question, brief, asyncio.get_running_loop().create_future(), time.monotonic())
-        self._requests.append(request)
+        request = Request(question, light, asyncio.get_running_loop().create_future(), time.monotonic())
+        self.lane(light).append(request)
         self._filled.set()
         return request.answer
 
-    def put_back(self, requests: Sequence[Request]) -> None:
+    def put_back(self, batch: Sequence[Request]) -> None:
         """Return the unanswered ones to the front."""
-        self._requests.extendleft(request for request in reversed(requests) if not request.answer.done())
-        if self._requests:
-            self._filled.set()
+        for request in reversed(batch):
+            if not request.answer.done():
+                self._lanes[request.light].appendleft(request)
+                self._filled.set()
 
     async def take(self) -> list[Request]:
         """Wait for one request, and take those behind it too."""
-        batch: list[Request] = []
-        while not batch:
+        while not len(self):
+            self._filled.clear()
             await self._filled.wait()
-            while self._requests and len(batch) < MAX_BATCH:
-                if not (request := self._requests.popleft()).answer.done():
-                    batch.append(request)
-            if not self._requests:
-                self._filled.clear()
-        return batch
+        light, heavy = self.lane(True), self.lane(False)
+        lane = (heavy or light) if time.monotonic() > self._heavy_turn else (light or heavy)
+        batch = [lane.popleft() for _ in range(min(len(lane), MAX_BATCH))]
+        return [request for request in batch if not request.answer.done()]
 
-    def delay(self) -> float:
-        """How many seconds the first request has waited."""
-        self._drop_settled()
-        return time.monotonic() - self._requests[0].arrival if self._requests else 0.0
-
-    def _drop_settled(self) -> None:
-        while self._requests and self._requests[0].answer.done():
-            self._requests.popleft()
+    def spent_on_heavy(self, seconds: float) -> None:
+        """Let light requests go first for as long as a heavy batch has just taken."""
+        self._heavy_turn = time.monotonic() + seconds

@@ -76,16 +76,19 @@ class Replica:
     async def _answer_batch(self, actor: Actor, queue: RequestQueue) -> None:
         batch = await queue.take()
         loop = asyncio.get_running_loop()
+        began = loop.time()
         hedge = loop.call_later(_HEDGE_SECONDS, queue.put_back, batch)
         try:
             # Even to name a method of a lost actor raises.
-            call = actor.answer_at_once if len(batch) == 1 and batch[0].brief else actor.answer
+            call = actor.answer_at_once if len(batch) == 1 and batch[0].light else actor.answer
             async with asyncio.timeout(_SILENCE_SECONDS):
                 answers = await call(pickle.dumps([request.question for request in batch]))
             for request, answer in zip(batch, pickle.loads(answers)):
                 if not request.answer.done():
                     request.answer.set_result(answer)
         finally:
+            if not batch[0].light:
+                queue.spent_on_heavy(loop.time() - began)
             if loop.time() < hedge.when():
                 hedge.cancel()
                 queue.put_back(batch)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import pickle
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 from distributed import Client
@@ -12,7 +12,7 @@ from distributed.comm import connect
 
 from streamrec.errors import ClusterError, RequestError
 from streamrec.pipelines.cluster.connection import actors_by_worker
-from streamrec.pipelines.serving.questions import Question, is_brief
+from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.queue import RequestQueue
 from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica
 from streamrec.storage import Store
@@ -63,7 +63,7 @@ class Replicas:
             raise RequestError("arguments", f"{error}. Pass plain lists, dicts and values.") from None
         try:
             async with asyncio.timeout(timeout):
-                answer = await self.queue.put(pickled, is_brief(question))
+                answer = await self.queue.put(pickled, is_light(question))
         except TimeoutError:
             self.check_scheduler()
             raise ClusterError(
@@ -76,11 +76,16 @@ class Replicas:
 
     async def keep_one(self) -> NoReturn:
         """Keep one replica running, and replace it when it is lost."""
+        logged = ""
         while True:
-            # Dask fails in many ways while it reconnects; `check_scheduler` reports when it gives up.
-            with suppress(Exception):
+            try:
                 if replica := await self._place():
                     await self._run(replica)
+                    logged = ""
+            # Dask fails in many ways while it reconnects; `check_scheduler` reports when it gives up.
+            except Exception as error:
+                if logged != (logged := repr(error)):
+                    logger.warning("Cannot place a replica, and will try again.", exc_info=True)
             await asyncio.sleep(POLL_SECONDS * 2)
 
     async def _place(self) -> Replica | None:

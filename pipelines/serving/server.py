@@ -5,7 +5,8 @@ import os
 import socket
 import sys
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from ipaddress import ip_address
 
 import uvicorn
 from distributed import Client
@@ -17,7 +18,6 @@ from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.cluster.signals import stop_on_signal
 from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
-from streamrec.pipelines.serving.guard import is_loopback
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
 from streamrec.pipelines.terminal import note
@@ -38,7 +38,7 @@ def run_server(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, then answer the requests in flight and stop what was started."""
     key = os.environ.get("STREAMREC_API_KEY", "").strip() or None
-    if key is None and not is_loopback(host):
+    if key is None and not _is_loopback(host):
         raise SettingsError(
             f"--host {host} would open the service to other machines. Set STREAMREC_API_KEY to a long "
             "random key, or leave --host out."
@@ -66,10 +66,11 @@ async def serve_http(
     """Answer on `listener` from `count` replicas until `stop` is set."""
     registry = CollectorRegistry()
     host, port = listener.getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    host = f"[{host}]" if ":" in host else host
+    url = f"http://{host}:{port}"
     async with start_replicas(client, Store(settings.store), count) as replicas:
         config = uvicorn.Config(
-            create_app(replicas, settings, key, registry),
+            create_app(replicas, settings, host, key, registry),
             log_level="error",
             access_log=False,
             lifespan="off",
@@ -112,6 +113,13 @@ async def _supervise(
             note(problem or "Following the store again.")
             reported = problem
         await asyncio.sleep(POLL_SECONDS)
+
+
+def _is_loopback(host: str) -> bool:
+    """Whether a host name or address can only mean this machine."""
+    with suppress(ValueError):
+        return host == "localhost" or ip_address(host).is_loopback
+    return False
 
 
 def _listen(host: str, port: int) -> socket.socket:

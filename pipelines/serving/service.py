@@ -7,7 +7,6 @@ import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
-from operator import methodcaller
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -17,11 +16,9 @@ from streamrec.arguments import positive, whole
 from streamrec.errors import ClusterError
 from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
-from streamrec.pipelines.serving.questions import Question, Recommend
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
-from streamrec.requests import Id
-from streamrec.results import Explanation, Ranking
+from streamrec.requests import Call, Requests
 from streamrec.storage import Store
 
 _services: WeakSet["Service"] = WeakSet()
@@ -75,8 +72,24 @@ def serve(
         return Service(started, loop, timeout, opened.pop_all())
 
 
-class Service:
-    """A `Recommender`'s reading methods, answered by actors that follow the store. Thread-safe."""
+class Service(Requests):
+    """A `Recommender`'s reading methods, answered by actors that follow the store. Thread-safe.
+
+    Parameters
+    ----------
+    replicas, loop, timeout, opened
+        What `serve` has started. Get a service from there.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> _ = streamrec.fit(examples.settings("shop.store"), examples.events(), examples.items(), quiet=True)
+    >>> service = streamrec.serve("shop.store")
+    >>> service
+    <Service: version 1, 1 of 1 replicas>
+    >>> service.close()
+    """
 
     def __init__(
         self, replicas: Replicas, loop: asyncio.AbstractEventLoop, timeout: float, opened: ExitStack
@@ -94,21 +107,11 @@ class Service:
         """The addresses of the workers whose replicas are ready."""
         return [replica.worker for replica in self._replicas.ready]
 
-    def recommend(self, user: Id | None = None, n: int = 10, **options: Any) -> Ranking:
-        """See `Recommender.recommend`."""
-        return self._ask(Recommend({"user": user, "n": n, **options}))
-
-    def rank(self, *arguments: Any, **options: Any) -> Ranking:
-        """See `Recommender.rank`."""
-        return self._ask(methodcaller("rank", *arguments, **options))
-
-    def similar(self, *arguments: Any, **options: Any) -> Ranking:
-        """See `Recommender.similar`."""
-        return self._ask(methodcaller("similar", *arguments, **options))
-
-    def explain(self, *arguments: Any, **options: Any) -> Explanation:
-        """See `Recommender.explain`."""
-        return self._ask(methodcaller("explain", *arguments, **options))
+    def answer(self, call: Call) -> Any:
+        if self._loop.is_running():
+            with suppress(CancelledError):  # another thread closed the service meanwhile
+                return _run(self._replicas.ask(call, self._timeout), self._loop)
+        raise ClusterError("The service is closed. Call streamrec.serve again.")
 
     def close(self) -> None:
         """Remove the actors, and stop the cluster if `serve` started it."""
@@ -122,12 +125,6 @@ class Service:
 
     def __repr__(self) -> str:
         return f"<Service: version {self.version}, {len(self.workers)} of {self._replicas.wanted} replicas>"
-
-    def _ask(self, question: Question) -> Any:
-        if self._loop.is_running():
-            with suppress(CancelledError):  # another thread closed the service meanwhile
-                return _run(self._replicas.ask(question, self._timeout), self._loop)
-        raise ClusterError("The service is closed. Call streamrec.serve again.")
 
 
 @atexit.register
@@ -148,7 +145,11 @@ async def _all_loaded(replicas: Replicas) -> None:
 
 
 def _run(coroutine: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop) -> Any:
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+    running = asyncio.run_coroutine_threadsafe(coroutine, loop)
+    try:
+        return running.result()
+    finally:
+        running.cancel()  # after Ctrl-C, nobody waits for it
 
 
 @contextmanager

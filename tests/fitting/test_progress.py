@@ -1,23 +1,27 @@
+import re
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from streamrec.pipelines.cluster.progress import Progress
+from streamrec.pipelines.cluster.progress import showing_progress
 
 
-def test_progress_shows_each_stage_at_once_and_then_a_rate_now_and_then(monkeypatch):
-    lines, seconds = [], iter([0, 1, 2, 4, 12, 13])
-    monkeypatch.setattr("streamrec.pipelines.cluster.progress.monotonic", lambda: next(seconds))
-    progress = Progress(lines.append, interval=10)
-    progress("Reading: scan", 1, 4)
-    progress("Reading: hash", 1, 4)
-    for done in (0, 5000, 5000):
-        progress("Learning", done, 10_000, "events")
-    progress("Fitting forests")
+def test_a_log_shows_each_stage_at_once_and_then_the_time_left_now_and_then(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr("streamrec.pipelines.cluster.progress.monotonic", lambda: now)
+    with showing_progress("here") as progress:
+        progress("Reading: scan", 1, 4)
+        progress("Reading: hash", 1, 4)
+        for now in (0, 2, 4, 12):
+            progress("Learning", 500 * now, 10_000, "events")
+        progress("Fitting forests")
+    lines = [" ".join(re.findall(r"[!-~]+", line)) for line in capsys.readouterr().err.splitlines()]
     assert lines == [
-        "Reading: scan [#####---------------] 1 of 4",
-        "Learning [--------------------] 0 of 10,000 events",
-        "Learning [##########----------] 5,000 of 10,000 events, 2,500 a second",
+        "Dask dashboard: here",
+        "Reading: scan 1 of 4 -:--:--",
+        "Learning 0 of 10,000 events -:--:--",
+        "Learning 6,000 of 10,000 events 0:00:08",
         "Fitting forests",
     ]
 

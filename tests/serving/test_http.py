@@ -1,7 +1,10 @@
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +13,7 @@ from streamrec.pipelines.serving import app, guard, replica
 from streamrec.pipelines.serving.actor import ServingActor
 from streamrec.pipelines.serving.bodies import RecommendBody
 from streamrec.recommender import Recommender
+from streamrec.requests import REQUESTS
 from tests.processes import until
 from tests.serving.shop import metric, serving, write_shop
 
@@ -37,6 +41,25 @@ def test_http_answers_like_the_library(http, fitted, method, body):
     answer, top = http.post(f"/v1/{method}", json=body).json(), getattr(model, method)(**body)
     assert (answer["items"], answer["scores"]) == (top.items, list(top.scores))
     assert answer["version"] == model.version
+
+
+def test_explain_history_and_users_answer_like_the_library(http, fitted):
+    model = streamrec.load(fitted / "shop.store")
+    assert http.post("/v1/explain", json={"item": "p4"}).json() == model.explain(None, "p4").to_json()
+    history = http.post("/v1/history", json={"user": "u1", "n": 3}).json()
+    assert history == {"history": list(map(list, model.history("u1", 3)))}
+    assert http.post("/v1/users", json={}).json() == {"users": model.users()}
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_each_request_has_a_route_that_is_described_with_its_arguments(http, name):
+    described = http.get("/openapi.json").json()
+    route = described["paths"][f"/v1/{name}"]["post"]
+    body = route["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    fields = described["components"]["schemas"][body]["properties"]
+    assert list(fields) == list(REQUESTS[name].parameters)
+    assert all(field["description"] for field in fields.values())
+    assert route["responses"]["200"]["content"]["application/json"]["schema"]
 
 
 def test_null_stands_for_any_fields_default(http):
@@ -79,7 +102,9 @@ def test_body_that_is_not_json_gets_a_400(http, content):
 def test_large_body_is_refused_with_or_without_a_stated_length(http):
     chunks = [b" " * 2**16] * 17
     for content in (b"".join(chunks), iter(chunks)):
-        assert http.post("/v1/recommend", content=content, headers=JSON).status_code == 413
+        refused = http.post("/v1/recommend", content=content, headers=JSON)
+        assert (refused.status_code, refused.json()["detail"][:23]) == (413, "body: larger than 1 MiB")
+    assert http.post("/v1/events", content=b'{"events": []}' + b"".join(chunks), headers=JSON).is_success
 
 
 def test_stalled_body_gives_up_its_place(http, monkeypatch):
@@ -94,7 +119,8 @@ def test_without_a_key_other_sites_pages_are_kept_out(http):
     for host in ("localhost:1", "[::1]:8000", "127.0.0.1"):
         assert http.get("/healthz", headers={"Host": host}).status_code == 200
     for host in ("shop.example", "127.0.0.1.shop.example", "shop.example@localhost", "["):
-        assert http.post("/v1/recommend", json={}, headers={"Host": host}).status_code == 403
+        refused = http.post("/v1/recommend", json={}, headers={"Host": host})
+        assert (refused.status_code, refused.json()["field"]) == (403, "Host")
     assert http.post("/v1/recommend", content="{}", headers={"Content-Type": "text/plain"}).status_code == 415
     assert http.post("/v1/recommend", content="{}").status_code == 415
 
@@ -163,3 +189,60 @@ def test_overload_gets_a_503_and_not_a_place_in_the_queue(http, monkeypatch, lim
         release.set()
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert [request.result().status_code for request in taken] == [200, 200]
+
+
+@pytest.fixture
+def heavy(monkeypatch):
+    """Notes each request's `n` as it is answered. An exact search waits for `heavy.go`, and takes a while."""
+    answer = Recommender.answer
+
+    def slow_answer(model, call):
+        state.answered.append(call.arguments["n"])
+        if call.arguments["search"] == "exact":
+            state.go.wait(60)
+            time.sleep(0.1)
+        return answer(model, call)
+
+    state = SimpleNamespace(answered=[], go=threading.Event())
+    monkeypatch.setattr(Recommender, "answer", slow_answer)
+    monkeypatch.setattr(replica, "_HEDGE_SECONDS", 60)
+    monkeypatch.setattr(app, "TIMEOUT_SECONDS", 60)
+    yield state
+    state.go.set()
+
+
+def send_heavy(http, heavy, count):
+    """The connections of so many exact searches, once the first is being answered and the rest wait."""
+    callers = [HTTPConnection("127.0.0.1", http.base_url.port, timeout=60) for _ in range(count)]
+    for caller in callers:
+        caller.request("POST", "/v1/recommend", json.dumps({"search": "exact", "n": 1}), JSON)
+        until(lambda: heavy.answered)
+    until(lambda: waiting(http) == count - 1)
+    return callers
+
+
+def waiting(http):
+    return metric(http.get("/metrics").text, "streamrec_requests_waiting")
+
+
+def test_heavy_requests_whose_callers_left_are_not_computed(http, heavy):
+    for caller in send_heavy(http, heavy, 30):
+        caller.close()
+    until(lambda: waiting(http) == 0)
+    heavy.go.set()
+    assert http.post("/v1/recommend", json={"search": "exact", "n": 2}).is_success
+    assert heavy.answered == [1, 2]
+
+
+def test_a_light_request_waits_for_one_heavy_one_at_most_and_is_not_refused_for_them(
+    http, heavy, monkeypatch
+):
+    callers = send_heavy(http, heavy, 5)
+    monkeypatch.setattr(app, "LONG_QUEUE", 2)
+    monkeypatch.setattr(app, "MAX_DELAY_SECONDS", 0)
+    with ThreadPoolExecutor(1) as pool:
+        light = pool.submit(http.post, "/v1/recommend", json={"n": 2})
+        until(lambda: waiting(http) == 5 or light.done())
+        heavy.go.set()
+    assert [light.result().status_code, *(caller.getresponse().status for caller in callers)] == [200] * 6
+    assert heavy.answered == [1, 2, 1, 1, 1, 1]

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import pickle
 import subprocess
 import sys
@@ -37,13 +38,14 @@ def test_service_answers_like_the_library(service, fitted):
     for call in calls * 2:
         assert call(service).to_json() == call(model).to_json()
     assert service.explain("u1", "p4").parts == model.explain("u1", "p4").parts
+    assert service.history("u1") == model.history("u1")
 
 
 def test_wrong_arguments_fail_only_their_own_call(service):
     with pytest.raises(RequestError, match=r"^n: "):
         service.recommend("u1", n=-1)
     with pytest.raises(RequestError, match="plain lists"):
-        service.recommend("u1", exclude=threading.Lock())
+        service.recommend("u1", at=threading.Lock())
     assert len(service.recommend("u1").items) == 10
 
 
@@ -55,6 +57,18 @@ def test_replicas_sit_on_different_workers_and_leave_nothing_behind(service, cli
     assert client.submit(abs, -1).result() == 1
     with pytest.raises(ClusterError, match="closed"):
         service.recommend("u1")
+
+
+def test_a_failure_to_place_a_replica_is_logged_once_and_tried_again(fitted, client, monkeypatch, caplog):
+    def failing_at_first(client):
+        if next(tries) < 2:
+            raise OSError("no route")
+        return actors_by_worker(client)
+
+    tries = itertools.count()
+    monkeypatch.setattr("streamrec.pipelines.serving.replicas.actors_by_worker", failing_at_first)
+    streamrec.serve(fitted / "shop.store", client=client).close()
+    assert caplog.text.count("OSError: no route") == 1
 
 
 def test_more_replicas_than_workers_are_refused(fitted, client):
@@ -133,9 +147,9 @@ def test_call_that_waits_while_the_service_closes_is_told_so(service, first_call
         waiting.result()
 
 
-def test_only_a_brief_question_is_answered_in_the_workers_event_loop(service, client, monkeypatch):
+def test_only_a_light_question_is_answered_in_the_workers_event_loop(service, client, monkeypatch):
     loops = {worker.thread_id for worker in client.cluster.workers.values()}
-    monkeypatch.setattr(Recommender, "recommend", lambda *_, **__: threading.get_ident())
+    monkeypatch.setattr(Recommender, "answer", lambda *_, **__: threading.get_ident())
     assert service.recommend("u1", exclude_seen=True) in loops
     for options in ({"n": 101}, {"search": "exact"}, {"budget": 10**6}):
         assert service.recommend("u1", **options) not in loops

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from prometheus_client import CollectorRegistry
 
-from streamrec.pipelines.ingestion.feeds.endpoints import router
+from streamrec.pipelines.serving.posting import router
 from streamrec.pipelines.watching.report import Report
 from streamrec.pipelines.watching.watcher import Watcher
 from streamrec.storage import Store

@@ -1,0 +1,53 @@
+"""`POST /v1/NAME` for each request in `streamrec.requests`."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import is_dataclass
+from typing import Any, get_origin
+
+from fastapi import APIRouter, Request, Response
+from pydantic import create_model
+
+from streamrec import requests
+from streamrec.pipelines.serving.bodies import body_of
+from streamrec.pipelines.serving.guard import json_response
+from streamrec.pipelines.serving.questions import Question
+
+Ask = Callable[[Question, Request], Awaitable[Any]]
+
+
+def router(ask: Ask) -> APIRouter:
+    """The routes, each with its entry in OpenAPI."""
+    routes = APIRouter(prefix="/v1")
+
+    def add(request: requests.Request) -> None:
+        schema, to_json = _form(request)
+        given: Any = body_of(request)
+
+        async def answer(body: given, caller: Request) -> Response:
+            return json_response(to_json(await ask(request.call(body.arguments()), caller)))
+
+        name = request.name
+        routes.post(f"/{name}", name=name, response_model=schema, description=request.summary)(answer)
+
+    for request in requests.REQUESTS.values():
+        add(request)
+    return routes
+
+
+def _form(request: requests.Request) -> tuple[Any, Callable[[Any], Any]]:
+    """The type of a request's answer as a JSON object, and the function that makes one."""
+    gives: Any = request.gives
+    if is_dataclass(gives):
+        return gives, _plain
+    if get_origin(gives) not in (list, dict):  # a dataframe
+        return dict[str, list[Any]], lambda frame: frame.to_dict("list")
+    # Lists by name are shelves; a plain list goes under the name of its request.
+    key = "shelves" if get_origin(gives) is dict else request.name
+    fields: dict[str, Any] = {key: (gives, ...)}
+    return create_model(request.name.title(), **fields), lambda answer: {key: _plain(answer)}
+
+
+def _plain(answer: Any) -> Any:
+    if isinstance(answer, dict):
+        return {name: _plain(each) for name, each in answer.items()}
+    return answer.to_json() if is_dataclass(answer) else answer  # type: ignore[union-attr]
