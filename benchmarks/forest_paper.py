@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold
 from streamrec.forest import BayesianForestRegressor, EmpiricalBayesianForestRegressor
 from streamrec.forest.bins import bin_rows
 from streamrec.forest.cart import Limits, Target, grow
-from streamrec.reranking.status import trunk_text
+from streamrec.forest.trunk import trunk_text
 
 OPTIONS = {"n_estimators": 100, "min_samples_leaf": 3, "n_jobs": -1, "random_state": 0}
 PUBLISHED = {

@@ -24,8 +24,7 @@ from streamrec.forest.bins import bin_rows
 from streamrec.forest.cart import Limits, Target
 from streamrec.forest.posterior import draw_trees, draws_of, in_threads
 from streamrec.forest.trees import Trees, join
-from streamrec.forest.trunk import bare_trunk, branch_count, outline, rows_by_branch
-from streamrec.reranking.status import trunk_text
+from streamrec.forest.trunk import bare_trunk, branch_count, outline, rows_by_branch, trunk_text
 
 _FORMAT = 1
 _ROWS = {"dtype": np.float32, "order": "C", "ensure_all_finite": "allow-nan"}

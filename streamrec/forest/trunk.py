@@ -1,6 +1,6 @@
 """The trunk: one shallow tree whose leaves are the branches, and how sure its splits are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,3 +89,20 @@ def outline(
         }
 
     return {"stability": None if repeated is None else float(repeated.all(1).mean()), "root": describe(0)}
+
+
+def trunk_text(outline: dict[str, Any]) -> str:
+    """A trunk's outline as an indented list of its conditions."""
+
+    def lines(node: dict[str, Any], indent: str) -> Iterator[str]:
+        share = "" if node["stability"] is None else f" (in {node['stability']:.0%} of draws)"
+        for child, sign, note in (node["left"], "<=", share), (node["right"], ">", ""):
+            condition = f"{indent}{node['feature']} {sign} {node['threshold']:.5g}{note}"
+            if "branch" in child:
+                yield f"{condition}: branch {child['branch']}, {child['rows']:,} rows"
+            else:
+                yield condition
+                yield from lines(child, indent + "    ")
+
+    root = outline["root"]
+    return f"branch 0, {root['rows']:,} rows" if "branch" in root else "\n".join(lines(root, ""))

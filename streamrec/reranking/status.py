@@ -1,7 +1,7 @@
 """The forests in words and plain data, for `fit`, `info` and notebooks."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 NEW_FOREST = "new forest"  # as the reason for a refit
@@ -66,20 +66,3 @@ def _of_reranking(notes: Mapping[str, Any]) -> str:
 
 def _version_and_age(part: Mapping[str, Any]) -> dict[str, Any]:
     return {"version": part["version"], "age_days": round(max(time.time() - part["time"], 0) / 86_400, 2)}
-
-
-def trunk_text(outline: dict[str, Any]) -> str:
-    """A trunk's outline as an indented list of its conditions."""
-
-    def lines(node: dict[str, Any], indent: str) -> Iterator[str]:
-        share = "" if node["stability"] is None else f" (in {node['stability']:.0%} of draws)"
-        for child, sign, note in (node["left"], "<=", share), (node["right"], ">", ""):
-            condition = f"{indent}{node['feature']} {sign} {node['threshold']:.5g}{note}"
-            if "branch" in child:
-                yield f"{condition}: branch {child['branch']}, {child['rows']:,} rows"
-            else:
-                yield condition
-                yield from lines(child, indent + "    ")
-
-    root = outline["root"]
-    return f"branch 0, {root['rows']:,} rows" if "branch" in root else "\n".join(lines(root, ""))
