@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from streamrec.errors import StoreError
 from streamrec.storage.commits import Commit, Kept, Ref
 from streamrec.storage.faults import Damaged, Unavailable
 from streamrec.storage.local import birth
 from streamrec.storage.objects import StoredObject
-from streamrec.storage.retention import past_horizon
+from streamrec.storage.retention import expired, horizon_at
 from streamrec.storage.store import Store
 
 _THREADS = 8  # the time goes into waiting for the disk or for S3
@@ -28,11 +29,11 @@ class Verdict(NamedTuple):
 def verify(store: Store) -> Verdict:
     """Read every file of every kept version, and compare it with its checksum. Changes nothing."""
     head = store.head()
-    needs = {head.version: set(head.refs())}
+    needs, past = {head.version: set(head.refs())}, expired(head, time.time())
     problems: dict[str, list[int]] = {}
     for kept in head.kept:
         try:
-            needs[kept.version] = set(store.at(kept.version, head).refs())
+            needs[kept.version] = _needs(store, head, kept.version, past)
         except Damaged as damage:
             problems[str(damage)] = [kept.version]
     refs = set().union(*needs.values())
@@ -79,9 +80,18 @@ def amend(store: Store, head: Commit, draft: Commit, change: Callable[[Commit], 
 
 def needed_names(store: Store, head: Commit) -> set[str]:
     """The objects of all the versions that a commit keeps."""
-    refs = [*head.refs(), *(kept.amended for kept in head.kept if kept.amended)]
-    refs += [ref for kept in head.kept for ref in store.at(kept.version, head).refs()]
+    refs, past = (
+        [*head.refs(), *(kept.amended for kept in head.kept if kept.amended)],
+        expired(head, time.time()),
+    )
+    refs += [ref for kept in head.kept for ref in _needs(store, head, kept.version, past)]
     return {ref.name for ref in refs}
+
+
+def _needs(store: Store, head: Commit, version: int, past: Collection[int]) -> set[Ref]:
+    """A kept version's objects. One whose time is `past` needs none that can be learned again."""
+    commit = store.at(version, head)
+    return set(commit.refs()).difference(commit.learned_refs() if version in past else ())
 
 
 def sweep(store: Store, head: Commit, replaced: Collection[str] = ()) -> None:
@@ -89,7 +99,7 @@ def sweep(store: Store, head: Commit, replaced: Collection[str] = ()) -> None:
 
     It is safe beside any writer, because `Store.commit` refuses to name an object of that age.
     """
-    needed, horizon = needed_names(store, head), past_horizon(head, time.time())
+    needed, horizon = needed_names(store, head), horizon_at(head, time.time(), graces=2)
     leftovers = [
         f"{folder}/{name}"
         for folder in ("objects", "scratch")
@@ -104,3 +114,16 @@ def tidy(store: Store, head: Commit) -> None:
     """Sweep if that is possible now. The commit stands either way, and a later sweep does the rest."""
     with suppress(Damaged, Unavailable):
         sweep(store, head)
+
+
+def own_names(store: Store) -> list[str]:
+    """The objects that were written through this `Store`, or through its copies on workers."""
+    return [name for name in store.files.names("objects") if name.endswith(store.writer)]
+
+
+def discard(store: Store) -> None:
+    """After a write was refused, remove what has expired and what this writer has made in vain."""
+    with suppress(StoreError):
+        if not store.files.echo_seconds:  # or else a commit that names them may yet arrive
+            head = store.head(missing_ok=True)
+            sweep(store, head, {name for name in own_names(store) if birth(name) > head.time})

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from streamrec.errors import StoreError
 from streamrec.storage.faults import Damaged
 
-FORMAT = 1
+FORMAT = 2
 
 WATCH = "watch"  # the action of a watcher's commits
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text
-from streamrec.storage.cleanup import sweep
+from streamrec.storage.cleanup import discard, own_names, sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
-from streamrec.storage.faults import Conflict
+from streamrec.storage.faults import Conflict, Unavailable
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log
@@ -34,26 +34,17 @@ def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
 
     What the job wrote is then removed: it may hold the user, and be too young for the sweep of `forget`.
     """
-    recording = _Recording(store.location)
+    own = Store(store.location)
     try:
-        yield recording
+        yield own
+    except Unavailable:
+        discard(own)
+        raise
     finally:
         head = store.head(missing_ok=True)
         if head.forgotten and head.forgotten != draft.forgotten:
-            sweep(store, head, recording.names | {ref.name for ref in draft.refs()})
+            sweep(store, head, {*own_names(own), *(ref.name for ref in draft.refs())})
             raise Conflict(f"`forget` changed the store {store.location} meanwhile. Run again.")
-
-
-class _Recording(Store):
-    """Knows the objects that it began to write."""
-
-    def __init__(self, location: str) -> None:
-        super().__init__(location)
-        self.names: set[str] = set()
-
-    def name_object(self, kind: str) -> str:
-        self.names.add(name := super().name_object(kind))
-        return name
 
 
 class Eraser:

@@ -17,9 +17,9 @@ Result = TypeVar("Result")
 _STAMP = "%Y%m%dT%H%M%S.%f"
 
 
-def new_name(kind: str) -> str:
+def new_name(kind: str, writer: str = "") -> str:
     """A name that nothing else has. Names of one kind sort by the time when they were made."""
-    return f"{kind}-{stamp(time.time())}-{secrets.token_hex(4)}"
+    return f"{kind}-{stamp(time.time())}-{secrets.token_hex(4)}{writer}"
 
 
 def stamp(seconds: float) -> str:

@@ -75,7 +75,7 @@ def select(kind: Kind, table: pa.Table, keep: np.ndarray) -> pa.Table:
     return replace_column(chosen, "first", np.diff(baskets, prepend=0) > 0)
 
 
-def replace_column(table: pa.Table, name: str, values: np.ndarray) -> pa.Table:
+def replace_column(table: pa.Table, name: str, values: np.ndarray | pa.Array) -> pa.Table:
     """The table with other values in one column."""
     return table.set_column(table.column_names.index(name), name, pa.array(values))
 

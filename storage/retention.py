@@ -14,18 +14,30 @@ def make_landmarks(draft: Commit, *versions: int) -> None:
     )
 
 
-def past_horizon(commit: Commit, now: float) -> float:
-    """A commit's horizon. One in the future came from a wrong clock, and must not lock writers out."""
-    return commit.horizon if commit.horizon <= now else 0
+def horizon_at(commit: Commit, now: float, graces: int = 1) -> float:
+    """The time before which an object that no kept version names may be removed.
+
+    It moves on by itself as far as the commit's own time, so that a full disk can be freed without a commit.
+    Writers take one grace and sweeps two. A time in the future came from a wrong clock, and does not count.
+    """
+    passing = min(commit.time, now - graces * _policy(commit).grace_seconds)
+    return max(commit.horizon, passing) if commit.horizon <= now else 0
+
+
+def expired(head: Commit, now: float) -> set[int]:
+    """The kept versions whose time has run out since the commit. The next one drops them."""
+    later = head.model_copy()
+    retire(later, max(now, head.time))
+    return {kept.version for kept in head.kept} - {kept.version for kept in later.kept}
 
 
 def retire(draft: Commit, now: float) -> None:
     """Date a draft, drop the versions that it need not keep, and move its horizon.
 
     The version that was the latest at the horizon stays. So whatever a later version names is either
-    named by that one too or younger than the horizon, and is safe from `upkeep.sweep` while it is read.
+    named by that one too or younger than the horizon, and is safe from `cleanup.sweep` while it is read.
     """
-    policy = RetentionSettings.model_validate(draft.settings.get("retention", {}))
+    policy = _policy(draft)
     draft.time = now
     grace = policy.grace_seconds
     boundary = now // grace * grace
@@ -39,4 +51,8 @@ def retire(draft: Commit, now: float) -> None:
         or kept in landmarks[1 - policy.versions :]  # a watcher's many commits do not crowd these out
         or any(kept.time < moment <= kept.until for moment in moments)
     )
-    draft.horizon = max(past_horizon(draft, now), boundary - grace)
+    draft.horizon = max(draft.horizon if draft.horizon <= now else 0, boundary - grace)
+
+
+def _policy(commit: Commit) -> RetentionSettings:
+    return RetentionSettings.model_validate(commit.settings.get("retention", {}))

@@ -17,14 +17,17 @@ from streamrec.storage.local import Result
 # A request is tried again for this long, which rides out a server's restart.
 PATIENCE = timedelta(seconds=30)
 
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")  # the first that is set counts
+
 
 def open_s3(url: str) -> S3Store:
     """A client for `s3://bucket/prefix`, set up by the usual `AWS_*` environment variables."""
-    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+    endpoint = next(filter(None, map(os.environ.get, _ENDPOINTS)), "")
     retries: Any = {"max_retries": 100, "retry_timeout": PATIENCE}
     retries["backoff"] = {"init_backoff": PATIENCE / 300, "max_backoff": PATIENCE / 15, "base": 2}
     options: Any = {"allow_http": True} if endpoint.startswith("http://") else None
-    return S3Store.from_url(url, retry_config=retries, client_options=options)
+    config: Any = {"endpoint": endpoint} if endpoint else None
+    return S3Store.from_url(url, config=config, retry_config=retries, client_options=options)
 
 
 class Bucket:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from streamrec.storage.commits import Commit, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
 from streamrec.storage.local import Files, Folder, birth, new_name
 from streamrec.storage.objects import StoredObject, write_object
-from streamrec.storage.retention import past_horizon, retire
+from streamrec.storage.retention import horizon_at, retire
 from streamrec.storage.scratch import Scratch
 from streamrec.storage.tables import assemble, flatten
 
@@ -43,16 +44,20 @@ def _witness_key(commit: Commit) -> str:
 
 
 class Store:
-    """A folder or `s3://bucket/prefix`. Making one touches nothing, and it pickles as its location."""
+    """A folder or `s3://bucket/prefix`. Making one touches nothing, and it pickles as its location.
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    The names of the objects that it writes end in `writer`, so that a job which fails can find them again.
+    """
+
+    def __init__(self, location: str | os.PathLike[str], writer: str = "") -> None:
+        self.writer = writer or secrets.token_hex(4)
         place = os.fspath(location)
         if "://" in place and not place.startswith("s3://"):
             raise StoreError(f"A store is a folder or s3://bucket/prefix, not {place}.")
         self.location = place.rstrip("/") if "://" in place else os.path.abspath(os.path.expanduser(place))
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Store, (self.location,)
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Store, (self.location, self.writer)
 
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
@@ -66,13 +71,9 @@ class Store:
             return Bucket(self.location)
         return Folder(self.location)
 
-    def name_object(self, kind: str) -> str:
-        """The name for an object that is about to be written."""
-        return new_name(kind)
-
     def write_arrays(self, kind: str, arrays: Mapping[str, np.ndarray], meta: Any = None) -> Ref:
         """Write arrays and JSON as a new object. `kind` is a word that starts its name."""
-        return write_object(self.files, self.name_object(kind), arrays, meta)
+        return write_object(self.files, new_name(kind, self.writer), arrays, meta)
 
     def read_arrays(self, ref: Ref) -> tuple[dict[str, np.ndarray], Any]:
         """What `write_arrays` wrote. Raises `Damaged` unless every byte is as it was."""
@@ -197,7 +198,7 @@ class Store:
     def _unswept(self, draft: Commit, parent: Commit) -> bool:
         """Whether no sweep can have removed an object that the draft adds."""
         new = {ref.name for ref in draft.refs()} - {ref.name for ref in parent.refs()}
-        horizon = past_horizon(parent, time.time())
+        horizon = horizon_at(parent, time.time())
         old = {name for name in new if birth(name) < horizon}
         for kept in parent.kept:
             if old:

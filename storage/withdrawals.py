@@ -58,7 +58,7 @@ def restore_log(
     again = [entry for held in head.withdrawn if held.to == target.version for entry in held.log]
     later = (*again, *head.log)
     if omit is not None:
-        if not present <= set(before):
+        if any(origin.source >= 0 for origin in present.difference(before)):
             raise StoreError(
                 f"Version {target.version} holds events that version {head.version} lacks, so applying later "
                 "ones again could double some. Roll back without --reapply, then fit the files again."

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from streamrec.storage.cleanup import discard, tidy
 from streamrec.storage.commits import WATCH, Commit
 from streamrec.storage.faults import Unavailable
 from streamrec.storage.local import new_name
@@ -20,7 +21,7 @@ _FOLDER = "turns"
 
 
 def in_turn(store: Store, job: Callable[[Commit], Result], missing_ok: bool = False) -> Result:
-    """`Store.with_head`, during which a watcher holds its commits back."""
+    """`Store.with_head`, during which a watcher holds its commits back. It first frees what has expired."""
     with ExitStack() as stack:
         asked = False
 
@@ -31,7 +32,12 @@ def in_turn(store: Store, job: Callable[[Commit], Result], missing_ok: bool = Fa
                 stack.enter_context(_asking(store))
                 time.sleep(RENEW_SECONDS)  # for the batch that is under way
                 head = store.head()
-            return job(head)
+            tidy(store, head)
+            try:
+                return job(head)
+            except Unavailable:
+                discard(store)
+                raise
 
         return store.with_head(attempt, missing_ok)
 

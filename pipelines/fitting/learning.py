@@ -24,10 +24,14 @@ from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
 from streamrec.storage.log import records
-from streamrec.storage.snapshots import learn_records, open_snapshot, save_snapshot
+from streamrec.storage.snapshots import learn_records, open_snapshot, ranker_at, save_snapshot
 from streamrec.storage.store import Store
 
 _SLICE_ROWS = 1 << 16
+
+# A snapshot takes megabytes however little is new, so `fit` waits for this share of the log, or for these
+# many rows. Whoever opens the store learns those rows, which takes about a tenth of a second.
+SNAPSHOT_SHARE, SNAPSHOT_ROWS = 0.05, 10_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,26 @@ def unlearn(draft: Commit) -> None:
     draft.snapshot, draft.forest = None, ForestState()
     draft.parts.pop(quality.PART, None)
     draft.start_lineage()
+
+
+def is_snapshot_due(draft: Commit) -> bool:
+    """Whether enough has arrived since a draft's snapshot to be worth another."""
+    if not draft.snapshot:
+        return True
+    # Part of a merged table may be older than the snapshot. Counting it all brings the next one sooner.
+    later = [e.ref.rows for e in draft.log if e.last > draft.snapshot.version and e.kind != "rejected"]
+    return sum(later) >= min(SNAPSHOT_SHARE * draft.totals.events, SNAPSHOT_ROWS)
+
+
+def count_draft(client: Client, store: Store, settings: Settings, draft: Commit) -> None:
+    """Bring a draft's counts of users and items up to date, and leave its snapshot as it is."""
+    options, key = away_from_serving(client), f"count-{uuid4().hex}"
+    draft.users, draft.items = client.submit(_count, store, settings, draft, key=key, **options).result()
+
+
+def _count(store: Store, settings: Settings, commit: Commit) -> tuple[int, int]:
+    ranker = ranker_at(store, settings, commit)
+    return ranker.user_count, ranker.item_count
 
 
 def learn_draft(
@@ -94,7 +118,7 @@ def learn(
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, commit.snapshot)
         forest = pool.submit(add_shortlists, heeding, settings, commit.forest, shortlists)
         figure = Part(state=reduce(quality.observe, shortlists, commit.part(quality.PART).state))
-    learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
+        learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
 
 

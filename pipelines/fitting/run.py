@@ -13,7 +13,7 @@ from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.fitting.damage import DamageFinder
-from streamrec.pipelines.fitting.learning import learn_draft, unlearn
+from streamrec.pipelines.fitting.learning import count_draft, is_snapshot_due, learn_draft, unlearn
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
@@ -152,7 +152,10 @@ class _Run:
             draft.withdrawn = head.without(self.damage.among(head.refs())).withdrawn
         ingested.add_to(draft)
         draft.parts |= batch.parts
-        learn_draft(self.client, store, settings, draft, self.progress)
+        if changed or ingested.tables["outcomes"] or is_snapshot_due(draft):
+            learn_draft(self.client, store, settings, draft, self.progress)
+        else:
+            count_draft(self.client, store, settings, draft)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
 

@@ -55,7 +55,8 @@ class Snapshots:
     """Has a worker bring the snapshot, live quality and the forests up to a recent version."""
 
     def __init__(self, client: Client, store: Store, settings: Settings, report: Report) -> None:
-        self._client, self._store, self._settings, self._report = client, store, settings, report
+        self._client, self._settings, self._report = client, settings, report
+        self._store = Store(store.location)  # another writer, whose objects outlive a batch that fails
         self._job: Future[Commit] | None = None
         self._base = Commit()  # the version that the last job was given
         self._unwanted = threading.Event()
