@@ -23,6 +23,8 @@ BLOCK = pa.schema(
         ("occasion", TEXTS),  # "column=value" for each context column that has a value
         ("passed_over", TEXTS),  # item ids
         ("source", pa.int32()),  # the store's number for the file, dataframe or feed that it came from
+        # Blocks of format 1 lack the rest.
+        ("order", pa.float64()),  # infinite for an empty cell
     ]
 )
 

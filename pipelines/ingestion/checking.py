@@ -10,18 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_texts
+from streamrec.pipelines.ingestion.duplicates import Batch, spans_of
 from streamrec.pipelines.ingestion.faults import ambiguous_dates
 from streamrec.pipelines.ingestion.new_sources import Arrival
-from streamrec.pipelines.ingestion.repeats import probes_of
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.spills import spill
 from streamrec.rows import check_events
-from streamrec.rows.columns import FAULT, Subject, column_at, header_of
+from streamrec.rows.columns import REQUEST, Subject, column_at, header_of
 from streamrec.rows.times import settled, telling
-
-REOPENED = "the end of a row that was learned before it was complete"
 
 
 @dataclass(frozen=True)
@@ -68,17 +67,13 @@ class Checker:
         pieces, tasks = [], []
         for (k, number), day_first in forms.items():
             arrival = arrivals[k]
-            spoiled = not number and arrival.scan.reopened and not arrival.last_rejected
             pieces.append(arrival.scan.pieces[number])
-            tasks.append(partial(self._check_piece, arrival.number, arrival.name, day_first, spoiled))
+            tasks.append(partial(self.check_piece, arrival.number, arrival.name, day_first))
         return dict(zip(forms, runner.read(pieces, tasks)))
 
-    def _check_piece(self, source: int, name: str, day_first: bool | None, spoiled: bool, rows: Any) -> Tally:
+    def check_piece(self, source: int, name: str, day_first: bool | None, rows: Any) -> Tally:
+        """Check some rows of the source with that number and name."""
         table = as_table(rows)
-        if spoiled and len(table):
-            faults = table[FAULT].to_pylist() if FAULT in table.column_names else [None] * len(table)
-            table = table.select([column for column in table.column_names if column != FAULT])
-            table = table.append_column(FAULT, pa.array([REOPENED, *faults[1:]]))
         checked = check_events(table, self.job.settings, name, self.in_log, day_first, self.forgotten)
         lines, events = table[LINE].to_numpy(), checked.events
         tally = Tally(checked.counts, evidence=checked.evidence)
@@ -86,8 +81,12 @@ class Checker:
         if len(events):
             events = events.append_column("source", pa.array(np.full(len(events), source, np.int32)))
             events = events.append_column("line", pa.array(lines[events["index"].to_numpy()]))
-            tally.events = [spill(self.job.scratch, events.drop_columns("index"))]
-            tally.probes, tally.earliest = [probes_of(events)], events["time"].to_numpy().min()
+            if requests := REQUEST in table.column_names and table[REQUEST].null_count < len(table):
+                tokens = hash_texts(table[REQUEST].fill_null(""))[events["index"].to_numpy()]
+                events = events.append_column(REQUEST, pa.array(tokens))
+            kept = spill(self.job.scratch, events.drop_columns("index"))
+            tally.events = [Batch(kept, source, spans_of(events), requests)]
+            tally.earliest = events["time"].to_numpy().min()
         return tally
 
 

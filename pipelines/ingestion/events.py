@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from math import inf
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion import faults
+from streamrec.pipelines.ingestion import faults, sources
 from streamrec.pipelines.ingestion.checking import Checker
+from streamrec.pipelines.ingestion.duplicates import without_repeats
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
-from streamrec.pipelines.ingestion.repeats import find_repeats
-from streamrec.pipelines.ingestion.sort import Extent, Ordered, order_events
+from streamrec.pipelines.ingestion.sort import order_events
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts
 from streamrec.rows.times import telling
-from streamrec.storage import Ref
+from streamrec.storage.commits import Entry
 
 Tallies = dict[Arrival, Tally]
 Faults = Mapping[Arrival, InputError | None]
@@ -23,11 +23,11 @@ Faults = Mapping[Arrival, InputError | None]
 
 @dataclass
 class EventReader:
-    """Adds events to the admission's report, after the `learned` blocks."""
+    """Adds events to the admission's report, after the `learned` log."""
 
     admission: Admission
     checker: Checker
-    learned: Sequence[Ref]
+    learned: Sequence[Entry]
     first_sequence: int
 
     def read(self, arrivals: Sequence[Arrival]) -> list[Spill]:
@@ -37,38 +37,42 @@ class EventReader:
         tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
         self._drop(tallies, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)})
         self._drop(tallies, self._faults_of_rows(tallies))
-        while True:
-            total = Tally.of(tallies.values())
-            ordered = order_events(self.checker.job, runner, total.events, ledger.index, self.first_sequence)
-            repeats, doubts = self._repeats(tallies, ordered)
-            if not self._drop(tallies, self._faults_of_order(tallies, ordered, repeats)):
-                break
+        total, job = Tally.of(tallies.values()), self.checker.job
+        log = self._less_cut_rows(list(tallies), day_first)
+        continued = {arrival.number: arrival.continued for arrival in tallies}
+        rows, repeats = without_repeats(job, runner, total.events, log, continued)
+        ordered = order_events(job, runner, rows, ledger.index, self.first_sequence)
+        strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
+        if strict and (fault := faults.oversized_baskets(ordered.counts, job.settings.events.max_rejected)):
+            raise fault
 
-        report.notes += doubts
+        duplicates = ordered.duplicates + repeats
         for arrival, tally in tallies.items():
-            self.admission.record(arrival, _grown(arrival, tally, ordered.extents.get(arrival.number)))
+            grown = _grown(arrival, tally, ordered.events[arrival.number], duplicates[arrival.number])
+            self.admission.record(arrival, grown)
         if telling(total.evidence):
             ledger.state.day_first = day_first
         ledger.index = ordered.index
         for kind, refs in ordered.tables.items():
             report.tables[kind] += refs
-        report.counts = ordered.counts + Counts(0, 0, total.counts.rejections, total.counts.skips)
+        report.counts = ordered.counts + Counts(
+            0, repeats.total(), total.counts.rejections, total.counts.skips
+        )
         report.baskets, report.examples = ordered.baskets, total.examples
         return total.rejected + ordered.oversized
 
-    def _drop(self, tallies: Tallies, found: Faults) -> bool:
-        """Refuse the sources with a fault, and say whether there were any. Those that rest on one wait."""
+    def _drop(self, tallies: Tallies, found: Faults) -> None:
+        """Refuse the sources with a fault. Their copies wait."""
         refused = {arrival: fault for arrival, fault in found.items() if fault}
         for arrival, fault in refused.items():
             self.admission.refuse(arrival, fault)
-        for arrival in [arrival for arrival in tallies if arrival.rests_on(refused)]:
+        for arrival in [at for at in tallies if at in refused or at.original in refused]:
             del tallies[arrival]
-        return bool(refused)
 
     def _faults_of_rows(self, tallies: Tallies) -> Faults:
         names = self.checker.job.settings.events
         starts = [tally.earliest for tally in tallies.values() if not tally.serial]
-        earliest = min([inf, *starts, *(ref.span[0] for ref in self.learned if ref.span)])
+        earliest = min([inf, *starts, *(entry.ref.span[0] for entry in self.learned if entry.ref.span)])
         judged = {arrival: tally for arrival, tally in tallies.items() if not arrival.is_feed}
         found = {
             arrival: faults.serial_days(arrival.name, tally, earliest)
@@ -76,59 +80,38 @@ class EventReader:
             for arrival, tally in judged.items()
         }
         # A log that is being followed, or has merely grown, may well bring only rows of no use.
-        total = Tally.of(tallies.values())
+        total, first = Tally.of(tallies.values()), all(entry.kind != "block" for entry in self.learned)
         for arrival in judged:
-            if not self.learned:
+            if first:
                 found[arrival] = found[arrival] or faults.all_rejected(arrival.name, total)
-            if not self.learned or not (arrival.scan.starts or self.admission.following):
+            if first or not (arrival.scan.starts or self.admission.following):
                 found[arrival] = found[arrival] or faults.all_unmapped(arrival.name, total.counts, names)
         return found
 
-    def _faults_of_order(self, tallies: Tallies, ordered: Ordered, repeats: Faults) -> Faults:
-        share = self.checker.job.settings.events.max_rejected
-        strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
-        return {
-            arrival: faults.rewritten(
-                arrival.name, ordered.extents[arrival.number].earliest, arrival.replaces
-            )
-            or repeats.get(arrival)
-            or (faults.oversized_baskets(ordered.counts, share) if strict else None)
-            for arrival in _fresh(tallies, ordered)
-        }
-
-    def _repeats(self, tallies: Tallies, ordered: Ordered) -> tuple[Faults, list[str]]:
-        """The sources that are second exports, and notes on those that may be."""
-        job, runner = self.checker.job, self.admission.runner
-        if job.settings.events.id:
-            return {}, []
-        numbered, sources = {arrival.number: arrival for arrival in tallies}, self.admission.ledger.sources
-        samples = {at.number: tallies[at].probes for at in _fresh(tallies, ordered)}
-        found = find_repeats(
-            job.store, runner, samples, self.learned, ordered.tables.get("block", []), list(numbered)
-        )
-        refused, doubts = {}, []
-        for number, (other, share, span, certain) in found.items():
-            names = numbered[number].name, (numbered.get(other) or sources[other]).name
-            if certain:
-                refused[numbered[number]] = faults.repeated(*names, share, span)
-            else:
-                doubts.append(faults.perhaps_repeated(*names, span))
-        return refused, doubts
+    def _less_cut_rows(self, arrivals: Sequence[Arrival], day_first: bool | None) -> Sequence[Entry]:
+        """The log without what was made of last lines that have since been completed."""
+        job, report, log = self.checker.job, self.admission.report, self.learned
+        for arrival in arrivals:
+            if not (arrival.scan.cut and arrival.scan.pieces):
+                continue
+            cut = self.checker.check_piece(arrival.number, arrival.name, day_first, arrival.scan.cut.read())
+            for batch in cut.events:
+                log = sources.without_rows(
+                    job, log, batch.rows.read(), arrival.continued, self.checker.in_log
+                )
+        if list(log) != list(self.learned):
+            report.notes.append("Replaced a row that was learned before its line was complete.")
+            report.corrected = sources.correction(job.store, self.learned, log)
+            self.admission.ledger.index = sources.index_of(job, log)
+        return log
 
 
-def _fresh(tallies: Tallies, ordered: Ordered) -> list[Arrival]:
-    """The files and dataframes that bring their first events."""
-    return [at for at in tallies if at.number in ordered.extents and not (at.is_feed or at.before.read)]
-
-
-def _grown(arrival: Arrival, tally: Tally, extent: Extent | None) -> Source:
+def _grown(arrival: Arrival, tally: Tally, events: int, duplicates: int) -> Source:
     old = arrival.before
-    times = [time for time in (old.latest, extent and extent.latest) if time is not None]
     return old._replace(
         fingerprint=arrival.scan.fingerprint or old.fingerprint,
-        events=old.events + (extent.events if extent else 0),
+        events=old.events + events,
         read=old.read + tally.counts.read,
         rejected=old.rejected + tally.counts.rejected,
-        latest=max(times, default=None),
-        last_rejected=tally.last_rejected,
+        duplicates=old.duplicates + duplicates,
     )

@@ -1,7 +1,6 @@
 """Signs that a source, or the settings for it, must be wrong. Each gives the error that says so."""
 
 from collections import Counter
-from datetime import UTC, datetime
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import reason_lines
@@ -72,40 +71,6 @@ def oversized_baskets(counts: Counts, share: float) -> InputError | None:
     if rows <= share * (rows + counts.events):
         return None
     return InputError(f"{rows:,} rows are in a {OVERSIZED}. Nothing was committed.")
-
-
-def rewritten(name: str, earliest: int, replaced: Source | None) -> InputError | None:
-    """A file has a learned name and other content, and is no rotated log that goes on in time."""
-    if not replaced or replaced.latest is None or earliest >= replaced.latest:
-        return None
-    start, end = _shown(earliest), _shown(replaced.latest)
-    return InputError(
-        f"{name} has changed since it was learned, and not just by growing: its events start at {start}, "
-        f"and the learned ones reach {end}. Put the new rows in a file with another name; with events.id, "
-        "that file may repeat old ones. To replace what was learned, use `streamrec rollback` or a new store."
-    )
-
-
-def repeated(name: str, other: str, share: float, span: tuple[int, int]) -> InputError:
-    """A new source holds rows that others hold."""
-    return InputError(
-        f"{name} {'mostly' if share > 0.5 else 'partly'} repeats rows that are already in {other}, from "
-        f"about {_shown(span[0])} to {_shown(span[1])}, and they would count twice. Give only the rows that "
-        "are new, or name a column with a unique id for each row as events.id, so that repeated rows are "
-        "dropped as duplicates."
-    )
-
-
-def perhaps_repeated(name: str, other: str, span: tuple[int, int]) -> str:
-    """A note on repeated rows that are too few to refuse a source for."""
-    return (
-        f"{name} has a few rows that are also in {other}, from about {_shown(span[0])} to {_shown(span[1])}. "
-        "They count as events of their own. Exports without events.id should not overlap."
-    )
-
-
-def _shown(time: int) -> str:
-    return f"{datetime.fromtimestamp(time / 1e6, UTC):%F %T}"
 
 
 def _rejections(headline: str, tally: Tally, remedy: str = "") -> InputError:

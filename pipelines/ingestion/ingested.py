@@ -3,13 +3,24 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from streamrec.pipelines import quality
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.rows import Counts
 from streamrec.storage import Commit, Part, Ref
-from streamrec.storage.commits import KINDS, Kind
+from streamrec.storage.commits import KINDS, Entry, ForestState, Kind
 
 _NOTES = 20
+
+
+class Correction(NamedTuple):
+    """The log so far without some rows that proved to be cut short, and how many of each kind these were."""
+
+    log: tuple[Entry, ...]
+    events: int
+    baskets: int
+    outcomes: int
 
 
 @dataclass
@@ -20,6 +31,7 @@ class Ingested:
     counts: Counts = field(default_factory=Counts)  # of the log's rows
     baskets: int = 0
     part: Part = field(default_factory=Part)  # the ledger of sources and the id index
+    corrected: Correction | None = None  # if so, the whole log must be learned again
     set_aside: dict[str, str] = field(default_factory=dict)  # what is wrong with each file
     waiting: list[str] = field(default_factory=list)  # files whose end is half-written
     notes: list[str] = field(default_factory=list)
@@ -28,7 +40,7 @@ class Ingested:
     @property
     def changed(self) -> bool:
         """Whether there is anything to commit."""
-        return bool(self.counts.read) or any(self.tables.values())
+        return bool(self.counts.read) or any(self.tables.values()) or bool(self.corrected)
 
     @property
     def latest(self) -> int | None:
@@ -37,6 +49,12 @@ class Ingested:
 
     def add_to(self, draft: Commit) -> None:
         """Append the tables to a draft of the commit after the one that `ingest` was given."""
+        if gone := self.corrected:
+            draft.log, draft.baskets = gone.log, draft.baskets - gone.baskets
+            draft.totals = draft.totals.plus(events=-gone.events, skipped=-gone.outcomes)
+            draft.snapshot, draft.forest = None, ForestState()
+            draft.parts.pop(quality.PART, None)
+            draft.start_lineage()
         for kind, refs in self.tables.items():
             draft.append(kind, refs)
         draft.totals = draft.totals.plus(**self.counts.to_json())

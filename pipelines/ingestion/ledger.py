@@ -3,10 +3,10 @@
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.storage import Commit, Part, Ref, Store
@@ -23,8 +23,7 @@ class Source(NamedTuple):
     events: int = 0
     read: int = 0
     rejected: int = 0
-    latest: int | None = None  # the time of its latest event
-    last_rejected: bool = False  # whether its last row was
+    duplicates: int = 0  # rows that other sources had given
     withdrawn: bool = False  # whether a rollback took out some of its events
 
 
@@ -43,8 +42,13 @@ class Catalogue(NamedTuple):
     fingerprints: tuple[Fingerprint | None, ...] = ()
 
 
+def _migrated(source: Any) -> Any:
+    """Format 1 had two other fields in the place of `duplicates`."""
+    return [*source[:5], 0, source[7]] if len(source) == 8 else source
+
+
 class Entries(BaseModel):
-    sources: dict[int, Source] = Field(default_factory=dict)
+    sources: dict[int, Annotated[Source, BeforeValidator(_migrated)]] = Field(default_factory=dict)
     sightings: dict[str, Sighting] = Field(default_factory=dict)
 
 
@@ -66,7 +70,7 @@ class _Archive(Entries):
 
 
 class Ledger:
-    """A commit's ledger, open for changes. `index` is the id index, as `identities` keeps it."""
+    """A commit's ledger, open for changes. `index` is the id index, as `duplicates` keeps it."""
 
     def __init__(self, store: Store, commit: Commit) -> None:
         part = commit.part(PART)

@@ -1,7 +1,6 @@
 """What is new in a log's files, dataframes and feeds, judged by their content."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.pipelines.reading.nesting import holder_of_items
-from streamrec.pipelines.reading.paths import Place, siblings
+from streamrec.pipelines.reading.paths import Place, find_places, siblings
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
@@ -43,13 +42,8 @@ class Arrival:
     is_feed: bool = False
     number: int = -1
     before: Source = _UNREAD  # as the ledger has the source
-    last_rejected: bool = False  # whether the row before these was
-    replaces: Source | None = None  # the other content that was learned under its name
-    base: "Arrival | None" = None  # the file of this run from which its first rows are read
-
-    def rests_on(self, others: Iterable["Arrival"]) -> bool:
-        """Whether it is one of the others, or is not whole without one of them."""
-        return self in others or bool(self.base and self.base.rests_on(others))
+    continued: Collection[int] = ()  # the known sources that hold its earlier rows
+    original: "Arrival | None" = None  # the file of this run that it is a copy of
 
 
 def scan_frame(runner: Runner, frame: Any, request: Request, name: str) -> Scan:
@@ -93,7 +87,7 @@ class Admission:
             elif isinstance(scan, Scan):
                 found = [*self._rotated_away(place, scan, listed), Arrival(place.name, scan, place)]
                 arrivals += filter(self._admit, found)
-        self._share_overlaps(arrivals)
+        self._skip_copies(arrivals)
         return arrivals
 
     def frame(self, frame: Any) -> list[Arrival]:
@@ -109,7 +103,7 @@ class Admission:
         for name in dict.fromkeys(feed.name for feed in feeds):
             arrival = Arrival(name, Scan(), is_feed=True)
             self._number(arrival, self.ledger.sighting(name).source)
-            line = arrival.before.read + 1
+            line, arrival.continued = arrival.before.read + 1, [arrival.number]
             for table in (feed.table for feed in feeds if feed.name == name):
                 arrival.scan.pieces.append(TablePiece(spill(self._request.scratch, table), line))
                 line += len(table)
@@ -133,16 +127,10 @@ class Admission:
             stamp = "" if arrival.scan.waiting else arrival.place.stamp
             self.ledger.sight(arrival.name, stamp=stamp, size=arrival.place.size or 0)
 
-    def check_nothing_lost(self) -> None:
-        """Refuse a reread that lacks a source with committed events."""
+    def missing(self) -> dict[int, str]:
+        """The sources with committed events whose content a reread has not found."""
         sources = self._former.sources.items() if self._former else ()
-        if lost := [source.name for n, source in sources if source.events and n not in self._covered]:
-            shown = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if len(lost) > 10 else "")
-            raise InputError(
-                f"The sources must be read again, but events would be lost: {shown} cannot be read as "
-                "before. Put the files back and pass the dataframes again, restore the old settings, or fit "
-                "into a new store."
-            )
+        return {n: source.name for n, source in sources if source.events and n not in self._covered}
 
     def _admit(self, arrival: Arrival) -> bool:
         """Relate a file or a dataframe to the known sources. False if it has nothing to read."""
@@ -158,18 +146,19 @@ class Admission:
             return False
         self._covered |= starts.keys()
         longest = {n: source for n, source in starts.items() if source.fingerprint == scan.continues}
-        arrival.last_rejected = any(source.last_rejected for source in longest.values())
-        named = self._known.sighting(arrival.name).source
-        if named is not None and not starts and not self._former:
-            arrival.replaces = self.ledger.sources[named]
+        named, arrival.continued = (
+            self._known.sighting(arrival.name).source,
+            () if self._former else [*starts],
+        )
+        if scan.cut and named not in longest and any(map(self._is_unchanged, longest.values())):
+            scan.cut = None  # that row is whole in its own file, and this one merely starts alike
         if not scan.pieces and named not in longest and not scan.waiting:
             self._note_copy(arrival, longest[min(longest)])
         # A copy is a source too, so that it is still known once its original has grown.
         if scan.pieces or arrival.place:
             self._number(arrival, named if named in longest else None)
         if arrival.place and not scan.pieces:
-            copy = arrival.before._replace(fingerprint=scan.fingerprint, last_rejected=arrival.last_rejected)
-            self.record(arrival, copy)
+            self.record(arrival, arrival.before._replace(fingerprint=scan.fingerprint))
         return bool(scan.pieces)
 
     def _number(self, arrival: Arrival, number: int | None) -> None:
@@ -203,34 +192,15 @@ class Admission:
             if isinstance(rest, Scan) and rest.pieces and old in rest.starts
         ]
 
-    def _share_overlaps(self, arrivals: Sequence[Arrival]) -> None:
-        """Where a file starts with all of another in this run, read only what it adds."""
-        owners: dict[Fingerprint, Arrival] = {}
-        by_head = defaultdict(list)
+    def _is_unchanged(self, source: Source) -> bool:
+        stamp = self.ledger.sighting(source.name).stamp
+        return "://" not in source.name and [place.stamp for place in find_places(source.name)] == [stamp]
+
+    def _skip_copies(self, arrivals: Sequence[Arrival]) -> None:
+        originals: dict[Fingerprint, Arrival] = {}
         for arrival in arrivals:
-            if (owner := owners.setdefault(content := _content(arrival.scan), arrival)) is arrival:
-                by_head[content.head].append(content)
-            else:
-                arrival.base, arrival.scan.pieces = owner, []
-                self._note_copy(arrival, Source(owner.name))
-        rescans = {}
-        for content, arrival in owners.items():
-            read = arrival.scan.continues.length if arrival.scan.continues and not self._former else 0
-            alike = (other for head in arrival.scan.heads for other in by_head[head])
-            if arrival.place and (
-                shorter := [other for other in alike if read < other.length < content.length]
-            ):
-                request = replace(self._request, known=partial(_just, shorter), resume=True)
-                rescans[arrival] = partial(scan_file, arrival.place, request)
-        for arrival, rest in zip(rescans, self.runner.attempt("scan", rescans.values())):
-            if isinstance(rest, Scan) and rest.continues and _content(rest) == _content(arrival.scan):
-                arrival.base, arrival.scan = owners[rest.continues], rest
-
-
-def _content(scan: Scan) -> Fingerprint:
-    assert scan.fingerprint
-    return scan.fingerprint._replace(open_row=0)
-
-
-def _just(known: list[Fingerprint], heads: Iterable[str]) -> list[Fingerprint]:
-    return known
+            assert arrival.scan.fingerprint
+            original = originals.setdefault(arrival.scan.fingerprint._replace(open_row=0), arrival)
+            if original is not arrival:
+                arrival.original, arrival.scan.pieces, arrival.scan.cut = original, [], None
+                self._note_copy(arrival, Source(original.name))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -16,13 +17,14 @@ from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.posted import carry_over
+from streamrec.pipelines.ingestion.sources import unmatched
 from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
 from streamrec.rows.columns import PROFILED, Subject, header_of, profiled_in_log, wanted_columns
 from streamrec.settings import Settings
-from streamrec.storage import Commit, Store
+from streamrec.storage import Commit, Damaged, Store
 from streamrec.storage.forgetting import forgotten
 
 _SMALL_BYTES = 8 * 2**20  # a batch of this size is done sooner than a cluster could be asked
@@ -84,13 +86,14 @@ def ingest(
         request = Request(wanted, settings.events.encoding, scratch, sizes, settle=settle)
         admission = Admission(runner, request, ledger, former, report)
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
-        admission.check_nothing_lost()
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
-        learned = [] if reread else [entry.ref for entry in head.entries("block")]
+        learned = () if reread else head.log
         reader = EventReader(
             admission, Checker(job, in_log, erased), learned, 0 if reread else head.next_sequence
         )
         rejected += reader.read(arrivals)
+        if missing := admission.missing():
+            _check_nothing_lost(runner, store, head, report, missing)
         names = {arrival.number: arrival.name for arrival in arrivals}
         report.tables["rejected"] = write_rejections(job, runner, rejected, names)
     if not (head.version or report.counts.read or settle is not None) and (
@@ -100,6 +103,26 @@ def ingest(
         raise InputError(f"There are no rows in {empty}.")
     report.part = ledger.to_part(report.changed or reread)
     return report
+
+
+def _check_nothing_lost(
+    runner: Runner, store: Store, head: Commit, report: Ingested, missing: Mapping[int, str]
+) -> None:
+    """Refuse a reread that lacks events of the `missing` sources. Other content may have given them."""
+    old = [entry.ref for entry in head.entries("block")]
+    try:
+        (numbers,) = runner.run(
+            "compare", [partial(unmatched, store, old, report.tables["block"], [*missing])]
+        )
+    except Damaged:
+        numbers = set(missing)
+    if lost := list(dict.fromkeys(missing[number] for number in sorted(numbers))):
+        shown = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if len(lost) > 10 else "")
+        raise InputError(
+            f"The sources must be read again, but events would be lost: {shown} cannot be read as "
+            "before. Put the files back and pass the dataframes again, restore the old settings, or fit "
+            "into a new store."
+        )
 
 
 def _weight(

@@ -4,6 +4,7 @@ Only keys travel to find duplicates and each basket's earliest row. The rows the
 task that owns their basket's time. The result is that of `rows.records_of`, however the rows were cut.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.pipelines.ingestion import identities
-from streamrec.pipelines.ingestion.identities import Run, part_count, parts_of
+from streamrec.pipelines.ingestion import duplicates
+from streamrec.pipelines.ingestion.duplicates import Run, part_count, parts_of
 from streamrec.pipelines.ingestion.tallies import kept_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
@@ -35,14 +36,6 @@ _PLACE = np.dtype([("time", np.int64), ("order", np.float64), ("position", np.in
 _SAMPLES = 64  # for each task that makes blocks
 
 
-class Extent(NamedTuple):
-    """A source's events."""
-
-    events: int
-    earliest: int
-    latest: int
-
-
 @dataclass
 class Ordered:
     """New tables in the store, and what became of the rows."""
@@ -51,15 +44,16 @@ class Ordered:
     tables: dict[Kind, list[Ref]] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
     baskets: int = 0
-    extents: dict[int, Extent] = field(default_factory=dict)
+    events: Counter[int] = field(default_factory=Counter)  # by source, like the next
+    duplicates: Counter[int] = field(default_factory=Counter)
     oversized: list[Spill] = field(default_factory=list)  # rejected rows
 
 
 class _Grouped(NamedTuple):
     keys: Scattered
     outcomes: list[Ref]
-    counts: Counts
-    extents: list[dict[str, int]]
+    events: Counter[int]
+    duplicates: Counter[int]
 
 
 class _Hashed(NamedTuple):
@@ -84,7 +78,7 @@ def order_events(
             "dedupe", (partial(_dedupe, job, addressed_to(k, keys), index) for k in range(parts))
         )
         seen = [answers for answers, _ in found]
-        ordered.index = identities.extended(job, runner, index, [segment for _, segment in found])
+        ordered.index = duplicates.extended(job, runner, index, [segment for _, segment in found])
 
     survivors = [(job, number, bundle, addressed_to(number, seen)) for number, bundle in numbered]
     grouped = runner.run("group", (partial(_group, *each, parts) for each in survivors))
@@ -108,16 +102,13 @@ def order_events(
         if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
             ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
     ordered.oversized = [rejected for _, rejected in routed if rejected]
-    ordered.counts = sum((each.counts for each in grouped), Counts(starts[-1] - first_sequence))
+    for each in grouped:
+        ordered.events += each.events
+        ordered.duplicates += each.duplicates
+    ordered.counts = Counts(starts[-1] - first_sequence, ordered.duplicates.total())
+    ordered.counts.skips[OUTCOME] = sum(ref.rows for ref in ordered.tables["outcomes"])
     ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
     ordered.baskets = sum(each.baskets for each in hashed)
-    for row in (row for each in grouped for row in each.extents):
-        old = ordered.extents.get(row["source"], Extent(0, row["time_min"], row["time_max"]))
-        ordered.extents[row["source"]] = Extent(
-            old.events + row["time_count"],
-            min(old.earliest, row["time_min"]),
-            max(old.latest, row["time_max"]),
-        )
     return ordered
 
 
@@ -129,48 +120,43 @@ def _identify(job: Job, number: int, bundle: list[Spill], parts: int) -> Scatter
 def _dedupe(job: Job, spills: list[Spill], index: list[Run]) -> tuple[Scattered, Ref]:
     """Tell each bundle which of its keys were seen earlier, and add the others to the index."""
     if not spills:
-        return {}, identities.write_segment(job.store, *np.empty((2, 0), np.uint64))
+        return {}, duplicates.write_segment(job.store, *np.empty((2, 0), np.uint64))
     table = gather(spills)
     keys = _keys_in(table)
     firsts = np.flatnonzero(earliest(keys) == np.arange(len(table)))
     firsts = firsts[np.argsort(keys.high[firsts])]
-    new = firsts[~identities.contains(job, index, keys.high[firsts], keys.low[firsts])]
+    new = firsts[~duplicates.contains(job, index, keys.high[firsts], keys.low[firsts])]
     seen = np.ones(len(table), bool)
     seen[new] = False
     answers = scatter(
         job.scratch, table.select(["position", "kind"]).filter(seen), keys.position[seen] // _ROW
     )
-    return answers, identities.write_segment(job.store, keys.high[new], keys.low[new])
+    return answers, duplicates.write_segment(job.store, keys.high[new], keys.low[new])
 
 
-def _sift(bundle: list[Spill], seen: list[Spill]) -> tuple[pa.Table, pa.Table, int]:
-    """A bundle's events, its outcomes, and its number of duplicates."""
+def _sift(bundle: list[Spill], seen: list[Spill]) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """A bundle's events, its outcomes and its duplicates."""
     rows, places, kinds = gather(bundle), np.empty(0, int), np.empty(0, int)
     if seen:
         places, kinds = (column.to_numpy() for column in gather(seen).columns)
     duplicate, outcome = fates(rows, places % _ROW, kinds)
     if not (duplicate | outcome).any():
-        return rows, rows[:0], 0
-    return rows.filter(~duplicate & ~outcome), rows.filter(outcome), int(duplicate.sum())
+        return rows, rows[:0], rows[:0]
+    return rows.filter(~duplicate & ~outcome), rows.filter(outcome), rows.filter(duplicate)
 
 
 def _group(job: Job, number: int, bundle: list[Spill], seen: list[Spill], parts: int) -> _Grouped:
     """Send out the earliest row of each basket in a bundle, with the basket's number of rows."""
-    events, outcomes, duplicates = _sift(bundle, seen)
+    events, outcomes, repeated = _sift(bundle, seen)
     keys = basket_keys(events, job.settings.events, number * _ROW)
     sizes = np.bincount(earliest(keys), minlength=len(events))
     leaders = keys.take(sizes > 0)
     table = pa.table({**leaders._asdict(), "rows": sizes[sizes > 0]})
-    counts = Counts(duplicates=duplicates)
-    counts.skips[OUTCOME] = len(outcomes)
-    extents = events.group_by("source", use_threads=False).aggregate(
-        [("time", f) for f in ("count", "min", "max")]
-    )
     return _Grouped(
         scatter(job.scratch, table, parts_of(leaders.high, parts)),
         [job.store.write_table("outcomes", outcomes_of(outcomes))] if len(outcomes) else [],
-        counts,
-        extents.to_pylist(),
+        _by_source(events),
+        _by_source(repeated),
     )
 
 
@@ -243,6 +229,10 @@ def _profile(job: Job, subject: Subject, spills: list[Spill]) -> Ref:
     for later in spills[1:]:
         merged = merge_profiles([merged, later.read()])
     return job.store.write_table(subject, merged)
+
+
+def _by_source(rows: pa.Table) -> Counter[int]:
+    return Counter({each["values"]: each["counts"] for each in rows["source"].value_counts().to_pylist()})
 
 
 def _keys_in(table: pa.Table) -> Keys:

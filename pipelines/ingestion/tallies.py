@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamrec.pipelines.ingestion.repeats import Probes
+from streamrec.pipelines.ingestion.duplicates import Batch
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
 from streamrec.rows import Counts
@@ -25,13 +25,11 @@ class Tally:
     """What the checks found in a piece, or in several."""
 
     counts: Counts = field(default_factory=Counts)
-    events: list[Spill] = field(default_factory=list)
+    events: list[Batch] = field(default_factory=list)
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
-    probes: list[Probes] = field(default_factory=list)
     earliest: float = np.inf
-    last_rejected: bool = False
 
     @property
     def serial(self) -> bool:
@@ -47,9 +45,7 @@ class Tally:
             total.rejected += tally.rejected
             total.examples = tally.examples | total.examples
             total.evidence += tally.evidence
-            total.probes += tally.probes
             total.earliest = min(total.earliest, tally.earliest)
-            total.last_rejected = tally.last_rejected
         return total
 
     def note_rejections(
@@ -60,7 +56,7 @@ class Tally:
             at = lines[rejected["index"].to_numpy()]
             where = [np.full(len(at), source, np.int32), pa.repeat(name, len(at)), at]
             table = pa.table([*where, *rejected.drop_columns("index").columns], REJECTED)
-            self.rejected, self.last_rejected = [spill(job.scratch, table)], bool(at[-1] == lines[-1])
+            self.rejected = [spill(job.scratch, table)]
             firsts = np.unique(
                 table["reason"].combine_chunks().dictionary_encode().indices, return_index=True
             )[1]

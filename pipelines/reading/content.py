@@ -12,8 +12,8 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name, split_s3
-from streamrec.storage.s3 import open_s3
+from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
+from streamrec.pipelines.reading.s3 import open_key
 
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _FORMATS: dict[bytes, Literal["parquet", "excel"]] = {
@@ -99,20 +99,8 @@ def open_content(path: str, encoding: str = "utf-8") -> Iterator[Content]:
     """Open a file. One on the web is downloaded first."""
     with ExitStack() as opened:
         with fetching(path):
-            size, fetch = _on_s3(path) if path.startswith("s3://") else _in_file(path, opened)
+            size, fetch = open_key(path) if path.startswith("s3://") else _in_file(path, opened)
         yield Content(path, size, fetch, encoding)
-
-
-def _on_s3(url: str) -> tuple[int, Callable[[int, int], bytes]]:
-    bucket, key = split_s3(url)
-    client = open_s3(bucket)
-    found = client.head(key)
-
-    def fetch(start: int, size: int) -> bytes:
-        options: Any = {"range": (start, start + size), "if_match": found["e_tag"]}
-        return bytes(client.get(key, options=options).bytes())
-
-    return found["size"], fetch
 
 
 def _in_file(path: str, opened: ExitStack) -> tuple[int, Callable[[int, int], bytes]]:

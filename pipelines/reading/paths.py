@@ -8,24 +8,26 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from http.client import HTTPException, HTTPResponse
+from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import urlopen
 
-from obstore.exceptions import BaseError
+from botocore.exceptions import BotoCoreError, ClientError
+from fsspec.utils import glob_translate
 
 from streamrec.errors import InputError
-from streamrec.storage.s3 import open_s3
+from streamrec.pipelines.reading.s3 import list_keys, split_s3
 
 _KINDS = "csv|tsv|psv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xls[xmb]?|ods"
 _PACKED = "gz|gzip|zst|zstd|bz2"
 # In a folder: a table's ending, or a number and no ending; then perhaps marks of rotation and compression.
 _TABLE = re.compile(rf"(.*\.({_KINDS})([.-][\d_-]+)*|[^.\d]*\d[^.]*(\.\d+)*)(\.({_PACKED}))?", re.I)
 _SIDE_FILE = re.compile(r"^[._]|^~\$|\.(tmp|temp|part|partial|crdownload|crc)$", re.I)
+_DELTA_LOG = "_delta_log"
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -66,7 +68,14 @@ def find_places(path: str, store: str = "") -> list[Place]:
     """The files at `path` that do not lie within `store`."""
     with fetching(path):
         places = [_on_web(path)] if is_web(path) else _on_s3(path) if "://" in path else _on_disk(path, store)
-        return [place for place in places if not (store and place.path.startswith(f"{store}/"))]
+        places = [place for place in places if not (store and place.path.startswith(f"{store}/"))]
+    folders = {
+        os.path.dirname(at.path) for at in places if at.path.endswith(".parquet") and "://" not in at.path
+    }
+    for folder in sorted({above for each in folders for above in (Path(each), *Path(each).parents)}):
+        if os.path.isdir(folder / _DELTA_LOG):
+            raise _delta_table(str(folder))
+    return places
 
 
 def in_natural_order(places: Iterable[Place]) -> list[Place]:
@@ -93,12 +102,6 @@ def partition_values(path: str) -> dict[str, str | None]:
     }
 
 
-def split_s3(url: str) -> tuple[str, str]:
-    """The bucket's URL and the key."""
-    bucket, _, key = url.removeprefix("s3://").partition("/")
-    return f"s3://{bucket}", key
-
-
 def open_web(url: str) -> HTTPResponse:
     """The response to a GET."""
     if "@" in urlsplit(url).netloc:
@@ -115,17 +118,24 @@ def fetching(path: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, BaseError, HTTPException, ValueError) as error:
+    except (OSError, BotoCoreError, ClientError, HTTPException, ValueError) as error:
         if isinstance(error, HTTPError):
             error.close()
         cause = str(error) if isinstance(error, HTTPError) else getattr(error, "strerror", None) or str(error)
-        cause = " ".join(cause.partition("Debug source")[0].split())
+        cause = " ".join(cause.split())
         remedy = (
             "the address, the network and the credentials"
             if "://" in path
             else "the path and its permissions"
         )
         raise Unreachable(f"Cannot read {public_name(path)}: {cause}. Check {remedy}.") from None
+
+
+def _delta_table(folder: str) -> InputError:
+    return InputError(
+        f"{public_name(folder)} is a Delta table, whose Parquet files still hold its deleted and replaced "
+        "rows. Export the table to plain Parquet or CSV, and name that."
+    )
 
 
 def _on_disk(path: str, store: str) -> Iterator[Place]:
@@ -163,25 +173,19 @@ def _file(path: str) -> Iterator[Place]:
 
 
 def _on_s3(url: str) -> Iterator[Place]:
-    bucket, key = split_s3(url.rstrip("/"))
-    client, wild = open_s3(bucket), _WILDCARD.search(key)
-    folder = key[: wild.start()].rpartition("/")[0] if wild else key
-    files = client.list(folder or None).collect()
-    for file in files:
-        inner = file["path"][len(folder) :].strip("/").split("/")
-        if wild:
-            depth = "**" in key or file["path"].count("/") == key.count("/")
-            chosen = depth and fnmatchcase(file["path"], key.replace("**/", "*"))
+    bucket, pattern = split_s3(url.rstrip("/"))
+    wild = _WILDCARD.search(pattern)
+    folder = pattern[: wild.start()].rpartition("/")[0] if wild else pattern
+    for key, size, tag in list_keys(bucket, folder):
+        path, inner = f"s3://{bucket}/{key}", key[len(folder) :].strip("/").split("/")
+        if _DELTA_LOG in inner:
+            raise _delta_table(path.partition(f"/{_DELTA_LOG}/")[0])
+        if wild:  # as on a disk, `//` is one slash
+            chosen = re.match(glob_translate(re.sub("/+", "/", pattern)), re.sub("/+", "/", key)) is not None
         else:
-            chosen = bool(_TABLE.fullmatch(inner[-1]))
+            chosen = key == pattern or bool(_TABLE.fullmatch(inner[-1]))
         if chosen and not any(_SIDE_FILE.search(part) and "=" not in part for part in inner):
-            yield Place(f"{bucket}/{file['path']}", f"{file['size']} {file['e_tag']}", file["size"], 0)
-    if key and not files and not wild:
-        try:
-            file = client.head(key)
-        except FileNotFoundError:
-            return
-        yield Place(url, f"{file['size']} {file['e_tag']}", file["size"], 0)
+            yield Place(path, f"{size} {tag}", size, 0)
 
 
 def _on_web(url: str) -> Place:

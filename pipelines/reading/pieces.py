@@ -105,7 +105,7 @@ class Scan:
     heads: list[str] = field(default_factory=list)
     # Known contents that it starts with, longest last.
     starts: list[Fingerprint] = field(default_factory=list)
-    reopened: bool = False  # its first new row is the known content's last, which has since grown
+    cut: Piece | None = None  # the known content's last row, if that has since grown and is the first new one
     waiting: bool = False  # its end is half-written, and was left out
     absent: list[str] = field(default_factory=list)  # wanted keys that no JSON object was seen to have
     header: list[str] = field(default_factory=list)

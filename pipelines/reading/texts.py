@@ -75,12 +75,13 @@ def _row_ends(content: Content, offset: int) -> bool:
 def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: bytes, young: bool) -> None:
     """Fill in the scan's pieces and fingerprint."""
     seen, start, line = Fingerprint().plus(head[: layout.start]), layout.start, layout.line
+    constants = constants_for(layout.header, request.wanted, partition_values(content.path), content.name)
     if scan.continues and request.resume:
         seen = scan.fingerprint = scan.continues
-        scan.reopened = not _row_ends(content, seen.length)
-        start, line = seen.open_row if scan.reopened else seen.length, seen.line
-    folders = partition_values(content.path)
-    constants = constants_for(layout.header, request.wanted, folders, content.name)
+        start, line = seen.length, seen.line
+        if not _row_ends(content, start):
+            start, row = seen.open_row, text_at(content, seen.open_row, seen.length - seen.open_row)
+            scan.cut = TextPiece(_spilled(row, request), line, layout, request.wanted, constants)
     text, before = b"", head[: layout.start] if start == layout.start else _before(content, start)
     for chunk in chain(content.text(start, request.sizes.piece_bytes), [None]):
         text += chunk or b""
@@ -95,10 +96,9 @@ def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: b
             continue
         piece, text = text[:end], text[end:]
         _check_encoding(piece, line, content.name)
-        if content.direct:
-            held: Range | Spill = Range(content.path, start, end, zlib.crc32(piece))
-        else:
-            held = spill(request.scratch, pa.table({"text": pa.array([piece], pa.large_binary())}))
+        held = (
+            Range(content.path, start, end, zlib.crc32(piece)) if content.direct else _spilled(piece, request)
+        )
         scan.pieces.append(TextPiece(held, line, layout, request.wanted, constants))
         seen, before = seen.plus(piece[seen.length - start :]), (before + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
         line += int(rows.lines[last]) + len(piece[rows.starts[last] :].splitlines()[1:])
@@ -107,6 +107,10 @@ def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: b
         start += end
         if len(scan.pieces) == request.pieces:
             return
+
+
+def _spilled(text: bytes, request: Request) -> Spill:
+    return spill(request.scratch, pa.table({"text": pa.array([text], pa.large_binary())}))
 
 
 def _last_row(text: bytes, rows: Rows, layout: Layout, request: Request, whole: bool) -> tuple[int, int]:

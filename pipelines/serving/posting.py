@@ -62,7 +62,7 @@ def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
 
     @routes.post("/events", response_model=Receipt)
     async def events(body: EventsBody) -> Response:
-        """Add events. One whose `events.id` is known adds nothing, so a request can be repeated."""
+        """Add events. Known ones add nothing, so a request can be repeated."""
         return await receive("events", body.events)
 
     @routes.post("/items", response_model=Receipt)

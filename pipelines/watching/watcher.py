@@ -172,7 +172,8 @@ class Watcher:
         draft.settings = stored_form(self._settings)
         draft.parts |= batch.parts
         ingested.add_to(draft)
-        if ingested.counts.events > CATCH_UP_EVENTS:  # or else each replica would stop serving to learn them
+        # Or else each replica would stop serving to learn them.
+        if ingested.counts.events > CATCH_UP_EVENTS or ingested.corrected:
             self._snapshots.learn(draft, stopping_on(self._stop))
         compact(self._store, draft)
         self._head, self._unsaved_settings = self._store.commit(draft), False

@@ -22,6 +22,8 @@ PROFILED: tuple[Literal["items", "users"], ...] = ("items", "users")
 FAULT, RAW = "\x1ffault", "\x1fraw"
 # The key "available" of an item's JSON object, which counts whatever `items.available` names.
 AVAILABLE = "\x1favailable"
+# A key of posted events, with one value for the rows of each request.
+REQUEST = "\x1frequest"
 
 ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
 _ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")

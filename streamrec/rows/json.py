@@ -14,6 +14,7 @@ from streamrec.rows.columns import (
     ESSENTIAL,
     FAULT,
     RAW,
+    REQUEST,
     Subject,
     array_of,
     folded,
@@ -31,7 +32,7 @@ def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events
     """JSON objects, parsed or as bytes, as a table for `check_events` or `check_profiles`."""
     wanted = wanted_columns(settings, subject, profiled_in_log(settings))
     if subject != "items":
-        return objects_table(rows, wanted)
+        return objects_table(rows, {**wanted, REQUEST: ""})
     # The words "id" and "available" serve too, whatever the catalogue calls these columns.
     table, key = objects_table(rows, {"id": "", "available": "", **wanted}), id_column(settings, subject)
     if table["id"].null_count < len(table):

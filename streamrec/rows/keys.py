@@ -4,20 +4,27 @@ Each relation comes down to one question, which row with this key is the earlies
 answer it by passing keys around, a range of them to each task.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.hashing import hash_texts
+from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.jit.cache import kernel
+from streamrec.records import SEPARATOR
 from streamrec.rows.values import present
 from streamrec.settings.inputs import EventSettings
 
 # Stores hold the keys that these make, so they never change.
 _BASKET, _ITEM, _FLAG = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(1)
 EVENT_ID, FLAGGED_ID, PURCHASE = range(3)
+
+# What tells rows without an id apart, beside their time. Outcomes keep only the first few columns.
+_SUBJECT = ("user", "item", "basket")
+_DETAILS = ("type", "quantity", "occasion", "passed_over", "order")
+COMPARED = ("time", "event_id", "bad_outcome", *_SUBJECT, *_DETAILS)
 
 
 class Keys(NamedTuple):
@@ -65,6 +72,42 @@ def identity_keys(events: pa.Table, names: EventSettings, start: int = 0) -> tup
     return keys, np.repeat(np.array(list(kinds), np.int8), [len(part.high) for part in kinds.values()])
 
 
+def as_checked(kind: str, table: pa.Table) -> pa.Table:
+    """A stored table of the `kind` "block" or "outcomes", with the flag that its rows had when checked."""
+    return table if kind == "block" else table.append_column("bad_outcome", pa.repeat(True, len(table)))
+
+
+def row_keys(rows: pa.Table, ignored: Iterable[str] = ()) -> np.ndarray:
+    """A hash of what each row says, which is the same for a checked row and for the record made of it.
+
+    Parameters
+    ----------
+    rows
+        Checked rows, or stored ones `as_checked`, with those of `COMPARED` that they have.
+    ignored
+        Columns that do not count.
+
+    >>> keys = row_keys(pa.table({"time": [5, 5, 5], "user": ["u"] * 3, "item": ["a", "b", "a"]}))
+    >>> (keys == keys[0]).tolist()
+    [True, False, True]
+    """
+    details = _hashed(rows, [name for name in _DETAILS if name not in ignored])
+    return _hashed(rows, ("time", *_SUBJECT)) + np.where(_flags(rows)[0], _FLAG, details)
+
+
+def occurrences(*keys: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier ones equal it in all the keys.
+
+    >>> occurrences(np.array([7, 3, 7, 7])).tolist()
+    [0, 0, 1, 2]
+    """
+    order, places = np.lexsort(keys), np.arange(len(keys[0]))
+    starts = np.any([np.diff(key[order], prepend=key[order[:1]]) != 0 for key in keys], axis=0)
+    counts = np.empty_like(places)
+    counts[order] = places - np.maximum.accumulate(places * starts)
+    return counts
+
+
 def fates(events: pa.Table, rows: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are duplicates and which outcomes, given the row and kind of each key seen earlier."""
     seen = np.zeros((3, len(events)), bool)
@@ -107,11 +150,28 @@ def _earliest(high: np.ndarray, low: np.ndarray, time: np.ndarray, order: np.nda
     return slots
 
 
+def _hashed(rows: pa.Table, names: Iterable[str]) -> np.ndarray:
+    """A hash of each row's cells. A null counts as a column that is not there."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for name in names:
+        if name not in rows.column_names or rows[name].null_count == len(rows):
+            continue
+        column = rows[name]
+        if pa.types.is_list(column.type):
+            column = pc.binary_join(column, SEPARATOR)
+        words = hash_texts(column) if column.type == pa.string() else column.to_numpy().view(np.uint64)
+        words = words ^ hash_text(name)
+        for _ in range(2):
+            words = (words ^ words >> np.uint64(32)) * _ITEM
+        hashes += (words ^ words >> np.uint64(32)) * present(column)
+    return hashes
+
+
 def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Whether each row has a bad outcome, and whether it can be a purchase."""
     flagged, purchase = np.zeros(len(events), bool), np.ones(len(events), bool)
-    if "bad_outcome" in events.column_names and not events["bad_outcome"].null_count:
-        flagged = events["bad_outcome"].to_numpy()
+    if "bad_outcome" in events.column_names:
+        flagged = events["bad_outcome"].fill_null(False).to_numpy()
     if "purchase" in events.column_names:
         purchase = events["purchase"].to_numpy()
     return flagged, purchase

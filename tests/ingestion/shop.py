@@ -68,7 +68,7 @@ class Shop:
 
     def table(self, kind="block"):
         tables = [self.store.read_table(entry.ref) for entry in self.head.entries(kind)]
-        return pa.concat_tables(tables) if tables else BLOCK.empty_table()
+        return pa.concat_tables(tables, promote_options="default") if tables else BLOCK.empty_table()
 
     def column(self, name, kind="block"):
         return self.table(kind)[name].to_pylist()

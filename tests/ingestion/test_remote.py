@@ -5,6 +5,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import boto3
 import pandas as pd
 import pytest
 
@@ -52,3 +53,21 @@ def test_logs_on_s3_are_read_in_pieces_and_followed(shop, s3, client, path):  # 
         bucket.put("logs/2017/a.csv", "".join([HEADER, *rows[:count]]).encode())
         assert fates(shop.ingest(client, sizes=Sizes(100, 10))) == (new, 0, 0, 0)
     assert shop.column("item") == [f"i{time}" for time in range(30)]
+
+
+@pytest.mark.parametrize("path", ["logs", "logs/*/*.csv"])
+def test_folder_keys_on_s3_are_passed_over_and_keys_with_two_slashes_are_read(shop, s3, path):  # noqa: F811
+    put = partial(boto3.Session().client("s3").put_object, Bucket=s3.bucket)
+    files = {
+        "": "",
+        "dt=2024-01-01/": "",
+        "dt=2024-01-01/a.csv": "u,a,1\n",
+        "dt=2024-01-02//b.csv": "u,b,2\n",
+    }
+    for key, row in files.items():
+        put(Key=f"logs/{key}", Body=row and HEADER + row)
+    shop.events["path"] = f"{s3.url}/{path}"
+    assert fates(shop.ingest()) == (2, 0, 0, 0)
+    put(Key="logs/_delta_log/0.json", Body="{}")
+    with pytest.raises(InputError, match="/logs is a Delta table"):
+        shop.ingest()

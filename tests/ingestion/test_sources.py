@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion import Feed, Sizes, sources
+from streamrec.pipelines.ingestion import Feed, sources
 from streamrec.rows import table_of
 from streamrec.storage.forgetting import Eraser
 from tests.ingestion.shop import HEADER, Shop, fates
@@ -40,17 +40,16 @@ def test_a_copy_is_skipped_and_named_and_a_grown_file_is_read_on(shop, name):
 def test_a_rerun_of_a_dataframe_doubles_nothing_and_a_longer_one_adds_its_rest(shop):
     counts = [shop.ingest(events=days(0, stop)).counts.read for stop in (5, 5, 8, 5, 8)]
     assert counts == [5, 0, 3, 0, 0]
-    with pytest.raises(InputError, match="mostly repeats"):
-        shop.ingest(events=days(0, 8)[::-1])
+    assert fates(shop.ingest(events=days(0, 9)[::-1])) == (1, 0, 0, 8)
 
 
 def test_cumulative_exports_side_by_side_count_each_row_once(shop):
     for stop in (9, 3, 6):
         shop.save(f"to-{stop}.csv", days(0, stop))
-    assert fates(shop.ingest()) == (9, 0, 0, 0)
+    assert fates(shop.ingest()) == (9, 0, 0, 9)
     shop.save("to-12.csv", days(0, 12))
     assert fates(shop.ingest()) == (3, 0, 0, 0)
-    assert fates(shop.ingest(reread=True)) == (12, 0, 0, 0)
+    assert fates(shop.ingest(reread=True)) == (12, 0, 0, 18)
 
 
 def test_an_export_with_a_total_may_grow_above_it(shop):
@@ -76,55 +75,6 @@ def test_the_unread_end_of_a_rotated_log_is_found_even_outside_the_path(shop):
     assert shop.column("item") == list("abcd")
 
 
-@pytest.mark.parametrize("rows", ["u,x,1\nu,b,2\n", "u,a,1\n", "u,a,1\nu,x,2\nu,c,3\n", "u,a,1\nu,b,22\n"])
-def test_other_content_under_a_learned_name_is_an_error_unless_it_is_all_later(shop, rows):
-    shop.load(HEADER + "u,a,1\nu,b,2\n")
-    with pytest.raises(InputError, match=r"log\.csv has changed since it was learned"):
-        shop.load(HEADER + rows)
-    assert shop.head.version == 1
-
-
-@pytest.mark.parametrize("name", ["again.csv", "again.parquet"])
-def test_the_last_30_days_again_is_an_error_that_names_the_remedy(shop, name):
-    shop.save("log.csv", days(0, 30))
-    shop.ingest()
-    shop.save(name, days(5, 35))
-    with pytest.raises(InputError, match=r"again\.\w+ mostly repeats .*log\.csv.*events\.id"):
-        shop.ingest()
-
-
-def test_overlapping_exports_are_noticed_in_one_run_too(shop):
-    shop.save("a.csv", days(0, 40))
-    shop.save("b.csv", days(5, 45))
-    with pytest.raises(InputError, match=r"b\.csv mostly repeats"):
-        shop.ingest()
-
-
-@pytest.mark.parametrize("start", [1988, 12])
-@pytest.mark.parametrize("one_run", [True, False])
-def test_a_small_overlap_at_either_end_does_not_count_twice(shop, start, one_run):
-    shop.save("a.csv", days(1000, 2000))
-    if not one_run:
-        shop.ingest()
-    shop.save("b.csv", days(start, start + 1000).sample(frac=1, random_state=0))
-    with pytest.raises(InputError, match=r"b\.csv partly repeats .*a\.csv, from about 1970.*events\.id"):
-        shop.ingest(sizes=Sizes(piece_bytes=5000))
-
-
-def test_an_overlap_too_small_to_be_sure_of_is_learned_and_named(shop):
-    shop.save("a.csv", days(0, 30))
-    assert not shop.ingest().notes
-    shop.save("b.csv", days(27, 60))
-    ingested = shop.ingest()
-    assert fates(ingested) == (33, 0, 0, 0)
-    assert "b.csv has a few rows that are also in" in ingested.notes[0]
-
-
-def test_identical_rows_on_both_sides_of_a_cut_are_no_overlap(shop):
-    shop.load(HEADER + "u,a,1\n" * 20)
-    assert shop.load(HEADER + "u,a,1\n" * 15 + "u,b,2\n" * 20, "next.csv") == (35, 0, 0, 0)
-
-
 def test_late_rows_in_a_new_file_are_no_repeats(shop):
     shop.save("a.csv", days(0, 30))
     shop.ingest()
@@ -147,8 +97,9 @@ def test_a_last_row_without_newline_is_taken_and_never_taken_twice(shop):
     shop.append("log.csv", ",2\nu,c,3")
     assert fates(shop.ingest()) == (2, 0, 0, 0)
     shop.append("log.csv", "0\nu,d,40\n")
-    assert fates(shop.ingest()) == (1, 1, 0, 0)
-    assert (shop.column("item"), shop.column("line", "rejected")) == (list("abcd"), [3, 4])
+    assert fates(shop.ingest()) == (2, 0, 0, 0)
+    assert shop.rows("item", "time") == list(zip("abcd", [10**6 * time for time in (1, 2, 30, 40)]))
+    assert shop.column("line", "rejected") == [3]
 
 
 @pytest.mark.parametrize("half", ["u,b,2", 'u,"b\n'])
@@ -167,11 +118,11 @@ def test_a_followed_files_half_written_row_waits(shop, half):
 def test_a_followed_bad_file_is_set_aside_once_and_the_rest_go_on(shop):
     good = shop.save("good.csv", days(0, 30))
     half = shop.write("half.parquet", shop.save("half.parquet", days(40, 50)).read_bytes()[:-20])
-    bad = [shop.write("bad.csv", "who,what\n1,2\n"), shop.save("repeats.csv", days(1, 30))]
+    bad = [shop.write("bad.csv", "who,what\n1,2\n"), shop.write("dates.csv", HEADER + "u,a,01/02/2017\n")]
     ingested = shop.ingest(settle=60)
     assert (fates(ingested), ingested.waiting) == ((30, 0, 0, 0), [str(half)])
     assert list(ingested.set_aside) == list(map(str, bad))
-    assert not shop.ingest(settle=60).set_aside
+    assert not any(shop.ingest(settle=60).set_aside.values())
     half.unlink()
     with pytest.raises(InputError, match="no column"):
         shop.ingest()
@@ -278,3 +229,12 @@ def test_the_ledger_and_the_id_index_stay_small_over_many_batches(tmp_path):
     shop.write("copy.csv", (tmp_path / "logs/3.csv").read_bytes())
     assert not shop.ingest().changed
     assert len(sources.names(shop.store, shop.head)) == 41
+
+
+@pytest.mark.parametrize("path", ["logs", "logs/orders", "logs/orders/**/*.parquet", "logs/orders/day=1"])
+def test_a_delta_table_is_refused_by_name(shop, path):
+    shop.write("orders/_delta_log/00000000000000000000.json", "{}")
+    shop.write("orders/day=1/part-0.parquet", days(0, 3).to_parquet())
+    shop.events["path"] = shop.folder / path
+    with pytest.raises(InputError, match="logs/orders is a Delta table"):
+        shop.ingest()

@@ -1,5 +1,18 @@
 """The rules of the log, applied to plain dicts one at a time."""
 
+from collections import Counter
+
+
+def new_rows(rows, given):
+    """A source's rows less its duplicates. `given` counts the rows of earlier sources, and gains these."""
+    copies, new = Counter(), []
+    for row in rows:
+        copies[row] += 1
+        if copies[row] > given[row]:
+            given[row] += 1
+            new.append(row)
+    return new
+
 
 def commit_rows(rows, seen, basket="basket"):
     """One commit's events as (row, starts a basket), its outcomes, and its number of duplicates.

@@ -17,6 +17,7 @@ import pyarrow as pa
 from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
 from streamrec.rows import id_text, table_of
+from streamrec.rows.columns import REQUEST
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.local import new_name, stamp
@@ -53,6 +54,8 @@ class Inbox:
             if limit <= 0:
                 batch.more = True
                 break
+            if name.startswith("events"):  # rows that name no request count as one
+                content = [{REQUEST: name} | row if isinstance(row, dict) else row for row in content]
             rows[name.partition("-")[0]] += content
             taken.append(name)
             limit -= max(len(content), _FILE_ROWS)

@@ -1,5 +1,6 @@
 """Checking posted rows, and putting the good ones in the inbox."""
 
+import secrets
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -9,6 +10,7 @@ import pyarrow as pa
 from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox, Subject
 from streamrec.rows import check_events, check_profiles, table_of
+from streamrec.rows.columns import REQUEST
 from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
@@ -66,7 +68,8 @@ class Reception:
         good = []
         for rows, rejected in zip(requests, verdicts):
             refused = {row["index"] for row in rejected}
-            good += [row for index, row in enumerate(rows) if index not in refused]
+            mark = {REQUEST: secrets.token_hex(8)} if self._subject == "events" else {}
+            good += [row | mark for index, row in enumerate(rows) if index not in refused]
         if good:
             Inbox(self._store).put(self._subject, good)
         return verdicts
