@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -33,7 +34,7 @@ def open_s3(url: str) -> S3Store:
 class Bucket:
     """`files.Files` on S3. The server must honour `If-None-Match`."""
 
-    echo_seconds = 2 * PATIENCE.total_seconds()  # the last try may take as long again
+    echo_seconds = 3 * PATIENCE.total_seconds()  # for conflicts, for failures, and for the last try
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -50,11 +51,18 @@ class Bucket:
             self.each(lambda key: self.client.put(key, files[key], use_multipart=False), list(files))
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._explained("write to"), suppress(AlreadyExistsError):
-            self.client.put(key, data, mode="create")
-            return True
-        # A request whose answer was lost is sent again, and then meets its own file.
-        return self.get(key) == data
+        pause, deadline = PATIENCE.total_seconds() / 300, time.monotonic() + PATIENCE.total_seconds()
+        with self._explained("write to"):
+            while time.monotonic() < deadline:
+                with suppress(AlreadyExistsError):
+                    self.client.put(key, data, mode="create")
+                    return True
+                # A request whose answer was lost is sent again, and then meets its own file.
+                if (found := self.get(key)) is not None:
+                    return found == data
+                # The refusal was a 409, ConditionalRequestConflict: it wrote nothing, and AWS says to retry.
+                time.sleep(pause := min(2 * pause, PATIENCE.total_seconds() / 15))
+            raise OSError(f"the server keeps reporting a conflict over {key}")
 
     def names(self, folder: str) -> list[str]:
         with self._explained("read"):

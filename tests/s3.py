@@ -80,14 +80,19 @@ class Seaweed(Server):
         self.process.wait()
 
 
-@pytest.fixture
-def s3(request, tmp_path_factory, monkeypatch):
-    """A running server, by default moto's, at which this process and its children point."""
-    server = getattr(request, "param", Moto)(tmp_path_factory.mktemp("s3"))
+def s3_variables(server, monkeypatch):
+    """Point this process and its children at a server, and at no other."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def s3(request, tmp_path_factory, monkeypatch):
+    """A running server, by default moto's, at which this process and its children point."""
+    server = getattr(request, "param", Moto)(tmp_path_factory.mktemp("s3"))
+    s3_variables(server, monkeypatch)
     try:
         server.start()
         yield server

@@ -1,6 +1,7 @@
 """The `learn` task: from a version's last snapshot to the end of its log."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -131,6 +132,8 @@ def _slices(block: pa.Table) -> list[pa.Table]:
 
 def _learn_on_worker(store: Store, settings: Settings, commit: Commit, nice: int) -> tuple[Learned, Any]:
     # On Linux a priority belongs to a thread and to those that it starts, and cannot be raised again.
+    # On macOS it belongs to the process, so the worker would stay slow for good.
+    nice = nice if sys.platform == "linux" else 0
     with ThreadPoolExecutor(1, initializer=os.nice, initargs=(nice,)) as thread:
         return thread.submit(learn, store, settings, commit, reporter()).result()
 

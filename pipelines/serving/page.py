@@ -65,8 +65,8 @@ def _view(model: Recommender, user: Any, options: dict[str, Any]) -> dict[str, A
         parts = model.explain(user, item["id"], context=options.get("context", ())).parts
         item.update(score=score, reasons=[part for part in parts.items() if part[0] != "baseline"])
     past = model.history(user, _HISTORY)
-    history = _described(model, [item for item, _ in past])
-    for item, (_, time) in zip(history, past):
+    history = _described(model, [entry[0] for entry in past])
+    for item, (_, time, *_) in zip(history, past):
         item["day"] = str(np.datetime64(time, "us").astype("datetime64[D]"))
     counts = {"users": model.ranker.user_count, "items": model.ranker.item_count}
     return {"list": listed, "history": history, "guest": top.guest, "version": top.version, **counts}

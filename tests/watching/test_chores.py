@@ -1,5 +1,6 @@
 import os
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -77,6 +78,17 @@ def test_a_watchers_snapshot_gives_way_to_other_work_and_a_later_fit_does_not(sh
     watching.learned(shop.store)
     shop.fit(1)
     assert found == [min(os.nice(0) + chores.NICE, 19), os.nice(0)]
+
+
+def test_where_a_priority_is_the_whole_process_s_it_is_left_alone(shop, watchers, monkeypatch):
+    steps = []
+    monkeypatch.setattr(learning, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(os, "nice", steps.append)
+    post(shop, events=rows(0))
+    watching = watchers(shop)
+    watching.round()
+    watching.learned(shop.store)
+    assert steps == [0]
 
 
 def test_a_large_batch_is_committed_with_its_snapshot(shop, watchers, monkeypatch):
