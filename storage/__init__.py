@@ -2,7 +2,6 @@
 
 from streamrec.storage.commits import Commit, ForestState, Part, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
-from streamrec.storage.scratch import Scratch
-from streamrec.storage.store import Store
+from streamrec.storage.store import Scratch, Store
 
 __all__ = ["Commit", "Conflict", "Damaged", "ForestState", "Part", "Ref", "Scratch", "Store", "Unavailable"]

@@ -1,4 +1,4 @@
-"""Named bytes in a local folder. `bucket.Bucket` offers the same on S3."""
+"""Named bytes in a local folder. `s3.Bucket` offers the same on S3."""
 
 import os
 import secrets

@@ -32,7 +32,7 @@ def open_s3(url: str) -> S3Store:
 
 
 class Bucket:
-    """`files.Files` on S3. The server must honour `If-None-Match`."""
+    """`local.Files` on S3. The server must honour `If-None-Match`."""
 
     echo_seconds = 3 * PATIENCE.total_seconds()  # for conflicts, for failures, and for the last try
 

@@ -1,11 +1,13 @@
 """A store: objects, and the numbered commits that name them."""
 
+import io
 import os
 import re
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,10 +19,8 @@ from streamrec.errors import StoreError
 from streamrec.storage.commits import Commit, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
 from streamrec.storage.local import Files, Folder, birth, new_name
-from streamrec.storage.objects import StoredObject, write_object
+from streamrec.storage.objects import StoredObject, assemble, flatten, write_object
 from streamrec.storage.retention import horizon_at, retire
-from streamrec.storage.scratch import Scratch
-from streamrec.storage.tables import assemble, flatten
 
 Result = TypeVar("Result")
 _TRIES = 4  # of a reader or a writer whom other writers overtake
@@ -97,7 +97,7 @@ class Store:
         return assemble(arrays, types, ref.rows)
 
     @contextmanager
-    def scratch(self) -> Iterator[Scratch]:
+    def scratch(self) -> Iterator["Scratch"]:
         """Room for spills, removed on leaving."""
         scratch = Scratch(self, f"scratch/{new_name('job')}")
         try:
@@ -211,3 +211,35 @@ class Store:
         if data is None:
             raise Damaged(f"The commit {path} is missing.")
         return Commit.from_bytes(data, path)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Room in the store for one job's spills, which every worker can reach. No commit names them."""
+
+    store: Store
+    folder: str
+
+    def write(self, table: pa.Table) -> str:
+        """Spill a table of any schema, and return its key."""
+        return self.write_all([table])[0]
+
+    def write_all(self, tables: Sequence[pa.Table]) -> list[str]:
+        """Spill tables into one file, from which each can be read alone."""
+        name, sink, keys = new_name("spill"), io.BytesIO(), []
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        for table in tables:
+            start = sink.tell()
+            with pa.ipc.new_stream(sink, table.schema, options=options) as out:
+                out.write_table(table)
+            keys.append(f"{name} {start} {sink.tell()}")
+        self.store.files.put({f"{self.folder}/{name}": sink.getvalue()}, durable=False)
+        return keys
+
+    def read(self, key: str) -> pa.Table:
+        """The table that was spilled under a key."""
+        name, start, stop = key.split()
+        data = self.store.files.get(f"{self.folder}/{name}", (int(start), int(stop)))
+        if data is None:
+            raise Damaged(f"{self.folder}/{name} is missing. Every worker must see the same store.")
+        return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
