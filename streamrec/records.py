@@ -56,3 +56,9 @@ def token(attribute: str, value: str) -> str:
 def basket_bounds(block: pa.Table) -> np.ndarray:
     """The row where each basket of a block starts, then the number of rows."""
     return np.append(np.flatnonzero(block["first"].to_numpy()), len(block))
+
+
+def basket_times(block: pa.Table) -> np.ndarray:
+    """For each row of a block, the time of its basket, which is that of its earliest event."""
+    bounds = basket_bounds(block)
+    return np.minimum.reduceat(block["time"].to_numpy(), bounds[:-1]).repeat(np.diff(bounds))

@@ -9,8 +9,7 @@ import pandas as pd
 from streamrec.errors import InputError
 from streamrec.jit.cache import kernel
 from streamrec.pipelines.evaluation.cutting import CutLog
-from streamrec.pipelines.evaluation.ordering import basket_times
-from streamrec.records import basket_bounds
+from streamrec.records import basket_bounds, basket_times
 from streamrec.storage import Ref
 
 RETURNING, GUESTS = 3000, 500  # baskets scored

@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.pipelines.evaluation.ordering import read_times
 from streamrec.pipelines.evaluation.sources import Log
-from streamrec.records import MICROSECONDS_A_DAY, PROFILES
+from streamrec.records import MICROSECONDS_A_DAY, PROFILES, basket_times
 from streamrec.storage import Ref, Store
 from streamrec.storage.log import replace_column
 
@@ -61,6 +60,11 @@ def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
     # From the log's own columns a user has only their latest row, which may describe a scored basket.
     users = log.tables["users"] if log.has_user_table else []
     return CutLog(store, past, future, items, later_items, users, start, cut, end, timezone)
+
+
+def read_times(store: Store, block: Ref) -> np.ndarray:
+    """`basket_times` of a stored block."""
+    return basket_times(store.read_table(block, ["first", "time"]))
 
 
 def _choose(log: Log, timezone: str) -> int:

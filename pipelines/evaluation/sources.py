@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ from distributed import Client
 from streamrec.errors import InputError
 from streamrec.pipelines.cluster.connection import away_from_serving, is_local
 from streamrec.pipelines.cluster.progress import Progress
-from streamrec.pipelines.evaluation.ordering import copy_in_time_order
 from streamrec.pipelines.ingestion import ingest
 from streamrec.pipelines.ingestion.ledger import Ledger
+from streamrec.pipelines.ingestion.sort import order_blocks
+from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.reading.partitions import Partitions
+from streamrec.pipelines.reading.pieces import USUAL_SIZES
+from streamrec.records import BLOCK
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Ref, Store
 from streamrec.storage.commits import Kind
@@ -70,7 +75,7 @@ def gather_log(
         if unreadable:
             check_settings(own, head, settings)
         progress("Reading the store")
-        tables = _copy_of_store(client, own, head, target)
+        tables = _copy_of_store(client, settings, own, head, target)
         source = f"the store's version {head.version}"
         return Log(target, tables, head.baskets, has_catalogue, has_user_table, source, [])
 
@@ -94,14 +99,19 @@ def _differs_from_files(store: Store, head: Commit) -> bool:
     return any(one.withdrawn or (one.events and one.name not in files) for one in ledger.sources.values())
 
 
-def _copy_of_store(client: Client, own: Store, head: Commit, target: Store) -> dict[Kind, list[Ref]]:
+def _copy_of_store(
+    client: Client, settings: Settings, own: Store, head: Commit, target: Store
+) -> dict[Kind, list[Ref]]:
     blocks = [entry.ref for entry in head.entries("block")]
     if not blocks:
         raise InputError(
             f"There is no log to evaluate: events.path is not set, and {own.location} holds no events. "
             "Set events.path, pass a dataframe as events=, or let `fit` or `watch` commit some first."
         )
-    tables: dict[Kind, list[Ref]] = {"block": copy_in_time_order(client, own, blocks, target)}
+    stored = Partitions([partial(own.read_table, ref) for ref in blocks], BLOCK)
+    with target.scratch() as scratch:  # a store keeps the order of arrival, in which events can be late
+        job = Job(settings, target, scratch, USUAL_SIZES)
+        tables: dict[Kind, list[Ref]] = {"block": order_blocks(job, Runner(client), stored)}
     options = {"own": own, "target": target, "key": "read-table", "pure": False, **away_from_serving(client)}
     for kind in ("items", "users"):
         refs = [entry.ref for entry in head.entries(kind)]

@@ -71,9 +71,8 @@ class Checker:
             tasks.append(partial(self.check_piece, arrival.number, arrival.name, day_first))
         return dict(zip(forms, runner.read(pieces, tasks)))
 
-    def check_piece(self, source: int, name: str, day_first: bool | None, rows: Any) -> Tally:
+    def check_piece(self, source: int, name: str, day_first: bool | None, table: pa.Table) -> Tally:
         """Check some rows of the source with that number and name."""
-        table = as_table(rows)
         checked = check_events(table, self.job.settings, name, self.in_log, day_first, self.forgotten)
         lines, events = table[LINE].to_numpy(), checked.events
         tally = Tally(checked.counts, evidence=checked.evidence)
@@ -81,11 +80,11 @@ class Checker:
         if len(events):
             events = events.append_column("source", pa.array(np.full(len(events), source, np.int32)))
             events = events.append_column("line", pa.array(lines[events["index"].to_numpy()]))
-            if requests := REQUEST in table.column_names and table[REQUEST].null_count < len(table):
+            if REQUEST in table.column_names and table[REQUEST].null_count < len(table):
                 tokens = hash_texts(table[REQUEST].fill_null(""))[events["index"].to_numpy()]
                 events = events.append_column(REQUEST, pa.array(tokens))
-            kept = spill(self.job.scratch, events.drop_columns("index"))
-            tally.events = [Batch(kept, source, spans_of(events), requests)]
+            kept = spill(self.job.scratch, events := events.drop_columns("index"))
+            tally.events = [Batch(kept, events.schema, source, spans_of(events))]
             tally.earliest = events["time"].to_numpy().min()
         return tally
 

@@ -40,9 +40,14 @@ class Batch(NamedTuple):
     """Checked rows of one source, and the `spans_of` their times."""
 
     rows: Spill
+    schema: pa.Schema
     source: int
     spans: np.ndarray
-    requests: bool  # whether they have the column REQUEST, each value of which is a source of its own
+
+    @property
+    def requests(self) -> bool:
+        """Whether they have the column REQUEST, each value of which is a source of its own."""
+        return REQUEST in self.schema.names
 
 
 def spans_of(events: pa.Table) -> np.ndarray:

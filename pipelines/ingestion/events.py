@@ -10,7 +10,7 @@ from streamrec.pipelines.ingestion.checking import Checker
 from streamrec.pipelines.ingestion.duplicates import without_repeats
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
-from streamrec.pipelines.ingestion.sort import order_events
+from streamrec.pipelines.ingestion.sort import checked_events, order_events
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts
@@ -41,7 +41,8 @@ class EventReader:
         log = self._less_cut_rows(list(tallies), day_first)
         continued = {arrival.number: arrival.continued for arrival in tallies}
         rows, repeats = without_repeats(job, runner, total.events, log, continued)
-        ordered = order_events(job, runner, rows, ledger.index, self.first_sequence)
+        checked = checked_events(job, rows, [batch.schema for batch in total.events])
+        ordered = order_events(job, runner, checked, ledger.index, self.first_sequence)
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
         if strict and (fault := faults.oversized_baskets(ordered.counts, job.settings.events.max_rejected)):
             raise fault

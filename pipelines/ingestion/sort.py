@@ -1,7 +1,8 @@
-"""Sorting checked rows into blocks, with no task holding more than a bundle of them.
+"""Sorting a dataframe of events into blocks, with no task holding more than a partition of it.
 
 Only keys travel to find duplicates and each basket's earliest row. The rows then move once, to the
 task that owns their basket's time. The result is that of `rows.records_of`, however the rows were cut.
+Dask's own shuffle would move them twice; `benchmarks/sorting.py` compares the two.
 """
 
 from collections import Counter
@@ -19,11 +20,12 @@ from streamrec.pipelines.ingestion import duplicates
 from streamrec.pipelines.ingestion.duplicates import Run, part_count, parts_of
 from streamrec.pipelines.ingestion.tallies import kept_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
-from streamrec.records import basket_bounds
+from streamrec.records import BLOCK, basket_bounds, basket_times
 from streamrec.rows import Counts, limits
 from streamrec.rows.blocks import OUTCOME, OVERSIZED, block_of, in_order, outcomes_of
-from streamrec.rows.columns import PROFILED, Subject
+from streamrec.rows.columns import PROFILED, REQUEST, Subject
 from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
 from streamrec.rows.profiles import merge_profiles, profiles_in
 from streamrec.storage import Ref
@@ -31,7 +33,7 @@ from streamrec.storage.commits import Kind
 
 Scattered = dict[int, Spill]
 
-_ROW = 2**32  # a position is a bundle's number times this, plus the row's number in it
+_ROW = 2**32  # a position is a partition's number times this, plus the row's number in it
 _PLACE = np.dtype([("time", np.int64), ("order", np.float64), ("position", np.int64)])
 _SAMPLES = 64  # for each task that makes blocks
 
@@ -62,37 +64,41 @@ class _Hashed(NamedTuple):
     profiles: dict[str, Spill]
 
 
+def checked_events(job: Job, spills: Sequence[Spill], schemas: Sequence[pa.Schema]) -> Partitions:
+    """The rows that passed their checks, in the order of their sources, in partitions of a task's size."""
+    fields = {field.name: field for schema in schemas for field in schema if field.name != REQUEST}
+    bundles = bundled(spills, job.sizes.task_rows, job.sizes.task_bytes)
+    return Partitions([partial(_gathered, bundle) for bundle in bundles], pa.schema(fields.values()))
+
+
 def order_events(
-    job: Job, runner: Runner, checked: Sequence[Spill], index: list[Run], first_sequence: int
+    job: Job, runner: Runner, checked: Partitions, index: list[Run], first_sequence: int
 ) -> Ordered:
-    """Turn the rows that passed their checks, given in the order of their sources, into records."""
-    ordered, bundles = Ordered(index), bundled(checked, job.sizes.task_rows, job.sizes.task_bytes)
-    if not bundles:
+    """Turn checked events into records."""
+    ordered, numbers = Ordered(index), range(len(checked.reads))
+    if not numbers:
         return ordered
-    numbered, parts = list(enumerate(bundles)), part_count(sum(each.rows for each in checked), job)
+    parts = part_count(len(numbers) * job.sizes.task_rows, job)
 
     seen: list[Scattered] = []
     if job.settings.events.id or job.settings.events.bad_outcome:
-        keys = runner.run("identify", (partial(_identify, job, *bundle, parts) for bundle in numbered))
+        keys = runner.each("identify", checked, [partial(_identify, job, k, parts) for k in numbers])
         found = runner.run(
             "dedupe", (partial(_dedupe, job, addressed_to(k, keys), index) for k in range(parts))
         )
         seen = [answers for answers, _ in found]
         ordered.index = duplicates.extended(job, runner, index, [segment for _, segment in found])
 
-    survivors = [(job, number, bundle, addressed_to(number, seen)) for number, bundle in numbered]
-    grouped = runner.run("group", (partial(_group, *each, parts) for each in survivors))
+    sifted = [(job, k, addressed_to(k, seen)) for k in numbers]
+    grouped = runner.each("group", checked, [partial(_group, *each, parts) for each in sifted])
     keys = [each.keys for each in grouped]
     led = runner.run("match", (partial(_match, job, addressed_to(k, keys)) for k in range(parts)))
-    cuts = _cuts(np.concatenate([sample for _, sample in led]), len(bundles))
+    cuts = _cuts(np.concatenate([sample for _, sample in led]), len(numbers))
     leaders = [answers for answers, _ in led]
-    routed = runner.run(
-        "route", (partial(_route, *each, addressed_to(each[1], leaders), cuts) for each in survivors)
+    routed = runner.each(
+        "route", checked, [partial(_route, *sifted[k], addressed_to(k, leaders), cuts) for k in numbers]
     )
-
-    ranges = [addressed_to(k, (rows for rows, _ in routed)) for k in range(len(cuts) + 1)]
-    starts = list(accumulate((sum(each.rows for each in rows) for rows in ranges), initial=first_sequence))
-    hashed = runner.run("hash", (partial(_hash, job, *each) for each in zip(ranges, starts) if each[0]))
+    hashed = _write_ranges(job, runner, [rows for rows, _ in routed], first_sequence)
 
     ordered.tables = {
         "block": [ref for each in hashed for ref in each.blocks],
@@ -105,20 +111,34 @@ def order_events(
     for each in grouped:
         ordered.events += each.events
         ordered.duplicates += each.duplicates
-    ordered.counts = Counts(starts[-1] - first_sequence, ordered.duplicates.total())
+    ordered.counts = Counts(sum(ref.rows for ref in ordered.tables["block"]), ordered.duplicates.total())
     ordered.counts.skips[OUTCOME] = sum(ref.rows for ref in ordered.tables["outcomes"])
     ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
     ordered.baskets = sum(each.baskets for each in hashed)
     return ordered
 
 
-def _identify(job: Job, number: int, bundle: list[Spill], parts: int) -> Scattered:
-    keys, kinds = identity_keys(gather(bundle), job.settings.events, number * _ROW)
+def order_blocks(job: Job, runner: Runner, blocks: Partitions) -> list[Ref]:
+    """Copy stored blocks with their baskets in order of time, and numbered anew. Ties keep their order."""
+    count = len(blocks.reads)
+    starts = Partitions(blocks.reads, pa.schema(map(BLOCK.field, ("sequence", "first", "time"))))
+    sample = np.concatenate(runner.each("sample", starts, [partial(_sample, job)] * count))
+    cuts = _cuts(sample, ceil(len(sample) / _SAMPLES))
+    routed = runner.each("route", blocks, [partial(_route_block, job, cuts)] * count)
+    return [ref for each in _write_ranges(job, runner, routed, 0) for ref in each.blocks]
+
+
+def _gathered(bundle: list[Spill], columns: list[str]) -> pa.Table:
+    return gather(bundle)
+
+
+def _identify(job: Job, number: int, parts: int, rows: pa.Table) -> Scattered:
+    keys, kinds = identity_keys(rows, job.settings.events, number * _ROW)
     return scatter(job.scratch, pa.table({**keys._asdict(), "kind": kinds}), parts_of(keys.high, parts))
 
 
 def _dedupe(job: Job, spills: list[Spill], index: list[Run]) -> tuple[Scattered, Ref]:
-    """Tell each bundle which of its keys were seen earlier, and add the others to the index."""
+    """Tell each partition which of its keys were seen earlier, and add the others to the index."""
     if not spills:
         return {}, duplicates.write_segment(job.store, *np.empty((2, 0), np.uint64))
     table = gather(spills)
@@ -134,9 +154,9 @@ def _dedupe(job: Job, spills: list[Spill], index: list[Run]) -> tuple[Scattered,
     return answers, duplicates.write_segment(job.store, keys.high[new], keys.low[new])
 
 
-def _sift(bundle: list[Spill], seen: list[Spill]) -> tuple[pa.Table, pa.Table, pa.Table]:
-    """A bundle's events, its outcomes and its duplicates."""
-    rows, places, kinds = gather(bundle), np.empty(0, int), np.empty(0, int)
+def _sift(rows: pa.Table, seen: list[Spill]) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """A partition's events, its outcomes and its duplicates."""
+    places, kinds = np.empty(0, int), np.empty(0, int)
     if seen:
         places, kinds = (column.to_numpy() for column in gather(seen).columns)
     duplicate, outcome = fates(rows, places % _ROW, kinds)
@@ -145,9 +165,9 @@ def _sift(bundle: list[Spill], seen: list[Spill]) -> tuple[pa.Table, pa.Table, p
     return rows.filter(~duplicate & ~outcome), rows.filter(outcome), rows.filter(duplicate)
 
 
-def _group(job: Job, number: int, bundle: list[Spill], seen: list[Spill], parts: int) -> _Grouped:
-    """Send out the earliest row of each basket in a bundle, with the basket's number of rows."""
-    events, outcomes, repeated = _sift(bundle, seen)
+def _group(job: Job, number: int, seen: list[Spill], parts: int, rows: pa.Table) -> _Grouped:
+    """Send out the earliest row of each basket in a partition, with the basket's number of rows."""
+    events, outcomes, repeated = _sift(rows, seen)
     keys = basket_keys(events, job.settings.events, number * _ROW)
     sizes = np.bincount(earliest(keys), minlength=len(events))
     leaders = keys.take(sizes > 0)
@@ -161,7 +181,7 @@ def _group(job: Job, number: int, bundle: list[Spill], seen: list[Spill], parts:
 
 
 def _match(job: Job, spills: list[Spill]) -> tuple[Scattered, np.ndarray]:
-    """Tell each bundle which of its baskets start in another or are too large, and sample the starts."""
+    """Tell each partition which of its baskets start in another or are too large, and sample the starts."""
     if not spills:
         return {}, np.empty(0, _PLACE)
     table = gather(spills)
@@ -184,10 +204,10 @@ def _cuts(sample: np.ndarray, count: int) -> np.ndarray:
 
 
 def _route(
-    job: Job, number: int, bundle: list[Spill], seen: list[Spill], told: list[Spill], cuts: np.ndarray
+    job: Job, number: int, seen: list[Spill], told: list[Spill], cuts: np.ndarray, checked: pa.Table
 ) -> tuple[Scattered, Spill | None]:
     """Send each row to the range of its basket's earliest row. Also returns the rejected rows."""
-    events, _, _ = _sift(bundle, seen)
+    events, _, _ = _sift(checked, seen)
     keys = basket_keys(events, job.settings.events, number * _ROW)
     places, oversized, leaders = _places(keys), np.zeros(len(events), bool), earliest(keys)
     if told:
@@ -198,13 +218,40 @@ def _route(
     if oversized.any():
         rejected = spill(job.scratch, kept_rejections(events.filter(oversized), OVERSIZED))
         events, places = events.filter(~oversized), places[~oversized]
+    return _send(job, events.drop_columns("line"), places, cuts), rejected
+
+
+def _sample(job: Job, block: pa.Table) -> np.ndarray:
+    return np.sort(_stored_places(block))[:: ceil(job.sizes.task_rows / _SAMPLES)].copy()
+
+
+def _route_block(job: Job, cuts: np.ndarray, block: pa.Table) -> Scattered:
+    return _send(job, block.drop_columns("first"), _stored_places(block), cuts)
+
+
+def _stored_places(block: pa.Table) -> np.ndarray:
+    bounds, places = basket_bounds(block), np.zeros(len(block), _PLACE)
+    places["time"] = basket_times(block)
+    places["position"] = block["sequence"].to_numpy()[bounds[:-1]].repeat(np.diff(bounds))
+    return places
+
+
+def _send(job: Job, events: pa.Table, places: np.ndarray, cuts: np.ndarray) -> Scattered:
+    """Send each row to the range in which its basket's place lies."""
     ranges = np.searchsorted(cuts["time"], places["time"])
     tied = np.isin(places["time"], cuts["time"])
     ranges[tied] = np.searchsorted(cuts, places[tied], "right")
-    events = events.drop_columns(["line"])
     for name in ("time", "order", "position"):
         events = events.append_column(f"leader {name}", pa.array(places[name]))
-    return scatter(job.scratch, events, ranges), rejected
+    return scatter(job.scratch, events, ranges)
+
+
+def _write_ranges(
+    job: Job, runner: Runner, routed: Sequence[Scattered], first_sequence: int
+) -> list[_Hashed]:
+    ranges = [addressed_to(k, routed) for k in sorted({k for each in routed for k in each})]
+    starts = accumulate((sum(each.rows for each in rows) for rows in ranges), initial=first_sequence)
+    return runner.run("hash", (partial(_hash, job, *each) for each in zip(ranges, starts)))
 
 
 def _hash(job: Job, spills: list[Spill], first_sequence: int) -> _Hashed:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import cycle
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from distributed import Client, Future, as_completed
 
 from streamrec.errors import InputError
 from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.pipelines.reading.partitions import Partitions, in_arrow
 from streamrec.pipelines.reading.pieces import Piece, Sizes
 from streamrec.settings import Settings
 from streamrec.storage import Scratch, Store
@@ -51,34 +53,29 @@ class Runner:
         return self._results(stage, self.client.map(_attempted, todo, key=keys, **self._placement))
 
     def read(
-        self, pieces: Sequence[Piece], tasks: Sequence[Callable[[Any], Result]]
+        self, pieces: Sequence[Piece], tasks: Sequence[Callable[[pa.Table], Result]]
     ) -> list[Result | InputError]:
-        """Read the pieces as the partitions of a Dask dataframe, and check each with its task."""
-        if self.client is None or not pieces:
-            return [_attempted(partial(_read_for, task, piece)) for piece, task in zip(pieces, tasks)]
-        import dask.dataframe as dd
-        import pandas as pd
+        """Check each piece with its task."""
+        return self.attempt("check", (partial(_read_for, task, piece) for piece, task in zip(pieces, tasks)))
 
-        # The columns' types differ between files, and stay as they are until they are checked.
-        frame = dd.from_map(_partition, pieces, meta=pd.DataFrame(), label="read", enforce_metadata=False)
-        return self._over("check", frame, tasks)
+    def each(
+        self, stage: str, rows: Partitions, tasks: Sequence[Callable[[pa.Table], Result]]
+    ) -> list[Result]:
+        """The result of each task for its partition."""
+        if self.client is None:
+            return [task(rows.table(number)) for number, task in enumerate(tasks)]
+        return self.over(stage, rows.frame(), [partial(_in_arrow, task) for task in tasks])
 
-    def over(self, stage: str, frame: Any, task: Callable[[Any], Result]) -> list[Result]:
-        """The task's result for each partition of a user's Dask dataframe."""
-        return _raised(self._over(stage, frame, [task]))
-
-    def _over(
-        self, stage: str, frame: Any, tasks: Sequence[Callable[[Any], Result]]
-    ) -> list[Result | InputError]:
-        partitions = frame.to_delayed()
+    def over(self, stage: str, frame: Any, tasks: Sequence[Callable[[Any], Result]]) -> list[Result]:
+        """The result of each task, or of the only one, for each partition of a Dask dataframe."""
         call = dask.delayed(operator.call, traverse=False)
         graph = [
-            call(tasks[number % len(tasks)], partition, dask_key_name=_key(stage))
-            for number, partition in enumerate(partitions)
+            call(task, partition, dask_key_name=_key(stage))
+            for task, partition in zip(cycle(tasks), frame.to_delayed())
         ]
         if self.client is None:
             return list(dask.compute(*graph, scheduler="sync"))
-        return self._results(stage, self.client.compute(graph, **self._placement))
+        return _raised(self._results(stage, self.client.compute(graph, **self._placement)))
 
     def _results(self, stage: str, futures: list[Future]) -> list[Any]:
         assert self.client
@@ -116,12 +113,9 @@ def _raised(results: list[Result | InputError]) -> list[Result]:
     return [result for result in results if not isinstance(result, InputError)]
 
 
-def _read_for(task: Callable[[Any], Result], piece: Piece) -> Result:
+def _read_for(task: Callable[[pa.Table], Result], piece: Piece) -> Result:
     return task(piece.read())
 
 
-def _partition(piece: Piece) -> Any:
-    import pandas as pd
-
-    table: pa.Table = piece.read()
-    return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True, use_threads=False)
+def _in_arrow(task: Callable[[pa.Table], Result], partition: Any) -> Result:
+    return task(in_arrow(partition))

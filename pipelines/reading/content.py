@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import IO, Any, Literal
+from typing import IO, Literal
 
 import pyarrow as pa
+from fsspec.spec import AbstractBufferedFile
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
@@ -62,7 +63,7 @@ class Content:
     def seekable(self) -> Iterator[IO[bytes]]:
         """The unpacked bytes as a file."""
         if not self.packing:
-            yield io.BufferedReader(_Reader(self))
+            yield _Reader(self)
             return
         with tempfile.TemporaryFile() as copy:
             copy.writelines(self._unpacked(0, _BUFFER))
@@ -76,7 +77,7 @@ class Content:
 
     def _inflated(self, size: int) -> Iterator[bytes]:
         try:
-            stream = pa.input_stream(io.BufferedReader(_Reader(self), _BUFFER), self.packing)
+            stream = pa.input_stream(_Reader(self), self.packing)
             while chunk := stream.read(size):
                 yield chunk
         except OSError as error:
@@ -125,24 +126,12 @@ def _after(start: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
         start = max(0, start - len(chunk))
 
 
-class _Reader(io.RawIOBase):
+class _Reader(AbstractBufferedFile):
     """A position of its own in a `Content`, for libraries that want a file."""
 
     def __init__(self, content: Content) -> None:
-        self._content, self._position = content, 0
+        self._content = content
+        super().__init__(None, content.name, size=content.size, block_size=_BUFFER)
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._content.size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._content.read(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._content.read(start, end - start)

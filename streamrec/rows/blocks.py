@@ -79,15 +79,16 @@ def block_of(events: pa.Table, first_sequence: int) -> pa.Table:
         "user_hash": hash_texts(events["user"]),
         "item_hash": hash_texts(events["item"]),
     }
-    return _conformed(events, added, BLOCK)
+    return conformed(events, BLOCK, **added)
 
 
 def outcomes_of(events: pa.Table) -> pa.Table:
     """Rows that mark earlier purchases, as OUTCOMES."""
-    return _conformed(events, {}, OUTCOMES).sort_by("time")
+    return conformed(events, OUTCOMES).sort_by("time")
 
 
-def _conformed(events: pa.Table, added: dict[str, np.ndarray], schema: pa.Schema) -> pa.Table:
+def conformed(events: pa.Table, schema: pa.Schema, **added: np.ndarray) -> pa.Table:
+    """The schema's columns of some rows, or of those `added`. One that neither has is null."""
     columns = dict(zip(events.column_names, events.columns)) | added
     filled = [
         columns[field.name] if field.name in columns else pa.nulls(len(events), field.type)

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.features.hashing import text_buffers
 from streamrec.records import TEXTS
 
 _PADDING = " \t\r\n\0\xa0\u3000\ufeff"
@@ -190,13 +191,9 @@ def present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def _edges(texts: pa.Array) -> Iterator[np.ndarray]:
     """The first byte of each text, and then the last. An empty text gives a neighbour's."""
-    _, offsets, data = texts.buffers()
-    if not (len(texts) and data):
-        yield np.empty(0, np.uint8)
-        return
-    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    bounds, data = text_buffers(texts)
     for places in (bounds[:-1], bounds[1:] - 1):
-        yield np.frombuffer(data, np.uint8).take(places, mode="clip")
+        yield data.take(places, mode="clip") if len(data) else data
 
 
 def _spelled_number(text: str) -> Decimal | None:

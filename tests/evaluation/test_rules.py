@@ -1,13 +1,19 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from streamrec.pipelines.evaluation import cases, ordering
+from streamrec.pipelines.evaluation import cases
 from streamrec.pipelines.evaluation.cutting import cut_log
 from streamrec.pipelines.evaluation.rules import apply_rules
 from streamrec.pipelines.evaluation.sources import Log
-from streamrec.records import basket_bounds
+from streamrec.pipelines.ingestion import Sizes
+from streamrec.pipelines.ingestion.sort import order_blocks
+from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.reading.partitions import Partitions
+from streamrec.records import BLOCK, basket_bounds
 from streamrec.rows import records_of
 from streamrec.settings import read_settings
 from streamrec.storage import Store
@@ -65,17 +71,21 @@ def test_the_cut_is_a_midnight_only_in_a_long_log_whatever_its_last_event(tmp_pa
     assert log.spell(log.cut) == cut
 
 
-def test_a_copy_in_time_order_equals_a_stable_sort(tmp_path, client, monkeypatch):
-    monkeypatch.setattr(ordering, "RANGE_ROWS", 100)
+def test_a_copy_in_time_order_equals_a_stable_sort(tmp_path, client):
     source, target = Store(tmp_path / "source"), Store(tmp_path / "target")
     blocks = []
     for seed in range(4):  # each overlaps the others, and a hundred baskets of each share one time
         frame = orders(baskets=130, users=1000, seed=seed)
         frame["time"] = frame["time"].clip(lower=frame["time"][300])
         blocks.append(block_of(frame, tmp_path, 390 * seed))
-    refs = ordering.copy_in_time_order(
-        client, source, [source.write_table("block", b) for b in blocks], target
+    stored = [partial(source.read_table, source.write_table("block", block)) for block in blocks]
+    settings = read_settings(
+        {"store": target.location, "events": {name: name for name in ("user", "item", "time")}}
     )
+    with target.scratch() as scratch:
+        refs = order_blocks(
+            Job(settings, target, scratch, Sizes(task_rows=128)), Runner(client), Partitions(stored, BLOCK)
+        )
     copy = pa.concat_tables(map(target.read_table, refs))
     expected = pa.concat_tables(blocks).sort_by("time")
     assert copy.drop_columns("sequence").to_pylist() == expected.drop_columns("sequence").to_pylist()
