@@ -32,14 +32,14 @@ def curves(ranker: Ranker, users: list[str]) -> dict[str, np.ndarray]:
             scores = query.score(items[unseen])
             found = {
                 f"MCTS, λ = {value}": mcts(
-                    searcher, query, len(items), BUDGET, preset="paper", exploration=value
-                )[1]
+                    ranker, searcher, query, BUDGET, preset="paper", exploration=value
+                ).scores
                 for value in EXPLORATIONS
             }
             found["GSS"] = greedy_stochastic(scores, branches[:, unseen].copy(), BUDGET, random)
             found["RSE"] = random_subset(scores, BUDGET, random)
             # Seeds come back best first, so none counts before all are scored.
-            guided, seeds = mcts(searcher, query, len(items), BUDGET), len(query.obvious.items)
+            guided, seeds = mcts(ranker, searcher, query, BUDGET), len(query.obvious.items)
             found["default"] = np.append(np.full(BUDGET - len(guided.scores), -np.inf), guided.scores)
             for name, values in found.items():
                 runs[name].append((np.maximum.accumulate(values) - scores.min()) / np.ptp(scores))

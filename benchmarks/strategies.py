@@ -16,9 +16,9 @@ from streamrec.results import Ranking
 from streamrec.rows import check_profiles
 from streamrec.search.filters import Filter
 from streamrec.search.plan import plan_search
-from streamrec.search.rounds import Found
+from streamrec.search.rules import Pool, Rules
 from streamrec.search.searcher import Searcher
-from streamrec.search.top_n import NO_CAPS, best_rows
+from streamrec.search.top_n import best_rows
 from streamrec.settings import read_settings
 from streamrec.settings.search import SearchSettings
 
@@ -42,10 +42,11 @@ def share_found(lists: Iterable[list[str]], exact: Iterable[Ranking]) -> float:
     return float(np.mean([len({*items} & {*truth.items}) / len(truth) for items, truth in zip(lists, exact)]))
 
 
-def mcts(searcher: Searcher, query: Query, items: int, budget: int, **settings: Any) -> Found:
-    """The unseen items, of so many, that the search scores under these `[search]` settings."""
-    plan = plan_search(SearchSettings(**settings), items, 1, "mcts", budget, math.inf)
-    return searcher.find(query, Filter(query.user), NO_CAPS, plan)
+def mcts(ranker: Ranker, searcher: Searcher, query: Query, budget: int, **settings: Any) -> Pool:
+    """The unseen items that the search scores under these `[search]` settings."""
+    plan = plan_search(SearchSettings(**settings), ranker.item_count, 1, "mcts", budget, math.inf)
+    searcher.find(query, pool := Pool(Rules(ranker.catalogue, query.users, Filter(query.user))), plan)
+    return pool
 
 
 @lean

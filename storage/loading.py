@@ -16,7 +16,23 @@ CATCH_UP_EVENTS = 100_000
 
 
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
-    """Open a store's latest version, or an earlier one that it keeps."""
+    """Open a store as a recommender. No cluster is needed.
+
+    Parameters
+    ----------
+    location
+        The store's folder, or its `s3://` address.
+    version
+        An earlier version that the store keeps; by default the latest.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> _ = streamrec.fit(examples.settings("shop.store"), examples.events(), examples.items(), quiet=True)
+    >>> streamrec.load("shop.store").version
+    1
+    """
     store = Store(location)
     return store.with_head(
         lambda head: open_commit(store, head if version is None else store.at(version, head))

@@ -17,6 +17,8 @@ from streamrec.results import Explanation, Ranking
 Id = str | int
 Ids = Id | Iterable[Id] | None
 Columns = Mapping[str, Any] | None
+Boosts = Iterable[Mapping[str, Any]] | None
+Pins = Mapping[int, Id] | None
 
 REQUIRED = inspect.Parameter.empty
 
@@ -111,6 +113,8 @@ class Requests(ABC):
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
         search: str = "auto",
         budget: int | None = None,
         deadline_ms: float | None = None,
@@ -137,9 +141,15 @@ class Requests(ABC):
         exclude
             Items to leave out.
         where
-            Conditions by column, which all must hold.
+            Conditions by attribute or field, which all must hold: a value, a list of values, or a dict of
+            "gt", "gte", "lt", "lte" and "not", such as {"price": {"gte": 2, "lt": 5}}.
         max_per
             By column, the most items that may share a value.
+        boost
+            Up to 16 rules such as {"where": {"brand": "north"}, "times": 1.5}. Each multiplies the odds of
+            the items that meet its conditions; under 1 buries them.
+        pin
+            Up to 100 items by position, from 1. One that is unavailable or ruled out is not shown.
         search
             "auto", "exact" or "mcts".
         budget, deadline_ms
@@ -157,6 +167,8 @@ class Requests(ABC):
         ['biscuits', 'milk', 'tea']
         >>> model.recommend("ada", n=1, where={"aisle": "dairy"}).items
         ['parmesan']
+        >>> model.recommend("ada", n=2, where={"price": {"gte": 5}}, pin={1: "truffles"}).items
+        ['truffles', 'parmesan']
         """
         return self._ask("recommend", locals())
 
@@ -164,7 +176,13 @@ class Requests(ABC):
         self,
         user: Id | None,
         items: Iterable[Id],
+        n: int | None = None,
         *,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
         context: Ids = None,
         features: Columns = None,
         at: Any = None,
@@ -178,7 +196,9 @@ class Requests(ABC):
         ----------
         items
             Your own candidates. Unavailable ones are left out, and unknown ones come last.
-        user, context, features, at, rerank, explore, seed
+        n
+            The most items to give; by default all.
+        user, exclude, where, max_per, boost, pin, context, features, at, rerank, explore, seed
             As for `recommend`.
 
         Examples
@@ -197,6 +217,8 @@ class Requests(ABC):
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
     ) -> Ranking:
         """The items that go with an item.
 
@@ -204,7 +226,7 @@ class Requests(ABC):
         ----------
         item
             An item of the catalogue or the log.
-        n, exclude, where, max_per
+        n, exclude, where, max_per, boost, pin
             As for `recommend`.
 
         Examples
@@ -215,6 +237,36 @@ class Requests(ABC):
         """
         return self._ask("similar", locals())
 
+    def newest(
+        self,
+        n: int = 10,
+        *,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
+    ) -> Ranking:
+        """The items that appeared last: by their first event, or by their row if it came before that.
+
+        The rows of the first catalogue date nothing, so its items that have no event come last.
+
+        Parameters
+        ----------
+        n, exclude, where, max_per, boost, pin
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from streamrec import examples
+        >>> model = examples.model()
+        >>> _ = model.learn(pd.DataFrame({"user": ["bo"], "item": ["matcha"], "time": ["2024-03-25"]}))
+        >>> model.newest(n=1).items
+        ['matcha']
+        """
+        return self._ask("newest", locals())
+
     def explain(
         self,
         user: Id | None,
@@ -223,6 +275,7 @@ class Requests(ABC):
         context: Ids = None,
         features: Columns = None,
         at: Any = None,
+        boost: Boosts = None,
         rerank: bool = True,
     ) -> Explanation:
         """The score that `recommend` and `rank` give an item, split into readable parts.
@@ -231,7 +284,7 @@ class Requests(ABC):
         ----------
         item
             An item of the catalogue or the log.
-        user, context, features, at, rerank
+        user, context, features, at, boost, rerank
             As for `recommend`.
 
         Examples

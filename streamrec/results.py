@@ -116,7 +116,9 @@ class Explanation:
             The most reasons to give.
         """
         helping = [
-            reason for reason, part in self.parts.items() if part > 0 and reason not in ("baseline", "forest")
+            reason
+            for reason, part in self.parts.items()
+            if part > 0 and reason not in ("baseline", "forest", "boost")
         ]
         return sorted(helping, key=lambda reason: -self.parts[reason])[:count]
 

@@ -74,9 +74,25 @@ def fit(
 ) -> Recommender:
     """Learn what is new in a log, commit it to the store, and return the store's latest model.
 
-    `settings` is a TOML file's path or a dict. A pandas or Dask dataframe given as `events`, `items` or
-    `users` takes the place of that section's `path`. `rebuild` learns the whole log again, under the
-    present settings. Progress and a report go to standard error unless `quiet`.
+    Parameters
+    ----------
+    settings
+        A TOML file's path, or a dict of the same shape.
+    events, items, users
+        A pandas or Dask dataframe, which takes the place of that section's `path`.
+    client
+        A Dask client; by default the current one, or a local cluster.
+    rebuild
+        Learn the whole log again, under the present settings.
+    quiet
+        Write neither progress nor a report to standard error.
+
+    Examples
+    --------
+    >>> import streamrec
+    >>> from streamrec import examples
+    >>> streamrec.fit(examples.settings("shop.store"), examples.events(), examples.items(), quiet=True)
+    <Recommender version 1: 40 users, 8 items>
     """
     checked = read_settings(settings)
     frames = {"events": events, "items": items, "users": users}

@@ -35,6 +35,6 @@ def carry_over(store: Store, head: Commit, settings: Settings) -> list[Ref]:
         found += rows.select(["id", field]).take(latest[posted[latest]]).to_pylist()
     for row in found:
         if "attributes" in row:
-            kept = settings.items.attributes
+            kept = settings.items.token_columns
             row["attributes"] = [text for text in row["attributes"] if text.partition(SEPARATOR)[0] in kept]
     return [store.write_table("items", marked(pa.Table.from_pylist(found, PROFILES)))] if found else []

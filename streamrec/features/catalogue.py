@@ -1,7 +1,8 @@
-"""The items: their ids, names, availability and attribute values."""
+"""The items: their ids, names, texts, values and availability, and when each first appeared."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,132 +10,243 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.arena import LENGTH, START, Arena, Tables
-from streamrec.features.bands import banded
-from streamrec.features.hashing import hash_texts
 from streamrec.features.registry import Registry, grown
+from streamrec.features.values import Values
+from streamrec.features.variants import NO_PARENT, Variants
 from streamrec.jit.intrinsics import inline
-from streamrec.records import SEPARATOR
+from streamrec.records import SEPARATOR, token
+from streamrec.settings.inputs import ItemSettings
+
+UNDATED = np.iinfo(np.int64).max  # the product was in the first catalogue, and has no event
+_NAME, _TEXT = range(2)
 
 
 class Items(NamedTuple):
-    """The catalogue as kernels read it. Arrays may be longer than the catalogue."""
+    """The products, as the ranker's kernels read them. Arrays may be longer than the catalogue."""
 
-    hashes: np.ndarray  # uint64 an item
-    available: np.ndarray  # bool an item
-    values: Tables  # table `item` holds the numbers of its exact attribute values
-    learned_as: np.ndarray  # int32 a value: the value that the ranker sees, which is its band or itself
-    attribute: np.ndarray  # int32 a value: its attribute's place in the settings
-    value_hashes: np.ndarray  # uint64 a value
+    hashes: np.ndarray  # uint64 a product
+    available: np.ndarray  # bool a product; false for a variant's own number
+    values: Tables  # table `product` holds the numbers of its learned values
+    attribute: np.ndarray  # int32 a learned value: its attribute's place in the settings
+    value_hashes: np.ndarray  # uint64 a learned value
+
+
+class Stock(NamedTuple):
+    """The items, as the kernels of filters and lists read them."""
+
+    listed: np.ndarray  # bool an item: a list may show it
+    product: np.ndarray  # int32 an item
+    values: Tables  # table `item` holds the numbers of its exact values
+    column: np.ndarray  # int32 an exact value: its place in `Values.columns`
+    magnitude: np.ndarray  # float64 an exact value
 
 
 @inline
-def value_words(items: Items, item: int) -> range:
-    """Where an item's attribute values lie."""
+def value_words(items: Items | Stock, item: int) -> range:
+    """Where an item's values lie."""
     heads, number = items.values.heads, np.uint32(item)
     return range(heads[number, START], heads[number, START] + heads[number, LENGTH])
 
 
 @inline
-def value_at(items: Items, word: int) -> np.uint32:
-    """The value that the ranker learns for one of those words."""
-    return np.uint32(items.learned_as[np.uint32(items.values.words[np.uint64(word)])])
+def value_at(items: Items | Stock, word: int) -> np.uint32:
+    """The value in one of those words."""
+    return np.uint32(items.values.words[np.uint64(word)])
 
 
 def latest_given(numbers: np.ndarray, column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """The distinct numbers for which a profile column gives a value, and the last value of each."""
-    rows = np.flatnonzero(column.is_valid().to_numpy())[::-1]
-    rows = np.sort(rows[np.unique(numbers[rows], return_index=True)[1]])
+    rows = _latest_rows(numbers, column)
     return numbers[rows], column.take(rows).combine_chunks()
 
 
-class Catalogue:
-    """Every item that a catalogue row or an event has named. An item's number never changes."""
+def _latest_rows(numbers: np.ndarray, column: pa.ChunkedArray) -> np.ndarray:
+    rows = np.flatnonzero(column.is_valid().to_numpy())[::-1]
+    return np.sort(rows[np.unique(numbers[rows], return_index=True)[1]])
 
-    def __init__(self, attributes: Sequence[str], amounts: Sequence[str]) -> None:
-        self.attribute_names, self._amounts = tuple(attributes), tuple(amounts)
-        self.registry, self.values, self._names = Registry(), Registry(), Registry()
+
+class Catalogue:
+    """Every id that a catalogue row or an event has named, parents included. Its number never changes."""
+
+    def __init__(self, settings: ItemSettings) -> None:
+        self.attribute_names, self._settings = settings.attributes, settings
+        self.registry, self.variants = Registry(), Variants()
+        self.columns = Values(settings.attributes, settings.fields, settings.numbers)
+        self.values = self.columns.learned
         self.revision = 0  # rises when item rows arrive
-        self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items of the latest revisions
-        self._arena = Arena()
-        self._available = np.ones(1, bool)
-        self._name = np.full(1, -1, np.int32)
-        self._learned_as, self._attribute = np.zeros(1, np.int32), np.zeros(1, np.int32)
+        self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items and products of the latest revisions
+        self.appeared = np.zeros(0, np.int64)  # a product: its first event's time, or an earlier row's
+        self.arrivals = 0  # rises when that changes
+        self._latest = np.full(1, -UNDATED)  # the latest event's time, which dates new rows
+        self._wordings, self._wording = Registry(), np.zeros((0, 2), np.int32)  # names and texts
+        # Exact values as the rows give them; the same with what variants inherit; and learned values.
+        self._given, self._learned = Arena(), Arena()
+        self._exact = Arena() if settings.parent else self._given
 
     def __len__(self) -> int:
         return self.registry.count
 
     @property
     def items(self) -> Items:
-        hashes, tables = self.registry.hashes, self._arena.tables
-        return Items(hashes, self._available, tables, self._learned_as, self._attribute, self.values.hashes)
+        tables, attribute = self._learned.tables, self.columns.attribute
+        return Items(self.registry.hashes, self.variants.available, tables, attribute, self.values.hashes)
+
+    @property
+    def stock(self) -> Stock:
+        variants, columns = self.variants, self.columns
+        return Stock(variants.listed, variants.product, self._exact.tables, columns.column, columns.magnitude)
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray | None = None) -> np.ndarray:
         """The items' numbers. A new item is available and has no attributes."""
         numbers = self.registry.add(ids, hashes)
-        self._available = grown(self._available, len(self), fill=True)
-        self._name = grown(self._name, len(self), fill=-1)
-        self._arena.extend(len(self))
+        self._extend()
         return numbers
+
+    def _extend(self) -> None:
+        if (count := len(self)) > len(self.appeared):
+            self.appeared, self._wording = (
+                grown(self.appeared, count, UNDATED),
+                grown(self._wording, count, -1),
+            )
+            for part in (self.variants, self._given, self._exact, self._learned):
+                part.extend(len(self.appeared))
+
+    def count_events(self, items: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Note the items and times of some events, and give their products."""
+        products = self.variants.product[items]
+        if self._settings.parent:
+            np.add.at(self.variants.sales, items, 1)
+        if len(earlier := np.flatnonzero(times < self.appeared[products])):
+            np.minimum.at(self.appeared, products[earlier], times[earlier])
+            self.arrivals += 1
+        self._latest[0] = max(self._latest[0], times.max())
+        return products
 
     def learn(self, profiles: pa.Table) -> None:
         """Take item rows, in the form of `records.PROFILES`."""
-        numbers = self.add(profiles["id"])
-        items, available = latest_given(numbers, profiles["available"])
-        self._available[items] = available.to_numpy(zero_copy_only=False)
+        cells, known, variants = profiles["attributes"].combine_chunks(), len(self), self.variants
+        tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
+        numbers, parents = self._number_rows(profiles["id"], *_column(tokens, owners, self._settings.parent))
+        if self._latest[0] > -UNDATED and len(self) > known:
+            self.appeared[known : len(self)], self.arrivals = self._latest[0], self.arrivals + 1
+        variants.implied[known : len(self)], variants.implied[numbers] = True, False
+        items, in_stock = latest_given(numbers, profiles["available"])
+        variants.in_stock[items] = in_stock.to_numpy(zero_copy_only=False)
         items, names = latest_given(numbers, profiles["name"])
-        self._name[items] = self._names.add(names)
-        self._add_values(pc.list_flatten(profiles["attributes"]))
-        items, tokens = latest_given(numbers, profiles["attributes"])
-        self._arena.write(items, pc.list_value_length(tokens).to_numpy(), self.values.add(tokens.flatten()))
+        named = pc.not_equal(names, "").to_numpy(zero_copy_only=False)  # the empty text clears a name
+        self._wording[items, _NAME] = np.where(named, self._wordings.add(names), -1)
+
+        rows = _latest_rows(numbers, profiles["attributes"])
+        variants.parent[numbers[rows]] = parents[rows]
+        if self._settings.text:
+            self._learn_texts(numbers[rows], cells.take(rows))
+        if self._settings.token_columns != self.columns.columns:
+            valued = _of_columns(tokens, self.columns.columns)
+            tokens, owners = tokens.filter(valued), owners[valued]
+        values, counts = self.columns.add(tokens), np.bincount(owners, minlength=len(numbers))
+        self._given.write(numbers[rows], counts[rows], values[np.isin(owners, rows)])
+        self.changes.append(self._derive(np.union1d(numbers, np.arange(known, len(self), dtype=np.int32))))
         self.revision += 1
-        self.changes.append(numbers)
 
-    def _add_values(self, tokens: pa.ChunkedArray) -> None:
-        """Number each new value and then its band, so that it does not matter how the rows are cut up."""
-        distinct, first = pc.unique(tokens), self.values.count
-        exact = distinct.filter(self.values.find(hash_texts(distinct)) < 0).to_pylist()
-        texts = [one for text in exact for one in (text, banded(text, self._amounts))]
-        numbers = self.values.add(pa.array(texts, pa.string()))
-        count, places = self.values.count, {name: place for place, name in enumerate(self.attribute_names)}
-        self._learned_as, self._attribute = grown(self._learned_as, count), grown(self._attribute, count)
-        self._learned_as[first:count] = np.arange(first, count)
-        self._learned_as[numbers[::2]] = numbers[1::2]
-        self._attribute[numbers] = [places[text.partition(SEPARATOR)[0]] for text in texts]
+    def _number_rows(
+        self, ids: pa.ChunkedArray, parents: pa.Array, rows: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The numbers of the rows' ids and of their parents. New ones are numbered row by row."""
+        order = np.argsort(np.append(np.arange(len(ids)), rows), kind="stable")
+        numbers, above = np.empty(len(order), np.int32), np.full(len(ids), NO_PARENT, np.int32)
+        numbers[order] = self.add(pa.chunked_array([*ids.chunks, parents]).take(order))
+        above[rows] = numbers[len(ids) :]
+        return numbers[: len(ids)], above
 
-    def values_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How many exact attribute values each item has, and their numbers end to end."""
-        return self._arena.read(items)
+    def _learn_texts(self, items: np.ndarray, cells: pa.Array) -> None:
+        tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
+        wanted = _of_columns(tokens, self._settings.text)
+        parts = pc.list_element(pc.split_pattern(tokens.filter(wanted), SEPARATOR, max_splits=1), 1)
+        rows, starts = np.unique(owners[wanted], return_index=True)
+        texts = pc.binary_join(pa.ListArray.from_arrays(np.append(starts, len(parts)), parts), " ")
+        self._wording[items, _TEXT] = -1
+        self._wording[items[rows], _TEXT] = self._wordings.add(texts)
+
+    def _derive(self, changed: np.ndarray) -> np.ndarray:
+        """Work out all that follows from the rows of items. Returns them with their relatives."""
+        family = self.variants.regroup(changed)
+        if self._exact is not self._given:
+            self._exact.write(family, *self._inherited(*self.variants.item_sources(family)))
+        counts, values = self._inherited(*self.variants.product_sources(family))
+        learned, owners = self.columns.learned_as[values], np.arange(len(family)).repeat(counts)
+        counts = np.bincount(owners[learned >= 0], minlength=len(family))
+        self._learned.write(family, counts, learned[learned >= 0])
+        return family
+
+    def _inherited(self, own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values that rows give, and the other rows' in the columns that they leave empty."""
+        if np.array_equal(own, others):
+            return self._given.read(own)
+        width, sides = len(self.columns.columns), [self._given.read(items) for items in (own, others)]
+        mine, theirs = (width * np.arange(len(own)).repeat(n) + self.columns.column[of] for n, of in sides)
+        missing = ~np.isin(theirs, mine)
+        cells, values = np.append(mine, theirs[missing]), np.append(sides[0][1], sides[1][1][missing])
+        return np.bincount(cells // max(width, 1), minlength=len(own)), values[
+            np.argsort(cells, kind="stable")
+        ]
+
+    def changed_since(self, revision: int) -> np.ndarray | None:
+        """The items, ascending, that rows have changed since a revision; None if that is too long ago."""
+        if self.revision - revision > len(self.changes):
+            return None
+        latest = islice(reversed(self.changes), self.revision - revision)
+        return np.unique(np.concatenate([np.zeros(0, np.int32), *latest]))
+
+    def values_of(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many learned values each product has, and their numbers end to end."""
+        return self._learned.read(products)
+
+    def exact_values_of(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the exact values of items."""
+        return self._exact.read(items)
 
     def ids(self, numbers: Iterable[int]) -> list[str]:
         return self.registry.texts(numbers)
 
-    def numbers(self, item_hashes: np.ndarray) -> np.ndarray:
-        """The number of each item, or -1."""
-        return self.registry.find(item_hashes)
-
     def names(self, numbers: Iterable[int]) -> list[str | None]:
         """The items' display names; None where there is none."""
-        return [
-            self._names.texts([name])[0] if name >= 0 else None for name in self._name[list(numbers)].tolist()
-        ]
+        names = self._names(np.fromiter(numbers, np.int32)).tolist()
+        return [self._wordings.texts([name])[0] if name >= 0 else None for name in names]
 
     def name_array(self) -> pa.Array:
         """Every item's display name by number; null where there is none."""
-        names = self._name[: len(self)]
-        return self._names.array().take(pa.array(names, mask=names < 0))
+        return self._spelled(self._names(np.arange(len(self))))
+
+    def _names(self, items: np.ndarray) -> np.ndarray:
+        names = self._wording[items, _NAME]
+        if self.variants.any:
+            for others in (self.variants.item_sources(items)[1], self.variants.product_sources(items)[1]):
+                names = np.where(names >= 0, names, self._wording[others, _NAME])
+        return names
+
+    def texts(self, products: np.ndarray) -> pa.Array:
+        """Each product's name and `items.text` columns, joined by spaces; empty where it has none."""
+        own, others = (self._wording[each] for each in self.variants.product_sources(products))
+        parts = (self._spelled(each).fill_null("") for each in np.where(own >= 0, own, others).T)
+        space = pa.scalar(" ", pa.large_string())
+        return pc.utf8_trim(pc.binary_join_element_wise(*parts, space), " ")
+
+    def _spelled(self, wordings: np.ndarray) -> pa.Array:
+        return self._wordings.array().take(pa.array(wordings, mask=wordings < 0))
 
     def levels(self) -> np.ndarray:
-        """int32 (items, attributes): each item's first value of each attribute as it is learned, or -1."""
+        """int32 (products, attributes): the first learned value of each attribute, or -1."""
         counts, values = self.values_of(np.arange(len(self)))
-        items, values = np.repeat(np.arange(len(self)), counts)[::-1], values[::-1]
+        products, values = np.repeat(np.arange(len(self)), counts)[::-1], values[::-1]
         levels = np.full((len(self), len(self.attribute_names)), -1, np.int32)
-        levels[items, self._attribute[values]] = self._learned_as[values]
+        levels[products, self.columns.attribute[values]] = values
         return levels
 
     def attributes(self, number: int) -> dict[str, str | list[str]]:
-        """An item's attributes. One with several values gives a list."""
+        """An item's attributes, without its fields. One with several values gives a list."""
         found: dict[str, list[str]] = {}
-        for text in self.values.texts(self.values_of(np.array([number]))[1]):
+        values = self.exact_values_of(np.array([number]))[1]
+        for text in self.columns.exact.texts(values[self.columns.learned_as[values] >= 0]):
             attribute, _, value = text.partition(SEPARATOR)
             found.setdefault(attribute, []).append(value)
         return {attribute: values[0] if len(values) == 1 else values for attribute, values in found.items()}
@@ -142,22 +254,39 @@ class Catalogue:
     def state(self) -> dict[str, np.ndarray]:
         return {
             **self.registry.state("item"),
-            **self.values.state("value"),
-            **self._names.state("name"),
-            **self._arena.state("item_values", np.arange(len(self))),
-            "item_available": self._available[: len(self)],
-            "item_name": self._name[: len(self)],
-            "value_learned_as": self._learned_as[: self.values.count],
-            "value_attribute": self._attribute[: self.values.count],
+            **self.variants.state(len(self)),
+            **self.columns.state(),
+            **self._wordings.state("wording"),
+            **self._given.state("item_values", np.arange(len(self))),
+            "item_wording": self._wording[: len(self)],
+            "item_appeared": self.appeared[: len(self)],
+            "latest_event": self._latest,
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.registry.restore("item", arrays)
-        self.values.restore("value", arrays)
-        self._names.restore("name", arrays)
-        self._arena.restore("item_values", arrays)
-        self._available, self._name = arrays["item_available"].copy(), arrays["item_name"].copy()
-        self._learned_as, self._attribute = (
-            arrays["value_learned_as"].copy(),
-            arrays["value_attribute"].copy(),
+        self._extend()
+        self.variants.restore(arrays)
+        self.columns.restore(arrays)
+        self._wordings.restore("wording", arrays)
+        self._given.restore("item_values", arrays)
+        self._wording[: len(self)], self.appeared[: len(self)] = (
+            arrays["item_wording"],
+            arrays["item_appeared"],
         )
+        self._latest[:] = arrays["latest_event"]
+        self._derive(np.arange(len(self), dtype=np.int32))
+
+
+def _of_columns(tokens: pa.Array, columns: Iterable[str]) -> np.ndarray:
+    """Whether each token belongs to one of the columns."""
+    found = np.zeros(len(tokens), bool)
+    for name in columns:
+        found |= pc.starts_with(tokens, token(name, "")).to_numpy(zero_copy_only=False)
+    return found
+
+
+def _column(tokens: pa.Array, owners: np.ndarray, name: str | None) -> tuple[pa.Array, np.ndarray]:
+    """The values of one column, if it is named, and the row of each."""
+    found = _of_columns(tokens, [name] if name else [])
+    return pc.utf8_slice_codeunits(tokens.filter(found), len(token(name or "", ""))), owners[found]

@@ -9,7 +9,7 @@ from streamrec.features.hashing import hash_text, hash_texts, text_buffers
 from streamrec.jit.intrinsics import lean
 
 
-def grown(array: np.ndarray, length: int, fill: int = 0) -> np.ndarray:
+def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
     """The array itself if it has `length` rows, or else a longer copy with room to spare."""
     if length <= len(array):
         return array
@@ -96,12 +96,12 @@ class Registry:
         bounds, characters = text_buffers(self.array() if numbers is None else self.array().take(numbers))
         return {f"{name}_lengths": np.diff(bounds).astype(np.int32), f"{name}_bytes": characters}
 
-    def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """Append the texts that `state` gave."""
+    def restore(self, name: str, arrays: Mapping[str, np.ndarray], hashes: np.ndarray | None = None) -> None:
+        """Append the texts that `state` gave. Pass their `hashes` if `add` was given other ones."""
         texts = _array(
             np.append(0, np.cumsum(arrays[f"{name}_lengths"], dtype=np.int64)), arrays[f"{name}_bytes"]
         )
-        self._append(texts, hash_texts(texts))
+        self._append(texts, hash_texts(texts) if hashes is None else hashes)
 
 
 def _array(offsets: np.ndarray, characters: np.ndarray) -> pa.Array:

@@ -21,7 +21,7 @@ class Visit(NamedTuple):
 
     user: int  # -1 for a guest
     time: int
-    context: np.ndarray
+    context: np.ndarray  # products
     occasion: np.ndarray
 
 
@@ -31,7 +31,7 @@ def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) ->
         time = ranker.clock if asked.get("at") is None else instant(asked["at"], events.timezone)
     except (InputError, UnicodeError) as error:
         raise RequestError("at", str(error)) from None
-    context = known_items(ranker.catalogue, asked.get("context"))
+    context = known_products(ranker.catalogue, asked.get("context"))
     occasion = _occasion(asked["features"], events.context) if asked.get("features") else NO_TOKENS
     return Visit(user_number(ranker, asked.get("user")), time, context, occasion)
 
@@ -47,6 +47,19 @@ def known_items(catalogue: Catalogue, ids: Sequence[Any] | None) -> np.ndarray:
         return NO_ITEMS
     numbers = catalogue.registry.find_texts(map(id_text, ids))
     return numbers[numbers >= 0]
+
+
+def known_products(catalogue: Catalogue, ids: Sequence[Any] | None) -> np.ndarray:
+    """The products of those items. A parent's id is its product's."""
+    return catalogue.variants.product[known_items(catalogue, ids)] if ids else NO_ITEMS
+
+
+def items_named(catalogue: Catalogue, numbers: np.ndarray) -> np.ndarray:
+    """The items that distinct ids stand for: a variant for itself, and a parent for all its variants."""
+    if not catalogue.variants.any:
+        return numbers
+    whole = catalogue.variants.product[numbers] == numbers
+    return np.union1d(numbers[~whole], catalogue.variants.items_of(numbers[whole])[0])
 
 
 def known_item(catalogue: Catalogue, item: Any, field: str = "item") -> int:

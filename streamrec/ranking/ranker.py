@@ -29,7 +29,7 @@ from streamrec.settings import Settings
 __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # Rises whenever the same log would give another ranker, so that older snapshots are learned anew.
-RECIPE = 1
+RECIPE = 2
 
 # A log whose baskets hold more items than this on average is one of purchases, not of clicks.
 _CLICKS = 1.5
@@ -40,7 +40,7 @@ class Ranker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.catalogue = Catalogue(settings.items.attributes, settings.items.numbers)
+        self.catalogue = Catalogue(settings.items)
         self.histories = Histories(settings.users.numbers)
         self.next_sequence = 0
         self._recipe = recipe_of(settings.ranker, len(settings.items.attributes))

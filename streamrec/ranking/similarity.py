@@ -17,13 +17,13 @@ _ATTRIBUTES = 0.01  # what it is worth to share every attribute
 def similarities(model: Model, item: int, others: np.ndarray, scores: np.ndarray) -> None:
     """The cosine of `item`'s co-visit counts with each other item, plus a little for shared values."""
     words, heads, totals = model.followers.tables.words, model.followers.tables.heads, model.followers.totals
-    values, spans, learned_as = model.items.values.words, model.items.values.heads, model.items.learned_as
+    values, spans = model.items.values.words, model.items.values.heads
     own = values[spans[item, START] : spans[item, START] + spans[item, LENGTH]]
     for row, other in enumerate(others):
         shared = 0
         for value in values[spans[other, START] : spans[other, START] + spans[other, LENGTH]]:
             for mine in own:
-                shared += learned_as[value] == learned_as[mine]
+                shared += value == mine
         sales = model.trends.counts[other, SEASON] / max(model.trends.total[SEASON], 1e-9)
         scores[row] = _ATTRIBUTES * (shared + sales) / (len(own) + 1)
         at = slot_of(heads[item, START], heads[item, LENGTH], other) if heads[item, LENGTH] else -1

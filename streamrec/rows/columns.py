@@ -45,7 +45,9 @@ def profiled_in_log(settings: Settings, given: Collection[str] = ()) -> tuple[Su
 
 def profile_columns(settings: Settings, subject: Subject) -> dict[str, str]:
     """The columns that describe an item or a user, each with the setting that names it."""
-    return _named(getattr(settings, subject), subject, ("attributes", "name", "available"))
+    return _named(
+        getattr(settings, subject), subject, ("attributes", "fields", "parent", "text", "name", "available")
+    )
 
 
 def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subject] = ()) -> dict[str, str]:

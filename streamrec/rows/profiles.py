@@ -1,6 +1,6 @@
 """Item rows and user rows, from their own table or from the log's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from streamrec.records import PROFILES, TEXTS, token
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.rejections import Verdicts
-from streamrec.rows.values import attribute_values, by_distinct, lists_of, present
+from streamrec.rows.values import NULLS, attribute_values, by_distinct, lists_of, present
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()
@@ -42,7 +42,10 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
 def profile_cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
     """The checked columns that describe an item or a user, under names that start with `subject`."""
     section = getattr(settings, subject)
-    cells = {f"{subject}.{level}": verdicts.cells(name) for level, name in enumerate(section.attributes)}
+    cells = {
+        f"{subject}.{level}": verdicts.texts(name) if name in section.verbatim else verdicts.cells(name)
+        for level, name in enumerate(section.token_columns)
+    }
     if subject == "items" and section.name:
         cells["items.name"] = verdicts.texts(section.name)
     if subject == "items" and section.available:
@@ -69,11 +72,14 @@ def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
     return _latest(pa.concat_tables(tables), "id", [[name] for name in PROFILES.names[1:]])
 
 
-def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int) -> pa.Array:
-    """For each of `count` rows, a list of the values in its cells, each after its column's prefix."""
+def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int, verbatim: Collection[str] = ()) -> pa.Array:
+    """For each of `count` rows, a list of the values in its cells, each after its column's prefix.
+
+    A cell is one value as it stands if its prefix is among `verbatim`.
+    """
     parts, rows = [pa.array([], pa.string())], [np.empty(0, np.int64)]
     for prefix, texts in cells:
-        values = by_distinct(texts, attribute_values, TEXTS)
+        values = by_distinct(texts, _as_written if prefix in verbatim else attribute_values, TEXTS)
         parts.append(pc.binary_join_element_wise(prefix, values.flatten(), ""))
         rows.append(np.repeat(np.arange(count), values.value_lengths().fill_null(0).to_numpy()))
     owners = np.concatenate(rows)
@@ -81,12 +87,17 @@ def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int) -> pa.Array:
     return lists_of(pa.concat_arrays(parts).take(order), owners[order], count)
 
 
+def _as_written(text: str) -> list[str]:
+    return [] if text in NULLS else [text]
+
+
 def _profiles(table: pa.Table, key: str, settings: Settings, subject: Subject) -> pa.Table:
+    section = getattr(settings, subject)
     cells = [
         (token(name, ""), table[f"{subject}.{level}"].combine_chunks())
-        for level, name in enumerate(getattr(settings, subject).attributes)
+        for level, name in enumerate(section.token_columns)
     ]
-    columns = [table[key], tokens_of(cells, len(table))]
+    columns = [table[key], tokens_of(cells, len(table), {token(name, "") for name in section.verbatim})]
     for field in map(PROFILES.field, ("name", "available")):
         name = f"{subject}.{field.name}"
         columns.append(table[name] if name in table.column_names else pa.nulls(len(table), field.type))

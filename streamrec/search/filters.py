@@ -1,24 +1,111 @@
 """Which items a request may be given."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
-from streamrec.features.catalogue import Items
+from streamrec.arguments import one_of
+from streamrec.conditions import Condition, refuse_comparison
+from streamrec.errors import RequestError
+from streamrec.features.catalogue import Stock, value_at, value_words
 from streamrec.features.families.user_counters import has_seen
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import inline, lean
-from streamrec.ranking.scoring.query import NO_ITEMS, Query
+from streamrec.features.values import Values
+from streamrec.jit.intrinsics import inline, inner, lean
+from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.rows.matching import comparable
+
+# The columns of `Filter.table`, which has a row for each test. Its wanted values are `named[WANTED:BARRED]`,
+# and its barred ones `named[BARRED:END]`. An item needs a value from LEAST to MOST if NEEDS is SPAN.
+COLUMN, NEEDS, EMPTY, LEAST, MOST, WANTED, BARRED, END = range(8)
+NOTHING, VALUE, SPAN = range(3)
+
+
+class Test(NamedTuple):
+    """A condition in the catalogue's numbers."""
+
+    column: int
+    needs: int
+    empty: bool  # an item without a value passes
+    least: float
+    most: float
+    wanted: np.ndarray  # int32 exact values, ascending
+    barred: np.ndarray  # as well
+    bands: np.ndarray | None  # the learned values, ascending, of all that can pass; None if any can
 
 
 class Filter(NamedTuple):
-    unseen_by: int  # the user whose items are left out, or -1
-    excluded: np.ndarray = NO_ITEMS  # int32 items, ascending
-    attributes: np.ndarray = NO_ITEMS  # int32, ascending: an item needs one of `values` for each of these
-    values: np.ndarray = NO_ITEMS  # int32 exact values, ascending
-    bands: np.ndarray = NO_ITEMS  # int32, ascending: `values` as the ranker and the tree know them
-    barred: np.ndarray = NO_ITEMS  # int32 exact values, ascending: an item may have none of them
+    """For kernels. An item must pass the first `required` tests, and fail one of any others."""
+
+    unseen_by: int  # the user whose products are left out, or -1
+    excluded: np.ndarray = NO_ITEMS  # int32 products, ascending
+    required: int = 0
+    table: np.ndarray = np.zeros((0, END + 1))
+    named: np.ndarray = NO_ITEMS
+    # The same for the tree, in learned values; each ascending. An item needs one of `bands` for each of
+    # `attributes`, and may have none of `closed`.
+    attributes: np.ndarray = NO_ITEMS
+    bands: np.ndarray = NO_ITEMS
+    closed: np.ndarray = NO_ITEMS
+
+
+def numbered(field: str, condition: Condition, values: Values) -> Test:
+    """A condition of the argument `field`, checked against the catalogue's columns."""
+    name, least, most = one_of(field, condition.column, values.columns), *(condition.span or (0.0, 0.0))
+    column = values.columns.index(name)
+    if condition.span and values.distinct[column] and not values.measurable[column]:
+        raise RequestError(field, f"{name!r} holds no numbers or dates to compare. Name its values instead.")
+    wanted, wants_empty = _find(field, name, condition.wanted or (), values)
+    barred, bars_empty = _find(field, name, condition.barred, values)
+    needs = SPAN if condition.span else NOTHING if condition.wanted is None else VALUE
+    empty, bands = wants_empty or (needs == NOTHING and not bars_empty), None
+    if column < values.attributes and needs == SPAN:
+        overlaps = (values.attribute == column) & (values.most >= least) & (values.least <= most)
+        bands = np.flatnonzero(overlaps).astype(np.int32)
+    elif column < values.attributes and needs == VALUE and not empty:
+        bands = np.unique(values.learned_as[wanted])
+    return Test(column, needs, empty, least, most, wanted, barred, bands)
+
+
+def _find(field: str, name: str, given: Sequence[object], values: Values) -> tuple[np.ndarray, bool]:
+    """The exact values, ascending, of those given that the column has; and whether the empty one is given."""
+    if not given:
+        return NO_ITEMS, False
+    forms, column = list(map(comparable, given)), values.columns.index(name)
+    numbers = values.find(name, forms)
+    if 2 * values.measurable[column] > values.distinct[column]:
+        for place in np.flatnonzero(numbers < 0).tolist():
+            refuse_comparison(field, name, given[place])
+    return np.unique(numbers[numbers >= 0]), "" in forms
+
+
+def barring(column: int, barred: np.ndarray) -> Test:
+    """The test that an item has none of some exact values of a column."""
+    return Test(column, NOTHING, True, 0.0, 0.0, NO_ITEMS, barred, None)
+
+
+def with_tests(only: Filter, values: Values, tests: Sequence[Test], unless: Sequence[Test] = ()) -> Filter:
+    """The filter for items that pass all of `tests`, and not all of `unless`."""
+    if not (tests or unless):
+        return only
+    rows, named, end = [], [], 0
+    for test in (*tests, *unless):
+        middle = end + len(test.wanted)
+        rows.append((*test[:WANTED], end, middle, end := middle + len(test.barred)))
+        named += [test.wanted, test.barred]
+    bands: dict[int, np.ndarray] = {}
+    for test in tests:
+        if test.bands is not None:
+            known = bands.get(test.column)
+            bands[test.column] = test.bands if known is None else np.intersect1d(known, test.bands)
+    closed = [values.unbanded(test.barred) for test in tests if len(test.barred)]
+    tree = np.array(sorted(bands), np.int32), _joined(list(bands.values())), _joined(closed)
+    return Filter(*only[:2], len(tests), np.array(rows, float), np.concatenate(named), *tree)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return np.sort(np.concatenate(parts)) if parts else NO_ITEMS
 
 
 @inline
@@ -30,32 +117,62 @@ def holds(ascending: np.ndarray, number: int) -> bool:
     return low < len(ascending) and ascending[low] == number
 
 
+@inner
+def _passes(only: Filter, stock: Stock, item: int, first: int, last: int) -> bool:
+    """Whether an item passes all of a run of the filter's tests."""
+    for row in range(first, last):
+        test, empty, found = only.table[row], True, False
+        for word in value_words(stock, item):
+            value = np.int64(value_at(stock, word))
+            if stock.column[value] != test[COLUMN]:
+                continue
+            if holds(only.named[int(test[BARRED]) : int(test[END])], value):
+                return False
+            if test[NEEDS] == SPAN:
+                found |= test[LEAST] <= stock.magnitude[value] <= test[MOST]
+            else:
+                found |= test[NEEDS] == NOTHING or holds(
+                    only.named[int(test[WANTED]) : int(test[BARRED])], value
+                )
+            empty = False
+        if not (found or (empty and test[EMPTY] > 0)):
+            return False
+    return True
+
+
 @inline
-def allows(only: Filter, items: Items, users: Users, item: int) -> bool:
-    if not items.available[item] or holds(only.excluded, item):
+def allows(only: Filter, stock: Stock, users: Users, item: int) -> bool:
+    product, tests = np.int64(stock.product[item]), len(only.table)
+    if not stock.listed[item] or holds(only.excluded, product):
         return False
-    start = items.values.heads[item, START]
-    values = items.values.words[start : start + items.values.heads[item, LENGTH]]
-    for value in values[: len(values) if len(only.barred) else 0]:
-        if holds(only.barred, value):
-            return False
-    for attribute in only.attributes:
-        found = False
-        for value in values:
-            found |= items.attribute[value] == attribute and holds(only.values, value)
-        if not found:
-            return False
-    return only.unseen_by < 0 or not has_seen(users.tables, only.unseen_by, np.int64(item))
+    if only.required and not _passes(only, stock, np.int64(item), 0, only.required):
+        return False
+    if tests > only.required and _passes(only, stock, np.int64(item), only.required, tests):
+        return False
+    return only.unseen_by < 0 or not has_seen(users.tables, only.unseen_by, product)
 
 
 @lean
-def _mark_allowed(only: Filter, items: Items, users: Users, numbers: np.ndarray, marks: np.ndarray) -> None:
-    for row in range(len(numbers)):
-        marks[row] = allows(only, items, users, numbers[row])
+def _mark_allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray, marks: np.ndarray) -> None:
+    for row in range(len(items)):
+        marks[row] = allows(only, stock, users, items[row])
 
 
-def allowed(only: Filter, query: Query, numbers: np.ndarray) -> np.ndarray:
+@lean
+def _mark_passing(only: Filter, stock: Stock, items: np.ndarray, marks: np.ndarray) -> None:
+    for row in range(len(items)):
+        marks[row] = _passes(only, stock, np.int64(items[row]), 0, only.required)
+
+
+def allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray) -> np.ndarray:
     """Whether the filter lets each int32 item number through."""
-    marks = np.empty(len(numbers), bool)
-    _mark_allowed(only, query.model.items, query.users, numbers, marks)
+    marks = np.empty(len(items), bool)
+    _mark_allowed(only, stock, users, items, marks)
+    return marks
+
+
+def passing(only: Filter, stock: Stock, items: np.ndarray) -> np.ndarray:
+    """Whether each item passes the required tests, be it listed or not."""
+    marks = np.empty(len(items), bool)
+    _mark_passing(only, stock, items, marks)
     return marks

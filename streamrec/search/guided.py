@@ -43,7 +43,7 @@ def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float
 
 @lean
 def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarray, ends: np.ndarray) -> int:
-    """Choose the next items, and note their slots. Returns how many: fewer if items or slots ran out.
+    """Choose the next products, and note their slots. Returns how many: fewer if items or slots ran out.
 
     A rollout does not start again from the top. It climbs only past the slots whose hope has sunk below
     their floor, which is where some other choice has become clearly better.
@@ -53,8 +53,8 @@ def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarr
     floor[0], climbing = EXHAUSTED, False
     while slot >= 0:
         if slots[slot, LEVEL] > scope.tree.depth:
-            items[count], ends[count] = take(scope.tree, partial, slot), slot
-            count, slot, climbing = count + 1, i64(slots[slot, ABOVE]), True
+            items[count], ends[count] = take(scope, partial, slot), slot
+            count, slot, climbing = count + (items[count] >= 0), i64(slots[slot, ABOVE]), True
             continue
         if not slots[slot, FIRST] and not expand(scope, partial, slot, BAND):
             break

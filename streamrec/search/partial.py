@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.catalogue import Stock
 from streamrec.features.families.request import Request
 from streamrec.features.hashing import combine
 from streamrec.features.registry import grown
@@ -39,6 +40,7 @@ class Scope(NamedTuple):
     request: Request
     tree: Tree
     only: Filter
+    stock: Stock
 
 
 class Partial(NamedTuple):
@@ -86,7 +88,7 @@ def hope_below(model: Model, tree: Tree, partial: Partial, level: int, node: int
 
 @inline
 def _may_enter(only: Filter, level: int, label: int) -> bool:
-    if holds(only.barred, label >> 1):
+    if holds(only.closed, label >> 1):
         return False
     return label & 1 == 1 or not holds(only.attributes, level) or holds(only.bands, label >> 1)
 
@@ -94,7 +96,7 @@ def _may_enter(only: Filter, level: int, label: int) -> bool:
 @inner
 def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.uint64]:
     """The level of a node's children, the estimate so far (EXHAUSTED if filtered out), and the way's hash."""
-    model, users, request, tree, only = scope
+    model, users, request, tree, only, _ = scope
     below = model.items.attribute[tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
     gain, token = partial.slopes[CONSTANT], np.uint64(0)
     for level in range(below - 1, -1, -1):
@@ -109,7 +111,7 @@ def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.ui
 @inline
 def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
     """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
-    model, users, request, tree, only = scope
+    model, users, request, tree, only, stock = scope
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -127,7 +129,7 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
             hope = gain + hope_below(model, tree, partial, below, node)
             _add(partial, slot, level, at, min(at + step, high), f32(0), hope)
         elif level == tree.depth:
-            if tree.marks[node] != tree.stamp and allows(only, model.items, users, label):
+            if tree.taken[stock.product[label]] != tree.stamp and allows(only, stock, users, label):
                 gain = partial.slopes[POPULARITY] * log_sales(model, nodes[node, SALES])
                 _add(partial, slot, level + 1, node, node, gain, f32(0))
         elif level == ENTRANCES or (tree.marks[node] != tree.stamp and _may_enter(only, level, label)):
@@ -140,9 +142,13 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
 
 
 @inline
-def take(tree: Tree, partial: Partial, slot: int) -> int:
-    """End a rollout at an item's slot: prune it, and return the item."""
-    node = partial.slots[slot, LOW]
-    tree.marks[node], partial.hope[slot] = tree.stamp, EXHAUSTED
+def take(scope: Scope, partial: Partial, slot: int) -> int:
+    """End a rollout at an item's slot: prune it, and return its product, or -1 if a variant came first."""
+    tree = scope.tree
+    product = scope.stock.product[tree.nodes[partial.slots[slot, LOW], LABEL]]
+    partial.hope[slot] = EXHAUSTED
+    if tree.taken[product] == tree.stamp:
+        return -1
+    tree.taken[product] = tree.stamp
     partial.state[ROLLOUTS] += 1
-    return tree.nodes[node, LABEL]
+    return product

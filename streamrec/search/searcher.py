@@ -1,63 +1,95 @@
 """Finds a request's best items: by a scan, or by the obvious candidates and then MCTS."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring.query import NO_ITEMS, NO_SCORES, Query
+from streamrec.ranking.scoring.query import NO_ITEMS, Query
+from streamrec.search.arrivals import Arrivals
 from streamrec.search.estimate import FIRST_TASTE, fit_guide
-from streamrec.search.filters import Filter, allowed
 from streamrec.search.plan import Plan
-from streamrec.search.rounds import Found, Pass
-from streamrec.search.top_n import best_rows, full_values
+from streamrec.search.postings import Postings
+from streamrec.search.rounds import Pass
+from streamrec.search.rules import Pool
 from streamrec.search.tree import AttributeTree
 
 
 class Searcher:
-    """Keeps the attribute tree between requests. No request changes the answer to another."""
+    """Keeps the catalogue's indexes between requests. No request changes the answer to another."""
 
     def __init__(self, ranker: Ranker) -> None:
-        self._catalogue, self._tree = ranker.catalogue, AttributeTree(ranker)
+        self.tree = AttributeTree(ranker)
+        self.postings, self.arrivals = Postings(ranker.catalogue), Arrivals(ranker.catalogue)
 
-    def find(self, query: Query, only: Filter, caps: np.ndarray, plan: Plan) -> Found:
-        """Candidates that hold a full list, under `caps` too, if the catalogue does."""
+    def find(self, query: Query, pool: Pool, plan: Plan) -> None:
+        """Fill an empty pool, so that it holds a full list, under its caps too, if the catalogue does."""
+        rules, size = pool.rules, len(pool.rules.catalogue)
         if plan.scans:
-            items = np.arange(len(self._catalogue), dtype=np.int32)
-            items = items[allowed(only, query, items)]
-            return Found(items, query.score(items), len(items))
-        found = Found(NO_ITEMS, NO_SCORES, 0)
-        slopes = np.zeros(FIRST_TASTE + len(self._catalogue.attribute_names), np.float32)
+            items = np.arange(size, dtype=np.int32)
+            products = pool.products_of(items[rules.allowed(items)])
+            pool.add(products, query.score(products))
+            return
+        slopes = np.zeros(FIRST_TASTE + len(rules.catalogue.attribute_names), np.float32)
+        search = _Search(self, query, pool, plan, slopes)
         if plan.guided:
             seeds, scores = query.obvious
-            kept = allowed(only, query, seeds)
-            found, rival = Found(seeds[kept], scores[kept], len(seeds)), fit_guide(query, slopes)
+            pool.add(seeds, scores)
+            rival = fit_guide(query, slopes)
             # A list is settled if it lies among the very best seeds, and above any rival from the tree.
             # Caps and context items call for candidates that the guide cannot foresee.
-            may_settle = (
-                plan.stops_early and not (len(caps) or len(query.cart)) and len(found.items) >= plan.n
-            )
-            if may_settle and found.scores[plan.n - 1] >= max(scores[len(seeds) // 8], rival):
-                return found
-        if len(caps) and plan.budget < len(self._catalogue):
-            return self._fill_under_caps(query, only, caps, plan, slopes, found)
-        search = Pass(query, self._tree.current(), only, plan, slopes, found)
-        search.run(plan.budget)
-        return search.found
+            if plan.stops_early and len(seeds) and not (len(rules.caps) or len(query.cart)):
+                search.settled = max(scores[len(seeds) // 8], rival)
+        if len(rules.caps) and plan.budget < size:
+            search.fill_under_caps()
+        else:
+            search.sweep(plan.budget)
 
-    def _fill_under_caps(
-        self, query: Query, only: Filter, caps: np.ndarray, plan: Plan, slopes: np.ndarray, found: Found
-    ) -> Found:
-        """Search in passes, each barred from the values that the settled part of the list has used up.
 
-        A pass gets half of the spare budget. The last `n` items are held back, to fill the list one by one.
+@dataclass
+class _Search:
+    indexes: Searcher
+    query: Query
+    pool: Pool
+    plan: Plan
+    slopes: np.ndarray  # the guide's
+    settled: float = np.inf  # no product that is yet to be found is thought to score above this
+
+    def sweep(self, budget: int, barred: np.ndarray = NO_ITEMS) -> float:
+        """Search each side of the rules in turn, until `budget` products are scored in all.
+
+        Returns the n-th best score among the products without a barred value.
         """
+        pool, plan, sides = self.pool, self.plan, list(self.pool.rules.sides(barred))
+        whole = sides[-1].only
+        last = pool.last(plan.n, whole)
+        for place, side in enumerate(sides):
+            share = (budget - pool.scored) // (len(sides) - place)
+            if share <= 0 or last >= self.settled + side.ceiling:
+                continue
+            if plan.guided and (items := self.indexes.postings.few(side.tests)) is not None:
+                products = pool.without_found(pool.products_of(items[pool.rules.allowed(items, side.only)]))
+                if len(products) <= share:
+                    pool.add(products, self.query.score(products))
+                    last = pool.last(plan.n, whole)
+                    continue
+            search = Pass(self.query, self.indexes.tree.current(), pool, side, whole, plan, self.slopes, last)
+            search.run(pool.scored + share)
+            last = search.last
+        return last
+
+    def fill_under_caps(self) -> None:
+        """Sweep again and again, barred from the values that the settled part of the list has used up.
+
+        A sweep gets half of the spare budget. The last `n` items are held back, to fill the list one by one.
+        """
+        pool, plan, rules = self.pool, self.plan, self.pool.rules
+        barred = rules.used_up(NO_ITEMS)
         while True:
-            spare = max(plan.budget - found.scored - plan.n, 0)
-            search = Pass(query, self._tree.current(), only, plan, slopes, found)
-            search.run(min(found.scored + spare // 2 + 1, plan.budget))
-            stalled, found = search.found.scored == found.scored, search.found
-            rows = best_rows(self._catalogue, found.items, found.scores, plan.n, caps)
-            settled = rows[found.scores[rows] >= search.last] if spare > plan.n else rows
-            barred = np.union1d(only.barred, full_values(self._catalogue, found.items[settled], caps))
-            if len(settled) == plan.n or (stalled and len(barred) == len(only.barred)):
-                return found
-            only = only._replace(barred=barred)
+            spare, before = max(plan.budget - pool.scored - plan.n, 0), pool.scored
+            last = self.sweep(min(pool.scored + spare // 2 + 1, plan.budget), barred)
+            rows = rules.best_rows(pool.items, pool.scores, plan.n)
+            settled = rows[pool.scores[rows] >= last] if spare > plan.n and pool.scored > before else rows
+            known, barred = len(barred), np.union1d(barred, rules.used_up(pool.items[settled]))
+            if len(settled) == plan.n or (pool.scored == before and len(barred) == known):
+                return

@@ -1,22 +1,36 @@
-"""From scored items to a list: best first, ties by id, and at most so many of a kind."""
+"""From scored items to a list: best first, one variant of each product, and at most so many of a kind."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
-from streamrec.features.catalogue import Catalogue, Items
+from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
 from streamrec.jit.intrinsics import inline, inner, lean
+from streamrec.ranking.scoring.query import NO_ITEMS
 
 NO_CAPS = np.zeros(0, np.int64)
+_NO_MARKS = np.zeros(0, bool)
 
 
-@inline
-def _precedes(
-    scores: np.ndarray, items: np.ndarray, ends: np.ndarray, ids: np.ndarray, one: int, other: int
-) -> bool:
-    if scores[one] != scores[other]:
-        return scores[one] > scores[other]
-    mine = ids[ends[items[one]] : ends[items[one] + 1]]
-    theirs = ids[ends[items[other]] : ends[items[other] + 1]]
+class _Order(NamedTuple):
+    """By score; then by the product's id; and among variants, by their sales and then their ids."""
+
+    scores: np.ndarray  # float64 a row
+    items: np.ndarray  # int32 a row
+    product: np.ndarray
+    sales: np.ndarray
+    ends: np.ndarray  # of the ids
+    ids: np.ndarray
+
+
+@inner
+def _wins_tie(order: _Order, one: int, other: int) -> bool:
+    if order.product[one] != order.product[other]:
+        one, other = order.product[one], order.product[other]
+    elif order.sales[one] != order.sales[other]:
+        return order.sales[one] > order.sales[other]
+    mine = order.ids[order.ends[one] : order.ends[one + 1]]
+    theirs = order.ids[order.ends[other] : order.ends[other + 1]]
     for place in range(min(len(mine), len(theirs))):
         if mine[place] != theirs[place]:
             return mine[place] < theirs[place]
@@ -24,72 +38,91 @@ def _precedes(
 
 
 @inline
-def _sink(
-    scores: np.ndarray, items: np.ndarray, ends: np.ndarray, ids: np.ndarray, heap: np.ndarray, at: int
-) -> None:
+def _precedes(order: _Order, one: int, other: int) -> bool:
+    if order.scores[one] != order.scores[other]:
+        return order.scores[one] > order.scores[other]
+    return _wins_tie(order, order.items[one], order.items[other])
+
+
+@inline
+def _sink(order: _Order, heap: np.ndarray, at: int) -> None:
     while 2 * at + 1 < len(heap):
         child = 2 * at + 1
         if child + 1 < len(heap):
-            child += _precedes(scores, items, ends, ids, heap[child + 1], heap[child])
-        if _precedes(scores, items, ends, ids, heap[at], heap[child]):
+            child += _precedes(order, heap[child + 1], heap[child])
+        if _precedes(order, heap[at], heap[child]):
             return
         heap[at], heap[child], at = heap[child], heap[at], child
 
 
 @inner
-def _admit(catalogue: Items, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
-    """Count an item's values as used, unless one of them has reached its attribute's cap."""
-    start = catalogue.values.heads[item, START]
-    values = catalogue.values.words[start : start + catalogue.values.heads[item, LENGTH]]
-    for value in values:
-        if 0 < caps[catalogue.attribute[value]] <= used[value]:
+def _admit(stock: Stock, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
+    """Count an item's values as used, unless one of them has reached its column's cap."""
+    for word in value_words(stock, item):
+        if 0 < caps[stock.column[value_at(stock, word)]] <= used[value_at(stock, word)]:
             return False
-    for value in values:
-        used[value] += 1
+    for word in value_words(stock, item):
+        used[value_at(stock, word)] += 1
     return True
 
 
 @lean
 def _select(
-    scores: np.ndarray,
-    items: np.ndarray,
-    ends: np.ndarray,
-    ids: np.ndarray,
-    catalogue: Items,
+    order: _Order,
+    stock: Stock,
     caps: np.ndarray,
     used: np.ndarray,
+    shown: np.ndarray,
     heap: np.ndarray,
     rows: np.ndarray,
 ) -> int:
-    """Make a heap of the rows, then take from its top until `rows` is full. Returns how many were taken."""
+    """Make a heap of the rows, then take from its top until `rows` is full. Returns how many were taken.
+
+    `shown` has a mark for each product, or is empty where there are no variants.
+    """
     size, count = len(heap), 0
     for at in range(size // 2 - 1, -1, -1):
-        _sink(scores, items, ends, ids, heap, at)
+        _sink(order, heap, at)
     while size and count < len(rows):
-        if not len(caps) or _admit(catalogue, caps, used, items[heap[0]]):
+        item = order.items[heap[0]]
+        again = len(shown) > 0 and shown[stock.product[item]]
+        if not again and (not len(caps) or _admit(stock, caps, used, item)):
             rows[count] = heap[0]
             count += 1
+            if len(shown):
+                shown[stock.product[item]] = True
         size -= 1
         heap[0] = heap[size]
-        _sink(scores, items, ends, ids, heap[:size], 0)
+        _sink(order, heap[:size], 0)
     return count
 
 
 def best_rows(
-    catalogue: Catalogue, items: np.ndarray, scores: np.ndarray, count: int, caps: np.ndarray = NO_CAPS
+    catalogue: Catalogue,
+    items: np.ndarray,
+    scores: np.ndarray,
+    count: int,
+    caps: np.ndarray = NO_CAPS,
+    pinned: np.ndarray = NO_ITEMS,
 ) -> np.ndarray:
-    """The rows of the best `count` items, best first. Ties break by id.
+    """The rows of the best `count` items, best first, each of another product.
 
-    An item is skipped once `caps[attribute]` better ones share a value with it; a cap of 0 is none.
+    An item is skipped once `caps[column]` better or pinned ones share a value with it; a cap of 0 is none.
     """
+    variants, registry, used = catalogue.variants, catalogue.registry, NO_ITEMS
     rows, heap = np.empty(min(count, len(items)), np.int64), np.arange(len(items))
-    used = np.zeros(catalogue.values.count if len(caps) else 0, np.int32)
-    texts = catalogue.registry.ends, catalogue.registry.bytes
-    return rows[: _select(np.asarray(scores, float), items, *texts, catalogue.items, caps, used, heap, rows)]
+    if len(caps):
+        used = np.zeros(catalogue.columns.exact.count, np.int32)
+        np.add.at(used, catalogue.exact_values_of(pinned)[1], 1)
+    shown = np.zeros(len(catalogue), bool) if variants.any else _NO_MARKS
+    order = _Order(
+        np.asarray(scores, float), items, variants.product, variants.sales, registry.ends, registry.bytes
+    )
+    return rows[: _select(order, catalogue.stock, caps, used, shown, heap, rows)]
 
 
 def full_values(catalogue: Catalogue, items: np.ndarray, caps: np.ndarray) -> np.ndarray:
-    """The values, ascending, that these items have as often as `caps` allows."""
-    values, counts = np.unique(catalogue.values_of(items)[1], return_counts=True)
-    limits = caps[catalogue.items.attribute[values]]
+    """The exact values, ascending, that these items have as often as `caps` allows."""
+    values, counts = np.unique(catalogue.exact_values_of(items)[1], return_counts=True)
+    limits = caps[catalogue.columns.column[values]]
     return values[(limits > 0) & (counts >= limits)]

@@ -30,10 +30,11 @@ _MOVE_COST = 200  # moving one item takes as long as building the tree for this 
 class Tree(NamedTuple):
     nodes: np.ndarray  # int32 (nodes, 7)
     children: np.ndarray  # int32 nodes
-    leaves: np.ndarray  # int32 an item: its node, or -1 if it is unavailable
+    leaves: np.ndarray  # int32 an item: its node, or -1 if no list may show it
     alike: np.ndarray  # int32, row `label - MISSING`: the first node with that label, and how many have items
     lists: np.ndarray  # int64 a level: the items that have several values there
-    marks: np.ndarray  # int64 a node: `stamp` if this pass of the search has dealt with it
+    marks: np.ndarray  # int64 a node: `stamp` if this pass of the search enters there
+    taken: np.ndarray  # int64 a product: `stamp` if the search has scored it
     depth: int  # the number of attributes
     stamp: int = 0
 
@@ -77,9 +78,11 @@ def _set_sales(tree: Tree, changed: np.ndarray, amounts: np.ndarray) -> None:
 
 def labels_of(catalogue: Catalogue, items: np.ndarray) -> np.ndarray:
     """int32 (attributes, items): the labels on the way to each item. Its first value stands for a list."""
-    counts, values = catalogue.values_of(items)
-    shape, known = (len(catalogue.attribute_names), len(items)), catalogue.items
-    cells = known.attribute[values] * np.int64(len(items)) + np.repeat(np.arange(len(items)), counts)
+    counts, values = catalogue.exact_values_of(items)
+    shape, known = (len(catalogue.attribute_names), len(items)), catalogue.columns
+    cells = known.column[values] * np.int64(len(items)) + np.repeat(np.arange(len(items)), counts)
+    if len(known.columns) > shape[0]:  # fields are no levels
+        cells, values = (each[known.learned_as[values] >= 0] for each in (cells, values))
     labels = np.full(shape[0] * shape[1], MISSING, np.int32)
     labels[cells[::-1]] = 2 * known.learned_as[values[::-1]]
     labels += np.bincount(cells, minlength=len(labels)) > 1
@@ -107,11 +110,12 @@ class AttributeTree:
         return len(catalogue), catalogue.revision, int(marks[TAKEN]), int(marks[ORIGIN])
 
     def _sales(self, items: np.ndarray) -> np.ndarray:
-        return self._ranker.model.trends.counts[items, WEEKS].view(np.int32)
+        products = self._ranker.catalogue.variants.product[items]
+        return self._ranker.model.trends.counts[products, WEEKS].view(np.int32)
 
     def _build(self) -> None:
         catalogue = self._ranker.catalogue
-        items = np.flatnonzero(catalogue.items.available[: len(catalogue)])
+        items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)])
         sales, above, count = self._sales(items), np.zeros(len(items), np.int64), 1
         ways = labels_of(catalogue, items)
         alike = np.zeros((2 * catalogue.values.count - MISSING, 2), np.int32)
@@ -132,22 +136,22 @@ class AttributeTree:
         nodes[:, START] = np.cumsum(sizes) - sizes
         leaves = np.full(len(catalogue), -1, np.int32)
         leaves[items] = count + np.arange(len(items))
-        marks = np.zeros(len(nodes), np.int64)
-        self._tree = Tree(nodes, children, leaves, alike, (ways % 2).sum(1), marks, self._depth)
+        marks, taken = np.zeros(len(nodes), np.int64), np.zeros(len(catalogue), np.int64)
+        self._tree = Tree(nodes, children, leaves, alike, (ways % 2).sum(1), marks, taken, self._depth)
         self._built = self._count = len(nodes)
         self._used = len(children)
 
     def _catch_up(self, size: int, revision: int, taken: int, origin: int) -> bool:
         """Apply what changed since that state. False where building anew is needed, or quicker."""
         catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
-        revisions, events = catalogue.revision - revision, trends.marks[TAKEN] - taken
+        changed, events = catalogue.changed_since(revision), trends.marks[TAKEN] - taken
         littered = self._count > 2 * self._built + 1000
-        if littered or trends.marks[ORIGIN] != origin or events > RING or revisions > len(catalogue.changes):
+        if littered or trends.marks[ORIGIN] != origin or events > RING or changed is None:
             return False
-        rows = [np.arange(size, len(catalogue)), *itertools.islice(reversed(catalogue.changes), revisions)]
-        if len(items := np.unique(np.concatenate(rows))) and not self._move(items):
+        if len(items := np.union1d(changed, np.arange(size, len(catalogue)))) and not self._move(items):
             return False
-        sold = trends.ring[np.arange(taken, taken + events) % RING]
+        sold = catalogue.variants.items_of(trends.ring[np.arange(taken, taken + events) % RING])[0]
+        sold = np.append(sold, items)  # a row may have made an item another product's variant
         _set_sales(self._tree, self._tree.leaves[sold], self._sales(sold))
         return True
 
@@ -156,9 +160,10 @@ class AttributeTree:
         catalogue, tree = self._ranker.catalogue, self._tree
         tree = self._tree = tree._replace(
             leaves=grown(tree.leaves, len(catalogue), fill=-1),
+            taken=grown(tree.taken, len(catalogue)),
             alike=grown(tree.alike, 2 * catalogue.values.count - MISSING),
         )
-        ways, available = labels_of(catalogue, items), catalogue.items.available[items]
+        ways, available = labels_of(catalogue, items), catalogue.variants.listed[items]
         old, node, present = np.empty_like(ways), tree.leaves[items], tree.leaves[items] >= 0
         for labels in old[::-1]:
             node = tree.nodes[node, PARENT]

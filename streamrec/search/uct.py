@@ -71,7 +71,10 @@ def play(
     while count < len(items) and partial.hope[0] > EXHAUSTED:
         level = partial.slots[slot, LEVEL]
         if level > scope.tree.depth:
-            items[count] = take(scope.tree, partial, slot)
+            items[count] = take(scope, partial, slot)
+            if items[count] < 0:
+                slot = 0
+                continue
             score_items(
                 scope.model, scope.users, scope.request, items[count : count + 1], scores[count : count + 1]
             )

@@ -134,6 +134,16 @@ class UserSettings(Section):
     numbers: Columns = ()  # the attributes that hold amounts, which fall into bands; by default guessed
     encoding: Encoding | None = None  # by default that of the events
 
+    @property
+    def token_columns(self) -> tuple[str, ...]:
+        """The columns whose values a profile holds as tokens, in its `attributes`."""
+        return self.attributes
+
+    @property
+    def verbatim(self) -> set[str]:
+        """Those of them whose cells are taken as they are written, and not as lists or numbers."""
+        return set()
+
     @model_validator(mode="after")
     def _numbers_are_attributes(self) -> Self:
         for name in self.numbers:
@@ -147,3 +157,15 @@ class ItemSettings(UserSettings):
 
     available: Column | None = None
     name: Column | None = None
+    text: Columns = ()  # learned as words, like the name
+    parent: Column | None = None  # variants share one
+    fields: Columns = ()  # for conditions only
+
+    @property
+    def token_columns(self) -> tuple[str, ...]:
+        parent = [self.parent] if self.parent else []
+        return tuple(dict.fromkeys([*self.attributes, *self.fields, *parent, *self.text]))
+
+    @property
+    def verbatim(self) -> set[str]:
+        return {*self.token_columns} - {*self.attributes, *self.fields}

@@ -122,7 +122,7 @@ def test_learn_warns_of_the_rows_that_it_rejects():
         ({"context": [["i1"]]}, "context"),
         ({"exclude": pd.DataFrame({"item": ["i1"]})}, "exclude: .*one column"),
         ({"where": {"kind": None}}, "where: .*leave 'kind' out"),
-        ({"where": {"kind": {"not": "k1"}}}, "where: .*a value or a list"),
+        ({"where": {"kind": {"not": {"k1": 1}}}}, "where: .*a value or a list"),
         ({"where": {"kind": lambda kind: kind != "k1"}}, "where: .*a value or a list"),
         ({"exclude_seen": "false"}, "exclude_seen: .*True or False"),
         ({"rerank": "false"}, "rerank: .*True or False"),

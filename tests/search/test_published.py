@@ -15,7 +15,8 @@ def paper_shop(**search):
 
 def played(model, budget, **settings):
     ranker = model.ranker
-    return mcts(Searcher(ranker), query_of(ranker, "3"), ITEMS, budget, preset="paper", **settings)[:2]
+    found = mcts(ranker, Searcher(ranker), query_of(ranker, "3"), budget, preset="paper", **settings)
+    return found.items, found.scores
 
 
 @pytest.mark.parametrize("exploration", [0.01, 0.2, 1])

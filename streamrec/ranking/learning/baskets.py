@@ -23,8 +23,8 @@ class Baskets(NamedTuple):
     occasion_bounds: np.ndarray  # int64: each basket's run of `occasion`
     occasion: np.ndarray  # uint64 tokens
     passed_bounds: np.ndarray  # int64: each basket's run of `passed`
-    passed: np.ndarray  # int32 items
-    item: np.ndarray  # int32 an event
+    passed: np.ndarray  # int32 products
+    item: np.ndarray  # int32 an event: its product
     weight: np.ndarray  # float32 an event
 
 
@@ -78,7 +78,7 @@ def baskets_of(
         occasion_bounds=occasion_bounds,
         occasion=hash_texts(occasion),
         passed_bounds=runs[bounds],
-        passed=passed,
-        item=item,
+        passed=catalogue.variants.product[passed],
+        item=catalogue.count_events(item, block["time"].to_numpy()),
         weight=_event_weights(block, weights),
     )

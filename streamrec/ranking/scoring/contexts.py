@@ -62,7 +62,7 @@ def _values(model: Model, item: int) -> int:
 @inline
 def _value(model: Model, item: int, place: int) -> np.uint64:
     items = model.items
-    return items.value_hashes[items.learned_as[items.values.words[items.values.heads[item, START] + place]]]
+    return items.value_hashes[items.values.words[items.values.heads[item, START] + place]]
 
 
 @inline

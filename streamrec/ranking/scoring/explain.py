@@ -68,7 +68,7 @@ def reasons(query: Query, catalogue: Catalogue, item: int, purchases: bool) -> d
         for group, term in zip(request.groups[m.BY_ID].tolist(), terms):
             parts[_GROUPS.get(group) or after_last(facts)] += term
 
-    values = model.items.learned_as[catalogue.values_of(np.array([item]))[1]]
+    values = catalogue.values_of(np.array([item]))[1]
     levels, rows = model.items.attribute[values], request.value_place[values] & 0xFFFFFFFF
     counters = of_input[m.FIRST_LEVEL :].reshape(m.LEVELS, -1).sum(axis=1)
     for row, level, text in zip(rows, levels, catalogue.values.texts(values)):

@@ -1,0 +1,90 @@
+"""The values of the items' attributes and fields: as they are given, and as the ranker learns them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.conditions import folded, magnitude
+from streamrec.features.bands import banded
+from streamrec.features.hashing import hash_texts
+from streamrec.features.registry import Registry, grown
+from streamrec.records import SEPARATOR, token
+
+_SAVED = ("column", "magnitude", "learned_as")
+
+
+class Values:
+    """Numbers each value twice: `exact` serves conditions, and `learned` the ranker.
+
+    Values that differ only in case or Unicode form are one, under its first spelling. The ranker knows an
+    amount by its band, and nothing of a field.
+    """
+
+    def __init__(self, attributes: Sequence[str], fields: Sequence[str], amounts: Sequence[str]) -> None:
+        self.columns = tuple(dict.fromkeys([*attributes, *fields]))
+        self.attributes, self._amounts = len(attributes), tuple(amounts)
+        self.exact, self.learned = Registry(), Registry()
+        # For each exact value: its place in `columns`, what a range compares, and its learned value or -1.
+        self.column, self.magnitude = np.zeros(1, np.int32), np.zeros(1)
+        self.learned_as = np.zeros(1, np.int32)
+        # For each learned value: its place in `columns`, and the least and most of its magnitudes, or NaN.
+        self.attribute, self.least, self.most = np.zeros(1, np.int32), np.full(1, np.nan), np.full(1, np.nan)
+        # For each column: how many exact values it has, and how many of those have a magnitude.
+        self.distinct, self.measurable = np.zeros((2, len(self.columns)), np.int64)
+
+    def add(self, tokens: pa.Array) -> np.ndarray:
+        """The exact number of each token. New ones are numbered in turn, however the rows are cut up."""
+        encoded, first = tokens.dictionary_encode(), self.exact.count
+        numbers = _add_folded(self.exact, encoded.dictionary.to_pylist())
+        if texts := self.exact.texts(range(first, self.exact.count)):
+            new, places = slice(first, self.exact.count), {name: at for at, name in enumerate(self.columns)}
+            for name in _SAVED:
+                setattr(self, name, grown(getattr(self, name), new.stop))
+            self.column[new] = [places[text.partition(SEPARATOR)[0]] for text in texts]
+            self.magnitude[new] = [magnitude(text.partition(SEPARATOR)[2]) for text in texts]
+            rows = np.flatnonzero(self.column[new] < self.attributes)
+            self.learned_as[new] = -1
+            bands = [banded(texts[row], self._amounts) for row in rows]
+            self.learned_as[first + rows] = _add_folded(self.learned, bands)
+            self._summarise(new)
+        return numbers[encoded.indices.to_numpy()]
+
+    def _summarise(self, new: slice) -> None:
+        """Count new exact values into what is kept for each column and each learned value."""
+        columns, amounts, learned = self.column[new], self.magnitude[new], self.learned_as[new]
+        np.add.at(self.distinct, columns, 1)
+        np.add.at(self.measurable, columns[~np.isnan(amounts)], 1)
+        self.attribute, rows = grown(self.attribute, self.learned.count), learned >= 0
+        self.least, self.most = (grown(each, self.learned.count, np.nan) for each in (self.least, self.most))
+        self.attribute[learned[rows]] = columns[rows]
+        np.fmin.at(self.least, learned[rows], amounts[rows])
+        np.fmax.at(self.most, learned[rows], amounts[rows])
+
+    def find(self, column: str, values: Iterable[str]) -> np.ndarray:
+        """The exact number of each folded value of a column, or -1."""
+        return self.exact.find_texts(token(column, value) for value in values)
+
+    def unbanded(self, numbers: np.ndarray) -> np.ndarray:
+        """The learned values of those exact values that the ranker learns as they are."""
+        learned = self.learned.find(self.exact.hashes[numbers])
+        return learned[learned >= 0]
+
+    def state(self) -> dict[str, np.ndarray]:
+        arrays = {f"value_{name}": getattr(self, name)[: self.exact.count] for name in _SAVED}
+        for name, registry in (("exact", self.exact), ("learned", self.learned)):
+            arrays |= registry.state(name) | {f"{name}_hashes": registry.hashes[: registry.count]}
+        return arrays
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for name, registry in (("exact", self.exact), ("learned", self.learned)):
+            registry.restore(name, arrays, arrays[f"{name}_hashes"])
+        for name in _SAVED:
+            setattr(self, name, arrays[f"value_{name}"].copy())
+        self._summarise(slice(self.exact.count))
+
+
+def _add_folded(registry: Registry, tokens: list[str]) -> np.ndarray:
+    parts = (text.partition(SEPARATOR) for text in tokens)
+    keys = pa.array((token(column, folded(value)) for column, _, value in parts), pa.string())
+    return registry.add(pa.array(tokens, pa.string()), hash_texts(keys))

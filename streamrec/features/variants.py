@@ -1,0 +1,109 @@
+"""Which items are variants of one product.
+
+A product is what the ranker learns and scores, and an item is what a list shows. A product goes by the
+number of its parent's id, and an item without a parent is a product of its own.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, START, Arena
+from streamrec.features.registry import grown
+
+NO_PARENT = -1
+
+# The arrays that have a row for each id, and what a new id starts with. The first four are saved.
+_ARRAYS = {
+    "parent": NO_PARENT,
+    "in_stock": True,
+    "implied": False,
+    "sales": 0,
+    "listed": True,
+    "available": True,
+}
+_SAVED = list(_ARRAYS)[:4]
+
+
+class Variants:
+    """The catalogue writes `parent`, `in_stock`, `implied` and `sales`, and then calls `regroup`."""
+
+    def __init__(self) -> None:
+        self.parent = np.zeros(0, np.int32)  # as the item's row gives it
+        self.in_stock = np.zeros(0, bool)  # as well
+        self.implied = np.zeros(0, bool)  # the id came as a parent, and has no row of its own
+        self.sales = np.zeros(0, np.int64)  # the item's events, which choose among a product's variants
+        self.product = np.zeros(0, np.int32)
+        self.listed = np.zeros(0, bool)  # a list may show the item
+        self.available = np.zeros(0, bool)  # the product has such an item
+        self.any = False  # whether an item ever had a parent
+        self._members = Arena()  # table `product` holds its variants, ascending
+
+    def extend(self, count: int) -> None:
+        if count > (known := len(self.product)):
+            for name, fill in _ARRAYS.items():
+                setattr(self, name, grown(getattr(self, name), count, fill))
+            self.product = grown(self.product, count)
+            self.product[known:] = np.arange(known, len(self.product))
+            self._members.extend(len(self.product))
+
+    def regroup(self, changed: np.ndarray) -> np.ndarray:
+        """Follow the rows of items, distinct and ascending. Returns them with all their relatives."""
+        self.any = self.any or bool(((self.parent[changed] >= 0) | self.implied[changed]).any())
+        if not self.any:
+            self.listed[changed] = self.available[changed] = self.in_stock[changed]
+            return changed
+        roots = np.unique(np.concatenate([changed, self.product[changed], self.parent[changed]]))
+        roots = roots[roots >= 0]
+        variants = np.union1d(changed, self._members.read(roots)[1])
+        variants = variants[self.parent[variants] >= 0]
+        variants = variants[np.argsort(self.parent[variants], kind="stable")]
+        owners = np.searchsorted(roots, self.parent[variants])
+        self._members.write(roots, np.bincount(owners, minlength=len(roots)), variants)
+
+        family = np.union1d(roots, variants)
+        parent, alone = self.parent[family], ~self._is_parent(family) & ~self.implied[family]
+        self.product[family] = np.where(parent >= 0, parent, family)
+        offered = self.in_stock[parent] | (self.parent[parent] >= 0)  # a product's own row can withdraw it
+        self.listed[family] = self.in_stock[family] & np.where(parent >= 0, offered, alone)
+        self.available[family] = np.where(
+            self._is_parent(family), self.available[family], self.listed[family] & (parent < 0)
+        )
+        self.available[roots[owners]] = False
+        self.available[roots[owners[self.listed[variants]]]] = True
+        return family
+
+    def _is_parent(self, numbers: np.ndarray) -> np.ndarray:
+        return self._members.tables.heads[numbers, LENGTH] > 0
+
+    def items_of(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The items of products, listed or not; and for each, the place of its product among them."""
+        if not self.any:
+            return products, np.arange(len(products))
+        counts, variants = self._members.read(products)
+        alone = np.flatnonzero((counts == 0) & (self.parent[products] < 0))
+        return np.append(products[alone], variants), np.append(alone, np.arange(len(products)).repeat(counts))
+
+    def item_sources(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whose rows describe items: first their own, and for what that lacks their parent's."""
+        parent = self.parent[items]
+        return items, np.where((parent >= 0) & (self.parent[parent] < 0), parent, items)
+
+    def product_sources(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whose rows describe products: first their own, and for what that lacks their first variant's.
+
+        A row is not the product's if it names another parent, as where both kinds of id count from 1.
+        """
+        words, heads, _ = self._members.tables
+        is_parent, (_, above) = self._is_parent(products), self.item_sources(products)
+        first = words.take(heads[products, START], mode="clip")
+        own = np.where(is_parent & (self.product[products] != products), first, products)
+        return own, np.where(is_parent, first, above)
+
+    def state(self, count: int) -> dict[str, np.ndarray]:
+        return {f"item_{name}": getattr(self, name)[:count] for name in _SAVED}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.extend(count := len(arrays["item_parent"]))
+        for name in _SAVED:
+            getattr(self, name)[:count] = arrays[f"item_{name}"]

@@ -1,0 +1,26 @@
+"""The function that answers each request."""
+
+from collections.abc import Callable
+from typing import Any
+
+from streamrec.lists import ordered, personal
+from streamrec.lists.listing import Asked, Shop
+from streamrec.lists.visits import user_number
+
+
+def _history(shop: Shop, asked: Asked) -> list[tuple[str, int]]:
+    if (number := user_number(shop.ranker, asked["user"])) < 0:
+        return []
+    items, times = shop.ranker.histories.latest(number, asked["n"])
+    return list(zip(shop.ranker.catalogue.ids(items), times.tolist()))
+
+
+ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {
+    "recommend": personal.recommend,
+    "rank": personal.rank,
+    "explain": personal.explain,
+    "similar": ordered.similar,
+    "newest": ordered.newest,
+    "history": _history,
+    "users": lambda shop, _: shop.ranker.user_ids().to_pylist(),
+}

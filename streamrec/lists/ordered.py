@@ -1,0 +1,81 @@
+"""Lists whose best products are known without a search: `similar` and `newest`."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from streamrec.lists.listing import Asked, Shop, Source, make_list
+from streamrec.lists.visits import known_item
+from streamrec.ranking.similarity import similarities
+from streamrec.reranking.reranker import Verdict
+from streamrec.results import Ranking
+from streamrec.search.rules import Pool
+
+_FIRST_HEAD, _WIDER = 128, 8
+
+
+class Ordered(Source):
+    """Products that come in batches, such that none scores above the lowest of an earlier batch.
+
+    `score` gives the logarithm of a product's weight, which a boost multiplies. `batches` may repeat
+    products; those that no batch holds come last.
+    """
+
+    def __init__(
+        self, shop: Shop, score: Callable[[np.ndarray], np.ndarray], batches: Iterable[np.ndarray]
+    ) -> None:
+        self._shop, self._score, self._batches = shop, score, iter(batches)
+        self.users = shop.ranker.histories.shard_of(-1)[0].users
+
+    def find(self, pool: Pool, n: int) -> None:
+        rules, bound = pool.rules, np.inf
+        for side in rules.sides():
+            while bound > -np.inf and _last(pool, n) < bound + side.ceiling:
+                # A condition that few items meet is quicker to read than further batches.
+                items = self._shop.searcher.postings.few(side.tests) if pool.scored else None
+                if items is None and (batch := next(self._batches, None)) is not None:
+                    if len(batch := pool.without_found(batch)):
+                        pool.add(batch, scores := self._score(batch))
+                        bound = min(bound, scores.min())
+                    continue
+                if items is None:
+                    items, bound = np.arange(len(rules.catalogue), dtype=np.int32), -np.inf
+                products = pool.without_found(pool.products_of(items[rules.allowed(items)]))
+                pool.add(products, self._score(products))
+                break
+
+    def judge(self, products: np.ndarray) -> tuple[np.ndarray, Verdict]:
+        return self._score(products).astype(float), Verdict(*np.zeros((4, len(products))))
+
+
+def _last(pool: Pool, n: int) -> float:
+    """The score at the end of the best list so far; minus infinity while that is short."""
+    wanted = n - len(pool.rules.pinned)
+    rows = pool.rules.best_rows(pool.items, pool.scores, wanted)
+    return pool.scores[rows].min(initial=np.inf) if len(rows) == wanted else -np.inf
+
+
+def _widening(order: np.ndarray) -> Iterator[np.ndarray]:
+    start, end = 0, _FIRST_HEAD
+    while start < len(order):
+        yield order[start:end]
+        start, end = end, _WIDER * end
+
+
+def similar(shop: Shop, asked: Asked) -> Ranking:
+    catalogue = shop.ranker.catalogue
+    product = int(catalogue.variants.product[known_item(catalogue, asked["item"])])
+
+    def score(products: np.ndarray) -> np.ndarray:
+        similarities(shop.ranker.model, product, products, scores := np.empty(len(products)))
+        return np.log(scores + 1e-12)
+
+    source = Ordered(shop, score, [])
+    source.hidden = np.array([product], np.int32)
+    return make_list(shop, source, asked, asked["n"])
+
+
+def newest(shop: Shop, asked: Asked) -> Ranking:
+    order, places = shop.searcher.arrivals.current()
+    source = Ordered(shop, lambda products: -np.log1p(places[products]), _widening(order))
+    return make_list(shop, source, asked, asked["n"])

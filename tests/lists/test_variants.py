@@ -1,0 +1,87 @@
+"""With `items.parent`, the ranker learns products and a list shows one variant of each."""
+
+import pytest
+
+from tests.lists.shops import empty_shop, sell, stock
+
+COLUMNS = ("id", "style", "kind", "size", "title", "stocked")
+
+
+def rows(*given):
+    return [dict(zip(COLUMNS, row)) for row in given]
+
+
+def boutique(*given):
+    model = empty_shop(attributes="kind", fields="size", parent="style", name="title", available="stocked")
+    stock(model, rows(*given))
+    return model
+
+
+@pytest.fixture
+def model():
+    sizes = [
+        (f"{style}-{size}", style, style, size, None, True) for style in ("dress", "coat") for size in "SML"
+    ]
+    model = boutique(*sizes, ("hat", None, "hat", None, "Hat", True))
+    sell(model, list(range(60)), ["dress-M", "dress-S", "dress-M", "coat-L", "dress-M", "hat"] * 10)
+    return model
+
+
+def test_a_list_holds_each_products_best_selling_allowed_variant(model):
+    assert sorted(model.recommend()) == ["coat-L", "dress-M", "hat"]
+    assert model.recommend(where={"size": "s"}).items == ["dress-S", "coat-S"]
+    assert model.recommend(n=1, boost=[{"where": {"size": "S"}, "times": 1.1}]).items == ["dress-S"]
+
+
+def test_a_size_that_never_sold_has_all_that_the_others_taught(model):
+    before = model.recommend(n=1)
+    stock(model, rows(*((f"dress-{size}", "dress", "dress", size, None, False) for size in "SM")))
+    after = model.recommend(n=1)
+    assert (after.items, after.scores) == (["dress-L"], before.scores)
+    stock(model, rows(("dress-L", "dress", "dress", "L", None, False)))
+    assert sorted(model.recommend()) == ["coat-L", "hat"]
+
+
+@pytest.mark.parametrize("item", ["dress", "dress-M"])
+def test_a_parents_id_works_wherever_an_items_does(model, item):
+    assert (
+        sorted(model.recommend(exclude=[item]))
+        == sorted(model.recommend(context=[item]))
+        == ["coat-L", "hat"]
+    )
+    assert sorted(model.similar(item)) == ["coat-L", "hat"]
+    assert model.recommend(pin={3: item}).items[2] == "dress-M"
+    assert model.rank(None, [item]).items == ["dress-M"]
+    assert model.explain(None, item).score == model.recommend(n=1).scores[0]
+    sell(model, "new", [item], "2024-02-01")
+    assert sorted(model.recommend("new", exclude_seen=True)) == ["coat-L", "hat"]
+
+
+def test_a_parents_own_row_describes_its_variants_and_is_not_listed():
+    model = boutique(("tee-S", "tee", None, "S", None, True), ("tee", None, "shirt", None, "Tee", True))
+    top = model.recommend(where={"kind": "shirt", "size": "S"})
+    assert (top.items, top.names, model.recommend().items) == (["tee-S"], ["Tee"], ["tee-S"])
+    stock(model, rows(("tee", None, "shirt", None, "Tee", False)))
+    assert model.recommend().items == []
+
+
+def test_an_item_may_be_its_own_parent():
+    model = boutique(
+        ("a", "a", "x", "S", None, False), ("b", "a", "x", "M", None, True), ("c", "c", "x", "M", None, True)
+    )
+    assert sorted(model.recommend()) == ["b", "c"]
+
+
+def test_parents_and_items_may_share_their_numbers():
+    model = boutique((1, 2, "x", "S", None, True), (2, 3, "y", "S", None, True), (3, 3, "y", "M", None, True))
+    sell(model, "u", [2])
+    assert sorted(model.recommend()) == ["1", "2"]
+    assert (
+        model.recommend("u", exclude_seen=True).items == model.recommend(where={"kind": "x"}).items == ["1"]
+    )
+
+
+def test_a_parent_that_has_lost_its_variants_is_not_listed():
+    model = boutique(("a", "typo", "x", "S", None, True))
+    stock(model, rows(("a", "style", "x", "S", None, True)))
+    assert model.recommend().items == model.newest().items == ["a"]
