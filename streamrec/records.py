@@ -5,12 +5,14 @@ import pyarrow as pa
 
 TEXTS = pa.list_(pa.string())
 
+GUEST = ""  # in the place of a user
+
 # A block: whole baskets in the order of learning. The rows of a basket are adjacent and share a user.
 BLOCK = pa.schema(
     [
         ("sequence", pa.int64()),  # the event's permanent number; a basket goes by its first event's
         ("first", pa.bool_()),  # true where a basket starts
-        ("user", pa.string()),
+        ("user", pa.string()),  # GUEST in a basket that has an id and no user
         ("item", pa.string()),
         ("user_hash", pa.uint64()),
         ("item_hash", pa.uint64()),
@@ -25,11 +27,17 @@ BLOCK = pa.schema(
         ("source", pa.int32()),  # the store's number for the file, dataframe or feed that it came from
         # Blocks of format 1 lack the rest.
         ("order", pa.float64()),  # infinite for an empty cell
+        ("amount", pa.float64()),  # money
+        ("visitor", pa.string()),  # null unless the row named both a user and a visitor, which links them
     ]
 )
 
 # Later word that an earlier purchase went badly: matched by event id, or else by (user, item, basket).
-OUTCOMES = pa.schema([BLOCK.field(name) for name in ("user", "item", "basket", "event_id", "time", "source")])
+# `returned` is the quantity taken back: infinite for all of it, and null for mere word of a bad outcome.
+# Format 1 lacks it. The outcomes of one commit are in order of time, and may have their purchase's very time.
+OUTCOMES = pa.schema(
+    [*map(BLOCK.field, ("user", "item", "basket", "event_id", "time", "source")), ("returned", pa.float64())]
+)
 
 # Item rows and user rows. A later row for an id replaces each field that it gives. A null
 # `attributes`, `name` or `available` leaves that field as it was. User rows leave the last two null.

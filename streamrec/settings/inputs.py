@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
-from streamrec.errors import suggest
+from streamrec.conditions import Condition, read_conditions, refuse_comparison
+from streamrec.errors import RequestError, suggest
 from streamrec.settings.section import Names, Section
 
 
@@ -66,7 +67,10 @@ class EventSettings(Section):
     """`[events]`."""
 
     path: Paths = ()
+    columns: Names = ()  # for files without a header
     user: Column
+    visitor: Column | None = None  # stands in where `user` is empty
+    guests: Names | None = None  # user ids that stand for all guests; by default the usual ones
     item: Column
     time: Annotated[Columns, Field(min_length=1, max_length=6)]
     basket: Column | Literal[False] | None = None
@@ -76,12 +80,49 @@ class EventSettings(Section):
     quantity: Column | None = None
     type: Column | None = None
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    undo: Names = ()  # types that take a purchase back
+    keep: dict[Column, Any] = Field(default_factory=dict)  # conditions; other rows are skipped
+    amount: Column | None = None  # money
     passed_over: Column | None = None
     bad_outcome: Column | None = None
     time_format: str | None = None
     encoding: Encoding = "utf-8"
     timezone: str = "UTC"
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.5  # the share of a file's rows
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """`keep`, as `rows.matching` takes it."""
+        return read_conditions("events.keep", self.keep)
+
+    @property
+    def goals(self) -> tuple[str, ...]:
+        """The types that count as purchases."""
+        weights = {name: weight for name, weight in self.weights.items() if name not in self.undo}
+        return tuple(name for name, weight in weights.items() if weight == max(weights.values()))
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether a row can tell that a purchase went badly or was taken back."""
+        return bool(self.bad_outcome or self.undo or self.quantity or self.keep)
+
+    @field_validator("keep")
+    @classmethod
+    def _known_conditions(cls, keep: dict[str, Any]) -> dict[str, Any]:
+        try:
+            for condition in read_conditions("keep", keep):
+                for value in condition.wanted or ():
+                    if isinstance(value, str) and value.lstrip().startswith(("<", ">", "!=", "≤", "≥")):
+                        refuse_comparison("keep", condition.column, value)
+        except RequestError as error:
+            raise ValueError(error.problem) from None
+        return keep
+
+    @field_validator("columns")
+    @classmethod
+    def _distinct_columns(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        _columns(tuple(filter(None, names)))  # a column that is of no use needs no name
+        return names
 
     @field_validator("time_format")
     @classmethod
@@ -120,6 +161,10 @@ class EventSettings(Section):
             )
         if self.weights and not self.type:
             raise ValueError("weights needs type, the column that holds each event's type.")
+        if self.undo and not self.type:
+            raise ValueError("undo needs type, the column that holds each event's type.")
+        if self.visitor in (self.user, self.item):
+            raise ValueError(f"visitor must be another column than user and item, but is {self.visitor!r}.")
         if twice := _repeated([self.user, self.item, *([self.id] if self.id else [])]):
             raise ValueError(f"user, item and id must be different columns, but two are {twice!r}.")
         return self
