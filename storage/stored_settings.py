@@ -63,7 +63,11 @@ def check_settings(store: Store, commit: Commit, settings: Settings) -> None:
 
 
 def _flat(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {f"{name}.{key}": value for name in values for key, value in values[name].items() if key != "path"}
+    sections = {name: keys for name, keys in values.items() if name != "shelves"}  # whose names come and go
+    flat = {
+        f"{name}.{key}": value for name in sections for key, value in values[name].items() if key != "path"
+    }
+    return flat | {"shelves": values["shelves"]}
 
 
 def _shown(value: Any) -> str:

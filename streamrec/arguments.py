@@ -187,6 +187,7 @@ ARGUMENTS = {
     "item": Argument(_id, _Id),
     "items": Argument(_ids, _Items),
     "shelves": Argument(_shelves, Annotated[list[_Text], _at_most(MAX_SHELVES)]),
+    "shelf": Argument(lambda _, name: name, _Text),  # looked up by the model
     "over": Argument(partial(one_of, choices=get_args(Span)), Span),
     # The visit.
     "context": Argument(_ids, _Ids),

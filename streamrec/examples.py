@@ -52,6 +52,7 @@ def settings(store: str | os.PathLike[str] = "shop.store") -> dict[str, Any]:
         "store": store,
         "events": {"user": "user", "item": "item", "time": "time"},
         "items": {"id": "item", "attributes": ["aisle", "brand", "price"]},
+        "shelves": {"home": {"n": 3}, "cart": {"kind": "similar", "n": 1}},
         "ranker": {"bits": 16},
     }
 

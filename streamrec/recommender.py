@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from threading import RLock
 from typing import Any
@@ -11,13 +12,14 @@ import pyarrow as pa
 from streamrec.display import table_html
 from streamrec.lists.answers import ANSWERS
 from streamrec.lists.listing import Shop
+from streamrec.lists.shelves import fill_shelf
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.records import PROFILES, token
 from streamrec.requests import Call, Requests
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows import Counts, records_of
 from streamrec.search.searcher import Searcher
-from streamrec.settings import Settings
+from streamrec.settings import Settings, read_settings
 
 
 class Recommender(Requests):
@@ -52,11 +54,37 @@ class Recommender(Requests):
         self.commit: Any = None  # the store's record of `version`
         self.lock = RLock()
         self._searcher = Searcher(ranker)
+        self._shelves: Mapping[str, Any] | None = None  # in place of those in the settings
 
     def answer(self, call: Call) -> Any:
         with self.lock:
-            shop = Shop(self.settings, self.ranker, self.reranker, self._searcher, self.version)
-            return ANSWERS[call.name](shop, call.arguments)
+            shelves = self.settings.shelves if self._shelves is None else self._shelves
+            return ANSWERS[call.name](self._shop(shelves), call.arguments)
+
+    def _shop(self, shelves: Mapping[str, Any]) -> Shop:
+        return Shop(self.settings, self.ranker, self.reranker, self._searcher, shelves, self.version)
+
+    def use_shelves(self, shelves: Mapping[str, Mapping[str, Any]]) -> None:
+        """Fill pages from these shelves, in place of the stored ones. If one is wrong, nothing changes.
+
+        Parameters
+        ----------
+        shelves
+            By name, as in the settings: a `kind`, and any arguments of that method.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> model = examples.model()
+        >>> model.use_shelves({"treats": {"where": {"price": {"gte": 10}}}})
+        >>> model.page("ada", ["treats"])["treats"].items
+        ['truffles']
+        """
+        with self.lock:
+            checked = read_settings({**dict(self.settings), "shelves": shelves}).shelves
+            for name in checked:
+                fill_shelf(self._shop(checked), name, {})
+            self._shelves = checked
 
     def learn(self, events: Any) -> Counts:
         """Learn more events in memory, as `fit` would. This changes neither the store nor the forest.
@@ -118,12 +146,12 @@ class Recommender(Requests):
         with self.lock:
             shards = [self.ranker.shard_state(shard) for shard in range(SHARDS)]
             snapshot = copy.deepcopy((*self.ranker.shared_state(), shards))
-            return self.settings, snapshot, self.reranker, self.version, self.commit
+            return self.settings, snapshot, self.reranker, self.version, self.commit, self._shelves
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        settings, snapshot, reranker, version, commit = state
+        settings, snapshot, reranker, version, commit, shelves = state
         Recommender.__init__(self, settings, Ranker.restore(settings, *snapshot), reranker, version)
-        self.commit = commit
+        self.commit, self._shelves = commit, shelves
 
     def __repr__(self) -> str:
         users, items = self.ranker.user_count, self.ranker.item_count

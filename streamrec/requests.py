@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from streamrec.arguments import ARGUMENTS, CART
 from streamrec.errors import RequestError, suggest
 from streamrec.results import Explanation, Ranking
@@ -60,12 +62,12 @@ class Request:
             for name, given in list(signature.parameters.items())[1:]
         }
         # A default of None stays None: it means that the argument is not given.
-        self._defaults = {name: each.default for name, each in self.parameters.items()}
-        self._required = [name for name, default in self._defaults.items() if default is REQUIRED]
+        self.defaults = {name: each.default for name, each in self.parameters.items()}
+        self._required = [name for name, default in self.defaults.items() if default is REQUIRED]
 
     def call(self, given: Mapping[str, Any]) -> Call:
         """Check arguments by name, and fill in the defaults."""
-        arguments = self._defaults | self.checked(given)
+        arguments = self.defaults | self.checked(given)
         for name in self._required:
             if arguments[name] is REQUIRED:
                 raise RequestError(name, f"{self.name} needs this argument.")
@@ -211,7 +213,7 @@ class Requests(ABC):
 
     def similar(
         self,
-        item: Id,
+        item: Ids,
         n: int = 10,
         *,
         exclude: Ids = None,
@@ -220,12 +222,12 @@ class Requests(ABC):
         boost: Boosts = None,
         pin: Pins = None,
     ) -> Ranking:
-        """The items that go with an item.
+        """The items that go with an item or a cart.
 
         Parameters
         ----------
         item
-            An item of the catalogue or the log.
+            An item of the catalogue or the log, or a list of up to 1,000.
         n, exclude, where, max_per, boost, pin
             As for `recommend`.
 
@@ -266,6 +268,94 @@ class Requests(ABC):
         ['matcha']
         """
         return self._ask("newest", locals())
+
+    def page(
+        self,
+        user: Id | None,
+        shelves: Iterable[str],
+        *,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        n: int | None = None,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
+    ) -> dict[str, Ranking]:
+        """The lists of several shelves, from one version and with no item twice.
+
+        Parameters
+        ----------
+        shelves
+            Up to 32 names from the settings' `[shelves]`. Earlier ones have the first choice of items.
+        context
+            Items just viewed or in the cart. Shelves of the kinds `similar` and `alternatives` start from
+            them, and are empty without them.
+        user, features, at
+            As for `recommend`.
+        exclude, where, boost
+            They apply to every shelf, beside its own.
+        n, max_per
+            They take the place of each shelf's own.
+        pin
+            It takes the place of the first shelf's own.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> page = examples.model().page("ada", ["cart", "home"], context=["spaghetti"])
+        >>> page["cart"].items, "sauce" in page["home"]
+        (['sauce'], False)
+        """
+        return self._ask("page", locals())
+
+    def recommend_many(
+        self,
+        users: Iterable[Id],
+        n: int | None = None,
+        *,
+        shelf: str | None = None,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        exclude_seen: bool = False,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
+        search: str = "auto",
+        budget: int | None = None,
+        deadline_ms: float | None = None,
+        rerank: bool = True,
+        explore: bool = False,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Many users' lists from one version, with the columns user, rank, item and score.
+
+        Parameters
+        ----------
+        users
+            Up to ten million ids. Each gets one list, and an unknown one a guest's.
+        n
+            The length of each list; by default 10, or the shelf's.
+        shelf
+            The name of a shelf to fill for each user. The other arguments then apply as on a `page`.
+        context, features, at, exclude_seen, exclude, where, max_per, boost, pin
+            As for `recommend`.
+        search, budget, deadline_ms, rerank, explore, seed
+            As for `recommend`, for each list.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> lists = examples.model().recommend_many(["ada", "bo"], n=1, where={"aisle": "dairy"})
+        >>> lists[["user", "rank", "item"]].to_numpy().tolist()
+        [['ada', 1, 'parmesan'], ['bo', 1, 'milk']]
+        """
+        return self._ask("recommend_many", locals())
 
     def explain(
         self,

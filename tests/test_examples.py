@@ -28,7 +28,7 @@ INTERNAL_METHODS = {"answer", "assemble", "tree_limits", "trunk_limits", "seed"}
 PUBLIC = [f"streamrec:{name}" for name in streamrec.__all__]
 PUBLIC += [f"streamrec.forest:{name}" for name in streamrec.forest.__all__]
 PUBLIC += [f"streamrec.{home}:{name}" for home, names in NAMED_IN_THE_DOCS.items() for name in names.split()]
-PUBLIC += [f"streamrec:Recommender.{name}" for name in (*REQUESTS, "learn", "warm_up")]
+PUBLIC += [f"streamrec:Recommender.{name}" for name in (*REQUESTS, "learn", "use_shelves", "warm_up")]
 
 
 def modules_with_examples(package="streamrec", folder=Path(streamrec.__file__).parent):

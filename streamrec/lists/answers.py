@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from streamrec.lists import ordered, personal
+from streamrec.lists import campaigns, personal, shelves
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import user_number
 
@@ -16,11 +16,11 @@ def _history(shop: Shop, asked: Asked) -> list[tuple[str, int]]:
 
 
 ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {
-    "recommend": personal.recommend,
+    **shelves.LISTS,
     "rank": personal.rank,
     "explain": personal.explain,
-    "similar": ordered.similar,
-    "newest": ordered.newest,
+    "page": shelves.page,
+    "recommend_many": campaigns.recommend_many,
     "history": _history,
     "users": lambda shop, _: shop.ranker.user_ids().to_pylist(),
 }

@@ -32,6 +32,7 @@ class Shop(NamedTuple):
     ranker: Ranker
     reranker: Reranker
     searcher: Searcher
+    shelves: Mapping[str, Mapping[str, Any]]
     version: int
 
 

@@ -64,14 +64,16 @@ def _widening(order: np.ndarray) -> Iterator[np.ndarray]:
 
 def similar(shop: Shop, asked: Asked) -> Ranking:
     catalogue = shop.ranker.catalogue
-    product = int(catalogue.variants.product[known_item(catalogue, asked["item"])])
+    cart = catalogue.variants.product[[known_item(catalogue, item) for item in asked["item"]]]
 
     def score(products: np.ndarray) -> np.ndarray:
-        similarities(shop.ranker.model, product, products, scores := np.empty(len(products)))
-        return np.log(scores + 1e-12)
+        scores = np.empty((len(cart), len(products)))
+        for product, row in zip(cart.tolist(), scores):
+            similarities(shop.ranker.model, product, products, row)
+        return np.log(scores.sum(axis=0) + 1e-12)
 
     source = Ordered(shop, score, [])
-    source.hidden = np.array([product], np.int32)
+    source.hidden = cart
     return make_list(shop, source, asked, asked["n"])
 
 

@@ -4,11 +4,11 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from streamrec.errors import SettingsError
+from streamrec.errors import RequestError, SettingsError
 from streamrec.settings.forest import ForestSettings
 from streamrec.settings.inputs import EventSettings, ItemSettings, UserSettings
 from streamrec.settings.kafka import KafkaSettings
@@ -16,6 +16,7 @@ from streamrec.settings.ranker import RankerSettings
 from streamrec.settings.retention import RetentionSettings
 from streamrec.settings.search import SearchSettings
 from streamrec.settings.section import Section
+from streamrec.settings.shelves import Shelf, check_against
 from streamrec.settings.watch import WatchSettings
 
 Location = Annotated[
@@ -34,6 +35,8 @@ class Settings(Section):
         Where the log, the catalogue and the user table are, and which column holds what.
     ranker, forest, search
         How lists are learned, re-ranked and found. The defaults are meant for every log.
+    shelves
+        Lists by name, for `page`: each has a `kind`, and any arguments of that method.
     watch, kafka
         How often `watch` looks and commits, and the topics that it reads.
     retention
@@ -53,9 +56,19 @@ class Settings(Section):
     ranker: RankerSettings = RankerSettings()
     forest: ForestSettings = ForestSettings()
     search: SearchSettings = SearchSettings()
+    shelves: dict[str, Shelf] = Field(default_factory=dict)
     watch: WatchSettings = WatchSettings()
     retention: RetentionSettings = RetentionSettings()
     kafka: KafkaSettings | None = None
+
+    @model_validator(mode="after")
+    def _shelves_suit_the_items(self) -> Self:
+        for name, shelf in self.shelves.items():
+            try:
+                check_against(shelf, (*self.items.attributes, *self.items.fields))
+            except RequestError as error:
+                raise ValueError(f"shelves.{name}: {error}") from None
+        return self
 
 
 SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]

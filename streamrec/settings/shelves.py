@@ -1,0 +1,46 @@
+"""`[shelves.NAME]`: a kind of list with its arguments, under a name that a page can ask for."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+from pydantic_core import to_jsonable_python
+
+from streamrec.arguments import one_of
+from streamrec.errors import RequestError
+from streamrec.requests import REQUESTS, Request
+from streamrec.results import Ranking
+
+# Every request for a list that needs no items but a page's context.
+KINDS = [name for name, each in REQUESTS.items() if each.gives is Ranking and "items" not in each.parameters]
+
+
+def read_shelf(shelf: Mapping[str, Any]) -> tuple[Request, dict[str, Any]]:
+    """A shelf's kind of request, and the arguments that it gives, checked."""
+    request = REQUESTS[one_of("kind", shelf.get("kind", "recommend"), KINDS)]
+    if "user" in shelf:
+        raise RequestError("user", "a shelf is for whoever asks for the page. Remove the key.")
+    return request, request.checked({name: value for name, value in shelf.items() if name != "kind"})
+
+
+def check_against(shelf: Mapping[str, Any], columns: tuple[str, ...]) -> None:
+    """Refuse a shelf that names a column which the items lack, or pins past its own end."""
+    request, given = read_shelf(shelf)
+    named = [("where", condition.column) for condition in given.get("where", ())]
+    named += [("boost", condition.column) for boost in given.get("boost", ()) for condition in boost.where]
+    for field, column in (*named, *(("max_per", column) for column in given.get("max_per", ()))):
+        one_of(field, column, columns)
+    n = (request.defaults | given)["n"]
+    if (last := max(given.get("pin", ()), default=0)) > n:
+        raise RequestError("pin", f"position {last} is past the end of a list of {n}. Raise n.")
+
+
+def _as_stored(shelf: dict[str, Any]) -> dict[str, Any]:
+    stored = to_jsonable_python(
+        shelf, fallback=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+    )
+    read_shelf(shelf)
+    return stored
+
+
+Shelf = Annotated[dict[str, Any], AfterValidator(_as_stored)]
