@@ -1,23 +1,22 @@
-"""Erasing a user from the log, and the marks that keep their rows from being read again."""
+"""Erasing users from the log, and the marks that keep their rows from being read again."""
 
-import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.hashing import hash_text
+from streamrec.features.hashing import hash_texts
+from streamrec.rows.erased import belonging_to
 from streamrec.storage.cleanup import discard, own_names, sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
 from streamrec.storage.faults import Conflict, Unavailable
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log
-
-_NEVER = -(2**62)  # the time of the latest event, where there is none
 
 
 def forgotten(store: Store, commit: Commit) -> dict[int, int]:
@@ -48,21 +47,22 @@ def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
 
 
 class Eraser:
-    """Rewrites the tables that hold a user, each once, however many versions share it."""
+    """Rewrites the tables that hold some users, each once, however many versions share it."""
 
-    def __init__(self, store: Store, user: str) -> None:
-        self._store, self._user = store, user
+    def __init__(self, store: Store, users: Collection[str]) -> None:
+        self._store, self._users = store, pa.array(users, pa.string())
+        self._hashes: list[int] = hash_texts(self._users).tolist()
         self._remains: dict[Entry, tuple[Entry, ...]] = {}
         self._erased: dict[Entry, Counter[str]] = {}
-        self._until = _NEVER
+        self._timed: list[pa.Table] = []  # the user and the time of each erased row
 
     @property
     def found(self) -> bool:
-        """Whether any version so far held the user."""
+        """Whether any version so far held one of them."""
         return any(rest != (entry,) for entry, rest in self._remains.items())
 
-    def without_user(self, commit: Commit) -> Commit:
-        """A copy of a commit whose log lacks the user. Their rows now count as skipped."""
+    def without_users(self, commit: Commit) -> Commit:
+        """A copy of a commit whose log lacks the users. Their rows now count as skipped."""
         clean = commit.model_copy()
         clean.log = self._erase(commit.log)
         clean.withdrawn = tuple(
@@ -76,25 +76,27 @@ class Eraser:
         return clean
 
     def without_traces(self, commit: Commit) -> Commit:
-        """The same, less all that was learned with the user. A rollback to it learns its log again."""
-        clean = self.without_user(commit)
+        """The same, less all that was learned with the users. A rollback to it learns its log again."""
+        clean = self.without_users(commit)
         if clean.log != commit.log:
             clean.snapshot, clean.forest = None, ForestState()
         return clean
 
     def count(self, commit: Commit) -> Counter[str]:
-        """The user's rows in a commit's log by kind, and their baskets."""
+        """The users' rows in a commit's log by kind, and their baskets."""
         return sum((self._erased[entry] for entry in commit.log), Counter())
 
-    def mark(self, commit: Commit, elsewhere: Iterable[int] = ()) -> Ref:
-        """Write a commit's marks with this user's added. `elsewhere`: the times of their inbox rows.
+    def mark(self, commit: Commit, elsewhere: Iterable[pa.Table] = ()) -> Ref:
+        """Write a commit's marks with these users' added. `elsewhere` are their events outside the log.
 
-        The mark is no earlier than the log's end, as the sources may hold rows of theirs that were skipped.
+        A mark is at the present, or at the user's latest row where a clock or a time zone was ahead.
         """
-        marks, key = forgotten(self._store, commit), int(hash_text(self._user))
-        now = time.time_ns() // 1000  # one mistyped year must not shut the user out until then
-        ends = [min(ref.span[1], now) for ref in commit.log_refs() if ref.span]
-        marks[key] = max(self._until, marks.get(key, _NEVER), *ends, *elsewhere)
+        marks, now = forgotten(self._store, commit), time.time_ns() // 1000
+        marks |= {key: max(now, marks.get(key, now)) for key in self._hashes}
+        for table in (*self._timed, *elsewhere):
+            ahead = table.filter(table["time"].to_numpy() > now)
+            for key, moment in zip(hash_texts(ahead["user"]).tolist(), ahead["time"].to_pylist()):
+                marks[key] = max(moment, marks.get(key, now))
         columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
         return self._store.write_table("forgotten", pa.table(columns))
 
@@ -107,22 +109,20 @@ class Eraser:
 
     def _erase_from(self, entry: Entry) -> tuple[Entry, ...]:
         theirs = self._theirs(entry)
-        if not pc.any(theirs).as_py():
+        if not theirs.any():
             return (entry,)
         table = read_entry(self._store, entry)
-        erased, rest = table.filter(theirs), table.filter(pc.invert(theirs))
+        erased, rest = table.filter(theirs), table.filter(~theirs)
         self._erased[entry][entry.kind] = rows_of_the_log(erased) if entry.kind == "rejected" else len(erased)
         if entry.kind == "block":
             self._erased[entry]["baskets"] = pc.sum(erased["first"]).as_py()
         if entry.kind in ("block", "outcomes"):
-            self._until = max(self._until, pc.max(erased["time"]).as_py() or _NEVER)
+            self._timed.append(erased.select(["user", "time"]))
         return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()
 
-    def _theirs(self, entry: Entry) -> pa.ChunkedArray:
+    def _theirs(self, entry: Entry) -> np.ndarray:
         column = "id" if entry.kind == "users" else "user"
         table = self._store.read_table(entry.ref, [column, "row"])
-        theirs = pc.equal(table[column], self._user)
-        if entry.kind == "rejected":  # a row too broken to have a user is theirs if their id is a word of it
-            word = rf"(^|[^\pL\pN]){re.escape(self._user)}($|[^\pL\pN])"
-            theirs = pc.coalesce(theirs, pc.match_substring_regex(table["row"], word))
-        return theirs.fill_null(False)
+        if entry.kind == "rejected":
+            return belonging_to(table, self._hashes)
+        return pc.is_in(table[column], self._users).to_numpy()

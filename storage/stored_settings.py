@@ -21,7 +21,8 @@ class Remedy(IntEnum):
 
     NOTHING = 0
     RELEARN = 1  # from the blocks
-    REREAD = 2  # from the sources
+    REWRITE = 2  # from the blocks, less what is no longer named, with the items and users read again
+    REREAD = 3  # from the sources
 
 
 def stored_form(settings: Settings) -> dict[str, Any]:
@@ -62,6 +63,16 @@ def check_settings(store: Store, commit: Commit, settings: Settings) -> None:
         )
 
 
+def described_otherwise(old: Settings, new: Settings) -> list[str]:
+    """Which of "items" and "users" have rows that depend on a setting which differs."""
+    before, after = (_flat(stored_form(each)) for each in (old, new))
+    keys = [key for key in after if before[key] != after[key]]
+    sections = {
+        key.partition(".")[0] for key in keys if _remedy(key, before[key], after[key]) > Remedy.RELEARN
+    }
+    return [name for name in _TABLES[1:] if name in sections]
+
+
 def _flat(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     sections = {name: keys for name, keys in values.items() if name != "shelves"}  # whose names come and go
     flat = {
@@ -78,6 +89,8 @@ def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
     if section == "ranker" or name == "numbers" or (key == "events.weights" and set(old) == set(new)):
         return Remedy.RELEARN
-    return (
-        Remedy.REREAD if section in _TABLES and name not in ("encoding", "max_rejected") else Remedy.NOTHING
-    )
+    if section not in _TABLES or name in ("encoding", "max_rejected", "cursor", "folder"):
+        return Remedy.NOTHING
+    fewer = name in ("weights", "context") and set(new) < set(old)
+    served = section != "events" or fewer or (name == "passed_over" and new is None)
+    return Remedy.REWRITE if served else Remedy.REREAD

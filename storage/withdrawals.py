@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamrec.errors import StoreError
+from streamrec.features.hashing import hash_texts
+from streamrec.rows.keys import COMPARED, as_checked, occurrences, row_keys
 from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
 from streamrec.storage.log import ARRIVAL, read_entry, replace_column, select, write_entry
 from streamrec.storage.store import Store
@@ -91,23 +92,29 @@ def _events_by_source(origins: Counter[Origin]) -> Counter[int]:
 
 
 def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence[Entry]) -> Iterator[Entry]:
-    """Withdrawn tables, less the events whose ids have been learned anew since, as from a corrected file."""
+    """Withdrawn tables, less the rows that have been learned anew since, as from a corrected file.
 
-    def ids(entry: Entry) -> pa.ChunkedArray:
-        return store.read_table(entry.ref, ["event_id"])["event_id"]
+    A row is known by its id. Without one it is known by what it says, and each copy since stands for one.
+    """
 
+    def keys(entry: Entry) -> np.ndarray:
+        rows = as_checked(entry.kind, store.read_table(entry.ref, COMPARED))
+        return np.where(rows["event_id"].is_valid(), hash_texts(rows["event_id"]), row_keys(rows, ["order"]))
+
+    used = {kind: np.empty(0, np.uint64) for kind in ("block", "outcomes")}
     for entry in withdrawn:
-        if entry.kind != "block":
+        if entry.kind not in used:
             yield entry
             continue
-        own, keep = ids(entry), np.ones(entry.ref.rows, bool)
-        for other in later:
-            if other.kind == "block" and own.null_count < len(own):
-                keep &= ~pc.is_in(own, ids(other), skip_nulls=True).to_numpy()
+        own, alike = keys(entry), (keys(other) for other in later if other.kind == entry.kind)
+        since = np.sort(np.concatenate([own[:0], *(found[np.isin(found, own)] for found in alike)]))
+        copies = occurrences(np.append(used[entry.kind], own))[len(used[entry.kind]) :]
+        keep = copies >= np.searchsorted(since, own, "right") - np.searchsorted(since, own)
+        used[entry.kind] = np.append(used[entry.kind], own[~keep])
         if keep.all():
             yield entry
         elif keep.any():
-            yield write_entry(store, "block", select("block", read_entry(store, entry), keep))
+            yield write_entry(store, entry.kind, select(entry.kind, read_entry(store, entry), keep))
 
 
 def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:

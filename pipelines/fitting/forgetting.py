@@ -1,7 +1,8 @@
-"""`forget`: erase a user from every version that a store keeps."""
+"""`forget`: erase users from every version that a store keeps."""
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 from streamrec.errors import InputError
@@ -19,44 +20,45 @@ from streamrec.storage.writer_pause import in_turn
 
 
 class Forgotten(NamedTuple):
-    """The store's latest commit, whether it is new, and the rows erased from its log, by kind."""
+    """The new commit, and the rows erased from its log by kind. They are empty if no version held any."""
 
     commit: Commit
-    committed: bool
     rows: Counter[str]
 
 
-def forget_user(store: Store, user: str) -> Forgotten:
-    """Commit the store without a user, then remove every file that held them."""
-    if not user:
-        raise InputError("The id of the user to forget is empty. Give one with --user.")
+def forget_users(store: Store, users: Collection[str]) -> Forgotten:
+    """Commit the store without some users and with their marks, then remove every file that held them."""
+    if not users or not all(users):
+        raise InputError("The id of a user to forget is empty. Give some with --user or --users.")
+    users = frozenset(users)
     replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
 
     def attempt(head: Commit) -> Forgotten:
         replaced.update(needed_names(store, head))
-        eraser = Eraser(store, user)
-        draft = eraser.without_user(head).draft("forget")
+        eraser = Eraser(store, users)
+        draft = eraser.without_users(head).draft("forget")
         amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
         settings = settings_of(store, head)
-        waiting = Inbox(store).erase(head, draft, settings, user)
-        if not (eraser.found or len(waiting)):
-            return Forgotten(head, False, Counter())
-
-        ranker = ranker_at(store, settings, head)
-        ranker.forget([user])
-        draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
-        draft.forest = shortlists.forget_user(store, usable_forest(head), user)
-        draft.users, draft.items = ranker.user_count, ranker.item_count
-        draft.forgotten = eraser.mark(head, check_events(waiting, settings).events["time"].to_pylist())
+        waiting = Inbox(store).erase(head, draft, settings, users)
+        # Also those whom no version holds get a mark, since a source may have rows of theirs that are unread.
+        draft.forgotten = eraser.mark(head, [check_events(waiting, settings).events])
         draft.totals = draft.totals.plus(skipped=len(waiting))
-        draft.lacking = dict(Counter(head.lacking) - (withdrawn(store, head) - withdrawn(store, draft)))
-        draft.start_lineage()
+        if eraser.found:
+            ranker = ranker_at(store, settings, head)
+            ranker.forget(users)
+            draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
+            draft.forest = shortlists.forget_users(store, usable_forest(head), users)
+            draft.users, draft.items = ranker.user_count, ranker.item_count
+            draft.lacking = dict(Counter(head.lacking) - (withdrawn(store, head) - withdrawn(store, draft)))
+            draft.start_lineage()
         draft.horizon = time.time()  # no grace: readers and writers that hold older files start again
-        return Forgotten(store.commit(draft), True, eraser.count(head) + Counter(block=len(waiting)))
+        rows = eraser.count(head)
+        if eraser.found or len(waiting):
+            rows["block"] += len(waiting)
+        return Forgotten(store.commit(draft), rows)
 
     done = in_turn(store, attempt)
-    # Also when nothing was found, which finishes a run that was cut short after its commit.
     store.drop_retired(done.commit)
     Inbox(store).clear(done.commit)
-    store.with_head(lambda head: sweep(store, head, replaced if done.committed else ()))
+    store.with_head(lambda head: sweep(store, head, replaced))
     return done

@@ -14,6 +14,7 @@ from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import count_draft, is_snapshot_due, learn_draft, unlearn
+from streamrec.pipelines.fitting.rebuilding import rewritten
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
@@ -148,6 +149,8 @@ class _Run:
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
         base = self._with_whole_index(head) if self.rebuild and not reread else head
+        if not reread and Remedy.REWRITE in changed.values():
+            base = rewritten(store, base, settings, self.client, self.frames)
         batch = self.intake.take_all(head)
         given: dict[str, Any] = self.frames | {"feeds": batch.feeds}
         ingested = ingest(settings, store, base, self.client, reread=reread, progress=self._reading, **given)
@@ -158,7 +161,7 @@ class _Run:
         if not (ingested.changed or batch.feeds or changed or relearned):
             return Fitted(head, False, ingested, "", time.monotonic() - self.began)
 
-        draft = head.draft("rebuild" if relearned else "fit")
+        draft = base.draft("rebuild" if relearned else "fit")
         draft.settings = stored_form(settings)
         if reread:
             draft.log, draft.next_sequence, draft.baskets, draft.totals = (), 0, 0, Totals()

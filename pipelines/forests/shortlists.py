@@ -1,12 +1,12 @@
 """The window of sampled shortlists, as a store keeps it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_text
+from streamrec.features.hashing import hash_texts
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.records import basket_bounds
 from streamrec.reranking import window
@@ -42,11 +42,11 @@ def add_shortlists(
     return state.model_copy(update={"window": kept})
 
 
-def forget_user(store: Store, state: ForestState, user: str) -> ForestState:
-    """The state without this user's shortlists. Nothing else in it names a user."""
-    kept = []
+def forget_users(store: Store, state: ForestState, users: Collection[str]) -> ForestState:
+    """The state without these users' shortlists. Nothing else in it names a user."""
+    kept, hashes = [], hash_texts(pa.array(users, pa.string()))
     for ref in state.window:
-        others = store.read_table(ref, ["user_hash"])["user_hash"].to_numpy() != hash_text(user)
+        others = ~np.isin(store.read_table(ref, ["user_hash"])["user_hash"].to_numpy(), hashes)
         if others.all():
             kept.append(ref)
         elif others.any():

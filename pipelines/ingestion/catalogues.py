@@ -1,29 +1,34 @@
-"""The tables of items and of users. One that has changed is learned again as a whole."""
+"""The tables of items and of users. Of one that has changed, the rows that differ are learned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+import pyarrow as pa
+
 from streamrec.errors import InputError
-from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion.checking import as_table
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
-from streamrec.pipelines.ingestion.posted import marked
+from streamrec.pipelines.ingestion.posted import Row, as_posted, filed_rows, overlay
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
-from streamrec.pipelines.reading.spills import Spill, spill
+from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.spills import Spill, gather, spill
 from streamrec.rows import check_profiles
 from streamrec.rows.columns import Subject, wanted_columns
+from streamrec.rows.erased import among, belonging_to
+from streamrec.rows.profiles import NAMED, changed_profiles, merge_profiles
 from streamrec.storage import Ref
+from streamrec.storage.cleanup import find_damage
 from streamrec.storage.withdrawals import PROFILE_SOURCES
 
 _PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
@@ -39,6 +44,9 @@ class CatalogueReader:
     ledger: Ledger
     report: Ingested
     forgotten: frozenset[int]
+    earlier: Sequence[Ref]  # the log's tables of this subject
+    anew: bool  # whether the new tables replace those
+    _posts: list[Row] = field(default_factory=list)
 
     def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
         request = replace(self._request(), settle=settle)
@@ -69,9 +77,17 @@ class CatalogueReader:
         return self._learn([name.lower()], [scan_frame(self.runner, frame, self._request(), name)], ())
 
     def feed(self, feed: Feed) -> list[Spill]:
-        return self._add(
-            [feed.name], [Scan([TablePiece(spill(self.job.scratch, feed.table), 1)])], posted=True
-        )
+        rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
+        tally, profiles = _check(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
+        self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
+        return self._noted(tally)
+
+    def finish(self) -> None:
+        """Lay what was posted over all other rows, those from the log's columns included."""
+        store, tables = self.job.store, self.report.tables[self.subject]
+        damaged = find_damage(store, self.earlier) if self.anew else {}  # reading anew is the remedy for that
+        earlier = [ref for ref in self.earlier if ref not in damaged]
+        tables += overlay(store, self.job.settings, self.subject, earlier, tables, self._posts, self.anew)
 
     @property
     def _learned(self) -> Catalogue:
@@ -86,15 +102,13 @@ class CatalogueReader:
         """A later file overrides an earlier one, so learn all from the first that changed."""
         contents, old = tuple(scan.fingerprint for scan in scans), self._learned.fingerprints
         same = next((k for k, new in enumerate(contents) if old[k : k + 1] != (new,)), len(contents))
-        rejected = self._add(names[same:], scans[same:], posted=False)
+        rejected = self._add(names[same:], scans[same:])
         self.ledger.state.catalogues[self.subject] = Catalogue(stamps, contents)
         return rejected
 
-    def _add(self, names: list[str], scans: list[Scan], posted: bool) -> list[Spill]:
-        check = partial(
-            _check, self.job, self.subject, self.forgotten if self.subject == "users" else frozenset()
-        )
-        tasks = [partial(check, name, posted) for name, scan in zip(names, scans) for _ in scan.pieces]
+    def _add(self, names: list[str], scans: list[Scan]) -> list[Spill]:
+        check = partial(_check_piece, self.job, self.subject, self.forgotten)
+        tasks = [partial(check, name) for name, scan in zip(names, scans) for _ in scan.pieces]
         found = []
         for result in self.runner.read([piece for scan in scans for piece in scan.pieces], tasks):
             if isinstance(result, InputError):
@@ -102,29 +116,47 @@ class CatalogueReader:
             found.append(result)
         tally, name = Tally.of(tally for tally, _ in found), " and ".join(names[:3])
         share = self.job.settings.events.max_rejected
-        if not posted and (fault := too_many_rejected(name, tally, share) or all_rejected(name, tally)):
+        if fault := too_many_rejected(name, tally, share) or all_rejected(name, tally):
             raise fault
+        if spills := [rows for _, rows in found if rows.rows]:
+            write = partial(_write_changes, self.job, self.subject, spills, () if self.anew else self.earlier)
+            self.report.tables[self.subject] += self.runner.run("compare", [write])[0]
+        return self._noted(tally)
+
+    def _noted(self, tally: Tally) -> list[Spill]:
         if tally.counts.rejected:
             self.report.notes += [
                 f"Rejected rows of {self.subject}:",
                 *reason_lines(tally.counts.rejections, tally.examples),
             ]
-        self.report.tables[self.subject] += [ref for _, ref in found if ref.rows]
         return tally.rejected
 
 
+def _check_piece(
+    job: Job, subject: Subject, forgotten: frozenset[int], name: str, rows: Any
+) -> tuple[Tally, Spill]:
+    tally, profiles = _check(job, subject, forgotten, name, as_table(rows))
+    return tally, spill(job.scratch, profiles)
+
+
 def _check(
-    job: Job, subject: Subject, forgotten: frozenset[int], name: str, posted: bool, rows: Any
-) -> tuple[Tally, Ref]:
-    table = as_table(rows)
+    job: Job, subject: Subject, forgotten: frozenset[int], name: str, table: pa.Table, *carried: str
+) -> tuple[Tally, pa.Table]:
+    """The good rows as profiles, with the `carried` columns of the table beside them."""
     profiles, rejected, counts = check_profiles(table, job.settings, subject, name)
-    if forgotten:
-        profiles, rejected = (
-            kept.filter([user not in forgotten for user in hash_texts(kept[key]).tolist()])
-            if len(kept)
-            else kept
-            for kept, key in ((profiles, "id"), (rejected, "user"))
-        )
+    good = np.delete(np.arange(len(table)), rejected["index"].to_numpy())
+    for column in carried:
+        profiles = profiles.append_column(column, table[column].take(good))
+    if forgotten and subject == "users":
+        profiles = profiles.filter(~among(profiles["id"], forgotten))
+        rejected = rejected.filter(~belonging_to(rejected, forgotten))
     tally = Tally(counts)
     tally.note_rejections(job, rejected, table[LINE].to_numpy(), PROFILE_SOURCES[subject], name)
-    return tally, job.store.write_table(subject, marked(profiles) if posted else profiles)
+    return tally, profiles
+
+
+def _write_changes(job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref]) -> list[Ref]:
+    rows, size = gather(spills), job.sizes.block_rows
+    if earlier:
+        rows = changed_profiles(merge_profiles([rows]), merge_profiles(list(filed_rows(job.store, earlier))))
+    return [job.store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]

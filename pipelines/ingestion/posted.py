@@ -1,40 +1,183 @@
-"""Item rows that came by HTTP. No file holds them, so a log that is read anew takes them from the old one."""
+"""Item and user rows that came by HTTP, laid over those from tables and from the log's columns.
 
-from contextlib import suppress
+A posted row changes only the fields that it names, and its values hold until a table's own value for that
+field changes. The ranker knows nothing of this: after each row that would undo them, they are stored again.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.catalogue import latest_given
-from streamrec.features.hashing import hash_texts
-from streamrec.records import PROFILES, SEPARATOR
+from streamrec.records import PROFILES, SEPARATOR, TEXTS
+from streamrec.rows.columns import AVAILABLE, Subject
 from streamrec.settings import Settings
-from streamrec.storage import Commit, Damaged, Ref, Store
+from streamrec.storage import Ref, Store
 
-POSTED = "posted"  # a column of stored item rows, true where they came by HTTP
+# Two more columns of stored rows: whether a row came by HTTP, and then the fields whose values did.
+POSTED, FIELDS = "posted", "posted_fields"
+STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (FIELDS, TEXTS)])
+
+# A field is a column whose values are tokens, or one of these two. Each has its value when cleared.
+_NAME = "\x1fname"
+_PLAIN = {_NAME: ("name", ""), AVAILABLE: ("available", True)}
+
+Row = Mapping[str, Any]
 
 
-def marked(profiles: pa.Table) -> pa.Table:
-    return profiles.append_column(POSTED, pa.array(np.ones(len(profiles), bool)))
+@dataclass
+class _Profile:
+    """The fields of one item or user, as tables last gave them and as posts overrode them."""
+
+    filed: dict[str, Any] = field(default_factory=dict)
+    posted: dict[str, Any] = field(default_factory=dict)
+
+    def replay(self, row: Row, columns: Sequence[str]) -> None:
+        """Take in a stored row."""
+        given = _fields(row, columns)
+        if not row.get(POSTED):
+            self.filed |= given
+            self.posted = {name: value for name, value in self.posted.items() if name not in given}
+            return
+        # Format 1 did not say which fields were posted.
+        named = [name for name in given if given[name] != []] if row.get(FIELDS) is None else row[FIELDS]
+        known = [name for name in named if name in columns or name in _PLAIN]
+        self.posted |= {name: given.get(name, _cleared(name)) for name in known}
+
+    def refile(self, given: Mapping[str, Any], anew: bool) -> None:
+        """Take in what the tables now say. With `anew`, what they said before is no longer in the log."""
+        changed = [name for name, value in given.items() if value != self.filed.get(name, _cleared(name))]
+        self.posted = {name: value for name, value in self.posted.items() if name not in changed}
+        self.filed = {**({} if anew else self.filed), **given}
+
+    def stored(self, key: str, columns: Sequence[str]) -> Row:
+        """The row that makes the posted fields count."""
+        row = {"id": key, POSTED: True, FIELDS: list(self.posted)}
+        if self.posted.keys() & columns:
+            values = self.filed | self.posted
+            row["attributes"] = [text for name in columns for text in values.get(name, ())]
+        return row | {column: self.posted.get(name) for name, (column, _) in _PLAIN.items()}
 
 
-def carry_over(store: Store, head: Commit, settings: Settings) -> list[Ref]:
-    """The posted fields that no later row replaced, less the attributes that the settings have dropped."""
-    tables = []
-    for entry in head.entries("items"):
-        with suppress(Damaged):  # reading anew is the remedy for that
-            tables.append(store.read_table(entry.ref, [*PROFILES.names, POSTED]))
-    if not any(POSTED in table.column_names for table in tables):
-        return []
-    rows = pa.concat_tables(tables, promote_options="default")
-    hashes, posted, found = hash_texts(rows["id"]), rows[POSTED].fill_null(False).to_numpy(), []
-    for field in PROFILES.names[1:]:
-        numbers = pa.chunked_array([pa.array(np.arange(len(rows)), mask=pc.is_null(rows[field]).to_numpy())])
-        latest = latest_given(hashes, numbers)[1].to_numpy()
-        found += rows.select(["id", field]).take(latest[posted[latest]]).to_pylist()
-    for row in found:
-        if "attributes" in row:
-            kept = settings.items.token_columns
-            row["attributes"] = [text for text in row["attributes"] if text.partition(SEPARATOR)[0] in kept]
-    return [store.write_table("items", marked(pa.Table.from_pylist(found, PROFILES)))] if found else []
+def as_posted(
+    profiles: pa.Table, named: Iterable[list[str]], settings: Settings, subject: Subject
+) -> list[Row]:
+    """Checked rows, given the columns that each of their JSON objects had a key for."""
+    section = getattr(settings, subject)
+    pairs = [(name, name) for name in section.token_columns]
+    if subject == "items":
+        pairs += [(section.name, _NAME), (section.available, AVAILABLE), ("available", AVAILABLE)]
+    return [
+        {**row, POSTED: True, FIELDS: [name for column, name in pairs if column in keys]}
+        for row, keys in zip(profiles.to_pylist(), named)
+    ]
+
+
+def overlay(
+    store: Store,
+    settings: Settings,
+    subject: Subject,
+    earlier: Sequence[Ref],
+    new: Sequence[Ref],
+    posts: Sequence[Row] = (),
+    anew: bool = False,
+) -> list[Ref]:
+    """The table that must follow the `new` ones in the log, if any: it gives what was posted its effect.
+
+    `earlier` are the log's tables, and `posts` the rows that `as_posted` gave since. With `anew`, the new
+    tables replace the earlier ones.
+    """
+    columns, ids = getattr(settings, subject).token_columns, dict.fromkeys(row["id"] for row in posts)
+    overridden = [_posted_ids(store.location, ref) for ref in earlier] if new or anew else []
+    once_posted = pa.chunked_array([*overridden, pa.array(ids, pa.string())], pa.string()).unique()
+    filed: dict[str, dict[str, Any]] = defaultdict(dict)
+    for ref in new if len(once_posted) else ():
+        for row in _rows_of(store, ref, once_posted):
+            filed[row["id"]] |= _fields(row, columns)
+    keys = once_posted.to_pylist() if anew else [*filed, *ids]
+    profiles = {key: _Profile() for key in keys}
+    for row in _history(store, earlier, profiles, () if anew else _filled(settings, subject)):
+        profiles[row["id"]].replay(row, columns)
+    for key, profile in profiles.items():
+        profile.refile(filed.get(key, {}), anew)
+    for row in posts:
+        profiles[row["id"]].replay(row, columns)
+    rows = [
+        profile.stored(key, columns)
+        for key, profile in profiles.items()
+        if profile.posted or key in ids or anew
+    ]
+    return [store.write_table(subject, pa.Table.from_pylist(rows, STORED))] if rows else []
+
+
+def filed_rows(store: Store, refs: Iterable[Ref]) -> Iterator[pa.Table]:
+    """Stored tables as PROFILES, less the rows that came by HTTP."""
+    for table in map(store.read_table, refs):
+        yield table.filter(~_posted(table)).select(PROFILES.names)
+
+
+def hiding_rows(store: Store, refs: Sequence[Ref]) -> pa.Table:
+    """For each item that these tables leave unavailable, a row that says just that, posted if it was."""
+    tables = [store.read_table(ref, ["id", "available", POSTED]) for ref in refs]
+    rows = pa.concat_tables([STORED.empty_table(), *tables], promote_options="default")
+    rows = rows.filter(rows["available"].is_valid())
+    last = rows.select(["id"]).append_column("row", pa.array(np.arange(len(rows))))
+    rows = rows.take(np.sort(last.group_by("id").aggregate([("row", "max")])["row_max"].to_numpy()))
+    return rows.filter(pc.invert(rows["available"]))
+
+
+def _history(store: Store, refs: Sequence[Ref], ids: Collection[str], enough: Sequence[str]) -> list[Row]:
+    """The stored rows of some ids in order, each from the last table that filled the columns `enough`."""
+    rows: list[list[Row]] = []
+    pending = set(ids)
+    for ref in reversed(refs):
+        if not pending:
+            break
+        rows.append(_rows_of(store, ref, pa.array(pending, pa.string())))
+        for row in rows[-1] if enough else ():
+            if not row.get(POSTED) and all(row[name] is not None for name in enough):
+                pending.discard(row["id"])
+    return [row for table in reversed(rows) for row in table]
+
+
+def _filled(settings: Settings, subject: Subject) -> list[str]:
+    """The columns of PROFILES that a table can fill."""
+    section = getattr(settings, subject)
+    plain = [column for column, _ in _PLAIN.values() if getattr(section, column, None)]
+    return ["id", *plain, *(["attributes"] if section.token_columns else [])]
+
+
+def _rows_of(store: Store, ref: Ref, ids: pa.Array) -> list[Row]:
+    chosen = pc.is_in(store.read_table(ref, ["id"])["id"], ids)
+    return store.read_table(ref).filter(chosen).to_pylist() if pc.any(chosen).as_py() else []
+
+
+@lru_cache(maxsize=1024)  # a log whose columns describe its items asks with every batch
+def _posted_ids(location: str, ref: Ref) -> pa.Array:
+    if not (posted := _posted(Store(location).read_table(ref, [POSTED]))).any():
+        return pa.array([], pa.string())
+    return Store(location).read_table(ref, ["id"])["id"].filter(posted).unique()
+
+
+def _posted(table: pa.Table) -> np.ndarray:
+    if POSTED not in table.column_names:
+        return np.zeros(len(table), bool)
+    return table[POSTED].fill_null(False).to_numpy()
+
+
+def _fields(row: Row, columns: Sequence[str]) -> dict[str, Any]:
+    """The fields that a row of PROFILES gives. It gives all that are tokens, or none."""
+    given = {name: row[column] for name, (column, _) in _PLAIN.items() if row[column] is not None}
+    if row["attributes"] is not None:
+        for name in columns:
+            given[name] = [text for text in row["attributes"] if text.partition(SEPARATOR)[0] == name]
+    return given
+
+
+def _cleared(name: str) -> Any:
+    return _PLAIN[name][1] if name in _PLAIN else []

@@ -16,7 +16,6 @@ from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
-from streamrec.pipelines.ingestion.posted import carry_over
 from streamrec.pipelines.ingestion.sources import unmatched
 from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
@@ -70,15 +69,17 @@ def ingest(
     small = (client is None or settle is not None) and _weight(ledger, places, frames, feeds) < _SMALL_BYTES
     runner, erased = Runner(None if small else client, progress), _erased(store, head, settings)
     with nullcontext() if small else store.scratch() as scratch:
-        job, rejected = Job(settings, store, scratch, sizes), []
+        job, rejected, catalogues = Job(settings, store, scratch, sizes), [], []
         for subject in PROFILED:
-            catalogue = CatalogueReader(job, runner, subject, ledger, report, frozenset(erased))
+            earlier = [entry.ref for entry in head.entries(subject)]
+            catalogue = CatalogueReader(
+                job, runner, subject, ledger, report, frozenset(erased), earlier, reread
+            )
+            catalogues.append(catalogue)
             if subject in frames:
                 rejected += catalogue.frame(frames[subject])
             elif places[subject]:
                 rejected += catalogue.files(places[subject], settle)
-            if reread and subject == "items":
-                report.tables[subject] += carry_over(store, head, settings)
             rejected += [rows for feed in feeds if feed.kind == subject for rows in catalogue.feed(feed)]
 
         in_log = profiled_in_log(settings, ledger.state.catalogues)
@@ -94,6 +95,8 @@ def ingest(
         rejected += reader.read(arrivals)
         if missing := admission.missing():
             _check_nothing_lost(runner, store, head, report, missing)
+        for catalogue in catalogues:
+            catalogue.finish()
         names = {arrival.number: arrival.name for arrival in arrivals}
         report.tables["rejected"] = write_rejections(job, runner, rejected, names)
     if not (head.version or report.counts.read or settle is not None) and (

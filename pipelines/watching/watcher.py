@@ -24,6 +24,7 @@ from streamrec.pipelines.watching.report import Report, log
 from streamrec.rows import table_of
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Conflict, Damaged, Store, Unavailable
+from streamrec.storage.cleanup import discard
 from streamrec.storage.loading import CATCH_UP_EVENTS
 from streamrec.storage.log import compact
 from streamrec.storage.store import REPAIR
@@ -143,6 +144,8 @@ class Watcher:
         if not self._stop.is_set():
             problem = f"{error} {REPAIR}" if isinstance(error, Damaged) else error
             self._report.problems("Committing", [problem])
+        if isinstance(error, Unavailable):
+            discard(self._store)
         self._retry = min(max(2 * self._retry, self._settings.watch.batch_seconds), RETRY_SECONDS)
         # Where the store is not at fault, the files are: the feeds get some rounds without them.
         self._next_scan = 0 if isinstance(error, StoreError) else time.monotonic() + 2 * RETRY_SECONDS

@@ -13,6 +13,7 @@ from streamrec.features.hashing import hash_texts
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows.columns import Subject, folded, profile_columns, profiled_in_log, select, wanted_columns
 from streamrec.rows.counts import Counts
+from streamrec.rows.erased import belonging_to
 from streamrec.rows.profiles import profile_cells, tokens_of
 from streamrec.rows.rejections import Verdicts
 from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times
@@ -69,7 +70,7 @@ def check_events(
         verdicts.skip(columns["time"].to_numpy() <= until, "forgotten")
     rejected = verdicts.rejected(users)
     if forgotten:
-        rejected = rejected.filter(until[rejected["index"].to_numpy()] == UNREADABLE)
+        rejected = rejected.filter(~belonging_to(rejected, forgotten))
     events = verdicts.kept(columns)
     verdicts.counts.events = len(events)
     return Checked(events, rejected, verdicts.counts, evidence)

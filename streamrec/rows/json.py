@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.records import TEXTS
 from streamrec.rows import limits
 from streamrec.rows.columns import (
     AVAILABLE,
@@ -24,6 +25,7 @@ from streamrec.rows.columns import (
     wanted_columns,
     whole,
 )
+from streamrec.rows.profiles import NAMED
 from streamrec.rows.values import as_texts, id_text
 from streamrec.settings import Settings
 
@@ -31,14 +33,24 @@ from streamrec.settings import Settings
 def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events") -> pa.Table:
     """JSON objects, parsed or as bytes, as a table for `check_events` or `check_profiles`."""
     wanted = wanted_columns(settings, subject, profiled_in_log(settings))
-    if subject != "items":
+    if subject == "events":
         return objects_table(rows, {**wanted, REQUEST: ""})
     # The words "id" and "available" serve too, whatever the catalogue calls these columns.
-    table, key = objects_table(rows, {"id": "", "available": "", **wanted}), id_column(settings, subject)
+    rows, wanted = list(rows), {"id": "", **({"available": ""} if subject == "items" else {}), **wanted}
+    table, key = objects_table(rows, wanted), id_column(settings, subject)
+    table = table.append_column(NAMED, pa.array([_named(row, wanted) for row in rows], TEXTS))
     if table["id"].null_count < len(table):
         ids = pc.coalesce(*(as_texts(whole(table[name])) for name in (key, "id")))
         table = table.set_column(table.column_names.index(key), key, ids)
-    return table.append_column(AVAILABLE, table["available"])
+    return table.append_column(AVAILABLE, table["available"]) if subject == "items" else table
+
+
+def _named(row: Any, wanted: Iterable[str]) -> list[str]:
+    """The wanted keys that an object has. Null for a nested object stands for all of its keys."""
+    fields = parse_object(row)[0]
+    keys = set(map(folded, fields))
+    nulls = tuple(f"{folded(key)}." for key, value in fields.items() if value is None)
+    return [name for name in wanted if folded(name) in keys or folded(name).startswith(nulls)]
 
 
 def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import PROFILES, TEXTS, token
+from streamrec.records import PROFILES, SEPARATOR, TEXTS, token
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.rejections import Verdicts
@@ -15,6 +15,9 @@ from streamrec.rows.values import NULLS, attribute_values, by_distinct, lists_of
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()
+
+# A column beside posted rows: the wanted columns that each had a key for, even with the value null.
+NAMED = "\x1fnamed"
 
 
 class CheckedProfiles(NamedTuple):
@@ -70,6 +73,38 @@ def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Ta
 def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
     """One row for each id, which says what the tables' rows say in turn."""
     return _latest(pa.concat_tables(tables), "id", [[name] for name in PROFILES.names[1:]])
+
+
+def changed_profiles(new: pa.Table, known: pa.Table) -> pa.Table:
+    """Those of the `new` rows that say something else than the `known` ones. Each has one row for an id."""
+    before = known.take(pc.index_in(new["id"], known["id"]))
+    changed = ~present(before["id"])
+    for name in PROFILES.names[1:]:
+        now, was = (
+            pc.binary_join(t[name], SEPARATOR) if name == "attributes" else t[name] for t in (new, before)
+        )
+        changed |= present(now) & pc.not_equal(now, was).fill_null(True).to_numpy()
+    return new.filter(changed)
+
+
+def narrowed(profiles: pa.Table, settings: Settings, subject: Subject) -> pa.Table:
+    """Rows without the fields that the settings do not name."""
+    prefixes = [token(name, "") for name in getattr(settings, subject).token_columns]
+    columns = [profiles["id"], only_tokens(profiles["attributes"], prefixes)]
+    for name in ("name", "available"):
+        named = getattr(getattr(settings, subject), name, None)
+        columns.append(profiles[name] if named else pa.nulls(len(profiles), profiles[name].type))
+    return pa.table(columns, PROFILES)
+
+
+def only_tokens(lists: pa.ChunkedArray, prefixes: Sequence[str]) -> pa.Array:
+    """Lists of tokens, with only those that have one of the prefixes."""
+    lists = lists.combine_chunks()
+    tokens = lists.flatten()
+    keep = np.zeros(len(tokens), bool)
+    for prefix in prefixes:
+        keep |= pc.starts_with(tokens, prefix).to_numpy(zero_copy_only=False)
+    return lists_of(tokens.filter(keep), pc.list_parent_indices(lists).to_numpy()[keep], len(lists))
 
 
 def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int, verbatim: Collection[str] = ()) -> pa.Array:

@@ -3,7 +3,7 @@ import pytest
 import streamrec
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.evaluation.sources import gather_log, temporary_store
-from streamrec.pipelines.fitting.forgetting import forget_user
+from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.settings import read_settings
 from streamrec.storage import Store
 from tests.evaluation.shops import orders, settings_in
@@ -30,7 +30,7 @@ def settings(client, tmp_path):
 
 def test_files_count_whether_or_not_they_were_fitted_but_a_forgotten_user_does_not(client, settings):
     assert set(gathered_users(client, settings)) == {"0", "1", "2", "later"}
-    forget_user(Store(settings["store"]), "1")
+    forget_users(Store(settings["store"]), ["1"])
     assert set(gathered_users(client, settings)) == {"0", "2", "later"}
 
 

@@ -16,6 +16,7 @@ from streamrec.storage import Store
 
 ITEMS = pd.DataFrame({"item": [f"i{k}" for k in range(30)], "kind": [f"k{k % 4}" for k in range(30)]})
 USERS = [f"user-{k}" for k in range(8)]
+_MOMENT = pd.Timedelta(milliseconds=1)
 
 
 def day(number, baskets=12, users=USERS):
@@ -25,6 +26,11 @@ def day(number, baskets=12, users=USERS):
     columns = {"user": np.resize(users, baskets)[basket], "item": ITEMS["item"].to_numpy()[chosen]}
     columns["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(number * 86_400 + basket, "s")
     return pd.DataFrame(columns | {"id": [f"e{number}-{row}" for row in range(len(basket))]})
+
+
+def lately(events):
+    """The same events, moved so that the first happens now."""
+    return events.assign(time=events["time"] - events["time"].min() + pd.Timestamp.now("UTC") + _MOMENT)
 
 
 def scores(model, users=USERS):

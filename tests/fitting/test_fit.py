@@ -17,7 +17,6 @@ from streamrec.storage.loading import catch_up
 from tests.fitting.shop import ITEMS, day, scores
 from tests.processes import programs  # noqa: F401
 from tests.s3 import s3  # noqa: F401
-from tests.watching.conftest import post
 
 
 def test_split_fits_other_block_sizes_and_learning_in_memory_equal_one_fit(shop, monkeypatch):
@@ -209,22 +208,3 @@ def test_ctrl_c_leaves_the_last_commit_whole(shop, programs):  # noqa: F811
     assert fit.wait(120) == 130
     assert "Stopped" in fit.output and "Traceback" not in fit.output
     assert shop.store.versions() == [1] and "whole" in shop.run("verify")
-
-
-def test_posted_items_outlive_a_rebuild_that_reads_the_sources_again(shop):
-    shop.fit(0)
-    post(
-        shop,
-        items=[
-            {"item": "new", "kind": "k1"},
-            {"item": "i1", "available": False},
-            {"item": "i2", "kind": "k1"},
-        ],
-    )
-    shop.fit()
-    ITEMS.iloc[::-1].to_csv(shop.folder / "items.csv", index=False)  # it gives i2 its old kind again
-    expected = set(shop.fit().recommend(n=30, where={"kind": "k1"}).items)
-    assert expected == set(ITEMS["item"][ITEMS["kind"] == "k1"]) - {"i1"} | {"new"}
-    for timezone in ("Europe/Berlin", "Asia/Tokyo"):
-        shop.values["events"]["timezone"] = timezone
-        assert set(shop.fit(rebuild=True).recommend(n=30, where={"kind": "k1"}).items) == expected

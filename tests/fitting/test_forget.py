@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,7 @@ from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
 from streamrec.pipelines.fitting import learning
 from streamrec.storage import Conflict
-from tests.fitting.shop import USERS, day, scores
+from tests.fitting.shop import USERS, day, lately, scores
 
 GONE = USERS[3]
 
@@ -65,7 +66,7 @@ def test_erased_rows_do_not_come_back_but_later_ones_are_learned(known):
     known.values["events"]["basket"] = False
     known.fit(rebuild=True)
     assert known.info()["events"] == 60 and holders(known, GONE.encode()) == set()
-    known.write("later.csv", day(5).assign(returned=False))
+    known.write("later.csv", lately(day(5)).assign(returned=False))
     assert not known.fit().recommend(GONE).guest
 
 
@@ -87,13 +88,67 @@ def test_rows_that_were_skipped_do_not_bring_the_user_back_once_they_count(shop)
     assert shop.fit(rebuild=True).recommend(GONE).guest
 
 
-def test_forgetting_an_unknown_user_changes_nothing(shop):
+@pytest.mark.parametrize("user", [GONE, "never-learned"])
+def test_rows_that_were_in_the_source_but_not_yet_read_stay_out(shop, user):
+    shop.fit(0)
+    shop.write("unread.csv", day(40, users=[user, USERS[0]]))
+    assert ("holds nothing" in shop.run("forget", "--user", user)) == (user != GONE)
+    assert shop.fit().recommend(user).guest
+    assert holders(shop, user.encode()) == set()
+    assert len(shop.load().history(USERS[0])) > 6
+
+
+def test_forget_wants_a_user(shop):
     shop.fit(0)
     before = shop.files()
-    assert "holds nothing of user 'user-'" in shop.run("forget", "--user", "user-")
-    with pytest.raises(InputError, match="is empty"):
-        shop.run("forget", "--user", "")
+    for arguments in (["--user", ""], [], [GONE]):
+        with pytest.raises(InputError, match="--user"):
+            shop.run("forget", *arguments)
     assert shop.files() == before
+
+
+@pytest.mark.parametrize("user", [GONE, "anna.b@example.com", "Jörg M"])
+def test_a_malformed_line_of_the_user_is_not_stored_again(shop, user):
+    def line(who, number):
+        return json.dumps({"user": who, "item": "i1", "time": "2024-01-05", "id": f"j{number}"})
+
+    text = f"{line(user, 1)}\n{line(user, 2)[:-9]}\n{line('user-30', 3)[:-9]}\n"
+    (shop.folder / "logs/first.jsonl").write_text(text)
+    shop.fit(0)
+    assert len(shop.run("info", "--rejected").splitlines()) == 2
+    shop.run("forget", "--user", user)
+    (shop.folder / "logs/again.jsonl").write_text(f"{line('user-0', 4)}\n{text}")
+    shop.fit()
+    shown = shop.run("info", "--rejected").splitlines()
+    assert shown and all("user-30" in row for row in shown)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        ["--user", "user-1", "user-2", "007"],
+        ["--user", "user-1", "--user", "user-2", "--user", "007"],
+        "user-1\nuser-2\n007",
+        '\ufeff007\r\n\r\n"user-1"\r\n user-2 \r\n',
+        "user\nuser-1\nuser-2\n007\n",
+        "asked;User\nmonday;user-1\nmonday;user-2\nfriday;007\n",
+    ],
+)
+def test_many_users_go_in_one_commit(shop, form):
+    shop.write("day.csv", day(0, users=["user-0", "user-1", "user-2", "007", "7"]))
+    shop.fit()
+    if isinstance(form, str):
+        (shop.folder / "gone.csv").write_bytes(form.encode())
+        form = ["--users", shop.folder / "gone.csv"]
+    assert "Version 2 erases 3 users: 21 events" in shop.run("forget", *form)
+    assert shop.load().users() == ["7", "user-0"]
+
+
+def test_a_table_of_users_without_their_column_is_refused(shop):
+    shop.fit(0)
+    (shop.folder / "gone.csv").write_text("asked,who\nmonday,user-1\n")
+    with pytest.raises(InputError, match="column 'user'"):
+        shop.run("forget", "--users", shop.folder / "gone.csv")
 
 
 def test_a_snapshot_that_ends_after_forget_leaves_no_file_with_the_user(shop):

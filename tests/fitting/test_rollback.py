@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError, StoreError
-from tests.fitting.shop import ITEMS, day, scores
+from tests.fitting.shop import day, scores
 
 
 @pytest.fixture
@@ -62,22 +62,6 @@ def test_a_reread_refuses_to_lose_the_part_of_a_grown_file_that_was_not_withdraw
     assert shop.info()["events"] == 36
 
 
-@pytest.mark.slow
-def test_a_withdrawn_catalogue_stays_out_until_it_is_corrected(shop):
-    def kinds():
-        catalogue = shop.fit().ranker.catalogue
-        return [catalogue.attributes(number)["kind"] for number in range(2)]
-
-    shop.fit(0)
-    good = kinds()
-    ITEMS.assign(kind="wrong").to_csv(shop.folder / "items.csv", index=False)
-    wrong = kinds()
-    shop.run("rollback", 1)
-    assert kinds() == good != wrong
-    ITEMS.assign(kind=["wrong", *ITEMS["kind"][1:]]).to_csv(shop.folder / "items.csv", index=False)
-    assert kinds() == [wrong[0], good[1]]
-
-
 def test_a_rollback_that_cannot_be_done_says_why(spoiled):
     with pytest.raises(StoreError, match=r"no version 9\. It keeps 1, 2, 3"):
         spoiled.run("rollback", 9)
@@ -89,8 +73,10 @@ def test_a_rollback_that_cannot_be_done_says_why(spoiled):
     assert spoiled.store.latest_version() == 4
 
 
-@pytest.mark.slow
-def test_reapplying_does_not_double_events_that_were_sent_again_meanwhile(shop):
+@pytest.mark.parametrize("ids", [pytest.param(True, marks=pytest.mark.slow), False])
+def test_reapplying_does_not_double_events_that_were_sent_again_meanwhile(shop, ids):
+    if not ids:
+        del shop.values["events"]["id"]
     shop.fit(0)
     shop.fit(1)
     shop.run("rollback", 1)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from itertools import count
 from unittest.mock import patch
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import settings
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from streamrec.errors import StoreError
-from streamrec.pipelines.fitting.forgetting import forget_user
+from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.ingestion import ingest
 from streamrec.ranking.ranker import Ranker
@@ -20,7 +21,7 @@ from streamrec.storage import Store, cleanup, log
 from streamrec.storage.loading import catch_up
 from streamrec.storage.local import Folder
 from streamrec.storage.snapshots import learn_records
-from tests.fitting.shop import USERS, Shop, day, scores
+from tests.fitting.shop import USERS, Shop, day, lately, scores
 
 CRASHES = st.none() | st.integers(0, 6) | st.integers(0, 30)
 FEW = USERS[:3]
@@ -100,7 +101,7 @@ class Machine(RuleBasedStateMachine):
     )
     def append(self, baskets, users, by, crash):
         number = next(self.days)
-        name, frame = f"day-{number}.csv", day(number, baskets, users)
+        name, frame = f"day-{number}.csv", lately(day(number, baskets, users).assign(time=pd.Timestamp(0)))
         self.shop.write(name, frame)
         events = self.lists[self.version] + [
             (self.version + 1, name, *row) for row in zip(frame.user, frame.id)
@@ -135,7 +136,7 @@ class Machine(RuleBasedStateMachine):
 
         now = self.lists[self.version]
         if without(now) != now and self.attempt(
-            lambda: forget_user(self.store, user), crash, without(now), False
+            lambda: forget_users(self.store, [user]), crash, without(now), False
         ):
             self.lists = {version: without(events) for version, events in self.lists.items()}
             self.put_aside = {to: without(held) for to, held in self.put_aside.items()}

@@ -138,7 +138,7 @@ def test_a_file_that_rests_on_one_that_is_set_aside_is_read_in_full_next_time(sh
     assert shop.load(HEADER + "u,b,13/02/2017\n", "c.csv") == (2, 0, 0, 0)
 
 
-def test_an_unchanged_catalogue_adds_nothing_and_a_changed_one_is_learned_again(tmp_path):
+def test_an_unchanged_catalogue_adds_nothing_and_a_changed_one_its_changed_rows(tmp_path):
     shop = Shop(tmp_path, items={"path": tmp_path / "logs/items.csv", "attributes": "colour"})
     shop.write("log.csv", HEADER + "u,a,1\n")
     changes = []
@@ -146,7 +146,7 @@ def test_an_unchanged_catalogue_adds_nothing_and_a_changed_one_is_learned_again(
         shop.write("items.csv", f"item,colour\na,{colour}\nb\n")
         changes.append(shop.ingest().changed)
     assert changes == [True, False, True, True]
-    assert shop.column("id", "items") == ["a", "b"] * 3
+    assert shop.column("id", "items") == ["a", "b", "a", "a"]
 
 
 def test_a_catalogue_from_a_dataframe_need_not_be_passed_again(tmp_path):
@@ -206,8 +206,8 @@ def test_a_forgotten_users_rows_stay_out_even_under_another_time_zone(tmp_path):
     shop = Shop(tmp_path, users={"path": tmp_path / "logs/users.csv", "attributes": "city"})
     shop.write("users.csv", "user,city\ngone,Rome\nu,Oslo\n")
     shop.load(HEADER + "u,a,2017-01-01\ngone,a,2017-01-02\ngone,,2017-01-03\n")
-    eraser = Eraser(shop.store, "gone")
-    draft = eraser.without_user(shop.head).draft("forget")
+    eraser = Eraser(shop.store, ["gone"])
+    draft = eraser.without_users(shop.head).draft("forget")
     draft.forgotten = eraser.mark(shop.head)
     shop.store.commit(draft)
     for zone in ("UTC", "America/New_York"):

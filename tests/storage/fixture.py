@@ -13,7 +13,7 @@ import pandas as pd
 from distributed import Client
 
 import streamrec
-from streamrec.pipelines.fitting.forgetting import forget_user
+from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.ingestion import ingest
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
@@ -72,7 +72,7 @@ def make(folder, client):
     roll_back(store, 1)
     streamrec.fit(checked, events=events(4, 4), **options)
     roll_back(store, 3)
-    forget_user(store, "cy")
+    forget_users(store, ["cy"])
     late = [events(5, 4), events(0, 120)[:2].assign(returned=True), events(6, 1).assign(user=None)]
     draft = (head := store.head()).draft(WATCH)
     ingest(checked, store, head, None, events=pd.concat(late)).add_to(draft)

@@ -25,6 +25,13 @@ def test_a_commit_whose_answer_was_lost_still_wins(store):
     assert [store.files.create("key", data) for data in (b"mine", b"mine", b"other")] == [True, True, False]
 
 
+def test_the_endpoint_for_s3_alone_comes_first(s3, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.environment["AWS_ENDPOINT_URL"])
+    for general in ("", "https://127.0.0.1:1"):
+        monkeypatch.setenv("AWS_ENDPOINT_URL", general)
+        assert Store(f"{s3.url}/prefix-{len(general)}").files.create("key", b"mine")
+
+
 def test_leftovers_are_swept_and_damage_is_found(store):
     for value in range(4):
         head = advance(store, value, BRIEF)

@@ -21,12 +21,14 @@ def rollback(
     from streamrec.storage import Store
 
     reapply = reapply or bool(omit)
-    commit, withdrawn, damaged = roll_back(Store(store), version, reapply, omit or (), scheduler)
+    commit, withdrawn, damaged, hidden = roll_back(Store(store), version, reapply, omit or (), scheduler)
     for source, events in withdrawn.items():
         if events:
             say(f"{'Withdrew' if events > 0 else 'Brought back'} {abs(events):,} events from {source}")
     if damaged:
         say(f"Left out damaged blocks of {damaged:,} events")
+    if hidden:
+        say(f"Kept {hidden:,} items unavailable that were hidden since. `--except items` lists them again.")
     restored = f"version {version} with later events reapplied" if reapply else f"version {version}"
     say(f"Version {commit.version} restores {restored}, and holds {commit.totals.events:,} events.")
     if +withdrawn:

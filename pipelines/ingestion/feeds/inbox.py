@@ -8,7 +8,7 @@ import gzip
 import json
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import compress
 from typing import Any, Literal
 
@@ -69,15 +69,15 @@ class Inbox:
         self._store.files.each(self._store.files.delete, [_key(name) for name in names if name in taken])
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
 
-    def erase(self, head: Commit, draft: Commit, settings: Settings, user: str) -> pa.Table:
-        """Have a draft take the files with a user's events, and hold their other rows. Returns the user's.
+    def erase(self, head: Commit, draft: Commit, settings: Settings, users: Collection[str]) -> pa.Table:
+        """Have a draft take the files with some users' events, and hold their other rows. Returns theirs.
 
         A file cannot just be rewritten: a watcher might take both the old and the new one.
         """
 
         def theirs(rows: list[Any]) -> list[bool]:
-            users = table_of(rows, settings)[settings.events.user]
-            return [id_text(who) == user for who in users.to_pylist()]
+            column = table_of(rows, settings)[settings.events.user]
+            return [id_text(who) in users for who in column.to_pylist()]
 
         taken = self._may_come_back(head)
         names = [name for name in self.clear(head) if name.startswith("events")]

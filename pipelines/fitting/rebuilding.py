@@ -1,0 +1,115 @@
+"""Applying changed settings to a log whose events stay, so that none has to be read again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from distributed import Client
+
+from streamrec.errors import InputError
+from streamrec.pipelines.ingestion import ingest
+from streamrec.pipelines.ingestion.ledger import PART, Ledger
+from streamrec.pipelines.ingestion.posted import filed_rows, overlay
+from streamrec.pipelines.reading.paths import find_places
+from streamrec.records import PROFILES
+from streamrec.rows.columns import PROFILED, Subject, profile_columns, profiled_in_log
+from streamrec.rows.profiles import merge_profiles, narrowed, only_tokens
+from streamrec.settings import Settings
+from streamrec.storage.commits import Commit, Entry, Ref
+from streamrec.storage.log import read_entry, replace_column, select, write_entry
+from streamrec.storage.store import Store
+from streamrec.storage.stored_settings import described_otherwise, settings_of
+
+
+def rewritten(
+    store: Store, head: Commit, settings: Settings, client: Client, frames: Mapping[str, Any]
+) -> Commit:
+    """A copy of `head` whose log is as these settings would have made it. See `Remedy.REWRITE`."""
+    old, base = settings_of(store, head), head.model_copy(update={"parts": dict(head.parts)})
+    if subjects := described_otherwise(old, settings):
+        _describe_anew(store, base, old, settings, subjects, client, frames)
+    new, was = settings.events, old.events
+    if (set(new.weights), new.context, new.passed_over) != (set(was.weights), was.context, was.passed_over):
+        _narrow_blocks(store, base, settings)
+    return base
+
+
+def _describe_anew(
+    store: Store,
+    base: Commit,
+    old: Settings,
+    settings: Settings,
+    subjects: list[Any],
+    client: Client,
+    frames: Mapping[str, Any],
+) -> None:
+    """Read the items or the users again, and put them at the start of the log."""
+    ledger, given = Ledger(store, base), [name for name in PROFILED if frames.get(name) is not None]
+    framed = [name for name in ledger.state.catalogues if not getattr(settings, name).path]
+    lacking = [
+        name for name in subjects if profile_columns(settings, name).keys() - profile_columns(old, name)
+    ]
+    for name in set(lacking).intersection(framed).difference(given):
+        raise InputError(
+            f"The store's {name} came from a dataframe. To add a column, pass it again as {name}=."
+        )
+
+    sections: dict[str, Any] = {
+        name: type(getattr(settings, name))() for name in PROFILED if name not in subjects
+    }
+    sections |= {name: type(getattr(settings, name))() for name in framed if name not in given}
+    passed: dict[str, Any] = {name: frames[name] for name in given if name in subjects}
+    only = settings.model_copy(update=sections)
+    paths: tuple[str, ...] = ()
+    if set(lacking).intersection(profiled_in_log(only, passed)):  # the log is read for those columns alone
+        passed["events"] = frames.get("events")
+        paths = tuple(path for path in settings.events.path if find_places(path, settings.store))
+    only = only.model_copy(update={"events": only.events.model_copy(update={"path": paths})})
+    empty = Commit(version=base.version, settings=base.settings, forgotten=base.forgotten)
+    fresh = ingest(only, store, empty, client, **passed)
+
+    start = min((entry.first for entry in base.log), default=base.version)
+    for name in subjects:
+        earlier, refs = [entry.ref for entry in base.entries(name)], fresh.tables[name]
+        if getattr(old, name).id == getattr(settings, name).id:
+            refs = refs + _unlisted(store, settings, name, earlier, refs)
+        refs = refs + overlay(store, settings, name, earlier, refs, anew=True)
+        entries = (Entry(kind=name, ref=ref, first=start, last=start) for ref in refs)
+        base.log = (*entries, *(entry for entry in base.log if entry.kind != name))
+    ledger.state.catalogues |= Ledger(store, Commit(parts={PART: fresh.part})).state.catalogues
+    base.parts[PART] = ledger.to_part()
+
+
+def _unlisted(
+    store: Store, settings: Settings, subject: Subject, earlier: list[Ref], fresh: list[Ref]
+) -> list[Ref]:
+    """The rows of those whom no source lists any more. They keep the fields that are still named."""
+    rows = merge_profiles([PROFILES.empty_table(), *filed_rows(store, earlier)])
+    for ref in fresh:
+        rows = rows.filter(pc.invert(pc.is_in(rows["id"], store.read_table(ref, ["id"])["id"])))
+    return [store.write_table(subject, narrowed(rows, settings, subject))] if len(rows) else []
+
+
+def _narrow_blocks(store: Store, base: Commit, settings: Settings) -> None:
+    """Take the types, the context and the passed-over items that are no longer named out of the blocks."""
+    names, blocks = settings.events, base.entries("block")
+    base.log, base.next_sequence, base.baskets = tuple(e for e in base.log if e.kind != "block"), 0, 0
+    for entry in blocks:
+        table = read_entry(store, entry)
+        if names.type:
+            table = select("block", table, pc.is_in(table["type"], pa.array(names.weights)).to_numpy())
+        dropped = entry.ref.rows - len(table)
+        base.totals = base.totals.plus(events=-dropped, skipped=dropped)
+        if not len(table):
+            continue
+        table = replace_column(table, "sequence", base.next_sequence + np.arange(len(table)))
+        table = replace_column(
+            table, "occasion", only_tokens(table["occasion"], [f"{n}=" for n in names.context])
+        )
+        if not names.passed_over:
+            table = replace_column(table, "passed_over", pa.nulls(len(table), table["passed_over"].type))
+        base.log += (write_entry(store, "block", table),)
+        base.next_sequence += len(table)
+        base.baskets += int(table["first"].to_numpy().sum())
