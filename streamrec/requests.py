@@ -357,6 +357,39 @@ class Requests(ABC):
         """
         return self._ask("recommend_many", locals())
 
+    def audience(
+        self,
+        item: Id,
+        n: int = 1000,
+        *,
+        users: Iterable[Id] | None = None,
+        exclude_seen: bool = False,
+        at: Any = None,
+    ) -> pd.DataFrame:
+        """The users who are likeliest to take an item in the next two weeks: user, rank and score.
+
+        Parameters
+        ----------
+        item
+            An item of the catalogue or the log.
+        n
+            The most users to give.
+        users
+            Up to ten million ids to choose among; by default all. Those without an event are left out. A
+            user's score does not depend on the others.
+        exclude_seen
+            Leave out the users who have an event for the item.
+        at
+            When the two weeks start; by default at the latest event.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().audience("tea", users=["ada", "bo"])["user"].tolist()
+        ['bo', 'ada']
+        """
+        return self._ask("audience", locals())
+
     def explain(
         self,
         user: Id | None,

@@ -21,6 +21,7 @@ ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {
     "explain": personal.explain,
     "page": shelves.page,
     "recommend_many": campaigns.recommend_many,
+    "audience": campaigns.audience,
     "history": _history,
     "users": lambda shop, _: shop.ranker.user_ids().to_pylist(),
 }

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from streamrec import Recommender, StreamrecError, examples
+from tests.lists.shops import stock
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +36,35 @@ def test_many_lists_may_be_a_shelfs(model):
         model.recommend_many(["bo"], shelf="cart", exclude_seen=True)
     with pytest.raises(StreamrecError, match="shelf: 'hom' is unknown"):
         model.recommend_many([], shelf="hom")
+
+
+def test_an_audience_starts_with_those_who_take_the_item(model):
+    takers = set(examples.events().query("item == 'tea'")["user"])
+    found = model.audience("tea", n=len(takers))
+    assert (list(found), set(found["user"])) == (["user", "rank", "score"], takers)
+    assert found["rank"].tolist() == list(range(1, len(takers) + 1))
+    assert found["score"].is_monotonic_decreasing
+    assert set(model.audience("tea", exclude_seen=True)["user"]) == set(model.users()) - takers
+
+
+def test_a_users_score_does_not_depend_on_the_others(model):
+    whole, part = (
+        model.audience("tea").set_index("user"),
+        model.audience("tea", users=["ada", "nobody", "bo"]),
+    )
+    assert dict(zip(part["user"], part["score"])) == whole["score"][["bo", "ada"]].to_dict()
+
+
+def test_an_audience_for_an_unsold_item_follows_taste():
+    model = examples.model()
+    stock(model, [{"id": "coffee", "aisle": "drinks", "brand": "south", "price": 3.5}])
+    found = model.audience("coffee")
+    drinkers = found["user"].isin(examples.events().query("item == 'tea'")["user"])
+    assert found["rank"][drinkers].mean() < found["rank"][~drinkers].mean() - len(found) / 4
+
+
+def test_a_user_who_has_left_comes_after_one_who_bought_less_but_still_comes():
+    model, days = examples.model(), pd.date_range("2024-04-01", periods=200)
+    rows = [("gone", day) for day in days[:10]] + [("here", day) for day in days[-50::7]]
+    model.learn(pd.DataFrame(rows, columns=["user", "time"]).assign(item="tea"))
+    assert model.audience("tea", users=["gone", "here"])["user"].tolist() == ["here", "gone"]
