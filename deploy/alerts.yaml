@@ -83,3 +83,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A replica cannot read the latest commit. Run `streamrec verify STORE`.
+
+      - alert: StreamrecShelvesRefused
+        expr: streamrec_shelves_refused > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The shelves in the settings are wrong, so earlier ones are served. The API's log says why.

@@ -20,7 +20,9 @@ HOSTILE = "[bold]\x1b[31mred grün"
 def store(tmp_path_factory, client):
     kinds, settings = catalogue(40, 5), settings_for(tmp_path_factory.mktemp("shop") / "store", ["kind"])
     items = pd.DataFrame({"item": list(kinds), "kind": list(kinds.values()), "name": HOSTILE})
-    settings["items"]["name"] = "name"
+    items["price"] = range(len(items))
+    settings["items"] |= {"name": "name", "fields": ["price"]}
+    settings["shelves"] = {"home": {"n": 3}, "cart": {"kind": "similar", "n": 2}}
     streamrec.fit(settings, events=frame(random_log(0)), items=items, client=client, quiet=True)
     return str(settings["store"])
 
@@ -45,6 +47,55 @@ def test_recommend_and_similar_print_the_librarys_lists(store):
     expected = model.recommend("u1", 3, context="i2", where={"kind": ["k1", "k3"]})
     assert json.loads(printed("recommend", store, *options, "--json")) == expected.to_json()
     assert json.loads(printed("similar", store, "i1", "--json")) == model.similar("i1").to_json()
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("--where kind!=k1 --where kind!=k2", {"where": {"kind": {"not": ["k1", "k2"]}}}),
+        ("--where price>=2 --where price<9", {"where": {"price": {"gte": 2, "lt": 9}}}),
+        ('--where {"price":{"gt":30}}', {"where": {"price": {"gt": 30}}}),
+        ("--boost price<=3:50", {"boost": [{"where": {"price": {"lte": 3}}, "times": 50}]}),
+        (
+            "--pin 2=i7 --exclude i1 --max-per kind=1",
+            {"pin": {2: "i7"}, "exclude": ["i1"], "max_per": {"kind": 1}},
+        ),
+    ],
+)
+@pytest.mark.parametrize("command", ["recommend", "similar i3 i4", "newest"])
+def test_a_rule_on_the_command_line_is_the_librarys(store, command, words, arguments):
+    name, *items = command.split()
+    expected = getattr(streamrec.load(store), name)(*[items] * bool(items), **arguments)
+    assert json.loads(printed(name, store, *items, *words.split(), "--json")) == expected.to_json()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--where kind=k1 --where kind!=k2", "either its values or comparisons"),
+        ("--where {kind}", "is not JSON"),
+        ("--where price<cheap", "takes a number"),
+        ("--boost kind=k1", "CONDITION:TIMES"),
+        ("--pin i7", "POSITION=ITEM"),
+        ("--pin 1=i7 --pin 1=i8", "given twice"),
+        ("--max-per kind", "ATTRIBUTE=COUNT"),
+        ("--shelf hoem", "Did you mean 'home'"),
+    ],
+)
+def test_a_wrong_rule_is_named(store, words, cause):
+    with pytest.raises(streamrec.StreamrecError, match=cause):
+        printed("recommend", store, *words.split())
+
+
+def test_page_and_shelf_print_the_librarys_shelves(store):
+    page = streamrec.load(store).page("u1", ["home", "cart"], context=["i2"])
+    visit = ["--user", "u1", "--context", "i2"]
+    answer = json.loads(printed("page", store, "home", "cart", *visit, "--json"))
+    assert answer == {"shelves": {name: top.to_json() for name, top in page.items()}}
+    assert (
+        json.loads(printed("recommend", store, "--shelf", "home", *visit, "--json")) == page["home"].to_json()
+    )
+    assert "[cart]" in printed("page", store, "home", "cart", *visit)
 
 
 def test_a_printed_list_gives_reasons_and_shows_names_as_text(store):

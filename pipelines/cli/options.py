@@ -1,26 +1,31 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 
-def _store(target: str) -> str:
+def store_and_shelves(target: str) -> tuple[str, dict[str, Any] | None]:
+    """The store that an argument names. A settings file's shelves take the place of the stored ones."""
     from streamrec.settings import read_settings
 
-    return read_settings(target).store if target.endswith(".toml") else target
+    if not target.endswith(".toml"):
+        return target, None
+    settings = read_settings(target)
+    return settings.store, settings.shelves
 
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The settings file.")]
-StoreLocation = Annotated[
-    str,
-    typer.Argument(
-        metavar="STORE", help="A folder or s3://bucket/prefix, or its settings file.", callback=_store
-    ),
+_STORE: dict[str, Any] = {"metavar": "STORE", "help": "A folder or s3://bucket/prefix, or its settings file."}
+StoreLocation = Annotated[str, typer.Argument(**_STORE, callback=lambda target: store_and_shelves(target)[0])]
+StoreOrConfig = Annotated[str, typer.Argument(**_STORE)]  # for `store_and_shelves`
+Shelf = Annotated[str | None, typer.Option(metavar="NAME", help="Start from this shelf of the settings.")]
+UserFile = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Only these users: one id a line, or a table with their column."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Length = Annotated[int, typer.Option("-n", help="How many items a list holds.")]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler. Default: a local cluster on loopback."),

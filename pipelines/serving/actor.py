@@ -1,10 +1,13 @@
 """The actor: a recommender on a Dask worker that follows its store."""
 
+import json
 import pickle
 import threading
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from streamrec.errors import StreamrecError
 from streamrec.pipelines import quality
 from streamrec.pipelines.cluster.preflight import out_of_reach
 from streamrec.recommender import Recommender
@@ -22,6 +25,8 @@ class Status(NamedTuple):
     error: Exception | None = None
     rows: dict[str, int] | None = None  # the version's totals: events, rejected, skipped, duplicates
     quality: dict[str, Any] | None = None
+    shelves: str | None = None  # as JSON: the last good ones
+    shelf_problem: str = ""  # what is wrong with newer ones
 
 
 class ServingActor:
@@ -32,11 +37,17 @@ class ServingActor:
         self._model: Recommender | None = None
         self._status = Status()
         self._follower = threading.Thread()
+        self._refused: tuple[str, int] | None = None  # shelves, and the version that they did not suit
 
-    async def poll(self) -> Status:
-        """Start to look for a new commit. A coroutine, so that it never waits behind a batch."""
+    async def poll(self, wanted: str | None = None, good: str | None = None) -> Status:
+        """Start to look for a new commit. A coroutine, so that it never waits behind a batch.
+
+        The shelves are the `wanted` ones, by default the store's. If those are wrong, the `good`.
+        """
         if not self._follower.is_alive():
-            self._follower = threading.Thread(target=self._follow, name="streamrec-follow", daemon=True)
+            self._follower = threading.Thread(
+                None, self._follow, "streamrec-follow", (wanted, good), daemon=True
+            )
             self._follower.start()
         return self._status
 
@@ -72,7 +83,7 @@ class ServingActor:
         assert self._model is not None, "batches come only after a poll has shown a version"
         return self._model
 
-    def _follow(self) -> None:
+    def _follow(self, wanted: str | None, good: str | None) -> None:
         try:
             # The service saw a version before it polled.
             if self._model is None and not self._store.latest_version():
@@ -80,9 +91,28 @@ class ServingActor:
             model = catch_up(self._model, self._store) if self._model else load(self._store.location)
             if model is not self._model:
                 model.warm_up()
+            shelves = self._shelve(model, wanted or json.dumps(model.settings.shelves), good)
             self._model, commit = model, model.commit
             live = quality.figures(commit.part(quality.PART).state)
-            self._status = Status(model.version, None, dict(commit.totals), live)
+            self._status = Status(model.version, None, dict(commit.totals), live, *shelves)
         except Exception as error:  # the version in memory is still good
             self._status = self._status._replace(error=error)
             time.sleep(_RETRY_SECONDS)
+
+    def _shelve(self, model: Recommender, wanted: str, good: str | None) -> tuple[str | None, str]:
+        """Give a model its shelves. Returns those that it has, and what is wrong with the wanted ones."""
+        kept = self._status.shelves if model is self._model else None
+        if wanted == kept:
+            return kept, ""
+        if model is self._model and (wanted, model.version) == self._refused:
+            return kept, self._status.shelf_problem
+        try:
+            model.use_shelves(json.loads(wanted))
+            return wanted, ""
+        except StreamrecError as error:
+            self._refused = wanted, model.version
+            if good and not kept:
+                with suppress(StreamrecError):
+                    model.use_shelves(json.loads(good))
+                    kept = good
+            return kept, str(error)

@@ -67,6 +67,7 @@ def create_app(
 
 async def _while_wanted(answering: Coroutine[Any, Any, Any], caller: Request) -> Any:
     """The answer, unless the caller leaves first. Then the question is withdrawn."""
+    await caller.body()  # after which the only news is that the caller has left
     answer, left = asyncio.create_task(answering), asyncio.ensure_future(caller.receive())
     try:
         await asyncio.wait([answer, left], return_when=asyncio.FIRST_COMPLETED)

@@ -17,7 +17,7 @@ MAX_WRITE_BODY = 8 * 2**20
 MAX_IN_FLIGHT = 256
 MAX_SILENCE_SECONDS = 30.0
 
-_WRITES = ("/v1/events", "/v1/items")
+_WRITES = ("/v1/events", "/v1/items", "/v1/users")
 _KEYLESS = ("/", "/page.css", "/page.js", "/healthz", "/readyz", "/openapi.json")  # they hold no data
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 

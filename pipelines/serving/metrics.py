@@ -52,6 +52,7 @@ class ReplicaCollector(Collector):
         yield _gauge("replicas_wanted", "Replicas asked for.", replicas.wanted)
         yield _gauge("replicas_ready", "Replicas that answer requests.", len(replicas.ready))
         yield _gauge("replicas_stale", "Replicas that cannot read the latest commit.", stale)
+        yield _gauge("shelves_refused", "1 while the latest shelves are wrong.", bool(replicas.shelf_problem))
         yield _gauge("requests_waiting", "Requests that wait for a replica.", len(replicas.queue))
         yield CounterMetricFamily("streamrec_replica_failures", "Replicas lost.", replicas.failures)
         if replicas.version is None:

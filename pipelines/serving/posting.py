@@ -1,16 +1,17 @@
-"""`POST /v1/events` and `/v1/items`, which answer once the rows are durable in the inbox."""
+"""`POST /v1/events`, `/v1/items` and `/v1/users`, which answer once the rows are durable in the inbox."""
 
 import asyncio
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
 from prometheus_client import CollectorRegistry, Counter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
-from streamrec.pipelines.ingestion.feeds.inbox import Subject
+from streamrec.pipelines.ingestion.feeds.inbox import SUBJECTS
 from streamrec.pipelines.ingestion.feeds.reception import Reception
 from streamrec.pipelines.serving.bodies import Body
 from streamrec.pipelines.serving.guard import json_response
+from streamrec.rows.columns import Subject
 from streamrec.settings import Settings
 from streamrec.storage import Store
 
@@ -19,16 +20,11 @@ MAX_ROWS = 100_000
 Rows = Annotated[list[Any], Field(max_length=MAX_ROWS)]
 
 
-class EventsBody(Body):
-    """Objects whose keys are the log's own columns."""
-
-    events: Rows
-
-
-class ItemsBody(Body):
-    """Objects whose keys are the catalogue's columns. `"available": false` hides an item."""
-
-    items: Rows
+_SUMMARIES = {
+    "events": "Add events, whose keys are the log's columns. A request that is sent again adds nothing.",
+    "items": 'Add or change items, by the catalogue\'s columns. `"available": false` hides one.',
+    "users": "Add or change users, by the user table's columns.",
+}
 
 
 class Rejection(BaseModel):
@@ -46,28 +42,29 @@ class Receipt(BaseModel):
 
 
 def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
-    """The two endpoints. They need no commit in the store."""
+    """An endpoint for each kind of row. They need no commit in the store."""
     routes, store = APIRouter(prefix="/v1"), Store(settings.store)
-    receptions = {subject: Reception(store, settings, subject) for subject in get_args(Subject)}
     posted = Counter(
         "streamrec_inbox_rows", "Rows posted, by their fate.", ["kind", "fate"], registry=registry
     )
 
-    async def receive(subject: Subject, rows: list[Any]) -> Response:
-        rejected = await asyncio.wrap_future(receptions[subject].receive(rows))
-        accepted = len(rows) - len(rejected)
-        posted.labels(subject, "accepted").inc(accepted)
-        posted.labels(subject, "rejected").inc(len(rejected))
-        return json_response({"accepted": accepted, "rejected": rejected})
+    def add(subject: Subject) -> None:
+        fields: dict[str, Any] = {subject: (Rows, ...)}
+        given: Any = create_model(f"{subject.title()}Body", __base__=Body, **fields)
+        reception = Reception(store, settings, subject)
 
-    @routes.post("/events", response_model=Receipt)
-    async def events(body: EventsBody) -> Response:
-        """Add events. Known ones add nothing, so a request can be repeated."""
-        return await receive("events", body.events)
+        async def receive(body: given) -> Response:
+            rows = getattr(body, subject)
+            rejected = await asyncio.wrap_future(reception.receive(rows))
+            accepted = len(rows) - len(rejected)
+            posted.labels(subject, "accepted").inc(accepted)
+            posted.labels(subject, "rejected").inc(len(rejected))
+            return json_response({"accepted": accepted, "rejected": rejected})
 
-    @routes.post("/items", response_model=Receipt)
-    async def items(body: ItemsBody) -> Response:
-        """Add or change items."""
-        return await receive("items", body.items)
+        routes.post(f"/{subject}", name=subject, response_model=Receipt, description=_SUMMARIES[subject])(
+            receive
+        )
 
+    for subject in SUBJECTS:
+        add(subject)
     return routes

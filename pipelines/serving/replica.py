@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NoReturn
 from uuid import uuid4
 
@@ -16,6 +17,14 @@ from streamrec.storage import Store
 POLL_SECONDS = 0.1
 _HEDGE_SECONDS = 2.0  # after which a batch is offered to the other replicas too
 _SILENCE_SECONDS = 60.0  # after which a call's actor counts as lost
+
+
+@dataclass
+class Shelves:
+    """What all replicas of a service share, as JSON."""
+
+    wanted: str | None = None  # those in the settings file; None stands for the store's
+    good: str | None = None  # the last that a replica took, for one that starts while the wanted are wrong
 
 
 class Replica:
@@ -34,13 +43,13 @@ class Replica:
         """Whether it answers requests."""
         return self.status.version is not None
 
-    async def run(self, queue: RequestQueue) -> None:
+    async def run(self, queue: RequestQueue, shelves: Shelves) -> None:
         """Serve until the actor is lost. That raises an `ExceptionGroup`, and strands no request."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
                 actor = await self._started()
-                tasks.create_task(self._poll(actor))
+                tasks.create_task(self._poll(actor, shelves))
                 await self._loaded.wait()
                 while True:
                     await self._answer_batch(actor, queue)
@@ -62,13 +71,14 @@ class Replica:
             await asyncio.sleep(POLL_SECONDS / 2)
         raise OSError("its worker is gone")
 
-    async def _poll(self, actor: Actor) -> NoReturn:
+    async def _poll(self, actor: Actor, shelves: Shelves) -> NoReturn:
         with suppress(StoreError):  # the actor meets it too, and reports it
             while not await asyncio.to_thread(self._store.latest_version):
                 await asyncio.sleep(POLL_SECONDS)
         while True:
             async with asyncio.timeout(_SILENCE_SECONDS):
-                self.status = await actor.poll()
+                self.status = await actor.poll(shelves.wanted, shelves.good)
+            shelves.good = self.status.shelves or shelves.good
             if self.ready:
                 self._loaded.set()
             await asyncio.sleep(POLL_SECONDS)

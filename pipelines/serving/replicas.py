@@ -1,6 +1,7 @@
 """The replicas of a service: kept at their number, on different workers, behind one queue."""
 
 import asyncio
+import json
 import logging
 import pickle
 from collections.abc import AsyncIterator
@@ -14,7 +15,9 @@ from streamrec.errors import ClusterError, RequestError
 from streamrec.pipelines.cluster.connection import actors_by_worker
 from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.queue import RequestQueue
-from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica
+from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica, Shelves
+from streamrec.pipelines.terminal import plain
+from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.storage import Store
 
 logger = logging.getLogger("streamrec.serving")
@@ -28,6 +31,7 @@ class Replicas:
     def __init__(self, client: Client, store: Store, wanted: int) -> None:
         self.wanted = wanted
         self.failures = 0
+        self.shelves, self.shelf_problem = Shelves(), ""
         self.queue = RequestQueue()
         self.placed: list[Replica] = []
         self._client, self._store = client, store
@@ -88,6 +92,19 @@ class Replicas:
                     logger.warning("Cannot place a replica, and will try again.", exc_info=True)
             await asyncio.sleep(POLL_SECONDS * 2)
 
+    async def follow_shelves(self, file: ShelfFile | None) -> NoReturn:
+        """Offer the replicas a settings file's shelves as they change, and log those that are refused."""
+        while True:
+            problems = [replica.status.shelf_problem for replica in self.placed]
+            if file:
+                self.shelves.wanted = json.dumps(file.shelves)
+                await asyncio.to_thread(file.look)
+                problems.insert(0, file.problem)
+            before, self.shelf_problem = self.shelf_problem, next(filter(None, problems), "")
+            if self.shelf_problem not in (before, ""):
+                logger.warning("Keeping the last good shelves. %s", plain(self.shelf_problem))
+            await asyncio.sleep(POLL_SECONDS)
+
     async def _place(self) -> Replica | None:
         if self._client.status != "running":
             return None
@@ -102,7 +119,7 @@ class Replicas:
     async def _run(self, replica: Replica) -> None:
         try:
             self._client.direct_to_workers = await self._reaches(replica.worker)
-            await replica.run(self.queue)
+            await replica.run(self.queue, self.shelves)
         except ExceptionGroup as errors:
             self.failures += 1
             self._last_failed = replica.worker
@@ -121,12 +138,15 @@ class Replicas:
 
 
 @asynccontextmanager
-async def start_replicas(client: Client, store: Store, count: int) -> AsyncIterator[Replicas]:
+async def start_replicas(
+    client: Client, store: Store, count: int, file: ShelfFile | None
+) -> AsyncIterator[Replicas]:
     """Run `count` replicas on `client`'s cluster. Leaving closes their client, which frees the actors."""
     options = {"security": client.security, "asynchronous": True, "set_as_default": False}
     async with Client(client.scheduler.address, name="streamrec-serve", **options) as own:
         replicas = Replicas(own, store, count)
-        keepers = [asyncio.create_task(replicas.keep_one()) for _ in range(count)]
+        jobs = [replicas.follow_shelves(file), *(replicas.keep_one() for _ in range(count))]
+        keepers = list(map(asyncio.create_task, jobs))
         try:
             yield replicas
         finally:

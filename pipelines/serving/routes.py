@@ -1,4 +1,4 @@
-"""`POST /v1/NAME` for each request in `streamrec.requests`."""
+"""`POST /v1/NAME` for each request in `streamrec.requests`, or `GET` for one without arguments."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import is_dataclass
@@ -26,8 +26,13 @@ def router(ask: Ask) -> APIRouter:
         async def answer(body: given, caller: Request) -> Response:
             return json_response(to_json(await ask(request.call(body.arguments()), caller)))
 
-        name = request.name
-        routes.post(f"/{name}", name=name, response_model=schema, description=request.summary)(answer)
+        async def answer_bare(caller: Request) -> Response:
+            return await answer(given(), caller)
+
+        route, endpoint = (routes.post, answer) if request.parameters else (routes.get, answer_bare)
+        route(f"/{request.name}", name=request.name, response_model=schema, description=request.summary)(
+            endpoint
+        )
 
     for request in requests.REQUESTS.values():
         add(request)

@@ -21,6 +21,7 @@ from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
 from streamrec.pipelines.terminal import note
+from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.settings import Settings
 from streamrec.storage import Store
 
@@ -34,9 +35,18 @@ class _Server(uvicorn.Server):
 
 
 def run_server(
-    settings: Settings, host: str, port: int, replicas: int, watch: bool, scheduler: str | None
+    settings: Settings,
+    config: str | None,
+    host: str,
+    port: int,
+    replicas: int,
+    watch: bool,
+    scheduler: str | None,
 ) -> None:
-    """Serve until SIGTERM or Ctrl-C, then answer the requests in flight and stop what was started."""
+    """Serve until SIGTERM or Ctrl-C, then answer the requests in flight and stop what was started.
+
+    `config` is the file that the settings came from, whose shelves are followed.
+    """
     key = os.environ.get("STREAMREC_API_KEY", "").strip() or None
     if key is None and not _is_loopback(host):
         raise SettingsError(
@@ -51,11 +61,12 @@ def run_server(
         check_store(client, Store(settings.store))
         if (workers := len(actors_by_worker(client))) < replicas:
             note(f"{replicas} replicas need a worker each. {workers} start now, the rest later.")
-        asyncio.run(serve_http(settings, client, listener, replicas, key, watch, stop_on_signal()))
+        asyncio.run(serve_http(settings, config, client, listener, replicas, key, watch, stop_on_signal()))
 
 
 async def serve_http(
     settings: Settings,
+    config: str | None,
     client: Client,
     listener: socket.socket,
     count: int,
@@ -68,8 +79,9 @@ async def serve_http(
     host, port = listener.getsockname()[:2]
     host = f"[{host}]" if ":" in host else host
     url = f"http://{host}:{port}"
-    async with start_replicas(client, Store(settings.store), count) as replicas:
-        config = uvicorn.Config(
+    shelves = ShelfFile(config, settings) if config else None
+    async with start_replicas(client, Store(settings.store), count, shelves) as replicas:
+        options = uvicorn.Config(
             create_app(replicas, settings, host, key, registry),
             log_level="error",
             access_log=False,
@@ -80,11 +92,13 @@ async def serve_http(
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=int(TIMEOUT_SECONDS) + 1,
         )
-        server = _Server(config)
+        server = _Server(options)
         jobs = [asyncio.create_task(server.serve([listener]))]
         if watch:
             jobs.append(
-                asyncio.create_task(asyncio.to_thread(watching.watch, settings, client, stop, registry))
+                asyncio.create_task(
+                    asyncio.to_thread(watching.watch, settings, client, stop, registry, config)
+                )
             )
         note(f"Listening on {url}; loading {settings.store}.")
         try:

@@ -18,7 +18,9 @@ from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
+from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.requests import Call, Requests
+from streamrec.settings import read_settings
 from streamrec.storage import Store
 
 _services: WeakSet["Service"] = WeakSet()
@@ -36,7 +38,7 @@ def serve(
     Parameters
     ----------
     store
-        The store's folder, or its `s3://` address.
+        The store's folder, or its `s3://` address. Or its settings file, whose shelves are then followed.
     client, scheduler
         A Dask client, or a scheduler's address. Without either, a local cluster starts.
     replicas
@@ -54,6 +56,10 @@ def serve(
     ['biscuits', 'milk', 'tea']
     """
     replicas, timeout = whole("replicas", replicas, 1), positive("timeout", timeout)
+    shelves = None
+    if os.fspath(store).endswith(".toml"):
+        settings = read_settings(store)
+        store, shelves = settings.store, ShelfFile(store, settings)
     source = Store(store)
     source.head()  # a missing store is reported before a cluster starts
     with ExitStack() as opened:
@@ -67,7 +73,7 @@ def serve(
         loop = opened.enter_context(_background_loop())
         running = AsyncExitStack()
         opened.callback(lambda: _run(running.aclose(), loop))
-        started = _run(running.enter_async_context(start_replicas(client, source, replicas)), loop)
+        started = _run(running.enter_async_context(start_replicas(client, source, replicas, shelves)), loop)
         _run(_all_loaded(started), loop)
         return Service(started, loop, timeout, opened.pop_all())
 

@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import closing, suppress
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from distributed import Client
 from prometheus_client import CollectorRegistry
 
-from streamrec.errors import ClusterError, InputError, StoreError, StreamrecError
+from streamrec.errors import ClusterError, InputError, SettingsError, StoreError, StreamrecError
 from streamrec.pipelines.cluster.connection import explaining_losses
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.ingestion import Feed, Ingested, ingest
@@ -21,8 +22,9 @@ from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.reading.paths import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
 from streamrec.pipelines.watching.report import Report, log
+from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.rows import table_of
-from streamrec.settings import Settings
+from streamrec.settings import Settings, read_settings
 from streamrec.storage import Commit, Conflict, Damaged, Store, Unavailable
 from streamrec.storage.cleanup import discard
 from streamrec.storage.loading import CATCH_UP_EVENTS
@@ -36,17 +38,23 @@ RETRY_SECONDS = 5.0  # the longest wait after a failure
 STOP_SECONDS = 5.0  # for the batch under way; after that it is left to the next run
 
 
-def watch(settings: Settings, client: Client, stop: threading.Event, registry: CollectorRegistry) -> None:
+def watch(
+    settings: Settings,
+    client: Client,
+    stop: threading.Event,
+    registry: CollectorRegistry,
+    config: str | Path | None = None,
+) -> None:
     """Follow the files, the inbox and Kafka until `stop` is set. Metrics go into `registry`.
 
     It rides out faults of the store, the sources and the workers. Settings that no longer match the store,
-    and a scheduler that stays away, end it with an error.
+    and a scheduler that stays away, end it with an error. Changed shelves in the file `config` are committed.
     """
     address = client.scheduler.address
     check_workers(client, settings)
     _warm_up()
     gc.freeze()  # or else each full collection halts every thread while it walks all the loaded code
-    running = in_background(Watcher(settings, client, stop, Report(registry)).run)
+    running = in_background(Watcher(settings, client, stop, Report(registry), config).run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
         pass
     asked = stop.is_set()
@@ -69,13 +77,21 @@ def _warm_up() -> None:
 class Watcher:
     """Commits one batch after another."""
 
-    def __init__(self, settings: Settings, client: Client, stop: threading.Event, report: Report) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        client: Client,
+        stop: threading.Event,
+        report: Report,
+        config: str | Path | None = None,
+    ) -> None:
         self._settings, self._client, self._stop, self._report = settings, client, stop, report
         self._store = store = Store(settings.store)
         self._head = self._checked_head()
         self._unsaved_settings = bool(changes(store, self._head, settings))
         self._intake, self._requests = Intake(store, settings), Requests(store)
         self._snapshots, self._sweeps = Snapshots(client, store, settings, report), Sweeps(store, report)
+        self._shelves = ShelfFile(config, settings) if config else None
         self._next_scan = self._retry = 0.0
 
     def run(self) -> None:
@@ -91,6 +107,8 @@ class Watcher:
         """Commit what has arrived, or report why not. Returns the seconds to wait before the next round."""
         began, plan = time.monotonic(), self._settings.watch
         scan = began >= self._next_scan
+        if self._shelves:
+            self._follow_shelves(self._shelves)
         try:
             with explaining_losses(self._client):
                 batch = self._step(scan, began)
@@ -139,6 +157,18 @@ class Watcher:
                 raise
             return None
         return batch
+
+    def _follow_shelves(self, file: ShelfFile) -> None:
+        """Let the next commit carry a file's new shelves, to the services that have only the store."""
+        file.look()
+        problem = file.problem
+        if file.shelves != self._settings.shelves:
+            try:
+                self._settings = read_settings({**dict(self._settings), "shelves": file.shelves})
+                self._unsaved_settings = True
+            except SettingsError as error:  # they need other changes, which take a restart
+                problem = problem or str(error)
+        self._report.problems("Changing the shelves", filter(None, [problem]))
 
     def _fail(self, error: StreamrecError) -> float:
         if not self._stop.is_set():

@@ -24,6 +24,7 @@ HEALTHY = {
     "replicas_wanted": "2x30",
     "replica_failures_total": "0x5 1x25",
     "replicas_stale": "0x5 1 0x25",
+    "shelves_refused": "0x5 1 0x25",
 }
 FAULTS = [
     ({}, []),
@@ -40,6 +41,7 @@ FAULTS = [
     ({"replicas_ready": "2x5 1x25"}, ["ReplicaMissing"]),
     ({"replica_failures_total": "0+1x30"}, ["ReplicasFailing"]),
     ({"replicas_stale": "0x5 1x25"}, ["ReplicaStale"]),
+    ({"shelves_refused": "0x5 1x25"}, ["ShelvesRefused"]),
 ]
 
 

@@ -96,7 +96,7 @@ def serving(config, client, key=None, ready=True):
     stop = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = serve_http(read_settings(config), client, listener, 1, key, False, stop)
+        server = serve_http(read_settings(config), config, client, listener, 1, key, False, stop)
         running = thread.submit(asyncio.run, server)
         try:
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:

@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pandas as pd
@@ -8,7 +9,7 @@ import streamrec
 from streamrec.errors import InputError, RequestError
 from streamrec.pipelines import exporting
 from streamrec.pipelines.cli.main import app
-from streamrec.pipelines.exporting import export_lists
+from streamrec.pipelines.exporting import Cluster, export_lists
 from streamrec.recommender import Recommender
 from streamrec.storage import Store
 from tests.processes import until
@@ -18,7 +19,13 @@ from tests.serving.shop import write_orders, write_products, write_shop
 @pytest.mark.parametrize("exclude_seen", [False, True])
 def test_export_holds_every_users_list_once(fitted, client, tmp_path, monkeypatch, exclude_seen):
     monkeypatch.setattr(exporting, "_ROWS_A_PART", 25)
-    done = export_lists(fitted / "shop.store", tmp_path / "lists.parquet", 4, exclude_seen, client)
+    done = export_lists(
+        fitted / "shop.store",
+        tmp_path / "lists.parquet",
+        cluster=Cluster(client),
+        n=4,
+        exclude_seen=exclude_seen,
+    )
     lists, model = pd.read_parquet(tmp_path / "lists.parquet"), streamrec.load(fitted / "shop.store")
     assert list(lists.columns) == ["user", "rank", "item", "score"]
     assert (done.users, done.rows) == (lists.user.nunique(), len(lists)) == (30, 120)
@@ -44,7 +51,7 @@ def test_failed_export_leaves_the_old_file_and_no_draft(shop, client, tmp_path_f
     for file in (shop / "shop.store").rglob("zarr.json"):
         file.unlink()
     with pytest.raises(streamrec.StreamrecError):
-        export_lists(shop / "shop.store", out, client=client)
+        export_lists(shop / "shop.store", out, cluster=Cluster(client))
     assert [file.read_text() for file in out.parent.iterdir()] == ["yesterday"]
 
 
@@ -58,7 +65,10 @@ def test_export_outlasts_the_retirement_of_its_version(shop, client, monkeypatch
             streamrec.fit(config, client=client)
 
     monkeypatch.setattr(exporting, "check_store", commit_meanwhile)
-    assert export_lists(shop / "shop.store", shop / "lists.parquet", client=client).version == first.version
+    assert (
+        export_lists(shop / "shop.store", shop / "lists.parquet", cluster=Cluster(client)).version
+        == first.version
+    )
     lists = pd.read_parquet(shop / "lists.parquet")
     assert list(lists.score[lists.user == "u1"]) == first.recommend("u1").scores
     assert first.version not in Store(shop / "shop.store").versions()
@@ -70,15 +80,15 @@ def test_export_replaces_an_earlier_one_but_never_a_source(tmp_path, client):
     config.write_text(config.read_text().replace("products.csv", catalogue.name))
     streamrec.fit(config, client=client)
     with pytest.raises(InputError, match="The store learns from"):
-        export_lists(tmp_path / "shop.store", catalogue, client=client)
+        export_lists(tmp_path / "shop.store", catalogue, cluster=Cluster(client))
     assert len(pd.read_parquet(catalogue)) == 60
     for n in (1, 2):
-        export_lists(tmp_path / "shop.store", tmp_path / "lists.parquet", n, client=client)
+        export_lists(tmp_path / "shop.store", tmp_path / "lists.parquet", n=n, cluster=Cluster(client))
     assert len(pd.read_parquet(tmp_path / "lists.parquet")) == 60
 
 
 def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatch):
-    asked, go_on, recommend = [], threading.Event(), Recommender.recommend
+    asked, go_on, recommend = [], threading.Event(), Recommender.recommend_many
 
     def held(model, user, **options):
         asked.append(user)
@@ -90,11 +100,15 @@ def test_interrupted_export_stops_its_tasks(fitted, client, tmp_path, monkeypatc
         raise KeyboardInterrupt
 
     monkeypatch.setattr(exporting, "_USERS_A_REPORT", 1)
-    monkeypatch.setattr(Recommender, "recommend", held)
+    monkeypatch.setattr(Recommender, "recommend_many", held)
     monkeypatch.setattr(exporting, "follow", interrupt)
     states = [worker.state for worker in client.cluster.workers.values()]
     with pytest.raises(KeyboardInterrupt):
-        export_lists(fitted / "shop.store", tmp_path / "lists.parquet", scheduler=client.scheduler.address)
+        export_lists(
+            fitted / "shop.store",
+            tmp_path / "lists.parquet",
+            cluster=Cluster(scheduler=client.scheduler.address),
+        )
     until(lambda: all(task.state == "cancelled" for state in states for task in state.executing.copy()))
     go_on.set()
     until(lambda: not any(state.executing for state in states))
@@ -118,16 +132,46 @@ def test_command_shows_its_progress_apart_from_its_result(fitted, client, tmp_pa
 def test_name_with_a_colon_is_a_file(fitted, client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "at-10:00").mkdir()
-    export_lists(fitted / "shop.store", "at-10:00/lists.parquet", client=client)
+    export_lists(fitted / "shop.store", "at-10:00/lists.parquet", cluster=Cluster(client))
     assert len(pd.read_parquet(tmp_path / "at-10:00/lists.parquet")) == 300
 
 
 def test_wrong_arguments_are_named(fitted, client, tmp_path):
     with pytest.raises(InputError, match="a file on this machine"):
-        export_lists(fitted / "shop.store", "s3://shop/lists.parquet", client=client)
+        export_lists(fitted / "shop.store", "s3://shop/lists.parquet", cluster=Cluster(client))
     mistakes = {".": "is a folder", "no/lists.parquet": "No such file", "orders.csv": "ends in .parquet"}
     for name, message in mistakes.items():
         with pytest.raises(InputError, match=message):
-            export_lists(fitted / "shop.store", tmp_path / name, client=client)
+            export_lists(fitted / "shop.store", tmp_path / name, cluster=Cluster(client))
     with pytest.raises(RequestError, match=r"^n: "):
-        export_lists(fitted / "shop.store", tmp_path / "lists.parquet", n=0, client=client)
+        export_lists(fitted / "shop.store", tmp_path / "lists.parquet", n=0, cluster=Cluster(client))
+
+
+def run(client, *words):
+    words = [*map(str, words), "--scheduler", client.scheduler.address]
+    return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+
+def test_export_for_given_users_conditions_and_a_shelf_is_recommend_many(shop, client):
+    config, out = shop / "streamrec.toml", shop / "mail.parquet"
+    config.write_text(config.read_text() + "[shelves.mail]\nn = 3\nexclude_seen = true\n")
+    (shop / "users.txt").write_text("u7\nstranger\nu2\n")
+    options = ["--users", shop / "users.txt", "--where", "department=dairy", "--shelf", "mail"]
+    assert run(client, "export", config, out, *options).startswith("Wrote 9 rows for 3 users")
+    model = streamrec.load(shop / "shop.store")
+    lists = model.recommend_many(
+        ["u7", "stranger", "u2"], 3, exclude_seen=True, where={"department": "dairy"}
+    )
+    assert pd.read_parquet(out).to_dict("list") == lists.to_dict("list")
+    with pytest.raises(RequestError, match="Did you mean 'mail'"):
+        run(client, "export", config, out, "--shelf", "mial")
+
+
+def test_an_audience_from_the_cluster_is_the_librarys(fitted, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "_USERS_A_REPORT", 1)
+    store, out = fitted / "shop.store", tmp_path / "audience.parquet"
+    model = streamrec.load(store)
+    found = json.loads(run(client, "audience", store, "p4", "-n", 12, "--json", "--out", out))
+    assert found == pd.read_parquet(out).to_dict("list") == model.audience("p4", 12).to_dict("list")
+    (tmp_path / "users.csv").write_text("name,customer\nAda,u3\n")
+    assert "u3" in run(client, "audience", store, "p4", "--users", tmp_path / "users.csv").splitlines()[-1]

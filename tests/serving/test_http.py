@@ -32,6 +32,10 @@ def http(fitted, client):
         ("recommend", {"user": "u1", "n": 4, "context": ["p7"], "exclude": ["p1"], "at": "2024-02-01"}),
         ("recommend", {"user": None, "where": {"department": ["dairy"]}, "max_per": {"brand": 2}}),
         ("recommend", {"user": 42, "search": "mcts", "budget": 20, "rerank": False}),
+        ("recommend", {"where": {"brand": {"not": ["brand 1"]}}, "pin": {"2": "p0"}}),
+        ("recommend", {"boost": [{"where": {"department": "dairy"}, "times": 9}]}),
+        ("newest", {"n": 3}),
+        ("similar", {"item": ["p4", "p7"]}),
         ("rank", {"user": "u1", "items": ["p1", "p2", "p3"]}),
         ("similar", {"item": "p4", "n": 3}),
     ],
@@ -48,10 +52,10 @@ def test_explain_history_and_users_answer_like_the_library(http, fitted):
     assert http.post("/v1/explain", json={"item": "p4"}).json() == model.explain(None, "p4").to_json()
     history = http.post("/v1/history", json={"user": "u1", "n": 3}).json()
     assert history == {"history": list(map(list, model.history("u1", 3)))}
-    assert http.post("/v1/users", json={}).json() == {"users": model.users()}
+    assert http.get("/v1/users").json() == {"users": model.users()}
 
 
-@pytest.mark.parametrize("name", REQUESTS)
+@pytest.mark.parametrize("name", [name for name in REQUESTS if REQUESTS[name].parameters])
 def test_each_request_has_a_route_that_is_described_with_its_arguments(http, name):
     described = http.get("/openapi.json").json()
     route = described["paths"][f"/v1/{name}"]["post"]
@@ -60,6 +64,15 @@ def test_each_request_has_a_route_that_is_described_with_its_arguments(http, nam
     assert list(fields) == list(REQUESTS[name].parameters)
     assert all(field["description"] for field in fields.values())
     assert route["responses"]["200"]["content"]["application/json"]["schema"]
+
+
+def test_a_table_is_answered_by_its_columns(http, fitted):
+    model = streamrec.load(fitted / "shop.store")
+    for name, body in (
+        ("recommend_many", {"users": ["u1", "u2"], "n": 2}),
+        ("audience", {"item": "p4", "n": 3}),
+    ):
+        assert http.post(f"/v1/{name}", json=body).json() == getattr(model, name)(**body).to_dict("list")
 
 
 def test_null_stands_for_any_fields_default(http):
@@ -84,6 +97,11 @@ def test_null_stands_for_any_fields_default(http):
         ("recommend", [], "body"),
         ("rank", {"user": "u1"}, "items"),
         ("similar", {}, "item"),
+        ("recommend", {"where": {"brand": {"below": 5}}}, "where"),
+        ("recommend", {"boost": [{"times": 2}]}, "boost"),
+        ("recommend", {"pin": {"first": "p1"}}, "pin"),
+        ("page", {"shelves": ["nowhere"]}, "shelves"),
+        ("recommend_many", {"users": ["u1"] * 1001}, "users"),
     ],
 )
 def test_bad_input_gets_a_422_that_names_the_field(http, path, body, field):

@@ -40,7 +40,7 @@ def age(path):
 
 
 def post(shop, **body):  # noqa: F811
-    """The answer to `events=` or `items=`."""
+    """The answer to `events=`, `items=` or `users=`."""
     app = FastAPI()
     app.include_router(router(shop.settings, CollectorRegistry()))
     request = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
@@ -50,11 +50,11 @@ def post(shop, **body):  # noqa: F811
 class SteppedWatcher(Watcher):
     """A watcher whose rounds the test makes."""
 
-    def __init__(self, shop):  # noqa: F811
+    def __init__(self, shop, config=None):  # noqa: F811
         shop.values["watch"] = {"scan_seconds": 0} | shop.values.get("watch", {})
         age(shop.folder / "items.csv")
         self.registry = CollectorRegistry()
-        super().__init__(shop.settings, shop.client, threading.Event(), Report(self.registry))
+        super().__init__(shop.settings, shop.client, threading.Event(), Report(self.registry), config)
 
     def until(self, condition):
         until(lambda: self.round() >= 0 and condition())

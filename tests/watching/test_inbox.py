@@ -182,3 +182,37 @@ def test_forget_erases_from_the_inbox_and_leaves_the_other_rows_waiting(shop, kn
     post(shop, events=rows(1))  # a late retry does not bring them back
     shop.fit()
     assert logged(shop) == ids(others + [row for row in before if row["user"] not in gone])
+
+
+def user_attributes(shop):
+    """By user, the attributes in the store's last row for them."""
+    store, found = shop.store, {}
+    for entry in store.head().entries("users"):
+        rows = store.read_table(entry.ref, ["id", "attributes"]).to_pylist()
+        found |= {row["id"]: [text[-1] for text in row["attributes"]] for row in rows if row["attributes"]}
+    return found
+
+
+def test_a_posted_user_row_changes_only_what_it_names(shop):
+    shop.values["users"] = {"attributes": ["tier", "town"]}
+    answer = post(shop, users=[{"user": "new", "tier": "a", "town": "x"}, {"tier": "b"}])
+    assert (answer["accepted"], answer["rejected"][0]["index"]) == (1, 1)
+    shop.write("day.csv", day(0).assign(tier="c", town="y"))
+    shop.fit()
+    post(shop, users=[{"user": "new", "tier": "b"}])
+    assert not shop.fit().recommend("new").guest
+    assert user_attributes(shop)["new"] == ["b", "x"]
+
+
+def test_forget_erases_a_waiting_user_row_and_keeps_the_others_in_order(shop):
+    shop.values["users"] = {"attributes": ["tier"]}
+    shop.write("day.csv", day(0).assign(tier="c"))
+    shop.fit()
+    post(shop, users=[{"user": "stays", "tier": "a"}])
+    post(shop, users=[{"user": "leaves", "tier": "a"}, {"user": "stays", "tier": "b"}])
+    post(shop, events=[rows(1)[0] | {"user": "leaves"}, rows(1)[1]])
+    shop.run("forget", "--user", "leaves")
+    assert not shop.files("inbox/*")
+    assert shop.fit().recommend("leaves").guest
+    assert user_attributes(shop)["stays"] == ["b"]
+    assert logged(shop) == ids(rows(0) + rows(1)[1:2])

@@ -1,20 +1,25 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from streamrec.pipelines.cli.options import Length, Scheduler, StoreLocation
+from streamrec.pipelines.cli.lists import HISTORY, RULES, with_options
+from streamrec.pipelines.cli.options import Scheduler, Shelf, StoreOrConfig, UserFile, store_and_shelves
 from streamrec.pipelines.terminal import say
 
 
+@with_options(*RULES, *HISTORY)
 def export(
-    store: StoreLocation,
+    store: StoreOrConfig,
     out: Annotated[str, typer.Argument(metavar="OUT.parquet", help="The file to write.")],
-    n: Length = 10,
-    exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Only items new to the user.")] = False,
+    users: UserFile = None,
+    shelf: Shelf = None,
     scheduler: Scheduler = None,
+    **given: Any,
 ) -> None:
-    """Write every user's list to a Parquet file with the columns user, rank, item and score."""
-    from streamrec.pipelines.exporting import export_lists
+    """Write users' lists to a Parquet file with the columns user, rank, item and score."""
+    from streamrec.pipelines.exporting import Cluster, export_lists
 
-    done = export_lists(store, out, n, exclude_seen, scheduler=scheduler, processes=True, quiet=False)
+    store, shelves = store_and_shelves(store)
+    cluster = Cluster(scheduler=scheduler, processes=True, quiet=False)
+    done = export_lists(store, out, users, shelves, cluster, shelf=shelf, **given)
     say(f"Wrote {done.rows:,} rows for {done.users:,} users of version {done.version} to {out}.")

@@ -22,7 +22,8 @@ def serve(
     from streamrec.storage import Store
     from streamrec.storage.stored_settings import settings_of
 
-    if Path(target).is_file() or target.endswith(".toml"):
+    config = target if Path(target).is_file() or target.endswith(".toml") else None
+    if config:
         settings = read_settings(target)
         if settings.events.path and not (watch or wait):
             Store(settings.store).head()
@@ -31,4 +32,4 @@ def serve(
     else:
         store = Store(target)
         settings = settings_of(store, store.head())
-    run_server(settings, host, port, replicas, watch, scheduler)
+    run_server(settings, config, host, port, replicas, watch, scheduler)

@@ -1,22 +1,19 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from streamrec.pipelines.cli.options import AsJson, Length, StoreLocation
-from streamrec.pipelines.terminal import out, ranking_table, say_json
+from streamrec.pipelines.cli.lists import RULES, show, with_options
+from streamrec.pipelines.cli.options import AsJson, StoreLocation
 
 
+@with_options(*RULES)
 def similar(
     store: StoreLocation,
-    item: Annotated[str, typer.Argument(metavar="ITEM", help="An item's id.")],
-    n: Length = 10,
+    items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="One item, or a cart.")],
     as_json: AsJson = False,
+    **given: Any,
 ) -> None:
-    """Print the items most often taken with an item."""
+    """Print what goes with an item or a cart."""
     from streamrec.storage.loading import load
 
-    top = load(store).similar(item, n)
-    if as_json:
-        say_json(top.to_json())
-    else:
-        out.print(ranking_table(top))
+    show(load(store).similar(items, **given), as_json)

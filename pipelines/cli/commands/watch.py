@@ -40,4 +40,4 @@ def watch(
     # The worker is a process, so that learning does not take the GIL from fresh events.
     with connect(scheduler=scheduler, processes=True, workers=1) as client:
         note(f"Dask dashboard: {client.dashboard_link}")
-        watching.watch(settings, client, stop, registry)
+        watching.watch(settings, client, stop, registry, config)

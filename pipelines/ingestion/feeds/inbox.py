@@ -10,23 +10,22 @@ import time
 import zlib
 from collections.abc import Collection, Iterator
 from itertools import compress
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
 from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
 from streamrec.rows import id_text, table_of
-from streamrec.rows.columns import REQUEST
+from streamrec.rows.columns import REQUEST, Subject, id_column
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.local import new_name, stamp
 
-Subject = Literal["events", "items"]
-
 SOURCE = "http"
+SUBJECTS: tuple[Subject, ...] = ("items", "users", "events")
 
-_SUBJECTS: tuple[Subject, ...] = ("items", "events")
+_HELD: dict[Subject, str] = {"events": "held", "users": "held-users"}  # the labels of a commit's objects
 _TRIES = 3  # names for a new file
 _AT_ONCE = 16  # files, since the time goes into waiting for S3
 _FILE_ROWS = 25  # a file counts as at least this many rows towards the size of a batch
@@ -48,7 +47,7 @@ class Inbox:
         """The oldest rows that `head` lacks: whole files, until there are `limit` rows."""
         taken = self._may_come_back(head)
         names = self.clear(head)
-        rows: dict[str, list[Any]] = {"items": [], "events": self._held(head)}
+        rows: dict[str, list[Any]] = {subject: self._held(head, subject) for subject in SUBJECTS}
         batch = Batch()
         for name, content in self._read(names, batch.problems):
             if limit <= 0:
@@ -60,7 +59,7 @@ class Inbox:
             taken.append(name)
             limit -= max(len(content), _FILE_ROWS)
         batch.parts[INBOX] = Part(state=taken)
-        batch.feeds = [Feed(SOURCE, table_of(rows[s], settings, s), s) for s in _SUBJECTS if rows[s]]
+        batch.feeds = [Feed(SOURCE, table_of(rows[s], settings, s), s) for s in SUBJECTS if rows[s]]
         return batch
 
     def clear(self, head: Commit) -> list[str]:
@@ -70,24 +69,29 @@ class Inbox:
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
 
     def erase(self, head: Commit, draft: Commit, settings: Settings, users: Collection[str]) -> pa.Table:
-        """Have a draft take the files with some users' events, and hold their other rows. Returns theirs.
+        """Have a draft take the files with some users' rows, and hold the other rows. Returns their events.
 
         A file cannot just be rewritten: a watcher might take both the old and the new one.
         """
 
-        def theirs(rows: list[Any]) -> list[bool]:
-            column = table_of(rows, settings)[settings.events.user]
-            return [id_text(who) in users for who in column.to_pylist()]
+        def theirs(rows: list[Any], subject: Subject) -> list[bool]:
+            key = settings.events.user if subject == "events" else id_column(settings, subject)
+            return [id_text(who) in users for who in table_of(rows, settings, subject)[key].to_pylist()]
 
-        taken = self._may_come_back(head)
-        names = [name for name in self.clear(head) if name.startswith("events")]
-        files = {name: rows for name, rows in self._read(names, []) if any(theirs(rows))}
-        rows = self._held(head) + [row for content in files.values() for row in content]
-        erased = theirs(rows)
-        if any(erased):
-            rest = self._store.write_arrays(INBOX, {}, [row for row, gone in zip(rows, erased) if not gone])
-            draft.parts[INBOX] = Part(state=[*taken, *files], objects={"held": [rest]})
-        return table_of(compress(rows, erased), settings)
+        taken, names, held = self._may_come_back(head), self.clear(head), dict(head.part(INBOX).objects)
+        gone: dict[Subject, list[Any]] = {}
+        for subject, label in _HELD.items():
+            found = self._read([name for name in names if name.startswith(subject)], [])
+            # A later user row overrides an earlier one, so those are all held, in their order.
+            files = {name: rows for name, rows in found if subject == "users" or any(theirs(rows, subject))}
+            rows = self._held(head, subject) + [row for content in files.values() for row in content]
+            erased = theirs(rows, subject)
+            gone[subject] = list(compress(rows, erased))
+            if gone[subject]:
+                rest = [row for row, is_erased in zip(rows, erased) if not is_erased]
+                taken, held[label] = [*taken, *files], [self._store.write_arrays(INBOX, {}, rest)]
+                draft.parts[INBOX] = Part(state=taken, objects=held)
+        return table_of(gone["events"], settings)
 
     def problems(self) -> list[str]:
         """A sentence for each file that is damaged."""
@@ -97,15 +101,16 @@ class Inbox:
         return found
 
     def _names(self) -> list[str]:
-        return [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in _SUBJECTS]
+        return [name for name in self._store.files.names(INBOX) if name.partition("-")[0] in SUBJECTS]
 
     def _may_come_back(self, head: Commit) -> list[str]:
         """The taken files that must stay listed, even if `clear` is called after this."""
         since = stamp(time.time() - self._store.files.echo_seconds)
         return [name for name in head.part(INBOX).state or () if name.partition("-")[2] > since]
 
-    def _held(self, head: Commit) -> list[Any]:
-        return [row for ref in head.part(INBOX).refs() for row in self._store.read_arrays(ref)[1]]
+    def _held(self, head: Commit, subject: Subject) -> list[Any]:
+        refs = head.part(INBOX).objects.get(_HELD.get(subject, ""), ())
+        return [row for ref in refs for row in self._store.read_arrays(ref)[1]]
 
     def _read(self, names: list[str], problems: list[str]) -> Iterator[tuple[str, list[Any]]]:
         """The rows of each file that is whole, and that no other writer has deleted meanwhile."""

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from streamrec.pipelines.ingestion import sources
-from streamrec.pipelines.ingestion.feeds.inbox import Inbox, Subject
+from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.rows import check_events, check_profiles, table_of
-from streamrec.rows.columns import REQUEST
+from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
@@ -77,8 +77,8 @@ class Reception:
     def _rejected(self, rows: list[Any]) -> Rejections:
         store, settings = self._store, self._settings
         table = table_of(rows, settings, self._subject)
-        if self._subject == "items":
-            rejected = check_profiles(table, settings, "items").rejected
+        if self._subject != "events":
+            rejected = check_profiles(table, settings, self._subject).rejected
         else:
             rejected = check_fed(table, store, settings).rejected
         return rejected.select(["index", "reason"]).to_pylist()
