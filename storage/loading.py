@@ -4,6 +4,7 @@ import os
 
 from streamrec.recommender import Recommender
 from streamrec.reranking.reranker import Reranker
+from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.log import records
@@ -54,7 +55,7 @@ def open_commit(store: Store, commit: Commit) -> Recommender:
     settings = settings_of(store, commit)
     ranker = ranker_at(store, settings, commit)
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
-    model.commit = commit
+    model.commit, model.conventions = commit, _conventions(commit)
     return model
 
 
@@ -76,7 +77,12 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
     with model.lock:
         learn_records(model.ranker, tables)
         model.settings, model.reranker, model.version, model.commit = settings, reranker, head.version, head
+        model.conventions = _conventions(head)
     return model
+
+
+def _conventions(commit: Commit) -> Conventions:
+    return Conventions.model_validate(commit.part(INPUTS).state or {})
 
 
 def _reranker(store: Store, settings: Settings, commit: Commit) -> Reranker:

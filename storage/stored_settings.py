@@ -87,7 +87,11 @@ def _shown(value: Any) -> str:
 
 def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
-    if section == "ranker" or name == "numbers" or (key == "events.weights" and set(old) == set(new)):
+    if (
+        section == "ranker"
+        or name in ("numbers", "goal")
+        or (key == "events.weights" and set(old) == set(new))
+    ):
         return Remedy.RELEARN
     if section not in _TABLES or name in ("encoding", "max_rejected", "cursor", "folder"):
         return Remedy.NOTHING

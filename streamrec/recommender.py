@@ -18,6 +18,7 @@ from streamrec.records import PROFILES, token
 from streamrec.requests import Call, Requests
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows import Counts, records_of
+from streamrec.rows.guests import Conventions
 from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings, read_settings
 
@@ -51,7 +52,8 @@ class Recommender(Requests):
     ) -> None:
         self.settings, self.ranker, self.version = settings, ranker, version
         self.reranker = reranker or Reranker(settings.forest)
-        self.commit: Any = None  # the store's record of `version`
+        self.commit: Any = None  # the store's record of `version`, which only the store reads
+        self.conventions = Conventions()
         self.lock = RLock()
         self._searcher = Searcher(ranker)
         self._shelves: Mapping[str, Any] | None = None  # in place of those in the settings
@@ -107,8 +109,7 @@ class Recommender(Requests):
         if hasattr(events, "__dask_graph__"):
             events = events.compute()
         with self.lock:
-            earlier = (self.commit and self.commit.part("inputs").state) or {}
-            records = records_of(events, self.settings, self.ranker.next_sequence, earlier.get("day_first"))
+            records = records_of(events, self.settings, self.ranker.next_sequence, self.conventions)
             self.ranker.learn_items(records.items)
             self.ranker.learn_users(records.users)
             self.ranker.learn(records.block)
@@ -146,12 +147,20 @@ class Recommender(Requests):
         with self.lock:
             shards = [self.ranker.shard_state(shard) for shard in range(SHARDS)]
             snapshot = copy.deepcopy((*self.ranker.shared_state(), shards))
-            return self.settings, snapshot, self.reranker, self.version, self.commit, self._shelves
+            return (
+                self.settings,
+                snapshot,
+                self.reranker,
+                self.version,
+                self.commit,
+                self.conventions,
+                self._shelves,
+            )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        settings, snapshot, reranker, version, commit, shelves = state
+        settings, snapshot, reranker, version, commit, conventions, shelves = state
         Recommender.__init__(self, settings, Ranker.restore(settings, *snapshot), reranker, version)
-        self.commit, self._shelves = commit, shelves
+        self.commit, self.conventions, self._shelves = commit, conventions, shelves
 
     def __repr__(self) -> str:
         users, items = self.ranker.user_count, self.ranker.item_count

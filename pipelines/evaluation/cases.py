@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_text
 from streamrec.jit.cache import kernel
 from streamrec.pipelines.evaluation.cutting import CutLog
-from streamrec.records import basket_bounds, basket_times
+from streamrec.records import GUEST, basket_bounds, basket_times
 from streamrec.storage import Ref
 
 RETURNING, GUESTS = 3000, 500  # baskets scored
 LEAST_BEFORE, LEAST_AFTER = 100, 50
 LENGTH = 10  # of a list
 TRAIL = 3  # earlier items of the user that a step gives for each event
+_GUEST = hash_text(GUEST)
 
 
 class Baskets(NamedTuple):
@@ -39,7 +41,7 @@ class Case(NamedTuple):
 
     row: int  # of its first event, counted from the start of the log
     time: int
-    user: int
+    user: int  # -1 if the basket has none
     history: int  # the baskets that the user had before
     last_item: int  # -1 for a guest
     taken: frozenset[int]  # item hashes
@@ -62,17 +64,20 @@ def take_census(log: CutLog) -> Census:
     users: set[int] = set()
     items: set[int] = set()
 
-    def count_baskets(blocks: list[Ref]) -> int:
-        baskets = 0
+    def count_baskets(blocks: list[Ref]) -> tuple[int, int]:
+        """All baskets, and those without a user."""
+        baskets = nameless = 0
         for ref in blocks:
             block = log.store.read_table(ref, ["first", "user_hash", "item_hash"])
-            users.update(block["user_hash"].unique().to_numpy().tolist())
+            owners = block["user_hash"].to_numpy()[basket_bounds(block)[:-1]]
+            users.update(np.unique(owners[owners != _GUEST]).tolist())
             items.update(block["item_hash"].unique().to_numpy().tolist())
-            baskets += len(basket_bounds(block)) - 1
-        return baskets
+            baskets, nameless = baskets + len(owners), nameless + int(np.sum(owners == _GUEST))
+        return baskets, nameless
 
-    before, known = count_baskets(log.past), len(users)
-    after, guests = count_baskets(log.future), len(users) - known
+    (before, _), known = count_baskets(log.past), len(users)
+    after, nameless = count_baskets(log.future)
+    guests = len(users) - known + nameless
     numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users, items))
     return Census(next(numbered), next(numbered), Baskets(before, after - guests, guests))
 
@@ -90,8 +95,8 @@ def check_length(log: CutLog, baskets: Baskets) -> None:
 
 def walk(log: CutLog, census: Census) -> Iterator[Step]:
     """The whole log in order."""
-    trails = np.full((len(census.users), TRAIL), -1)
-    baskets = np.zeros(len(census.users), np.int64)
+    trails = np.full((len(census.users) + 1, TRAIL), -1)  # the last serves one guest after another
+    baskets = np.zeros(len(census.users) + 1, np.int64)
     row = 0
     for ref in log.past + log.future:
         block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time"])
@@ -142,6 +147,8 @@ def _follow(
     """Fill `history` and `trail` for a block, moving each user's `baskets` and `trails` past it."""
     for basket in range(len(history)):
         owner = user[bounds[basket]]
+        if owner < 0:
+            baskets[owner], trails[owner] = 0, -1
         history[basket] = baskets[owner]
         baskets[owner] += 1
         for event in range(bounds[basket], bounds[basket + 1]):

@@ -112,7 +112,7 @@ def _requests(model: Recommender, log: CutLog, cases: list[Case]) -> Iterator[tu
                 for name in model.settings.events.context
             }
             at = _EPOCH + timedelta(microseconds=case.time)
-            yield case, {"user": block["user"][learned].as_py(), "at": at, "features": features}
+            yield case, {"user": block["user"][learned].as_py() or None, "at": at, "features": features}
         learn(block[learned:])
         first += ref.rows
 

@@ -91,7 +91,7 @@ def evaluate(
 
 def _caveats(settings: Settings, log: Log) -> Iterator[str]:
     """Where the replayed model is not the one that `fit` would make."""
-    if settings.events.bad_outcome:
+    if settings.events.bad_outcome or log.tables.get("outcomes"):
         yield "Every purchase counts here, so no list is discounted by its risk."
     if settings.users.attributes and not log.has_user_table:
         yield "The users' attributes are left out, since their latest values could give the future away."

@@ -171,7 +171,8 @@ class _Run:
             draft.withdrawn = head.without(self.damage.among(head.refs())).withdrawn
         ingested.add_to(draft)
         draft.parts |= batch.parts
-        if changed or ingested.tables["outcomes"] or is_snapshot_due(draft):
+        risks = ingested.tables["outcomes"] or (ingested.tables["items"] and "risk" in draft.forest.parts)
+        if changed or risks or is_snapshot_due(draft):
             learn_draft(self.client, store, settings, draft, self.progress)
         else:
             count_draft(self.client, store, settings, draft)

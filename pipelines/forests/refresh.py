@@ -29,7 +29,7 @@ _RISK_EVENTS = 3_000_000
 
 def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
     """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
-    if not settings.events.bad_outcome:
+    if not settings.events.has_outcomes:
         return None
     levels = ranker.catalogue.levels()
     return risk.Items(ranker.catalogue.items.hashes[: len(levels)].copy(), levels + 1)
@@ -55,11 +55,11 @@ def refresh_forests(
     blocks, outcomes, _ = tables
     basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
     tasks = []
-    if not settings.events.bad_outcome or not blocks:
+    if not (blocks and (settings.events.bad_outcome or outcomes)):
         state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
     elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
         stamp = {"version": version, "basis": basis}
-        arguments = store, blocks, outcomes, items, forest, seed, stamp
+        arguments = store, blocks, outcomes, items, settings.events.goals, forest, seed, stamp
         tasks.append(delayed(_fit_risk)(*arguments, dask_key_name=f"fit-risk-{job}"))
     due = _is_due(store, state, forest)
     if not (due or tasks):
@@ -127,6 +127,7 @@ def _fit_risk(
     blocks: Sequence[Ref],
     outcomes: Sequence[Ref],
     items: risk.Items,
+    goals: Sequence[str],
     settings: ForestSettings,
     seed: int,
     stamp: refit.Notes,
@@ -137,9 +138,11 @@ def _fit_risk(
         [ref for ref in refs if ref.span and ref.span[1] >= since] for refs in (blocks, outcomes)
     )
     stride = (sum(ref.rows for ref in blocks) - 1) // _RISK_EVENTS + 1
-    events = [risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS)) for ref in blocks[::-stride][::-1]]
-    news = [risk.keys_of(store.read_table(ref, risk.OUTCOME_COLUMNS)) for ref in outcomes]
-    news.append(risk.keys_of(OUTCOMES.empty_table()))
+    events = [
+        risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS), goals) for ref in blocks[::-stride][::-1]
+    ]
+    news = [risk.news_of(store.read_table(ref, OUTCOMES.names)) for ref in outcomes]
+    news.append(risk.news_of(OUTCOMES.empty_table()))
     chances, figures = risk.bad_chances(pd.concat(events), pd.concat(news), items, settings, seed)
     part: Part = {"chances": chances.astype(np.float32)}, None
     return _write(store, ({"risk": part}, {"risk": stamp | figures}))

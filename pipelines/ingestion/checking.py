@@ -13,6 +13,7 @@ from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion.duplicates import Batch, spans_of
 from streamrec.pipelines.ingestion.faults import ambiguous_dates
+from streamrec.pipelines.ingestion.ledger import State
 from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
@@ -20,6 +21,7 @@ from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.spills import spill
 from streamrec.rows import check_events
 from streamrec.rows.columns import REQUEST, Subject, column_at, header_of
+from streamrec.rows.guests import ZERO, Conventions, is_stand_in
 from streamrec.rows.times import settled, telling
 
 
@@ -32,25 +34,29 @@ class Checker:
     forgotten: Mapping[int, int]
 
     def check_all(
-        self, runner: Runner, arrivals: Sequence[Arrival], day_first: bool | None
-    ) -> tuple[list[Tally | InputError], bool | None]:
-        """Each source's tally or fault, and whether the latest that could tell was day-first."""
+        self, runner: Runner, arrivals: Sequence[Arrival], state: State
+    ) -> tuple[list[Tally | InputError], Conventions]:
+        """Each source's tally or fault, and the log's conventions if these sources are learned."""
         spots = [
             (k, number) for k, arrival in enumerate(arrivals) for number in range(len(arrival.scan.pieces))
         ]
-        found = self._check(runner, arrivals, dict.fromkeys(spots))
+        found = self._check(runner, arrivals, dict.fromkeys(spots), state.zero_is_guest)
         evidence = [Counter[str]() for _ in arrivals]
         for (k, _), tally in found.items():
             if isinstance(tally, Tally):
                 evidence[k] += tally.evidence
-        forms, day_first = _forms(evidence, day_first)
+        forms, day_first = _forms(evidence, state.day_first)
+        zero = state.zero_is_guest
+        if zero is None:
+            zero = is_stand_in(sum(evidence, Counter(state.evidence)))
         again = {
             spot: forms[spot[0]]
             for spot, tally in found.items()
-            if isinstance(tally, Tally) and tally.evidence["ambiguous"]
-            if forms[spot[0]] not in (None, settled(tally.evidence))
+            if isinstance(tally, Tally)
+            if (tally.evidence["ambiguous"] and forms[spot[0]] not in (None, settled(tally.evidence)))
+            or (tally.evidence[ZERO] and zero and not state.zero_is_guest)
         }
-        found |= self._check(runner, arrivals, again)
+        found |= self._check(runner, arrivals, again, zero)
 
         results: list[Tally | InputError] = []
         for k, arrival in enumerate(arrivals):
@@ -59,33 +65,51 @@ class Checker:
             if evidence[k]["ambiguous"] and forms[k] is None and not arrival.is_feed:
                 faults.append(ambiguous_dates(arrival.name, evidence[k]))
             results.append(faults[0] if faults else Tally.of(each for each in own if isinstance(each, Tally)))
-        return results, day_first
+        return results, Conventions(day_first=day_first, zero_is_guest=zero)
 
     def _check(
-        self, runner: Runner, arrivals: Sequence[Arrival], forms: Mapping[tuple[int, int], bool | None]
+        self,
+        runner: Runner,
+        arrivals: Sequence[Arrival],
+        forms: Mapping[tuple[int, int], bool | None],
+        zero: bool | None,
     ) -> dict[tuple[int, int], Tally | InputError]:
         pieces, tasks = [], []
         for (k, number), day_first in forms.items():
             arrival = arrivals[k]
             pieces.append(arrival.scan.pieces[number])
-            tasks.append(partial(self.check_piece, arrival.number, arrival.name, day_first))
+            tasks.append(
+                partial(
+                    self.check_piece,
+                    arrival.number,
+                    arrival.name,
+                    Conventions(day_first=day_first, zero_is_guest=zero),
+                )
+            )
         return dict(zip(forms, runner.read(pieces, tasks)))
 
-    def check_piece(self, source: int, name: str, day_first: bool | None, table: pa.Table) -> Tally:
+    def check_piece(self, source: int, name: str, known: Conventions, table: pa.Table) -> Tally:
         """Check some rows of the source with that number and name."""
-        checked = check_events(table, self.job.settings, name, self.in_log, day_first, self.forgotten)
-        lines, events = table[LINE].to_numpy(), checked.events
-        tally = Tally(checked.counts, evidence=checked.evidence)
-        tally.note_rejections(self.job, checked.rejected, lines, source, name)
-        if len(events):
-            events = events.append_column("source", pa.array(np.full(len(events), source, np.int32)))
-            events = events.append_column("line", pa.array(lines[events["index"].to_numpy()]))
-            if REQUEST in table.column_names and table[REQUEST].null_count < len(table):
-                tokens = hash_texts(table[REQUEST].fill_null(""))[events["index"].to_numpy()]
-                events = events.append_column(REQUEST, pa.array(tokens))
-            kept = spill(self.job.scratch, events := events.drop_columns("index"))
-            tally.events = [Batch(kept, events.schema, source, spans_of(events))]
+        checked = check_events(
+            table, self.job.settings, name, self.in_log, known.day_first, self.forgotten, known.zero_is_guest
+        )
+        tally, columns = Tally(checked.counts, evidence=checked.evidence), {"line": table[LINE].to_numpy()}
+        tally.note_rejections(self.job, checked.rejected, columns["line"], source, name)
+        columns["source"] = np.full(len(table), source, np.int32)
+        if REQUEST in table.column_names and table[REQUEST].null_count < len(table):
+            columns[REQUEST] = hash_texts(table[REQUEST].fill_null(""))
+
+        def traced(rows: pa.Table) -> pa.Table:
+            for column, values in columns.items():
+                rows = rows.append_column(column, pa.array(values[rows["index"].to_numpy()]))
+            return rows.drop_columns("index")
+
+        if len(checked.events):
+            events = traced(checked.events)
+            tally.events = [Batch(spill(self.job.scratch, events), events.schema, source, spans_of(events))]
             tally.earliest = events["time"].to_numpy().min()
+        if len(checked.unkept):
+            tally.unkept = [spill(self.job.scratch, traced(checked.unkept))]
         return tally
 
 

@@ -19,9 +19,10 @@ import pyarrow as pa
 
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
+from streamrec.records import GUEST
 from streamrec.rows.columns import REQUEST
 from streamrec.rows.keys import COMPARED, as_checked, occurrences, row_keys
-from streamrec.rows.values import present
+from streamrec.rows.values import present, without
 from streamrec.storage import Damaged, Ref, Store
 from streamrec.storage.commits import Entry
 
@@ -64,10 +65,12 @@ def without_repeats(
     batches: Sequence[Batch],
     log: Sequence[Entry],
     continued: Mapping[int, Collection[int]],
+    guests: tuple[str, ...],
 ) -> tuple[list[Spill], Counter[int]]:
     """The batches' rows less those that the log or an earlier source gave, and each source's duplicates.
 
-    `continued` gives for each source the stored ones that hold its own earlier rows.
+    `continued` gives for each source the stored ones that hold its own earlier rows. The log may hold
+    rows of the user ids `guests` from before these were known to stand for guests.
     """
     stored = [entry for entry in log if entry.kind in ("block", "outcomes") and entry.ref.span]
     shared = _shared_times(batches, np.array([entry.ref.span for entry in stored]).reshape(-1, 2))
@@ -84,7 +87,7 @@ def without_repeats(
     )
     numbers = iter(suspects)
     bundles = bundled((kept[k] for k in suspects), job.sizes.task_rows, job.sizes.task_bytes)
-    tasks = [partial(_old_keys, job, entry, shared, ignored, parts) for entry in stored]
+    tasks = [partial(_old_keys, job, entry, shared, ignored, guests, parts) for entry in stored]
     for bundle in bundles:
         some = {k: batches[k] for _, k in zip(bundle, numbers)}
         tasks.append(partial(_new_keys, job, some, shared, ignored, parts))
@@ -205,10 +208,10 @@ def _lacks_order(store: Store, block: Ref) -> bool:
 
 
 def _old_keys(
-    job: Job, entry: Entry, shared: np.ndarray, ignored: tuple[str, ...], parts: int
+    job: Job, entry: Entry, shared: np.ndarray, ignored: tuple[str, ...], guests: tuple[str, ...], parts: int
 ) -> dict[int, Spill]:
     try:
-        keys = (_keys_of.__wrapped__ if job.scratch else _keys_of)(job.store.location, entry, ignored)
+        keys = (_keys_of.__wrapped__ if job.scratch else _keys_of)(job.store.location, entry, ignored, guests)
     except Damaged:  # its events are lost to the log, and must not keep new ones out
         return {}
     keys = keys.filter(_meets(shared, keys["time"].to_numpy(), keys["time"].to_numpy()))
@@ -216,8 +219,10 @@ def _old_keys(
 
 
 @lru_cache(maxsize=24)  # a stream's batches meet the same few tables again and again
-def _keys_of(location: str, entry: Entry, ignored: tuple[str, ...]) -> pa.Table:
+def _keys_of(location: str, entry: Entry, ignored: tuple[str, ...], guests: tuple[str, ...]) -> pa.Table:
     rows = as_checked(entry.kind, Store(location).read_table(entry.ref, [*COMPARED, "source"]))
+    users = without(rows["user"].combine_chunks(), guests).fill_null(GUEST)
+    rows = rows.drop_columns("user").append_column("user", users)
     keys = pa.table({"key": row_keys(rows, ignored), "time": rows["time"], "source": rows["source"]})
     return keys.filter(_without_id(rows))
 

@@ -1,6 +1,8 @@
 """From the arrivals of a log to its blocks, refusing a source whose rows show that something is wrong."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
@@ -10,15 +12,20 @@ from streamrec.pipelines.ingestion.checking import Checker
 from streamrec.pipelines.ingestion.duplicates import without_repeats
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
+from streamrec.pipelines.ingestion.outcomes import cancellations, write_outcomes
 from streamrec.pipelines.ingestion.sort import checked_events, order_events
 from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts
+from streamrec.rows.guests import Conventions, stand_ins
 from streamrec.rows.times import telling
+from streamrec.storage import Damaged
 from streamrec.storage.commits import Entry
 
 Tallies = dict[Arrival, Tally]
 Faults = Mapping[Arrival, InputError | None]
+
+_ZERO_NOTE = "User 0 stands for all guests in this log. If it is a real user, set events.guests = []."
 
 
 @dataclass
@@ -33,14 +40,22 @@ class EventReader:
     def read(self, arrivals: Sequence[Arrival]) -> list[Spill]:
         """Returns the rows that it rejected."""
         runner, ledger, report = self.admission.runner, self.admission.ledger, self.admission.report
-        results, day_first = self.checker.check_all(runner, arrivals, ledger.state.day_first)
+        results, known = self.checker.check_all(runner, arrivals, ledger.state)
         tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
         self._drop(tallies, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)})
         self._drop(tallies, self._faults_of_rows(tallies))
         total, job = Tally.of(tallies.values()), self.checker.job
-        log = self._less_cut_rows(list(tallies), day_first)
+        log = self._less_cut_rows(list(tallies), known)
+        if report.corrected or not ledger.state.plain_index:
+            with suppress(Damaged):  # the old index serves until the block is mended
+                ledger.index = sources.index_of(job, log)
+            ledger.state.plain_index = True
+        ranks, kept = {at.number: k for k, at in enumerate(tallies)}, [batch.rows for batch in total.events]
+        cancelled, ledger.index = cancellations(job, runner, kept, total.unkept, ranks, ledger.index)
         continued = {arrival.number: arrival.continued for arrival in tallies}
-        rows, repeats = without_repeats(job, runner, total.events, log, continued)
+        rows, repeats = without_repeats(
+            job, runner, total.events, log, continued, stand_ins(job.settings.events, known.zero_is_guest)
+        )
         checked = checked_events(job, rows, [batch.schema for batch in total.events])
         ordered = order_events(job, runner, checked, ledger.index, self.first_sequence)
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
@@ -52,10 +67,17 @@ class EventReader:
             grown = _grown(arrival, tally, ordered.events[arrival.number], duplicates[arrival.number])
             self.admission.record(arrival, grown)
         if telling(total.evidence):
-            ledger.state.day_first = day_first
+            ledger.state.day_first = known.day_first
+        if ledger.state.zero_is_guest is None:
+            ledger.state.zero_is_guest = known.zero_is_guest
+            ledger.state.evidence = Counter(ledger.state.evidence) + total.evidence
+            report.notes += [_ZERO_NOTE] * bool(known.zero_is_guest)
         ledger.index = ordered.index
         for kind, refs in ordered.tables.items():
             report.tables[kind] += refs
+        report.tables["outcomes"] = write_outcomes(job, runner, ordered.outcomes + cancelled)
+        if taken_back := sum(rows.rows for rows in cancelled):
+            report.notes.append(f"Took back {taken_back:,} purchases whose rows no longer meet events.keep.")
         report.counts = ordered.counts + Counts(
             0, repeats.total(), total.counts.rejections, total.counts.skips
         )
@@ -85,17 +107,20 @@ class EventReader:
         for arrival in judged:
             if first:
                 found[arrival] = found[arrival] or faults.all_rejected(arrival.name, total)
+                found[arrival] = found[arrival] or (
+                    None if self.admission.following else faults.none_kept(arrival.name, total.counts)
+                )
             if first or not (arrival.scan.starts or self.admission.following):
                 found[arrival] = found[arrival] or faults.all_unmapped(arrival.name, total.counts, names)
         return found
 
-    def _less_cut_rows(self, arrivals: Sequence[Arrival], day_first: bool | None) -> Sequence[Entry]:
+    def _less_cut_rows(self, arrivals: Sequence[Arrival], known: Conventions) -> Sequence[Entry]:
         """The log without what was made of last lines that have since been completed."""
         job, report, log = self.checker.job, self.admission.report, self.learned
         for arrival in arrivals:
             if not (arrival.scan.cut and arrival.scan.pieces):
                 continue
-            cut = self.checker.check_piece(arrival.number, arrival.name, day_first, arrival.scan.cut.read())
+            cut = self.checker.check_piece(arrival.number, arrival.name, known, arrival.scan.cut.read())
             for batch in cut.events:
                 log = sources.without_rows(
                     job, log, batch.rows.read(), arrival.continued, self.checker.in_log
@@ -103,7 +128,6 @@ class EventReader:
         if list(log) != list(self.learned):
             report.notes.append("Replaced a row that was learned before its line was complete.")
             report.corrected = sources.correction(job.store, self.learned, log)
-            self.admission.ledger.index = sources.index_of(job, log)
         return log
 
 

@@ -9,7 +9,7 @@ from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import Counts
 from streamrec.rows.blocks import OVERSIZED
-from streamrec.rows.events import UNMAPPED
+from streamrec.rows.events import UNKEPT, UNMAPPED
 from streamrec.settings.inputs import EventSettings
 
 _FEW_ROWS = 10  # fewer rejected rows than this say nothing about the settings
@@ -45,6 +45,14 @@ def all_unmapped(name: str, counts: Counts, names: EventSettings) -> InputError 
         f"{name}: no row has a type in events.weights ({', '.join(names.weights)}). The column "
         f"{names.type!r} holds {found}. Give weights to the types to learn."
     )
+
+
+def none_kept(name: str, counts: Counts) -> InputError | None:
+    """The conditions of `keep` leave no event."""
+    if counts.events or not any(UNKEPT in reason for reason in +counts.skips):
+        return None
+    reasons = "".join(f"\n{line}" for line in reason_lines(counts.skips, {}))
+    return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")
 
 
 def ambiguous_dates(name: str, evidence: Counter[str]) -> InputError:

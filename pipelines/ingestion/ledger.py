@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
 from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.storage import Commit, Part, Ref, Store
 
-PART = "inputs"
+PART = INPUTS
 _RECENT = 32  # entries that a commit may hold
 
 
@@ -52,11 +53,12 @@ class Entries(BaseModel):
     sightings: dict[str, Sighting] = Field(default_factory=dict)
 
 
-class State(Entries):
+class State(Entries, Conventions):
     """The ledger's JSON in a commit."""
 
     next_number: int = 0
-    day_first: bool | None = None  # as the latest file that could tell had it
+    evidence: dict[str, int] = Field(default_factory=dict)  # on user 0, until that is settled
+    plain_index: bool = False  # whether the id index has 42.0 as 42, which format 1 did not
     catalogues: dict[str, Catalogue] = Field(default_factory=dict)
 
 

@@ -22,9 +22,9 @@ from streamrec.pipelines.ingestion.tallies import kept_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
-from streamrec.records import BLOCK, basket_bounds, basket_times
+from streamrec.records import BLOCK, OUTCOMES, basket_bounds, basket_times
 from streamrec.rows import Counts, limits
-from streamrec.rows.blocks import OUTCOME, OVERSIZED, block_of, in_order, outcomes_of
+from streamrec.rows.blocks import OVERSIZED, block_of, conformed, in_order, skips_of
 from streamrec.rows.columns import PROFILED, REQUEST, Subject
 from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
 from streamrec.rows.profiles import merge_profiles, profiles_in
@@ -48,12 +48,14 @@ class Ordered:
     baskets: int = 0
     events: Counter[int] = field(default_factory=Counter)  # by source, like the next
     duplicates: Counter[int] = field(default_factory=Counter)
+    outcomes: list[Spill] = field(default_factory=list)
     oversized: list[Spill] = field(default_factory=list)  # rejected rows
 
 
 class _Grouped(NamedTuple):
     keys: Scattered
-    outcomes: list[Ref]
+    outcomes: list[Spill]
+    skips: Counter[str]
     events: Counter[int]
     duplicates: Counter[int]
 
@@ -102,17 +104,17 @@ def order_events(
 
     ordered.tables = {
         "block": [ref for each in hashed for ref in each.blocks],
-        "outcomes": [ref for each in grouped for ref in each.outcomes],
     }
     for subject in PROFILED:
         if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
             ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
     ordered.oversized = [rejected for _, rejected in routed if rejected]
     for each in grouped:
+        ordered.outcomes += each.outcomes
         ordered.events += each.events
         ordered.duplicates += each.duplicates
     ordered.counts = Counts(sum(ref.rows for ref in ordered.tables["block"]), ordered.duplicates.total())
-    ordered.counts.skips[OUTCOME] = sum(ref.rows for ref in ordered.tables["outcomes"])
+    ordered.counts.skips = sum((each.skips for each in grouped), Counter())
     ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
     ordered.baskets = sum(each.baskets for each in hashed)
     return ordered
@@ -168,13 +170,14 @@ def _sift(rows: pa.Table, seen: list[Spill]) -> tuple[pa.Table, pa.Table, pa.Tab
 def _group(job: Job, number: int, seen: list[Spill], parts: int, rows: pa.Table) -> _Grouped:
     """Send out the earliest row of each basket in a partition, with the basket's number of rows."""
     events, outcomes, repeated = _sift(rows, seen)
-    keys = basket_keys(events, job.settings.events, number * _ROW)
+    keys, outcomes = basket_keys(events, job.settings.events, number * _ROW), conformed(outcomes, OUTCOMES)
     sizes = np.bincount(earliest(keys), minlength=len(events))
     leaders = keys.take(sizes > 0)
     table = pa.table({**leaders._asdict(), "rows": sizes[sizes > 0]})
     return _Grouped(
         scatter(job.scratch, table, parts_of(leaders.high, parts)),
-        [job.store.write_table("outcomes", outcomes_of(outcomes))] if len(outcomes) else [],
+        [spill(job.scratch, outcomes)] if len(outcomes) else [],
+        skips_of(outcomes),
         _by_source(events),
         _by_source(repeated),
     )

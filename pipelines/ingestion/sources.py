@@ -14,7 +14,7 @@ from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import USUAL_SIZES
 from streamrec.rows.columns import Subject
-from streamrec.rows.keys import as_checked, identity_keys, row_keys
+from streamrec.rows.keys import are_purchases, as_checked, identity_keys, purchase_keys, row_keys
 from streamrec.rows.values import present
 from streamrec.storage import Commit, Ref, Store
 from streamrec.storage.commits import Entry
@@ -59,13 +59,18 @@ def withdraw(
 
 def index_of(job: Job, log: Iterable[Entry]) -> list[duplicates.Run]:
     """The id index of a log, made anew."""
-    index: list[duplicates.Run] = []
-    for entry in log if job.settings.events.id or job.settings.events.bad_outcome else ():
+    names, index = job.settings.events, list[duplicates.Run]()
+    for entry in log if names.id or names.bad_outcome or names.keep else ():
         if entry.kind in ("block", "outcomes"):
             rows = as_checked(entry.kind, job.store.read_table(entry.ref))
             rows = rows.append_column("purchase", pa.repeat(entry.kind == "block", len(rows)))
-            keys, _ = identity_keys(rows, job.settings.events)
-            segment = duplicates.write_segment(job.store, keys.high, keys.low)
+            keys = [identity_keys(rows, names)[0][:2]]
+            if names.keep and entry.kind == "block":
+                keys.append(purchase_keys(rows.filter(are_purchases(rows, names))))
+            elif names.keep and "returned" in rows.column_names:
+                high, low = purchase_keys(rows.filter(pc.is_inf(rows["returned"])))
+                keys.append((high, ~low))
+            segment = duplicates.write_segment(job.store, *np.concatenate(keys, axis=1))
             index = duplicates.extended(job, Runner(), index, [segment])
     return index
 

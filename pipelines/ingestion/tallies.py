@@ -26,6 +26,7 @@ class Tally:
 
     counts: Counts = field(default_factory=Counts)
     events: list[Batch] = field(default_factory=list)
+    unkept: list[Spill] = field(default_factory=list)
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
@@ -42,6 +43,7 @@ class Tally:
         for tally in tallies:
             total.counts += tally.counts
             total.events += tally.events
+            total.unkept += tally.unkept
             total.rejected += tally.rejected
             total.examples = tally.examples | total.examples
             total.evidence += tally.evidence

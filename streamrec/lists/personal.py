@@ -82,7 +82,7 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
     parts = reasons(source.query, catalogue, int(product[0]), purchases=not events.type)
     if asked["rerank"]:
         parts["forest"] = float(verdict.forest[0])
-    if asked["rerank"] and events.bad_outcome:
+    if asked["rerank"] and (events.bad_outcome or verdict.risk[0]):
         parts["risk"] = float(verdict.risk[0])
     if asked["boost"]:
         rules, items = read_rules(catalogue, source, asked), items_named(catalogue, number)

@@ -1,5 +1,6 @@
 """The chance that a purchase of each item goes badly, from purchases whose outcomes may not be in yet."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,7 @@ from streamrec.forest.trunk import grow_trunk, rows_by_branch
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.settings.forest import ForestSettings
 
-OUTCOME_COLUMNS = ("user", "item", "basket", "event_id", "time")
-BLOCK_COLUMNS = (*OUTCOME_COLUMNS, "item_hash", "type", "bad_outcome")
+BLOCK_COLUMNS = ("user", "item", "basket", "event_id", "time", "item_hash", "type", "bad_outcome")
 
 _FOLDS = 5
 _PRIOR = 10  # a rate is drawn towards the wider rate as if by this many purchases
@@ -33,20 +33,31 @@ class Items(NamedTuple):
     values: np.ndarray  # (items, attributes): a number for each attribute's value, from 0, which is none
 
 
-def keys_of(rows: pa.Table) -> pd.DataFrame:
-    """The times of events or outcomes, and the hashes that pair them. An absent event id is 0."""
-    joined = pc.binary_join_element_wise(rows["user"], rows["item"], rows["basket"].fill_null(""), "\x1f")
-    by_id = hash_texts(rows["event_id"]) * rows["event_id"].is_valid().to_numpy()
-    return pd.DataFrame({"by_id": by_id, "by_basket": hash_texts(joined), "time": rows["time"].to_numpy()})
-
-
-def events_of(block: pa.Table) -> pd.DataFrame:
-    """What the risk needs of a block, without its texts."""
-    return keys_of(block).assign(
+def events_of(block: pa.Table, goals: Collection[str]) -> pd.DataFrame:
+    """What the risk needs of a block, without its texts. `goals` are the types that can be returned."""
+    types = block["type"].fill_null("")
+    return _keys_of(block, pc.is_in(types, pa.array([*goals, ""])).to_numpy()).assign(
         item=block["item_hash"].to_numpy(),
-        type=hash_texts(block["type"].fill_null("")),
+        type=hash_texts(types),
         bad=block["bad_outcome"].fill_null(False).to_numpy(),
     )
+
+
+def news_of(outcomes: pa.Table) -> pd.DataFrame:
+    """What the risk needs of outcomes. A return need not name its purchase's basket."""
+    has_returns = "returned" in outcomes.column_names
+    return _keys_of(outcomes, outcomes["returned"].is_valid().to_numpy() if has_returns else False)
+
+
+def _keys_of(rows: pa.Table, by_item: np.ndarray | bool) -> pd.DataFrame:
+    """The times of events or outcomes, and the hashes that pair them. One that does not apply is 0."""
+    pairs = pc.binary_join_element_wise(rows["user"], rows["item"], "\x1f")
+    keys = {
+        "by_id": hash_texts(rows["event_id"]) * rows["event_id"].is_valid().to_numpy(),
+        "by_basket": hash_texts(pc.binary_join_element_wise(pairs, rows["basket"].fill_null(""), "\x1f")),
+        "by_item": hash_texts(pairs) * by_item,
+    }
+    return pd.DataFrame(keys | {"time": rows["time"].to_numpy()})
 
 
 def bad_chances(
@@ -54,7 +65,7 @@ def bad_chances(
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The chance for each item and then for an unknown one, and the figures behind it.
 
-    Takes the results of `events_of` and of `keys_of`. An empirical Bayesian forest corrects each item's
+    Takes the results of `events_of` and of `news_of`. An empirical Bayesian forest corrects each item's
     own rate, from the rates of its attribute values. It learns on folds of the purchases, each described
     by the other folds.
     """
@@ -104,12 +115,14 @@ def _marked(events: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.DataFrame,
     """Let each outcome mark the latest purchase before it that it names. Also gives the delays seen."""
     bad, delays = events["bad"].to_numpy(copy=True), []
     outcomes = outcomes.sort_values("time")
-    for key in "by_id", "by_basket":
+    for key in "by_id", "by_basket", "by_item":
         rows = np.flatnonzero(events[key].isin(outcomes[key]) & (events[key] > 0))
         named = events.iloc[rows][[key, "time"]].assign(row=rows).sort_values("time", kind="stable")
         pairs = pd.merge_asof(outcomes, named, on="time", by=key)
-        found = pairs["row"].notna().to_numpy()
+        found = pairs["row"].notna().to_numpy(copy=True)
         rows = pairs["row"][found].to_numpy(np.int64)
+        fitting = (pairs["by_item"].to_numpy()[found] == 0) | (events["by_item"].to_numpy()[rows] > 0)
+        found[found], rows = fitting, rows[fitting]  # a return is not of the view that followed its purchase
         bad[rows] = True
         delays.append(pairs["time"].to_numpy()[found] - events["time"].to_numpy()[rows])
         outcomes = outcomes[~found]

@@ -1,5 +1,7 @@
 """Checked rows in the order of learning."""
 
+from collections import Counter
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +12,20 @@ from streamrec.records import BLOCK, OUTCOMES
 from streamrec.rows import limits
 from streamrec.rows.counts import Counts
 from streamrec.rows.events import check_events
-from streamrec.rows.keys import basket_keys, earliest, fates, identity_keys
+from streamrec.rows.guests import ZERO, Conventions, is_stand_in
+from streamrec.rows.keys import (
+    are_purchases,
+    basket_keys,
+    earliest,
+    fates,
+    identity_keys,
+    last_words,
+    purchase_keys,
+)
 from streamrec.rows.profiles import profiles_in
 from streamrec.rows.times import telling
 from streamrec.settings import Settings
 
-OUTCOME = "outcome"
 OVERSIZED = f"basket of more than the limit of {limits.BASKET_ROWS:,} rows; check events.basket"
 _NO_OUTCOMES = OUTCOMES.empty_table()
 
@@ -30,22 +40,35 @@ class Records(NamedTuple):
     counts: Counts
 
 
-def records_of(rows: Any, settings: Settings, first_sequence: int, day_first: bool | None = None) -> Records:
+def records_of(
+    rows: Any, settings: Settings, first_sequence: int, conventions: Conventions | None = None
+) -> Records:
     """Check and order a pandas dataframe or an Arrow table in memory, as `fit` does for one commit.
 
-    `day_first` is the form of the log's earlier dates, which counts if these rows do not tell their own.
+    `conventions` are those of the log's earlier rows. Its form of date counts if these do not tell their own.
     """
-    names = settings.events
-    events, _, counts, evidence = check_events(rows, settings, "The dataframe")
-    if evidence["ambiguous"] and not telling(evidence) and day_first is not None:
-        events, _, counts, _ = check_events(rows, settings, "The dataframe", day_first=day_first)
+    names, known = settings.events, conventions or Conventions()
+    check = partial(check_events, rows, settings, "The dataframe")
+    events, _, counts, evidence, unkept = check()
+    day_first = known.day_first if evidence["ambiguous"] and not telling(evidence) else None
+    zero = evidence[ZERO] > 0 and (
+        is_stand_in(evidence) if known.zero_is_guest is None else known.zero_is_guest
+    )
+    if day_first is not None or zero:
+        events, _, counts, _, unkept = check(day_first=day_first, zero_is_guest=zero)
     outcomes = _NO_OUTCOMES
-    if names.id or names.bad_outcome:
+    if names.id or names.has_outcomes:
+        cancelled = [_cancelled(events.filter(are_purchases(events, names)), unkept)] if len(unkept) else []
         keys, kinds = identity_keys(events, names)
         seen = earliest(keys) != np.arange(len(kinds))
         duplicate, outcome = fates(events, keys.position[seen], kinds[seen])
-        outcomes, events = outcomes_of(events.filter(outcome)), events.filter(~duplicate & ~outcome)
-        counts.duplicates, counts.skips[OUTCOME] = int(duplicate.sum()), len(outcomes)
+        counts.duplicates = int(duplicate.sum())
+        if outcome.any() or cancelled:
+            outcomes = conformed(events.filter(outcome), OUTCOMES)
+            counts.skips += skips_of(outcomes)
+            outcomes = outcomes_of(pa.concat_tables([outcomes, *cancelled]))
+        if (duplicate | outcome).any():
+            events = events.filter(~duplicate & ~outcome)
     keys = basket_keys(events, names)
     leaders = earliest(keys)
     if len(events) > limits.BASKET_ROWS:
@@ -85,6 +108,21 @@ def block_of(events: pa.Table, first_sequence: int) -> pa.Table:
 def outcomes_of(events: pa.Table) -> pa.Table:
     """Rows that mark earlier purchases, as OUTCOMES."""
     return conformed(events, OUTCOMES).sort_by("time")
+
+
+def skips_of(outcomes: pa.Table) -> Counter[str]:
+    """Why some rows, as OUTCOMES, are no events."""
+    words = outcomes["returned"].null_count
+    return +Counter({"outcome": words, "return": len(outcomes) - words})
+
+
+def _cancelled(purchases: pa.Table, unkept: pa.Table) -> pa.Table:
+    """The rows that are not kept and are the last word on a purchase, as OUTCOMES."""
+    keys = np.append(purchase_keys(purchases)[0], purchase_keys(unkept)[0])
+    kept = np.arange(len(keys)) < len(purchases)
+    last, bought = last_words(keys, kept, np.append(purchases["time"], unkept["time"]).astype(np.int64))
+    gone = np.sort(last[bought & ~kept[last]]) - len(purchases)
+    return conformed(unkept.take(gone), OUTCOMES, returned=np.full(len(gone), np.inf))
 
 
 def conformed(events: pa.Table, schema: pa.Schema, **added: np.ndarray) -> pa.Table:

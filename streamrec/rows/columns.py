@@ -56,13 +56,14 @@ def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subjec
         return _first_wins(
             {id_column(settings, subject): f"{subject}.id"}, profile_columns(settings, subject)
         )
-    own = _named(settings.events, subject, (*_ROLES, "bad_outcome"))
+    own = _named(settings.events, subject, (*_ROLES, "bad_outcome", "visitor", "amount", "keep"))
     return _first_wins(own, *(profile_columns(settings, other) for other in in_log))
 
 
 def essential(wanted: Mapping[str, str]) -> dict[str, str]:
     """The columns without which no row can be used."""
-    return {name: setting for name, setting in wanted.items() if setting in ESSENTIAL}
+    spared = "events.user" if "events.visitor" in wanted.values() else None
+    return {name: setting for name, setting in wanted.items() if setting in ESSENTIAL and setting != spared}
 
 
 @lru_cache(maxsize=4096)

@@ -19,12 +19,12 @@ from streamrec.settings.inputs import EventSettings
 
 # Stores hold the keys that these make, so they never change.
 _BASKET, _ITEM, _FLAG = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(1)
-EVENT_ID, FLAGGED_ID, PURCHASE = range(3)
+EVENT_ID, FLAGGED_ID, PURCHASE, RETURN_ID = range(4)
 
 # What tells rows without an id apart, beside their time. Outcomes keep only the first few columns.
 _SUBJECT = ("user", "item", "basket")
-_DETAILS = ("type", "quantity", "occasion", "passed_over", "order")
-COMPARED = ("time", "event_id", "bad_outcome", *_SUBJECT, *_DETAILS)
+_DETAILS = ("type", "quantity", "occasion", "passed_over", "order", "amount", "visitor")
+COMPARED = ("time", "event_id", "bad_outcome", "returned", *_SUBJECT, *_DETAILS)
 
 
 class Keys(NamedTuple):
@@ -54,13 +54,14 @@ def basket_keys(events: pa.Table, names: EventSettings, start: int = 0) -> Keys:
 def identity_keys(events: pa.Table, names: EventSettings, start: int = 0) -> tuple[Keys, np.ndarray]:
     """The keys by which a later row is known as a duplicate or an outcome, and each key's kind."""
     baskets = basket_keys(events, names, start)
-    flagged, purchase = _flags(events)
+    flagged, purchase, returned = _flags(events)
     kinds = {}
     if names.id:
         ids, known = events["event_id"], present(events["event_id"])
         high, low = hash_texts(ids), hash_texts(pc.binary_join_element_wise("#", ids, ""))
         kinds[EVENT_ID] = baskets._replace(high=high, low=low).take(known & purchase)
-        kinds[FLAGGED_ID] = baskets._replace(high=~high, low=low + _FLAG).take(known & flagged)
+        kinds[FLAGGED_ID] = baskets._replace(high=~high, low=low + _FLAG).take(known & flagged & ~returned)
+        kinds[RETURN_ID] = baskets._replace(high=~high, low=low - _FLAG).take(known & returned)
     if names.bad_outcome and names.basket is not False:
         items = hash_texts(events["item"])
         kinds[PURCHASE] = baskets._replace(high=baskets.high + items * _ITEM, low=baskets.low + items).take(
@@ -92,7 +93,33 @@ def row_keys(rows: pa.Table, ignored: Iterable[str] = ()) -> np.ndarray:
     [True, False, True]
     """
     details = _hashed(rows, [name for name in _DETAILS if name not in ignored])
-    return _hashed(rows, ("time", *_SUBJECT)) + np.where(_flags(rows)[0], _FLAG, details)
+    return _hashed(rows, ("time", "returned", *_SUBJECT)) + np.where(_flags(rows)[0], _FLAG, details)
+
+
+def are_purchases(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """Which checked rows, or rows of a block, are purchases: neither outcomes nor of a lesser type."""
+    goals = present(pc.index_in(rows["type"], pa.array(names.goals, pa.string()))) if names.type else True
+    return _flags(rows)[1] & goals
+
+
+def purchase_keys(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The halves of a key for the purchase that each row tells of: by its basket, its id or else its time."""
+    visits = _hashed(rows, ["time"])
+    for name in ("event_id", "basket"):
+        visits = np.where((named := _hashed(rows, [name])) != 0, named, visits)
+    return _hashed(rows, ["user", "item"]) + visits, visits
+
+
+def last_words(keys: np.ndarray, kept: np.ndarray, *orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The place of each key's last row, and whether any of its rows is kept. A kept row wins a tie.
+
+    >>> last, bought = last_words(np.array([7, 7, 9, 9]), np.array([True, False] * 2), np.array([1, 2, 1, 1]))
+    >>> last.tolist(), bought.tolist()
+    ([1, 2], [True, True])
+    """
+    order = np.lexsort([kept, *orders[::-1], keys])
+    last = order[np.diff(keys[order], append=~keys[order[-1:]]) != 0]
+    return last, np.isin(keys[last], keys[kept])
 
 
 def occurrences(*keys: np.ndarray) -> np.ndarray:
@@ -110,10 +137,10 @@ def occurrences(*keys: np.ndarray) -> np.ndarray:
 
 def fates(events: pa.Table, rows: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are duplicates and which outcomes, given the row and kind of each key seen earlier."""
-    seen = np.zeros((3, len(events)), bool)
+    seen = np.zeros((4, len(events)), bool)
     seen[kinds, rows] = True
-    flagged, purchase = _flags(events)
-    duplicate = np.where(flagged, seen[FLAGGED_ID], seen[EVENT_ID])
+    flagged, purchase, returned = _flags(events)
+    duplicate = np.select([returned, flagged], [seen[RETURN_ID], seen[FLAGGED_ID]], seen[EVENT_ID])
     return duplicate, flagged & ~duplicate & (seen[EVENT_ID] | seen[PURCHASE] | ~purchase)
 
 
@@ -167,11 +194,14 @@ def _hashed(rows: pa.Table, names: Iterable[str]) -> np.ndarray:
     return hashes
 
 
-def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row has a bad outcome, and whether it can be a purchase."""
+def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each row has a bad outcome, whether it can be a purchase, and whether it is a return."""
+    returned = (
+        present(events["returned"]) if "returned" in events.column_names else np.zeros(len(events), bool)
+    )
     flagged, purchase = np.zeros(len(events), bool), np.ones(len(events), bool)
     if "bad_outcome" in events.column_names:
         flagged = events["bad_outcome"].fill_null(False).to_numpy()
     if "purchase" in events.column_names:
         purchase = events["purchase"].to_numpy()
-    return flagged, purchase
+    return flagged | returned, purchase & ~returned, returned

@@ -1,7 +1,8 @@
 """Keeping account of a table's rows while checks reject or skip some of them."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from streamrec.rows import limits
 from streamrec.rows.columns import AVAILABLE, FAULT, RAW, holds_list
 from streamrec.rows.counts import Counts
-from streamrec.rows.values import NO_VALUE, NULLS, as_flags, as_lists, as_texts, lengths, present, without
+from streamrec.rows.values import NO_VALUE, as_flags, as_lists, as_texts, lengths, plain_ids, present, without
 
 # `index` is the row's place in the table that was checked, and `row` shows its values.
 REJECTED = pa.schema([("index", pa.int64()), *((name, pa.string()) for name in ("reason", "user", "row"))])
@@ -25,6 +26,7 @@ class Verdicts:
         self.good = np.ones(len(next(iter(columns.values()))), bool)
         self.counts = Counts()
         self._rejected: list[tuple[np.ndarray, str]] = []
+        self.spared = np.zeros(len(self.good), bool)  # counted already, whatever else is found of them
         if FAULT in columns:
             for fault in columns[FAULT].drop_null().unique().to_pylist():
                 self.reject(pc.equal(columns[FAULT], fault).fill_null(False).to_numpy(False), fault)
@@ -41,8 +43,8 @@ class Verdicts:
             self.reject(lengths(texts) > limits.FIELD_BYTES, reason)
         return texts
 
-    def ids(self, name: str, required: bool = True) -> pa.Array:
-        """A column of ids, none of which has lost digits."""
+    def ids(self, name: str, marks: Sequence[str] | None = None) -> pa.Array:
+        """A column of ids, none of which has lost digits. With `marks` of an empty cell, it may have such."""
         column = self.column(name)
         if pa.types.is_floating(column.type):
             exact = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
@@ -50,8 +52,8 @@ class Verdicts:
             self.reject(too_large, f"{name!r} is a float too large to be an exact id; store it as text")
         if pa.types.is_nested(column.type):
             self.reject(present(column), holds_list(name))
-        texts = without(self.texts(name), NO_VALUE if required else NULLS)
-        if required and texts.null_count:
+        texts = plain_ids(without(self.texts(name), NO_VALUE if marks is None else marks))
+        if marks is None and texts.null_count:
             self.reject(~present(texts), f"{name!r} is empty")
         return texts
 
@@ -90,10 +92,16 @@ class Verdicts:
         if len(rows := self._drop(which)):
             self.counts.skips[reason] += len(rows)
 
+    def spare(self, which: np.ndarray, reason: str) -> None:
+        """Count the good rows that `which` marks as skipped, and go on checking them."""
+        rows = which & self.good & ~self.spared
+        self.spared |= rows
+        self.counts.skips += Counter({reason: int(rows.sum())})
+
     def kept(self, columns: Mapping[str, pa.Array]) -> pa.Table:
         """The good rows of some columns."""
         table = pa.table(columns)
-        return table if self.good.all() else table.filter(self.good)
+        return table if (rows := self.good & ~self.spared).all() else table.filter(rows)
 
     def rejected(self, users: pa.Array | None) -> pa.Table:
         """The rejected rows in their order, as REJECTED."""
@@ -116,7 +124,7 @@ class Verdicts:
     def _drop(self, which: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(which & self.good)
         self.good[rows] = False
-        return rows
+        return rows[~self.spared[rows]]
 
 
 def _shortened(column: pa.Array) -> pa.Array:

@@ -78,11 +78,12 @@ def instant(value: Any, timezone: str = "UTC") -> int:
 def read_times(
     columns: Sequence[pa.Array], time_format: str | None, timezone: str, day_first: bool | None = None
 ) -> Times:
-    """Read one column of times, or the columns of their parts.
+    """Read one column of times, or the columns of their parts, each of which may hold the whole time.
 
     Ambiguous dates follow `day_first`, or without it the other dates, where those agree.
     """
-    column = columns[0] if len(columns) == 1 else _joined(columns, time_format)
+    alike = all(pa.types.is_timestamp(each.type) and each.equals(columns[0]) for each in columns)
+    column = columns[0] if len(columns) == 1 or alike else _joined(columns, time_format)
     kind, evidence = column.type, Counter[str]()
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return Times(_stamped(column, timezone), evidence)

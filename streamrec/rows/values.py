@@ -36,6 +36,7 @@ _FLAGS = {
     **dict.fromkeys(["instock", "available", "active", "preorder", "backorder"], True),
     **dict.fromkeys(["outofstock", "unavailable", "inactive", "soldout", "discontinued"], False),
 }
+_FLOATED = re.compile(r"^(0|-?[1-9][0-9]*)\.0+$")  # a whole number that a tool has taken for a float
 _DECIMAL = re.compile(r"[1-9]\d{0,9}\.\d+", re.ASCII)
 _NEGATIVE = re.compile(r"^(?:\u2212(.+)|\((.+)\)|(.+)-)$")  # as typesetters and accountants write it
 _WHOLE = r"(?P<whole>[-+]?(?:0|[1-9]\d{0,299}|[1-9]\d{0,2}(?:[%s' ]\d{3}){1,9}))"
@@ -46,14 +47,15 @@ _NUMBERS = [
 
 
 def id_text(value: Any) -> str:
-    """A value as text. 42, 42.0 and "42" are one id; a missing value is the empty text.
+    """A value as text. 42, 42.0, "42" and "42.0" are one id; a missing value is the empty text.
 
-    >>> id_text(42.0), id_text(" 007 "), id_text(None)
-    ('42', '007', '')
+    >>> id_text(42.0), id_text("42.0"), id_text(" 007 "), id_text("1.10"), id_text(None)
+    ('42', '42', '007', '1.10', '')
     """
     if isinstance(value, str):
         text = value if value.isascii() else value.encode(errors="backslashreplace").decode()
-        return text.strip(_PADDING)
+        text = text.strip(_PADDING)
+        return text.partition(".")[0] if "." in text and _FLOATED.match(text) else text
     if value is None:
         return ""
     if isinstance(value, bool | np.bool_):
@@ -128,6 +130,13 @@ def as_texts(column: pa.Array) -> pa.Array:
     return texts if filled.all() else pc.if_else(pa.array(filled), texts, None)
 
 
+def plain_ids(texts: pa.Array) -> pa.Array:
+    """The texts, with whole numbers such as 42.0 as 42."""
+    if b"." not in text_buffers(texts)[1].tobytes():
+        return texts
+    return pc.replace_substring_regex(texts, _FLOATED.pattern, r"\1")
+
+
 def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:
     """The texts, with null for those that are among the `marks`."""
     initials = next(_edges(texts)).tobytes()
@@ -138,6 +147,8 @@ def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:
 
 def as_numbers(column: pa.Array) -> pa.Array:
     """Each cell as a float64: null where it is empty, and NaN where it is no number."""
+    if pa.types.is_timestamp(column.type):
+        column = column.view(pa.int64())
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         column = as_texts(column)
     with suppress(pa.ArrowInvalid):
@@ -158,7 +169,7 @@ def as_lists(column: pa.Array) -> pa.Array:
             column = by_distinct(texts, list_values, TEXTS)
         else:
             column = pc.split_pattern(texts, "|")
-    parts = as_texts(column.flatten())
+    parts = plain_ids(as_texts(column.flatten()))
     rows = np.repeat(np.arange(len(column)), column.value_lengths().fill_null(0).to_numpy())
     return lists_of(parts.drop_null(), rows[present(parts)], len(column))
 

@@ -91,3 +91,20 @@ def test_a_copy_in_time_order_equals_a_stable_sort(tmp_path, client):
     assert copy.drop_columns("sequence").to_pylist() == expected.drop_columns("sequence").to_pylist()
     assert copy["sequence"].to_pylist() == list(range(len(copy)))
     assert max(ref.rows for ref in refs) < 450
+
+
+def test_baskets_without_a_user_are_cases_of_guests_and_make_no_history(tmp_path):
+    frame = orders(baskets=400, users=110, items=200).assign(basket=lambda rows: rows.index // 3)
+    frame["user"] = frame["user"].where(frame["basket"] % 4 > 0)
+    settings = settings_in(tmp_path)
+    settings["events"]["basket"] = "basket"
+    block = records_of(frame, read_settings(settings), 0).block
+    log = cut_in_pieces(block, tmp_path, 37)
+    census = cases.take_census(log)
+    chosen = cases.choose_cases(log, census)
+    assert len(census.users) == frame["user"].nunique()
+    assert len(chosen) == census.baskets.returning + census.baskets.guests
+    nameless = [case for case in chosen if not block["user"][case.row].as_py()]
+    assert nameless and all((case.history, case.last_item) == (0, -1) for case in nameless)
+    found = apply_rules(log, census, chosen)
+    assert all(found.new[chosen.index(case)] == case.taken for case in nameless)

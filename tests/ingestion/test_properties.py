@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import random
+from collections import Counter
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -16,7 +17,7 @@ from streamrec.pipelines.ingestion import Sizes
 from streamrec.records import BLOCK
 from streamrec.rows import records_of
 from tests.ingestion.shop import Shop, fates
-from tests.naive.ingestion import commit_rows
+from tests.naive.ingestion import commit_rows, new_rows
 
 SETTINGS = {"basket": "basket", "order": "order", "id": "id", "quantity": "quantity", "bad_outcome": "bad"}
 CLOCKS = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d %b %Y %I:%M:%S %p", None]
@@ -89,10 +90,27 @@ def test_any_format_dialect_and_partitioning_gives_the_same_store(tmp_path, seed
 @pytest.mark.parametrize("basket", ["basket", None, False])
 def test_commits_follow_the_rules_of_the_log(tmp_path, seed, basket):
     draw, seen, events, outcomes = random.Random(seed), set(), [], []
-    shop = Shop(tmp_path, **SETTINGS | {"basket": basket})
+    shop, given = Shop(tmp_path, **SETTINGS | {"basket": basket}), Counter()
+
+    def said(row):
+        """What tells a row without an id from others, unless it is skipped."""
+        if row["id"] or not (row["quantity"] or row["bad"]):
+            return None
+        details = (
+            min(row["quantity"], 0) if row["bad"] or row["quantity"] < 0 else (row["quantity"], row["order"])
+        )
+        return row["user"], row["item"], row["time"], basket and row["basket"], details
+
+    def without(rows, repeats):
+        copies = Counter()
+        return [row for row in rows if copies.update([said(row)]) or copies[said(row)] > repeats[said(row)]]
+
     for _ in range(4):
         rows = random_log(draw, 40)
-        learned, marks, duplicates = commit_rows(rows, seen, basket)
+        fresh = Counter(new_rows([said(row) for row in rows if said(row)], given))
+        repeats = Counter(said(row) for row in rows if said(row)) - fresh
+        learned, marks, duplicates = commit_rows(without(rows, repeats), seen, basket)
+        duplicates += repeats.total()
         skipped = len(rows) - len(learned) - duplicates
         assert fates(shop.ingest(events=pd.DataFrame(rows), sizes=random_sizes(draw))) == (
             len(learned),

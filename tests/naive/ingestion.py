@@ -30,14 +30,15 @@ def commit_rows(rows, seen, basket="basket"):
     for position in sorted(range(len(rows)), key=lambda at: (rows[at]["time"], rows[at]["order"], at)):
         row = rows[position]
         bought = row["quantity"] > 0
-        if not bought and not row["bad"]:
+        returned = row["quantity"] < 0
+        if not (bought or returned or row["bad"]):
             continue
         own = {("id", row["id"])} if row["id"] else set()
-        flag = {("bad", row["id"])} if row["id"] and row["bad"] else set()
+        flag = {(returned, row["id"])} if row["id"] and (returned or row["bad"]) else set()
         purchase = {(basket_of(position), row["item"])} if basket is not False else set()
-        if seen & (flag if row["bad"] else own):
+        if seen & (flag if returned or row["bad"] else own):
             duplicates += 1
-        elif row["bad"] and (seen & (own | purchase) or not bought):
+        elif returned or (row["bad"] and (seen & (own | purchase) or not bought)):
             outcomes.append(row)
         else:
             baskets.setdefault(basket_of(position), []).append(row)

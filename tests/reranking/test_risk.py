@@ -6,6 +6,7 @@ import streamrec
 from streamrec.reranking.risk import Items, bad_chances
 from streamrec.settings.forest import ForestSettings
 
+RETURNS = {"basket": "order", "quantity": "quantity", "bad_outcome": None}
 START = pd.Timestamp("2024-01-01")
 ITEMS = pd.DataFrame({"item": [f"i{k}" for k in range(12)] + ["unsold"], "brand": [*"aaabbbcccddd", "a"]})
 
@@ -48,7 +49,7 @@ def fit(client, tmp_path):
 
 def chances(model):
     """Each item's chance of a bad outcome, from its discount at the default weight of 2."""
-    return {item: 1 - np.exp(model.explain(None, item).parts["risk"] / 2) for item in ITEMS["item"]}
+    return {item: 1 - np.exp(model.explain(None, item).parts.get("risk", 0) / 2) for item in ITEMS["item"]}
 
 
 @pytest.mark.parametrize("key", [{"basket": "order"}, {"id": "event"}])
@@ -104,11 +105,20 @@ def test_a_new_catalogue_row_gets_its_risk_without_a_new_event(fit):
 @pytest.mark.parametrize("bad", [[False], [True], [True, False, False], [True] * 3])
 def test_a_tiny_log_at_one_time_without_attributes_gives_chances(bad):
     keys = np.arange(len(bad), dtype=np.uint64) + 1
-    events = pd.DataFrame({"by_id": keys, "by_basket": keys, "time": 5, "item": keys, "type": 0, "bad": bad})
+    named = dict.fromkeys(["by_id", "by_basket", "by_item", "item"], keys)
+    events = pd.DataFrame(named | {"time": 5, "type": 0, "bad": bad})
     items = Items(keys, np.zeros((len(bad), 0), np.int32))
     found, figures = bad_chances(
-        events, events[["by_id", "by_basket", "time"]][:0], items, ForestSettings(), 0
+        events, events[["by_id", "by_basket", "by_item", "time"]][:0], items, ForestSettings(), 0
     )
     assert np.all((found >= 0) & (found < 1))
     assert (found[0] > 0) == bad[0]
     assert figures["bad"] == sum(bad)
+
+
+def test_returns_are_bad_outcomes_of_the_latest_purchase_whatever_their_basket(fit):
+    rows = purchases().assign(quantity=1)
+    assert "risk" not in fit(rows, RETURNS).explain(None, "i0").parts
+    back = returns(rows[rows["item"] == "i0"].iloc[:-5]).assign(quantity=-1, order="credit note")
+    model = fit(pd.concat([back, back.assign(item="i1", user="nobody")]), RETURNS)
+    assert chances(model)["i0"] > 0.6 and chances(model)["i1"] < 0.15
