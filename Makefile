@@ -45,7 +45,7 @@ $(BIN)/python:
 	touch $@
 
 $(TOOLS)/has-programs:
-	micromamba create -qy -p $(TOOLS)/programs -c conda-forge docker-compose kustomize seaweedfs
+	micromamba create -qy -p $(TOOLS)/programs -c conda-forge docker-compose kustomize postgresql seaweedfs
 	touch $@
 
 # Unpacked and not installed, since Debian's package would start a server.

@@ -21,13 +21,18 @@ PATIENCE = timedelta(seconds=30)
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")  # the first that is set counts
 
 
+def endpoint() -> str:
+    """The server that the environment names. Empty for Amazon's."""
+    return next(filter(None, map(os.environ.get, _ENDPOINTS)), "")
+
+
 def open_s3(url: str) -> S3Store:
     """A client for `s3://bucket/prefix`, set up by the usual `AWS_*` environment variables."""
-    endpoint = next(filter(None, map(os.environ.get, _ENDPOINTS)), "")
+    server = endpoint()
     retries: Any = {"max_retries": 100, "retry_timeout": PATIENCE}
     retries["backoff"] = {"init_backoff": PATIENCE / 300, "max_backoff": PATIENCE / 15, "base": 2}
-    options: Any = {"allow_http": True} if endpoint.startswith("http://") else None
-    config: Any = {"endpoint": endpoint} if endpoint else None
+    options: Any = {"allow_http": True} if server.startswith("http://") else None
+    config: Any = {"endpoint": server} if server else None
     return S3Store.from_url(url, config=config, retry_config=retries, client_options=options)
 
 

@@ -17,7 +17,7 @@ COLUMNS = {"user": "u", "item": "i", "time": "t"}
         ({"ranker": {"store": "shop.store"}}, "'store' belongs at the top, before any section."),
         (
             {"items": "products.csv"},
-            "items = 'products.csv': expected a section, [items], with keys among path, id,",
+            "items = 'products.csv': expected a section, [items], with keys among path, query,",
         ),
         ({"ranker": {"without": "history"}}, "ranker.without = 'history': expected a list."),
         ({"events": COLUMNS | {"type": "e", "weights": {"view": 0}}}, "events.weights.view = 0: "),

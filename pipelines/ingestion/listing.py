@@ -39,10 +39,18 @@ def changed_places(
         subject: Subject, others: Collection[str] = (), keep: Callable[[Place], bool] = bool
     ) -> list[Place]:
         found: dict[str, Place] = {}
-        for path in () if subject in ignored else getattr(settings, subject).path:
+        section, query = getattr(settings, subject), f"{subject}.query"
+        for path in () if subject in ignored else [query] if section.query else section.path:
             try:
-                places = find_places(path, settings.store)
-            except Unreachable as error:
+                if section.query:
+                    from streamrec.pipelines.reading.sql.places import (
+                        query_places,
+                    )  # DuckDB takes time to load
+
+                    places = query_places(settings, subject, _sighted(ledger, query)[1], following)
+                else:
+                    places = find_places(path, settings.store)
+            except InputError as error:
                 if not following:
                     raise
                 report.set_aside[public_name(path)] = str(error)
@@ -60,13 +68,23 @@ def changed_places(
         places, stamps = listed(subject), ledger.state.catalogues.get(subject, Catalogue()).stamps
         catalogues.update(place.name for place in places)
         changed[subject] = places if len(stamps) != len(places) or any(map(is_new, places, stamps)) else []
-    changed["events"] = listed("events", catalogues, lambda at: is_new(at, ledger.sighting(at.name).stamp))
+    logs = listed("events", catalogues, lambda at: is_new(at, _sighted(ledger, at.name)[0]))
+    changed["events"] = [place._replace(bookmark=_sighted(ledger, place.name)[1]) for place in logs]
     return changed
+
+
+def with_bookmark(stamp: str, bookmark: str) -> str:
+    """A stamp as the ledger keeps it. So whatever clears that has the source read from its start."""
+    return f"{stamp}\n{bookmark}" if bookmark else stamp
+
+
+def _sighted(ledger: Ledger, name: str) -> list[str]:
+    return [*ledger.sighting(name).stamp.split("\n", 1), ""]
 
 
 def set_aside_stamp(place: Place, error: InputError) -> str:
     """The stamp under which a bad file is not tried again until it changes."""
-    return "" if isinstance(error, Unreachable) else place.stamp + _SET_ASIDE
+    return with_bookmark("" if isinstance(error, Unreachable) else place.stamp + _SET_ASIDE, place.bookmark)
 
 
 def _no_file(path: str, subject: Subject, has_events: bool) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import Ledger, Source
-from streamrec.pipelines.ingestion.listing import set_aside_stamp
+from streamrec.pipelines.ingestion.listing import set_aside_stamp, with_bookmark
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.fingerprints import Fingerprint
@@ -124,7 +124,7 @@ class Admission:
         if source and (arrival.place or arrival.is_feed):
             self.ledger.sight(arrival.name, source=arrival.number)
         if arrival.place:
-            stamp = "" if arrival.scan.waiting else arrival.place.stamp
+            stamp = with_bookmark("" if arrival.scan.waiting else arrival.place.stamp, arrival.scan.bookmark)
             self.ledger.sight(arrival.name, stamp=stamp, size=arrival.place.size or 0)
 
     def missing(self) -> dict[int, str]:
@@ -150,13 +150,15 @@ class Admission:
             self._known.sighting(arrival.name).source,
             () if self._former else [*starts],
         )
+        if scan.appended and named is not None:
+            arrival.continued = [named]
         if scan.cut and named not in longest and any(map(self._is_unchanged, longest.values())):
             scan.cut = None  # that row is whole in its own file, and this one merely starts alike
         if not scan.pieces and named not in longest and not scan.waiting:
             self._note_copy(arrival, longest[min(longest)])
         # A copy is a source too, so that it is still known once its original has grown.
         if scan.pieces or arrival.place:
-            self._number(arrival, named if named in longest else None)
+            self._number(arrival, named if named in longest or scan.read_on else None)
         if arrival.place and not scan.pieces:
             self.record(arrival, arrival.before._replace(fingerprint=scan.fingerprint))
         return bool(scan.pieces)

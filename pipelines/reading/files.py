@@ -6,9 +6,10 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
+from streamrec.pipelines.reading.delta import sample_delta, scan_delta
 from streamrec.pipelines.reading.dialects import LINE, JsonLines, find_layout
 from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
-from streamrec.pipelines.reading.paths import Place, partition_values
+from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
 from streamrec.pipelines.reading.tables import scan_tables, tables_in
 from streamrec.pipelines.reading.texts import head_of, scan_text, text_at
@@ -20,6 +21,8 @@ _SAMPLED_KEYS = 1000  # objects that use ids as keys have no end of them
 
 def scan_file(place: Place, request: Request) -> Scan:
     """Pass once over a file, and cut what is new in it into pieces."""
+    if place.scan or place.path.endswith(DELTA_LOG):
+        return (place.scan or scan_delta)(place, request)
     try:
         with open_content(place.path, request.encoding) as content:
             if content.format != "text":
@@ -37,6 +40,8 @@ def scan_file(place: Place, request: Request) -> Scan:
 
 def sample_file(place: Place, encoding: str, rows: int, holder: str) -> pa.Table | None:
     """A file's first rows, if it has any, with all its columns. The list `holder` is unnested."""
+    if place.path.endswith(DELTA_LOG):
+        return sample_delta(place, rows, holder)
     with open_content(place.path, encoding) as content:
         if content.format != "text":
             table = next(tables_in(content, {}, rows, holder), None)

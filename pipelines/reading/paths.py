@@ -6,12 +6,13 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from stat import S_ISREG
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import urlopen
@@ -21,14 +22,16 @@ from fsspec.utils import glob_translate
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.s3 import list_keys, split_s3
+from streamrec.settings.addresses import is_address
 
 _KINDS = "csv|tsv|psv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xls[xmb]?|ods"
 _PACKED = "gz|gzip|zst|zstd|bz2"
 # In a folder: a table's ending, or a number and no ending; then perhaps marks of rotation and compression.
 _TABLE = re.compile(rf"(.*\.({_KINDS})([.-][\d_-]+)*|[^.\d]*\d[^.]*(\.\d+)*)(\.({_PACKED}))?", re.I)
 _SIDE_FILE = re.compile(r"^[._]|^~\$|\.(tmp|temp|part|partial|crdownload|crc)$", re.I)
-_DELTA_LOG = "_delta_log"
 _WILDCARD = re.compile(r"[*?\[]")
+
+DELTA_LOG = "_delta_log"  # this folder is the place of a Delta table
 
 
 class Unreachable(InputError):
@@ -36,12 +39,14 @@ class Unreachable(InputError):
 
 
 class Place(NamedTuple):
-    """A file as it was when listed."""
+    """A file, a Delta table or a query, as it was when listed."""
 
     path: str
     stamp: str  # changes whenever the content does
     size: int | None
     modified: float  # seconds since 1970
+    scan: Callable[["Place", Any], Any] | None = None  # what `scan_file` does for a query
+    bookmark: str = ""  # as its last scan left it
 
     @property
     def name(self) -> str:
@@ -54,6 +59,8 @@ class Place(NamedTuple):
 
 def public_name(path: str) -> str:
     """A path as text, with a URL's password left out and its query replaced by a digest."""
+    if is_address(path):
+        return re.sub(r"(?<=://)([^/:@]*):.*@", r"\1@", path).partition("?")[0]
     if is_web(path):
         address, _, query = re.sub("(?<=://)[^/]*@", "", path, count=1).partition("?")
         return f"{address}?{zlib.crc32(query.encode()):08x}" if query else address
@@ -66,6 +73,8 @@ def is_web(path: str) -> bool:
 
 def find_places(path: str, store: str = "") -> list[Place]:
     """The files at `path` that do not lie within `store`."""
+    if is_address(path):
+        return [Place(path, "", None, 0)]
     with fetching(path):
         places = [_on_web(path)] if is_web(path) else _on_s3(path) if "://" in path else _on_disk(path, store)
         places = [place for place in places if not (store and place.path.startswith(f"{store}/"))]
@@ -73,7 +82,7 @@ def find_places(path: str, store: str = "") -> list[Place]:
         os.path.dirname(at.path) for at in places if at.path.endswith(".parquet") and "://" not in at.path
     }
     for folder in sorted({above for each in folders for above in (Path(each), *Path(each).parents)}):
-        if os.path.isdir(folder / _DELTA_LOG):
+        if os.path.isdir(folder / DELTA_LOG):
             raise _delta_table(str(folder))
     return places
 
@@ -85,7 +94,7 @@ def in_natural_order(places: Iterable[Place]) -> list[Place]:
 
 def siblings(place: Place) -> list[Place]:
     """The latest few files on a disk that rotation could have made of this one."""
-    if "://" in place.path:
+    if "://" in place.path or place.bookmark or place.scan:
         return []
     stem, ending = map(re.escape, os.path.splitext(place.path))
     rotated = re.compile(rf"{stem}([._-][\d._T-]+{ending}|{ending}[._-]([\d._T-]+|old))(\.gz|\.zst)?")
@@ -131,10 +140,14 @@ def fetching(path: str) -> Iterator[None]:
         raise Unreachable(f"Cannot read {public_name(path)}: {cause}. Check {remedy}.") from None
 
 
+def _delta_place(log: str, files: list[Any]) -> Place:
+    return Place(log, f"{zlib.crc32(repr(sorted(files)).encode()):08x}", None, 0)
+
+
 def _delta_table(folder: str) -> InputError:
     return InputError(
         f"{public_name(folder)} is a Delta table, whose Parquet files still hold its deleted and replaced "
-        "rows. Export the table to plain Parquet or CSV, and name that."
+        "rows. Name the table's own folder, and choose among its rows with `keep` or a `query`."
     )
 
 
@@ -156,6 +169,9 @@ def _escaped(pattern: str) -> str:
 
 
 def _in_folder(folder: str, store: str) -> Iterator[Place]:
+    if os.path.isdir(log := os.path.join(folder, DELTA_LOG)):
+        yield _delta_place(log, [place[:2] for name in os.listdir(log) for place in _file(f"{log}/{name}")])
+        return
     for entry in [] if folder == store else list(os.scandir(folder)):
         if _SIDE_FILE.search(entry.name) and "=" not in entry.name:
             continue
@@ -176,10 +192,18 @@ def _on_s3(url: str) -> Iterator[Place]:
     bucket, pattern = split_s3(url.rstrip("/"))
     wild = _WILDCARD.search(pattern)
     folder = pattern[: wild.start()].rpartition("/")[0] if wild else pattern
-    for key, size, tag in list_keys(bucket, folder):
+    keys, logs = list(list_keys(bucket, folder)), defaultdict(list)
+    for key, _, tag in keys:
+        if f"/{DELTA_LOG}/" in (path := f"s3://{bucket}/{key}"):
+            logs[path.partition(f"/{DELTA_LOG}/")[0]].append((key, tag))
+    for table, files in logs.items():
+        if wild:
+            raise _delta_table(table)
+        yield _delta_place(f"{table}/{DELTA_LOG}", files)
+    for key, size, tag in keys:
         path, inner = f"s3://{bucket}/{key}", key[len(folder) :].strip("/").split("/")
-        if _DELTA_LOG in inner:
-            raise _delta_table(path.partition(f"/{_DELTA_LOG}/")[0])
+        if path.startswith(tuple(f"{table}/" for table in logs)):
+            continue
         if wild:  # as on a disk, `//` is one slash
             chosen = re.match(glob_translate(re.sub("/+", "/", pattern)), re.sub("/+", "/", key)) is not None
         else:

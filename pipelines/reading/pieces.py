@@ -109,6 +109,9 @@ class Scan:
     waiting: bool = False  # its end is half-written, and was left out
     absent: list[str] = field(default_factory=list)  # wanted keys that no JSON object was seen to have
     header: list[str] = field(default_factory=list)
+    bookmark: str = ""  # for the next scan of a source that cannot be known by its content alone
+    read_on: bool = False  # it started at a bookmark
+    appended: bool = False  # and none of its rows can have been read before
 
     @property
     def continues(self) -> Fingerprint | None:

@@ -9,9 +9,11 @@ from typing import Annotated, Any, Self, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from streamrec.errors import RequestError, SettingsError
+from streamrec.settings.addresses import absolute
 from streamrec.settings.forest import ForestSettings
 from streamrec.settings.inputs import EventSettings, ItemSettings, UserSettings
 from streamrec.settings.kafka import KafkaSettings
+from streamrec.settings.queries import located, mentions
 from streamrec.settings.ranker import RankerSettings
 from streamrec.settings.retention import RetentionSettings
 from streamrec.settings.search import SearchSettings
@@ -137,11 +139,17 @@ def _problem(detail: Any) -> tuple[str, str]:
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
-    def absolute(place: str) -> str:
-        return place if "://" in place else os.path.normpath(folder / os.path.expanduser(place))
-
-    changes: dict[str, Any] = {"store": absolute(settings.store)}
+    store = settings.store
+    changes: dict[str, Any] = {
+        "store": store if "://" in store else os.path.normpath(folder / os.path.expanduser(store))
+    }
     for name in ("events", "items", "users"):
         section = getattr(settings, name)
-        changes[name] = section.model_copy(update={"path": tuple(map(absolute, section.path))})
+        own: dict[str, Any] = {"path": tuple(absolute(path, folder) for path in section.path)}
+        if section.query:
+            own["folder"] = absolute(section.folder, folder)
+        if section.query and not section.path:  # so that whatever looks after a section's files knows these
+            names = [file for mention in mentions(section.query) for file in mention.files]
+            own["path"] = tuple(dict.fromkeys(located(file, own["folder"]) for file in names))
+        changes[name] = section.model_copy(update=own)
     return settings.model_copy(update=changes)

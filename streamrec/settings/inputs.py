@@ -12,6 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, fiel
 
 from streamrec.conditions import Condition, read_conditions, refuse_comparison
 from streamrec.errors import RequestError, suggest
+from streamrec.settings.addresses import is_address, passwords
+from streamrec.settings.queries import mentions
 from streamrec.settings.section import Names, Section
 
 
@@ -24,8 +26,11 @@ def _readable(paths: tuple[str, ...]) -> tuple[str, ...]:
     for path in paths:
         if not path.strip() or "\0" in path:
             raise ValueError(f"{path!r} is no path. Name a file, folder, glob or URL.")
-        if "://" in path and not path.startswith(("s3://", "http://", "https://")):
-            raise ValueError(f"{path.partition('://')[0]}:// cannot be read. Use a path, s3:// or https://.")
+        if is_address(path) and passwords(path):
+            raise ValueError(
+                "the database's address holds a password. Put that in the environment: in PGPASSWORD for "
+                "PostgreSQL, or in any variable that the address names, as in //user:${SHOP_PASSWORD}@host."
+            )
     return paths
 
 
@@ -63,10 +68,31 @@ TIME_UNITS = {"unix": 1e6, "unix_ms": 1e3, "unix_us": 1.0, "unix_ns": 1e-3, "exc
 _EXAMPLE = datetime(2017, 6, 30, tzinfo=UTC)
 
 
-class EventSettings(Section):
-    """`[events]`."""
+class SourceSettings(Section):
+    """Where a section's rows come from."""
 
     path: Paths = ()
+    query: str | None = None  # SQL: over files, or in the database at `path`
+    cursor: Column | None = None  # of a database's query: a column whose values rise
+    folder: str = ""  # where the names of a query's files start; by default the settings file's
+
+    @model_validator(mode="after")
+    def _query_fits(self) -> Self:
+        if self.cursor and not self.query:
+            raise ValueError("cursor needs a query, and a database at path.")
+        for path in () if self.query else self.path:
+            if (scheme := re.match(r"(\w+)\S*://", path)) and scheme[1] not in ("s3", "http", "https"):
+                raise ValueError(
+                    f"{scheme[1]}:// cannot be read. Use a path, s3:// or https://. A database needs a query."
+                )
+        if self.query and not any(map(is_address, self.path)):
+            mentions(self.query)
+        return self
+
+
+class EventSettings(SourceSettings):
+    """`[events]`."""
+
     columns: Names = ()  # for files without a header
     user: Column
     visitor: Column | None = None  # stands in where `user` is empty
@@ -170,10 +196,9 @@ class EventSettings(Section):
         return self
 
 
-class UserSettings(Section):
+class UserSettings(SourceSettings):
     """`[users]`. Without `path`, the attributes are columns of the log."""
 
-    path: Paths = ()
     id: Column | None = None
     attributes: Columns = ()
     numbers: Columns = ()  # the attributes that hold amounts, which fall into bands; by default guessed

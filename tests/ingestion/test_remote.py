@@ -69,5 +69,5 @@ def test_folder_keys_on_s3_are_passed_over_and_keys_with_two_slashes_are_read(sh
     shop.events["path"] = f"{s3.url}/{path}"
     assert fates(shop.ingest()) == (2, 0, 0, 0)
     put(Key="logs/_delta_log/0.json", Body="{}")
-    with pytest.raises(InputError, match="/logs is a Delta table"):
+    with pytest.raises(InputError, match="Delta table"):
         shop.ingest()

@@ -231,8 +231,8 @@ def test_the_ledger_and_the_id_index_stay_small_over_many_batches(tmp_path):
     assert len(sources.names(shop.store, shop.head)) == 41
 
 
-@pytest.mark.parametrize("path", ["logs", "logs/orders", "logs/orders/**/*.parquet", "logs/orders/day=1"])
-def test_a_delta_table_is_refused_by_name(shop, path):
+@pytest.mark.parametrize("path", ["logs/orders/**/*.parquet", "logs/orders/day=1"])
+def test_a_part_of_a_delta_table_is_refused_by_name(shop, path):
     shop.write("orders/_delta_log/00000000000000000000.json", "{}")
     shop.write("orders/day=1/part-0.parquet", days(0, 3).to_parquet())
     shop.events["path"] = shop.folder / path

@@ -1,0 +1,29 @@
+"""Rows that a library streams, as those of queries and Delta tables are."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
+from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
+
+
+def gathered(batches: Iterable[pa.RecordBatch], request: Request) -> Iterator[pa.Table]:
+    """A driver's batches, of whatever size, as tables that each are worth a task."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        held, rows, size = [*held, batch], rows + len(batch), size + batch.nbytes
+        if 4 * rows >= request.sizes.task_rows or size >= request.sizes.piece_bytes:
+            yield pa.Table.from_batches(held)
+            held, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(held)
+
+
+def scan_rows(tables: Iterable[pa.Table], request: Request, name: str) -> Scan:
+    """Scan rows as those of a Parquet file are scanned."""
+    holder = holder_of_items(request.wanted)
+    flat = (unnest_table(flattened(table), holder) for table in tables)
+    return scan_parsed([part for table in flat for part in parse_rows(table, request, name)], request)

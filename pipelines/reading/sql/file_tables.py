@@ -1,0 +1,174 @@
+"""A query's files as DuckDB's tables.
+
+The usual readers parse them, so that a file means the same with and without a query, and ids stay as written.
+"""
+
+import codecs
+import re
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from streamrec.errors import InputError
+from streamrec.pipelines.reading.content import Content, open_content
+from streamrec.pipelines.reading.dialects import LINE, Delimited, find_layout
+from streamrec.pipelines.reading.files import sample_file, scan_file
+from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
+from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.sql.quoting import literal
+from streamrec.pipelines.reading.texts import head_of
+from streamrec.rows.columns import FAULT, RAW, locate, whole
+from streamrec.rows.json import parse_object
+from streamrec.rows.values import as_texts
+
+_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+_OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_JSON = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0, union_by_name = true"
+# What DuckDB makes of texts in JSON that look like something else, and of ids that are numbers only in part.
+_GUESSED = re.compile(r"\b(JSON|UUID|DATE|TIME(STAMP)?( WITH TIME ZONE)?|\"NULL\")(?=[,)\[]|$)")
+_TYPED = re.compile(r"\b(all_varchar|auto_type_candidates|columns|column_types|d?types)\s*:?=", re.I)
+
+
+@dataclass
+class FileTables:
+    """Copies files into a folder, in forms that DuckDB reads without guessing."""
+
+    connection: duckdb.DuckDBPyConnection
+    folder: Path
+    request: Request
+    hints: Collection[str]  # words that a header may hold
+    faults: list[dict[str, Any]] = field(default_factory=list)  # the malformed rows
+    waiting: bool = False  # the half-written end of a file was left out
+    _copies: int = 0
+
+    def table(self, places: Sequence[Place]) -> str:
+        """SQL for the rows of some files."""
+        copies = [copy for place in places for copy in self._copy(place)]
+        tables = [path for path in copies if not path.endswith(".json")]
+        parts = []
+        if tables:
+            parts.append(
+                f"from read_parquet({_listed(tables)}, union_by_name = true, hive_types_autocast = false)"
+            )
+        if objects := [path for path in copies if path not in tables]:
+            parts.append(self._json("read_json", f"{_listed(objects)}, {_JSON}"))
+        if not parts:
+            raise InputError(f"There are no rows in {places[0].name}.")
+        return " union all by name ".join(parts)
+
+    def called(self, reader: str, places: Sequence[Place], options: str) -> str:
+        """SQL for a call with options, by which DuckDB's own reader parses the files."""
+        arguments = _listed([self._on_disk(place) for place in places]) + options
+        if _TYPED.search(options):
+            return f"from {reader}({arguments})"
+        if re.fullmatch(r"read_(nd)?json(_auto)?", reader):
+            return self._json(reader, arguments + "\n, sample_size = -1" * ("sample_size" not in options))
+        return f"from {reader}({arguments}{chr(10) + ', all_varchar = true' if 'csv' in reader else ''})"
+
+    def _json(self, reader: str, arguments: str) -> str:
+        found = self.connection.sql(f"from {reader}({arguments})")
+        kinds = (literal(_GUESSED.sub("VARCHAR", str(kind))) for kind in found.types)
+        columns = ", ".join(f"{literal(name)}: {kind}" for name, kind in zip(found.columns, kinds))
+        return f"from {reader}({arguments}\n, columns = {{{columns}}})"
+
+    def _copy(self, place: Place) -> Iterator[str]:
+        if place.path.endswith(DELTA_LOG):
+            yield from self._sampled(place)
+            return
+        with open_content(place.path, self.request.encoding) as content:
+            if content.format == "parquet":
+                yield self._on_disk(place)
+            elif content.format != "text":
+                yield from self._sampled(place)
+            elif _DOCUMENT.match(head := head_of(content)):
+                with open(path := self._name(".json"), "wb") as file:
+                    file.writelines(_without_mark(content))
+                yield path
+            elif _OBJECTS.match(head):
+                yield self._objects(place, content)
+            elif isinstance(
+                layout := find_layout(head, dict.fromkeys(self.hints, ""), place.name), Delimited
+            ):
+                names = [name for name, count in Counter(layout.header).items() if name and count == 1]
+                yield from self._parsed(place, list(dict.fromkeys([*names, *partition_values(place.path)])))
+            elif layout:
+                yield self._objects(place, content)
+
+    def _sampled(self, place: Place) -> Iterator[str]:
+        sample = sample_file(place, self.request.encoding, 100, "")
+        return self._parsed(place, sample.column_names if sample else ())
+
+    def _parsed(self, place: Place, names: Sequence[str]) -> Iterator[str]:
+        """A table's cells as text, with null for the empty ones."""
+        if not names:
+            return
+        roles = {
+            names[at]: self.request.wanted[name]
+            for name, at in locate(names, self.request.wanted, place.name).items()
+        }
+        scan = scan_file(place, replace(self.request, wanted=dict.fromkeys(names, "") | roles, known=None))
+        self.waiting |= scan.waiting
+        schema = pa.schema(dict.fromkeys(names, pa.string()))
+        with pyarrow.parquet.ParquetWriter(
+            path := self._name(".parquet"), schema, use_dictionary=False, write_statistics=False
+        ) as writer:
+            for table in (piece.read() for piece in scan.pieces):
+                if FAULT in table.column_names:
+                    for row in table.filter(table[FAULT].is_valid()).select([FAULT, RAW, LINE]).to_pylist():
+                        self._note(place, row[LINE], row[FAULT], row[RAW])
+                    table = table.filter(pc.is_null(table[FAULT]))
+                writer.write_table(pa.table([as_texts(whole(table[name])) for name in names], schema=schema))
+        yield path
+
+    def _objects(self, place: Place, content: Content) -> str:
+        """JSON Lines, less the malformed ones."""
+        rest, number, young = b"", 0, place.younger_than(self.request.settle)
+        with open(path := self._name(".json"), "wb") as file:
+            for chunk in chain(islice(_without_mark(content), self.request.pieces), [b""]):
+                lines = (rest + chunk).splitlines(keepends=True)
+                rest = (
+                    lines.pop()
+                    if lines and (chunk or young or self.request.pieces) and lines[-1][-1:] != b"\n"
+                    else b""
+                )
+                for line in lines:
+                    number += 1
+                    if line.strip() and (fault := parse_object(line)[1]):
+                        self._note(place, number, fault, line[:2000].decode(errors="replace").strip())
+                    else:
+                        file.write(line.strip() + b"\n")
+        self.waiting |= bool(rest.strip())
+        return path
+
+    def _on_disk(self, place: Place) -> str:
+        if "://" not in place.path and not re.search(r"[*?\[]", place.path):
+            return place.path
+        path = self._name("")
+        with open_content(place.path) as content, content.seekable() as source, open(path, "wb") as file:
+            shutil.copyfileobj(source, file)
+        return path
+
+    def _note(self, place: Place, line: int, fault: str, row: str) -> None:
+        self.faults.append({FAULT: fault, RAW: f"{place.name}: {row}", LINE: line})
+
+    def _name(self, ending: str) -> str:
+        self._copies += 1
+        return str(self.folder / f"{self._copies}{ending}")
+
+
+def _listed(paths: Sequence[str]) -> str:
+    return f"[{', '.join(map(literal, paths))}]"
+
+
+def _without_mark(content: Content) -> Iterator[bytes]:
+    for number, chunk in enumerate(content.text(0, 2**24)):
+        yield chunk if number else chunk.removeprefix(codecs.BOM_UTF8)

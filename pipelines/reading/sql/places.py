@@ -1,0 +1,69 @@
+"""A section's query as one source, with a stamp that changes when its rows may have."""
+
+import os
+import secrets
+import time
+import zlib
+from functools import partial
+
+from streamrec.errors import InputError
+from streamrec.pipelines.reading.paths import Place, Unreachable, find_places, in_natural_order, public_name
+from streamrec.pipelines.reading.sql.cursors import Cursor
+from streamrec.pipelines.reading.sql.databases import Database, engine_of
+from streamrec.pipelines.reading.sql.over_files import FileQuery
+from streamrec.rows.columns import Subject
+from streamrec.settings import Settings
+from streamrec.settings.queries import Mention, located, mentions
+
+_ROW_BYTES = 10  # of a database's row, as if it were packed
+
+# So as not to burden a database that is being followed, it rests many times as long as it took to answer.
+_REST = 10
+_ROWS_A_SECOND = 20_000  # and without a cursor, a second more for so many rows
+_resting: dict[Database, float] = {}  # until when
+
+
+def query_places(settings: Settings, subject: Subject, bookmark: str, following: bool) -> list[Place]:
+    """The source that a section's `query` stands for, unless it rests. Its last scan left `bookmark`."""
+    section, name = getattr(settings, subject), f"{subject}.query"
+    if not any(map(engine_of, section.path)):
+        query = file_query(settings, subject)
+        if section.cursor:
+            raise InputError(f"{subject}.cursor needs a database at {subject}.path. Files need no cursor.")
+        places = [place for found in query.tables.values() for place in found]
+        stamp = zlib.crc32(repr([query.text, *(place[:2] for place in places)]).encode())
+        size = sum(2**40 if place.size is None else place.size for place in places)
+        return [Place(name, f"{stamp:08x}", size, max([0, *(at.modified for at in places)]), query.scan)]
+    if len(section.path) > 1:
+        raise InputError(f"{subject}.path names a database, so it can name nothing else.")
+    database, began = Database(name, section.path[0], section.query), time.monotonic()
+    if following and began < _resting.get(database, 0):
+        return []
+    place = _surveyed(database, section.cursor, bookmark)
+    whole = 0 if section.cursor else (place.size or 0) / _ROW_BYTES / _ROWS_A_SECOND
+    _resting[database] = began + (_REST * (time.monotonic() - began) + whole) * following
+    return [place if subject == "events" else place._replace(scan=database.scan)]
+
+
+def _surveyed(database: Database, column: str | None, bookmark: str) -> Place:
+    if not column:
+        with database.session() as session:
+            (rows,) = session.one(["count(*)"])
+        return Place(database.name, secrets.token_hex(8), _ROW_BYTES * rows, 0, database.scan)
+    cursor = Cursor(database, column)
+    stamp, standing, rows = cursor.survey(bookmark)
+    return Place(database.name, stamp, _ROW_BYTES * rows, 0, partial(cursor.scan, standing))
+
+
+def file_query(settings: Settings, subject: Subject) -> FileQuery:
+    """A section's query with the files that it names. Those at `path` also go by the section's name."""
+    section = getattr(settings, subject)
+    tables: dict[Mention, list[Place]] = {}
+    named = {os.path.basename(path).partition(".")[0].lower(): (path,) for path in section.path}
+    for mention in mentions(section.query):
+        paths = tuple(located(name, section.folder, section.path) for name in mention.files)
+        for path in paths or (named | {subject: section.path}).get(mention.table, ()):
+            if not (found := in_natural_order(find_places(path, settings.store))):
+                raise Unreachable(f"There is no file to read at {public_name(path)}. Check {subject}.query.")
+            tables.setdefault(mention, []).extend(found)
+    return FileQuery(f"{subject}.query", section.query, tables, settings.events.timezone)
