@@ -18,6 +18,7 @@ from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.model import Model
 from streamrec.search.estimate import CONSTANT, POPULARITY, label_gain, log_sales
 from streamrec.search.filters import Filter, allows, holds
+from streamrec.search.summaries import Signs, may_hold
 from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
 
 # A slot's columns. It stands for `children[LOW:HIGH]`, which lie at LEVEL, and has opened into the slots
@@ -41,6 +42,7 @@ class Scope(NamedTuple):
     tree: Tree
     only: Filter
     stock: Stock
+    signs: Signs
 
 
 class Partial(NamedTuple):
@@ -96,9 +98,11 @@ def _may_enter(only: Filter, level: int, label: int) -> bool:
 @inner
 def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.uint64]:
     """The level of a node's children, the estimate so far (EXHAUSTED if filtered out), and the way's hash."""
-    model, users, request, tree, only, _ = scope
+    model, users, request, tree, only, _, signs = scope
     below = model.items.attribute[tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
     gain, token = partial.slopes[CONSTANT], np.uint64(0)
+    if not may_hold(signs, node):
+        return below, EXHAUSTED, token
     for level in range(below - 1, -1, -1):
         label, node = tree.nodes[node, LABEL], tree.nodes[node, PARENT]
         if not _may_enter(only, level, label):
@@ -111,7 +115,7 @@ def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.ui
 @inline
 def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
     """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
-    model, users, request, tree, only, stock = scope
+    model, users, request, tree, only, stock, signs = scope
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -132,7 +136,9 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
             if tree.taken[stock.product[label]] != tree.stamp and allows(only, stock, users, label):
                 gain = partial.slopes[POPULARITY] * log_sales(model, nodes[node, SALES])
                 _add(partial, slot, level + 1, node, node, gain, f32(0))
-        elif level == ENTRANCES or (tree.marks[node] != tree.stamp and _may_enter(only, level, label)):
+        elif level == ENTRANCES or (
+            tree.marks[node] != tree.stamp and _may_enter(only, level, label) and may_hold(signs, node)
+        ):
             if level != ENTRANCES:
                 below, gain = below + 1, label_gain(model, users, request, partial.slopes, level, label)
             start, hope = nodes[node, START], hope_below(model, tree, partial, below, node)

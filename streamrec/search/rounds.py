@@ -9,9 +9,8 @@ from streamrec.search import guided, uct
 from streamrec.search.filters import Filter
 from streamrec.search.partial import EXHAUSTED, Scope, begin, with_room
 from streamrec.search.plan import Plan
-from streamrec.search.rules import Pool, Side
+from streamrec.search.rules import Pool
 from streamrec.search.start_nodes import choose_entrances
-from streamrec.search.tree import Tree
 
 _FIRST_ROUND, _ROUND = 32, 128  # items; rounds double up to the latter, or an eighth of those scored
 _FURTHER = 256  # candidates, where the search may stop early and no context asks for more followers
@@ -20,7 +19,7 @@ _HOPELESS = 0.75  # how far below the list's last a round's best score must be, 
 
 
 class Pass:
-    """Adds the products of one side to a pool. `slopes` are the guide's.
+    """Adds the products in one scope to a pool. `slopes` are the guide's, and `ceiling` is the side's.
 
     `last` is the n-th best score in the pool that `whole` allows; minus infinity while there are too few.
     """
@@ -28,19 +27,17 @@ class Pass:
     def __init__(
         self,
         query: Query,
-        tree: Tree,
+        scope: Scope,
         pool: Pool,
-        side: Side,
+        ceiling: float,
         whole: Filter,
         plan: Plan,
         slopes: np.ndarray,
-        last: float,
     ) -> None:
-        self.last, self._query, self._pool, self._plan = last, query, pool, plan
-        self._ceiling, self._whole, stock = side.ceiling, whole, pool.rules.stock
-        self._scope = Scope(query.model, query.users, query.request, tree, side.only, stock)
-        self._partial, self._span = begin(slopes, tree.depth), np.array([np.inf, -np.inf])
-        tree.taken[stock.product[pool.items]] = tree.stamp
+        self._query, self._scope, self._pool, self._plan = query, scope, pool, plan
+        self._ceiling, self._whole, self.last = ceiling, whole, pool.last(plan.n, whole)
+        self._partial, self._span = begin(slopes, scope.tree.depth), np.array([np.inf, -np.inf])
+        scope.tree.taken[scope.stock.product[pool.items]] = scope.tree.stamp
 
     def run(self, budget: int) -> None:
         """Go on until `budget` items are scored in all, or none is left, or the plan says to stop."""

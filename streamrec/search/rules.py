@@ -23,6 +23,7 @@ class Side(NamedTuple):
     """A part of the allowed items, to be searched on its own."""
 
     tests: Sequence[Test]  # that they all pass
+    unless: Sequence[Test]  # of which they fail one, if there are any
     only: Filter
     ceiling: float  # the most that boosts add to one of them, unless an earlier side holds it
 
@@ -79,9 +80,11 @@ class Rules:
         ceiling = sum(max(lift.amount, 0.0) for lift in self.lifts)
         for lift in sorted(self.lifts, key=lambda lift: -abs(lift.amount)):
             more, unless = (lift.tests, ()) if lift.amount > 0 else ((), lift.tests)
-            yield Side([*tests, *more], with_tests(self.only, values, [*tests, *more], unless), ceiling)
+            yield Side(
+                [*tests, *more], unless, with_tests(self.only, values, [*tests, *more], unless), ceiling
+            )
             ceiling -= abs(lift.amount)
-        yield Side(tests, with_tests(self.only, values, tests) if len(barred) else self.only, ceiling)
+        yield Side(tests, (), with_tests(self.only, values, tests) if len(barred) else self.only, ceiling)
 
 
 class Pool:

@@ -8,10 +8,12 @@ from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.search.arrivals import Arrivals
 from streamrec.search.estimate import FIRST_TASTE, fit_guide
+from streamrec.search.partial import Scope
 from streamrec.search.plan import Plan
 from streamrec.search.postings import Postings
 from streamrec.search.rounds import Pass
-from streamrec.search.rules import Pool
+from streamrec.search.rules import Pool, Side
+from streamrec.search.summaries import Summaries
 from streamrec.search.tree import AttributeTree
 
 
@@ -19,7 +21,7 @@ class Searcher:
     """Keeps the catalogue's indexes between requests. No request changes the answer to another."""
 
     def __init__(self, ranker: Ranker) -> None:
-        self.tree = AttributeTree(ranker)
+        self.tree, self.summaries = AttributeTree(ranker), Summaries(ranker.catalogue)
         self.postings, self.arrivals = Postings(ranker.catalogue), Arrivals(ranker.catalogue)
 
     def find(self, query: Query, pool: Pool, plan: Plan) -> None:
@@ -73,10 +75,15 @@ class _Search:
                     pool.add(products, self.query.score(products))
                     last = pool.last(plan.n, whole)
                     continue
-            search = Pass(self.query, self.indexes.tree.current(), pool, side, whole, plan, self.slopes, last)
+            search = Pass(self.query, self._scope(side), pool, side.ceiling, whole, plan, self.slopes)
             search.run(pool.scored + share)
             last = search.last
         return last
+
+    def _scope(self, side: Side) -> Scope:
+        query, tree = self.query, self.indexes.tree.current()
+        signs = self.indexes.summaries.signs(tree, side.tests, side.unless)
+        return Scope(query.model, query.users, query.request, tree, side.only, self.pool.rules.stock, signs)
 
     def fill_under_caps(self) -> None:
         """Sweep again and again, barred from the values that the settled part of the list has used up.

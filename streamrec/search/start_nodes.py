@@ -75,7 +75,7 @@ def _gather_favourites(
 @lean
 def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
     """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
-    model, _, request, tree, only, _ = scope
+    model, _, request, tree, only, _, _ = scope
     filtered = _filtered_level(model, tree, only, len(nodes))
     nodes[0], count = ROOT, np.int64(filtered < 0)
     for value in only.bands:

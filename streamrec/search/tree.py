@@ -36,6 +36,7 @@ class Tree(NamedTuple):
     marks: np.ndarray  # int64 a node: `stamp` if this pass of the search enters there
     taken: np.ndarray  # int64 a product: `stamp` if the search has scored it
     depth: int  # the number of attributes
+    shape: int = 0  # rises whenever items may have moved, or their values changed
     stamp: int = 0
 
 
@@ -95,7 +96,7 @@ class AttributeTree:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._depth = ranker, len(ranker.catalogue.attribute_names)
         self._known: tuple[int, ...] = ()
-        self._stamps = itertools.count(1)
+        self._stamps, self._shape = itertools.count(1), 0
 
     def current(self) -> Tree:
         """The tree for the ranker as it stands, with a new stamp. The first call builds it."""
@@ -103,7 +104,7 @@ class AttributeTree:
             if not (self._known and self._catch_up(*self._known)):
                 self._build()
             self._known = state
-        return self._tree._replace(stamp=next(self._stamps))
+        return self._tree._replace(shape=self._shape, stamp=next(self._stamps))
 
     def _state(self) -> tuple[int, ...]:
         catalogue, marks = self._ranker.catalogue, self._ranker.model.trends.marks
@@ -114,7 +115,7 @@ class AttributeTree:
         return self._ranker.model.trends.counts[products, WEEKS].view(np.int32)
 
     def _build(self) -> None:
-        catalogue = self._ranker.catalogue
+        catalogue, self._shape = self._ranker.catalogue, self._shape + 1
         items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)])
         sales, above, count = self._sales(items), np.zeros(len(items), np.int64), 1
         ways = labels_of(catalogue, items)
@@ -157,7 +158,7 @@ class AttributeTree:
 
     def _move(self, items: np.ndarray) -> bool:
         """Put items where their rows say. False, with none moved, if too many would have to."""
-        catalogue, tree = self._ranker.catalogue, self._tree
+        catalogue, tree, self._shape = self._ranker.catalogue, self._tree, self._shape + 1
         tree = self._tree = tree._replace(
             leaves=grown(tree.leaves, len(catalogue), fill=-1),
             taken=grown(tree.taken, len(catalogue)),

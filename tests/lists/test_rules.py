@@ -3,6 +3,7 @@
 import math
 import pickle
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrec import StreamrecError, examples
-from streamrec.search import postings
+from streamrec.search import postings, rounds
+from streamrec.search.partial import USED
 from tests.lists.shops import ATTRIBUTES, FIELDS, empty_shop, random_rows, random_shop, sell, stock
 from tests.naive.search import best_items
 
@@ -78,14 +80,19 @@ def twin(parents, whole, options, hidden=()):
 PARENTS, USERS = st.sampled_from([0, 200]), st.sampled_from([None, "0", "7"])
 
 
-@settings(max_examples=150)
+@pytest.mark.parametrize("few", [0, postings.FEW])
+@settings(max_examples=80)
 @given(PARENTS, USERS, rules(), st.booleans())
-def test_exact_and_exhaustive_searches_equal_their_twin(parents, user, options, unseen):
+def test_exact_and_exhaustive_searches_equal_their_twin(few, parents, user, options, unseen):
     model = shop(0, ITEMS, parents)[0]
     seen = [entry[0] for entry in model.history(user, ITEMS)] if unseen else []
     expected = twin(parents, model.recommend(user, ITEMS, rerank=False), options, seen)
     for search in ({"search": "exact"}, {"search": "mcts", "budget": 2 * ITEMS}):
-        assert model.recommend(user, rerank=False, exclude_seen=unseen, **search, **options).items == expected
+        with patch.object(postings, "FEW", few):
+            assert (
+                model.recommend(user, rerank=False, exclude_seen=unseen, **search, **options).items
+                == expected
+            )
 
 
 @settings(max_examples=40)
@@ -104,8 +111,7 @@ def test_any_budget_gives_a_full_list_of_allowed_items(few, parents, options, bu
     model, rows, _ = shop(0, ITEMS, parents)
     options |= {"max_per": {}}
     expected = twin(parents, model.recommend("7", ITEMS), options)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(postings, "FEW", few)
+    with patch.object(postings, "FEW", few):
         top = model.recommend("7", search="mcts", budget=budget, **options)
     assert len({product(rows, item) for item in top}) == len(expected)
     assert len(model.rank("7", top, where=options["where"], exclude=options["exclude"])) == len(top)
@@ -128,6 +134,31 @@ def test_the_search_finds_boosted_items_far_down_the_ranking(boost, few, monkeyp
     assert top.items == exact.items
     assert top.scored < 1500
     assert not {*top} <= {*model.recommend("7", 50)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"where": {"margin": {"gte": 4}}},
+        {"where": {"stores": "s4"}},
+        {"where": {"stores": {"not": ["s0", "s1", "s2", "s3"]}}},
+        {"boost": [{"where": {"margin": {"lt": 4}}, "times": 1e-9}]},
+    ],
+)
+def test_the_search_opens_no_part_of_the_tree_that_a_field_rules_out(options, monkeypatch):
+    model, ids = empty_shop(attributes="aisle", fields=FIELDS), np.arange(20_000)
+    stock(
+        model,
+        {"id": ids, "aisle": ids % 5, "margin": ids % 5 + ids / 1e5, "stores": [f"s{at % 5}" for at in ids]},
+    )
+    sell(model, "u", 5 * np.arange(400))
+    opened, with_room = [], rounds.with_room
+    monkeypatch.setattr(postings, "FEW", 0)
+    monkeypatch.setattr(
+        rounds, "with_room", lambda partial: opened.append(partial.state[USED]) or with_room(partial)
+    )
+    assert [int(item) % 5 for item in model.recommend("u", budget=600, **options)] == [4] * 10
+    assert 0 < max(opened) < 2000
 
 
 def test_a_model_that_followed_changing_rows_lists_what_a_loaded_one_does():
