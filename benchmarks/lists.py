@@ -2,8 +2,8 @@
 
     python -m benchmarks.lists [found] [times] [audience] [--data FOLDER]
 
-`found` adds the giftware log if the folder holds `online-retail.parquet` (UCI Online Retail; Chen, Sain and Guo
-2012). Prices are the logs' own. Margins, stock by store and the grocery's variants are made up.
+`found` adds the giftware log if the folder holds `online-retail.parquet` (UCI Online Retail; Chen, Sain
+and Guo 2012). Prices are the logs' own. Margins, stock by store and the grocery's variants are made up.
 """
 
 import argparse
@@ -138,9 +138,7 @@ def measure_times(name: str, model: Recommender) -> None:
             seconds[title].append(time.thread_time() - start)
     for title, found in seconds.items():
         p50, p99, plain = *np.percentile(found, [50, 99]) * 1000, np.median(seconds["exclude_seen"]) * 1000
-        print(
-            f"{name:18}{title:16}CPU ms: p50 {p50:6.2f}, p99 {p99:6.2f}; p50 is {p50 / plain:.2f} of the first"
-        )
+        print(f"{name:18}{title:16}CPU ms: p50 {p50:6.2f}, p99 {p99:6.2f}; ratio {p50 / plain:.2f}")
 
 
 def measure_audience(count: int = 100) -> None:
