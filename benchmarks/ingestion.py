@@ -52,12 +52,13 @@ def time_pandas(path):
     return time.perf_counter() - began, time.process_time() - used
 
 
-def time_ingestion(path, warm_up, workers, **more):
+def time_ingestion(path, warm_up, workers, source=(), **more):
     """Seconds on the clock and of CPU, the largest worker's peak memory in MB, and a digest of the blocks."""
     store = Store(path.with_suffix(".store"))
 
-    def run(log):
+    def run(log, source=()):
         events = {"path": log, "user": "user", "item": "item", "basket": "basket", "time": "time", **more}
+        events.update(source)
         return ingest(read_settings({"store": store.location, "events": events}), store, Commit(), client)
 
     options = {
@@ -78,7 +79,7 @@ def time_ingestion(path, warm_up, workers, **more):
 
         threading.Thread(target=sample, daemon=True).start()
         began, used = time.perf_counter(), _cpu_seconds(processes)
-        blocks = run(path).tables["block"]
+        blocks = run(path, source).tables["block"]
         seconds, used = time.perf_counter() - began, _cpu_seconds(processes) - used
         done.set()
     digest = hashlib.sha256()
@@ -95,6 +96,7 @@ def _cpu_seconds(workers):
 
 def _warm_up(log):
     import dask.dataframe  # noqa: F401
+    import duckdb  # noqa: F401
 
     with tempfile.TemporaryDirectory() as folder:
         events = {"path": log, "user": "user", "item": "item", "time": "time"}

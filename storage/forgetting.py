@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,28 @@ def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
         if head.forgotten and head.forgotten != draft.forgotten:
             sweep(store, head, {*own_names(own), *(ref.name for ref in draft.refs())})
             raise Conflict(f"`forget` changed the store {store.location} meanwhile. Run again.")
+
+
+def with_linked(store: Store, head: Commit, ids: Collection[str], waiting: Iterable[pa.Table]) -> set[str]:
+    """Some ids, the accounts that those which are visitors' last logged in to, and all their visitors.
+
+    No further account joins through a shared device. `waiting` are checked events that the log lacks.
+    """
+    import pandas as pd  # which `load` does without
+
+    entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
+    tables = (store.read_table(entry.ref, ["user", "visitor"]) for entry in entries if entry.kind == "block")
+    found = [pd.DataFrame({"user": [], "visitor": []}, dtype=str)]
+    for table in chain(tables, waiting):
+        if "visitor" in table.column_names:
+            found.append(
+                table.select(["user", "visitor"]).drop_null().to_pandas().drop_duplicates(keep="last")
+            )
+    links = pd.concat(found)
+    links = links[~links["visitor"].isin(links["user"])]  # one account never joins another
+    latest = links.drop_duplicates("visitor", keep="last")
+    accounts = {*ids, *latest["user"][latest["visitor"].isin(list(ids))]}
+    return accounts | set(links["visitor"][links["user"].isin(list(accounts))])
 
 
 class Eraser:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Collection
+from math import inf
 from typing import NamedTuple
 
 from streamrec.errors import InputError
@@ -11,7 +12,7 @@ from streamrec.pipelines.ingestion.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
 from streamrec.storage.cleanup import amend, needed_names, sweep
 from streamrec.storage.commits import Commit
-from streamrec.storage.forgetting import Eraser
+from streamrec.storage.forgetting import Eraser, with_linked
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -24,21 +25,26 @@ class Forgotten(NamedTuple):
 
     commit: Commit
     rows: Counter[str]
+    linked: int  # the further ids that a login ties to those given, and that went with them
 
 
-def forget_users(store: Store, users: Collection[str]) -> Forgotten:
+def forget_users(store: Store, ids: Collection[str]) -> Forgotten:
     """Commit the store without some users and with their marks, then remove every file that held them."""
-    if not users or not all(users):
+    if not ids or not all(ids):
         raise InputError("The id of a user to forget is empty. Give some with --user or --users.")
-    users = frozenset(users)
     replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
 
     def attempt(head: Commit) -> Forgotten:
         replaced.update(needed_names(store, head))
+        settings, users = settings_of(store, head), set(ids)
+        if settings.events.visitor:
+            feeds = [feed for feed in Inbox(store).take(head, settings, inf).feeds if feed.kind == "events"]
+            users = with_linked(
+                store, head, ids, [check_events(feed.table, settings).events for feed in feeds]
+            )
         eraser = Eraser(store, users)
         draft = eraser.without_users(head).draft("forget")
         amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
-        settings = settings_of(store, head)
         waiting = Inbox(store).erase(head, draft, settings, users)
         # Also those whom no version holds get a mark, since a source may have rows of theirs that are unread.
         draft.forgotten = eraser.mark(head, [check_events(waiting, settings).events])
@@ -55,7 +61,7 @@ def forget_users(store: Store, users: Collection[str]) -> Forgotten:
         rows = eraser.count(head)
         if eraser.found or len(waiting):
             rows["block"] += len(waiting)
-        return Forgotten(store.commit(draft), rows)
+        return Forgotten(store.commit(draft), rows, len(users.difference(ids)))
 
     done = in_turn(store, attempt)
     store.drop_retired(done.commit)

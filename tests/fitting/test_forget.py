@@ -10,6 +10,7 @@ from streamrec.features.hashing import hash_text
 from streamrec.pipelines.fitting import learning
 from streamrec.storage import Conflict
 from tests.fitting.shop import USERS, day, lately, scores
+from tests.watching.conftest import post
 
 GONE = USERS[3]
 
@@ -149,6 +150,32 @@ def test_a_table_of_users_without_their_column_is_refused(shop):
     (shop.folder / "gone.csv").write_text("asked,who\nmonday,user-1\n")
     with pytest.raises(InputError, match="column 'user'"):
         shop.run("forget", "--users", shop.folder / "gone.csv")
+
+
+@pytest.mark.parametrize("given", ["anna-1", "phone-1", "tablet-1"])
+def test_forget_follows_a_login_by_either_id_but_not_to_another_account(shop, given):
+    def visits(number, *pairs):
+        users, devices = zip(*pairs)
+        return day(number, len(pairs))[::3].assign(user=users, device=devices)
+
+    shop.values["events"]["visitor"] = "device"
+    anonymous = [(None, "phone-1"), (None, "family-1"), (None, "tablet-1"), (None, "desk-1")]
+    logins = [("anna-1", "phone-1"), ("anna-1", "family-1"), ("bo-1", "family-1"), ("bo-1", "desk-1")]
+    shop.write("day.csv", visits(0, *anonymous, *logins))
+    shop.fit()
+    waiting = visits(1, (None, "phone-1"), ("anna-1", "tablet-1"), ("bo-1", "family-1"))
+    post(shop, events=json.loads(waiting.to_json(orient="records", date_format="iso")))
+    assert "and 3 linked ids: 7 events" in shop.run("forget", "--user", given)
+    shop.write(
+        "again.csv",
+        visits(0, *anonymous, *logins).assign(id=None)[[True] * 3 + [False] + [True] * 2 + [False] * 2],
+    )
+    model = shop.fit()
+    blocks = [shop.store.read_table(entry.ref) for entry in shop.store.head().entries("block")]
+    assert [user for block in blocks for user in block["user"].to_pylist()] == ["desk-1", *["bo-1"] * 3]
+    for gone in ("anna-1", "phone-1", "tablet-1"):
+        assert model.recommend(gone).guest and holders(shop, gone.encode()) == set()
+    assert len(model.history("bo-1")) >= 2
 
 
 def test_a_snapshot_that_ends_after_forget_leaves_no_file_with_the_user(shop):

@@ -27,8 +27,9 @@ def forget(
     ids = [id_text(text) for text in (*(user or ()), *(more or ()))]
     if users:
         ids += read_ids(users, Store(store).head().settings["events"]["user"])
-    commit, rows = forget_users(Store(store), ids)
+    commit, rows, linked = forget_users(Store(store), ids)
     who = f"user {ids[0]!r}" if len(set(ids)) == 1 else f"{len(set(ids)):,} users"
+    who += f" and {linked:,} linked ids" * bool(linked)
     if not rows:
         say(f"The store holds nothing of {who}. Version {commit.version} keeps out their rows up to now.")
         return

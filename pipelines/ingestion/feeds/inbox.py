@@ -18,6 +18,8 @@ from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
 from streamrec.rows import id_text, table_of
 from streamrec.rows.columns import REQUEST, Subject, id_column
+from streamrec.rows.guests import stand_ins
+from streamrec.rows.values import NO_VALUE
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.local import new_name, stamp
@@ -75,8 +77,16 @@ class Inbox:
         """
 
         def theirs(rows: list[Any], subject: Subject) -> list[bool]:
-            key = settings.events.user if subject == "events" else id_column(settings, subject)
-            return [id_text(who) in users for who in table_of(rows, settings, subject)[key].to_pylist()]
+            names, table = settings.events, table_of(rows, settings, subject)
+            key = names.user if subject == "events" else id_column(settings, subject)
+            ids = list(map(id_text, table[key].to_pylist()))
+            if subject == "events" and names.visitor:
+                nobody, visitors = {"", *NO_VALUE, *stand_ins(names, True)}, table[names.visitor].to_pylist()
+                ids = [
+                    id_text(other) if who in nobody and who not in users else who
+                    for who, other in zip(ids, visitors)
+                ]
+            return [who in users for who in ids]
 
         taken, names, held = self._may_come_back(head), self.clear(head), dict(head.part(INBOX).objects)
         gone: dict[Subject, list[Any]] = {}
