@@ -24,6 +24,7 @@ from streamrec.pipelines.cluster.progress import showing_progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
 from streamrec.pipelines.reading.id_lists import read_ids
 from streamrec.pipelines.reading.paths import find_places
+from streamrec.pipelines.reading.stored_events import stored_events
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
 from streamrec.settings import Settings
@@ -192,21 +193,36 @@ def _part_of(users: Any, part: int, parts: int) -> Any:
     return users[len(users) * part // parts : len(users) * (part + 1) // parts]
 
 
+def export_events(store: str | os.PathLike[str], out: str | os.PathLike[str]) -> Exported:
+    """Write what `streamrec.events` holds, one block at a time. The file appears whole or not at all."""
+    source = Store(store)
+
+    def write(head: Commit) -> Exported:
+        events, rows = stored_events(source, head), 0
+        with _writing(_target(os.fspath(out), settings_of(source, head)), events.schema) as writer:
+            for table in map(events.table, range(len(events.reads))):
+                writer.write_table(table)
+                rows += len(table)
+        return Exported(head.version, head.users, rows)
+
+    return source.with_head(write)
+
+
 def _target(out: str, settings: Settings, users: str | os.PathLike[str] | None = None) -> Path:
     """Where a Parquet file may be written: not over a source, nor over the file of `users`."""
     if "://" in out:
-        raise InputError(f"The lists are written to a file on this machine. Name one, and copy it to {out}.")
+        raise InputError(f"An export is written to a file on this machine. Name one, and copy it to {out}.")
     path = Path(out).expanduser().absolute()  # pyarrow takes a relative name with a colon for a URL
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'lists.parquet'}.")
     if not _ENDINGS & {ending.lower() for ending in path.suffixes}:
         raise InputError(
-            f"The lists are written as Parquet, so name a file that ends in .parquet, not {path}."
+            f"An export is written as Parquet, so name a file that ends in .parquet, not {path}."
         )
     sources = (*settings.events.path, *settings.items.path, *settings.users.path)
     places = (place for source in sources if "://" not in source for place in find_places(source))
     if path.exists() and any(path.samefile(place.path) for place in places):
-        raise InputError(f"The store learns from {path}, and the lists would replace it. Name another file.")
+        raise InputError(f"The store learns from {path}, and the export would replace it. Name another file.")
     if path.exists() and users and os.path.exists(users) and path.samefile(users):
         raise InputError(f"{path} lists the users, and would be replaced. Name another file.")
     return path

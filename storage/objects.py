@@ -11,6 +11,7 @@ import pyarrow as pa
 from numcodecs import blosc
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from streamrec.features.hashing import text_buffers
 from streamrec.storage.commits import Ref, checksum
 from streamrec.storage.faults import Damaged
 from streamrec.storage.local import Files
@@ -181,11 +182,7 @@ def _flatten(name: str, column: pa.Array) -> Arrays:
         return arrays | {name: lengths} | _flatten(f"{name}.values", column.flatten())
     if _is_text(column.type):
         encoded = column.dictionary_encode()
-        texts = encoded.dictionary.cast(pa.large_binary())
-        _, offsets, data = texts.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(texts) + 1)
-        arrays[f"{name}.bounds"] = bounds
-        arrays[f"{name}.text"] = np.frombuffer(data or b"", np.uint8, bounds[-1])
+        arrays[f"{name}.bounds"], arrays[f"{name}.text"] = text_buffers(encoded.dictionary)
         column = encoded.indices
     return arrays | {name: column.fill_null(pa.scalar(0).cast(column.type)).to_numpy(zero_copy_only=False)}
 

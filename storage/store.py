@@ -16,9 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import StoreError
-from streamrec.storage.commits import Commit, Ref
+from streamrec.storage.commits import FORMAT, Commit, Ref
 from streamrec.storage.faults import Conflict, Damaged, Unavailable
 from streamrec.storage.local import Files, Folder, birth, new_name
+from streamrec.storage.migration import HASHED, migrated
 from streamrec.storage.objects import StoredObject, assemble, flatten, write_object
 from streamrec.storage.retention import horizon_at, retire
 
@@ -83,7 +84,7 @@ class Store:
     def write_table(self, kind: str, table: pa.Table) -> Ref:
         """Write a table of numbers, booleans, texts and lists of them as a new object."""
         arrays, types = flatten(table)
-        ref = self.write_arrays(kind, arrays, {"columns": types})
+        ref = self.write_arrays(kind, arrays, {"columns": types, "format": FORMAT})
         timed = "time" in arrays and types["time"] == "int64"
         span = tuple(pc.min_max(table["time"]).as_py().values()) if timed else None
         return ref.model_copy(update={"rows": len(table), "span": span})
@@ -91,10 +92,13 @@ class Store:
     def read_table(self, ref: Ref, columns: Sequence[str] | None = None) -> pa.Table:
         """What `write_table` wrote, or those of `columns` that it has."""
         stored = StoredObject(self.files, ref)
-        known = stored.meta["columns"]
-        types = {name: known[name] for name in columns or known if name in known}
+        known, is_old = stored.meta["columns"], "format" not in stored.meta
+        wanted = [name for name in columns or known if name in known]
+        needed = [*wanted, *(HASHED[name] for name in wanted if is_old and HASHED.get(name) in known)]
+        types = {name: known[name] for name in needed}
         arrays = stored.arrays(lambda key: key in types or key.partition(".")[0] in types)
-        return assemble(arrays, types, ref.rows)
+        table = assemble(arrays, types, ref.rows)
+        return migrated(table).select(wanted) if is_old else table
 
     @contextmanager
     def scratch(self) -> Iterator["Scratch"]:

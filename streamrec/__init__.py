@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "fit": "streamrec.pipelines.fitting",
     "load": "streamrec.storage.loading",
+    "events": "streamrec.pipelines.reading.stored_events",
     "evaluate": "streamrec.pipelines.evaluation",
     "serve": "streamrec.pipelines.serving",
     "Recommender": "streamrec.recommender",
@@ -20,7 +21,17 @@ _HOMES = {
 }
 _PACKAGES = ("features", "forest", "pipelines", "storage")
 
-__all__ = ["Recommender", "RiverRanker", "Settings", "StreamrecError", "evaluate", "fit", "load", "serve"]
+__all__ = [
+    "Recommender",
+    "RiverRanker",
+    "Settings",
+    "StreamrecError",
+    "evaluate",
+    "events",
+    "fit",
+    "load",
+    "serve",
+]
 
 
 def __getattr__(name: str) -> Any:

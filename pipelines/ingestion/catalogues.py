@@ -1,6 +1,6 @@
 """The tables of items and of users. Of one that has changed, the rows that differ are learned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -8,30 +8,37 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from streamrec.conditions import folded
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.checking import as_table
+from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
 from streamrec.pipelines.ingestion.posted import Row, as_posted, filed_rows, overlay
-from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import Request, Scan
 from streamrec.pipelines.reading.spills import Spill, gather, spill
+from streamrec.records import GUEST
 from streamrec.rows import check_profiles
 from streamrec.rows.columns import Subject, wanted_columns
 from streamrec.rows.erased import among, belonging_to
 from streamrec.rows.profiles import NAMED, changed_profiles, merge_profiles
-from streamrec.storage import Ref
+from streamrec.storage import Ref, Store
 from streamrec.storage.cleanup import find_damage
 from streamrec.storage.withdrawals import PROFILE_SOURCES
 
 _PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
+_JUDGED_BLOCKS = 4
+_FEW_IDS, _MANY_IDS = 3, 10  # that show an alteration; that show a wrong column
+_ALTERATIONS: dict[str, Callable[[str], str]] = {
+    "one of them has lost its leading zeros": lambda text: text.lstrip("0"),
+    "their ids differ in case or Unicode form": folded,
+}
 
 
 @dataclass
@@ -133,9 +140,9 @@ class CatalogueReader:
 
 
 def _check_piece(
-    job: Job, subject: Subject, forgotten: frozenset[int], name: str, rows: Any
+    job: Job, subject: Subject, forgotten: frozenset[int], name: str, rows: pa.Table
 ) -> tuple[Tally, Spill]:
-    tally, profiles = _check(job, subject, forgotten, name, as_table(rows))
+    tally, profiles = _check(job, subject, forgotten, name, rows)
     return tally, spill(job.scratch, profiles)
 
 
@@ -160,3 +167,31 @@ def _write_changes(job: Job, subject: Subject, spills: list[Spill], earlier: Seq
     if earlier:
         rows = changed_profiles(merge_profiles([rows]), merge_profiles(list(filed_rows(job.store, earlier))))
     return [job.store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]
+
+
+def mismatch(
+    store: Store, subject: Subject, tables: Sequence[Ref], blocks: Sequence[Ref]
+) -> InputError | None:
+    """The error for a table whose ids miss those of the log's latest blocks, with the cause if it shows."""
+
+    def distinct(refs: Sequence[Ref], name: str) -> set[str]:
+        return {text for ref in refs for text in store.read_table(ref, [name])[name].unique().to_pylist()}
+
+    key = subject.removesuffix("s")
+    listed, logged = distinct(tables, "id"), distinct(blocks[-_JUDGED_BLOCKS:], key) - {GUEST}
+    lacking, spare = sorted(logged - listed), sorted(listed - logged)
+    problem = f"{len(lacking):,} of the log's {len(logged):,} {subject} are not in the table of {subject}"
+    for cause, loosened in _ALTERATIONS.items() if len(lacking) >= _FEW_IDS else ():
+        originals = {loosened(text): text for text in spare}
+        pairs = [(text, originals[form]) for text in lacking if (form := loosened(text)) in originals]
+        if len(pairs) >= max(_FEW_IDS, len(lacking) / 2):
+            return InputError(
+                f"{problem}, which has {pairs[0][1]!r} for {pairs[0][0]!r}: {cause}. Export both with "
+                "the ids as text, and do not save them from a spreadsheet."
+            )
+    if subject == "items" and len(lacking) == len(logged) and min(len(logged), len(listed)) >= _MANY_IDS:
+        return InputError(
+            f"{problem}: the log has ids such as {lacking[0]!r}, and the table such as {spare[0]!r}. Set "
+            f"{subject}.id to the column with the log's ids."
+        )
+    return None

@@ -1,10 +1,9 @@
-"""Checking the pieces of a log's sources, with one form of date for each source."""
+"""Checking the pieces of a log's sources, with one form of date for each source, and what they found."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +11,67 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion.duplicates import Batch, spans_of
-from streamrec.pipelines.ingestion.faults import ambiguous_dates
 from streamrec.pipelines.ingestion.ledger import State
 from streamrec.pipelines.ingestion.new_sources import Arrival
-from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.dialects import LINE
-from streamrec.pipelines.reading.spills import spill
-from streamrec.rows import check_events
-from streamrec.rows.columns import REQUEST, Subject, column_at, header_of
+from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
+from streamrec.rows import Counts, check_events
+from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.guests import ZERO, Conventions, is_stand_in
 from streamrec.rows.times import settled, telling
+from streamrec.storage import Ref
+
+REJECTED = pa.schema(
+    {"source": pa.int32(), "file": pa.string(), "line": pa.int64()}
+    | dict.fromkeys(("reason", "user", "row"), pa.string())
+)
+
+
+@dataclass
+class Tally:
+    """What the checks found in a piece, or in several."""
+
+    counts: Counts = field(default_factory=Counts)
+    events: list[Batch] = field(default_factory=list)
+    unkept: list[Spill] = field(default_factory=list)
+    rejected: list[Spill] = field(default_factory=list)
+    examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
+    evidence: Counter[str] = field(default_factory=Counter)
+    earliest: float = np.inf
+
+    @property
+    def serial(self) -> bool:
+        """Whether nearly all times could be a spreadsheet's day numbers."""
+        return self.evidence["serial"] > 0.9 * self.counts.read
+
+    @classmethod
+    def of(cls, tallies: Iterable["Tally"]) -> "Tally":
+        total = cls()
+        for tally in tallies:
+            total.counts += tally.counts
+            total.events += tally.events
+            total.unkept += tally.unkept
+            total.rejected += tally.rejected
+            total.examples = tally.examples | total.examples
+            total.evidence += tally.evidence
+            total.earliest = min(total.earliest, tally.earliest)
+        return total
+
+    def note_rejections(
+        self, job: Job, rejected: pa.Table, lines: np.ndarray, source: int, name: str
+    ) -> None:
+        """Keep the rows that a check rejected, each with its file and line."""
+        if len(rejected):
+            at = lines[rejected["index"].to_numpy()]
+            where = [np.full(len(at), source, np.int32), pa.repeat(name, len(at)), at]
+            table = pa.table([*where, *rejected.drop_columns("index").columns], REJECTED)
+            self.rejected = [spill(job.scratch, table)]
+            firsts = np.unique(
+                table["reason"].combine_chunks().dictionary_encode().indices, return_index=True
+            )[1]
+            for row in table.take(firsts).to_pylist():
+                self.examples[row["reason"]] = f"{name}, line {row['line']}: {row['row'][:200]}"
 
 
 @dataclass(frozen=True)
@@ -63,7 +112,7 @@ class Checker:
             own = [found[k, number] for number in range(len(arrival.scan.pieces))]
             faults = [each for each in own if isinstance(each, InputError)]
             if evidence[k]["ambiguous"] and forms[k] is None and not arrival.is_feed:
-                faults.append(ambiguous_dates(arrival.name, evidence[k]))
+                faults.append(_ambiguous_dates(arrival.name, evidence[k]))
             results.append(faults[0] if faults else Tally.of(each for each in own if isinstance(each, Tally)))
         return results, Conventions(day_first=day_first, zero_is_guest=zero)
 
@@ -125,7 +174,35 @@ def _forms(evidence: Sequence[Counter[str]], day_first: bool | None) -> tuple[li
     return forms, day_first
 
 
-def as_table(rows: Any) -> pa.Table:
-    """A piece's rows, which a cluster passes as a partition of a dataframe."""
-    header = header_of(rows, "A piece")
-    return pa.table({name: column_at(rows, place, name) for place, name in enumerate(header)})
+def kept_rejections(events: pa.Table, reason: str) -> pa.Table:
+    """Rows that passed their own checks and were rejected afterwards. Their file is filled in later."""
+    rows = [f"item {item}" for item in events["item"].to_pylist()]
+    reasons, files = pa.repeat(reason, len(events)), pa.nulls(len(events), pa.string())
+    return pa.table([events["source"], files, events["line"], reasons, events["user"], rows], REJECTED)
+
+
+def write_rejections(
+    job: Job, runner: Runner, spills: Sequence[Spill], names: Mapping[int, str]
+) -> list[Ref]:
+    """Put rejected rows into the store. `names` gives the sources of those that have no file yet."""
+    bundles = bundled(spills, job.sizes.block_rows, job.sizes.task_bytes)
+    return runner.run("reject", (partial(_write_rejections, job, bundle, names) for bundle in bundles))
+
+
+def _write_rejections(job: Job, spills: list[Spill], names: Mapping[int, str]) -> Ref:
+    table = gather(spills)
+    if table["file"].null_count:
+        files = [
+            file or names[source]
+            for file, source in zip(table["file"].to_pylist(), table["source"].to_pylist())
+        ]
+        table = table.set_column(1, "file", pa.array(files))
+    return job.store.write_table("rejected", table)
+
+
+def _ambiguous_dates(name: str, evidence: Counter[str]) -> InputError:
+    """Nothing settles whether the day or the month comes first."""
+    problem = "every date fits both day-first and month-first"
+    if evidence["day_first"]:
+        problem = f"{evidence['day_first']:,} dates are day-first and {evidence['month_first']:,} month-first"
+    return InputError(f'{name}: {problem}. Set events.time_format, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M".')

@@ -8,13 +8,12 @@ from math import inf
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import faults, sources
-from streamrec.pipelines.ingestion.checking import Checker
+from streamrec.pipelines.ingestion.checking import Checker, Tally
 from streamrec.pipelines.ingestion.duplicates import without_repeats
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
 from streamrec.pipelines.ingestion.outcomes import cancellations, write_outcomes
 from streamrec.pipelines.ingestion.sort import checked_events, order_events
-from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows import Counts
 from streamrec.rows.guests import Conventions, stand_ins

@@ -1,11 +1,9 @@
 """Signs that a source, or the settings for it, must be wrong. Each gives the error that says so."""
 
-from collections import Counter
-
 from streamrec.errors import InputError
+from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.ingestion.ledger import Source
-from streamrec.pipelines.ingestion.tallies import Tally
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import Counts
 from streamrec.rows.blocks import OVERSIZED
@@ -53,14 +51,6 @@ def none_kept(name: str, counts: Counts) -> InputError | None:
         return None
     reasons = "".join(f"\n{line}" for line in reason_lines(counts.skips, {}))
     return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")
-
-
-def ambiguous_dates(name: str, evidence: Counter[str]) -> InputError:
-    """Nothing settles whether the day or the month comes first."""
-    problem = "every date fits both day-first and month-first"
-    if evidence["day_first"]:
-        problem = f"{evidence['day_first']:,} dates are day-first and {evidence['month_first']:,} month-first"
-    return InputError(f'{name}: {problem}. Set events.time_format, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M".')
 
 
 def serial_days(name: str, tally: Tally, earliest: float) -> InputError | None:

@@ -1,7 +1,7 @@
 """One ingestion: list the sources, choose where the work runs, and read what is new."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from math import inf
 from typing import Any
@@ -9,21 +9,21 @@ from typing import Any
 from distributed import Client
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.catalogues import CatalogueReader
-from streamrec.pipelines.ingestion.checking import Checker
+from streamrec.pipelines.ingestion.catalogues import CatalogueReader, mismatch
+from streamrec.pipelines.ingestion.checking import Checker, write_rejections
 from streamrec.pipelines.ingestion.events import EventReader
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.sources import unmatched
-from streamrec.pipelines.ingestion.tallies import write_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
 from streamrec.rows.columns import PROFILED, Subject, header_of, profiled_in_log, wanted_columns
 from streamrec.settings import Settings
-from streamrec.storage import Commit, Damaged, Store
+from streamrec.storage import Commit, Damaged, Ref, Store
+from streamrec.storage.commits import Entry
 from streamrec.storage.forgetting import forgotten
 
 _SMALL_BYTES = 8 * 2**20  # a batch of this size is done sooner than a cluster could be asked
@@ -84,7 +84,9 @@ def ingest(
 
         in_log = profiled_in_log(settings, ledger.state.catalogues)
         wanted = wanted_columns(settings, "events", in_log)
-        request = Request(wanted, settings.events.encoding, scratch, sizes, settle=settle)
+        request = Request(
+            wanted, settings.events.encoding, scratch, sizes, settle=settle, header=settings.events.columns
+        )
         admission = Admission(runner, request, ledger, former, report)
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
@@ -97,6 +99,12 @@ def ingest(
             _check_nothing_lost(runner, store, head, report, missing)
         for catalogue in catalogues:
             catalogue.finish()
+        for subject in PROFILED:
+            if subject in ledger.state.catalogues and (
+                not head.next_sequence or (report.tables[subject] and (subject in frames or places[subject]))
+            ):
+                tables = [*(entry.ref for entry in learned if entry.kind == subject), *report.tables[subject]]
+                _check_ids(runner, store, subject, tables, learned, report, strict=settle is None)
         names = {arrival.number: arrival.name for arrival in arrivals}
         report.tables["rejected"] = write_rejections(job, runner, rejected, names)
     if not (head.version or report.counts.read or settle is not None) and (
@@ -106,6 +114,24 @@ def ingest(
         raise InputError(f"There are no rows in {empty}.")
     report.part = ledger.to_part(report.changed or reread)
     return report
+
+
+def _check_ids(
+    runner: Runner,
+    store: Store,
+    subject: Subject,
+    tables: list[Ref],
+    log: Sequence[Entry],
+    report: Ingested,
+    strict: bool,
+) -> None:
+    """Refuse a table of items or users whose ids miss the log's. A job that follows files only says so."""
+    blocks = [*(entry.ref for entry in log if entry.kind == "block"), *report.tables["block"]]
+    with suppress(Damaged):
+        (fault,) = runner.attempt("compare", [partial(mismatch, store, subject, tables, blocks)])
+        if fault and strict:
+            raise fault
+        report.notes += [str(fault)] if fault else []
 
 
 def _check_nothing_lost(

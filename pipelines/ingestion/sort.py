@@ -17,8 +17,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.pipelines.ingestion import duplicates
+from streamrec.pipelines.ingestion.checking import kept_rejections
 from streamrec.pipelines.ingestion.duplicates import Run, part_count, parts_of
-from streamrec.pipelines.ingestion.tallies import kept_rejections
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill

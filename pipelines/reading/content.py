@@ -2,24 +2,30 @@
 
 import codecs
 import io
+import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import IO, Literal
+from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 from fsspec.spec import AbstractBufferedFile
 
 from streamrec.errors import InputError
+from streamrec.pipelines.reading.json_arrays import ARRAY, as_lines
 from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
 from streamrec.pipelines.reading.s3 import open_key
 
+_ZIP = b"PK\x03\x04"
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _FORMATS: dict[bytes, Literal["parquet", "excel"]] = {
     b"PAR1": "parquet",
-    b"PK\x03\x04": "excel",
+    _ZIP: "excel",
     b"\xd0\xcf\x11\xe0": "excel",
 }
 _BUFFER = 2**20
@@ -37,6 +43,8 @@ class Content:
         self.encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         start = self.read(0, 4)
         self.packing = next((name for magic, name in _PACKINGS.items() if start.startswith(magic)), None)
+        self._member = self._zipped_table() if start == _ZIP else None
+        self.packing = "zip" if self._member else self.packing
 
     @cached_property
     def format(self) -> Literal["parquet", "excel", "text"]:
@@ -45,7 +53,7 @@ class Content:
     @property
     def direct(self) -> bool:
         """Whether another task can fetch a part of the text by its offsets."""
-        return not self.packing and self.encoding == "utf-8" and not is_web(self.path)
+        return not (self.packing or self.encoding != "utf-8" or is_web(self.path) or self._is_array)
 
     def read(self, start: int, size: int) -> bytes:
         """Bytes as they are stored."""
@@ -54,10 +62,8 @@ class Content:
             return self._fetch(start, size) if size > 0 else b""
 
     def text(self, start: int, size: int) -> Iterator[bytes]:
-        """The text in UTF-8 from its byte `start`, in chunks of about `size`."""
-        if self.encoding == "utf-8":
-            return self._unpacked(start, size)
-        return _after(start, self._recoded(size))
+        """The text in UTF-8 from its byte `start`, in chunks of about `size`. A JSON array is JSON Lines."""
+        return _after(start, self._elements(size)) if self._is_array else self._decoded(start, size)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -70,17 +76,60 @@ class Content:
             copy.seek(0)
             yield copy
 
+    @cached_property
+    def _is_array(self) -> bool:
+        return bool(ARRAY.match(next(self._decoded(0, 4096), b"")))
+
+    def _elements(self, size: int) -> Iterator[bytes]:
+        try:
+            yield from filter(None, as_lines(self._decoded(0, max(size, _BUFFER))))
+        except InputError:
+            raise
+        except (EOFError, ValueError) as error:
+            kind = Unfinished if isinstance(error, EOFError) else InputError
+            raise kind(f"{self.name} is not a whole JSON array: {error}. Export it again.") from None
+
+    def _decoded(self, start: int, size: int) -> Iterator[bytes]:
+        return self._unpacked(start, size) if self.encoding == "utf-8" else _after(start, self._recoded(size))
+
+    def _zipped_table(self) -> str | None:
+        """The name of the one table in a zip archive. None for a workbook, which is such an archive too."""
+        try:
+            names = ZipFile(_Reader(self)).namelist()
+        except (BadZipFile, ValueError):
+            return None  # opening it as a workbook says that it is cut short
+        if _WORKBOOK_PARTS.intersection(names):
+            return None
+        files = [
+            name for name in names if not re.search(r"(^|/)(\.|__MACOSX/|Thumbs\.db$|desktop\.ini$)|/$", name)
+        ]
+        tables = [
+            name for name in files if re.search(r"\.([cpt]sv|\w*json\w?|parquet|xls\w?|ods)$", name, re.I)
+        ] or files
+        if len(tables) != 1:
+            listed = f"{len(tables)} tables: {', '.join(tables[:10])}" if tables else "no files"
+            raise InputError(
+                f"{self.name} is a zip archive of {listed}. Unpack it, and name the files to read."
+            )
+        return tables[0]
+
     def _unpacked(self, start: int, size: int) -> Iterator[bytes]:
         if self.packing:
             return _after(start, self._inflated(size))
         return (self.read(offset, size) for offset in range(start, self.size, size))
 
+    def _stream(self) -> IO[bytes]:
+        file = _Reader(self)
+        return ZipFile(file).open(self._member) if self._member else pa.input_stream(file, self.packing)
+
     def _inflated(self, size: int) -> Iterator[bytes]:
         try:
-            stream = pa.input_stream(_Reader(self), self.packing)
-            while chunk := stream.read(size):
-                yield chunk
-        except OSError as error:
+            with self._stream() as stream:
+                while chunk := stream.read(size):
+                    yield chunk
+        except RuntimeError as error:  # such as a zip archive with a password
+            raise InputError(f"{self.name} cannot be unpacked: {error}. Unpack it yourself.") from None
+        except (OSError, BadZipFile, EOFError, zlib.error) as error:
             raise Unfinished(
                 f"{self.name} is not a whole {self.packing} file: {error}. Export it again."
             ) from None

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +15,14 @@ import pyarrow.csv
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.boundaries import Rows, find_rows
-from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches, usual_width
+from streamrec.pipelines.reading.headers import (
+    SEARCHED_ROWS,
+    find_header,
+    is_footer,
+    lacks_header,
+    matches,
+    usual_width,
+)
 from streamrec.pipelines.reading.nesting import holder_of_items, keys_of, unnest_objects
 from streamrec.rows.columns import FAULT, RAW, essential, locate, whole
 from streamrec.rows.json import objects_table, parse_object
@@ -139,24 +146,37 @@ class Delimited:
 Layout = JsonLines | Delimited
 
 
-def find_layout(head: bytes, wanted: Mapping[str, str], name: str) -> Layout | None:
-    """The layout of a file that starts with `head`, or None if it holds nothing."""
+def find_layout(
+    head: bytes, wanted: Mapping[str, str], name: str, given: Sequence[str] = ()
+) -> Layout | None:
+    """The layout of a file that starts with `head`, or None if it holds nothing.
+
+    `given` names the first columns of a file that has no header.
+    """
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     text = head[start:]
     if not text.strip(BLANKS):
         return None
-    if re.match(rb"\s*\[\s*[{\]]|\s*\{[ \t]*[\r\n]", text):
+    if re.match(rb"\s*\{[ \t]*[\r\n]", text):
         raise InputError(
-            f"{name} is one JSON document. Write JSON Lines, one object a line: jq -c '.[]' does."
+            f"{name} is one JSON document. Give an array of objects or JSON Lines, or set events.query."
         )
     objects = [parse_object(row)[0] for row in text.splitlines()[:SEARCHED_ROWS]] if b"{" in text else []
     if text.lstrip().startswith(b"{") or any(objects[:3]):
         return JsonLines(list(keys_of(objects, holder_of_items(wanted))), start)
+    tops = {delimiter: _top(text, delimiter) for delimiter in _DELIMITERS} if given else {}
+    if given and all(lacks_header(cells, given) for _, _, cells in tops.values()):
+        widths = {delimiter: usual_width(cells) for delimiter, (_, _, cells) in tops.items()}
+        delimiter = max(widths, key=lambda mark: (widths[mark] == len(given), widths[mark]))
+        if (width := widths[delimiter]) < len(given):
+            raise InputError(
+                f"{name} has {width} columns, but events.columns names {len(given)}. Correct that."
+            )
+        padded = f"{delimiter} ".encode() in text[: tops[delimiter][1][1]]
+        return Delimited([*given, *[""] * (width - len(given))], start, 1, delimiter, width, padded)
     best: tuple[tuple[int, int], Delimited] | None = None
     for delimiter in _DELIMITERS:
-        rows = find_rows(text, delimiter)
-        bounds = [*rows.starts[: SEARCHED_ROWS + 1].tolist(), len(text)][: SEARCHED_ROWS + 1]
-        cells = [_cells(text[begin:end], delimiter) for begin, end in pairwise(bounds)]
+        rows, bounds, cells = _top(text, delimiter)
         place = find_header(cells, wanted)
         header, below = _trimmed(cells[place]), [row for row in cells[place + 1 :] if any(row)]
         width = max(len(header), usual_width(below or [header]))
@@ -172,6 +192,13 @@ def find_layout(head: bytes, wanted: Mapping[str, str], name: str) -> Layout | N
         if best is None or score > best[0]:
             best = score, layout
     return best and best[1]
+
+
+def _top(text: bytes, delimiter: str) -> tuple[Rows, list[int], list[list[str]]]:
+    """A text's rows, and the bounds and the cells of those among which the header lies."""
+    rows = find_rows(text, delimiter)
+    bounds = [*rows.starts[: SEARCHED_ROWS + 1].tolist(), len(text)][: SEARCHED_ROWS + 1]
+    return rows, bounds, [_cells(text[begin:end], delimiter) for begin, end in pairwise(bounds)]
 
 
 def _cells(row: bytes, delimiter: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading a file of any format."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -38,19 +39,26 @@ def scan_file(place: Place, request: Request) -> Scan:
         raise InputError(f"{place.name} cannot be read: {error}. Export it again.") from None
 
 
-def sample_file(place: Place, encoding: str, rows: int, holder: str) -> pa.Table | None:
-    """A file's first rows, if it has any, with all its columns. The list `holder` is unnested."""
+def sample_file(
+    place: Place, encoding: str, rows: int, holder: str, header: Sequence[str] = ()
+) -> pa.Table | None:
+    """A file's first rows, if it has any, with all its columns. The list `holder` is unnested.
+
+    `header` names the columns of a file that does not.
+    """
     if place.path.endswith(DELTA_LOG):
         return sample_delta(place, rows, holder)
     with open_content(place.path, encoding) as content:
         if content.format != "text":
-            table = next(tables_in(content, {}, rows, holder), None)
-        elif isinstance(layout := find_layout(head_of(content), {}, place.name), JsonLines):
+            table = next(tables_in(content, {}, rows, holder, header), None)
+        elif isinstance(layout := find_layout(head_of(content), {}, place.name, header), JsonLines):
             text = text_at(content, layout.start, 100 * rows)
             table = _sample_objects(text.splitlines()[:rows], holder)
         elif layout:
             names = {name: "" for name, count in Counter(layout.header).items() if name and count == 1}
-            request = Request(names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1)
+            request = Request(
+                names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1, header=tuple(header)
+            )
             table = next((piece.read() for piece in scan_text(content, request, young=False).pieces), None)
         else:
             table = None

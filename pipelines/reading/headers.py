@@ -29,6 +29,12 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
     return (distinct or full)[0]
 
 
+def lacks_header(rows: Sequence[Sequence[str]], given: Sequence[str]) -> bool:
+    """Whether names are given for the columns, and none of the first rows holds them all."""
+    names = [name for name in given if name]
+    return bool(names) and all(matches(cells, names) < len(names) for cells in rows)
+
+
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
     """The number of cells in the rows that together hold most cells."""
     widths = Counter(map(len, rows))

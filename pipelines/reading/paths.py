@@ -24,8 +24,8 @@ from streamrec.errors import InputError
 from streamrec.pipelines.reading.s3 import list_keys, split_s3
 from streamrec.settings.addresses import is_address
 
-_KINDS = "csv|tsv|psv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xls[xmb]?|ods"
-_PACKED = "gz|gzip|zst|zstd|bz2"
+_KINDS = "csv|tsv|psv|tab|txt|log|dat|jsonl|ndjson|json|parquet|parq|pq|xls[xmb]?|ods|zip"
+_PACKED = "gz|gzip|zst|zstd|bz2|zip"
 # In a folder: a table's ending, or a number and no ending; then perhaps marks of rotation and compression.
 _TABLE = re.compile(rf"(.*\.({_KINDS})([.-][\d_-]+)*|[^.\d]*\d[^.]*(\.\d+)*)(\.({_PACKED}))?", re.I)
 _SIDE_FILE = re.compile(r"^[._]|^~\$|\.(tmp|temp|part|partial|crdownload|crc)$", re.I)

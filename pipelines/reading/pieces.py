@@ -44,6 +44,7 @@ class Request:
     resume: bool = True  # whether to leave out the rows of known content
     settle: float | None = None  # seconds for which a file may be half-written
     pieces: int | None = None  # stop a text after so many
+    header: tuple[str, ...] = ()  # for text files and sheets that have none
 
 
 class Range(NamedTuple):

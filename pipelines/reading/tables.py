@@ -14,12 +14,21 @@ from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.reading.content import Content, Unfinished
 from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.fingerprints import HEAD_BYTES, Fingerprint, heads, prefixes
-from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, matches
+from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, lacks_header, matches
 from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
 from streamrec.pipelines.reading.paths import partition_values
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece, constants_for, with_constants
 from streamrec.pipelines.reading.spills import Spill, spill
-from streamrec.rows.columns import FAULT, array_of, column_at, essential, header_of, locate, require
+from streamrec.rows.columns import (
+    FAULT,
+    TAKEN_BACK,
+    array_of,
+    column_at,
+    essential,
+    header_of,
+    locate,
+    require,
+)
 from streamrec.rows.values import as_texts, id_text, present
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -32,23 +41,27 @@ class Parsed(NamedTuple):
     hashes: Spill
 
 
-def tables_in(content: Content, wanted: Mapping[str, str], rows: int, holder: str) -> Iterator[pa.Table]:
+def tables_in(
+    content: Content, wanted: Mapping[str, str], rows: int, holder: str, header: Sequence[str] = ()
+) -> Iterator[pa.Table]:
     """All columns of a Parquet or Excel file, about `rows` at a time, with the list `holder` unnested."""
     with content.seekable() as file:
         try:
-            yield from _parquet(file, rows, holder) if content.format == "parquet" else _excel(file, wanted)
+            yield from (
+                _parquet(file, rows, holder) if content.format == "parquet" else _excel(file, wanted, header)
+            )
         except (pa.ArrowException, OSError, CalamineError) as error:
             cause = str(error).strip().rstrip(".")
             raise Unfinished(
                 f"{content.name} does not open as {content.format.title()}: {cause}. If it is cut short, "
-                "export it again; if it is a zip archive, unpack it."
+                "export it again."
             ) from None
 
 
 def scan_tables(content: Content, request: Request) -> Scan:
     """Scan a Parquet or Excel file."""
     folders, holder, parts = partition_values(content.path), holder_of_items(request.wanted), []
-    for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1, holder):
+    for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1, holder, request.header):
         constants = constants_for(table.column_names, request.wanted, folders, content.name)
         parts += parse_rows(with_constants(table, constants), request, content.name)
     return scan_parsed(parts, request, repr(folders))
@@ -59,7 +72,7 @@ def parse_rows(rows: Any, request: Request, name: str) -> list[Parsed]:
     header, parts, step = header_of(rows, name), [], request.sizes.task_rows // 2 + 1
     if len(rows):
         require(header, request.wanted, name)
-    places = locate(header, [*request.wanted, LINE, FAULT], name)
+    places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK], name)
     for start in range(0, len(rows), step):
         some = rows.slice(start, step) if isinstance(rows, pa.Table) else rows.iloc[start : start + step]
         # A log is known by all its columns, so that it is still known when the settings name others.
@@ -129,14 +142,16 @@ def _parquet(file: IO[bytes], rows: int, holder: str) -> Iterator[pa.Table]:
         line += len(batch)
 
 
-def _excel(file: IO[bytes], wanted: Mapping[str, str]) -> Iterator[pa.Table]:
+def _excel(file: IO[bytes], wanted: Mapping[str, str], given: Sequence[str]) -> Iterator[pa.Table]:
     """The sheets that name most of the wanted columns. Lines count on from one to the next."""
     book = CalamineWorkbook.from_filelike(file)
     sheets = []
     for index in range(len(book.sheet_names)):
         sheet = book.get_sheet_by_index(index, load_merged_cells=False)
         top = [list(map(id_text, row)) for row in sheet.to_python(False, SEARCHED_ROWS)]
-        if any(chain(*top)):
+        if any(chain(*top)) and lacks_header(top, given):
+            sheets.append((0, sheet, [*given, *[""] * len(top[0])][: len(top[0])], 0))
+        elif any(chain(*top)):
             place = find_header(top, wanted)
             sheets.append((matches(top[place], wanted), sheet, top[place], place + 1))
     best, before = max((found for found, *_ in sheets), default=0), 0

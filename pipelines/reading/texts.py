@@ -36,7 +36,7 @@ def scan_text(content: Content, request: Request, young: bool) -> Scan:
     head, folders = head_of(content), partition_values(content.path)
     if young and len(head) < HEAD_BYTES and b"\n" not in head and b"\r" not in head:
         return Scan(waiting=True)
-    layout = find_layout(head, request.wanted, content.name)
+    layout = find_layout(head, request.wanted, content.name, request.header)
     if layout is None:
         return Scan()
     # A quote that opens in the header, or above it, would swallow the rows.

@@ -24,6 +24,8 @@ FAULT, RAW = "\x1ffault", "\x1fraw"
 AVAILABLE = "\x1favailable"
 # A key of posted events, with one value for the rows of each request.
 REQUEST = "\x1frequest"
+# A store's own rows have met `keep` already. They have this column instead, true where one takes all back.
+TAKEN_BACK = "streamrec_taken_back"
 
 ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
 _ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")
@@ -97,7 +99,8 @@ def require(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> No
 def missing_column(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> InputError | None:
     """The error for the first wanted column that a source lacks. It lists those that the source has."""
     found = locate(header, wanted, origin)
-    name = next((name for name in wanted if name not in found), None)
+    excused = "events.keep" if TAKEN_BACK in header else None
+    name = next((name for name in wanted if name not in found and wanted[name] != excused), None)
     if name is None:
         return None
     shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
@@ -142,7 +145,7 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
 def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Array]:
     """The wanted columns that a dataframe or table has. It must have the essential ones."""
     header = header_of(rows, origin)
-    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE], origin)
+    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK], origin)
     if essential(wanted).keys() - places:
         require(header, essential(wanted), origin)
     return {name: column_at(rows, place, header[place]) for name, place in places.items()}

@@ -14,9 +14,14 @@ _EDGES = (r"""\s*["',;|\t]\s*""", r"""[\s"',;|:=&?/\\{}\[\]]+""", r"[^\pL\pN]+")
 _ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
+def spellings(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Two rows of hashes: of each id, and of it as a float, which is how format 1 may have known it."""
+    return np.stack([hash_texts(ids), hash_texts(pc.binary_join_element_wise(ids, ".0", ""))])
+
+
 def among(ids: pa.Array | pa.ChunkedArray, hashes: Collection[int]) -> np.ndarray:
     """Whether each id has one of the hashes."""
-    found = np.isin(hash_texts(ids), np.fromiter(hashes, np.uint64))
+    found = np.isin(spellings(ids), np.fromiter(hashes, np.uint64)).any(axis=0)
     return found & ids.is_valid().to_numpy(zero_copy_only=False)
 
 

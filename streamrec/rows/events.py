@@ -9,11 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.hashing import hash_texts
 from streamrec.records import GUEST, MICROSECONDS_A_DAY
-from streamrec.rows.columns import Subject, folded, profile_columns, profiled_in_log, select, wanted_columns
+from streamrec.rows.columns import (
+    TAKEN_BACK,
+    Subject,
+    folded,
+    profile_columns,
+    profiled_in_log,
+    select,
+    wanted_columns,
+)
 from streamrec.rows.counts import Counts
-from streamrec.rows.erased import belonging_to
+from streamrec.rows.erased import belonging_to, spellings
 from streamrec.rows.guests import stand_ins, zero_evidence
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
@@ -63,7 +70,7 @@ def check_events(
     names = settings.events
     in_log = profiled_in_log(settings) if in_log is None else in_log
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
-    for condition in names.conditions:
+    for condition in () if TAKEN_BACK in verdicts.columns else names.conditions:
         failing = ~matching_rows(
             {condition.column: verdicts.column(condition.column)}, [condition], len(verdicts.good)
         )
@@ -169,15 +176,18 @@ def _purchases(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
     if names.bad_outcome:
         columns["bad_outcome"] = verdicts.flags(names.bad_outcome).fill_null(False)
         plain = ~columns["bad_outcome"].to_numpy(zero_copy_only=False)
+    if TAKEN_BACK in verdicts.columns:
+        returning = verdicts.flags(TAKEN_BACK).fill_null(False).to_numpy(zero_copy_only=False)
+        plain &= ~returning
     if names.quantity:
         columns["quantity"] = as_numbers(verdicts.column(names.quantity))
         amounts = columns["quantity"].to_numpy(zero_copy_only=False)
-        returning = np.isfinite(amounts) & (amounts < 0)
+        returning = returning | (np.isfinite(amounts) & (amounts < 0))
     if names.type:
         given, exact = verdicts.texts(names.type), {*names.weights, *names.undo}
-        spellings = {folded(name): name for name in (*names.weights, *names.undo)}
+        known = {folded(name): name for name in (*names.weights, *names.undo)}
         types = by_distinct(
-            given, lambda name: name if name in exact else spellings.get(folded(name)), pa.string()
+            given, lambda name: name if name in exact else known.get(folded(name)), pa.string()
         )
         lesser = [name for name in names.weights if name not in names.goals]  # less in a cart is no return
         returning = (returning & ~_among(types, lesser)) | _among(types, names.undo)
@@ -218,5 +228,9 @@ def _by_value(
 
 
 def _forgotten_until(users: pa.Array, forgotten: Mapping[int, int]) -> np.ndarray:
-    places = pc.index_in(pa.array(hash_texts(users)), pa.array(forgotten, pa.uint64()))
-    return np.array([*forgotten.values(), UNREADABLE])[places.fill_null(-1).to_numpy()]
+    places = pc.index_in(pa.array(spellings(users).ravel()), pa.array(forgotten, pa.uint64()))
+    return (
+        np.array([*forgotten.values(), UNREADABLE])[places.fill_null(-1).to_numpy()]
+        .reshape(2, -1)
+        .max(axis=0)
+    )

@@ -159,7 +159,7 @@ def test_empty_files_and_side_files_do_not_hinder_good_ones(shop):
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "not a whole gzip file"),
         ("a.parquet", b"PAR1 and so on", "does not open as Parquet"),
         ("a.xlsx", b"PK\x03\x04 and so on", "does not open as Excel"),
-        ("a.json", '[\n {"user": 1}\n]', "JSON Lines"),
+        ("a.json", '{\n "orders": []\n}', "JSON Lines"),
         ("a.md", "", "no file to read"),
     ],
 )

@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamrec.errors import InputError
 from streamrec.pipelines.cli.lists import HISTORY, RULES, with_options
 from streamrec.pipelines.cli.options import Scheduler, Shelf, StoreOrConfig, UserFile, store_and_shelves
 from streamrec.pipelines.terminal import say
@@ -13,13 +14,20 @@ def export(
     out: Annotated[str, typer.Argument(metavar="OUT.parquet", help="The file to write.")],
     users: UserFile = None,
     shelf: Shelf = None,
+    events: Annotated[bool, typer.Option("--events", help="Write the stored events, and no lists.")] = False,
     scheduler: Scheduler = None,
     **given: Any,
 ) -> None:
     """Write users' lists to a Parquet file with the columns user, rank, item and score."""
-    from streamrec.pipelines.exporting import Cluster, export_lists
+    from streamrec.pipelines.exporting import Cluster, export_events, export_lists
 
     store, shelves = store_and_shelves(store)
+    if events and (users or shelf or given):
+        raise InputError("--events writes every event, so it takes none of the options for lists.")
     cluster = Cluster(scheduler=scheduler, processes=True, quiet=False)
-    done = export_lists(store, out, users, shelves, cluster, shelf=shelf, **given)
+    done = (
+        export_events(store, out)
+        if events
+        else export_lists(store, out, users, shelves, cluster, shelf=shelf, **given)
+    )
     say(f"Wrote {done.rows:,} rows for {done.users:,} users of version {done.version} to {out}.")
