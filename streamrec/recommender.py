@@ -134,7 +134,7 @@ class Recommender(Requests):
         toy.ranker.learn_items(
             pa.Table.from_pylist([{"id": "a", "attributes": [token("kind", "x")]}], PROFILES)
         )
-        toy.recommend(search="mcts")
+        toy.recommend(search="mcts", where={"kind": {"not": "y"}}, budget=1, max_per={"kind": 1})
         days = ["2020-01-01", "2020-01-02", "2020-01-03"]
         toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
         toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)

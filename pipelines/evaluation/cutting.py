@@ -1,6 +1,6 @@
 """The cut: the model is fitted on what lies before it, and scored on the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -8,8 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.features.catalogue import Catalogue
+from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.evaluation.sources import Log
 from streamrec.records import MICROSECONDS_A_DAY, PROFILES, basket_times
+from streamrec.rows.profiles import merge_profiles
+from streamrec.settings.inputs import ItemSettings
 from streamrec.storage import Ref, Store
 from streamrec.storage.log import replace_column
 
@@ -39,6 +43,31 @@ class CutLog:
     def spell(self, time: int) -> str:
         """A time in the log's zone, in a form that `--cut` takes."""
         return f"{_local(time, self.timezone):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def by_product(log: Log, items: ItemSettings) -> Log:
+    """The log with each variant under its parent's id, since a list is right whichever size was taken."""
+    store, catalogue = log.store, Catalogue(items)
+    if not (items.parent and log.tables["items"]):
+        return log
+    rows = merge_profiles([store.read_table(ref, PROFILES.names) for ref in log.tables["items"]])
+    catalogue.learn(rows)
+    ids = catalogue.registry.array().cast(pa.string())
+    products = ids.take(catalogue.variants.product[: len(ids)])
+
+    def renamed(column: pa.ChunkedArray) -> pa.Array:
+        return pc.coalesce(products.take(pc.index_in(column, ids)), column).combine_chunks()
+
+    blocks = []
+    for block in map(store.read_table, log.tables["block"]):
+        block = replace_column(block, "item", renamed(block["item"]))
+        blocks.append(
+            store.write_table("block", replace_column(block, "item_hash", hash_texts(block["item"])))
+        )
+    # The last row for an id counts: the product's own, or else its first variant's.
+    is_own = pc.equal(renamed(rows["id"]), rows["id"]).to_numpy(zero_copy_only=False)
+    rows = replace_column(rows, "id", renamed(rows["id"])).take(np.lexsort((-np.arange(len(rows)), is_own)))
+    return replace(log, tables=log.tables | {"block": blocks, "items": [store.write_table("items", rows)]})
 
 
 def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:

@@ -13,7 +13,7 @@ from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.cluster.task_progress import follow
 from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, take_census
-from streamrec.pipelines.evaluation.cutting import CutLog, cut_log
+from streamrec.pipelines.evaluation.cutting import CutLog, by_product, cut_log
 from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
 from streamrec.pipelines.evaluation.predictions import Predictions, predict
 from streamrec.pipelines.evaluation.report import Report
@@ -73,7 +73,9 @@ def evaluate(
         whole = gather_log(
             client, checked, {"events": events, "items": items, "users": users}, store, progress
         )
-        log = submit("cut", cut_log, whole, when, timezone).result()
+        log = submit(
+            "cut", cut_log, submit("products", by_product, whole, checked.items), when, timezone
+        ).result()
         census = submit("census", take_census, log)
         baskets = submit("count", getattr, census, "baskets").result()
         check_length(log, baskets)  # here, since a worker would log it as a failed task

@@ -31,8 +31,9 @@ def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
     """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
     if not settings.events.has_outcomes:
         return None
-    levels = ranker.catalogue.levels()
-    return risk.Items(ranker.catalogue.items.hashes[: len(levels)].copy(), levels + 1)
+    catalogue, count = ranker.catalogue, len(ranker.catalogue)
+    hashes, products = catalogue.items.hashes[:count].copy(), catalogue.variants.product[:count].copy()
+    return risk.Items(hashes, catalogue.levels() + 1, products)
 
 
 def refresh_forests(

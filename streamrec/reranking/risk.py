@@ -31,6 +31,7 @@ class Items(NamedTuple):
 
     hashes: np.ndarray  # uint64
     values: np.ndarray  # (items, attributes): a number for each attribute's value, from 0, which is none
+    products: np.ndarray | None = None  # the number that each item's purchases count for; by default its own
 
 
 def events_of(block: pa.Table, goals: Collection[str]) -> pd.DataFrame:
@@ -80,6 +81,8 @@ def bad_chances(
 
     values = np.vstack([items.values, np.zeros(items.values.shape[1], items.values.dtype)])
     item = pd.Index(items.hashes).get_indexer(events["item"]) % len(values)
+    if items.products is not None:
+        item = np.append(items.products, len(items.products))[item]
     cell = item * _FOLDS + np.random.default_rng(0).integers(_FOLDS, size=len(item))
     lately = ages <= np.quantile(ages[is_bad], 0.25)
     parts = (is_bad, weights, is_bad * lately, weights * lately)

@@ -1,7 +1,11 @@
 """With `items.parent`, the ranker learns products and a list shows one variant of each."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import streamrec
+from streamrec import examples
 from tests.lists.shops import empty_shop, sell, stock
 
 COLUMNS = ("id", "style", "kind", "size", "title", "stocked")
@@ -85,3 +89,27 @@ def test_a_parent_that_has_lost_its_variants_is_not_listed():
     model = boutique(("a", "typo", "x", "S", None, True))
     stock(model, rows(("a", "style", "x", "S", None, True)))
     assert model.recommend().items == model.newest().items == ["a"]
+
+
+def in_sizes(store, sizes=12):
+    """The example's grocery, with each purchase in any of many sizes."""
+    items, events, settings = examples.items(), examples.events(), examples.settings(store)
+    items = pd.concat(
+        [items.assign(style=items["item"], item=items["item"] + f"-{size}") for size in range(sizes)]
+    )
+    events["item"] += [f"-{size}" for size in np.random.default_rng(0).integers(sizes, size=len(events))]
+    settings["items"]["parent"] = "style"
+    return settings, events, items
+
+
+def test_an_evaluation_counts_any_variant_of_a_listed_product_as_a_hit(tmp_path, client):
+    report = streamrec.evaluate(*in_sizes(tmp_path / "store"), client=client, quiet=True)
+    assert report.models["streamrec"]["recall@10"] == 1
+
+
+def test_the_risk_of_a_product_is_that_of_its_variants(tmp_path, client):
+    settings, events, items = in_sizes(tmp_path / "store")
+    settings["events"]["bad_outcome"] = "returned"
+    events["returned"] = events["item"].str.startswith("milk") & (events.index % 5 > 0)
+    model = streamrec.fit(settings, events, items, client=client, quiet=True)
+    assert model.explain("bo", "milk").parts["risk"] < -1 < -0.5 < model.explain("bo", "tea-3").parts["risk"]
