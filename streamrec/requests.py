@@ -101,7 +101,12 @@ class Requests(ABC):
         """The result of a checked request."""
 
     def _ask(self, name: str, arguments: dict[str, Any]) -> Any:
-        return self.answer(REQUESTS[name].call({key: one for key, one in arguments.items() if key != "self"}))
+        """`arguments` are the method's locals, whose names need no check."""
+        asked = dict(defaults := REQUESTS[name].defaults)
+        for key, default in defaults.items():
+            if arguments[key] is not default:
+                asked[key] = REQUESTS[name].parameters[key].check(key, arguments[key])
+        return self.answer(Call(name, asked))
 
     def recommend(
         self,

@@ -98,7 +98,14 @@ def read_rules(catalogue: Catalogue, source: Source, asked: Asked) -> Rules:
     caps = np.zeros(len(values.columns), np.int64) if asked.get("max_per") else NO_CAPS
     for name, most in (asked.get("max_per") or {}).items():
         caps[values.columns.index(one_of("max_per", name, values.columns))] = min(most, len(catalogue) + 1)
-    return Rules(catalogue, source.users, Filter(source.unseen_by, np.sort(excluded)), where, lifts, caps)
+    return Rules(
+        catalogue,
+        source.users,
+        Filter(source.unseen_by, np.sort(excluded) if len(excluded) else NO_ITEMS),
+        where,
+        lifts,
+        caps,
+    )
 
 
 def best_variant(rules: Rules, items: np.ndarray) -> np.ndarray:

@@ -106,8 +106,10 @@ class Pool:
     def add_items(self, items: np.ndarray, scores: np.ndarray) -> None:
         kept = self.rules.allowed(items)
         items = items[kept]
-        self.items = np.concatenate([self.items, items])
-        self.scores = np.concatenate([self.scores, self.rules.lifted(items, scores[kept].astype(float))])
+        scores = self.rules.lifted(items, scores[kept].astype(float))
+        if len(self.items):
+            items, scores = np.concatenate([self.items, items]), np.concatenate([self.scores, scores])
+        self.items, self.scores = items, scores
 
     def products_of(self, items: np.ndarray) -> np.ndarray:
         """The distinct products of distinct items."""
