@@ -228,3 +228,15 @@ def test_a_delta_table_is_read_by_its_log(tmp_path, request, place):
     shop.events |= {"path": f"{path}/*/*.parquet", "query": None}
     with pytest.raises(InputError, match="Delta table"):
         shop.ingest()
+
+
+def test_a_delta_table_with_deletion_vectors_is_read_whole(tmp_path):
+    from deltalake import DeltaTable, write_deltalake
+
+    path, shop = tmp_path / "logs/sales", Shop(tmp_path)
+    write_deltalake(path, sales("a", "deleted"), configuration={"delta.enableDeletionVectors": "true"})
+    assert "deletionVectors" in DeltaTable(path).protocol().reader_features
+    DeltaTable(path).delete("item = 'deleted'")
+    assert fates(shop.ingest()) == (1, 0, 0, 0)
+    write_deltalake(path, sales("b"), mode="append")
+    assert shop.ingest().counts.events == 1

@@ -90,6 +90,21 @@ def test_a_file_is_read_as_it_is_without_a_query(tmp_path, saved):
     assert fates(shop.ingest()) == (4, 0, 0, 0)
 
 
+def test_columns_name_the_log_and_not_the_file_that_it_joins(tmp_path):
+    query = """from 'orders.csv' join events using ("order")"""
+    shop = queried(tmp_path, query, path=tmp_path / "logs/lines.csv", columns=["order", "item", "quantity"])
+    shop.load(LINES.partition("\n")[2], "lines.csv")
+    assert sorted(shop.rows("user", "item")) == sorted(JOINED)
+
+
+def test_a_separator_of_several_characters(tmp_path):
+    shop = queried(
+        tmp_path, "from read_csv('ratings.dat', delim = '::', names = ['user', 'item', 'rating', 'time'])"
+    )
+    shop.load("1::007::5::978300760\n1::7::3::978302109\n", "ratings.dat")
+    assert shop.rows("user", "item") == [("1", "007"), ("1", "7")]
+
+
 def test_fields_of_an_orders_first_line_and_numbered_columns(tmp_path):
     shop = queried(
         tmp_path,

@@ -30,7 +30,7 @@ from streamrec.rows.columns import FAULT, RAW, locate, whole
 from streamrec.rows.json import parse_object
 from streamrec.rows.values import as_texts
 
-_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+_DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*[\r\n]")
 _OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _JSON = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0, union_by_name = true"
 # What DuckDB makes of texts in JSON that look like something else, and of ids that are numbers only in part.
@@ -50,8 +50,9 @@ class FileTables:
     waiting: bool = False  # the half-written end of a file was left out
     _copies: int = 0
 
-    def table(self, places: Sequence[Place]) -> str:
-        """SQL for the rows of some files."""
+    def table(self, places: Sequence[Place], header: tuple[str, ...]) -> str:
+        """SQL for the rows of some files. `header` names the columns of those that have none."""
+        self.request = replace(self.request, header=header)
         copies = [copy for place in places for copy in self._copy(place)]
         tables = [path for path in copies if not path.endswith(".json")]
         parts = []
@@ -72,7 +73,14 @@ class FileTables:
             return f"from {reader}({arguments})"
         if re.fullmatch(r"read_(nd)?json(_auto)?", reader):
             return self._json(reader, arguments + "\n, sample_size = -1" * ("sample_size" not in options))
-        return f"from {reader}({arguments}{chr(10) + ', all_varchar = true' if 'csv' in reader else ''})"
+        if "csv" in reader:
+            # Among cells that are all text, DuckDB would take any first row for a header.
+            if not re.search(r"\bheader\b", options, re.I):
+                calls = (f"from {reader}({arguments}\n{more})" for more in ("", ", header = false"))
+                typed, headless = map(self.connection.sql, calls)
+                arguments += f"\n, header = {typed.limit(1).fetchall() != headless.limit(1).fetchall()}"
+            arguments += "\n, all_varchar = true"
+        return f"from {reader}({arguments})"
 
     def _json(self, reader: str, arguments: str) -> str:
         found = self.connection.sql(f"from {reader}({arguments})")
@@ -96,7 +104,8 @@ class FileTables:
             elif _OBJECTS.match(head):
                 yield self._objects(place, content)
             elif isinstance(
-                layout := find_layout(head, dict.fromkeys(self.hints, ""), place.name), Delimited
+                layout := find_layout(head, dict.fromkeys(self.hints, ""), place.name, self.request.header),
+                Delimited,
             ):
                 names = [name for name, count in Counter(layout.header).items() if name and count == 1]
                 yield from self._parsed(place, list(dict.fromkeys([*names, *partition_values(place.path)])))
@@ -104,7 +113,7 @@ class FileTables:
                 yield self._objects(place, content)
 
     def _sampled(self, place: Place) -> Iterator[str]:
-        sample = sample_file(place, self.request.encoding, 100, "")
+        sample = sample_file(place, self.request.encoding, 100, "", self.request.header)
         return self._parsed(place, sample.column_names if sample else ())
 
     def _parsed(self, place: Place, names: Sequence[str]) -> Iterator[str]:

@@ -42,6 +42,7 @@ class FileQuery:
     text: str
     tables: Mapping[Mention, list[Place]]
     timezone: str = "UTC"
+    header: tuple[str, ...] = ()  # of the files at `path`, or else of the first table, if they have none
 
     def scan(self, place: Place, request: Request) -> Scan:
         """Run the query to its end. The malformed rows of its files join its own, to be rejected."""
@@ -83,13 +84,17 @@ class FileQuery:
     def _bound(self, connection: duckdb.DuckDBPyConnection, files: FileTables) -> duckdb.DuckDBPyRelation:
         """The query on views of its files. Cells are text, but for the columns that it cannot use as text."""
         text, sources, views = self.text, {}, []
+        log = min(self.tables, key=lambda mention: (not mention.table, mention.start), default=None)
         for number, (mention, places) in enumerate(sorted(self.tables.items(), reverse=True)):
+            header = self.header * (places == self.tables[log or mention])
             if (key := (tuple(places), mention.options)) not in sources:
                 parsed = not mention.options and re.fullmatch(
                     r"|read_(csv|json|ndjson|parquet|xlsx)(_auto)?", mention.reader
                 )
                 sources[key] = (
-                    files.table(places) if parsed else files.called(mention.reader, places, mention.options)
+                    files.table(places, header)
+                    if parsed
+                    else files.called(mention.reader, places, mention.options)
                 )
             alias = mention.table or os.path.basename(mention.files[0]).partition(".")[0] or "files"
             views.append((f"streamrec_{number}.{quoted(alias)}", sources[key]))

@@ -66,4 +66,5 @@ def file_query(settings: Settings, subject: Subject) -> FileQuery:
             if not (found := in_natural_order(find_places(path, settings.store))):
                 raise Unreachable(f"There is no file to read at {public_name(path)}. Check {subject}.query.")
             tables.setdefault(mention, []).extend(found)
-    return FileQuery(f"{subject}.query", section.query, tables, settings.events.timezone)
+    header = settings.events.columns if subject == "events" else ()
+    return FileQuery(f"{subject}.query", section.query, tables, settings.events.timezone, header)
