@@ -74,11 +74,9 @@ class FileTables:
         if re.fullmatch(r"read_(nd)?json(_auto)?", reader):
             return self._json(reader, arguments + "\n, sample_size = -1" * ("sample_size" not in options))
         if "csv" in reader:
-            # Among cells that are all text, DuckDB would take any first row for a header.
-            if not re.search(r"\bheader\b", options, re.I):
-                calls = (f"from {reader}({arguments}\n{more})" for more in ("", ", header = false"))
-                typed, headless = map(self.connection.sql, calls)
-                arguments += f"\n, header = {typed.limit(1).fetchall() != headless.limit(1).fetchall()}"
+            # DuckDB would guess that a first row of text is a header, and drop it.
+            if re.search(r"\b(column_)?names\s*:?=", options, re.I) and "header" not in options.lower():
+                arguments += "\n, header = false"
             arguments += "\n, all_varchar = true"
         return f"from {reader}({arguments})"
 
