@@ -45,10 +45,13 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
 def profile_cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
     """The checked columns that describe an item or a user, under names that start with `subject`."""
     section = getattr(settings, subject)
-    cells = {
-        f"{subject}.{level}": verdicts.texts(name) if name in section.verbatim else verdicts.cells(name)
-        for level, name in enumerate(section.token_columns)
-    }
+
+    def read(name: str) -> pa.Array:
+        if name not in section.verbatim:
+            return verdicts.cells(name)
+        return verdicts.ids(name, NULLS) if name == settings.items.parent else verdicts.texts(name)
+
+    cells = {f"{subject}.{level}": read(name) for level, name in enumerate(section.token_columns)}
     if subject == "items" and section.name:
         cells["items.name"] = verdicts.texts(section.name)
     if subject == "items" and section.available:

@@ -85,6 +85,13 @@ def test_parents_and_items_may_share_their_numbers():
     )
 
 
+def test_a_parent_is_read_as_an_id_and_not_as_a_number_or_a_list():
+    styles = ["17.0", "17", "1.10", "1.1", "x|y", "NULL", "NULL"]
+    model = boutique(*((item, style, "x", "S", None, True) for item, style in zip("abcdefg", styles)))
+    assert sorted(model.recommend(exclude=[17])) == [*"cdefg"]
+    assert model.rank(None, ["x|y"]).items == ["e"]
+
+
 def test_a_parent_that_has_lost_its_variants_is_not_listed():
     model = boutique(("a", "typo", "x", "S", None, True))
     stock(model, rows(("a", "style", "x", "S", None, True)))
