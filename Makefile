@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 # `make bench DATA=folder` adds the benchmarks that read public files; docs/benchmarks.md lists them.
 DATA ?=
 
-.PHONY: demo test test-full lint bench constraints clean
+.PHONY: demo test test-full test-lowest lint bench constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/streamrec demo
@@ -13,13 +13,22 @@ demo: .venv/has-demo
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n 2
 
-# The quick tests on a second Python, then the slow ones. It needs micromamba and apt.
-test-full: .venv/has-test $(TOOLS)/has-programs $(TOOLS)/has-promtool $(TOOLS)/has-python
+# The quick tests on a second Python, some at the lowest versions, then the slow ones. It needs micromamba and apt.
+test-full: .venv/has-test $(TOOLS)/has-programs $(TOOLS)/has-promtool $(TOOLS)/has-python test-lowest
 	command -v chromium || command -v chromium-browser || (apt-get update -q && apt-get install -qy chromium)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
 	PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
 		STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python \
 		$(BIN)/python -m pytest -q -m slow
+
+# Each dependency at its floor in pyproject.toml. These tests reach every one of them.
+LOWEST := $(addprefix tests/,$(addsuffix .py,\
+	jit/test_cache cli/test_commands cluster/test_progress settings/test_settings storage/test_fixture \
+	storage/test_objects storage/test_s3_conflicts reading/test_formats reading/test_nesting reading/test_queries \
+	reading/test_databases rows/test_rows rows/test_times forest/test_estimators evaluation/test_river_ranker \
+	evaluation/test_displays serving/test_http serving/test_export watching/test_kafka))
+test-lowest: $(TOOLS)/has-lowest
+	STREAMREC_CACHE=$(TOOLS)/lowest/kernels $(TOOLS)/lowest/bin/python -m pytest -q $(LOWEST)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check
@@ -53,6 +62,14 @@ $(TOOLS)/has-promtool:
 	mkdir -p $(TOOLS)
 	command -v promtool || (cd $(TOOLS) && apt-get update -q && apt-get download -q prometheus \
 		&& dpkg -x prometheus_*.deb prometheus)
+	touch $@
+
+$(TOOLS)/has-lowest: pyproject.toml | .venv/has-test
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(TOOLS)/lowest
+	$(BIN)/uv pip compile -q --python $(BIN)/python --resolution lowest-direct pyproject.toml \
+		$(addprefix --extra ,delta kafka postgres sqlite) | grep == > $(TOOLS)/lowest/floors.txt
+	$(BIN)/uv pip install -q --python $(TOOLS)/lowest -r $(TOOLS)/lowest/floors.txt -e . \
+		boto3 httpx hypothesis nbclient openpyxl playwright pytest
 	touch $@
 
 $(TOOLS)/has-python: pyproject.toml constraints.txt

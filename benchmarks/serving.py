@@ -92,26 +92,28 @@ def server(store: Path, replicas: int) -> Iterator[int]:
             process.terminate()
 
 
-async def post_each(port: int, users: list[str]) -> list[float]:
-    """One connection's latencies. A client library would cost more than the server does."""
+async def post_each(port: int, posts: Sequence[tuple[str, dict]]) -> list[float]:
+    """One connection's latencies for requests by name. A client library would cost more than the server."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    head = b"POST /v1/recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head = b"POST /v1/%s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     latencies = []
-    for user in users:
-        body, start = json.dumps({"user": user}).encode(), time.perf_counter()
-        writer.write(head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+    for name, arguments in posts:
+        body, start = json.dumps(arguments).encode(), time.perf_counter()
+        writer.write(head % name.encode() + b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
         headers = await reader.readuntil(b"\r\n\r\n")
         answer = await reader.readexactly(int(re.search(rb"content-length: (\d+)", headers)[1]))
         latencies.append(time.perf_counter() - start)
-        assert len(json.loads(answer).get("items", ())) == 10, answer
+        assert headers.startswith(b"HTTP/1.1 200"), answer
+        assert name == "page" or len(json.loads(answer)["items"]) == 10, answer
     writer.close()
     return latencies
 
 
 async def measure_http(port: int, users: list[str]) -> None:
-    report("HTTP, 1 connection", await post_each(port, users))
+    posts = [("recommend", {"user": user}) for user in users]
+    report("HTTP, 1 connection", await post_each(port, posts))
     start = time.perf_counter()
-    latencies = await asyncio.gather(*(post_each(port, users[turn::CALLERS]) for turn in range(CALLERS)))
+    latencies = await asyncio.gather(*(post_each(port, posts[turn::CALLERS]) for turn in range(CALLERS)))
     report(f"HTTP, {CALLERS} connections", np.concatenate(latencies), time.perf_counter() - start)
 
 

@@ -1,0 +1,1 @@
+from tests.fitting.shop import shop  # noqa: F401
