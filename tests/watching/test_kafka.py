@@ -67,10 +67,10 @@ def test_fit_names_avro_and_protobuf_and_commits_nothing(shop, broker, count):
 
 def test_messages_that_fit_refused_are_learned_once_the_settings_are_right(shop, broker):
     broker.send(rows(0))
-    shop.values["events"]["user"] = "customer"
+    shop.values["events"]["item"] = "product"
     with pytest.raises(InputError, match="36 of 36 messages were rejected"):
         shop.fit()
-    shop.values["events"]["user"] = "user"
+    shop.values["events"]["item"] = "item"
     shop.fit()
     assert received(shop) == ids(rows(0))
 
