@@ -6,7 +6,7 @@ import sys
 
 from benchmarks import logs
 
-SPEED = ["learning", "pairs", "vectors", "serving", "pages", "ingestion", "forest_speed"]
+SPEED = ["learning", "pairs", "vectors", "serving", "pages", "ingestion", "queries", "forest_speed"]
 
 
 def main():

@@ -44,6 +44,9 @@ def test_every_writer_names_the_cause_loses_nothing_and_resumes(shop, remount, w
     disk = os.statvfs(shop.store.location)
     remount("ro" if cause == "Read-only" else f"nr_blocks={disk.f_blocks - disk.f_bfree + pages}")
     for command in (["fit"], ["forget", "--user", "user-1"], ["rollback", 1]):
+        if pages and command[0] == "forget":  # `fit` has left its room, and the others need little
+            assert os.statvfs(shop.store.location).f_bfree == pages
+            remount(f"nr_blocks={disk.f_blocks - disk.f_bfree}")
         with pytest.raises(Unavailable, match=cause):
             shop.run(*command)
     with pytest.raises(Unavailable, match=cause):

@@ -9,7 +9,9 @@ from streamrec.pipelines.terminal import say
 
 def forget(
     store: StoreLocation,
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="Further users, after --user.")
+    ] = None,
     user: Annotated[list[str] | None, typer.Option(metavar="ID...", help="The users to erase.")] = None,
     users: Annotated[
         str | None,

@@ -73,7 +73,7 @@ class Database:
         secrets = passwords(_expanded(self.address))
         for secret in sorted({*secrets, *map(unquote, secrets)}, key=len, reverse=True):
             text = text.replace(secret, "***")
-        return " ".join(text.split())[:600].rstrip(".")
+        return " ".join(text.split())[:600].rstrip(".?")
 
 
 @dataclass
