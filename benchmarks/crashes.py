@@ -2,7 +2,7 @@
 
 Each round kills the client, the worker and everything, twice for each job, on a new store. Then every
 acknowledged event must be there once, `verify` must pass, and the ranker must equal an unbroken fold of the
-log. Every other round has no event ids, so that removing duplicates cannot hide a repeat.
+log. Every other round has no event ids. Only requests that got no answer may bring duplicates.
 """
 
 import argparse

@@ -50,13 +50,8 @@ def _run(command, log):
 class Traffic:
     """Numbered events, and which of them the store must hold."""
 
-    def __init__(self, folder, broker, port, with_ids, seed):
-        self.live, self.broker, self.port, self.with_ids = (
-            folder / "logs" / "live.csv",
-            broker,
-            port,
-            with_ids,
-        )
+    def __init__(self, folder, broker, port, seed):
+        self.live, self.broker, self.port, self.resent = folder / "logs" / "live.csv", broker, port, 0
         self.random, self.count, self.unwritten = random.Random(seed), 0, ""
         self.acknowledged, self.unanswered = {"file": [], "http": [], "kafka": []}, []
         self.stop, self.lock, self.unruly = threading.Event(), threading.Lock(), False
@@ -90,18 +85,19 @@ class Traffic:
         self.acknowledged["kafka"] += events
 
     def post(self):
-        """With event ids, a request that got no answer is repeated. Without, it may or may not count."""
-        events = self.unanswered if self.with_ids and self.unanswered else self._events()
+        """A request that got no answer is repeated."""
+        events = self.unanswered or self._events()
         body, headers = json.dumps({"events": events}).encode(), {"Content-Type": "application/json"}
         request = Request(f"http://127.0.0.1:{self.port}/v1/events", body, headers)
         try:
             with build_opener(ProxyHandler({})).open(request, timeout=60) as answer:
                 assert json.load(answer) == {"accepted": len(events), "rejected": []}
-        except (OSError, HTTPException):
-            self.unanswered = events if self.with_ids else self.unanswered + events
+        except (OSError, HTTPException) as error:
+            self.unanswered = events
+            self.resent += len(events) * (not isinstance(getattr(error, "reason", 0), ConnectionRefusedError))
         else:
             self.acknowledged["http"] += events
-            self.unanswered = [] if self.with_ids else self.unanswered
+            self.unanswered = []
 
     def _events(self):
         with self.lock:
@@ -220,6 +216,7 @@ def audit(store, traffic):
     assert [number for number, count in found.items() if count > 1] == [], "doubled"
     assert found.keys() - promised <= {event["number"] for event in traffic.unanswered}, "never sent"
     assert (head.totals.events, head.totals.rejected) == (len(found), 0)
+    assert head.totals.duplicates <= traffic.resent, "read twice"
 
     assert verify(store).problems == []
 
@@ -238,7 +235,7 @@ def survive(folder, strikes, with_ids, seed, grace=600):
     """Make each (job, victim) strike on one new store, and audit it. A short `grace` brings sweeps."""
     chance = random.Random(seed)
     with closing(Broker()) as broker, closing(Site(folder, broker, with_ids, grace)) as site:
-        traffic = Traffic(folder, broker, site.port, with_ids, seed)
+        traffic = Traffic(folder, broker, site.port, seed)
         with ThreadPoolExecutor() as pool:
             flows = [
                 pool.submit(traffic.flow, send) for send in (traffic.append, traffic.post, traffic.produce)

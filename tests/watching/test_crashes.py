@@ -10,6 +10,6 @@ def test_a_few_kills_lose_nothing_double_nothing_and_leave_the_ranker_of_an_unbr
 
 
 @pytest.mark.slow
-def test_the_other_kinds_of_kill_are_survived_while_requests_are_retried_with_event_ids(tmp_path):
+def test_the_other_kinds_of_kill_are_survived_with_event_ids(tmp_path):
     strikes = [("fit", "worker"), ("fit", "everything"), ("watch", "client")]
     assert survive(tmp_path, strikes, with_ids=True, seed=1)["http"]
