@@ -18,8 +18,8 @@ from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
 from streamrec.pipelines.ingestion.posted import Row, as_posted, filed_rows, overlay
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.dialects import LINE
 from streamrec.pipelines.reading.files import scan_file
+from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import Request, Scan
 from streamrec.pipelines.reading.spills import Spill, gather, spill

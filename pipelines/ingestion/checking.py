@@ -14,7 +14,7 @@ from streamrec.pipelines.ingestion.duplicates import Batch, spans_of
 from streamrec.pipelines.ingestion.ledger import State
 from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.dialects import LINE
+from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
 from streamrec.rows import Counts, check_events
 from streamrec.rows.columns import REQUEST, Subject

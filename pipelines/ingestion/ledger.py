@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field
 
-from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.storage import Commit, Part, Ref, Store
 

@@ -13,7 +13,7 @@ from streamrec.pipelines.ingestion.ledger import Ledger, Source
 from streamrec.pipelines.ingestion.listing import set_aside_stamp, with_bookmark
 from streamrec.pipelines.ingestion.tasks import Runner
 from streamrec.pipelines.reading.files import scan_file
-from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.nesting import holder_of_items
 from streamrec.pipelines.reading.paths import Place, find_places, siblings
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece

@@ -11,7 +11,7 @@ from streamrec.pipelines.ingestion import duplicates
 from streamrec.pipelines.ingestion.ingested import Correction
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import USUAL_SIZES
 from streamrec.rows.columns import Subject
 from streamrec.rows.keys import are_purchases, as_checked, identity_keys, purchase_keys, row_keys

@@ -16,7 +16,7 @@ import pyarrow as pa
 from fsspec.spec import AbstractBufferedFile
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.json_arrays import ARRAY, as_lines
+from streamrec.pipelines.reading.formats.json_arrays import ARRAY, as_lines
 from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
 from streamrec.pipelines.reading.s3 import open_key
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Unfinished, open_content
 from streamrec.pipelines.reading.delta import sample_delta, scan_delta
-from streamrec.pipelines.reading.dialects import LINE, JsonLines, find_layout
+from streamrec.pipelines.reading.formats.dialects import LINE, JsonLines, find_layout
 from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants

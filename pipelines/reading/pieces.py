@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import open_content
-from streamrec.pipelines.reading.dialects import LINE, Layout
-from streamrec.pipelines.reading.fingerprints import Fingerprint
+from streamrec.pipelines.reading.formats.dialects import LINE, Layout
+from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.paths import Unreachable
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.rows.columns import locate, missing_column

@@ -12,9 +12,15 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.reading.content import Content, Unfinished
-from streamrec.pipelines.reading.dialects import LINE
-from streamrec.pipelines.reading.fingerprints import HEAD_BYTES, Fingerprint, heads, prefixes
-from streamrec.pipelines.reading.headers import SEARCHED_ROWS, find_header, is_footer, lacks_header, matches
+from streamrec.pipelines.reading.formats.dialects import LINE
+from streamrec.pipelines.reading.formats.fingerprints import HEAD_BYTES, Fingerprint, heads, prefixes
+from streamrec.pipelines.reading.formats.headers import (
+    SEARCHED_ROWS,
+    find_header,
+    is_footer,
+    lacks_header,
+    matches,
+)
 from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
 from streamrec.pipelines.reading.paths import partition_values
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece, constants_for, with_constants

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.boundaries import Rows
 from streamrec.pipelines.reading.content import Content
-from streamrec.pipelines.reading.dialects import BLANKS, HEAD_BYTES, JsonLines, Layout, find_layout
-from streamrec.pipelines.reading.fingerprints import TAIL_BYTES, Fingerprint, heads, prefixes
+from streamrec.pipelines.reading.formats.boundaries import Rows
+from streamrec.pipelines.reading.formats.dialects import BLANKS, HEAD_BYTES, JsonLines, Layout, find_layout
+from streamrec.pipelines.reading.formats.fingerprints import TAIL_BYTES, Fingerprint, heads, prefixes
 from streamrec.pipelines.reading.paths import partition_values
 from streamrec.pipelines.reading.pieces import Range, Request, Scan, TextPiece, constants_for
 from streamrec.pipelines.reading.spills import Spill, spill

@@ -149,11 +149,11 @@ def _times(verdicts: Verdicts, names: EventSettings, day_first: bool | None) -> 
 def _details(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
     columns = {}
     if names.amount:
-        columns["amount"] = as_numbers(verdicts.column(names.amount))
-        verdicts.reject(
-            ~np.isfinite(columns["amount"].fill_null(0).to_numpy()),
-            f"{names.amount!r} is not a finite number",
-        )
+        amounts = as_numbers(cells := verdicts.column(names.amount))
+        odd = ~np.isfinite(amounts.fill_null(0).to_numpy())
+        odd[odd] = present(without(as_texts(cells.filter(odd)), NULLS))  # NaN is an empty cell here
+        verdicts.reject(odd, f"{names.amount!r} is not a finite number")
+        columns["amount"] = pc.if_else(pc.is_nan(amounts), None, amounts)
     if names.id:
         columns["event_id"] = verdicts.ids(names.id, NULLS)
     if names.order:

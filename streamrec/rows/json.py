@@ -1,6 +1,7 @@
 """JSON objects as a table of the columns that the settings name."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -74,10 +75,26 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         for key in {*keys, name.rpartition(".")[0]}.intersection(spellings) if setting in ESSENTIAL else ():
             fault = holds_list(key)
             faults = [fault if type(fields.get(key)) is list else old for fields, old in zip(objects, faults)]
+        for key in _misnamed_users(spellings, name, wanted) if setting == "events.user" else ():
+            fault = f"has {key!r} and no {name!r}; check events.user"
+            faults = [
+                fault if fields.get(key) is not None and fields.keys().isdisjoint(keys) else old
+                for fields, old in zip(objects, faults)
+            ]
         if setting == "events.quantity":  # NaN is no empty cell here
             values = [value if value == value else "nan" for value in values]
         columns[name] = array_of(values)
     return pa.table({**columns, FAULT: array_of(faults), RAW: array_of(raws)})
+
+
+def _misnamed_users(keys: Iterable[str], name: str, wanted: Mapping[str, str]) -> list[str]:
+    """The unused keys that look meant for the user. A row with only such a key would pass for a guest's."""
+
+    def stem(key: str) -> str:
+        return re.sub(r"[\W_]", "", folded(key)).removesuffix("id")
+
+    used, stems = set(map(folded, wanted)), {stem(name), "user", "customer"} - {""}
+    return [key for key in keys if folded(key) not in used and stem(key) in stems]
 
 
 def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:

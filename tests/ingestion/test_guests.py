@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from streamrec.rows import records_of
+from streamrec.rows import check_events, records_of, table_of
 from tests.ingestion.shop import TINY, Shop, fates
 
 
@@ -71,8 +71,13 @@ def test_a_visitor_stands_in_for_a_missing_user_and_is_linked_to_a_named_one(tmp
 
 def test_an_amount_is_stored_as_a_number(tmp_path):
     shop = Shop(tmp_path, amount="total")
-    assert shop.load('user,item,time,total\nu,a,1,"$1,200.50"\nu,b,2,\nu,c,3,lots\n') == (2, 1, 0, 0)
-    assert shop.column("amount") == [1200.5, None]
+    assert shop.load('user,item,time,total\nu,a,1,"$1,200.50"\nu,b,2,\nu,c,3,lots\nu,d,4,NaN\n') == (
+        3,
+        1,
+        0,
+        0,
+    )
+    assert shop.column("amount") == [1200.5, None, None]
 
 
 def test_a_whole_number_that_was_written_as_a_float_is_the_same_id(tmp_path):
@@ -84,3 +89,11 @@ def test_a_whole_number_that_was_written_as_a_float_is_the_same_id(tmp_path):
     assert shop.column("item") == ["7", "7", "1.10", "1.1", "007.0", "70"]
     assert set(shop.rows("user", "basket")) == {("14006", "5")}
     assert shop.load("id,user,order,item,time\n1,14006,5,7,1\n", "again.csv") == (0, 0, 0, 1)
+
+
+def test_a_message_whose_user_is_misnamed_does_not_pass_for_a_guests(tmp_path):
+    settings, row = Shop(tmp_path, basket="order").settings, {"order": "o", "item": "a", "time": 1}
+    extras = [{"userId": "u"}, {"customer.id": 7}, {"user_agent": "x"}, {"user": None, "customer": "x"}, {}]
+    checked = check_events(table_of([row | extra for extra in extras], settings), settings)
+    assert checked.events["user"].to_pylist() == [""] * 3
+    assert checked.rejected["reason"][0].as_py() == "has 'userId' and no 'user'; check events.user"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.json_arrays import as_lines
+from streamrec.pipelines.reading.formats.json_arrays import as_lines
 from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
 ROWS = [{"user": "u", "item": item, "time": time} for time, item in enumerate(["a", 'b"],\n{', "Größe"])]

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import Sizes, ingest
-from streamrec.pipelines.reading.boundaries import find_rows
+from streamrec.pipelines.reading.formats.boundaries import find_rows
 from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
 CLEAN = "user,item,time,n\nu1,Größe,1,2\nu2,b,2,1\nu1,c,3,5\n"

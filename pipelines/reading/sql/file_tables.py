@@ -20,8 +20,8 @@ import pyarrow.parquet
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Content, open_content
-from streamrec.pipelines.reading.dialects import LINE, Delimited, find_layout
 from streamrec.pipelines.reading.files import sample_file, scan_file
+from streamrec.pipelines.reading.formats.dialects import LINE, Delimited, find_layout
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import Request
 from streamrec.pipelines.reading.sql.quoting import literal

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.boundaries import Rows, find_rows
-from streamrec.pipelines.reading.headers import (
+from streamrec.pipelines.reading.formats.boundaries import Rows, find_rows
+from streamrec.pipelines.reading.formats.headers import (
     SEARCHED_ROWS,
     find_header,
     is_footer,

@@ -1,0 +1,1 @@
+"""How bytes hold rows: dialects, headers, row boundaries, JSON arrays, and knowing content again."""
