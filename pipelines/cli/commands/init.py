@@ -12,6 +12,13 @@ Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Name this co
 def init(
     log: Annotated[str, typer.Argument(metavar="LOG", help="The log: a file, folder, glob or URL.")],
     items: Annotated[str | None, typer.Option(metavar="FILE", help="The catalogue.")] = None,
+    users: Annotated[str | None, typer.Option(metavar="FILE", help="The table of users.")] = None,
+    join: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A table to join, such as the lines' orders.")
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B,C", help="The names of the columns, if LOG has no header.")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="CONFIG", help="The file to write.")] = Path("streamrec.toml"),
     user: Column = None,
     item: Column = None,
@@ -23,9 +30,11 @@ def init(
     from streamrec.pipelines.cli.init.proposals import propose, write_new
 
     given = {role: name for role, name in {"user": user, "item": item, "time": time}.items() if name}
-    proposal = propose(log, items, out, encoding, given)
+    header = [name.strip() for name in columns.split(",")] if columns else []
+    proposal = propose(
+        log, out, given, items=items, users=users, joins=join or (), columns=header, encoding=encoding
+    )
     write_new(out, proposal.text(), force)
     terminal.out.print(terminal.table(["setting", "column", "values", "or perhaps"], proposal.rows()))
-    for doubt in proposal.doubts():
-        terminal.say(doubt)
+    terminal.say("\n".join(["", *proposal.steps(), *proposal.omissions(), *proposal.doubts()]))
     terminal.say(f"\nWrote {out}. Check it, then run: streamrec fit {shlex.quote(str(out))}")

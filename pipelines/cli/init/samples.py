@@ -1,6 +1,6 @@
 """The first rows of a user's files, and what their columns' names and values suggest."""
 
-import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,29 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
+from streamrec.pipelines.cli.init.vocabulary import hints, mentions, rank
 from streamrec.pipelines.reading.files import sample_file
 from streamrec.pipelines.reading.paths import find_places, in_natural_order, public_name
-from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, without
+from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, present, without
 
 _FILES = 8
-_ROWS = 60_000
-_KEYLIKE = "id no nr number num code key uuid guid"
-# Words which show that a column only says something about what its other words name.
-_DESCRIPTIVE = (
-    "price category count date time timestamp agent age country status type total quantity qty group brand "
-    "value amount photography rating device segment cost revenue tax discount note notes comment"
-)
+ROWS = 60_000
 
 
 @dataclass
 class Choice:
-    """A proposed setting."""
+    """A proposed setting. One without a value is a question to the user."""
 
     key: str
     value: object
     columns: Sequence[str] = ()  # whose values show whether it is right
     others: Sequence[str] = ()  # columns that might serve as well
     remark: str = ""
+    left_out: np.ndarray | None = None  # the sample's rows that it keeps from being learned
+    entry: str = ""  # its key within the setting, where that is a table
 
 
 @dataclass(eq=False)
@@ -42,6 +39,7 @@ class Sample:
     name: str
     columns: dict[str, pa.Array]
     holder: str = ""  # the list of items that was unnested
+    unnested: bool = False  # a query gives an event's items a row each
     used: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -53,6 +51,19 @@ class Sample:
     def filled(self, name: str) -> float:
         """The share of a column's cells that hold something."""
         return 1 - self.texts[name].null_count / self.rows
+
+    def has(self, name: str) -> np.ndarray:
+        """Whether each row holds something in a column."""
+        return present(without(self.texts[name], NULLS))
+
+    def among(self, name: str, values: Iterable[str]) -> np.ndarray:
+        """Whether each row holds one of the values in a column."""
+        return pc.is_in(self.texts[name], pa.array(values, pa.string())).to_numpy(zero_copy_only=False)
+
+    def values(self, name: str) -> Counter[str]:
+        """The values of a column, with the rows that hold each."""
+        counts = without(self.texts[name], NULLS).drop_null().value_counts()
+        return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
 
     def distinct(self, *names: str) -> int:
         """How many different values, or combinations of them, the rows hold that have all these columns."""
@@ -80,15 +91,14 @@ class Sample:
     def examples(self, name: str, count: int = 3) -> list[str]:
         return self.texts[name].drop_null().unique()[:count].to_pylist()
 
-    def named(self, names: str, hints: str = "") -> list[str]:
-        """The unused columns that go by one of the `names`, best first, then those with a hint as a word."""
-        known, scores = names.split(), {}
+    def named(self, role: str, hinted: bool = False) -> list[str]:
+        """The unused columns that go by one of a role's names, best first; then those that hint at it."""
+        scores = {}
         for column in self.unused():
-            spellings = ("".join(words(column)), "".join(words(column.rpartition(".")[2])))
-            if ranks := [known.index(spelling) for spelling in spellings if spelling in known]:
-                scores[column] = 3 - ranks[0] / len(known)
-            elif (hinted := mentions(column, hints)) and mentions(column, _DESCRIPTIVE) <= hinted:
-                scores[column] = 1.5 if mentions(column, _KEYLIKE) else 1
+            if (place := rank(column, role)) is not None:
+                scores[column] = 3 - place
+            elif hinted and hints(column, role):
+                scores[column] = 1.5 if mentions(column, "identifier") else 1
         return sorted(scores, key=lambda column: -scores[column] * min(1, self.filled(column) / 0.8))
 
     def unused(self) -> list[str]:
@@ -104,24 +114,26 @@ class Sample:
         return self.texts[name].dictionary_encode().indices.fill_null(-1).to_numpy()
 
 
-def words(name: str) -> list[str]:
-    """The words in a name, such as "customer" and "id" in CustomerID."""
-    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+def listing(values: Iterable[str], most: int = 6, last: str = "or") -> str:
+    """Values for a sentence.
+
+    >>> listing("abc"), listing("abc", most=2)
+    ("'a', 'b' or 'c'", "'a', 'b' or 1 more")
+    """
+    shown = [repr(value[:40]) for value in values]
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def mentions(name: str, terms: str) -> set[str]:
-    """Those of the `terms`, separated by spaces, that are words of a name."""
-    return set(words(name)).intersection(terms.split())
-
-
-def take_sample(path: str, encoding: str, holder: str = "") -> Sample:
+def take_sample(path: str, encoding: str, holder: str = "", header: Sequence[str] = ()) -> Sample:
     """Rows from up to a few files at `path`, which are spread over its first to its last."""
     places = in_natural_order(find_places(path))
     if not places:
         raise InputError(f"There is no file to read at {public_name(path)}.")
     chosen = np.unique(np.linspace(0, len(places) - 1, _FILES).astype(int))
-    rows = _ROWS // len(chosen)
-    tables = [table for k in chosen if (table := sample_file(places[k], encoding, rows, holder))]
+    rows = ROWS // len(chosen)
+    tables = [table for k in chosen if (table := sample_file(places[k], encoding, rows, holder, header))]
     if not tables:
         raise InputError(f"There are no rows in {public_name(path)}.")
     names = [name for name in tables[0].column_names if tables[0].column_names.count(name) == 1]

@@ -142,11 +142,9 @@ class FileTables:
         with open(path := self._name(".json"), "wb") as file:
             for chunk in chain(islice(_without_mark(content), self.request.pieces), [b""]):
                 lines = (rest + chunk).splitlines(keepends=True)
-                rest = (
-                    lines.pop()
-                    if lines and (chunk or young or self.request.pieces) and lines[-1][-1:] != b"\n"
-                    else b""
-                )
+                cut = bool(lines) and lines[-1][-1:] != b"\n"
+                unsure = cut and (chunk or young or (self.request.pieces and parse_object(lines[-1])[1]))
+                rest = lines.pop() if unsure else b""
                 for line in lines:
                     number += 1
                     if line.strip() and (fault := parse_object(line)[1]):

@@ -51,6 +51,7 @@ EXPORTS = {
             "time": "Created at",
             "basket": "Name",
             "quantity": "Lineitem quantity",
+            "amount": "line_total",
         },
     ),
     "GA4": (
@@ -63,7 +64,8 @@ EXPORTS = {
             "user_first_touch_timestamp": SECONDS[0] * 10**6,
             "items.item_id": only_where(cycle(1, 1, 1, 1, 0), map(str, ITEMS)),
         },
-        {"user": "user_pseudo_id", "item": "items.item_id", "time": "event_timestamp", "type": "event_name"}
+        {"user": "user_id", "item": "items.item_id", "time": "event_timestamp", "type": "event_name"}
+        | {"visitor": "user_pseudo_id"}
         | {"weights": {"view_item": 1, "add_to_cart": 3, "purchase": 5}},
     ),
     "Personalize": (
@@ -111,7 +113,7 @@ EXPORTS = {
             "price": 0.05,
             "sales_channel_id": cycle(1, 2),
         },
-        {"user": "customer_id", "item": "article_id", "time": "t_dat"},
+        {"user": "customer_id", "item": "article_id", "time": "t_dat", "amount": "price"},
     ),
     "Online Retail": (
         {
@@ -181,13 +183,14 @@ def events_under(config):
 @pytest.mark.parametrize("export", EXPORTS)
 def test_the_columns_of_a_common_export_are_found(export):
     columns, expected = EXPORTS[export]
-    assert init(columns)[0]["events"] == {"path": "orders.csv", **expected}
+    named = {key: value for key, value in init(columns)[0]["events"].items() if key not in ("keep", "query")}
+    assert named == {"path": "orders.csv", **expected}
     assert events_under("streamrec.toml") >= ROWS / 2
 
 
 def test_choices_are_shown_with_values_and_other_candidates():
-    line = next(line for line in init(EXPORTS["GA4"][0])[1].splitlines() if line.startswith("events.user"))
-    assert "17850.15" in line and "user_id" in line
+    line = next(line for line in init(EXPORTS["GA4"][0])[1].splitlines() if line.startswith("events.time"))
+    assert "1513000000000000" in line and "event_date" in line
 
 
 def test_a_catalogues_key_is_found_and_its_attributes_go_from_coarse_to_fine():
@@ -237,11 +240,11 @@ def test_a_price_that_is_sometimes_unknown_is_still_an_amount():
     assert init(EXPORTS["MovieLens"][0], "--items", "items.csv")[0]["items"]["numbers"] == ["price"]
 
 
-def test_a_list_of_bare_ids_is_named_as_the_cause_and_no_other_column_stands_in():
+def test_a_list_of_bare_ids_is_read_and_no_other_column_stands_in():
     event = {"user_id": 1, "timestamp": 1, "page": {"model": "a"}, "items": ["a", "b"]}
     Path("events.jsonl").write_text(json.dumps(event))
-    with pytest.raises(InputError, match=r"'items' holds a list.*UNNEST"):
-        CliRunner().invoke(app, ["init", "events.jsonl"], catch_exceptions=False)
+    CliRunner().invoke(app, ["init", "events.jsonl"], catch_exceptions=False)
+    assert events_under("streamrec.toml") == 2
 
 
 @pytest.mark.parametrize("options", [[], ["--item", "items.item_id"]])
@@ -304,7 +307,7 @@ def test_init_and_then_fit_work_on_a_spreadsheets_export():
     assert refused.returncode and "--encoding" in refused.stderr and "Traceback" not in refused.stderr
     assert not run("init", "orders.csv", "--encoding", "cp1252").returncode
     fitted = json.loads(run("fit", "streamrec.toml", "--json").stdout)
-    assert [fitted[fate] for fate in ("read", "events", "rejected", "skipped")] == [60, 30, 10, 20]
+    assert [fitted[fate] for fate in ("read", "events", "rejected", "skipped")] == [60, 40, 0, 20]
 
 
 LOG = {"customer_id": USERS, "sku": ITEMS, "date": TIMES}
@@ -337,8 +340,6 @@ def test_a_column_that_only_sounds_right_is_passed_over(columns, key, chosen):
     [
         (LOG | {"sku": cycle("4.00638E+12", "A1")}, "a spreadsheet has rounded ids"),
         (LOG | {"customer_id": [row * (row % 2) for row in range(ROWS)]}, "50% of the rows have a user such"),
-        (LOG | {"sku": cycle('["a", "b"]', '["c"]')}, "'sku' holds a list"),
-        ({"user": USERS, "product_ids": cycle("1,2", "3"), "date": TIMES}, "'product_ids' holds a list"),
     ],
 )
 def test_ids_that_would_be_learned_wrongly_are_pointed_out(columns, doubt):

@@ -1,0 +1,82 @@
+"""Joining a second table, such as the orders to their lines."""
+
+import os
+from collections.abc import Collection
+
+import pyarrow.compute as pc
+
+from streamrec.errors import InputError
+from streamrec.pipelines.cli.init.queries import Query, select
+from streamrec.pipelines.cli.init.samples import Sample
+from streamrec.pipelines.cli.init.vocabulary import mentions, rank, words
+from streamrec.pipelines.reading.sql.quoting import literal, quoted
+from streamrec.rows.columns import folded
+
+_MOST_COLUMNS = 100  # of each table, that are tried as keys
+
+
+def join_tables(query: Query, path: str, written: str, other: Sample) -> None:
+    """Join the table at `path`, which the settings call `written`. Every row of the finer table stays."""
+    log = query.sample
+    own, theirs = _keys(log, other)
+    finer = not _is_key(other, theirs) or (_is_key(log, own) and _has_items(other) and not _has_items(log))
+    stem, taken = "_".join(_stem(other)) or "joined", set(map(folded, query.header))
+    second = Query("events", path, {**query.events, "columns": ()}, other)
+    same = folded(theirs) in taken
+    clashes = [name for name in second.header if folded(name) in taken and name != theirs]
+    renamed = ", ".join(f"{quoted(name)} as {quoted(query.fresh(f'{stem}_{name}'))}" for name in clashes)
+    rest = "b.*" + f" exclude ({second.column(theirs)})" * same + f" rename ({renamed})" * bool(clashes)
+    rows, on = query.rows, f"a.{query.text(own)} = b.{second.text(theirs)}"
+
+    def sql(used: Collection[str] | None) -> str:
+        if used is None:  # the starts of two files need not hold the same orders
+            return select(["a.*", rest], f"from {rows} a join {literal(path)} b on {on}")
+        return select(
+            ["a.*", rest], f"from {rows} a {'right' if finer else 'left'} join {literal(written)} b on {on}"
+        )
+
+    query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r}", [theirs] * (not same))
+
+
+def _keys(log: Sample, other: Sample) -> tuple[str, str]:
+    """The two columns to join on. Row numbers match many columns by chance, so their names come first."""
+    scores = {}
+    for own in log.unused()[:_MOST_COLUMNS]:
+        for theirs in other.unused()[:_MOST_COLUMNS]:
+            likeness = max(_likeness(log, own, other, theirs), _likeness(other, theirs, log, own))
+            if likeness and (
+                shared := pc.mean(pc.is_in(log.texts[own].unique().drop_null(), other.texts[theirs])).as_py()
+            ):
+                scores[own, theirs] = likeness, shared
+    if not scores:
+        raise InputError(
+            f"Cannot tell how to join {other.name} to {log.name}: they need a column in common, such as "
+            f"order_id, that has no value twice in one of them. The first has {other.listed}; the second has "
+            f"{log.listed}. Give the two columns one name, or write events.query yourself."
+        )
+    return max(scores, key=scores.__getitem__)
+
+
+def _likeness(lines: Sample, name: str, table: Sample, key: str) -> int:
+    """How surely a column of one table points to the key of another."""
+    if not _is_key(table, key) or mentions(key, "descriptive", "time"):
+        return 0
+    if words(key) == ("id",):
+        of_table = any(word.startswith(words(name)[0]) for word in _stem(table)) if words(name) else False
+        return 0 if words(name) == ("id",) else 4 if of_table else 2 * (rank(name, "basket") is not None)
+    orders = rank(name, "basket") is not None and rank(key, "basket") is not None
+    if words(name) == words(key):
+        return 5 if orders else 3
+    return 2 if orders else int(bool(mentions(name, "identifier")) and not table.is_numeric(key))
+
+
+def _is_key(table: Sample, name: str) -> bool:
+    return table.distinct(name) == table.has(name).sum() > table.rows / 2
+
+
+def _has_items(table: Sample) -> bool:
+    return bool(table.named("item"))
+
+
+def _stem(table: Sample) -> tuple[str, ...]:
+    return words(os.path.basename(table.name).partition(".")[0])

@@ -1,0 +1,194 @@
+"""Exports that have several items in a row, and the steps of a query that give each a row of its own."""
+
+import json
+import re
+from contextlib import suppress
+
+import pyarrow as pa
+
+from streamrec.errors import InputError
+from streamrec.pipelines.cli.init.logs import item_columns
+from streamrec.pipelines.cli.init.queries import Query, select
+from streamrec.pipelines.cli.init.samples import Sample, listing, take_sample
+from streamrec.pipelines.cli.init.vocabulary import hints, mentions, rank, words
+from streamrec.pipelines.reading.sql.quoting import literal, quoted
+from streamrec.rows.columns import folded
+
+_RECORDS = r'^\[\s*"?\{'
+_PACKED = r"^[\pL_ ]+[:=][^|]*(\|[^|]*)*\|[\pL_ ]+[:=]"  # name:Oak Hook|sku:A1
+_COUNTED = r"(?i)(^|[,;|\n] *)\d+ ?[x×] .*[,;|\n] *\d+ ?[x×] |[ (][x×] ?\d+\)? *[,;|\n].*[ (][x×] ?\d+\)?$"
+
+
+def split_lines(query: Query, given: str, named: str) -> Sample | None:
+    """Take the steps, or else give the sample of a list that the readers unnest by themselves.
+
+    `given` is the item as the user named it, and `named` that column, if the sample has it.
+    """
+    if listed := _records(query, given):
+        return listed
+    if not named:
+        _numbered(query)
+    _listed(query, named)
+    if not named:
+        _packed(query)
+    return None
+
+
+def _records(query: Query, given: str) -> Sample | None:
+    """Events that list their items as records. Gives a new sample where the readers need no query."""
+    log = query.sample
+    for holder in sorted(log.unused(), key=lambda name: not mentions(name, "items")):
+        if log.share(holder, _RECORDS) == 0 or (given and folded(given.rpartition(".")[0]) != folded(holder)):
+            continue
+        listing_rows = log.among(holder, [text for text in log.values(holder) if re.match(_RECORDS, text)])
+        outer = [name for name in log.named("item") if name != holder and not given]
+        if any(log.has(name)[listing_rows].mean() > 0.5 for name in outer):
+            continue
+        if not outer and not query.steps:
+            inner = take_sample(query.path, query.events["encoding"], holder, query.events["columns"])
+            if any(name.startswith(f"{holder}.") for name in inner.columns):
+                if given or any(_is_item(holder, name) for name in item_columns(inner)):
+                    return inner
+                continue
+        if _unnest_records(query, holder, outer):
+            break
+    return None
+
+
+def _is_item(holder: str, field: str) -> bool:
+    return rank(field, "item") is not None or bool(
+        mentions(holder, "items") and rank(field, "key") is not None
+    )
+
+
+def _unnest_records(query: Query, holder: str, outer: list[str]) -> bool:
+    """Give each record a row. Events without a list, such as views, may name their one item in `outer`."""
+    log, cells, kind = query.sample, query.column(holder), query.kind(holder)
+    if pa.types.is_list(kind):
+        fields = [field.name for field in kind.value_type] if pa.types.is_struct(kind.value_type) else []
+    else:  # JSON in a cell
+        shape: dict[str, str] = {}
+        for text in log.examples(holder, 500):
+            with suppress(ValueError, TypeError, RecursionError):
+                shape |= {key: "VARCHAR" for record in json.loads(text) for key in dict(record)}
+        fields, cells = list(shape), f"from_json(try_cast({cells} as json), {literal(json.dumps([shape]))})"
+    if not (keys := [field for field in fields if _is_item(holder, field)]):
+        return False
+    line, log.unnested = query.fresh("line"), True
+    lines = select(["*", f"{_each(cells)} as {quoted(line)}"], f"from {query.rows}")
+    query.add("lines", lines, f"gives each item in {holder!r} a row", [holder])
+
+    def last(name: str) -> tuple[str, ...]:
+        return words(name.rpartition(".")[2])
+
+    own = next((name for name in outer if last(name) in map(words, keys)), outer[0] if outer else "")
+    key = min(keys, key=lambda field: (words(field) != last(own), rank(field, "key") or 0))
+    beside = [name for name in log.unused() if name.rpartition(".")[0] == own.rpartition(".")[0]]
+    single = [name for name in beside if own and not (log.has(name) & ~log.has(own)).any()]
+    twins = {field: name for field in fields for name in single if last(name) == words(field)} | {key: own}
+    parts, hidden = [], []
+    for field, name in twins.items():
+        both = [f"{line}.{field}", *[name] * bool(name)]
+        merged = query.fresh("item_id" if field == key else f"item_{field}")
+        parts.append(f"coalesce({', '.join(map(query.text, both))}) as {quoted(merged)}")
+        hidden += both
+    remark = f"takes the item from {own!r} where there is no list" * bool(own)
+    query.add("merged", select(["*", *parts], f"from {query.rows}"), remark, hidden)
+    return True
+
+
+def _numbered(query: Query) -> None:
+    """An order in one row, with its items in columns such as sku_1, qty_1, sku_2, qty_2."""
+    log = query.sample
+    families: dict[tuple[str, str], list[str]] = {}
+    for name in log.columns:
+        if found := re.fullmatch(r"(\D+)\d+(\D*)", name):
+            families.setdefault((found[1], found[2]), []).append(name)
+    labels = {
+        (before, after): "_".join(
+            ("item", *words(after))
+            if words(after) and mentions(before, "product")
+            else words(f"{before} {after}")
+        )
+        for before, after in families
+    }
+    items = [
+        each for each, label in labels.items() if rank(label, "item") is not None or hints(label, "item")
+    ]
+    if log.named("item") or not (items := [each for each in items if len(families[each]) > 1]):
+        return
+    roles = ("quantity", "price", "amount", "name")
+    alike = [
+        each
+        for each, label in labels.items()
+        if len(families[each]) == len(families[items[0]])
+        and (mentions(label, "item") or any(rank(label, role) is not None for role in roles))
+    ]
+    names = {each: quoted(query.fresh(labels[each])) for each in alike}
+    patterns = {each: literal(r"^{}\d+{}$".format(*map(_escaped, each))) for each in alike}
+    parts = [f"unnest(list_value(*columns({patterns[each]}))) as {name}" for each, name in names.items()]
+    filled = " or ".join(f"{names[each]} is not null" for each in items if each in names)
+    sql = f"select * from (\n{select(['*', *parts], f'from {query.rows}')}\n) where {filled}"
+    log.unnested, hidden = True, [name for each in alike for name in families[each]]
+    query.add("lines", sql, f"gives each of {listing(families[items[0]], 2, 'and')} a row", hidden)
+
+
+def _listed(query: Query, named: str) -> None:
+    """Several ids in one cell."""
+    log = query.sample
+    plural = [name for name in log.unused() if mentions(name, "items") and not mentions(name, "descriptive")]
+    for name in [named] if named else log.named("item")[:1] or plural + item_columns(log)[:1]:
+        if log.share(name, _COUNTED) > 0.05:
+            raise InputError(
+                f"{log.name} packs an order's items and their quantities into the text of {name!r}, as in "
+                f"{listing(log.examples(name, 2))}. Export a row for each item, or split them in "
+                "events.query."
+            )
+        marks = ";" if log.share(name, _PACKED) > 0.5 else "|;,"
+        mark = max(marks, key=lambda mark: log.share(name, re.escape(mark)))
+        if log.share(name, r"^\[[^{]*\]$") > 0.5:
+            cells = f"try_cast({query.column(name)} as varchar[])"
+        elif mentions(name, "several") and log.share(name, re.escape(mark)) > 0.05:
+            cells = f"string_split({query.text(name)}, {literal(mark)})"
+        else:
+            continue
+        own = name in query.header and (named or rank(name, "item") is not None)
+        item = f"trim({_each(cells)}) as {quoted(name if own else query.fresh('item'))}"
+        sql = select([f"* replace ({item})"] if own else ["*", item], f"from {query.rows}")
+        log.unnested = True
+        query.add("lines", sql, f"gives each item in {name!r} a row", [name] * (not own))
+        return
+
+
+def _packed(query: Query) -> None:
+    """An item's fields in one cell, as WooCommerce's exporters write them."""
+    log = query.sample
+    for name in (name for name in item_columns(log)[:1] if log.share(name, _PACKED) > 0.5):
+        found = (key for text in log.examples(name, 200) for key in re.findall(r"(?:^|\|)([\w ]+)[:=]", text))
+        roles = ("item", "name", "quantity", "amount")
+        keys = [
+            key
+            for key in dict.fromkeys(found)
+            if any(rank(key, role) is not None for role in (*roles, "key"))
+        ]
+        if not any(rank(key, role) is not None for key in keys for role in ("item", "key", "name")):
+            raise InputError(
+                f"{log.name} packs an item's fields into the text of {name!r}, as in "
+                f"{listing(log.examples(name, 1))}, and none is its id. Take them apart in events.query."
+            )
+        parts = []
+        for key in keys:
+            pattern = literal(rf"(?:^|\|){_escaped(key)}[:=]([^|]*)")
+            label = query.fresh(key if rank(key, "item") is not None else f"item_{key}")
+            parts.append(f"nullif(regexp_extract({query.text(name)}, {pattern}, 1), '') as {quoted(label)}")
+        sql = select(["*", *parts], f"from {query.rows}")
+        query.add("unpacked", sql, "takes apart the fields that are packed in one cell", [name])
+
+
+def _each(cells: str) -> str:
+    """A list's values in SQL. A row that lists none stays, so that it is accounted for."""
+    return f"unnest(if(len({cells}) > 0, {cells}, [null]))"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
