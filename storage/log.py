@@ -1,6 +1,7 @@
 """The log: its records in the order of learning, and rewriting its tables without changing that order."""
 
 import heapq
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, pairwise
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamrec.records import BLOCK
+from streamrec.rows.returns import basket_times, returns_in, with_returns
 from streamrec.storage.commits import KINDS, Commit, Entry, Kind
 from streamrec.storage.faults import Damaged
 from streamrec.storage.store import Store
@@ -34,12 +37,42 @@ class _Span(NamedTuple):
 
 
 def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind, pa.Table]]:
-    """What arrived after a version, as the ranker learns it: by version, then items, users and blocks."""
+    """What arrived after a version, as the ranker learns it: by version, then items, users and blocks.
+
+    A version's returns stand among its baskets, by their times.
+    """
+    returns = _returns(store, commit, after)
     spans = heapq.merge(*(_spans(store, commit, kind, after) for kind in _LEARNED), key=lambda s: s.arrival)
     # Where blocks end means nothing to the ranker, so a compacted block is cut only where it must be.
-    for _, group in groupby(spans, lambda s: (s.entry, s.entry.kind == "block" or s.arrival)):
+    cuts = sorted(returns)
+    for _, group in groupby(
+        spans, lambda s: (s.entry, _stretch(cuts, s.arrival) if s.entry.kind == "block" else s.arrival)
+    ):
         run = list(group)
-        yield run[0].entry.kind, run[0].table[run[0].start : run[-1].stop].drop_columns(ARRIVAL)
+        kind, arrival = run[0].entry.kind, run[0].arrival
+        table = run[0].table[run[0].start : run[-1].stop].drop_columns(ARRIVAL)
+        for version in [version for version in returns if version < arrival]:
+            yield "block", with_returns(BLOCK.empty_table(), returns.pop(version))
+        if kind == "block" and arrival in returns:
+            due = returns[arrival]["time"].to_numpy().searchsorted(basket_times(table)[-1])
+            table, returns[arrival] = with_returns(table, returns[arrival][:due]), returns[arrival][due:]
+        yield kind, table
+    for rest in returns.values():
+        yield "block", with_returns(BLOCK.empty_table(), rest)
+
+
+def _stretch(cuts: list[int], arrival: int) -> int:
+    """The same number for the versions between two cuts. A cut has one of its own."""
+    return bisect_left(cuts, arrival) + bisect_right(cuts, arrival)
+
+
+def _returns(store: Store, commit: Commit, after: int) -> dict[int, pa.Table]:
+    """The returns of each version that has some."""
+    found: dict[int, list[pa.Table]] = {}
+    for span in _spans(store, commit, "outcomes", after):
+        if len(returns := returns_in(span.table[span.start : span.stop])):
+            found.setdefault(span.arrival, []).append(returns.select(["user", "item", "time", "returned"]))
+    return {version: pa.concat_tables(found[version]).sort_by("time") for version in sorted(found)}
 
 
 def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Span]:

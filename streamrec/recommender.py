@@ -19,6 +19,7 @@ from streamrec.requests import Call, Requests
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows import Counts, records_of
 from streamrec.rows.guests import Conventions
+from streamrec.rows.returns import returns_in, with_returns
 from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings, read_settings
 
@@ -112,7 +113,7 @@ class Recommender(Requests):
             records = records_of(events, self.settings, self.ranker.next_sequence, self.conventions)
             self.ranker.learn_items(records.items)
             self.ranker.learn_users(records.users)
-            self.ranker.learn(records.block)
+            self.ranker.learn(with_returns(records.block, returns_in(records.outcomes)))
         if (counts := records.counts).rejected:
             why = "; ".join(f"{reason} ({rows:,})" for reason, rows in counts.rejections.most_common())
             warnings.warn(f"learn rejected {counts.rejected:,} of {counts.read:,} rows: {why}", stacklevel=2)
@@ -139,6 +140,7 @@ class Recommender(Requests):
         toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
         toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)
         toy.similar("a")
+        toy.alternatives("a")
         toy.explain("u", "a", boost=[{"where": {"kind": "x"}, "times": 2}])
         self.recommend(budget=100)  # which also builds its tree
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from streamrec.arguments import ARGUMENTS, CART
 from streamrec.errors import RequestError, suggest
-from streamrec.results import Explanation, Ranking
+from streamrec.results import Entry, Explanation, Ranking
 
 Id = str | int
 Ids = Id | Iterable[Id] | None
@@ -117,6 +117,8 @@ class Requests(ABC):
         features: Columns = None,
         at: Any = None,
         exclude_seen: bool = False,
+        exclude_bought: bool | float = False,
+        repeat_context: bool = False,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
@@ -138,13 +140,17 @@ class Requests(ABC):
         n
             The length of the list. It is shorter only if too few items are allowed.
         context
-            Items just viewed or in the cart, oldest first. They are neither remembered nor listed.
+            Items just viewed or in the cart, oldest first. They are not remembered.
         features
             The occasion: values of the log's `events.context` columns.
         at
-            The time of the request; by default the latest event's.
+            The time of the request; by default the log's clock, or the user's latest event.
         exclude_seen
             Leave out all that the user has an event for.
+        exclude_bought
+            Leave out what the user took with a goal type: ever, or within this many days.
+        repeat_context
+            Context items may be listed.
         exclude
             Items to leave out.
         where
@@ -164,7 +170,8 @@ class Requests(ABC):
         rerank
             False gives the ranker's own scores, without the forests.
         explore, seed
-            Rank by one draw from the forest's posterior, which a seed makes repeatable.
+            Rank by one draw from the forest's posterior, and give an unsold item a place in every other
+            list. A seed makes it repeatable.
 
         Examples
         --------
@@ -221,18 +228,21 @@ class Requests(ABC):
         item: Ids,
         n: int = 10,
         *,
+        user: Id | None = None,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
         pin: Pins = None,
     ) -> Ranking:
-        """The items that go with an item or a cart.
+        """The items that go with an item or a cart: sauce for spaghetti.
 
         Parameters
         ----------
         item
             An item of the catalogue or the log, or a list of up to 1,000.
+        user
+            With one, the best of them are ordered for that user.
         n, exclude, where, max_per, boost, pin
             As for `recommend`.
 
@@ -243,6 +253,37 @@ class Requests(ABC):
         ['sauce']
         """
         return self._ask("similar", locals())
+
+    def alternatives(
+        self,
+        item: Ids,
+        n: int = 10,
+        *,
+        user: Id | None = None,
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
+    ) -> Ranking:
+        """The items that could stand in an item's place: other spaghetti.
+
+        Parameters
+        ----------
+        item
+            An item of the catalogue or the log, or a list of up to 1,000.
+        user
+            With one, the best of them are ordered for that user.
+        n, exclude, where, max_per, boost, pin
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().alternatives("milk", n=1).items
+        ['parmesan']
+        """
+        return self._ask("alternatives", locals())
 
     def newest(
         self,
@@ -326,6 +367,8 @@ class Requests(ABC):
         features: Columns = None,
         at: Any = None,
         exclude_seen: bool = False,
+        exclude_bought: bool | float = False,
+        repeat_context: bool = False,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
@@ -348,7 +391,9 @@ class Requests(ABC):
             The length of each list; by default 10, or the shelf's.
         shelf
             The name of a shelf to fill for each user. The other arguments then apply as on a `page`.
-        context, features, at, exclude_seen, exclude, where, max_per, boost, pin
+        context, features, at, exclude_seen, exclude_bought, repeat_context
+            As for `recommend`.
+        exclude, where, max_per, boost, pin
             As for `recommend`.
         search, budget, deadline_ms, rerank, explore, seed
             As for `recommend`, for each list.
@@ -424,8 +469,8 @@ class Requests(ABC):
         """
         return self._ask("explain", locals())
 
-    def history(self, user: Id | None, n: int = 20) -> list[tuple[str, int]]:
-        """A user's latest distinct items, newest first, with their times in microseconds since 1970.
+    def history(self, user: Id | None, n: int = 20) -> list[Entry]:
+        """A user's latest distinct items, newest first, with the time and type of each one's last event.
 
         Parameters
         ----------

@@ -134,3 +134,39 @@ class Explanation:
         return table_html(
             ["reason", "part", ""], rows, f"Why item {self.item} scores {self.score:.3f} for {whom}"
         )
+
+
+@dataclass(init=False, eq=False)
+class Entry(tuple):
+    """An item of a user's history. It unpacks as (item, time), and also has the `type` of its latest event.
+
+    Parameters
+    ----------
+    item
+        The item's id.
+    time
+        Its latest event's, in microseconds since 1970.
+    type
+        As in `events.weights`, or "return". None in a log without types.
+
+    Examples
+    --------
+    >>> item, time = entry = Entry("tea", 0, "view")
+    >>> item, entry.type
+    ('tea', 'view')
+    """
+
+    item: str
+    time: int
+    type: str | None
+
+    def __new__(cls, item: str, time: int, type: str | None = None) -> "Entry":
+        entry = super().__new__(cls, (item, time))
+        vars(entry).update(item=item, time=time, type=type)
+        return entry
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.item, self.time, self.type
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(vars(self))

@@ -55,4 +55,6 @@ def _form(request: requests.Request) -> tuple[Any, Callable[[Any], Any]]:
 def _plain(answer: Any) -> Any:
     if isinstance(answer, dict):
         return {name: _plain(each) for name, each in answer.items()}
+    if isinstance(answer, list):
+        return list(map(_plain, answer))
     return answer.to_json() if is_dataclass(answer) else answer  # type: ignore[union-attr]

@@ -11,6 +11,7 @@ from streamrec.jit.intrinsics import inline, lean
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
 USED, WANTED = range(2)
 _LARGE = 1 << 26
+_LINE = 16  # the words of a cache line
 
 
 class Tables(NamedTuple):
@@ -76,8 +77,12 @@ class Arena:
         if roomy <= len(words):
             return
         # A new array gets huge pages, which make random reads faster.
-        if len(words) < _LARGE or not words.flags.owndata:
-            self.tables = self.tables._replace(words=np.zeros(2 * needed, np.int32))
+        if len(words) < _LARGE:
+            padded = np.zeros(2 * needed + _LINE, np.int32)
+            self.tables = self.tables._replace(words=padded[-padded.ctypes.data // 4 % _LINE :][: 2 * needed])
+            self.tables.words[: space[USED]] = words[: space[USED]]
+        elif not words.flags.owndata:
+            self.tables = self.tables._replace(words=np.zeros(roomy, np.int32))
             self.tables.words[: space[USED]] = words[: space[USED]]
         else:  # a copy would briefly double the model's largest array; no view of it outlives a call
             words.resize(roomy, refcheck=False)

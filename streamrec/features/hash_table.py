@@ -83,3 +83,23 @@ def grow(tables: Tables, table: int, width: int, more: int) -> bool:
     """Have room for `more` entries. False if the arena is full."""
     entries = tables.heads[table, SIZE] + more
     return has_room(tables, table, width, more) or resize(tables, table, width, entries)
+
+
+@inline
+def remove(tables: Tables, table: int, width: int, at: int) -> None:
+    """Free an entry, and move up those that had to pass it."""
+    words, start, length = tables.words, tables.heads[table, START], tables.heads[table, LENGTH]
+    tables.heads[table, SIZE] -= 1
+    later = at
+    while True:
+        for word in range(width):
+            words[at + word] = 0
+        while True:
+            later = start + (later - start + width) % length
+            if not words[later]:
+                return
+            if probe(words, start, length, width, words[later] - 1) == at:
+                break
+        for word in range(width):
+            words[at + word] = words[later + word]
+        at = later

@@ -1,28 +1,37 @@
 """Everything that is kept for each user, in shards that each own their memory."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.conditions import folded
 from streamrec.features.arena import Arena
 from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
-from streamrec.features.families.counting import make_room, remember
-from streamrec.features.families.user_counters import BASKET, KEY, MINUTE, WIDTH
+from streamrec.features.event_types import NO_TYPE
+from streamrec.features.families.counting import Basket, make_room, remember
+from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
+from streamrec.features.families.tastes import TOUCHED_VALUE
+from streamrec.features.families.user_counters import BASKET, KEY, MINUTE, VARIANT, WIDTH
+from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.registry import Registry, grown
 from streamrec.features.users import (
-    BASKETS,
+    FADED,
+    GUEST,
     ITEMS,
     KINDS,
+    LINK,
     MICROSECONDS_A_MINUTE,
     PLACES,
     PROFILE,
     RECENT,
     SHARDS,
+    STEPS,
     TOTALS,
+    TOUCHED,
     Users,
     locate,
 )
@@ -37,25 +46,26 @@ class Shard:
 
     def __init__(self, arrays: Mapping[str, np.ndarray] | None = None) -> None:
         self.registry, self.arena, self.changed = Registry(), Arena(), False
-        self._rows: dict[str, np.ndarray] = {
+        self.rows: dict[str, np.ndarray] = {
             "totals": np.zeros((1, TOTALS), np.int64),
             "recent": np.full((1, RECENT), -1, np.int32),
             "habits": np.zeros((1, PLACES), np.float32),
         }
+        self.arena.extend(KINDS)
         if arrays is not None:
             self.registry.restore("user", arrays)
             self._extend()
             self.arena.restore("counters", arrays)
-            for name, rows in self._rows.items():
+            for name, rows in self.rows.items():
                 rows[: self.registry.count] = arrays[name]
 
     @property
     def users(self) -> Users:
-        return Users(self.arena.tables, **self._rows, hashes=self.registry.hashes)
+        return Users(self.arena.tables, **self.rows, hashes=self.registry.hashes)
 
     def active(self) -> np.ndarray:
         """The rows of the users who have a basket."""
-        return np.flatnonzero(self._rows["totals"][:, BASKETS])
+        return np.flatnonzero(self.rows["totals"][:, STEPS])
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
         """The rows of users who are about to change."""
@@ -65,13 +75,13 @@ class Shard:
 
     def _extend(self) -> None:
         count = self.registry.count
-        self._rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self._rows.items()}
+        self.rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self.rows.items()}
         self.arena.extend(KINDS * count)
 
     def state(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """Some users, or all in the order of their hashes."""
         rows = np.argsort(self.registry.hashes[: self.registry.count]) if rows is None else rows
-        own = {name: array[rows] for name, array in self._rows.items()}
+        own = {name: array[rows] for name, array in self.rows.items()}
         return self.registry.state("user", rows) | self.arena.state("counters", _tables_of(rows)) | own
 
     def copy_of(self, row: int) -> "Shard":
@@ -80,8 +90,8 @@ class Shard:
         if row >= 0:
             copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([row]))))
             copy.registry.hashes[0] = self.registry.hashes[row]
-            for name, rows in copy._rows.items():
-                rows[0] = self._rows[name][row]
+            for name, rows in copy.rows.items():
+                rows[0] = self.rows[name][row]
         return copy
 
 
@@ -97,10 +107,42 @@ class Histories:
         return self.shards[user % SHARDS], user // SHARDS
 
     def find(self, user_id: str) -> int:
-        """A user's number, or -1."""
-        hashed = hash_text(user_id)
-        shard = int(hashed) % SHARDS
-        return max(SHARDS * int(self.shards[shard].registry.find(np.array([hashed]))[0]) + shard, -1)
+        """A user's number, or -1. A visitor who has logged in has their account's."""
+        return self._account(self._number(int(hash_text(user_id))))
+
+    def _number(self, hashed: int) -> int:
+        row = self.shards[hashed % SHARDS].registry.find(np.array([hashed], np.uint64))[0]
+        return max(SHARDS * int(row) + hashed % SHARDS, GUEST)
+
+    def totals(self, user: int) -> np.ndarray:
+        shard, row = self.shard_of(user)
+        return shard.rows["totals"][row]
+
+    def _account(self, user: int) -> int:
+        link = int(self.totals(user)[LINK]) if user >= 0 else 0
+        return account if link and (account := self._number(link % 2**64)) >= 0 else user
+
+    def link(self, users: np.ndarray, visitors: np.ndarray) -> None:
+        """Follow logins through baskets, given the numbers of their users and of their visitors, or -1.
+
+        A visitor's later baskets become those of the account that they last logged in to. `visitors` keeps
+        those who are to join their basket's account. One account never joins another.
+        """
+        linked = np.isin(users, visitors[visitors >= 0]) | (visitors >= 0)
+        for shard, own in _by_shard(users):
+            linked[own] |= self.shards[shard].rows["totals"][users[own] // SHARDS, LINK] != 0
+        for basket in np.flatnonzero(linked & (users >= 0)).tolist():
+            user, visitor = int(users[basket]), int(visitors[basket])
+            if visitor < 0:
+                users[basket] = self._account(user)
+                self.shard_of(int(users[basket]))[0].changed = True
+                continue
+            home, row = self.shard_of(user)
+            self.totals(user)[LINK] = home.registry.hashes.view(np.int64)[row]
+            if self.totals(visitor)[LINK] and self._account(visitor) == visitor:
+                visitors[basket] = GUEST
+            else:
+                self.totals(visitor)[LINK] = self.totals(user)[LINK]
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
         """The numbers of users who are about to change."""
@@ -123,38 +165,58 @@ class Histories:
         for shard, own in _by_shard(users):
             lists = tokens.take(own)
             texts = lists.flatten().dictionary_encode()
-            bands = [banded(text, self._amounts) for text in texts.dictionary.to_pylist()]
+            bands = [folded(banded(text, self._amounts)) for text in texts.dictionary.to_pylist()]
             words = hash_texts(pa.array(bands, pa.string()))[texts.indices.to_numpy()].view(np.int32)
             lengths = 2 * pc.list_value_length(lists).to_numpy()
             self.shards[shard].arena.write(KINDS * (users[own] // SHARDS) + PROFILE, lengths, words)
             self.places[shard] = locate(self.shards[shard].users)
 
-    def entries(self, user: int) -> np.ndarray:
-        """The user's item counters, a row of words each."""
+    def entries(self, user: int, kind: int = ITEMS) -> np.ndarray:
+        """The user's counters of items that they took, or touched: a row of words each."""
         shard, row = self.shard_of(user)
-        entries = shard.arena.read(np.array([KINDS * row + ITEMS]))[1].reshape(-1, WIDTH)
+        entries = shard.arena.read(np.array([KINDS * row + kind]))[1]
+        entries = entries.reshape(-1, WIDTH if kind == ITEMS else TOUCHED_WIDTH)
         return entries[entries[:, KEY] > 0]
 
-    def latest(self, user: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The user's latest distinct items, newest first, and when each was last taken, to the minute."""
-        entries = self.entries(user).astype(np.int64)
-        entries = entries[np.lexsort((entries[:, KEY], -entries[:, BASKET], -entries[:, MINUTE]))[:count]]
-        return entries[:, KEY] - 1, entries[:, MINUTE] * MICROSECONDS_A_MINUTE
+    def taken(self, user: int, since: int | None = None) -> np.ndarray:
+        """The items that a user took with a goal event, since a time or ever: the latest of each product."""
+        if user < 0:
+            return np.zeros(0, np.int32)
+        entries, (shard, row) = self.entries(user), self.shard_of(user)
+        if since is not None:
+            return entries[entries[:, MINUTE] >= since // MICROSECONDS_A_MINUTE, VARIANT]
+        faded = shard.arena.read(np.array([KINDS * row + FADED]))[1]
+        return np.append(
+            entries[:, VARIANT],
+            np.setdiff1d(faded[(faded > 0) & (faded <= TOUCHED_VALUE)], entries[:, KEY]) - 1,
+        )
 
-    def supposing(self, user: int, items: Items, taken: np.ndarray, time: int) -> Users:
-        """A copy of one user, in row 0, who has also just taken each of `taken`. A guest is -1."""
+    def latest(self, user: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The user's latest distinct items, newest first; each one's latest time, to the minute, and type."""
+        if len(entries := self.entries(user, TOUCHED).astype(np.int64)):
+            steps, minutes = (entries[:, at:][:, : 1 + GRADES].max(axis=1) for at in (STEP_OF, MINUTE_OF))
+            types = entries[:, TYPE]
+        else:
+            entries = self.entries(user).astype(np.int64)
+            steps, minutes, types = entries[:, BASKET], entries[:, MINUTE], np.full(len(entries), NO_TYPE)
+        rows = np.lexsort((entries[:, KEY], -steps, -minutes))[:count]
+        return entries[rows, KEY] - 1, minutes[rows] * MICROSECONDS_A_MINUTE, types[rows]
+
+    def supposing(self, user: int, items: Items, words: Words, clicks: Iterable[Basket]) -> Users:
+        """A copy of one user, in row 0, who has also just had some baskets. A guest is -1."""
         shard, row = self.shard_of(user)
         copy = shard.copy_of(row)
         recent, scratch = copy.users.recent.copy(), np.empty(PLACES, np.float32)
-        for basket in taken.reshape(-1, 1):
-            while not make_room(copy.users, items, 0, basket):
+        for basket in clicks:
+            while not make_room(copy.users, items, words, 0, basket):
                 copy.arena.reserve()
-            remember(copy.users, items, 0, basket, np.ones(1, np.float32), time, scratch)
+            remember(copy.users, items, words, 0, basket, scratch)
         return copy.users._replace(recent=recent)  # a request puts its context in front of them itself
 
     def forget(self, user_ids: Collection[str]) -> None:
         """Drop all that is kept for some users, their ids included."""
-        users = np.array([user for user in map(self.find, user_ids) if user >= 0], np.int64)
+        users = np.array([self._number(int(hash_text(user))) for user in user_ids], np.int64)
+        users = users[users >= 0]
         for shard, own in _by_shard(users):
             old = self.shards[shard]
             rest = self.shards[shard] = Shard(

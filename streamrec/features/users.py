@@ -4,20 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import SIZE, WANTED, Tables
+from streamrec.features.arena import LENGTH, SIZE, START, WANTED, Tables
 from streamrec.jit.addresses import array_at
 from streamrec.jit.intrinsics import inline
 
 SHARDS = 16
 
-# Each user's tables. FADED holds only the keys of the items whose counters were evicted, so that "seen"
-# stays exact. PROFILE holds the hashes of the user's attributes, two words each.
-ITEMS, VALUES, FADED, PROFILE = range(KINDS := 4)
+# Each user's tables. ITEMS counts goal events, and TOUCHED those of other types. TOKENS counts attribute
+# values and words. FADED holds only the keys of the items whose counters were evicted, so that "seen" stays
+# exact. PROFILE holds the hashes of the user's attributes, two words each.
+ITEMS, TOUCHED, TOKENS, FADED, PROFILE = range(KINDS := 5)
 
-BASKETS, EVENTS, REPEATS, EARLIEST, LATEST = range(TOTALS := 5)  # times are in microseconds
+# BASKETS, EVENTS and REPEATS count goal events, and STEPS baskets of any type. Times are in microseconds.
+# TOKEN keys the user's personal weights. It stems from their first basket, so those of a user who was
+# forgotten are out of anyone's reach. LINK is the hash of the account that a visitor last logged in
+# to; an account that was logged in to has its own. ORIGIN is the visitor that an account began as.
+BASKETS, EVENTS, REPEATS, EARLIEST, LATEST, STEPS, ACTIVITY, TOKEN, LINK, ORIGIN = range(TOTALS := 10)
 
+GUEST = -1  # as a user's number or row
 RECENT = 20  # the latest items that are kept in order
-RECENT_OF_REGULAR = 2  # those of them whose co-visits count, for a regular
+MOST_TRAITS = 16
 PLACES = 8  # the numbers of a habit
 NO_EARLIER_BASKET = 1 << 60  # as a pause
 MICROSECONDS_A_MINUTE = 60_000_000
@@ -53,21 +59,27 @@ def shard_of(shards: np.ndarray, user: int) -> tuple[Users, int]:
 
 
 @inline
-def is_late(users: Users, user: int, time: int) -> bool:
-    return users.totals[user, BASKETS] > 0 and time < users.totals[user, LATEST]
-
-
-@inline
-def is_regular(users: Users, user: int) -> bool:
-    """A regular fills baskets and repeats items. Their own counters say more than their latest items do."""
-    totals = users.totals[user]
-    return totals[REPEATS] >= 20 and 2 * totals[EVENTS] >= 3 * totals[BASKETS]
+def is_late(users: Users, user: int, time: int, clock: int) -> bool:
+    """Whether a basket is older than the user's latest. One that lies past the log's clock may be wrong."""
+    return users.totals[user, STEPS] > 0 and time < min(users.totals[user, LATEST], clock)
 
 
 @inline
 def pause_of(users: Users, user: int, time: int) -> int:
     """Microseconds since the user's latest basket."""
-    return max(time - users.totals[user, LATEST], 0) if users.totals[user, BASKETS] else NO_EARLIER_BASKET
+    return max(time - users.totals[user, LATEST], 0) if users.totals[user, STEPS] else NO_EARLIER_BASKET
+
+
+@inline
+def trait_count(users: Users, user: int) -> int:
+    """How many of a user's attribute values count."""
+    return min(users.tables.heads[KINDS * user + PROFILE, LENGTH] // 2, MOST_TRAITS) if user >= 0 else 0
+
+
+@inline
+def trait_at(users: Users, user: int, place: int) -> np.uint64:
+    words, at = users.tables.words, users.tables.heads[KINDS * user + PROFILE, START] + 2 * place
+    return np.uint64(np.int64(words[at + 1]) << 32 | np.int64(words[at]) & 0xFFFFFFFF)
 
 
 @inline

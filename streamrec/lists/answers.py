@@ -6,13 +6,15 @@ from typing import Any
 from streamrec.lists import campaigns, personal, shelves
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import user_number
+from streamrec.results import Entry
 
 
-def _history(shop: Shop, asked: Asked) -> list[tuple[str, int]]:
+def _history(shop: Shop, asked: Asked) -> list[Entry]:
     if (number := user_number(shop.ranker, asked["user"])) < 0:
         return []
-    items, times = shop.ranker.histories.latest(number, asked["n"])
-    return list(zip(shop.ranker.catalogue.ids(items), times.tolist()))
+    items, times, codes = shop.ranker.histories.latest(number, asked["n"])
+    types = [shop.ranker.types.names[code] if code >= 0 else None for code in codes.tolist()]
+    return list(map(Entry, shop.ranker.catalogue.ids(items), times.tolist(), types))
 
 
 ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {

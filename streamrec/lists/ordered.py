@@ -1,12 +1,10 @@
-"""Lists whose best products are known without a search: `similar` and `newest`."""
+"""Lists whose best products are known without a search: `newest`, and those of `related`."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from streamrec.lists.listing import Asked, Shop, Source, make_list
-from streamrec.lists.visits import known_item
-from streamrec.ranking.similarity import similarities
 from streamrec.reranking.reranker import Verdict
 from streamrec.results import Ranking
 from streamrec.search.rules import Pool
@@ -55,29 +53,14 @@ def _last(pool: Pool, n: int) -> float:
     return pool.scores[rows].min(initial=np.inf) if len(rows) == wanted else -np.inf
 
 
-def _widening(order: np.ndarray) -> Iterator[np.ndarray]:
+def widening(order: np.ndarray) -> Iterator[np.ndarray]:
     start, end = 0, _FIRST_HEAD
     while start < len(order):
         yield order[start:end]
         start, end = end, _WIDER * end
 
 
-def similar(shop: Shop, asked: Asked) -> Ranking:
-    catalogue = shop.ranker.catalogue
-    cart = catalogue.variants.product[[known_item(catalogue, item) for item in asked["item"]]]
-
-    def score(products: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(cart), len(products)))
-        for product, row in zip(cart.tolist(), scores):
-            similarities(shop.ranker.model, product, products, row)
-        return np.log(scores.sum(axis=0) + 1e-12)
-
-    source = Ordered(shop, score, [])
-    source.hidden = cart
-    return make_list(shop, source, asked, asked["n"])
-
-
 def newest(shop: Shop, asked: Asked) -> Ranking:
     order, places = shop.searcher.arrivals.current()
-    source = Ordered(shop, lambda products: -np.log1p(places[products]), _widening(order))
+    source = Ordered(shop, lambda products: -np.log1p(places[products]), widening(order))
     return make_list(shop, source, asked, asked["n"])

@@ -7,15 +7,20 @@ import numpy as np
 
 from streamrec.features.hashing import hash_text
 from streamrec.lists.listing import Asked, Shop, Source, best_variant, make_list, read_rules
+from streamrec.lists.trials import put_on_trial
 from streamrec.lists.visits import items_named, known_item, visit_of
+from streamrec.ranking.explain import reasons
 from streamrec.ranking.scoring.candidates import OBVIOUS
-from streamrec.ranking.scoring.explain import reasons
+from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.ranking.shortlists import BEST
+from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.reranking.reranker import Verdict
 from streamrec.results import Explanation, Ranking
 from streamrec.rows import id_text
 from streamrec.search.plan import plan_search
 from streamrec.search.rules import Pool
+
+_FOR_EVER = 100_000  # days
 
 
 class Personal(Source):
@@ -31,11 +36,14 @@ class Personal(Source):
         self.visit = visit_of(shop.ranker, shop.settings.events, asked)
         self.query = shop.ranker.query(*self.visit, self._seeds)
         self.users, self.guest = self.query.users, self.visit.user < 0
+        self._draw, self._trial = _draw(asked), (-1, 0)
         self.shortlist = BEST if asked["rerank"] else 0
 
     def find(self, pool: Pool, n: int) -> None:
         if self.given is None:
             self._shop.searcher.find(self.query, pool, self._plan)
+            if self._draw is not None:
+                self._trial = put_on_trial(self._shop, self.query, pool, n, self._draw)
         else:
             items = self.given[pool.rules.allowed(self.given)]
             pool.add_items(items, self.query.score(pool.rules.stock.product[items]))
@@ -45,13 +53,20 @@ class Personal(Source):
         if self._seeds < OBVIOUS:  # the forest and the probabilities measure against all obvious candidates
             self.query = self._shop.ranker.query(*self.visit)
         scores, features = self.query.features(products)
-        verdict = self._shop.reranker.judge(features, products, self._asked["rerank"], _draw(self._asked))
-        return scores + verdict.forest + verdict.risk, verdict
+        verdict = self._shop.reranker.judge(features, products, self._asked["rerank"], self._draw)
+        final, (product, place) = scores + verdict.forest + verdict.risk, self._trial
+        if product >= 0 and len(others := np.unique(final[products != product])[::-1][:place]):
+            final[products == product] = np.maximum(final[products == product], others[-1] + 1e-6)
+        return final, verdict
 
 
 def recommend(shop: Shop, asked: Asked) -> Ranking:
     source = Personal(shop, asked)
-    source.hidden = source.visit.context
+    source.hidden = NO_ITEMS if asked["repeat_context"] else source.visit.context
+    if days := asked["exclude_bought"]:
+        since = None if days > _FOR_EVER else source.visit.time - int(days * MICROSECONDS_A_DAY)
+        bought = shop.ranker.catalogue.variants.product[shop.ranker.histories.taken(source.visit.user, since)]
+        source.hidden = np.concatenate([source.hidden, bought])
     source.unseen_by = source.query.user if asked["exclude_seen"] else -1
     return make_list(shop, source, asked, asked["n"])
 
@@ -79,7 +94,7 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
     number = np.array([known_item(catalogue, asked["item"])], np.int32)
     source, product = Personal(shop, asked, number), catalogue.variants.product[number]
     scores, verdict = source.judge(product)
-    parts = reasons(source.query, catalogue, int(product[0]), purchases=not events.type)
+    parts = reasons(source.query, shop.ranker, int(product[0]))
     if asked["rerank"]:
         parts["forest"] = float(verdict.forest[0])
     if asked["rerank"] and (events.bad_outcome or verdict.risk[0]):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from streamrec.arguments import one_of
 from streamrec.errors import RequestError
-from streamrec.lists import ordered, personal
+from streamrec.lists import ordered, personal, related
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import known_items, user_number
 from streamrec.requests import REQUESTS, REQUIRED
@@ -14,7 +14,8 @@ from streamrec.settings.shelves import read_shelf
 # The function for each kind of shelf.
 LISTS: Mapping[str, Callable[[Shop, Asked], Ranking]] = {
     "recommend": personal.recommend,
-    "similar": ordered.similar,
+    "similar": related.similar,
+    "alternatives": related.alternatives,
     "newest": ordered.newest,
 }
 

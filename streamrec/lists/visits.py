@@ -27,13 +27,14 @@ class Visit(NamedTuple):
 
 def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) -> Visit:
     """The visit that a request's `user`, `at`, `context` and `features` describe, where it has them."""
+    user = user_number(ranker, asked.get("user"))
     try:
-        time = ranker.clock if asked.get("at") is None else instant(asked["at"], events.timezone)
+        time = ranker.now(user) if asked.get("at") is None else instant(asked["at"], events.timezone)
     except (InputError, UnicodeError) as error:
         raise RequestError("at", str(error)) from None
     context = known_products(ranker.catalogue, asked.get("context"))
     occasion = _occasion(asked["features"], events.context) if asked.get("features") else NO_TOKENS
-    return Visit(user_number(ranker, asked.get("user")), time, context, occasion)
+    return Visit(user, time, context, occasion)
 
 
 def user_number(ranker: Ranker, user: Any) -> int:

@@ -2,61 +2,83 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.arena import Arena
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.families.covisits import SLOT, Followers
-from streamrec.features.families.popularity import BASKETS_TAKEN, CLOCK, HEAD, KNOWN, TAKEN, Trends, no_trends
-from streamrec.features.families.request import STAMP, Request, blank_request
+from streamrec.features.clock import PRESENT, new_clock
+from streamrec.features.event_types import EventTypes
+from streamrec.features.families.counting import Basket
+from streamrec.features.families.evidence import GOAL, TOUCHED_WIDTH
+from streamrec.features.families.popularity import COLUMNS, HEAD, KNOWN, Trends, no_trends
+from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request, blank_request
+from streamrec.features.families.traits import TRAITS
+from streamrec.features.families.user_counters import WIDTH
+from streamrec.features.families.words import Vocabulary
 from streamrec.features.histories import Histories, Shard
+from streamrec.features.influence import new_crowd
+from streamrec.features.pair_counts import PairCounts
 from streamrec.features.registry import grown
-from streamrec.features.users import BASKETS, SHARDS
+from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS
 from streamrec.ranking.learning.baskets import Baskets, baskets_of
-from streamrec.ranking.learning.fold import fold
+from streamrec.ranking.learning.fold import blank_scratch, fold
 from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
 from streamrec.ranking.learning.updates import Gradients
-from streamrec.ranking.model import Model, Weights, first_weights, recipe_of
+from streamrec.ranking.model import TALLY, Model, Weights, fills_carts, first_weights, recipe_of
 from streamrec.ranking.scoring.candidates import OBVIOUS
-from streamrec.ranking.scoring.layout import DENSE, INPUTS, PER_LEVEL
+from streamrec.ranking.scoring.dense import Visit
+from streamrec.ranking.scoring.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
 from streamrec.ranking.scoring.score import BATCH
 from streamrec.ranking.shortlists import FEATURES, Shortlists
+from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 
 __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
-# Rises whenever the same log would give another ranker, so that older snapshots are learned anew.
-RECIPE = 2
-
-# A log whose baskets hold more items than this on average is one of purchases, not of clicks.
-_CLICKS = 1.5
+# A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
+# Raise the revision whenever anything else makes the same log give another ranker.
+_REVISION = 2
+RECIPE = crc32(str((_REVISION, INPUT_NAMES, WIDTH, TOUCHED_WIDTH, COLUMNS, TOTALS)).encode())
 
 
 class Ranker:
     """Hashed weights, dense weights and history counters. One thread may use it at a time."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.catalogue = Catalogue(settings.items)
+        self.settings, self.types = settings, EventTypes(settings.events)
+        self.catalogue, self.vocabulary = Catalogue(settings.items), Vocabulary()
         self.histories = Histories(settings.users.numbers)
+        self.pairs = {"covisits": PairCounts(), "kinds": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
-        self._recipe = recipe_of(settings.ranker, len(settings.items.attributes))
-        self._weights = first_weights(settings.ranker)
-        self._trends = no_trends()
-        self._followers, self._follower_totals = Arena(), np.zeros((1, SLOT), np.float32)
-        self._request = blank_request(0, 0, 0, 0, 0)
-        self._contest = blank_contest(HEAD)
+        self._recipe, self._weights, self._trends = (
+            recipe_of(settings),
+            first_weights(settings.ranker),
+            no_trends(),
+        )
+        self._marks: dict[str, np.ndarray] = {
+            "clock": new_clock(),
+            "crowd": new_crowd(),
+            "tally": np.zeros(TALLY, np.int64),
+        }
+        self._request = blank_request(0, 0, 0, 0, 0, 0)
+        self._contest, self._basket = blank_contest(HEAD), blank_scratch(HEAD)
         self._codes = np.zeros(1 << 16, np.uint32) if self._recipe.paper else None
         self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(0, np.float32))
         self._take_in_items()
 
     @property
     def clock(self) -> int:
-        """The latest basket's time, in microseconds since 1970."""
-        return int(self._trends.marks[CLOCK])
+        """The latest event's time in microseconds since 1970, unless other users' lie far before it."""
+        return int(self._marks["clock"][PRESENT])
+
+    def now(self, user: int) -> int:
+        """The time of a request that names none: the log's clock, or the user's latest event if later."""
+        if user < 0 or not (totals := self.histories.totals(user))[STEPS]:
+            return self.clock
+        return max(self.clock, int(totals[LATEST]))
 
     @property
     def user_count(self) -> int:
@@ -83,6 +105,11 @@ class Ranker:
             self.catalogue.learn(profiles)
             self._trends.marks[KNOWN] = len(self.catalogue)
             self._take_in_items()
+            if self.settings.items.name or self.settings.items.text:
+                changed = self.catalogue.changes[-1]
+                changed = changed[self.catalogue.variants.product[changed] == changed]
+                self.vocabulary.learn(changed, self.catalogue.texts(changed))
+                self._take_in_items()
 
     def learn_users(self, profiles: pa.Table) -> None:
         """Learn user rows, in the form of `records.PROFILES`."""
@@ -90,17 +117,17 @@ class Ranker:
             self.histories.learn(profiles)
 
     def learn(self, block: pa.Table, sample: np.ndarray | None = None) -> Shortlists:
-        """Learn a block, and give the shortlists of the baskets where `sample` is true."""
+        """Learn a block, and give the shortlists of the baskets with a goal event where `sample` is true."""
         found = [_NO_SHORTLIST]
         if len(block):
-            baskets = baskets_of(block, self.catalogue, self.histories, self.settings.events.weights)
+            baskets = baskets_of(block, self.catalogue, self.histories, self.types)
             self._take_in_items()
             done = 0
-            for basket in np.flatnonzero(sample).tolist() if sample is not None else ():
+            for basket in _sampled(block, baskets, sample) if sample is not None else ():
                 self._fold(baskets, done, basket)
                 found.append(self._shortlist(baskets, done := basket))
             self._fold(baskets, done, len(baskets.user))
-            self.next_sequence = block["sequence"][-1].as_py() + 1
+            self.next_sequence = max(self.next_sequence, int(block["sequence"].to_numpy().max()) + 1)
         joined = Shortlists(*map(np.concatenate, zip(*found)))
         return joined._replace(bounds=np.cumsum(joined.bounds))
 
@@ -110,11 +137,12 @@ class Ranker:
         sizes = np.diff(baskets.bounds[first : last + 1] + baskets.passed_bounds[first : last + 1])
         rows = int(sizes.max()) + MORE_NEGATIVES * self._recipe.negatives
         if rows > len(self._contest.items):
-            self._contest = blank_contest(rows)
-        scratch = (self._scratch(rows), self._contest, self._gradients, self._codes)
+            self._contest, self._basket = blank_contest(rows), blank_scratch(rows)
+        scratch = (self._scratch(rows), self._contest, self._gradients, self._codes, self._basket)
         while (first := fold(self.model, self.histories.places, *scratch, baskets, first, last)) < last:
             self.histories.reserve(int(baskets.user[first]))
-            self._followers.reserve()
+            for counts in self.pairs.values():
+                counts.arena.reserve()
             self._take_in_items()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
@@ -148,23 +176,35 @@ class Ranker:
     ) -> Query:
         """Begin a request by a user's number, or -1. It may have `seeds` obvious candidates.
 
-        In a log of clicks, the context items count as the user's latest clicks. In a log of purchases,
-        they are a cart.
+        In a log of purchases, the context items are a cart. In a log of clicks, they are the latest clicks.
         """
-        marks, (shard, row) = self._trends.marks, self.histories.shard_of(user)
-        users = shard.users
-        if len(context) and marks[TAKEN] < _CLICKS * marks[BASKETS_TAKEN]:
-            users, row = self.histories.supposing(user, self.model.items, context, time), 0
-        return Query(self.model, users, self._scratch(), row, time, context, occasion, seeds)
+        shard, row = self.histories.shard_of(user)
+        users, task = (
+            shard.users,
+            REST_OF_CART
+            if len(context) and fills_carts(self.model.tally) and not self._recipe.paper
+            else NEXT_GOAL,
+        )
+        if len(context) and task == NEXT_GOAL:
+            code, one = np.array([self.types.lightest], np.int32), np.ones(1, np.float32)
+            grade = int(self.types.grades[code[0]])
+            clicks = (Basket(item, item, one, code, grade, time, False) for item in context.reshape(-1, 1))
+            users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
+        return Query(self.model, users, self._scratch(), Visit(row, time, task, context, occasion, -1), seeds)
 
     def _take_in_items(self) -> None:
         """Extend the arrays that have a row for each item, and gather them for the kernels."""
-        count = len(self.catalogue)
+        count, weights = len(self.catalogue), self._weights
         self._trends = self._trends._replace(counts=grown(self._trends.counts, count))
-        self._follower_totals = grown(self._follower_totals, count)
-        self._followers.extend(count)
-        followers = Followers(self._followers.tables, self._follower_totals)
-        self.model = Model(self._recipe, self._weights, self.catalogue.items, self._trends, followers)
+        self._weights = weights._replace(
+            vectors=grown(weights.vectors, max(count, 1)), vector_sums=grown(weights.vector_sums, count)
+        )
+        self.pairs["covisits"].extend(count)
+        self.pairs["kinds"].extend(self.catalogue.values.count)
+        self.vocabulary.arena.extend(count)
+        parts: dict[str, Any] = {name: counts.pairs for name, counts in self.pairs.items()}
+        parts |= self._marks | {"items": self.catalogue.items, "words": self.vocabulary.words}
+        self.model = Model(self._recipe, self._weights, trends=self._trends, **parts)
 
     def _scratch(self, rows: int = BATCH) -> Request:
         request, items, values = self._request, len(self.catalogue), self.catalogue.values.count
@@ -172,7 +212,7 @@ class Ranker:
             len(request.item_place) < items or len(request.value_place) < values or len(request.inputs) < rows
         )
         if small or request.state[STAMP] > 1 << 30:
-            self._request = blank_request(2 * items, 2 * values, max(rows, BATCH), INPUTS, PER_LEVEL)
+            self._request = blank_request(2 * items, 2 * values, max(rows, BATCH), INPUTS, PER_LEVEL, DENSE)
             self._gradients = self._gradients._replace(values=np.zeros(2 * values, np.float32))
         return self._request
 
@@ -183,14 +223,13 @@ class Ranker:
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
         count = len(self.catalogue)
-        trends = self._trends._replace(counts=self._trends.counts[:count])
-        arrays = {
-            **self.catalogue.state(),
-            **self._followers.state("followers", np.arange(count)),
-            "follower_totals": self._follower_totals[:count],
-            **{f"weights_{name}": array for name, array in self._weights._asdict().items()},
-            **{f"trends_{name}": array for name, array in trends._asdict().items()},
-        }
+        trends, weights = self._trends._replace(counts=self._trends.counts[:count]), self._weights
+        weights = weights._replace(vectors=weights.vectors[:count], vector_sums=weights.vector_sums[:count])
+        arrays = self.catalogue.state() | self.vocabulary.state(count) | self._marks
+        for name, counts in self.pairs.items():
+            arrays |= counts.state(name)
+        for name, parts in (("weights", weights), ("trends", trends)):
+            arrays |= {f"{name}_{part}": array for part, array in parts._asdict().items()}
         return arrays, {"recipe": RECIPE, "next_sequence": self.next_sequence}
 
     def shard_state(self, shard: int) -> dict[str, np.ndarray]:
@@ -213,13 +252,22 @@ class Ranker:
         ranker = cls(settings)
         ranker.next_sequence = meta["next_sequence"]
         ranker.catalogue.restore(arrays)
-        ranker._followers.restore("followers", arrays)
-        ranker._follower_totals = arrays["follower_totals"].copy()
+        ranker.vocabulary.restore(arrays)
+        for name, counts in ranker.pairs.items():
+            counts.restore(name, arrays)
+        ranker._marks = {name: arrays[name].copy() for name in ranker._marks}
         ranker._weights = Weights(*(arrays[f"weights_{name}"].copy() for name in Weights._fields))
         ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
         ranker._take_in_items()
         ranker.histories = Histories(settings.users.numbers, [Shard(shard) for shard in shards])
         return ranker
+
+
+def _sampled(block: pa.Table, baskets: Baskets, sample: np.ndarray) -> list[int]:
+    """The first goal events of each sampled basket of the log, unless they are a nameless guest's."""
+    owners = np.searchsorted(basket_bounds(block), baskets.bounds[:-1], "right") - 1
+    chosen = np.flatnonzero(sample[owners] & (baskets.grade == GOAL) & (baskets.user >= 0))
+    return chosen[np.diff(owners[chosen], prepend=-1) > 0].tolist()
 
 
 _NO_SHORTLIST = Shortlists._make(

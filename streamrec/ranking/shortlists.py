@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.request import WHO, Request
-from streamrec.features.families.user_counters import has_seen
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
-from streamrec.ranking.scoring.layout import INPUT_NAMES
+from streamrec.ranking.scoring.layout import DECLARED, FIRST_LEVEL
 
 BEST = 50
 
@@ -34,8 +34,14 @@ class Shortlists(NamedTuple):
 
 
 # The first two columns are fixed: the score less the log-sum-exp of the shortlist's scores, and the
-# number of its items that score higher. The others are counters and the sums of hashed groups.
-FEATURES: tuple[str, ...] = ("normalised score", "rank", *INPUT_NAMES)
+# number of its items that score higher. The others are inputs; of an attribute's, only the shares.
+FEATURE_INPUTS = np.flatnonzero(
+    [
+        "cart" not in one.needs and (at < FIRST_LEVEL or ("share" in one.name and not one.needs))
+        for at, one in enumerate(DECLARED)
+    ]
+)
+FEATURES: tuple[str, ...] = ("normalised score", "rank", *(DECLARED[at].name for at in FEATURE_INPUTS))
 
 
 @lean

@@ -8,10 +8,10 @@ fits a straight line to them, from the items that it has scored.
 import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.popularity import WEEKS
 from streamrec.features.families.request import VALUES_MET, WHO, Request, meet_value, value_row
 from streamrec.features.families.tastes import SHARE, TASTES
-from streamrec.features.families.user_counters import has_seen
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean, log2
 from streamrec.ranking.model import Model

@@ -9,7 +9,7 @@ from streamrec.arguments import one_of
 from streamrec.conditions import Condition, refuse_comparison
 from streamrec.errors import RequestError
 from streamrec.features.catalogue import Stock, value_at, value_words
-from streamrec.features.families.user_counters import has_seen
+from streamrec.features.families.evidence import has_seen
 from streamrec.features.users import Users
 from streamrec.features.values import Values
 from streamrec.jit.intrinsics import inline, inner, lean

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.search.arrivals import Arrivals
@@ -23,6 +24,7 @@ class Searcher:
     def __init__(self, ranker: Ranker) -> None:
         self.tree, self.summaries = AttributeTree(ranker), Summaries(ranker.catalogue)
         self.postings, self.arrivals = Postings(ranker.catalogue), Arrivals(ranker.catalogue)
+        self.neighbours = Neighbours(ranker)
 
     def find(self, query: Query, pool: Pool, plan: Plan) -> None:
         """Fill an empty pool, so that it holds a full list, under its caps too, if the catalogue does."""

@@ -106,6 +106,7 @@ class EventSettings(SourceSettings):
     quantity: Column | None = None
     type: Column | None = None
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    goal: Names = ()  # the types that lists aim for; by default the heaviest
     undo: Names = ()  # types that take a purchase back
     keep: dict[Column, Any] = Field(default_factory=dict)  # conditions; other rows are skipped
     amount: Column | None = None  # money
@@ -125,7 +126,7 @@ class EventSettings(SourceSettings):
     def goals(self) -> tuple[str, ...]:
         """The types that count as purchases."""
         weights = {name: weight for name, weight in self.weights.items() if name not in self.undo}
-        return tuple(name for name, weight in weights.items() if weight == max(weights.values()))
+        return self.goal or tuple(name for name, weight in weights.items() if weight == max(weights.values()))
 
     @property
     def has_outcomes(self) -> bool:
@@ -187,6 +188,10 @@ class EventSettings(SourceSettings):
             )
         if self.weights and not self.type:
             raise ValueError("weights needs type, the column that holds each event's type.")
+        for name in self.goal:
+            if name not in self.weights or name in self.undo:
+                known = [name for name in self.weights if name not in self.undo]
+                raise ValueError(f"goal names {name!r}, which is no type in weights. {suggest(name, known)}")
         if self.undo and not self.type:
             raise ValueError("undo needs type, the column that holds each event's type.")
         if self.visitor in (self.user, self.item):

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from streamrec.settings.section import Section
 
-Part = Literal["history", "trends", "followers", "context", "moment", "network"]
+Part = Literal["history", "trends", "followers", "context", "moment", "words", "vectors", "network"]
 
 _PAPER = {"loss": "hinge", "bits": 17, "negatives": 1, "rate": 0.01, "l2": 1e-6}
 

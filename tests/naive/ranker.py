@@ -2,7 +2,6 @@
 
 import cmath
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -28,12 +27,16 @@ def combined(first, second):
     return scrambled(scrambled(first + 0x9E3779B97F4A7C15) + second)
 
 
-def default_contexts(log, user, kinds, now):
+def default_contexts(log, user, kinds, now, start):
     """(group, slot, signed value) of the context tokens for ids, and for values, in a log of single items."""
     own = [(items[0], day) for who, items, day in log if who == user]
     recent = [text_hash(item) for item, _ in own[::-1]]
     pause = int(math.log2(1 + 144 * (now - own[-1][1])) / 2) if own else -1
-    tokens = [(1, text_hash(user), 0.5, 0.5)] if own else []
+    tokens = (
+        [(1, combined(text_hash(user), start + round(own[0][1] * 86_400) * 10**6) | 1, 0.5, 0.5)]
+        if own
+        else []
+    )
     tokens += [(0, 1, 0.3, 0.3), (4, int(now * 12) % 12, 0.2, 0), (4, 100 + pause, 0.3, 0.2)]
     tokens += [(4, 200 + int(math.log2(1 + len(own))), 0.3, 0.2)]
     if own:
@@ -108,81 +111,6 @@ def habit_inputs(log, user, item, now):
     return [*(math.log2((1 + 4 * ratio) / 5) for ratio in ratios), math.log2(1 + 16 * last)]
 
 
-def sales(log, half_life, item=None, repeats=(False, True)):
-    """Decayed sales as of the last basket, of one item or of all."""
-    had, total = set(), 0
-    for user, items, day in log:
-        for one in items:
-            if item in (None, one) and ((user, one) in had) in repeats:
-                total += 2 ** ((day - log[-1][2]) / half_life)
-            had.add((user, one))
-    return total
-
-
-def trend_inputs(log, item):
-    return {
-        "sold in hours": sales(log, 0.25, item),
-        "sold in days": sales(log, 3, item),
-        "sold in weeks": sales(log, 40, item),
-        "first tries": sales(log, 7, item, [False]),
-        "repeat rate": 64 * sales(log, 120, item, [True]) / (sales(log, 120, item) + 4),
-    }
-
-
-def follower_inputs(log, user, item):
-    """The co-visit inputs, as they are while no two followers share a slot and none has aged.
-
-    The user is no regular, and has small baskets.
-    """
-    sequences, soon, near = {}, {}, {}
-    for place, (who, items, _) in enumerate(log):
-        past, baskets = sequences.setdefault(who, []), sum(basket[0] == who for basket in log[:place])
-        regular = len(past) - len(set(past)) >= 20 and len(past) >= 1.5 * baskets
-        for row, one in enumerate(items):
-            for gap, earlier in enumerate(past[::-1][: row + 2 if regular else 20], 1):
-                if earlier != one:
-                    soon[earlier, one] = soon.get((earlier, one), 0) + (gap <= 3) / gap**2
-                    near[earlier, one] = near.get((earlier, one), 0) + gap**-0.5
-                    near[one, earlier] = near.get((one, earlier), 0) + 0.3 * gap**-0.5
-            past.append(one)
-
-    def shares(counts, doubt):
-        for source in sequences.get(user, [])[:-21:-1]:
-            total = sum(count for (first, _), count in counts.items() if first == source)
-            yield counts.get((source, item), 0) / (total + doubt)
-
-    def next_share(first, second):
-        total = sum(count for (source, _), count in soon.items() if source == first)
-        return 1000 * soon.get((first, second), 0) / (total + 2)
-
-    flat = 200 * sum(shares(near, 10))
-    last, steps = sequences[user][-1], list(pairwise(sequences[user][-8:]))[::-1]
-    steps = [(0.8**age, next_share(a, b), next_share(b, a)) for age, (a, b) in enumerate(steps) if a != b]
-    weights = 1 + sum(weight for weight, _, _ in steps)
-    forwards = 2 * sum(weight * math.log2((on + 3) / (back + 3)) for weight, on, back in steps) / weights
-    bridges = [second for first, second in soon if first == last and next_share(last, second) > 20]
-    counters = {
-        "comes two steps after the last item": sum(
-            next_share(last, bridge) * next_share(bridge, item) / 1000 for bridge in bridges
-        ),
-        "comes next": 1000 * sum(0.3**age * share for age, share in enumerate(shares(soon, 2))),
-        "follows latest": 800 * sum(0.8**age * share for age, share in enumerate(shares(near, 10))),
-        "comes after the last item": next_share(last, item),
-        "comes before the last item": next_share(item, last),
-        "follows any": flat,
-        "follows more than chance": flat / 500 * (sales(log, 120) + 5) / (sales(log, 120, item) + 5),
-    }
-    inputs = {name: math.log2(1 + counter) for name, counter in counters.items()}
-    onwards = inputs["comes after the last item"] - inputs["comes before the last item"]
-    return inputs | {
-        "lies on the user's course": 0.05 * forwards * onwards,
-        "user goes forwards": forwards,
-        "user's steps are common": 2
-        * sum(weight * (math.log2(1 + on) - 4) for weight, on, _ in steps)
-        / weights,
-    }
-
-
 def hashed_features(contexts, numbers, size):
     """ψ for item tokens, where each context token is (slot, signed value)."""
     features = np.zeros(size)
@@ -193,10 +121,10 @@ def hashed_features(contexts, numbers, size):
     return features
 
 
-def network(hidden, bias, outputs, inputs, seen):
+def network(hidden, bias, outputs, inputs, standing):
     units = inputs @ hidden + bias
-    units[2:] = np.maximum(units[2:], 0)
-    return units @ outputs[int(seen)]
+    units[3:] = np.maximum(units[3:], 0)
+    return units @ outputs[standing]
 
 
 def contest_loss(loss, scores, odds, winners):
@@ -223,3 +151,34 @@ def hinge_pass(weights, differences, rate, l2):
     for difference in differences:
         weights = weights * (1 - rate * l2) + rate * difference * (weights @ difference < 1)
     return weights
+
+
+def vector_step(vectors, sums, basket, fresh, past, recent, popular):
+    """The vectors after one basket. `past` and `recent` are lists of (item, weight)."""
+    vectors, sums = vectors.copy(), sums.copy()
+
+    def step(item, gradient):
+        sums[item] += gradient @ gradient
+        vectors[item] -= 0.7 * gradient / math.sqrt(sums[item] + 0.5)
+
+    mate = 0.5 / (len(basket) - 1) if len(basket) > 1 else 0
+    blend = [
+        (item, 0.5 * weight / sum(each for _, each in part))
+        for part in (past, recent)
+        for item, weight in part
+    ]
+    blend += [(item, mate) for item in basket]
+    context = sum(weight * vectors[item] for item, weight in blend)
+    odds = [math.exp(context @ vectors[item]) for item in popular]
+    slope, share = 0, 0
+    for item, weight in zip(basket, fresh):
+        own = context - mate * vectors[item]
+        part = weight / (math.exp(own @ vectors[item]) + sum(odds))
+        slope, share = slope - part * sum(odds) * vectors[item], share + part
+        step(item, -part * sum(odds) * own)
+    for item, one in zip(popular, odds):
+        slope = slope + share * one * vectors[item]
+        step(item, share * one * context)
+    for item, weight in blend:
+        step(item, weight * slope)
+    return vectors

@@ -5,10 +5,18 @@ import pandas as pd
 
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
+from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import check_profiles
 from streamrec.settings import read_settings
 
 START = pd.Timestamp("2024-01-01")
+
+FUNNEL = {"type": "type", "weights": {"view": 1, "cart": 3, "purchase": 5}}
+
+
+def typed(events):
+    """A row for each (user, type, item, day)."""
+    return frame([(user, [item], day) for user, _, item, day in events], type=[event[1] for event in events])
 
 
 def frame(log, **columns):
@@ -55,6 +63,27 @@ def random_log(seed, baskets=300, users=12, items=40, days=60, largest=4):
         (f"u{random.integers(users)}", [f"i{one}" for one in random.choice(items, size, replace=False)], day)
         for size, day in zip(sizes, times.tolist())
     ]
+
+
+def query_of(model, user, day, cart=()):
+    ranker, time = model.ranker, START.value // 1000 + round(day * MICROSECONDS_A_DAY)
+    return ranker.query(ranker.histories.find(user), time, ranker.catalogue.registry.find_texts(cart))
+
+
+def inputs_of(query, items):
+    """The items' scores, and a copy of their dense inputs."""
+    scores = query.score(np.array(items, np.int32))
+    return scores, query.request.inputs[: len(items)].astype(float)
+
+
+def titled(titles, events=None, **sections):
+    """A model in memory whose items have a name and nothing else."""
+    settings = read_settings(
+        settings_for(events=events) | {"items": {"id": "item", "name": "title"}} | sections
+    )
+    model = Recommender(settings, Ranker(settings))
+    add_items(model, pd.DataFrame({"item": list(titles), "title": list(titles.values())}))
+    return model
 
 
 def scores(model, user, **options):

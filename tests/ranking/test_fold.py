@@ -68,7 +68,7 @@ def test_no_basket_sees_its_own_or_a_later_event():
 
 
 def test_a_basket_is_learned_from_the_inputs_that_a_request_just_before_it_gets():
-    *log, last = random_log(2, baskets=700, items=30)
+    *log, last = random_log(2, baskets=700, items=30, largest=1)
     log += [("newcomer", ["i0"], last[2]), last]  # so that no guest's turn is due
     model, (user, items, _) = learned(log[:-1], KINDS), log[-1]
     numbers = model.ranker.catalogue.registry.find_texts(items)

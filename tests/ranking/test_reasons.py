@@ -18,13 +18,13 @@ def test_views_are_not_called_purchases():
     model = blank(events={"type": "event", "weights": {"view": 1, "purchase": 5}})
     model.learn(frame([*random_log(0), ("x", ["i1"], 61), ("x", ["i1"], 62)], event="view"))
     parts = model.explain("x", "i1").parts
-    assert "chosen twice, last in the past day" in parts
-    assert not [reason for reason in parts if "bought" in reason or "sold" in reason]
+    assert "last view in the past day" in parts
+    assert not [reason for reason in parts if reason.startswith("bought") or "most bought" in reason]
 
 
 def test_a_former_best_seller_is_credited_with_its_earlier_sales():
     model = learned([*((f"u{at}", ["hit"], 0) for at in range(100)), *random_log(0, days=40)])
-    assert model.explain(None, "hit").reasons(1) == ["sold about 50 times in recent months"]
+    assert model.explain(None, "hit").reasons(1) == ["among the 10 most bought in recent months"]
 
 
 def test_habits_are_named_only_where_the_user_has_them():

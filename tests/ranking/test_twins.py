@@ -6,29 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.features.families import covisits
 from streamrec.features.families.habits import HABITS
 from streamrec.features.families.popularity import HEAD_SIZE
-from streamrec.features.families.request import ID_CONTEXTS
+from streamrec.features.families.request import ID_CONTEXTS, PAST, STAMP
 from streamrec.features.hashing import combine, hash_text, hash_texts
 from streamrec.ranking.scoring import layout
-from streamrec.ranking.scoring.hashed import SEEN_AGAIN
-from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.ranking.scoring.contexts import AGAIN
+from tests.naive import inputs as shared
 from tests.naive import ranker as naive
-from tests.ranking.shops import START, catalogue, frame, learned, random_log
+from tests.ranking.shops import START, catalogue, frame, inputs_of, learned, query_of, random_log
 
 KINDS = catalogue(40, 5)
-
-
-def query_of(model, user, day):
-    number = model.ranker.histories.find(user)
-    return model.ranker.query(number, START.value // 1000 + round(day * MICROSECONDS_A_DAY))
-
-
-def inputs_of(query, items):
-    """The items' scores, and a copy of their dense inputs."""
-    scores = query.score(np.array(items, np.int32))
-    return scores, query.request.inputs[: len(items)].astype(float)
 
 
 def contexts_of(query, kind):
@@ -36,10 +24,25 @@ def contexts_of(query, kind):
     return list(zip(query.request.slots[kind, :count].tolist(), query.request.amounts[kind, :count].tolist()))
 
 
+def tokens_of(item, inputs):
+    """An item's two tokens, which are others once the user has had it, or its kind."""
+    had = [inputs[layout.INPUT_NAMES.index(name)] > 0 for name in ("seen", "attribute 1 share of baskets")]
+    return item + AGAIN * int(had[0]), item % 5 + AGAIN * int(had[1])
+
+
+def rows_of_the_last_contest(model):
+    request = model.ranker._request
+    return np.count_nonzero(request.item_place >> 32 == request.state[STAMP])
+
+
 def dense_score(dense, inputs):
     hidden, bias, outputs = np.split(dense[: layout.GAINS], [layout.BIAS, layout.OUTPUT])
-    layer = hidden.reshape(layout.INPUTS, -1), bias, outputs.reshape(2, -1)
-    return inputs[0] + inputs[1] + naive.network(*layer, inputs, inputs[layout.SEEN] > 0)
+    layer = hidden.reshape(layout.INPUTS, -1), bias, outputs.reshape(3, -1)
+    return (
+        inputs[0]
+        + inputs[1]
+        + naive.network(*layer, inputs, int(inputs[layout.INPUT_NAMES.index("seen")] > 0))
+    )
 
 
 def test_the_hash_keeps_its_golden_values():
@@ -63,9 +66,8 @@ def test_counters_equal_counting_the_log_anew(seed):
     log = random_log(seed, baskets=120, users=4)
     query = query_of(learned(log, KINDS), "u1", day=63)
     for number, inputs in enumerate(inputs_of(query, range(40))[1]):
-        expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63) | naive.trend_inputs(
-            log, f"i{number}"
-        )
+        expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63)
+        expected |= shared.trend_inputs(log, f"i{number}", "seen" in expected)
         for column, (name, part, *_) in enumerate(layout.DECLARED):
             if part not in ("history", "trends") or layout.DECLARED[column] in HABITS.inputs:
                 continue
@@ -81,32 +83,11 @@ def test_habits_equal_their_running_means_but_for_rounding_to_bytes(seed):
     assert found[:, layout.first_of(HABITS) :][:, :5] == pytest.approx(expected, abs=0.06)
 
 
-def test_co_visit_counters_are_exact_in_a_small_catalogue():
-    # Each item first sells alone, so that its table is as large as the catalogue before it has followers.
-    log = [(f"once{at}", [f"i{at % 12}"], 0) for at in range(36)] + random_log(0, 80, users=5, items=12)
-    log += [("visitor", [f"i{item}"], 60) for item in (3, 1, 4, 4, 5, 9, 2, 6, 5, 3)]
-    query = query_of(learned(log, catalogue(12, 3)), "visitor", day=61)
-    for number, inputs in enumerate(inputs_of(query, range(12))[1]):
-        for name, expected in naive.follower_inputs(log, "visitor", f"i{number}").items():
-            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(expected, abs=3e-4), name
-
-
-def test_a_full_table_of_followers_keeps_the_strongest_and_ages():
-    log = [(f"u{at}", ["hub", "friend" if at % 3 == 0 else f"stray{at}"], at / 1000) for at in range(9000)]
-    model = learned(log)
-    tables, totals = model.ranker.model.followers
-    assert tables.heads[0, 1] <= 2048 * covisits.SLOT
-    assert model.similar("hub", 1).items == ["friend"]
-    before = totals[0, covisits.WITH]
-    model.learn(frame([("later", ["hub"], 240)]))
-    assert model.ranker.model.followers.totals[0, covisits.WITH] == pytest.approx(before / 4)
-
-
 def test_the_priors_head_lists_the_items_by_their_decayed_sales():
-    log = random_log(1, baskets=200)
-    trends = learned([*log, ("last", ["i0"], 61)], KINDS).ranker.model.trends
+    log = random_log(1, baskets=200) + [(f"last{at}", ["i0"], 61) for at in range(5)]
+    trends = learned(log, KINDS).ranker.model.trends
     weights = {"sold in hours": 8, "sold in days": 4, "first tries": 4, "sold in weeks": 0.5}
-    inputs = [naive.trend_inputs([*log, ("last", ["i0"], 61)], item) for item in KINDS]
+    inputs = [shared.trend_inputs(log, item) for item in KINDS]
     priors = np.array([sum(weight * one[name] for name, weight in weights.items()) for one in inputs])
     assert trends.head[: trends.marks[HEAD_SIZE]].tolist() == np.argsort(-priors).tolist()
 
@@ -114,8 +95,8 @@ def test_the_priors_head_lists_the_items_by_their_decayed_sales():
 @pytest.mark.parametrize("user", ["u3", "nobody"])
 def test_context_tokens_equal_listing_them_by_hand(user):
     log = random_log(2, largest=1)
-    query, gains = query_of(model := learned(log, KINDS), user, day=61.3), model.ranker.model.weights.dense
-    for kind, expected in enumerate(naive.default_contexts(log, user, KINDS, 61.3)):
+    query, gains = query_of(model := learned(log, KINDS), user, day=61.3), model.ranker.model.weights.dense[0]
+    for kind, expected in enumerate(naive.default_contexts(log, user, KINDS, 61.3, START.value // 1000)):
         weighed = [
             (slot, amount * gains[layout.GAINS + kind * layout.GROUPS + group])
             for group, slot, amount in expected
@@ -128,10 +109,9 @@ def test_context_tokens_equal_listing_them_by_hand(user):
 def test_a_score_is_its_hashed_terms_plus_the_network(bits):
     model = learned(random_log(2), KINDS, bits=bits)
     query = query_of(model, "u3", day=61)
-    weights, dense = query.model.weights.hashed[::2], query.model.weights.dense.astype(float)
+    weights, dense = query.model.weights.hashed[::2], query.model.weights.served[0].astype(float)
     for item, (score, inputs) in enumerate(zip(*inputs_of(query, range(40)))):
-        token = item + SEEN_AGAIN * int(inputs[layout.SEEN])
-        for kind, number in enumerate((token, item % 5)):
+        for kind, number in enumerate(tokens_of(item, inputs)):
             features = naive.hashed_features(contexts_of(query, kind), [number], 1 << bits)
             assert inputs[kind] == pytest.approx(weights @ features, abs=1e-5)
         assert score == pytest.approx(dense_score(dense, inputs), abs=1e-4)
@@ -139,23 +119,25 @@ def test_a_score_is_its_hashed_terms_plus_the_network(bits):
 
 @pytest.mark.parametrize("loss", ["softmax", "logistic", "hinge"])
 def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
-    log = [*random_log(3, baskets=700, largest=2), ("newcomer", ["i0"], 60)]  # so that no guest's turn is due
+    log = [*random_log(3, baskets=700, largest=1), ("newcomer", ["i0"], 60)]  # so that no guest's turn is due
     model, size = learned(log, KINDS, loss=loss, bits=20, negatives=6), 1 << 20
     query = query_of(model, "u3", day=61)
     contexts = [contexts_of(query, kind) for kind in range(2)]
-    scores, inputs = inputs_of(query, range(40))
-    hashed, dense, sums = (array.astype(float) for array in query.model.weights)
+    inputs = inputs_of(query, range(40))[1]
+    hashed, dense, sums = (array.astype(float) for array in query.model.weights[:3])
+    dense, sums = dense[0], sums[0]
 
     model.learn(frame([("u3", ["i7", "i8"], 61)]))
     contest = model.ranker._contest
-    rows = np.count_nonzero(model.ranker._request.item_place >> 32 == model.ranker._request.state[2])
+    rows = rows_of_the_last_contest(model)
     items, odds = contest.items[:rows].tolist(), contest.drawn[:rows].astype(float)
-    slopes = naive.slopes(lambda at: naive.contest_loss(loss, at, odds, 2), scores[items].astype(float))
+    scores = np.array([dense_score(dense, inputs[item]) for item in items])
+    slopes = naive.slopes(lambda at: naive.contest_loss(loss, at, odds, 2), scores)
     assert items[:2] == [7, 8]
     assert contest.slopes[:rows] == pytest.approx(slopes, abs=1e-4)
 
     stepped, squares = hashed[::2].copy(), hashed[1::2]
-    tokens = [(item + SEEN_AGAIN * int(inputs[item, layout.SEEN]), item % 5) for item in items]
+    tokens = [tokens_of(item, inputs[item]) for item in items]
     for kind in range(2):
         for context in contexts[kind]:  # a token that comes twice takes two steps
             features = (naive.hashed_features([context], [token[kind]], size) for token in tokens)
@@ -175,25 +157,39 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
     gradient = naive.slopes(pull, dense[places])
     rates = np.select([places < layout.BIAS, places < layout.OUTPUT], [0.025, 0.1], 0.03)
     stepped = dense[places] - rates * gradient / np.sqrt(sums[places] * (1 - 5e-5) + gradient**2)
-    assert model.ranker.model.weights.dense[places] == pytest.approx(stepped, abs=1e-5)
+    assert model.ranker.model.weights.dense[0, places] == pytest.approx(stepped, abs=1e-5)
+
+
+def test_a_basket_steps_the_vectors_of_its_items_its_context_and_some_popular_items():
+    log = [*random_log(3, baskets=700, largest=1), ("x", ["i1"], 60), ("x", ["i2"], 60.5)]
+    model = learned([*log, ("newcomer", ["i0"], 60.6)], KINDS)  # so that no guest's turn is due
+    weights, contest = model.ranker.model.weights, model.ranker._contest
+    vectors, sums = weights.vectors.astype(float), weights.vector_sums.astype(float)
+    contest.popular[:] = -1
+    model.learn(frame([("x", ["i2", "i7"], 61)]))
+    request = model.ranker._request
+    past = [(item, 2 ** (-int(item == 1) / 12)) for item in request.past[: request.state[PAST]]]
+    fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], contest.popular[contest.popular >= 0]
+    expected = naive.vector_step(vectors, sums, [2, 7], fresh, past, [(2, 1), (1, 0.85)], popular)
+    assert np.abs(expected - vectors).max() > 1e-3
+    assert weights.vectors == pytest.approx(expected, abs=1e-4)
 
 
 def test_corrected_negatives_count_each_item_once_on_average():
     log = [(f"u{at % 3}", [f"i{int(40 ** (at % 97 / 97)) - 1}"], at / 100) for at in range(400)]
     model, total = learned(log, KINDS), np.zeros(40)
-    for draw in range(600):
-        model.learn(frame([("u1", ["i0"], 5 + draw / 100)]))
-        contest, request = model.ranker._contest, model.ranker._request
-        rows = np.count_nonzero(request.item_place >> 32 == request.state[2])
-        total[contest.items[:rows]] += contest.drawn[:rows]
-    assert total[1:] / 600 == pytest.approx(1, abs=0.3)
-    assert total[1:].mean() / 600 == pytest.approx(1, abs=0.04)
+    for draw in range(800):
+        model.learn(frame([(f"u{draw % 3}", [f"i{draw % 40}"], 4 + draw / 100)]))
+        contest, rows = model.ranker._contest, rows_of_the_last_contest(model)
+        total[contest.items[1:rows]] += contest.drawn[1:rows]
+    assert total / 780 == pytest.approx(1, abs=0.3)
+    assert total.mean() / 780 == pytest.approx(1, abs=0.04)
 
 
 def test_the_papers_preset_is_hinge_descent_on_attribute_products():
     model = learned(random_log(4), KINDS, preset="paper", seed=1, bits=10, rate=0.05, l2=0.01)
     query, size = query_of(model, "u3", day=61), 1 << 10
-    scale = float(query.model.weights.dense[-1])
+    scale = float(query.model.weights.dense[0, -1])
     weights, contexts = query.model.weights.hashed * scale, contexts_of(query, layout.BY_VALUE)
     features = [naive.hashed_features(contexts, [kind], size) / scale for kind in range(5)]
     assert len(contexts) == 2  # the last item's kind, for everyone and for this user
@@ -203,6 +199,8 @@ def test_the_papers_preset_is_hinge_descent_on_attribute_products():
 
     model.learn(frame([("u3", ["i7"], 61)]))
     difference = features[7 % 5] - features[model.ranker._contest.items[1] % 5]
-    hashed, dense, _ = model.ranker.model.weights
+    hashed, dense, *_ = model.ranker.model.weights
     assert difference.any()
-    assert hashed * dense[-1] == pytest.approx(naive.hinge_pass(weights, [difference], 0.05, 0.01), abs=1e-6)
+    assert hashed * dense[0, -1] == pytest.approx(
+        naive.hinge_pass(weights, [difference], 0.05, 0.01), abs=1e-6
+    )

@@ -6,17 +6,10 @@ Others mostly go from a to b, and seldom back. A user who goes against that stre
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START
-from streamrec.features.families.covisits import (
-    NEXT,
-    NEXT_DOUBT,
-    NEXT_SCALE,
-    SLOT,
-    Followers,
-    after_last,
-    slot_of,
-)
+from streamrec.features.families.covisits import NEXT_DOUBT, NEXT_SCALE, after_last
 from streamrec.features.families.declaration import Family
 from streamrec.features.families.request import BRIDGES, LAST, Request
+from streamrec.features.pair_counts import NEAR, NEXT, WAYS, Pairs, fetch_pair, pair_count, way_at
 from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
 
 _STEPS = 7  # the user's latest, from item to item
@@ -33,25 +26,22 @@ PREDICTABLE = DIRECTION.input("user's steps are common", is_count=False)
 
 
 @inline
-def _next_share(followers: Followers, first: int, second: int) -> float:
+def _next_share(covisits: Pairs, first: int, second: int) -> float:
     """Of a thousand times that `first` was followed, how often by `second`."""
-    words, heads = followers.tables.words, followers.tables.heads
-    if not heads[first, LENGTH]:
-        return f32(0)
-    at = slot_of(heads[first, START], heads[first, LENGTH], second)
-    count = as_float(words[at + NEXT] & -np.int32(words[at] == second + 1))
-    return NEXT_SCALE * count / (followers.totals[first, NEXT] + NEXT_DOUBT)
+    return (
+        NEXT_SCALE * pair_count(covisits, first, second, NEXT) / (covisits.totals[first, NEXT] + NEXT_DOUBT)
+    )
 
 
 @inner
-def trace_course(followers: Followers, request: Request, first: int) -> None:
+def trace_course(covisits: Pairs, request: Request, first: int) -> None:
     """Sum up the user's latest steps, and list the last item's strongest followers as bridges."""
     forwards = predictable = f32(0)
     total = weight = f32(1)
     for age in range(_STEPS):
         later, earlier = np.int64(request.recent[age]), np.int64(request.recent[age + 1])
         if earlier >= 0 and earlier != later:
-            there, back = _next_share(followers, earlier, later), _next_share(followers, later, earlier)
+            there, back = _next_share(covisits, earlier, later), _next_share(covisits, later, earlier)
             forwards += weight * log2((there + _STEP_DOUBT) / (back + _STEP_DOUBT))
             predictable += weight * (log2(f32(1) + there) - _USUAL_STEP)
             total += weight
@@ -59,23 +49,28 @@ def trace_course(followers: Followers, request: Request, first: int) -> None:
     request.common[first + FORWARDS] = f32(2) * forwards / total
     request.common[first + PREDICTABLE] = f32(2) * predictable / total
 
-    words, heads, last = followers.tables.words, followers.tables.heads, request.state[LAST]
-    whole = followers.totals[last, NEXT] + NEXT_DOUBT
-    for at in range(heads[last, START], heads[last, START] + heads[last, LENGTH], SLOT):
-        count, place = as_float(words[at + NEXT]), request.state[BRIDGES]
+    words, heads, last = covisits.tables.words, covisits.tables.heads, request.state[LAST]
+    whole = covisits.totals[last, NEXT] + NEXT_DOUBT
+    for way in range(heads[last, LENGTH] // 4):
+        at = way_at(heads[last, START], way)
+        count, place = as_float(words[at + NEXT * WAYS]), request.state[BRIDGES]
         if count > _LEAST_SHARE * whole and place < len(request.bridges):
             request.bridges[place], request.bridge_shares[place] = words[at] - 1, count / whole
             request.state[BRIDGES] += 1
 
 
 @inner
-def fill_course(followers: Followers, request: Request, batch: np.ndarray, first: int) -> None:
+def fill_course(covisits: Pairs, request: Request, batch: np.ndarray, first: int) -> None:
     last = request.state[LAST]
+    for item in batch:
+        fetch_pair(covisits, item, last)
     for row in range(len(batch)):
         item, inputs = np.int64(batch[row]), request.inputs[row, first:]
+        if not covisits.totals[item, NEAR]:
+            continue
         for place in range(request.state[BRIDGES]):
             bridge = np.int64(request.bridges[place])
-            inputs[TWO_STEPS] += request.bridge_shares[place] * _next_share(followers, bridge, item)
-        after = inputs[AFTER_LAST] = log2(f32(1) + _next_share(followers, last, item))
-        before = inputs[BEFORE_LAST] = log2(f32(1) + _next_share(followers, item, last))
+            inputs[TWO_STEPS] += request.bridge_shares[place] * _next_share(covisits, bridge, item)
+        after = inputs[AFTER_LAST] = log2(f32(1) + _next_share(covisits, last, item))
+        before = inputs[BEFORE_LAST] = log2(f32(1) + _next_share(covisits, item, last))
         inputs[ON_COURSE] = _COURSE_SCALE * inputs[FORWARDS] * (after - before)

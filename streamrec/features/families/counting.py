@@ -1,22 +1,37 @@
-"""Counting a basket in all of its user's own counters."""
+"""Counting a basket in all of its user's own counters, and taking a purchase back."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, USED, allocate
-from streamrec.features.catalogue import Items, value_at, value_words
+from streamrec.features.arena import SIZE, USED, allocate
+from streamrec.features.catalogue import Items
+from streamrec.features.families.evidence import (
+    GOAL,
+    STEP_OF,
+    TOUCHED_WIDTH,
+    TYPE,
+    count_touch,
+    touched_entry,
+)
 from streamrec.features.families.habits import follow_item, follow_user, note_size, note_time
-from streamrec.features.families.tastes import count_tastes
+from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import (
-    BASKET,
     COUNT,
     HABIT,
+    HELD,
+    MINUTE,
     SHORT_WIDTH,
+    VARIANT,
     WIDTH,
     count_once,
-    has_seen,
+    entry_of,
+    has_taken,
+    uncount,
 )
-from streamrec.features.families.user_totals import count_basket
-from streamrec.features.hash_table import entry, find, grow, has_room, resize, slots_of
+from streamrec.features.families.user_totals import count_step
+from streamrec.features.families.words import WORD, WORDS, Words, token_at, token_count
+from streamrec.features.hash_table import entry, find, grow, has_room, remove, resize, slots_of
 from streamrec.features.users import (
     BASKETS,
     EVENTS,
@@ -24,80 +39,176 @@ from streamrec.features.users import (
     ITEMS,
     KINDS,
     MICROSECONDS_A_MINUTE,
+    RECENT,
     REPEATS,
-    VALUES,
+    STEPS,
+    TOKENS,
+    TOUCHED,
     Users,
-    is_late,
     pause_of,
     push_recent,
 )
-from streamrec.jit.intrinsics import inner, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, lean
 
-MOST_COUNTERS = 4096  # in one table; past that, the less recent half is evicted
+MOST_COUNTERS = (
+    4096  # of items in one table, and twice as many of tokens; then the less recent half is evicted
+)
+
+
+class Basket(NamedTuple):
+    """Distinct items of one grade, taken at one time."""
+
+    items: np.ndarray  # int32 products
+    variants: np.ndarray  # int32: the item of each
+    quantities: np.ndarray  # float32
+    types: np.ndarray  # int32: the code of each item's type, or -1 where the log has none
+    grade: int
+    time: int
+    late: bool
 
 
 @inner
-def _evict(users: Users, user: int, kind: int, width: int) -> bool:
-    """Keep the counters that the user's latest baskets touched, at most half of the limit."""
+def _evict(users: Users, user: int, kind: int, width: int, most: int) -> bool:
+    """Keep the user's latest counters, at most half of the limit."""
     tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
     words, heads = tables.words, tables.heads
-    if not grow(tables, faded, 1, heads[table, SIZE] if kind == ITEMS else 0):
+    if not grow(tables, faded, 1, heads[table, SIZE] if kind != TOKENS else 0):
         return False
-    if allocate(tables, 3 * MOST_COUNTERS * WIDTH) < 0:  # so that the move below cannot fail halfway
+    if allocate(tables, 3 * most * width) < 0:  # so that the move below cannot fail halfway
         return False
-    tables.space[USED] -= 3 * MOST_COUNTERS * WIDTH
-    low, high = 0, users.totals[user, BASKETS] + 1
+    tables.space[USED] -= 3 * most * width
+    low, high = -(1 << 31), 1 << 31
     while low < high:
         middle, kept = (low + high) // 2, 0
         for at in slots_of(tables, table, width):
-            kept += words[at] != 0 and words[at + BASKET] >= middle
-        low, high = (middle + 1, high) if kept > MOST_COUNTERS // 2 else (low, middle)
+            kept += words[at] != 0 and words[at + MINUTE] >= middle
+        low, high = (middle + 1, high) if kept > most // 2 else (low, middle)
     for at in slots_of(tables, table, width):
-        if words[at] and words[at + BASKET] < low:
-            if kind == ITEMS:
-                entry(tables, faded, 1, words[at] - 1)
+        if words[at] and words[at + MINUTE] < low:
+            if kind != TOKENS:
+                entry(tables, faded, 1, words[at] - 1 + TOUCHED_VALUE * (kind == TOUCHED))
             words[at] = 0
             heads[table, SIZE] -= 1
-    return resize(tables, table, width, MOST_COUNTERS)
+    return resize(tables, table, width, most)
+
+
+@inline
+def _token(items: Items, words: Words, item: int, place: int, grade: int) -> int:
+    """An item's values and then its words, as numbers in a user's table of tokens."""
+    token = token_at(items, words, item, place)
+    return WORD + token if token < WORDS else token - WORDS + TOUCHED_VALUE * (grade != GOAL)
 
 
 @lean
-def make_room(users: Users, items: Items, user: int, basket: np.ndarray) -> bool:
+def make_room(users: Users, items: Items, words: Words, user: int, basket: Basket) -> bool:
     """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
-    tables, of_items, of_values = users.tables, KINDS * user + ITEMS, KINDS * user + VALUES
-    for kind, width in ((ITEMS, WIDTH), (VALUES, SHORT_WIDTH)):
-        if tables.heads[KINDS * user + kind, SIZE] > MOST_COUNTERS and not _evict(users, user, kind, width):
+    tables = users.tables
+    for kind, width in ((ITEMS, WIDTH), (TOUCHED, TOUCHED_WIDTH), (TOKENS, SHORT_WIDTH)):
+        table, most, new = KINDS * user + kind, MOST_COUNTERS * (1 + (kind == TOKENS)), 0
+        if (kind == ITEMS and basket.grade != GOAL) or (kind == TOUCHED and basket.types[0] < 0):
+            continue
+        if tables.heads[table, SIZE] > most and not _evict(users, user, kind, width, most):
             return False
-    new_items, new_values = len(basket), 0
-    for item in basket:
-        new_values += items.values.heads[item, LENGTH]
-    if has_room(tables, of_items, WIDTH, new_items) and has_room(tables, of_values, SHORT_WIDTH, new_values):
-        return True
-    for item in basket:  # before a table grows, see what is really new
-        new_items -= find(tables, of_items, WIDTH, item) >= 0
-        for word in value_words(items, item):
-            new_values -= find(tables, of_values, SHORT_WIDTH, np.int64(value_at(items, word))) >= 0
-    return grow(tables, of_items, WIDTH, new_items) and grow(tables, of_values, SHORT_WIDTH, new_values)
+        for item in basket.items:
+            new += token_count(items, words, item) if kind == TOKENS else 1
+        if has_room(tables, table, width, new):
+            continue
+        for item in basket.items:  # before a table grows, see what is really new
+            for place in range(token_count(items, words, item) if kind == TOKENS else 1):
+                number = _token(items, words, item, place, basket.grade) if kind == TOKENS else np.int64(item)
+                new -= find(tables, table, width, number) >= 0
+        if not grow(tables, table, width, new):
+            return False
+    return True
+
+
+@inline
+def _count_tokens(
+    users: Users, items: Items, words: Words, user: int, basket: Basket, place: int, step: int
+) -> None:
+    """Count each value and word of a basket once. Words go by the user's steps, whatever their grade."""
+    tables, own, table = users.tables, users.tables.words, KINDS * user + TOKENS
+    minute = basket.time // MICROSECONDS_A_MINUTE
+    for item in basket.items:
+        for at in range(token_count(items, words, item)):
+            number = _token(items, words, item, at, basket.grade)
+            at = count_once(
+                tables, table, SHORT_WIDTH, number, minute, step if number >= WORD else place, f32(1)
+            )
+            if basket.late:  # an entry's clock does not show that it has counted a late basket
+                own[at + COUNT] = -abs(own[at + COUNT])
+    if basket.late:
+        for item in basket.items:
+            for at in range(token_count(items, words, item)):
+                at = find(tables, table, SHORT_WIDTH, _token(items, words, item, at, basket.grade))
+                own[at + COUNT] = abs(own[at + COUNT])
 
 
 @lean
-def remember(
-    users: Users, items: Items, user: int, basket: np.ndarray, weights: np.ndarray, time: int, now: np.ndarray
-) -> None:
-    """Count a basket of distinct items, after `make_room`. `now` is scratch for its circumstances."""
-    totals, late, words = users.totals[user], is_late(users, user, time), users.tables.words
-    note_time(now, time, pause_of(users, user, time))
-    note_size(now, len(basket))
-    place, minute = count_basket(users, user, time), time // MICROSECONDS_A_MINUTE
-    for row in range(len(basket)):
-        item = np.int64(basket[row])
-        totals[EVENTS] += 1
-        totals[REPEATS] += has_seen(users.tables, user, item)
-        at = count_once(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, weights[row])
-        if not late or words[at + COUNT] == 1:  # a habit follows the latest baskets
-            follow_item(words, at + HABIT, np.int64(words[at + COUNT]), users.habits[user], now)
-        if not late:
+def remember(users: Users, items: Items, words: Words, user: int, basket: Basket, now: np.ndarray) -> None:
+    """Count a basket, after `make_room`. `now` is scratch for its circumstances."""
+    totals, own, is_goal = users.totals[user], users.tables.words, basket.grade == GOAL
+    note_time(now, basket.time, pause_of(users, user, basket.time))
+    note_size(now, len(basket.items))
+    place, minute = (
+        count_step(users, user, basket.time, is_goal, basket.late),
+        basket.time // MICROSECONDS_A_MINUTE,
+    )
+    step = place * totals[STEPS] // totals[BASKETS] if is_goal else place
+    for row in range(len(basket.items)):
+        item = np.int64(basket.items[row])
+        if basket.types[row] >= 0:
+            count_touch(users, user, item, basket.grade, basket.types[row], minute, step)
+        if is_goal:
+            totals[EVENTS] += 1
+            totals[REPEATS] += has_taken(users.tables, user, item)
+            at = count_once(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, f32(1))
+            own[at + HELD] = as_word(as_float(own[at + HELD]) + basket.quantities[row])
+            if not basket.late or own[at + COUNT] == 1:  # these follow the latest baskets
+                own[at + VARIANT] = basket.variants[row]
+                follow_item(own, at + HABIT, np.int64(own[at + COUNT]), users.habits[user], now)
+        if not basket.late:
             push_recent(users.recent[user], item)
-    count_tastes(users, items, user, basket, weights, minute, place)
-    if not late:
+    _count_tokens(users, items, words, user, basket, place, step)
+    if is_goal and not basket.late:
         follow_user(users.habits[user], totals[BASKETS], now)
+
+
+@inline
+def _leave_recent(recent: np.ndarray, item: int) -> None:
+    kept = 0
+    for other in recent:
+        recent[kept] = other
+        kept += other != item
+    for age in range(kept, RECENT):
+        recent[age] = -1
+
+
+@inner
+def take_back(users: Users, items: Items, words: Words, user: int, item: int, quantity: float) -> int:
+    """Undo the purchases that a return covers; an infinite quantity is the latest. Returns how many."""
+    tables, own, at = users.tables, users.tables.words, entry_of(users.tables, user, item)
+    if at < 0:
+        return 0
+    held, count = as_float(own[at + HELD]), own[at + COUNT]
+    quantity = held / f32(count) if np.isinf(quantity) else quantity
+    undone = count if quantity >= held else int(quantity * count / held + 1e-3)
+    own[at + HELD] = as_word(held - quantity)
+    for _ in range(undone):
+        uncount(own, at, WIDTH)
+        for place in range(token_count(items, words, item)):
+            token = find(tables, KINDS * user + TOKENS, SHORT_WIDTH, _token(items, words, item, place, GOAL))
+            if token >= 0:
+                uncount(own, token, SHORT_WIDTH)
+                if not own[token + COUNT]:
+                    remove(tables, KINDS * user + TOKENS, SHORT_WIDTH, token)
+    if undone == count:
+        remove(tables, KINDS * user + ITEMS, WIDTH, at)
+        _leave_recent(users.recent[user], item)
+        touched = touched_entry(tables, user, item)
+        if touched >= 0 and own[touched + COUNT]:
+            own[touched + TYPE] = 0  # the code of a return
+            own[touched + STEP_OF + GOAL] = users.totals[user, STEPS]
+        elif touched >= 0:
+            remove(tables, KINDS * user + TOUCHED, TOUCHED_WIDTH, touched)
+    return undone

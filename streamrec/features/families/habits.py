@@ -112,7 +112,7 @@ def describe_moment(users: Users, request: Request, user: int, time: int) -> Non
     note_time(request.now, time, pause_of(users, user, time))
     for place in range(0, SMALLNESS, 2):
         request.unusual[place // 2] = f32(1) / density(habit[place], habit[place + 1], request.now, place)
-    request.unusual[SMALLNESS // 2] = f32(1) / habit[SMALLNESS]
+    request.unusual[SMALLNESS // 2] = f32(1) / max(habit[SMALLNESS], f32(1e-3))
 
 
 @inline

@@ -8,66 +8,116 @@ from streamrec.features.users import PLACES, RECENT
 from streamrec.jit.intrinsics import inline
 from streamrec.jit.simd import LANES
 
-# Places in `Request.state`. WHO is the user's row, or -1. STAMP rises with each request.
-# LAST is the item just before the request, or -1 where the order of the latest items means nothing.
-WHO, NOW, STAMP, IN_CART, VALUES_MET, ID_CONTEXTS, VALUE_CONTEXTS, SOURCES, LAST, BRIDGES = range(STATE := 10)
+# Places in `Request.state`. WHO is the user's row, or -1. STAMP rises with each request. ORDERED counts
+# the latest items whose order means something, and LAST is the first of them, or -1. SERVES is 0 while a
+# basket is learned.
+(
+    WHO,
+    NOW,
+    TASK,
+    SERVES,
+    STAMP,
+    IN_CART,
+    ORDERED,
+    LAST,
+    VALUES_MET,
+    ID_CONTEXTS,
+    VALUE_CONTEXTS,
+    SOURCES,
+    BRIDGES,
+    CART_VALUES,
+    PAST,
+) = range(STATE := 15)
+
+NEXT_GOAL, REST_OF_CART = range(TASKS := 2)  # what is wanted
 
 MOST_CONTEXTS = 512
+MOST_PAST = 256
 _MOST_BRIDGES = 50
+_MOST_CART_VALUES = 128
+CART_WORDS = 1024  # slots
 
 
 class Request(NamedTuple):
     state: np.ndarray  # int64
-    recent: np.ndarray  # int32 (RECENT,): the context items, then the user's latest; -1 after them
+    recent: np.ndarray  # int32 (RECENT,): the user's latest items, latest first; -1 after them
+    cart: np.ndarray  # int32 (RECENT,): latest first
     common: np.ndarray  # float32 (INPUTS,): the inputs that are the same for every item; 0 for the others
     now: np.ndarray  # float32 (PLACES,): the circumstances, as `habits` has them
     unusual: np.ndarray  # float32 (4,): 1 over the user's density at each point, and over their smallness
     bridges: np.ndarray  # int32: the last item's strongest followers
     bridge_shares: np.ndarray  # float32, like `bridges`
+    sources: np.ndarray  # int64 (RECENT, 2): where each recent item's co-visits start, and their words
+    source_weights: np.ndarray  # float32 (RECENT, 6): what turns its counts into inputs
+    cart_draws: np.ndarray  # float32 (1,): the negatives that are drawn for each item of the cart
+    cart_values: np.ndarray  # int32: the distinct attribute values in the cart
+    cart_words: np.ndarray  # int32 (CART_WORDS,): each word of the cart plus one, by its lowest bits
+    past: np.ndarray  # int32 (MOST_PAST,): items of the user's history, or an even sample of them
+    past_weights: np.ndarray  # float32, like `past`
+    network: np.ndarray  # float32: the dense weights that score this request
+    blends: np.ndarray  # float32: blends of items' vectors
     slots: np.ndarray  # int64 (2, MOST_CONTEXTS): the context tokens that multiply ids, and values
     amounts: np.ndarray  # float32, like `slots`: each token's sign, value and gain
     groups: np.ndarray  # int32, like `slots`
     # Each attribute value is worked out once a request, and gets the next row of `value_rows`.
     value_place: np.ndarray  # int64 a value: STAMP << 32 | its row
     value_number: np.ndarray  # int32 a row
+    value_token: np.ndarray  # int32 a row
     value_rows: np.ndarray  # float32 (rows, PER_LEVEL): its inputs
     value_terms: np.ndarray  # float32 a row: the sum of its hashed terms
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
-    sources: np.ndarray  # int64 (RECENT, 2): where each recent item's followers start, and their words
-    source_weights: np.ndarray  # float32 (RECENT, 3): what turns its counts into the three inputs
     steps: np.ndarray  # float32 (3, values or rows) scratch
     tally: np.ndarray  # int64 (256,) scratch
     # The items that are being scored, a batch at a time.
     entries: np.ndarray  # int64 a row: the user's entry for it, or -1
-    item_number: np.ndarray  # int32 a row: its token
+    standing: np.ndarray  # int32 a row: UNSEEN, TAKEN or OPEN
+    reach: (
+        np.ndarray
+    )  # float32 a row: how often the draws among the sources' co-visits are expected to give it
+    item_token: np.ndarray  # int32 a row
     inputs: np.ndarray  # float32 (rows, INPUTS)
     hidden: np.ndarray  # float32 (rows, LANES)
 
 
-def blank_request(items: int, values: int, batch: int, inputs: int, per_value: int) -> Request:
+# How an item stands with a user. It is OPEN if they have touched it since they last took it, if ever.
+UNSEEN, TAKEN, OPEN = range(STANDINGS := 3)
+
+
+def blank_request(items: int, values: int, batch: int, inputs: int, per_value: int, dense: int) -> Request:
     """Scratch space for a catalogue of up to so many items and values, scored `batch` items at a time."""
     return Request(
         state=np.zeros(STATE, np.int64),
         recent=np.zeros(RECENT, np.int32),
+        cart=np.zeros(RECENT, np.int32),
         common=np.zeros(inputs, np.float32),
         now=np.zeros(PLACES, np.float32),
         unusual=np.zeros(4, np.float32),
         bridges=np.zeros(_MOST_BRIDGES, np.int32),
         bridge_shares=np.zeros(_MOST_BRIDGES, np.float32),
+        sources=np.zeros((RECENT, 2), np.int64),
+        source_weights=np.zeros((RECENT, 6), np.float32),
+        cart_draws=np.zeros(1, np.float32),
+        cart_values=np.zeros(_MOST_CART_VALUES, np.int32),
+        cart_words=np.zeros(CART_WORDS, np.int32),
+        past=np.zeros(MOST_PAST, np.int32),
+        past_weights=np.zeros(MOST_PAST, np.float32),
+        network=np.zeros(dense, np.float32),
+        blends=np.zeros(8 * LANES, np.float32),
         slots=np.zeros((2, MOST_CONTEXTS), np.int64),
         amounts=np.zeros((2, MOST_CONTEXTS), np.float32),
         groups=np.zeros((2, MOST_CONTEXTS), np.int32),
         value_place=np.zeros(values, np.int64),
         value_number=np.zeros(values, np.int32),
+        value_token=np.zeros(values, np.int32),
         value_rows=np.zeros((values, per_value), np.float32),
         value_terms=np.zeros(values, np.float32),
         item_place=np.zeros(items, np.int64),
-        sources=np.zeros((RECENT, 2), np.int64),
-        source_weights=np.zeros((RECENT, 3), np.float32),
         steps=np.zeros((3, max(values, batch)), np.float32),
         tally=np.zeros(256, np.int64),
         entries=np.zeros(batch, np.int64),
-        item_number=np.zeros(batch, np.int32),
+        standing=np.zeros(batch, np.int32),
+        reach=np.zeros(batch, np.float32),
+        item_token=np.zeros(batch, np.int32),
         inputs=np.zeros((batch, inputs), np.float32),
         hidden=np.zeros((batch, LANES), np.float32),
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamrec.features.arena import Tables
-from streamrec.features.families.declaration import Columns, Facts, Family, times
-from streamrec.features.families.request import NOW, WHO, Request
+from streamrec.features.families.declaration import Columns, Facts, Family, ago, times
+from streamrec.features.families.request import NOW, TAKEN, WHO, Request
 from streamrec.features.hash_table import entry, find
 from streamrec.features.users import BASKETS, FADED, ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean
@@ -12,10 +12,12 @@ from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lea
 # An entry's words. The decayed counts are float32, as of the entry's MINUTE and BASKET.
 _ENTRY = Columns()
 KEY, MINUTE, BASKET, COUNT, PACE = (_ENTRY.add() for _ in range(5))
-SHORT_WIDTH = _ENTRY.width  # an attribute value's entry ends here
+SHORT_WIDTH = _ENTRY.width  # the entry of a value or a word ends here
 FAST = _ENTRY.add()
 SLOW = _ENTRY.add()
 FIRST = _ENTRY.add()  # the minute of the first time
+HELD = _ENTRY.add()  # float32: the quantity taken, less that returned
+VARIANT = _ENTRY.add()  # the item of the product that was last taken
 HABIT = _ENTRY.add(2)
 WIDTH = _ENTRY.width
 
@@ -31,19 +33,21 @@ _COUNT_SCALE, _DAYS_SCALE, _BASKETS_SCALE, _MOST_CYCLES = f32(4), f32(256), f32(
 
 def history(facts: Facts) -> str:
     tables, taken = facts.users.tables, facts.taken
-    if facts.user < 0 or not has_seen(tables, facts.user, facts.item):
+    if facts.user < 0 or not has_taken(tables, facts.user, facts.item):
         return f"never {taken}"
     if facts.in_context:
-        return "in the context"
+        return "in the cart or just viewed"
     if (at := entry_of(tables, facts.user, facts.item)) < 0:
         return f"{taken} long ago"
-    days = max(facts.time // MICROSECONDS_A_MINUTE - tables.words[at + MINUTE], 0) // MINUTES_A_DAY
-    when, count = ("in the past day", "1 day ago", f"{days} days ago")[min(days, 2)], tables.words[at + COUNT]
+    when, count = (
+        ago(facts.time // MICROSECONDS_A_MINUTE - tables.words[at + MINUTE]),
+        tables.words[at + COUNT],
+    )
     return f"{taken} once, {when}" if count == 1 else f"{taken} {times(count)}, last {when}"
 
 
 HISTORY = Family("history")
-SEEN = HISTORY.input("seen", history)
+SEEN = HISTORY.input("seen", history, guess=0.05)
 IN_WEEKS = HISTORY.input("taken in weeks", history)
 IN_MONTHS = HISTORY.input("taken in months", history, guess=0.3)
 SHARE = HISTORY.input("share of baskets", history)
@@ -60,12 +64,12 @@ def entry_of(tables: Tables, user: int, item: int) -> int:
 
 
 @lean
-def has_seen(tables: Tables, user: int, item: int) -> bool:
+def has_taken(tables: Tables, user: int, item: int) -> bool:
     return entry_of(tables, user, item) >= 0 or find(tables, KINDS * user + FADED, 1, item) >= 0
 
 
 @inline
-def _add_decayed(words: np.ndarray, at: int, rate: float, clock: int, now: int, weight: float) -> None:
+def add_decayed(words: np.ndarray, at: int, rate: float, clock: int, now: int, weight: float) -> None:
     """Add to a count. Whichever is older, the count or a late event, is decayed to the other's clock."""
     old = as_float(words[at]) * halved(f32(max(now - clock, 0)) * rate)
     words[at] = as_word(old + (weight if now >= clock else weight * halved(f32(clock - now) * rate)))
@@ -81,10 +85,10 @@ def count_once(
         words[at + MINUTE], words[at + BASKET] = minute, basket
     elif words[at + COUNT] < 0 or (words[at + BASKET] == basket and words[at + MINUTE] == minute):
         return at
-    _add_decayed(words, at + PACE, PACE_RATE, words[at + BASKET], basket, weight)
-    if width == WIDTH:
-        _add_decayed(words, at + FAST, FAST_RATE, words[at + MINUTE], minute, weight)
-        _add_decayed(words, at + SLOW, SLOW_RATE, words[at + MINUTE], minute, weight)
+    add_decayed(words, at + PACE, PACE_RATE, words[at + BASKET], basket, weight)
+    if table % KINDS == ITEMS:
+        add_decayed(words, at + FAST, FAST_RATE, words[at + MINUTE], minute, weight)
+        add_decayed(words, at + SLOW, SLOW_RATE, words[at + MINUTE], minute, weight)
         words[at + FIRST] = min(minute, words[at + FIRST]) if words[at + COUNT] else minute
     words[at + MINUTE], words[at + BASKET] = max(minute, words[at + MINUTE]), max(basket, words[at + BASKET])
     words[at + COUNT] += 1
@@ -106,6 +110,7 @@ def fill_history(users: Users, request: Request, batch: np.ndarray, first: int) 
         inputs = request.inputs[row, first:]
         at = request.entries[row] = find(users.tables, KINDS * user + ITEMS, WIDTH, batch[row])
         inputs[SEEN] = at >= 0 or find(users.tables, KINDS * user + FADED, 1, batch[row]) >= 0
+        request.standing[row] = TAKEN * (inputs[SEEN] > 0)
         if at >= 0:
             age, since = ages(words, at, minute, baskets)
             count, span = f32(words[at + COUNT]), f32(words[at + MINUTE] - words[at + FIRST])
@@ -117,3 +122,22 @@ def fill_history(users: Users, request: Request, batch: np.ndarray, first: int) 
             inputs[RECENT_BASKETS] = _BASKETS_SCALE / (since + f32(1))
             cycles = _COUNT_SCALE * age * (count - f32(1)) / (span + f32(MINUTES_A_DAY))
             inputs[CYCLES_SINCE] = min(cycles, _MOST_CYCLES)
+
+
+@inline
+def count_lately(words: np.ndarray, at: int, minute: int) -> float:
+    """How often an entry's item was taken in the weeks around a minute."""
+    return as_float(words[at + FAST]) * halved(f32(abs(minute - words[at + MINUTE])) * FAST_RATE)
+
+
+@inline
+def uncount(words: np.ndarray, at: int, width: int) -> None:
+    """Take back the latest of the times that an entry counts. The one before is put where it is likeliest."""
+    words[at + COUNT] -= 1
+    words[at + PACE] = as_word(max(as_float(words[at + PACE]) - f32(1), f32(0)))
+    if width == WIDTH and words[at + COUNT]:
+        back = (words[at + MINUTE] - words[at + FIRST]) // words[at + COUNT]
+        words[at + MINUTE] -= back
+        for count, rate in ((FAST, FAST_RATE), (SLOW, SLOW_RATE)):
+            rest = (as_float(words[at + count]) - f32(1)) / halved(f32(back) * rate)
+            words[at + count] = as_word(min(max(rest, f32(1)), f32(words[at + COUNT])))

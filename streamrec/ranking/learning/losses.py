@@ -56,9 +56,9 @@ def pair_slopes(
 
 
 @inline
-def find_slopes(model: Model, contest: Contest, winners: int, shown: int, count: int, weight: float) -> None:
+def find_slopes(model: Model, contest: Contest, winners: int, shown: int, count: int) -> None:
     """The loss's slope in each score. A large basket weighs more than a small one, but not in proportion."""
-    weight /= np.sqrt(f32(winners))
+    weight = f32(1) / np.sqrt(f32(winners))
     for sampled in (False, True):
         if sampled or shown > winners:
             odds = contest.drawn if sampled else contest.passed

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
-from streamrec.features.families.request import ID_CONTEXTS, Request
+from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, Request
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import Model
@@ -39,7 +39,7 @@ def learn_pairs(
     model: Model, request: Request, contest: Contest, winners: int, losers: int, codes: np.ndarray
 ) -> None:
     """Learn that each of the contest's first rows beat each of the rows after them, up to `losers`."""
-    recipe, dense = model.recipe, model.weights.dense
+    recipe, dense = model.recipe, model.weights.dense[NEXT_GOAL]
     scale = np.float64(dense[GAINS])  # every gain holds the scale that L2 shrinks
     for winner in range(winners):
         for loser in range(winners, losers):

@@ -3,16 +3,18 @@
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START, Tables
-from streamrec.features.families.covisits import NEAR, NEXT, SLOT
+from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.popularity import HEAD_SIZE, HEAD_TAKEN, KNOWN, RING, TAKEN
-from streamrec.features.families.request import IN_CART, NOW, STAMP, WHO, Request
+from streamrec.features.families.request import IN_CART, NOW, SOURCES, STAMP, WHO, Request
+from streamrec.features.families.traits import table_of
 from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, WIDTH
-from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
+from streamrec.features.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
+from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean
 from streamrec.ranking.model import Model
 
 OBVIOUS = 320  # how many a shortlist is chosen from
-_SOURCES = 4  # the latest items whose followers are candidates, unless the cart holds more
+_FEWEST = 12  # candidates from one source
 _BANDS = 256
 
 
@@ -40,30 +42,35 @@ def _band(strength: float) -> int:
 
 @inline
 def _strength(words: np.ndarray, at: int, width: int, minute: int) -> int:
-    if width == SLOT:
-        return _band(as_float(words[at + NEAR]) + f32(4) * as_float(words[at + NEXT]))
-    return _band(
-        as_float(words[at + SLOW]) * halved(f32(max(minute - words[at + MINUTE], 0)) * f32(2) * SLOW_RATE)
-    )
+    if width == BUCKET:
+        counts = as_float(words[at + NEAR * WAYS]) + as_float(words[at + WITH * WAYS])
+        return _band(counts + f32(4) * as_float(words[at + NEXT * WAYS]))
+    age = f32(max(minute - words[at + MINUTE], 0))
+    if width == TOUCHED_WIDTH:
+        return _band(f32(1000) / (age + f32(1)))
+    return _band(as_float(words[at + SLOW]) * halved(age * f32(2) * SLOW_RATE))
 
 
 @inner
 def _offer_strongest(
     model: Model, request: Request, tables: Tables, table: int, width: int, out: np.ndarray, count: int
 ) -> int:
-    """Fill `out` from the strongest entries of a user's or an item's table, in two passes and no sort."""
+    """Fill `out` from the strongest entries of a user's table or one of pairs, in two passes and no sort."""
     minute, tally = request.state[NOW] // MICROSECONDS_A_MINUTE, request.tally
     start = tables.heads[table, START]
     words = tables.words[start : start + tables.heads[table, LENGTH]]
+    slots = len(words) // (BUCKET // WAYS if width == BUCKET else width)
     for band in range(_BANDS):
         tally[band] = 0
-    for at in range(0, len(words), width):
+    for slot in range(slots):
+        at = way_at(0, slot) if width == BUCKET else slot * width
         tally[_strength(words, at, width, minute)] += words[at] != 0
     floor, room = _BANDS - 1, len(out) - count
     while floor and room > tally[floor]:
         room -= tally[floor]
         floor -= 1
-    for at in range(0, len(words), width):
+    for slot in range(slots):
+        at = way_at(0, slot) if width == BUCKET else slot * width
         band = _strength(words, at, width, minute)
         if band >= floor and words[at] and (band > floor or room > 0):
             room -= band == floor
@@ -71,22 +78,48 @@ def _offer_strongest(
     return count
 
 
+@inline
+def _offer_covisits(model: Model, request: Request, sources: np.ndarray, out: np.ndarray, count: int) -> int:
+    """Each source fills a third of the room that is left, or its even share if that is more."""
+    left = 0
+    for source in sources:
+        left += source >= 0
+    for source in sources[:left]:
+        share = (len(out) - count) // min(left, 3)
+        if share < _FEWEST:
+            break
+        count = _offer_strongest(
+            model, request, model.covisits.tables, np.int64(source), BUCKET, out[: count + share], count
+        )
+        left -= 1
+    return count
+
+
 @lean
 def obvious_candidates(model: Model, users: Users, request: Request, out: np.ndarray) -> int:
     """Write up to `len(out)` distinct available items, and `claim` them. Returns how many."""
-    trends, user, count = model.trends, request.state[WHO], 0
-    if trends.marks[KNOWN] <= len(out):
+    trends, user, count, room = model.trends, request.state[WHO], 0, len(out)
+    if trends.marks[KNOWN] <= room:
         for item in range(trends.marks[KNOWN]):
             count = _offer(model, request, item, out, count)
         return count
     if user >= 0 and model.recipe.personal:
-        share = out[: len(out) * 2 // 5]
-        count = _offer_strongest(model, request, users.tables, KINDS * user + ITEMS, WIDTH, share, count)
-    sources = max(_SOURCES, request.state[IN_CART]) if model.recipe.followers else 0
-    for age in range(sources):
-        source, share = np.int64(request.recent[age]), out[: count + len(out) // (6 * sources if age else 8)]
-        if source >= 0:
-            count = _offer_strongest(model, request, model.followers.tables, source, SLOT, share, count)
+        for kind, width, most in ((TOUCHED, TOUCHED_WIDTH, room // 5), (ITEMS, WIDTH, room * 2 // 5)):
+            count = _offer_strongest(
+                model, request, users.tables, KINDS * user + kind, width, out[:most], count
+            )
+    for place in range(trait_count(users, user)):
+        share = out[: count + room // (10 * trait_count(users, user))]
+        count = _offer_strongest(
+            model, request, model.traits.tables, table_of(users, user, place), BUCKET, share, count
+        )
+    if model.recipe.followers:
+        cart = request.cart[: request.state[IN_CART]]
+        count = _offer_covisits(model, request, cart, out[: count + (room - count) // 2], count)
+        sources = request.recent[: request.state[SOURCES]]
+        count = _offer_covisits(
+            model, request, sources, out[: count + (room - count) * min(len(sources) + 1, 6) // 8], count
+        )
     latest = trends.marks[TAKEN]  # what has sold since the head was last ordered
     for event in range(max(trends.marks[HEAD_TAKEN], latest - len(out) // 40), latest):
         count = _offer(model, request, trends.ring[event % RING], out, count)

@@ -8,12 +8,12 @@ import numpy as np
 
 from streamrec.features.arena import LENGTH
 from streamrec.features.catalogue import value_at, value_words
-from streamrec.features.families.request import ID_CONTEXTS, VALUES_MET, Request, value_row
+from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, VALUES_MET, Request, value_row
 from streamrec.jit.intrinsics import f32, inline, inner, lean, prefetch
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, SEEN, VALUE_TERMS
+from streamrec.ranking.scoring.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, VALUE_TERMS
 
-SEEN_AGAIN = 0x2545F49  # added to the number of a seen item, which so has hashed weights of its own
+_WARM_UP = 100  # steps over which the rate rises, so that the order of the first few events decides nothing
 
 
 @inline
@@ -28,7 +28,7 @@ def _place(model: Model, context: int, number: int) -> np.uint64:
 
 
 @inner
-def _fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
+def fetch_terms(model: Model, request: Request, kind: int, numbers: np.ndarray) -> None:
     """Start loading the weights that `terms_of` will read."""
     for context in request.slots[kind, : request.state[ID_CONTEXTS + kind]]:
         for number in numbers:
@@ -46,19 +46,21 @@ def terms_of(model: Model, request: Request, kind: int, number: int) -> float:
     return total * sign_of(number)
 
 
-@lean
+@inline
 def weigh_contexts(model: Model, request: Request) -> None:
     """Multiply each context token by its group's gain, once after `prepare`."""
     for kind in range(2):
         for at in range(request.state[ID_CONTEXTS + kind]):
-            request.amounts[kind, at] *= model.weights.dense[GAINS + kind * GROUPS + request.groups[kind, at]]
+            request.amounts[kind, at] *= model.weights.dense[
+                NEXT_GOAL, GAINS + kind * GROUPS + request.groups[kind, at]
+            ]
 
 
 @inner
 def weigh_values(model: Model, request: Request, first: int) -> None:
     """Sum the terms of the values that the request has met, from row `first` on."""
-    values = request.value_number[first : request.state[VALUES_MET]]
-    _fetch_terms(model, request, BY_VALUE, values)
+    values = request.value_token[first : request.state[VALUES_MET]]
+    fetch_terms(model, request, BY_VALUE, values)
     for row in range(len(values)):
         request.value_terms[first + row] = terms_of(model, request, BY_VALUE, values[row])
 
@@ -66,10 +68,8 @@ def weigh_values(model: Model, request: Request, first: int) -> None:
 @inner
 def fill_terms(model: Model, request: Request, batch: np.ndarray, first_value: int) -> None:
     """Complete the inputs of a batch that was just described, and met the values from `first_value` on."""
-    items, inputs, numbers = model.items, request.inputs, request.item_number[: len(batch)]
-    for row in range(len(batch)):
-        numbers[row] = batch[row] + SEEN_AGAIN * (inputs[row, SEEN] > 0)
-    _fetch_terms(model, request, BY_ID, numbers)
+    items, inputs, numbers = model.items, request.inputs, request.item_token[: len(batch)]
+    fetch_terms(model, request, BY_ID, numbers)
     weigh_values(model, request, first_value)
     for row in range(len(batch)):
         total = f32(0)
@@ -97,7 +97,13 @@ def step_terms(
 
     It adds the gains' share to the dense `gradient`.
     """
-    hashed, rate, l2, one = model.weights.hashed, f32(model.recipe.rate), f32(model.recipe.l2), np.uint64(1)
+    pace = min((model.weights.steps[NEXT_GOAL] + 1) / _WARM_UP, 1)
+    hashed, rate, l2, one = (
+        model.weights.hashed,
+        f32(model.recipe.rate * pace),
+        f32(model.recipe.l2),
+        np.uint64(1),
+    )
     signed, squares, steps = request.steps[0], request.steps[1], request.steps[2]
     for row in range(len(numbers)):
         signed[row] = slopes[row] * sign_of(numbers[row])
@@ -114,4 +120,4 @@ def step_terms(
         for row in range(len(numbers)):
             hashed[_place(model, context, numbers[row])] -= steps[row]
         gain = GAINS + kind * GROUPS + request.groups[kind, at]
-        gradient[gain] += total * amount / model.weights.dense[gain]
+        gradient[gain] += total * amount / model.weights.dense[NEXT_GOAL, gain]

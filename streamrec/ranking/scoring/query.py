@@ -10,10 +10,9 @@ from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.candidates import OBVIOUS, obvious_candidates
-from streamrec.ranking.scoring.dense import prepare
-from streamrec.ranking.scoring.hashed import weigh_contexts
-from streamrec.ranking.scoring.score import BATCH, score_items
-from streamrec.ranking.shortlists import BEST, FEATURES, mark_seen
+from streamrec.ranking.scoring.dense import Visit, prepare
+from streamrec.ranking.scoring.score import BATCH, score_items, weigh_request
+from streamrec.ranking.shortlists import BEST, FEATURE_INPUTS, FEATURES, mark_seen
 
 NO_ITEMS = np.zeros(0, np.int32)
 NO_SCORES = np.zeros(0, np.float32)
@@ -33,20 +32,18 @@ class Query:
     """
 
     def __init__(
-        self,
-        model: Model,
-        users: Users,
-        request: Request,
-        user: int,
-        time: int,
-        cart: np.ndarray = NO_ITEMS,
-        occasion: np.ndarray = NO_TOKENS,
-        seeds: int = OBVIOUS,
+        self, model: Model, users: Users, request: Request, visit: Visit, seeds: int = OBVIOUS
     ) -> None:
-        self.model, self.users, self.request, self.user, self.cart = model, users, request, user, cart
+        self.model, self.users, self.request, self.user, self.cart = (
+            model,
+            users,
+            request,
+            visit.user,
+            visit.context,
+        )
         self._seeds = seeds
-        prepare(model, users, request, user, time, cart, occasion)
-        weigh_contexts(model, request)
+        prepare(model, users, request, visit)
+        weigh_request(model, request)
 
     def score(self, items: np.ndarray) -> np.ndarray:
         """The ranker's float32 score of each int32 item number."""
@@ -116,5 +113,5 @@ def _describe(best: np.ndarray, scores: np.ndarray, inputs: np.ndarray, features
         for place in range(len(best)):
             higher += best[place] > scores[row]
         features[row, 0], features[row, 1] = scores[row] - normaliser, higher
-        for column in range(inputs.shape[1]):
-            features[row, 2 + column] = inputs[row, column]
+        for column in range(len(FEATURE_INPUTS)):
+            features[row, 2 + column] = inputs[row, FEATURE_INPUTS[column]]

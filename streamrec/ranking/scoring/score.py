@@ -2,45 +2,48 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
-from streamrec.features.families.covisits import WITH, slot_of
-from streamrec.features.families.popularity import SEASON
-from streamrec.features.families.request import IN_CART, VALUES_MET, Request
+from streamrec.features.families.likeness import LIKENESS
+from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, SERVES, TASK, VALUES_MET, Request
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import as_float, f32, inline, lean
+from streamrec.jit.intrinsics import f32, inner, lean
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import describe_items
-from streamrec.ranking.scoring.hashed import fill_terms
+from streamrec.ranking.scoring.hashed import fill_terms, weigh_contexts
+from streamrec.ranking.scoring.layout import GAINS, first_of
 from streamrec.ranking.scoring.network import forward
+from streamrec.ranking.scoring.vectors import blend_context, fetch_vector, fill_likeness
 
 BATCH = 128  # the items whose inputs a request can hold
-_DOUBT = 3.0  # shared baskets that count as chance
-_CART_WEIGHT = 1.5
+_LIKENESS = first_of(LIKENESS)
 
 
 @lean
-def cart_lift(model: Model, request: Request, item: int) -> float:
-    """How much likelier an item is beside the cart's items than by chance, as a log of odds.
-
-    It is counted, not learned: no basket may see itself, so training never meets a cart.
-    """
-    words, heads, totals = model.followers.tables.words, model.followers.tables.heads, model.followers.totals
-    share, lift = model.trends.counts[item, SEASON] / max(model.trends.total[SEASON], 1e-9), 1.0
-    for source in request.recent[: request.state[IN_CART]]:
-        if heads[source, LENGTH]:
-            at = slot_of(heads[source, START], heads[source, LENGTH], item)
-            if words[at] == item + 1:
-                lift += max(
-                    (as_float(words[at + WITH]) + _DOUBT) / (totals[source, WITH] * share + _DOUBT) - 1, 0
-                )
-    return f32(_CART_WEIGHT * np.log(lift))
+def weigh_request(model: Model, request: Request) -> None:
+    """Read the weights of what `prepare` has noted. Call it once."""
+    weigh_contexts(model, request)
+    dense = model.weights.served if request.state[SERVES] else model.weights.dense
+    corrected = f32(request.state[TASK] == REST_OF_CART)
+    for place in range(GAINS):
+        request.network[place] = dense[NEXT_GOAL, place] + corrected * dense[REST_OF_CART, place]
+    if model.recipe.vectors:
+        blend_context(model, request)
 
 
-@inline
+@inner
 def score_described(model: Model, request: Request, batch: np.ndarray, met: int, scores: np.ndarray) -> None:
     """Score a batch that was just described. The request had met `met` values before."""
+    task = request.state[TASK]
+    for item in batch:
+        fetch_vector(model.weights.vectors, item)
     fill_terms(model, request, batch, met)
-    forward(model.weights.dense, request.inputs, model.recipe.inputs, request.hidden, scores)
+    if model.recipe.vectors:
+        fill_likeness(model, request, batch, _LIKENESS)
+    forward(
+        request.network,
+        request,
+        model.recipe.columns[task, : model.recipe.widths[task]],
+        scores,
+    )
 
 
 @lean
@@ -50,6 +53,3 @@ def score_items(model: Model, users: Users, request: Request, items: np.ndarray,
         batch, met = items[start : start + BATCH], request.state[VALUES_MET]
         describe_items(model, users, request, batch)
         score_described(model, request, batch, met, scores[start : start + len(batch)])
-    if request.state[IN_CART]:
-        for row in range(len(items)):
-            scores[row] += cart_lift(model, request, np.int64(items[row]))

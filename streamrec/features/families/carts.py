@@ -1,0 +1,141 @@
+"""What shares baskets with the items in the cart, and with their attribute values."""
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, START
+from streamrec.features.catalogue import Items, value_at, value_words
+from streamrec.features.families.covisits import NEAR_DOUBT
+from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.popularity import SEASON, Trends, sales
+from streamrec.features.families.request import CART_VALUES, IN_CART, Request
+from streamrec.features.pair_counts import (
+    NEAR,
+    WITH,
+    Pairs,
+    add_pair,
+    add_totals,
+    age,
+    bucket_of,
+    count_at,
+    fetch_pair,
+    pair_count,
+    way_of,
+    widen,
+)
+from streamrec.jit.intrinsics import f32, inline, inner
+
+_CHANCE_SCALE, _COSINE_SCALE, _LIFT_SCALE, _DOUBT = f32(500), f32(200), f32(2), f32(20)
+_COMPANY_SCALE = f32(2)
+_VALUE_WAYS = 1 << 20  # shared between the values by their counts
+_MOST_WAYS = 1024
+_MOST_PAIRED = 24  # of a basket's items, for the pairs of their values
+
+
+def _with_cart(facts: Facts) -> str:
+    return f"often {facts.taken} together with {facts.cart}"
+
+
+def _company(facts: Facts) -> str:
+    return f"how often it is {facts.taken} with other things"
+
+
+def _kind_with_cart(facts: Facts) -> str:
+    return f"{facts.value} goes with {facts.cart}"
+
+
+CART = Family("followers", needs="cart")
+CART_SIZE = CART.input("items in the cart")
+COMPANY = CART.input("company that it keeps", _company)
+CHANCE = CART.input("chance beside the cart's items", _with_cart, guess=0.2)
+COSINE = CART.input("cosine with the cart's items", _with_cart, guess=0.3)
+CLOSEST = CART.input("cosine with the closest of them", _with_cart)
+PROVEN = CART.input("shared baskets beyond chance", _with_cart, guess=0.2)
+NEARBY = CART.input("cosine of nearby events", _with_cart, guess=0.1)
+CART_KINDS = Family("followers", needs="cart")
+SAME = CART_KINDS.input("is in the cart", _kind_with_cart)
+KIND_COSINE = CART_KINDS.input("cosine with the cart's", _kind_with_cart)
+KIND_LIFT = CART_KINDS.input("lift beside the cart's", _kind_with_cart, guess=0.1)
+
+
+@inline
+def list_values(items: Items, basket: np.ndarray, out: np.ndarray) -> int:
+    """Write the distinct values of some items, as far as there is room. Returns how many."""
+    count = 0
+    for item in basket[:_MOST_PAIRED]:
+        for word in value_words(items, item):
+            value, known = np.int32(value_at(items, word)), False
+            for other in out[:count]:
+                known |= other == value
+            if not known and count < len(out):
+                out[count] = value
+                count += 1
+    return count
+
+
+@inner
+def widen_kinds(kinds: Pairs, values: np.ndarray) -> bool:
+    for value in values:
+        share = (kinds.totals[value, WITH] + 1) / (kinds.whole[WITH] + 1)
+        if not widen(kinds, value, min(len(values), 4), min(_VALUE_WAYS * share, _MOST_WAYS)):
+            return False
+    return True
+
+
+@inner
+def count_kinds(kinds: Pairs, items: Items, values: np.ndarray, today: int) -> None:
+    """Count each two values of one attribute as having shared a basket."""
+    for value in values:
+        age(kinds, value, today)
+        count = f32(0)
+        for other in values:
+            if items.attribute[other] == items.attribute[value] and other != value:
+                add_pair(kinds, value, other, f32(0), f32(1), f32(1))
+                count += f32(1)
+        add_totals(kinds, value, f32(0), count, count)
+
+
+@inner
+def fill_cart(covisits: Pairs, trends: Trends, request: Request, batch: np.ndarray, first: int) -> None:
+    words, heads, totals = covisits.tables.words, covisits.tables.heads, covisits.totals
+    everything = f32(covisits.whole[WITH] + 1)
+    for row in range(len(batch)):
+        item, inputs = batch[row], request.inputs[row, first:]
+        inputs[CART_SIZE] = request.state[IN_CART]
+        if not totals[item, NEAR]:
+            continue
+        inputs[COMPANY] = _COMPANY_SCALE * totals[item, WITH] / (sales(trends, item, SEASON) + f32(1))
+        for source in request.cart[: request.state[IN_CART]]:
+            if not heads[source, LENGTH]:
+                continue
+            fetch_pair(covisits, source, batch[min(row + 2, len(batch) - 1)])
+            at, mask = way_of(words, bucket_of(heads[source, START], heads[source, LENGTH], item), item)
+            if mask:
+                count, one, other = count_at(words, at, mask, WITH), totals[source, WITH], totals[item, WITH]
+                cosine = _COSINE_SCALE * count / np.sqrt((one + _DOUBT) * (other + _DOUBT))
+                inputs[CHANCE] += _CHANCE_SCALE * count / (one + _DOUBT)
+                inputs[COSINE], inputs[CLOSEST] = inputs[COSINE] + cosine, max(inputs[CLOSEST], cosine)
+                expected = one * other / everything
+                inputs[PROVEN] += _LIFT_SCALE * max(count - expected - f32(1), f32(0)) / (expected + f32(1))
+                spread = np.sqrt((totals[source, NEAR] + NEAR_DOUBT) * (totals[item, NEAR] + NEAR_DOUBT))
+                inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, mask, NEAR) / spread
+                request.reach[row] += request.cart_draws[0] / f32(heads[source, LENGTH] // 4)
+
+
+@inner
+def fill_cart_kinds(
+    kinds: Pairs, items: Items, request: Request, values: np.ndarray, rows: np.ndarray, first: int
+) -> None:
+    totals, everything = kinds.totals, f32(kinds.whole[WITH] + 1)
+    for row in range(len(values)):
+        value, inputs = values[row], rows[row, first:]
+        for source in request.cart_values[: request.state[CART_VALUES]]:
+            if source == value:
+                inputs[SAME] = 1
+            elif items.attribute[source] == items.attribute[value]:
+                count, one, other = (
+                    pair_count(kinds, source, value, WITH),
+                    totals[source, WITH],
+                    totals[value, WITH],
+                )
+                inputs[KIND_COSINE] += _COSINE_SCALE * count / np.sqrt((one + _DOUBT) * (other + _DOUBT))
+                inputs[KIND_LIFT] = max(inputs[KIND_LIFT], count / (one * other / everything + f32(2)))

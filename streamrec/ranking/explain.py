@@ -1,0 +1,94 @@
+"""An item's score, split into parts that a person can read."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from streamrec.features.families.covisits import after_last
+from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.request import ID_CONTEXTS, NOW
+from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring import layout as m
+from streamrec.ranking.scoring.hashed import each_term
+from streamrec.ranking.scoring.network import FLOORS
+from streamrec.ranking.scoring.query import Query
+from streamrec.records import SEPARATOR
+
+_GROUPS = {
+    m.EVERYONE: "its own appeal",
+    m.USER: "the user's taste for it",
+    m.USER_VALUES: "users with the same attributes",
+    m.OCCASION: "the occasion",
+    m.MOMENT: "the time of the visit",
+    m.ANY_CART: "how often it is {0.taken} with other things",
+    m.CART_ITEMS: "often {0.taken} together with {0.cart}",
+}
+
+
+def _input_parts(query: Query) -> np.ndarray:
+    """What each dense input of the item just scored adds through the network.
+
+    With its active units held fixed the network is linear, so its output splits exactly.
+    """
+    request = query.request
+    dense = request.network.astype(float)
+    active = (request.hidden[0] > FLOORS) * dense[m.OUTPUT : m.GAINS].reshape(-1, len(FLOORS))[
+        request.standing[0]
+    ]
+    return request.inputs[0] * (dense[: m.BIAS].reshape(m.INPUTS, -1) @ active)
+
+
+def _facts(query: Query, ranker: Ranker, item: int) -> Facts:
+    def name(numbers: list[int]) -> str:
+        return ranker.catalogue.names(numbers)[0] or ranker.catalogue.ids(numbers)[0]
+
+    request, cart = query.request, query.cart.tolist()
+    return Facts(
+        model=query.model,
+        users=query.users,
+        user=query.user,
+        item=item,
+        time=request.state[NOW],
+        inputs=request.inputs[0],
+        in_context=item in cart,
+        last=name(request.recent[:1].tolist()) if request.recent[0] >= 0 else None,
+        cart=name(cart) if len(cart) == 1 else "what is in the cart",
+        goal=ranker.types.goal,
+        types=ranker.types.names,
+    )
+
+
+def reasons(query: Query, ranker: Ranker, item: int) -> dict[str, float]:
+    """Parts that add up to the ranker's score, largest first. "baseline" is what no reason accounts for."""
+    score = float(query.score(np.array([item], np.int32))[0])
+    model, request, of_input, facts = (
+        query.model,
+        query.request,
+        _input_parts(query),
+        _facts(query, ranker, item),
+    )
+    parts: dict[str, float] = defaultdict(float)
+
+    def add(family: Family, start: int, facts: Facts, share: float = 1) -> None:
+        first = start + m.first_of(family)
+        for declared, part in zip(family.inputs, of_input[first:]):
+            if declared.reason and part:
+                parts[declared.reason(facts._replace(inputs=facts.inputs[first:]))] += share * part
+
+    for family in m.FAMILIES:
+        add(family, 0, facts)
+    if facts.inputs[m.ID_TERMS]:
+        terms = np.empty(request.state[ID_CONTEXTS], np.float32)
+        each_term(model, request, m.BY_ID, request.item_token[0], terms)
+        for group, term in zip(request.groups[m.BY_ID].tolist(), terms):
+            parts[_GROUPS[group].format(facts) if group in _GROUPS else after_last(facts)] += term
+
+    values = ranker.catalogue.values_of(np.array([item]))[1]
+    levels, rows = model.items.attribute[values], request.value_place[values] & 0xFFFFFFFF
+    for row, level, text in zip(rows, levels, ranker.catalogue.values.texts(values)):
+        named = facts._replace(value=text.replace(SEPARATOR, " ", 1))
+        parts[named.value] += request.value_terms[row]
+        for family in m.VALUE_FAMILIES if level < m.LEVELS else ():
+            add(family, m.FIRST_LEVEL + level * m.PER_LEVEL, named, 1 / (levels == level).sum())
+    found = {reason: float(part) for reason, part in sorted(parts.items(), key=lambda pair: -pair[1]) if part}
+    return found | {"baseline": score - sum(found.values())}
