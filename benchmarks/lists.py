@@ -21,7 +21,6 @@ from benchmarks import catalogues, logs
 from benchmarks.strategies import learned
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
-from streamrec.requests import REQUESTS
 from streamrec.rows import check_profiles
 from streamrec.settings import read_settings
 
@@ -124,11 +123,8 @@ def measure_times(name: str, model: Recommender) -> None:
         "exclude_seen": lambda user: model.recommend(user, exclude_seen=True),
         "range, boost": lambda user: model.recommend(user, **STEERED),
         "all three": lambda user: model.recommend(user, exclude_seen=True, **STEERED),
-        **{
-            kind: lambda _, kind=kind: getattr(model, kind)()
-            for kind in ("trending", "newest")
-            if kind in REQUESTS
-        },
+        "trending": lambda _: model.trending(),
+        "newest": lambda _: model.newest(),
     }
     seconds: dict[str, list[float]] = {title: [] for title in calls}
     for user in np.random.default_rng(0).choice(model.users(), 400).tolist():

@@ -118,6 +118,7 @@ class Requests(ABC):
         at: Any = None,
         exclude_seen: bool = False,
         exclude_bought: bool | float = False,
+        only_bought: bool = False,
         repeat_context: bool = False,
         exclude: Ids = None,
         where: Columns = None,
@@ -149,6 +150,8 @@ class Requests(ABC):
             Leave out all that the user has an event for.
         exclude_bought
             Leave out what the user took with a goal type: ever, or within this many days.
+        only_bought
+            List only what the user took with a goal type, in the variant that they took last.
         repeat_context
             Context items may be listed.
         exclude
@@ -285,6 +288,34 @@ class Requests(ABC):
         """
         return self._ask("alternatives", locals())
 
+    def trending(
+        self,
+        n: int = 10,
+        *,
+        over: str = "days",
+        exclude: Ids = None,
+        where: Columns = None,
+        max_per: Mapping[str, int] | None = None,
+        boost: Boosts = None,
+        pin: Pins = None,
+    ) -> Ranking:
+        """The items that the most people have taken of late.
+
+        Parameters
+        ----------
+        over
+            "hours", "days" or "weeks": a purchase counts half after 6 hours, 3 days or 40 days.
+        n, exclude, where, max_per, boost, pin
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().trending(over="weeks", where={"aisle": "sweets"}).items
+        ['biscuits', 'truffles']
+        """
+        return self._ask("trending", locals())
+
     def newest(
         self,
         n: int = 10,
@@ -368,6 +399,7 @@ class Requests(ABC):
         at: Any = None,
         exclude_seen: bool = False,
         exclude_bought: bool | float = False,
+        only_bought: bool = False,
         repeat_context: bool = False,
         exclude: Ids = None,
         where: Columns = None,
@@ -391,7 +423,7 @@ class Requests(ABC):
             The length of each list; by default 10, or the shelf's.
         shelf
             The name of a shelf to fill for each user. The other arguments then apply as on a `page`.
-        context, features, at, exclude_seen, exclude_bought, repeat_context
+        context, features, at, exclude_seen, exclude_bought, only_bought, repeat_context
             As for `recommend`.
         exclude, where, max_per, boost, pin
             As for `recommend`.

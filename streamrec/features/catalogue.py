@@ -77,7 +77,6 @@ class Catalogue:
         self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items and products of the latest revisions
         self.appeared = np.zeros(0, np.int64)  # a product: its first event's time, or an earlier row's
         self.arrivals = 0  # rises when that changes
-        self._latest = np.full(1, -UNDATED)  # the latest event's time, which dates new rows
         self._wordings, self._wording = Registry(), np.zeros((0, 2), np.int32)  # names and texts
         # Exact values as the rows give them; the same with what variants inherit; and learned values.
         self._given, self._learned = Arena(), Arena()
@@ -119,16 +118,15 @@ class Catalogue:
         if len(earlier := np.flatnonzero(times < self.appeared[products])):
             np.minimum.at(self.appeared, products[earlier], times[earlier])
             self.arrivals += 1
-        self._latest[0] = max(self._latest[0], times.max())
         return products
 
-    def learn(self, profiles: pa.Table) -> None:
-        """Take item rows, in the form of `records.PROFILES`."""
+    def learn(self, profiles: pa.Table, time: int = UNDATED) -> None:
+        """Take item rows, in the form of `records.PROFILES`. Their new products appear at `time`."""
         cells, known, variants = profiles["attributes"].combine_chunks(), len(self), self.variants
         tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
         numbers, parents = self._number_rows(profiles["id"], *_column(tokens, owners, self._settings.parent))
-        if self._latest[0] > -UNDATED and len(self) > known:
-            self.appeared[known : len(self)], self.arrivals = self._latest[0], self.arrivals + 1
+        if len(self) > known:
+            self.appeared[known : len(self)], self.arrivals = time, self.arrivals + 1
         variants.implied[known : len(self)], variants.implied[numbers] = True, False
         items, in_stock = latest_given(numbers, profiles["available"])
         variants.in_stock[items] = in_stock.to_numpy(zero_copy_only=False)
@@ -260,7 +258,6 @@ class Catalogue:
             **self._given.state("item_values", np.arange(len(self))),
             "item_wording": self._wording[: len(self)],
             "item_appeared": self.appeared[: len(self)],
-            "latest_event": self._latest,
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -274,7 +271,6 @@ class Catalogue:
             arrays["item_wording"],
             arrays["item_appeared"],
         )
-        self._latest[:] = arrays["latest_event"]
         self._derive(np.arange(len(self), dtype=np.int32))
 
 

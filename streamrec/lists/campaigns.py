@@ -7,7 +7,7 @@ import pandas as pd
 
 from streamrec.arguments import one_of
 from streamrec.features.families.user_counters import COUNT, entry_of
-from streamrec.features.users import BASKETS, EARLIEST, EVENTS, LATEST
+from streamrec.features.users import EARLIEST, EVENTS, LATEST, STEPS
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.shelves import fill_shelf, not_defaults
 from streamrec.lists.visits import known_item, visit_of
@@ -44,7 +44,7 @@ def audience(shop: Shop, asked: Asked) -> pd.DataFrame:
         if number < 0:
             continue
         query = ranker.query(number, now + _AHEAD // 2)
-        if query.users.totals[query.user, BASKETS] and not (asked["exclude_seen"] and query.seen(product)[0]):
+        if query.users.totals[query.user, STEPS] and not (asked["exclude_seen"] and query.seen(product)[0]):
             scores[row] = _expected_takes(query, product, now)
     rows = np.argsort(-scores, kind="stable")[: min(asked["n"], int(np.isfinite(scores).sum()))]
     columns = {"user": [users[row] for row in rows], "rank": np.arange(len(rows)) + 1, "score": scores[rows]}
@@ -54,15 +54,15 @@ def audience(shop: Shop, asked: Asked) -> pd.DataFrame:
 def _expected_takes(query: Query, product: np.ndarray, now: int) -> float:
     """Roughly how often the query's user takes one product in the period ahead.
 
-    The ranker gives its share of their events, to which their own repeats add. Their pace so far turns that
+    The ranker gives its share of what they take, to which their own repeats add. Their pace so far turns that
     into a rate, which falls once they stay away.
     """
     tables, totals = query.users.tables, query.users.totals[query.user].tolist()
     share, entry = math.exp(query.features(product)[1][0, 0]), entry_of(tables, query.user, int(product[0]))
     repeats = max(int(tables.words[entry + COUNT]) - 1, 0) if entry >= 0 else 0
     known_for, away = max(now - totals[EARLIEST], 0) + _AHEAD, max(now - totals[LATEST], 0)
-    pause = (known_for - away) / totals[BASKETS]
-    return (share * totals[EVENTS] + repeats) * _AHEAD / known_for / math.sqrt(1 + away / (_PATIENCE * pause))
+    pause, takes = (known_for - away) / totals[STEPS], max(totals[EVENTS], 1)  # who only looked may yet buy
+    return (share * takes + repeats) * _AHEAD / known_for / math.sqrt(1 + away / (_PATIENCE * pause))
 
 
 def _distinct(users: list) -> list[str]:

@@ -1,15 +1,18 @@
-"""Lists whose best products are known without a search: `newest`, and those of `related`."""
+"""Lists whose best products are known without a search: `trending`, `newest`, and those of `related`."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from streamrec.features.families import popularity
 from streamrec.lists.listing import Asked, Shop, Source, make_list
 from streamrec.reranking.reranker import Verdict
 from streamrec.results import Ranking
 from streamrec.search.rules import Pool
 
 _FIRST_HEAD, _WIDER = 128, 8
+_SPANS = {"hours": popularity.HOURS, "days": popularity.DAYS, "weeks": popularity.WEEKS}
+_LEAST_SALES = 1e-30  # so that an unsold product has a logarithm
 
 
 class Ordered(Source):
@@ -58,6 +61,25 @@ def widening(order: np.ndarray) -> Iterator[np.ndarray]:
     while start < len(order):
         yield order[start:end]
         start, end = end, _WIDER * end
+
+
+def trending(shop: Shop, asked: Asked) -> Ranking:
+    trends, span = shop.ranker.model.trends, _SPANS[asked["over"]]
+
+    def score(products: np.ndarray) -> np.ndarray:
+        # What has not sold of late follows in the order of its earlier sales.
+        lately, earlier = (popularity.sales_of(trends, products, each) for each in (span, popularity.SEASON))
+        return np.log(lately.astype(float) + 1e-6 * earlier + _LEAST_SALES)
+
+    # The best sellers as they were last ordered, and all that has sold since.
+    marks = trends.marks.tolist()
+    since = np.arange(
+        max(marks[popularity.HEAD_TAKEN], marks[popularity.TAKEN] - popularity.RING), marks[popularity.TAKEN]
+    )
+    selling = np.union1d(trends.head[: marks[popularity.HEAD_SIZE]], trends.ring[since % popularity.RING])
+    return make_list(
+        shop, Ordered(shop, score, widening(selling[np.argsort(-score(selling))])), asked, asked["n"]
+    )
 
 
 def newest(shop: Shop, asked: Asked) -> Ranking:

@@ -8,7 +8,7 @@ import numpy as np
 from streamrec.features.hashing import hash_text
 from streamrec.lists.listing import Asked, Shop, Source, best_variant, make_list, read_rules
 from streamrec.lists.trials import put_on_trial
-from streamrec.lists.visits import items_named, known_item, visit_of
+from streamrec.lists.visits import items_named, known_item, user_number, visit_of
 from streamrec.ranking.explain import reasons
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.query import NO_ITEMS
@@ -61,11 +61,14 @@ class Personal(Source):
 
 
 def recommend(shop: Shop, asked: Asked) -> Ranking:
-    source = Personal(shop, asked)
+    catalogue, histories, given = shop.ranker.catalogue, shop.ranker.histories, None
+    if asked["only_bought"]:
+        given = items_named(catalogue, histories.taken(user_number(shop.ranker, asked["user"])))
+    source = Personal(shop, asked, given)
     source.hidden = NO_ITEMS if asked["repeat_context"] else source.visit.context
     if days := asked["exclude_bought"]:
         since = None if days > _FOR_EVER else source.visit.time - int(days * MICROSECONDS_A_DAY)
-        bought = shop.ranker.catalogue.variants.product[shop.ranker.histories.taken(source.visit.user, since)]
+        bought = catalogue.variants.product[histories.taken(source.visit.user, since)]
         source.hidden = np.concatenate([source.hidden, bought])
     source.unseen_by = source.query.user if asked["exclude_seen"] else -1
     return make_list(shop, source, asked, asked["n"])

@@ -16,6 +16,7 @@ LISTS: Mapping[str, Callable[[Shop, Asked], Ranking]] = {
     "recommend": personal.recommend,
     "similar": related.similar,
     "alternatives": related.alternatives,
+    "trending": ordered.trending,
     "newest": ordered.newest,
 }
 

@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.catalogue import Catalogue
+from streamrec.features.catalogue import UNDATED, Catalogue
 from streamrec.features.clock import PRESENT, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
@@ -102,7 +102,7 @@ class Ranker:
     def learn_items(self, profiles: pa.Table) -> None:
         """Learn item rows, in the form of `records.PROFILES`."""
         if len(profiles):
-            self.catalogue.learn(profiles)
+            self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
             self._trends.marks[KNOWN] = len(self.catalogue)
             self._take_in_items()
             if self.settings.items.name or self.settings.items.text:

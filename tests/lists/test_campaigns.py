@@ -2,11 +2,13 @@
 
 import inspect
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from streamrec import Recommender, StreamrecError, examples
-from tests.lists.shops import stock
+from tests.lists.shops import empty_shop, sell, stock
+from tests.ranking.shops import blank, frame
 
 
 @pytest.fixture(scope="module")
@@ -56,15 +58,21 @@ def test_a_users_score_does_not_depend_on_the_others(model):
 
 
 def test_an_audience_for_an_unsold_item_follows_taste():
-    model = examples.model()
-    stock(model, [{"id": "coffee", "aisle": "drinks", "brand": "south", "price": 3.5}])
-    found = model.audience("coffee")
-    drinkers = found["user"].isin(examples.events().query("item == 'tea'")["user"])
-    assert found["rank"][drinkers].mean() < found["rank"][~drinkers].mean() - len(found) / 4
+    random, model = np.random.default_rng(0), empty_shop(attributes="kind")
+    stock(model, {"id": range(301), "kind": [f"k{item % 6}" for item in range(301)]})
+    users = random.integers(60, size=3000)
+    sell(model, users, users % 6 + 6 * random.integers(50, size=3000))
+    assert {int(user) % 6 for user in model.audience(300, n=10)["user"]} == {0}
 
 
 def test_a_user_who_has_left_comes_after_one_who_bought_less_but_still_comes():
     model, days = examples.model(), pd.date_range("2024-04-01", periods=200)
     rows = [("gone", day) for day in days[:10]] + [("here", day) for day in days[-50::7]]
     model.learn(pd.DataFrame(rows, columns=["user", "time"]).assign(item="tea"))
-    assert model.audience("tea", users=["gone", "here"])["user"].tolist() == ["here", "gone"]
+    assert model.audience("tea", users=["gone", "here"], at=days[-1])["user"].tolist() == ["here", "gone"]
+
+
+def test_an_audience_includes_those_who_have_only_looked():
+    model = blank(events={"type": "type", "weights": {"view": 1, "purchase": 5}})
+    model.learn(frame([("buyer", ["a"], 0), ("looker", ["a"], 1)], type=["purchase", "view"]))
+    assert sorted(model.audience("a")["user"]) == ["buyer", "looker"]

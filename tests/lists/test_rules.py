@@ -95,8 +95,8 @@ def test_exact_and_exhaustive_searches_equal_their_twin(few, parents, user, opti
             )
 
 
-@settings(max_examples=40)
-@given(PARENTS, rules(), st.sampled_from(["rank", "newest"]))
+@settings(max_examples=60)
+@given(PARENTS, rules(), st.sampled_from(["rank", "newest", "trending"]))
 def test_other_lists_follow_the_same_rules(parents, options, kind):
     model, rows, _ = shop(0, ITEMS, parents)
     arguments = ("7", [row["id"] for row in rows]) if kind == "rank" else ()

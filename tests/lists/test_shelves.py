@@ -7,6 +7,7 @@ from streamrec import StreamrecError, examples
 from streamrec.settings import read_settings
 from streamrec.storage import Store
 from streamrec.storage.loading import catch_up
+from tests.ranking.shops import blank, frame
 
 SHELVES = {
     "home": {"n": 2},
@@ -93,3 +94,35 @@ def test_a_running_model_takes_up_changed_shelves_without_a_rebuild(tmp_path, cl
     assert (model.page("ada", ["new"])["new"].items[0], model.version) == ("truffles", 2)
     with pytest.raises(StreamrecError, match="'home' is unknown"):
         model.page("ada", ["home"])
+
+
+def test_trending_follows_its_span():
+    log = [(f"a{at}", ["staple"], at / 4) for at in range(240)] + [
+        (f"b{at}", ["fad"], 58 + at / 40) for at in range(40)
+    ]
+    log += [(f"c{at}", ["flash"], 60 + at / 1000) for at in range(10)] + [("robot", ["junk"], 60.01)] * 500
+    (model := blank()).learn(frame(sorted(log, key=lambda basket: basket[2])))
+    assert [model.trending(1, over=over).items for over in ("hours", "days", "weeks")] == [
+        ["flash"],
+        ["fad"],
+        ["staple"],
+    ]
+    model.use_shelves({"hot": {"kind": "trending", "over": "hours"}})
+    assert model.page("a1", ["hot"])["hot"] == model.trending(over="hours")
+
+
+def test_trending_scores_no_more_in_a_large_catalogue_and_still_fills_its_list():
+    model = blank({f"i{number}": f"k{number % 2}" for number in range(20_000)})
+    model.learn(frame([(f"u{at}", [f"i{2 * (at % 300)}"], at / 100) for at in range(900)]))
+    assert model.trending().scored == model.newest().scored < 300
+    assert len(model.trending(where={"kind": "k1"})) == 10
+
+
+def test_buy_it_again_lists_purchases_and_no_views():
+    model = blank(events={"type": "type", "weights": {"view": 1, "purchase": 5}})
+    log = [("u", ["old"], 0), ("v", ["other"], 29), ("u", ["seen"], 29.5), ("u", ["new"], 30)]
+    model.learn(frame(log, type=["purchase", "purchase", "view", "purchase"]))
+    assert model.recommend("u", only_bought=True).items == model.rank("u", ["old", "new"]).items
+    assert model.recommend("u", only_bought=True, exclude_bought=7).items == ["old"]
+    assert model.recommend("u", only_bought=True, context=["old"]).items == ["new"]
+    assert model.recommend(None, only_bought=True).items == []

@@ -61,6 +61,11 @@ def test_a_parents_id_works_wherever_an_items_does(model, item):
     assert sorted(model.recommend("new", exclude_seen=True)) == ["coat-L", "hat"]
 
 
+def test_buy_it_again_gives_the_users_own_size(model):
+    sell(model, "tall", ["dress-S", "dress-L"], "2024-01-04")
+    assert model.recommend("tall", only_bought=True).items == ["dress-L"]
+
+
 def test_a_parents_own_row_describes_its_variants_and_is_not_listed():
     model = boutique(("tee-S", "tee", None, "S", None, True), ("tee", None, "shirt", None, "Tee", True))
     top = model.recommend(where={"kind": "shirt", "size": "S"})
