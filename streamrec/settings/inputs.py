@@ -93,6 +93,7 @@ class SourceSettings(Section):
 class EventSettings(SourceSettings):
     """`[events]`."""
 
+    per_file: bool = False  # the query runs on each file at `path` alone, which is then a source
     columns: Names = ()  # for files without a header
     user: Column
     visitor: Column | None = None  # stands in where `user` is empty
@@ -182,6 +183,8 @@ class EventSettings(SourceSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.per_file and (not self.query or any(map(is_address, self.path))):
+            raise ValueError("per_file needs a query over the files at path.")
         if self.type and not self.weights:
             raise ValueError(
                 "type needs weights for the types to learn, such as weights = { view = 1, purchase = 5 }."

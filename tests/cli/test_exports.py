@@ -119,6 +119,24 @@ def test_an_order_that_a_later_export_shows_as_cancelled_is_left_out_though_the_
     assert fit() == pairs(LINES[~VOID])
 
 
+def test_neither_a_stray_row_nor_another_order_of_rows_hides_that_layout(fit):
+    stray = pd.DataFrame({"Total": ["EUR"], "Financial Status": "voided"})
+    init(pd.concat([stray, shopify(repeated=False).sample(frac=1, random_state=0)])[shopify().columns])
+    assert fit() == pairs(LINES[~VOID])
+
+
+def test_exports_that_overlap_in_a_folder_give_each_purchase_once(fit):
+    Path("orders").mkdir()
+    shopify()[LINES.order < 1020].to_csv("orders/may.csv", index=False)
+    shopify()[LINES.order > 1010].to_csv("orders/june.csv", index=False)
+    init("orders")
+    assert fit() == pairs(LINES[~VOID])
+    Path("orders/empty.csv").touch()
+    shopify().to_csv("orders/all.csv", index=False)
+    Path("orders/may.csv").unlink()
+    assert fit() == pairs(LINES[~VOID])
+
+
 def test_lines_without_even_an_order_number_belong_to_the_order_above(fit):
     log = PLAIN.assign(Status=np.where(VOID, "Annulée", "Livrée"))
     log.loc[~FIRST, ["order_id", "customer_id", "date", "Status"]] = None
@@ -244,6 +262,13 @@ def test_views_that_name_one_item_and_orders_that_list_theirs_are_both_learned(f
     events = init(pd.json_normalize(tracked(lambda each: json.dumps([*each]))) if flat else tracked()).events
     assert events["weights"] == {"Product Viewed": 1, "Order Completed": 5}
     assert events["visitor"] == "anonymousId" and fit() == pairs() + pairs(LINES[FIRST])
+
+
+def test_a_tracked_event_that_two_files_hold_counts_once(fit):
+    for name, events in {"a": tracked()[:80], "b": tracked()[76:]}.items():
+        Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, events)))
+    init("*.jsonl")
+    assert fit() == pairs() + pairs(LINES[FIRST])
 
 
 def test_a_session_that_lists_its_events_is_read_and_plural_types_are_ranked(fit):

@@ -183,7 +183,11 @@ def events_under(config):
 @pytest.mark.parametrize("export", EXPORTS)
 def test_the_columns_of_a_common_export_are_found(export):
     columns, expected = EXPORTS[export]
-    named = {key: value for key, value in init(columns)[0]["events"].items() if key not in ("keep", "query")}
+    named = {
+        key: value
+        for key, value in init(columns)[0]["events"].items()
+        if key not in ("keep", "query", "per_file")
+    }
     assert named == {"path": "orders.csv", **expected}
     assert events_under("streamrec.toml") >= ROWS / 2
 

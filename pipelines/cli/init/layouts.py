@@ -82,18 +82,20 @@ def _first_lines(query: Query) -> None:
     telling = people + times + [name for name in log.unused() if mentions(name, "status")]
     for key in basket_columns(log)[:3] + times[:1]:
         starts = log.has(key)
-        running = not starts.all()
-        if running and (
-            starts.mean() > 0.95 or any(log.has(name)[~starts].any() for name in people[:1] + times[:1])
-        ):
+        running = bool(starts.mean() < 0.95)
+        if running and any(log.has(name)[~starts].mean() > 0.1 for name in people[:1] + times[:1]):
             continue
-        orders = starts.cumsum() if running else log.codes(key)
-        long = np.bincount(orders) > 1
-        if not long.any() or not (running or key not in times):
+        orders = starts.cumsum() if running else log.codes(key) + 1
+        sizes = np.bincount(orders)
+        if sizes.max() == 1 or (key in times and not running):
             continue
-        counts = {name: np.bincount(orders, log.has(name))[long] for name in log.columns}
-        once = [name for name, count in counts.items() if count.max() <= 1]
-        if any(counts[name].mean() > 0.5 for name in once if name in telling):
+        shares = {
+            name: (np.bincount(orders, log.has(name)) / sizes.clip(1))[sizes > 1] for name in log.columns
+        }
+        gaps = {name: ((share > 0) & (share < 1)).sum() for name, share in shares.items()}
+        once = [name for name, share in shares.items() if gaps[name] >= (share == 1).sum()]
+        mostly = [name for name in telling if gaps[name] > len(shares[name]) / 2]
+        if any(np.median(shares[name]) <= 0.5 and log.determines(key, name) for name in mostly):
             of_lines = {
                 name for name in once if mentions(name, "product", "quantity") or "parent" in words(name)
             }

@@ -75,7 +75,11 @@ def _unnest_records(query: Query, holder: str, outer: list[str]) -> bool:
     if not (keys := [field for field in fields if _is_item(holder, field)]):
         return False
     line, log.unnested = query.fresh("line"), True
-    lines = select(["*", f"{_each(cells)} as {quoted(line)}"], f"from {query.rows}")
+    added = [f"{_each(cells)} as {quoted(line)}"]
+    if ids := log.named("event_id")[:1]:  # so that an event which comes twice counts once
+        places = f"unnest(range(greatest(len({cells}), 1)))"
+        added.append(f"{query.text(ids[0])} || '/' || {places} as {quoted(query.fresh('event_line_id'))}")
+    lines = select(["*", *added], f"from {query.rows}")
     query.add("lines", lines, f"gives each item in {holder!r} a row", [holder])
 
     def last(name: str) -> tuple[str, ...]:

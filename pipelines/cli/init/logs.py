@@ -148,7 +148,9 @@ def _amount(log: Sample, basket: str, counted: bool) -> list[Choice]:
 
 def _tells_rows_apart(log: Sample, name: str, item: str) -> bool:
     """An id that an event's items share would make duplicates of all but one."""
-    listed = log.unnested or (log.holder and not name.startswith(f"{log.holder}."))
+    listed = (log.unnested and not mentions(name, "line")) or (
+        log.holder and not name.startswith(f"{log.holder}.")
+    )
     return not listed and log.distinct(name) >= max(0.95 * log.rows, log.distinct(name, item))
 
 

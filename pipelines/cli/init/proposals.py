@@ -35,6 +35,7 @@ _REMARKS = {
     "type": "what kind of event a row is",
     "amount": "a row's money, for experiments",
     "parent": "variants share one, and a list holds one variant of each",
+    "per_file": "the query runs on each file alone, so exports may overlap",
     "text": "learned as words",
     "available": "false hides an item from every list",
     "name": "shown beside the id",

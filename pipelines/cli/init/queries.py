@@ -13,6 +13,7 @@ from streamrec.pipelines.reading.sql.places import file_query
 from streamrec.pipelines.reading.sql.quoting import quoted
 from streamrec.rows.columns import Subject, folded, whole
 from streamrec.settings import read_settings
+from streamrec.settings.queries import mentions
 
 # A step's SQL, given the columns that the settings name. They are None while it is only being tried.
 Select = str | Callable[[Collection[str] | None], str]
@@ -34,6 +35,7 @@ class Query:
     sample: Sample
     steps: list[Step] = field(default_factory=list)
     hidden: set[str] = field(default_factory=set)  # columns that a step has replaced with better ones
+    nested: bool = False  # the files hold lists or records
 
     @property
     def rows(self) -> str:
@@ -47,6 +49,7 @@ class Query:
 
     def add(self, name: str, select: Select, remark: str = "", hiding: Iterable[str] = ()) -> None:
         """Take a step, and sample its rows."""
+        self.nested |= not self.steps and any(map(pa.types.is_nested, self._tried.schema.types))
         taken = sum(step.name.rstrip("0123456789") == name for step in self.steps)
         self.steps.append(Step(f"{name}{taken + 1}" if taken else name, select, remark))
         self.hidden.update(hiding)
@@ -77,7 +80,16 @@ class Query:
     def choices(self, used: Collection[str]) -> list[Choice]:
         """The setting `query`, if there is a step."""
         remark = "; ".join(step.remark for step in self.steps if step.remark)
-        return [Choice("query", self._sql(used), remark=remark)] if self.steps else []
+        if not self.steps:
+            return []
+        sql = self._sql(used)
+        # A file of JSON may lack a field that others have, and a query on it alone would then fail.
+        alone = (
+            not any(mention.files for mention in mentions(sql))
+            and self.subject == "events"
+            and not self.nested
+        )
+        return [Choice("per_file", True)] * alone + [Choice("query", sql, remark=remark)]
 
     def _sql(self, used: Collection[str] | None) -> str:
         *earlier, last = (

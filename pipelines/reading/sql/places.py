@@ -4,6 +4,8 @@ import os
 import secrets
 import time
 import zlib
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from streamrec.errors import InputError
@@ -24,16 +26,15 @@ _resting: dict[Database, float] = {}  # until when
 
 
 def query_places(settings: Settings, subject: Subject, bookmark: str, following: bool) -> list[Place]:
-    """The source that a section's `query` stands for, unless it rests. Its last scan left `bookmark`."""
+    """The sources that a section's `query` stands for, unless it rests. A scan left `bookmark`."""
     section, name = getattr(settings, subject), f"{subject}.query"
     if not any(map(engine_of, section.path)):
         query = file_query(settings, subject)
         if section.cursor:
             raise InputError(f"{subject}.cursor needs a database at {subject}.path. Files need no cursor.")
-        places = [place for found in query.tables.values() for place in found]
-        stamp = zlib.crc32(repr([query.text, *(place[:2] for place in places)]).encode())
-        size = sum(2**40 if place.size is None else place.size for place in places)
-        return [Place(name, f"{stamp:08x}", size, max([0, *(at.modified for at in places)]), query.scan)]
+        if subject == "events" and settings.events.per_file:
+            return list(map(_place, _for_each_file(query)))
+        return [_place(query)]
     if len(section.path) > 1:
         raise InputError(f"{subject}.path names a database, so it can name nothing else.")
     database, began = Database(name, section.path[0], section.query), time.monotonic()
@@ -43,6 +44,24 @@ def query_places(settings: Settings, subject: Subject, bookmark: str, following:
     whole = 0 if section.cursor else (place.size or 0) / _ROW_BYTES / _ROWS_A_SECOND
     _resting[database] = began + (_REST * (time.monotonic() - began) + whole) * following
     return [place if subject == "events" else place._replace(scan=database.scan)]
+
+
+def _place(query: FileQuery) -> Place:
+    places = [place for found in query.tables.values() for place in found]
+    stamp = zlib.crc32(repr([query.text, *(place[:2] for place in places)]).encode())
+    size = sum(2**40 if place.size is None else place.size for place in places)
+    return Place(query.name, f"{stamp:08x}", size, max([0, *(at.modified for at in places)]), query.scan)
+
+
+def _for_each_file(query: FileQuery) -> Iterator[FileQuery]:
+    """The query with each file of the table `events` in the place of them all."""
+    own = [mention for mention in query.tables if mention.table == "events"]
+    if not own:
+        raise InputError("events.per_file needs a query that selects from the table `events`.")
+    for file in query.tables[own[0]]:
+        if file.size != 0:
+            tables = {**query.tables, **{mention: [file] for mention in own}}
+            yield replace(query, name=f"{query.name} on {file.name}", tables=tables)
 
 
 def _surveyed(database: Database, column: str | None, bookmark: str) -> Place:
