@@ -56,6 +56,7 @@ class Recipe(NamedTuple):
     negatives: int
     rate: float
     l2: float
+    span: int  # the inputs from this one on are always zero. It is a whole number of vectors
     forms: np.ndarray  # int32 an input: how it enters
     columns: np.ndarray  # int32 (TASKS, INPUTS): the inputs that a task can have
     widths: np.ndarray  # int64 a task: how many they are
@@ -133,6 +134,7 @@ def recipe_of(settings: Settings) -> Recipe:
         negatives=ranker.negatives,
         rate=ranker.rate,
         l2=ranker.l2,
+        span=min(-(-(FIRST_LEVEL + PER_LEVEL * len(items.attributes)) // LANES) * LANES, INPUTS),
         forms=np.array(forms, np.int32),
         columns=columns,
         widths=widths,

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.scoring.query import Query
 from streamrec.search import guided, uct
 from streamrec.search.filters import Filter
@@ -13,7 +14,7 @@ from streamrec.search.rules import Pool
 from streamrec.search.start_nodes import choose_entrances
 
 _FIRST_ROUND, _ROUND = 32, 128  # items; rounds double up to the latter, or an eighth of those scored
-_FURTHER = 256  # candidates, where the search may stop early and no context asks for more followers
+_FURTHER = 320  # candidates, where the search may stop early and no context asks for more followers
 _ENTRANCES = 4  # the most, for each item of the budget
 _HOPELESS = 0.75  # how far below the list's last a round's best score must be, to stop early
 
@@ -33,7 +34,9 @@ class Pass:
         whole: Filter,
         plan: Plan,
         slopes: np.ndarray,
+        neighbours: Neighbours,
     ) -> None:
+        self._neighbours = neighbours
         self._query, self._scope, self._pool, self._plan = query, scope, pool, plan
         self._ceiling, self._whole, self.last = ceiling, whole, pool.last(plan.n, whole)
         self._partial, self._span = begin(slopes, scope.tree.depth), np.array([np.inf, -np.inf])
@@ -61,8 +64,11 @@ class Pass:
         return in_time and self._pool.scored < budget and self._partial.hope[0] > EXHAUSTED
 
     def _score_further(self, most: int) -> None:
-        """The guide knows nothing of history, followers and today's trend, so these go before the tree."""
+        """The guide knows nothing of history, co-visits, words and trends, so these go before the tree."""
         rules, tree, products = self._pool.rules, self._scope.tree, self._query.further
+        if self._query.model.recipe.words:
+            alike = self._neighbours.sharing(self._query, most // 3)
+            products = np.append(alike, products[~np.isin(products, alike)])
         items, rows = rules.catalogue.variants.items_of(products)
         wanted = np.zeros(len(products), bool)
         wanted[rows[rules.allowed(items, self._scope.only)]] = True

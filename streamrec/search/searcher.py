@@ -43,7 +43,7 @@ class Searcher:
             # A list is settled if it lies among the very best seeds, and above any rival from the tree.
             # Caps and context items call for candidates that the guide cannot foresee.
             if plan.stops_early and len(seeds) and not (len(rules.caps) or len(query.cart)):
-                search.settled = max(scores[len(seeds) // 8], rival)
+                search.settled = max(scores[len(seeds) // 20], rival)
         if len(rules.caps) and plan.budget < size:
             search.fill_under_caps()
         else:
@@ -77,7 +77,16 @@ class _Search:
                     pool.add(products, self.query.score(products))
                     last = pool.last(plan.n, whole)
                     continue
-            search = Pass(self.query, self._scope(side), pool, side.ceiling, whole, plan, self.slopes)
+            search = Pass(
+                self.query,
+                self._scope(side),
+                pool,
+                side.ceiling,
+                whole,
+                plan,
+                self.slopes,
+                self.indexes.neighbours,
+            )
             search.run(pool.scored + share)
             last = search.last
         return last

@@ -143,13 +143,24 @@ def _expected(counts, one, other):
     return total(counts, one) * total(counts, other) / (sum(counts.values()) + 1)
 
 
-def cart_inputs(log, cart, item, kinds):
+def cart_inputs(log, user, cart, item, kinds):
     _, near, together = pair_counts(log)
     cosines = [_cosine(together, one, item, 20) for one in cart]
     chances = [_expected(together, one, item) for one in cart]
     pairs = Counter(pair for _, items, _ in log for pair in permutations({kinds[one] for one in items}, 2))
     kind, others = kinds[item], {kinds[one] for one in cart} - {kinds[item]}
+    days = {one: [day for who, items, day in log if who == user and one in items] for one in (item, *cart)}
+
+    def share(end):
+        return 8 * sum(bool(days[one]) and days[one][end] == days[item][end] for one in cart) / len(cart)
+
     return {
+        "share of the cart that the user has had": 8 * sum(bool(days[one]) for one in cart) / len(cart),
+        "last taken with the cart's items": share(slice(-1, None)),
+        "first taken with the cart's items": share(slice(1)),
+        "baskets short of chance": sum(
+            max(chance / (together[one, item] + 1) - 1, 0) for one, chance in zip(cart, chances)
+        ),
         "items in the cart": len(cart),
         "company that it keeps": 2 * total(together, item) / (people(log, 120, item) + 1),
         "chance beside the cart's items": sum(

@@ -44,8 +44,8 @@ def test_co_visits_are_exact_in_a_small_catalogue():
 
 def test_a_carts_inputs_count_the_baskets_that_items_and_their_values_shared():
     log = random_log(1, 80, users=40, items=12) + [(f"v{at}", ["i3", "i4"], 60) for at in range(6)]
-    query = query_of(learned(log, KINDS), "u1", day=61, cart=["i3", "i6"])
-    assert_inputs(query, lambda item: naive.cart_inputs(log, ["i3", "i6"], item, KINDS))
+    query = query_of(learned(log, KINDS), "v0", day=61, cart=["i3", "i6"])
+    assert_inputs(query, lambda item: naive.cart_inputs(log, "v0", ["i3", "i6"], item, KINDS))
 
 
 def test_words_weigh_by_their_rarity():

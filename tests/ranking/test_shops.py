@@ -141,7 +141,7 @@ def test_user_attributes_count_in_a_tiny_log_without_a_catalogue():
 
 @pytest.fixture(scope="module")
 def grocer():
-    """Pasta goes with sauce and buns with sausages, in large baskets. Everyone buys bananas and petrol."""
+    """Pasta goes with sauce and buns with sausages, in baskets small and large. Everyone buys bananas and petrol."""
     random = np.random.default_rng(0)
     kinds = ("spaghetti", "tomato sauce", "hot dog buns", "sausages")
     titles = {f"{kind}{at}": f"Brand{at} {kind}" for kind in kinds for at in range(4)}
@@ -151,7 +151,10 @@ def grocer():
     }
     log = []
     for at in range(3000):
-        items = ["bananas", *(f"x{one}" for one in random.choice(300, 24, replace=False))]
+        items = [
+            "bananas",
+            *(f"x{one}" for one in random.choice(300, 24 if at % 3 == 0 else 3, replace=False)),
+        ]
         if at % 4 < 2:
             first, second = (f"{kind}{random.integers(4)}" for kind in kinds[2 * (at % 4) :][:2])
             items = [first, *items, second]

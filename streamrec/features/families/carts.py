@@ -7,7 +7,8 @@ from streamrec.features.catalogue import Items, value_at, value_words
 from streamrec.features.families.covisits import NEAR_DOUBT
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.popularity import SEASON, Trends, sales
-from streamrec.features.families.request import CART_VALUES, IN_CART, Request
+from streamrec.features.families.request import CART_VALUES, IN_CART, WHO, Request
+from streamrec.features.families.user_counters import FIRST, MINUTE, entry_of
 from streamrec.features.pair_counts import (
     NEAR,
     WITH,
@@ -22,10 +23,11 @@ from streamrec.features.pair_counts import (
     way_of,
     widen,
 )
+from streamrec.features.users import Users
 from streamrec.jit.intrinsics import f32, inline, inner
 
 _CHANCE_SCALE, _COSINE_SCALE, _LIFT_SCALE, _DOUBT = f32(500), f32(200), f32(2), f32(20)
-_COMPANY_SCALE = f32(2)
+_COMPANY_SCALE, _OWN_SCALE = f32(2), f32(8)
 _VALUE_WAYS = 1 << 20  # shared between the values by their counts
 _MOST_WAYS = 1024
 _MOST_PAIRED = 24  # of a basket's items, for the pairs of their values
@@ -33,6 +35,14 @@ _MOST_PAIRED = 24  # of a basket's items, for the pairs of their values
 
 def _with_cart(facts: Facts) -> str:
     return f"often {facts.taken} together with {facts.cart}"
+
+
+def _apart(facts: Facts) -> str:
+    return f"seldom {facts.taken} together with {facts.cart}"
+
+
+def _own_pair(facts: Facts) -> str:
+    return f"{facts.taken} together with {facts.cart} before"
 
 
 def _company(facts: Facts) -> str:
@@ -51,6 +61,11 @@ COSINE = CART.input("cosine with the cart's items", _with_cart, guess=0.3)
 CLOSEST = CART.input("cosine with the closest of them", _with_cart)
 PROVEN = CART.input("shared baskets beyond chance", _with_cart, guess=0.2)
 NEARBY = CART.input("cosine of nearby events", _with_cart, guess=0.1)
+AVOIDED = CART.input("baskets short of chance", _apart, guess=-0.3)
+OWN_CARTS = Family("history", needs="cart")
+KNOWN_SHARE = OWN_CARTS.input("share of the cart that the user has had")
+LAST_TOGETHER = OWN_CARTS.input("last taken with the cart's items", _own_pair, guess=0.1)
+FIRST_TOGETHER = OWN_CARTS.input("first taken with the cart's items", _own_pair)
 CART_KINDS = Family("followers", needs="cart")
 SAME = CART_KINDS.input("is in the cart", _kind_with_cart)
 KIND_COSINE = CART_KINDS.input("cosine with the cart's", _kind_with_cart)
@@ -109,16 +124,31 @@ def fill_cart(covisits: Pairs, trends: Trends, request: Request, batch: np.ndarr
                 continue
             fetch_pair(covisits, source, batch[min(row + 2, len(batch) - 1)])
             at, mask = way_of(words, bucket_of(heads[source, START], heads[source, LENGTH], item), item)
+            count, one, other = count_at(words, at, mask, WITH), totals[source, WITH], totals[item, WITH]
+            expected = one * other / everything
+            inputs[AVOIDED] += max(expected / (count + f32(1)) - f32(1), f32(0))
             if mask:
-                count, one, other = count_at(words, at, mask, WITH), totals[source, WITH], totals[item, WITH]
                 cosine = _COSINE_SCALE * count / np.sqrt((one + _DOUBT) * (other + _DOUBT))
                 inputs[CHANCE] += _CHANCE_SCALE * count / (one + _DOUBT)
                 inputs[COSINE], inputs[CLOSEST] = inputs[COSINE] + cosine, max(inputs[CLOSEST], cosine)
-                expected = one * other / everything
                 inputs[PROVEN] += _LIFT_SCALE * max(count - expected - f32(1), f32(0)) / (expected + f32(1))
                 spread = np.sqrt((totals[source, NEAR] + NEAR_DOUBT) * (totals[item, NEAR] + NEAR_DOUBT))
                 inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, mask, NEAR) / spread
                 request.reach[row] += request.cart_draws[0] / f32(heads[source, LENGTH] // 4)
+
+
+@inner
+def fill_own_carts(users: Users, request: Request, rows: int, first: int) -> None:
+    """What the user's own baskets say of the cart, after `fill_history` has found the items' entries."""
+    words, share = users.tables.words, _OWN_SCALE / f32(request.state[IN_CART])
+    for source in request.cart[: request.state[IN_CART]]:
+        own = entry_of(users.tables, request.state[WHO], np.int64(source))
+        for row in range(rows if own >= 0 else 0):
+            at, inputs = request.entries[row], request.inputs[row, first:]
+            inputs[KNOWN_SHARE] += share
+            if at >= 0:
+                inputs[LAST_TOGETHER] += share * f32(words[at + MINUTE] == words[own + MINUTE])
+                inputs[FIRST_TOGETHER] += share * f32(words[at + FIRST] == words[own + FIRST])
 
 
 @inner

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.families.declaration import Facts, Family
-from streamrec.features.families.request import UNSEEN, Request
+from streamrec.features.families.request import HEAD, UNSEEN, Request
 from streamrec.jit.intrinsics import f32, halved, inline, inner, log2, prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
@@ -82,14 +82,14 @@ REPEAT_RATE = POPULARITY.input("repeat rate", _repeats)
 BOUGHT_AGAIN = POPULARITY.input("taken again by others", _repeats, guess=0.5, is_count=False)
 INTEREST_DAYS = POPULARITY.input("touched in days", _interest, needs="types")
 INTEREST_WEEKS = POPULARITY.input("touched in weeks", _interest, guess=0.05, needs="types")
-CONVERSION = POPULARITY.input("taken once touched", _converts, guess=0.5, is_count=False, needs="types")
+CONVERSION = POPULARITY.input("taken once touched", _converts, guess=0.8, is_count=False, needs="types")
 
 # Places in `marks`. KNOWN is the number of items that the log has named so far. TAKEN counts the events
-# that entered the ring. The counts are as of CLOCK, and ORIGIN moves with it across a gap.
-CLOCK, ORIGIN, TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK = range(_MARKS := 7)
+# that entered the ring. The counts are as of CLOCK, and ORIGIN moves with it across a gap. PASSED sums the
+# time for which they have faded.
+CLOCK, ORIGIN, TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK, PASSED = range(_MARKS := 8)
 
 RING = 1 << 16
-HEAD = 2048
 _REBASE = 12 * MICROSECONDS_A_DAY  # with one more step, the shortest half-life grows a float32 by 2 ** 64
 _LONGEST_STEP = (
     4 * MICROSECONDS_A_DAY
@@ -173,7 +173,8 @@ def advance(trends: Trends, time: int) -> None:
     marks = trends.marks
     step = time - marks[CLOCK]
     marks[CLOCK] = time
-    marks[ORIGIN] += step - min(max(step, 0), _LONGEST_STEP)
+    faded = min(max(step, 0), _LONGEST_STEP)
+    marks[PASSED], marks[ORIGIN] = marks[PASSED] + faded, marks[ORIGIN] + step - faded
     if step <= 0:
         return
     rebase = time - marks[ORIGIN] > _REBASE

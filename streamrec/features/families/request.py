@@ -33,6 +33,7 @@ NEXT_GOAL, REST_OF_CART = range(TASKS := 2)  # what is wanted
 
 MOST_CONTEXTS = 512
 MOST_PAST = 256
+HEAD = 2048  # the best sellers that are kept in order
 _MOST_BRIDGES = 50
 _MOST_CART_VALUES = 128
 CART_WORDS = 1024  # slots
@@ -67,6 +68,7 @@ class Request(NamedTuple):
     value_terms: np.ndarray  # float32 a row: the sum of its hashed terms
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
     steps: np.ndarray  # float32 (3, values or rows) scratch
+    bands: np.ndarray  # int32 scratch, for each best seller
     tally: np.ndarray  # int64 (256,) scratch
     # The items that are being scored, a batch at a time.
     entries: np.ndarray  # int64 a row: the user's entry for it, or -1
@@ -113,6 +115,7 @@ def blank_request(items: int, values: int, batch: int, inputs: int, per_value: i
         value_terms=np.zeros(values, np.float32),
         item_place=np.zeros(items, np.int64),
         steps=np.zeros((3, max(values, batch)), np.float32),
+        bands=np.zeros(HEAD, np.int32),
         tally=np.zeros(256, np.int64),
         entries=np.zeros(batch, np.int64),
         standing=np.zeros(batch, np.int32),

@@ -1,21 +1,41 @@
-"""The obvious candidates: the user's history, the items that follow the context, and the prior's head."""
+"""The obvious candidates: the user's history, the context's co-visits, and the best sellers that suit it."""
 
 import numpy as np
 
 from streamrec.features.arena import LENGTH, START, Tables
 from streamrec.features.families.evidence import TOUCHED_WIDTH
-from streamrec.features.families.popularity import HEAD_SIZE, HEAD_TAKEN, KNOWN, RING, TAKEN
+from streamrec.features.families.popularity import (
+    COLUMNS,
+    DAYS,
+    HEAD_SIZE,
+    HEAD_TAKEN,
+    KNOWN,
+    RING,
+    TAKEN,
+    TOUCHED_WEEKS,
+    WEEKS,
+    sales,
+)
 from streamrec.features.families.request import IN_CART, NOW, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.traits import table_of
 from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, WIDTH
 from streamrec.features.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean
-from streamrec.ranking.model import Model
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean, log2, prefetch
+from streamrec.ranking.model import DIMENSIONS, Model
+from streamrec.ranking.scoring.vectors import (
+    OF_CART,
+    OF_CONTEXT,
+    OF_PAST,
+    OF_RECENT,
+    add_scaled,
+    fetch_vector,
+    product,
+)
 
 OBVIOUS = 320  # how many a shortlist is chosen from
 _FEWEST = 12  # candidates from one source
-_BANDS = 256
+_BANDS, _BANDS_A_DOUBLING = 256, 8
 
 
 @inline
@@ -51,6 +71,16 @@ def _strength(words: np.ndarray, at: int, width: int, minute: int) -> int:
     return _band(as_float(words[at + SLOW]) * halved(age * f32(2) * SLOW_RATE))
 
 
+@inline
+def _lowest_band(tally: np.ndarray, room: int) -> tuple[int, int]:
+    """The lowest band that the strongest so many reach, and how many of them lie in it."""
+    floor = _BANDS - 1
+    while floor and room > tally[floor]:
+        room -= tally[floor]
+        floor -= 1
+    return floor, room
+
+
 @inner
 def _offer_strongest(
     model: Model, request: Request, tables: Tables, table: int, width: int, out: np.ndarray, count: int
@@ -65,10 +95,7 @@ def _offer_strongest(
     for slot in range(slots):
         at = way_at(0, slot) if width == BUCKET else slot * width
         tally[_strength(words, at, width, minute)] += words[at] != 0
-    floor, room = _BANDS - 1, len(out) - count
-    while floor and room > tally[floor]:
-        room -= tally[floor]
-        floor -= 1
+    floor, room = _lowest_band(tally, len(out) - count)
     for slot in range(slots):
         at = way_at(0, slot) if width == BUCKET else slot * width
         band = _strength(words, at, width, minute)
@@ -95,6 +122,36 @@ def _offer_covisits(model: Model, request: Request, sources: np.ndarray, out: np
     return count
 
 
+@inner
+def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
+    """Fill `out` from the head, by the logarithm of each item's sales plus its likeness to the context."""
+    trends, vectors, blends, tally = model.trends, model.weights.vectors, request.blends, request.tally
+    head = trends.head[: trends.marks[HEAD_SIZE]]
+    for part in (OF_PAST, OF_RECENT, OF_CART):
+        add_scaled(blends, OF_CONTEXT, part != OF_PAST, 1, blends, part)
+    for band in range(_BANDS):
+        tally[band] = 0
+    for place in range(len(head)):
+        item, ahead = head[place], head[min(place + 8, len(head) - 1)]
+        fetch_vector(vectors, ahead)
+        prefetch(trends.counts, COLUMNS * ahead)
+        band = -1
+        if request.item_place[item] >> 32 != request.state[STAMP] and model.items.available[item]:
+            sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
+            key = log2(f32(0.3) + sold + f32(0.1) * sales(trends, item, TOUCHED_WEEKS))
+            key += product(vectors, item * DIMENSIONS, blends, OF_CONTEXT)
+            band = min(max(int(key * _BANDS_A_DOUBLING) + _BANDS // 8, 0), _BANDS - 1)
+            tally[band] += 1
+        request.bands[place] = band
+    floor, room = _lowest_band(tally, len(out) - count)
+    for place in range(len(head)):
+        band = request.bands[place]
+        if band > floor or (band == floor and room > 0):
+            room -= band == floor
+            count = _offer(model, request, head[place], out, count)
+    return count
+
+
 @lean
 def obvious_candidates(model: Model, users: Users, request: Request, out: np.ndarray) -> int:
     """Write up to `len(out)` distinct available items, and `claim` them. Returns how many."""
@@ -118,13 +175,9 @@ def obvious_candidates(model: Model, users: Users, request: Request, out: np.nda
         count = _offer_covisits(model, request, cart, out[: count + (room - count) // 2], count)
         sources = request.recent[: request.state[SOURCES]]
         count = _offer_covisits(
-            model, request, sources, out[: count + (room - count) * min(len(sources) + 1, 6) // 8], count
+            model, request, sources, out[: count + (room - count) * min(len(sources) + 1, 4) // 8], count
         )
     latest = trends.marks[TAKEN]  # what has sold since the head was last ordered
     for event in range(max(trends.marks[HEAD_TAKEN], latest - len(out) // 40), latest):
         count = _offer(model, request, trends.ring[event % RING], out, count)
-    for item in trends.head[: trends.marks[HEAD_SIZE]]:
-        if count == len(out):
-            break
-        count = _offer(model, request, item, out, count)
-    return count
+    return _offer_best_sellers(model, request, out, count)

@@ -6,7 +6,15 @@ import numpy as np
 
 from streamrec.features.arena import START
 from streamrec.features.catalogue import value_at, value_words
-from streamrec.features.families.carts import CART, CART_KINDS, fill_cart, fill_cart_kinds, list_values
+from streamrec.features.families.carts import (
+    CART,
+    CART_KINDS,
+    OWN_CARTS,
+    fill_cart,
+    fill_cart_kinds,
+    fill_own_carts,
+    list_values,
+)
 from streamrec.features.families.click_direction import DIRECTION, fill_course, trace_course
 from streamrec.features.families.covisits import COVISITS, fill_covisits, weigh_sources
 from streamrec.features.families.evidence import EVIDENCE, fill_evidence
@@ -54,7 +62,7 @@ _HISTORY, _HABITS, _EVIDENCE, _USER, _TASTES, _TITLES = map(
     first_of, (HISTORY, HABITS, EVIDENCE, USER, TASTES, TITLES)
 )
 _POPULARITY, _PEERS, _COVISITS, _DIRECTION = map(first_of, (POPULARITY, PEERS, COVISITS, DIRECTION))
-_CART, _CART_KINDS, _CART_TITLES = map(first_of, (CART, CART_KINDS, CART_TITLES))
+_CART, _OWN_CARTS, _CART_KINDS, _CART_TITLES = map(first_of, (CART, OWN_CARTS, CART_KINDS, CART_TITLES))
 
 
 class Visit(NamedTuple):
@@ -148,7 +156,7 @@ def describe_items(model: Model, users: Users, request: Request, batch: np.ndarr
         prefetch(model.items.values.words, model.items.values.heads[batch[row], START])
         request.standing[row], request.reach[row] = UNSEEN, 0
         prefetch(model.covisits.totals, 4 * batch[row])
-        for column in range(INPUTS):
+        for column in range(recipe.span):
             inputs[row, column] = request.common[column]
     personal = request.state[WHO] >= 0 and recipe.history
     if personal:
@@ -159,6 +167,8 @@ def describe_items(model: Model, users: Users, request: Request, batch: np.ndarr
         fill_traits(model.traits, users, request, batch, _PEERS)
     if personal and recipe.types:
         fill_evidence(users, request, batch, _EVIDENCE)
+    if personal and request.state[IN_CART]:
+        fill_own_carts(users, request, len(batch), _OWN_CARTS)
     if personal and recipe.words:
         fill_titles(model.words, users, request, batch, _TITLES)
     _fill_levels(model, users, request, batch)
@@ -173,7 +183,7 @@ def describe_items(model: Model, users: Users, request: Request, batch: np.ndarr
     for row in range(len(batch)):
         request.item_token[row] = batch[row] + AGAIN * request.standing[row]
     for row in range(len(batch)):
-        for column in range(INPUTS):
+        for column in range(recipe.span):
             value, form = inputs[row, column], recipe.forms[column]
             plain = value if form == AS_IT_IS else f32(0)
             inputs[row, column] = log2(f32(1) + value) if form == AS_LOGARITHM else plain

@@ -1,6 +1,6 @@
 """Where each input of the score, and each dense weight, lies in its array."""
 
-from streamrec.features.families.carts import CART, CART_KINDS
+from streamrec.features.families.carts import CART, CART_KINDS, OWN_CARTS
 from streamrec.features.families.click_direction import DIRECTION
 from streamrec.features.families.covisits import COVISITS
 from streamrec.features.families.declaration import Family, Input
@@ -50,6 +50,7 @@ FAMILIES = (
     PEERS,
     EVIDENCE,
     CART,
+    OWN_CARTS,
     CART_TITLES,
 )
 VALUE_FAMILIES = (TASTES, CART_KINDS)

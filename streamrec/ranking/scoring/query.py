@@ -67,8 +67,9 @@ class Query:
 
     @cached_property
     def further(self) -> np.ndarray:
-        """Less obvious candidates of the same kinds, not yet scored."""
-        return self._candidates(_FURTHER * len(self.obvious.items))
+        """Less obvious candidates of the same kinds, not yet scored. The likeliest come first."""
+        count = len(self.obvious.items)
+        return np.append(self._candidates(count * 2 // 3), self._candidates(_FURTHER * count))
 
     def _candidates(self, most: int) -> np.ndarray:
         items = np.empty(most, np.int32)
