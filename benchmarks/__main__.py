@@ -6,7 +6,17 @@ import sys
 
 from benchmarks import logs
 
-SPEED = ["learning", "pairs", "vectors", "serving", "pages", "ingestion", "queries", "forest_speed"]
+SPEED = [
+    "learning",
+    "pairs",
+    "vectors",
+    "serving",
+    "pages",
+    "experiments",
+    "ingestion",
+    "queries",
+    "forest_speed",
+]
 
 
 def main():

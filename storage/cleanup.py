@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from streamrec.errors import StoreError
+from streamrec.storage import exposures
 from streamrec.storage.commits import Commit, Kept, Ref
 from streamrec.storage.faults import Damaged, Unavailable
 from streamrec.storage.local import birth
@@ -108,6 +109,7 @@ def sweep(store: Store, head: Commit, replaced: Collection[str] = ()) -> None:
     ]
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(store.files.delete, leftovers))
+    exposures.expire(store, head)
 
 
 def tidy(store: Store, head: Commit) -> None:

@@ -8,6 +8,7 @@ from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.log import records
+from streamrec.storage.recorder import Recorder
 from streamrec.storage.snapshots import learn_records, ranker_at, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -55,7 +56,7 @@ def open_commit(store: Store, commit: Commit) -> Recommender:
     settings = settings_of(store, commit)
     ranker = ranker_at(store, settings, commit)
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
-    model.commit, model.conventions = commit, _conventions(commit)
+    model.commit, model.conventions, model.recorder = commit, _conventions(commit), Recorder(store)
     return model
 
 

@@ -20,7 +20,7 @@ def horizon_at(commit: Commit, now: float, graces: int = 1) -> float:
     It moves on by itself as far as the commit's own time, so that a full disk can be freed without a commit.
     Writers take one grace and sweeps two. A time in the future came from a wrong clock, and does not count.
     """
-    passing = min(commit.time, now - graces * _policy(commit).grace_seconds)
+    passing = min(commit.time, now - graces * policy_of(commit).grace_seconds)
     return max(commit.horizon, passing) if commit.horizon <= now else 0
 
 
@@ -37,7 +37,7 @@ def retire(draft: Commit, now: float) -> None:
     The version that was the latest at the horizon stays. So whatever a later version names is either
     named by that one too or younger than the horizon, and is safe from `cleanup.sweep` while it is read.
     """
-    policy = _policy(draft)
+    policy = policy_of(draft)
     draft.time = now
     grace = policy.grace_seconds
     boundary = now // grace * grace
@@ -54,5 +54,6 @@ def retire(draft: Commit, now: float) -> None:
     draft.horizon = max(draft.horizon if draft.horizon <= now else 0, boundary - grace)
 
 
-def _policy(commit: Commit) -> RetentionSettings:
+def policy_of(commit: Commit) -> RetentionSettings:
+    """The `[retention]` that a commit was made under."""
     return RetentionSettings.model_validate(commit.settings.get("retention", {}))

@@ -74,11 +74,13 @@ def described_otherwise(old: Settings, new: Settings) -> list[str]:
 
 
 def _flat(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    sections = {name: keys for name, keys in values.items() if name != "shelves"}  # whose names come and go
+    # Their names come and go, and the order of an experiment's arms matters.
+    whole = {"shelves": values["shelves"], "experiments": json.dumps(values["experiments"])}
+    sections = {name: keys for name, keys in values.items() if name not in whole}
     flat = {
         f"{name}.{key}": value for name in sections for key, value in values[name].items() if key != "path"
     }
-    return flat | {"shelves": values["shelves"]}
+    return flat | whole
 
 
 def _shown(value: Any) -> str:

@@ -210,6 +210,7 @@ ARGUMENTS = {
     "deadline_ms": Argument(positive, Annotated[float, Field(gt=0, le=10_000)]),
     "rerank": _FLAG,
     "explore": _FLAG,
+    "record": _FLAG,
     "seed": Argument(partial(whole, least=0), Annotated[int, Field(ge=0, lt=2**63)]),
 }
 # `similar` and `alternatives` take one item or several, under the name that `explain` has for one.

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from threading import RLock
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from streamrec.display import table_html
 from streamrec.lists.answers import ANSWERS
+from streamrec.lists.arms import Exposure, Page
 from streamrec.lists.listing import Shop
 from streamrec.lists.shelves import fill_shelf
 from streamrec.ranking.ranker import SHARDS, Ranker
@@ -22,6 +23,7 @@ from streamrec.rows.guests import Conventions
 from streamrec.rows.returns import returns_in, with_returns
 from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings, read_settings
+from streamrec.settings.experiments import Experiment
 
 
 class Recommender(Requests):
@@ -57,23 +59,47 @@ class Recommender(Requests):
         self.conventions = Conventions()
         self.lock = RLock()
         self._searcher = Searcher(ranker)
-        self._shelves: Mapping[str, Any] | None = None  # in place of those in the settings
+        self.recorder: Callable[[Iterable[Exposure]], None] | None = None  # a store sets it
+        self._shelved: Settings | None = (
+            None  # whose shelves and experiments stand in for those of `settings`
+        )
+        self._experiments = settings, settings.experiments_by_shelf()
+
+    @property
+    def shelves(self) -> Mapping[str, Mapping[str, Any]]:
+        """The shelves in force, by name."""
+        return (self._shelved or self.settings).shelves
+
+    @property
+    def experiments(self) -> Mapping[str, Experiment]:
+        """The experiments in force, by their shelves' names."""
+        if self._experiments[0] is not (settings := self._shelved or self.settings):
+            self._experiments = settings, settings.experiments_by_shelf()
+        return self._experiments[1]
 
     def answer(self, call: Call) -> Any:
         with self.lock:
-            shelves = self.settings.shelves if self._shelves is None else self._shelves
-            return ANSWERS[call.name](self._shop(shelves), call.arguments)
+            answer = ANSWERS[call.name](self._shop(self.shelves), call.arguments)
+        if self.recorder is not None and isinstance(answer, Page):
+            self.recorder(answer.exposures)
+        return answer
 
     def _shop(self, shelves: Mapping[str, Any]) -> Shop:
-        return Shop(self.settings, self.ranker, self.reranker, self._searcher, shelves, self.version)
+        return Shop(
+            self.settings, self.ranker, self.reranker, self._searcher, shelves, self.version, self.experiments
+        )
 
-    def use_shelves(self, shelves: Mapping[str, Mapping[str, Any]]) -> None:
+    def use_shelves(
+        self, shelves: Mapping[str, Mapping[str, Any]], experiments: Mapping[str, Any] | None = None
+    ) -> None:
         """Fill pages from these shelves, in place of the stored ones. If one is wrong, nothing changes.
 
         Parameters
         ----------
         shelves
             By name, as in the settings: a `kind`, and any arguments of that method.
+        experiments
+            Those on these shelves, as in the settings; by default none.
 
         Examples
         --------
@@ -84,10 +110,18 @@ class Recommender(Requests):
         ['truffles']
         """
         with self.lock:
-            checked = read_settings({**dict(self.settings), "shelves": shelves}).shelves
-            for name in checked:
-                fill_shelf(self._shop(checked), name, {})
-            self._shelves = checked
+            checked = read_settings(
+                {**dict(self.settings), "shelves": shelves, "experiments": experiments or {}}
+            )
+            arms = [
+                (name, arm.shelf)
+                for name, each in checked.experiments_by_shelf().items()
+                for arm in each.arms
+            ]
+            for name, shelf in (*checked.shelves.items(), *arms):
+                if shelf is not None:
+                    fill_shelf(self._shop({name: shelf}), name, {})
+            self._shelved = checked
 
     def learn(self, events: Any) -> Counts:
         """Learn more events in memory, as `fit` would. This changes neither the store nor the forest.
@@ -156,13 +190,14 @@ class Recommender(Requests):
                 self.version,
                 self.commit,
                 self.conventions,
-                self._shelves,
+                self._shelved,
+                self.recorder,
             )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        settings, snapshot, reranker, version, commit, conventions, shelves = state
+        settings, snapshot, reranker, version, *rest = state
         Recommender.__init__(self, settings, Ranker.restore(settings, *snapshot), reranker, version)
-        self.commit, self.conventions, self._shelves = commit, conventions, shelves
+        self.commit, self.conventions, self._shelved, self.recorder = rest
 
     def __repr__(self) -> str:
         users, items = self.ranker.user_count, self.ranker.item_count

@@ -360,6 +360,7 @@ class Requests(ABC):
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
         pin: Pins = None,
+        record: bool = True,
     ) -> dict[str, Ranking]:
         """The lists of several shelves, from one version and with no item twice.
 
@@ -378,6 +379,8 @@ class Requests(ABC):
             They take the place of each shelf's own.
         pin
             It takes the place of the first shelf's own.
+        record
+            False for a preview, which an experiment on a shelf does not count.
 
         Examples
         --------

@@ -32,6 +32,8 @@ class Ranking:
         How many items were scored to make the list.
     version
         The store's version that answered.
+    arm
+        On a `page`, the user's arm of the shelf's experiment. Otherwise None.
 
     Examples
     --------
@@ -53,6 +55,7 @@ class Ranking:
     guest: bool
     scored: int
     version: int
+    arm: str | None = None
 
     def __len__(self) -> int:
         return len(self.items)

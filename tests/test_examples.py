@@ -20,6 +20,7 @@ NAMED_IN_THE_DOCS = {
     "ranking.pairs": "PairLearner pairs_of",
     "pipelines": "fit_forest",
     "pipelines.serving": "Service",
+    "pipelines.experiments": "ExperimentReport",
     "pipelines.evaluation.report": "Report",
 }
 # What the package's own modules call on public classes.

@@ -110,7 +110,7 @@ _OPTIONS = {
     "repeat_context": _Option(bool, None, "Items of the context may be listed."),
 }
 RULES = ("n", "exclude", "where", "max_per", "boost", "pin")
-HISTORY = ("exclude_seen",)
+HISTORY = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
 
 
 def with_options(*names: str) -> Callable[[Command], Command]:
@@ -146,10 +146,10 @@ def open_with_shelves(target: str, given: Mapping[str, Any]) -> "Recommender":
     from streamrec.lists.visits import known_items, user_number
     from streamrec.storage.loading import load
 
-    store, shelves = store_and_shelves(target)
+    store, file = store_and_shelves(target)
     model = load(store)
-    if shelves is not None:
-        model.use_shelves(shelves)
+    if file:
+        model.use_shelves(file.shelves, file.experiments)
     if "user" in given and user_number(model.ranker, given["user"]) < 0:
         note(f"The store has no user {given['user']!r}, so this is a guest's list.")
     for item in given.get("context", ()):

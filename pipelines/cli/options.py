@@ -1,19 +1,22 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+if TYPE_CHECKING:
+    from streamrec.settings import Settings
 
-def store_and_shelves(target: str) -> tuple[str, dict[str, Any] | None]:
-    """The store that an argument names. A settings file's shelves take the place of the stored ones."""
+
+def store_and_shelves(target: str) -> tuple[str, "Settings | None"]:
+    """The store that an argument names, and its settings file, whose shelves stand in for the stored ones."""
     from streamrec.settings import read_settings
 
     if not target.endswith(".toml"):
         return target, None
     settings = read_settings(target)
-    return settings.store, settings.shelves
+    return settings.store, settings
 
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The settings file.")]

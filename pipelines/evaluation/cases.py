@@ -1,22 +1,28 @@
 """Which baskets are scored. Each pass holds one block at a time, and a few numbers a user."""
 
+import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
 from streamrec.jit.cache import kernel
+from streamrec.pipelines import aliases
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.records import GUEST, basket_bounds, basket_times
-from streamrec.storage import Ref
+from streamrec.settings.inputs import EventSettings
 
-RETURNING, GUESTS = 3000, 500  # baskets scored
+RETURNING, GUESTS, CARTS = 3000, 500, 1000  # baskets scored
+MOST_IN_A_CART = 5
 LEAST_BEFORE, LEAST_AFTER = 100, 50
 LENGTH = 10  # of a list
 TRAIL = 3  # earlier items of the user that a step gives for each event
+GLANCE, INTENT, GOAL = range(3)  # INTENT is the heaviest type that is no goal, such as adding to the cart
 _GUEST = hash_text(GUEST)
 
 
@@ -24,8 +30,9 @@ class Baskets(NamedTuple):
     """How many baskets a log has."""
 
     before: int  # the cut
-    returning: int  # after it, whose user had one before
-    guests: int  # the others after it
+    returning: int  # after it, with a purchase, whose user had a basket before
+    guests: int  # the others with a purchase after it
+    carts: int  # those of both that have two distinct purchases or more
 
 
 class Census(NamedTuple):
@@ -33,6 +40,7 @@ class Census(NamedTuple):
 
     users: pd.Index
     items: pd.Index
+    accounts: pd.Series  # by visitor. The rules count what someone did before logging in as theirs
     baskets: Baskets
 
 
@@ -44,7 +52,8 @@ class Case(NamedTuple):
     user: int  # -1 if the basket has none
     history: int  # the baskets that the user had before
     last_item: int  # -1 for a guest
-    taken: frozenset[int]  # item hashes
+    taken: frozenset[int]  # the hashes of the items bought
+    cart: tuple[int, ...] = ()  # those of the others bought, if the case is a cart to complete
 
 
 class Step(NamedTuple):
@@ -56,6 +65,7 @@ class Step(NamedTuple):
     user: np.ndarray  # an event, like the rest
     item: np.ndarray
     time: np.ndarray
+    grade: np.ndarray  # GOAL, INTENT or GLANCE
     trail: np.ndarray  # (events, TRAIL): the user's items before this one, latest first; -1 for none
 
 
@@ -63,23 +73,19 @@ def take_census(log: CutLog) -> Census:
     """Count the log."""
     users: set[int] = set()
     items: set[int] = set()
-
-    def count_baskets(blocks: list[Ref]) -> tuple[int, int]:
-        """All baskets, and those without a user."""
-        baskets = nameless = 0
-        for ref in blocks:
-            block = log.store.read_table(ref, ["first", "user_hash", "item_hash"])
-            owners = block["user_hash"].to_numpy()[basket_bounds(block)[:-1]]
-            users.update(np.unique(owners[owners != _GUEST]).tolist())
-            items.update(block["item_hash"].unique().to_numpy().tolist())
-            baskets, nameless = baskets + len(owners), nameless + int(np.sum(owners == _GUEST))
-        return baskets, nameless
-
-    (before, _), known = count_baskets(log.past), len(users)
-    after, nameless = count_baskets(log.future)
-    guests = len(users) - known + nameless
-    numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users, items))
-    return Census(next(numbered), next(numbered), Baskets(before, after - guests, guests))
+    blocks = log.past + log.future
+    accounts = aliases.accounts(aliases.logins(log.store, ref) for ref in blocks if log.names.visitor)
+    for ref in blocks:
+        block = log.store.read_table(ref, ["user_hash", "item_hash"])
+        users.update(block["user_hash"].unique().to_numpy().tolist())
+        items.update(block["item_hash"].unique().to_numpy().tolist())
+    numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users - {int(_GUEST)}, items))
+    census, counts = Census(next(numbered), next(numbered), accounts, Baskets(0, 0, 0, 0)), np.zeros(4, int)
+    for step in walk(log, census):
+        counts += (
+            [len(step.history), 0, 0, 0] if step.row < log.events_before else [0, *map(len, _eligible(step))]
+        )
+    return census._replace(baskets=Baskets._make(counts.tolist()))
 
 
 def check_length(log: CutLog, baskets: Baskets) -> None:
@@ -87,7 +93,8 @@ def check_length(log: CutLog, baskets: Baskets) -> None:
     if baskets.before < LEAST_BEFORE or baskets.returning < LEAST_AFTER:
         raise InputError(
             f"The log is too short to evaluate at the cut {log.spell(log.cut)}. That needs at least "
-            f"{LEAST_BEFORE} baskets before the cut and {LEAST_AFTER} baskets of returning users after it; "
+            f"{LEAST_BEFORE} baskets before the cut and {LEAST_AFTER} baskets of returning users after it"
+            f"{' that hold the goal, ' + ' or '.join(log.names.goals) if log.names.goals else ''}; "
             f"there are {baskets.before:,} and {baskets.returning:,}. The log runs from "
             f"{log.spell(log.start)} to {log.spell(log.end)}. Supply more events, or choose another cut."
         )
@@ -99,29 +106,48 @@ def walk(log: CutLog, census: Census) -> Iterator[Step]:
     baskets = np.zeros(len(census.users) + 1, np.int64)
     row = 0
     for ref in log.past + log.future:
-        block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time"])
-        user = census.users.get_indexer(block["user_hash"].to_numpy())
+        block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time", "type"])
+        user = census.users.get_indexer(aliases.as_accounts(block["user_hash"].to_numpy(), census.accounts))
         item = census.items.get_indexer(block["item_hash"].to_numpy())
         bounds = basket_bounds(block)
         history, trail = np.empty(len(bounds) - 1, np.int64), np.empty((len(block), TRAIL), np.int64)
         _follow(bounds, user, item, baskets, trails, history, trail)
-        yield Step(row, bounds, history, user, item, basket_times(block), trail)
+        yield Step(row, bounds, history, user, item, basket_times(block), _grades(block, log.names), trail)
         row += len(block)
 
 
-def choose_cases(log: CutLog, census: Census) -> list[Case]:
-    """Evenly spaced baskets after the cut, of returning users and of guests, in the log's order."""
-    cases = []
-    _, returning, guests = census.baskets
-    ordinals = {False: _spaced(returning, RETURNING), True: _spaced(guests, GUESTS)}
+def lesser_types(names: EventSettings) -> list[str]:
+    """The learned types that are no goal, the heaviest first."""
+    others = [name for name in names.weights if name not in (*names.goals, *names.undo)]
+    return sorted(others, key=lambda name: -names.weights[name])
+
+
+def choose_cases(log: CutLog, census: Census) -> tuple[list[Case], list[Case]]:
+    """Evenly spaced baskets after the cut, in order: those of returning users and guests, and the carts."""
+    ordinals = list(map(_spaced, census.baskets[1:], (RETURNING, GUESTS, CARTS)))
+    returning, guests, carts = found = [list[Case]() for _ in ordinals]
     for step in walk(log, census):
-        if step.row < log.events_before:
-            continue
-        for guest, chosen in ordinals.items():
-            baskets = np.flatnonzero((step.history == 0) == guest)
-            cases += [_case(step, basket, census) for basket in baskets[chosen[chosen < len(baskets)]]]
-            ordinals[guest] = chosen[chosen >= len(baskets)] - len(baskets)
-    return sorted(cases)
+        for kind, baskets in enumerate(_eligible(step) if step.row >= log.events_before else ()):
+            chosen = ordinals[kind]
+            found[kind] += [_case(step, basket, census) for basket in baskets[chosen[chosen < len(baskets)]]]
+            ordinals[kind] = chosen[chosen >= len(baskets)] - len(baskets)
+    return sorted(returning + guests), list(map(_halved, carts))
+
+
+def _grades(block: pa.Table, names: EventSettings) -> np.ndarray:
+    if not (lesser := lesser_types(names)):
+        return np.full(len(block), GOAL)
+    kinds = [pc.is_in(block["type"], pa.array(types)).to_numpy() for types in (names.goals, lesser[:1])]
+    return np.select(kinds, [GOAL, INTENT], GLANCE)
+
+
+def _eligible(step: Step) -> list[np.ndarray]:
+    """The numbers of a block's baskets of each kind that `Baskets` counts after the cut."""
+    is_goal, starts = step.grade == GOAL, step.bounds[:-1]
+    highest = np.maximum.reduceat(np.where(is_goal, step.item, -1), starts)
+    lowest = np.minimum.reduceat(np.where(is_goal, step.item, np.inf), starts)
+    kinds = (highest >= 0) & (step.history > 0), (highest >= 0) & (step.history == 0), lowest < highest
+    return list(map(np.flatnonzero, kinds))
 
 
 def _spaced(total: int, count: int) -> np.ndarray:
@@ -131,7 +157,16 @@ def _spaced(total: int, count: int) -> np.ndarray:
 def _case(step: Step, basket: int, census: Census) -> Case:
     start, end = step.bounds[basket : basket + 2]
     numbers = step.row + start, step.time[start], step.user[start], step.history[basket], step.trail[start, 0]
-    return Case._make((*map(int, numbers), frozenset(census.items.values[step.item[start:end]].tolist())))
+    bought = step.item[start:end][step.grade[start:end] == GOAL]
+    return Case._make((*map(int, numbers), frozenset(census.items.values[bought].tolist()), ()))
+
+
+def _halved(case: Case) -> Case:
+    """A random half of the basket is the cart, and the rest is wanted."""
+    items = sorted(case.taken)
+    random.Random(case.row).shuffle(items)
+    given = min(len(items) // 2, MOST_IN_A_CART)
+    return case._replace(taken=frozenset(items[given:]), cart=tuple(items[:given]))
 
 
 @kernel

@@ -8,13 +8,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_texts
+from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.evaluation.sources import Log
-from streamrec.records import MICROSECONDS_A_DAY, PROFILES, basket_times
-from streamrec.rows.profiles import merge_profiles
-from streamrec.settings.inputs import ItemSettings
+from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, PROFILES, basket_times
+from streamrec.rows.blocks import conformed
+from streamrec.rows.returns import returns_in
+from streamrec.settings.inputs import EventSettings, ItemSettings
 from streamrec.storage import Ref, Store
+from streamrec.storage.commits import Kind
 from streamrec.storage.log import replace_column
 
 _WANTED_BASKETS = 4000
@@ -31,10 +33,12 @@ class CutLog:
     items: list[Ref]  # the item rows known before the cut
     later_items: list[Ref]  # the others, each known from its item's first event on
     users: list[Ref]
+    past_returns: Ref
+    future_returns: Ref
     start: int
     cut: int
     end: int
-    timezone: str
+    names: EventSettings
 
     @property
     def events_before(self) -> int:
@@ -42,39 +46,36 @@ class CutLog:
 
     def spell(self, time: int) -> str:
         """A time in the log's zone, in a form that `--cut` takes."""
-        return f"{_local(time, self.timezone):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+        return f"{_local(time, self.names.timezone):%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 
 def by_product(log: Log, items: ItemSettings) -> Log:
     """The log with each variant under its parent's id, since a list is right whichever size was taken."""
-    store, catalogue = log.store, Catalogue(items)
     if not (items.parent and log.tables["items"]):
         return log
-    rows = merge_profiles([store.read_table(ref, PROFILES.names) for ref in log.tables["items"]])
-    catalogue.learn(rows)
-    ids = catalogue.registry.array().cast(pa.string())
-    products = ids.take(catalogue.variants.product[: len(ids)])
+    store, products = log.store, Products(log.store, log.tables["items"], items)
 
-    def renamed(column: pa.ChunkedArray) -> pa.Array:
-        return pc.coalesce(products.take(pc.index_in(column, ids)), column).combine_chunks()
+    def renamed(kind: Kind, ref: Ref) -> Ref:
+        table = store.read_table(ref)
+        table = replace_column(table, "item", products(table["item"]))
+        if kind == "block":
+            table = replace_column(table, "item_hash", hash_texts(table["item"]))
+        return store.write_table(kind, table)
 
-    blocks = []
-    for block in map(store.read_table, log.tables["block"]):
-        block = replace_column(block, "item", renamed(block["item"]))
-        blocks.append(
-            store.write_table("block", replace_column(block, "item_hash", hash_texts(block["item"])))
-        )
+    kinds: tuple[Kind, ...] = ("block", "outcomes")
+    tables = {kind: [renamed(kind, ref) for ref in log.tables.get(kind, ())] for kind in kinds}
     # The last row for an id counts: the product's own, or else its first variant's.
-    is_own = pc.equal(renamed(rows["id"]), rows["id"]).to_numpy(zero_copy_only=False)
-    rows = replace_column(rows, "id", renamed(rows["id"])).take(np.lexsort((-np.arange(len(rows)), is_own)))
-    return replace(log, tables=log.tables | {"block": blocks, "items": [store.write_table("items", rows)]})
+    rows, ids = products.rows, products(products.rows["id"])
+    is_own = pc.equal(ids, rows["id"]).to_numpy(zero_copy_only=False)
+    rows = replace_column(rows, "id", ids).take(np.lexsort((-np.arange(len(rows)), is_own)))
+    return replace(log, tables=log.tables | tables | {"items": [store.write_table("items", rows)]})
 
 
-def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
+def cut_log(log: Log, cut: int | None, names: EventSettings) -> CutLog:
     """Cut at the given time, or else choose one."""
     store, blocks = log.store, log.tables["block"]
     start, end = (int(read_times(store, blocks[side])[side]) for side in (0, -1))
-    cut = _choose(log, timezone) if cut is None else cut
+    cut = _choose(log, names.timezone) if cut is None else cut
     past: list[Ref] = []
     future: list[Ref] = []
     for ref in blocks:
@@ -88,7 +89,11 @@ def cut_log(log: Log, cut: int | None, timezone: str) -> CutLog:
     items, later_items = _cut_items(log, past)
     # From the log's own columns a user has only their latest row, which may describe a scored basket.
     users = log.tables["users"] if log.has_user_table else []
-    return CutLog(store, past, future, items, later_items, users, start, cut, end, timezone)
+    outcomes = (conformed(store.read_table(ref), OUTCOMES) for ref in log.tables.get("outcomes", ()))
+    returns = pa.concat_tables([OUTCOMES.empty_table(), *map(returns_in, outcomes)]).sort_by("time")
+    split = int(returns["time"].to_numpy().searchsorted(cut))
+    earlier, later = (store.write_table("outcomes", part) for part in (returns[:split], returns[split:]))
+    return CutLog(store, past, future, items, later_items, users, earlier, later, start, cut, end, names)
 
 
 def read_times(store: Store, block: Ref) -> np.ndarray:

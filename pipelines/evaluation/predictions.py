@@ -9,15 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.cluster.task_progress import reporter
+from streamrec.pipelines.evaluation.carts import CartLists
 from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
+from streamrec.pipelines.evaluation.replay import cart_of, hashes_of, replay
 from streamrec.pipelines.evaluation.rules import Baselines, Lists
 from streamrec.recommender import Recommender
 from streamrec.records import PROFILES
 from streamrec.results import Ranking
+from streamrec.rows.returns import with_returns
 from streamrec.storage.loading import load
 
 _SAMPLES, _SEARCHES, _LEAST_SEARCH_GAP = 5, 40, 15  # cases
@@ -32,6 +34,7 @@ class Predictions:
     """What the model answered, and what the report shows of it."""
 
     lists: dict[str, list[Lists]] = field(default_factory=lambda: {STREAMREC: [], WITHOUT_FOREST: []})
+    carts: list[CartLists] = field(default_factory=list)
     probabilities: list[float] = field(default_factory=list)  # of each item listed for a returning user
     taken: list[bool] = field(default_factory=list)
     recalls: dict[int, list[list[float]]] = field(default_factory=dict)  # by budget: (all, new) a search
@@ -40,7 +43,7 @@ class Predictions:
     trunk: dict[str, Any] | None = None
 
 
-def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
+def predict(log: CutLog, cases: list[Case], carts: list[Case], rules: Baselines) -> Predictions:
     """A task: replay the future on the model in the log's store."""
     model, report = load(log.store.location), reporter()
     trunk, attributes = model.reranker.trunk, model.settings.items.attributes
@@ -49,8 +52,16 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
     samples = set(returning[:: -(-len(returning) // _SAMPLES)])
     searches = set(returning[:: max(_LEAST_SEARCH_GAP, len(returning) // _SEARCHES)])
     budgets = sorted({min(budget, model.ranker.item_count) for budget in _BUDGETS})
-    for done, ((case, request), new) in enumerate(zip(_requests(model, log, cases), rules.new, strict=True)):
-        served, lists = _answer(model, request, bool(new))
+    news = iter(rules.new)
+    for done, (case, request) in enumerate(_requests(model, log, cases, carts)):
+        if done % 100 == 0:
+            report(done)
+        if case.cart:
+            guest: Request = request | {"user": None}
+            tops = (model.recommend(**asked, n=LENGTH) for asked in (request, guest))
+            found.carts.append(CartLists(*(hashes_of(top.items) for top in tops)))
+            continue
+        served, lists = _answer(model, request, bool(new := next(news)))
         found.lists[STREAMREC].append(lists)
         plain = _answer(model, request | {"rerank": False}, bool(new))[1] if model.reranker.live else lists
         found.lists[WITHOUT_FOREST].append(plain)
@@ -65,8 +76,6 @@ def predict(log: CutLog, cases: list[Case], rules: Baselines) -> Predictions:
             by_target = [_recalls(model, request | {"exclude_seen": flag}, budgets) for flag in (False, True)]
             for budget, *recalls in zip(budgets, *by_target):
                 found.recalls.setdefault(budget, []).append(recalls)
-        if done % 100 == 0:
-            report(done)
     found.items = model.ranker.item_count
     return found
 
@@ -84,37 +93,39 @@ def _answer(model: Recommender, request: Request, took_new: bool) -> tuple[Ranki
     """The list that would be served, and both lists. That of new items is only made where it can matter."""
     top = model.recommend(**request, n=LENGTH)
     new = model.recommend(**request, n=LENGTH, exclude_seen=True) if took_new and not top.guest else top
-    hashes = hash_texts(pa.array(top.items + new.items, pa.string())).tolist()
-    return top, Lists(hashes[: len(top)], hashes[len(top) :])
+    return top, Lists(hashes_of(top.items), hashes_of(new.items))
 
 
-def _requests(model: Recommender, log: CutLog, cases: list[Case]) -> Iterator[tuple[Case, Request]]:
+def _requests(
+    model: Recommender, log: CutLog, cases: list[Case], carts: list[Case]
+) -> Iterator[tuple[Case, Request]]:
     """Each case, at the moment when the model has learned every earlier event and no later one."""
     waiting: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for ref in log.later_items:
         for row in log.store.read_table(ref).to_pylist():
             waiting[row["id"]].append(row)
 
-    def learn(events: pa.Table) -> None:
+    returns = log.store.read_table(log.future_returns)
+    return_times, returned = returns["time"].to_numpy(), 0
+
+    def learn(events: pa.Table, now: int) -> None:
+        nonlocal returned
         if waiting and (due := [row for item in events["item"].to_pylist() for row in waiting.pop(item, ())]):
             model.ranker.learn_items(pa.Table.from_pylist(due, PROFILES))
-        model.ranker.learn(events)
+        before, returned = returned, int(return_times.searchsorted(now))
+        model.ranker.learn(with_returns(events, returns[before:returned]))
 
-    first = log.events_before
-    for ref in log.future:
-        block, learned = log.store.read_table(ref), 0
-        for case in (case for case in cases if first <= case.row < first + ref.rows):
-            learn(block[learned : case.row - first])
-            learned = case.row - first
-            occasion = block["occasion"][learned].as_py() or ()
-            features = {
-                name: [cell.removeprefix(f"{name}=") for cell in occasion if cell.startswith(f"{name}=")]
-                for name in model.settings.events.context
-            }
-            at = _EPOCH + timedelta(microseconds=case.time)
-            yield case, {"user": block["user"][learned].as_py() or None, "at": at, "features": features}
-        learn(block[learned:])
-        first += ref.rows
+    for case, rows in replay(log, cases, carts, learn):
+        (event,) = rows[:1].to_pylist()
+        user, occasion = event["user"] or None, event["occasion"] or ()
+        if event.get("visitor") and model.ranker.histories.find(event["user"]) < 0:
+            user = event["visitor"]  # who logs in with this very basket
+        features = {
+            name: [cell.removeprefix(f"{name}=") for cell in occasion if cell.startswith(f"{name}=")]
+            for name in log.names.context
+        }
+        at = _EPOCH + timedelta(microseconds=case.time)
+        yield case, {"user": user, "at": at, "features": features, "context": cart_of(case, rows) or None}
 
 
 def _recalls(model: Recommender, request: Request, budgets: list[int]) -> list[float]:

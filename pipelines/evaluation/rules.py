@@ -1,20 +1,42 @@
 """What a shop would do without streamrec. Each rule knows every event before a case, and no later one."""
 
-from collections import deque
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from streamrec.pipelines.evaluation.cases import LENGTH, TRAIL, Case, Census, walk
+from streamrec.pipelines.evaluation.cases import (
+    GOAL,
+    INTENT,
+    LENGTH,
+    TRAIL,
+    Case,
+    Census,
+    Step,
+    lesser_types,
+    walk,
+)
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.records import MICROSECONDS_A_DAY
 
-RULES = ("best-sellers", "trending", "buy-it-again", "what-follows")
-HEAD_SHARE = 0.2  # the best-sellers that make this share of all events count as popular
+# What each rule lists.
+RULES = {
+    "best-sellers": "the items that have sold most",
+    "trending": "the items that have sold most of late",
+    "buy-it-again": "what the customer bought before",
+    "what-follows": "what others took after the customer's last item",
+    "open-cart": "what the customer put in the cart or looked at, and has not bought",
+    "bought-together": "what most often shared a basket with the cart's items",
+}
+HEAD_SHARE = 0.2  # the best-sellers that make this share of all sales count as popular
 
-_TREND_DAYS, _AGAIN_DAYS = 14, 120  # half-lives
-_TIE_BREAK = 1e-3  # the weight of the trend in what-follows
+TREND_DAYS, AGAIN_DAYS = 14, 120  # half-lives
+TIE_BREAK = 1e-3  # the weight of the trend in a rule that counts something else
+_NO_SALE = 1e-6  # the weight of an event that is no purchase, which only breaks ties
+_INTENT_BONUS = 3_600_000_000  # an item in the cart counts as an hour more recent than one that was looked at
 
 
 class Lists(NamedTuple):
@@ -35,38 +57,83 @@ class Baselines(NamedTuple):
 def apply_rules(log: CutLog, census: Census, cases: list[Case]) -> Baselines:
     """Every rule's lists for every case."""
     hashes, width = census.items.values, len(census.items)
-    sales, trend = _Chart(width), _Chart(width)
-    histories = _Tally([case.user for case in cases], len(census.users), width)
-    followers = _Tally([case.last_item for case in cases], width, width)
-    lists: dict[str, list[Lists]] = {rule: [] for rule in RULES}
+    sales, trend = Chart(width), Chart(width)
+    histories = Tally([case.user for case in cases], len(census.users), width)
+    followers = Tally([case.last_item for case in cases], width, width)
+    open_carts = _OpenCarts([case.user for case in cases]) if lesser_types(log.names) else None
+    lists: dict[str, list[Lists]] = defaultdict(list)
     new, waiting = [], deque(cases)
-
-    def faded(time: np.ndarray | int, days: int) -> np.ndarray:
-        # A later event weighs more instead of an earlier one less, so no sum is ever touched to age it.
-        return np.exp2((time - log.end) / (days * MICROSECONDS_A_DAY))
-
     for step in walk(log, census):
-        histories.open(step.user[:, None], step.item, faded(step.time, _AGAIN_DAYS)[:, None])
+        histories.open(step.user[:, None], step.item, sold(log, step, AGAIN_DAYS)[:, None])
         followers.open(step.trail, step.item, 1 / np.arange(1, TRAIL + 1))
-        done = 0
-        while done < len(step.item):
-            row = min(waiting[0].row - step.row, len(step.item)) if waiting else len(step.item)
-            sales.add(step.item[done:row], 1)
-            trend.add(step.item[done:row], faded(step.time[done:row], _TREND_DAYS))
-            if (done := row) < len(step.item):
-                case = waiting.popleft()
-                had, weights = histories.row(case.user, before=row)
-                next_items, counts = followers.row(case.last_item, before=row)
-                again = had, weights / faded(case.time, _AGAIN_DAYS)
-                follows = next_items, counts / _TIE_BREAK
-                answers = sales.best(had), trend.best(had), trend.best(had, again), trend.best(had, follows)
-                for rule, answer in zip(RULES, answers):
-                    lists[rule].append(Lists(*(hashes[items].tolist() for items in answer)))
-                new.append(case.taken.difference(hashes[had].tolist()))
-    return Baselines(lists, new, frozenset(hashes[sales.head(HEAD_SHARE)].tolist()))
+        ever, lately = sold(log, step, np.inf), sold(log, step, TREND_DAYS)
+        for events, case in up_to_cases(step, waiting):
+            sales.add(step.item[events], ever[events])
+            trend.add(step.item[events], lately[events])
+            if open_carts:
+                open_carts.add(step, events)
+            if case is None:
+                break
+            had, weights = histories.row(case.user, before=events.stop)
+            next_items, counts = followers.row(case.last_item, before=events.stop)
+            answers = {
+                "best-sellers": sales.best(had),
+                "trending": trend.best(had),
+                "buy-it-again": trend.best(had, (had, weights / faded(log, case.time, AGAIN_DAYS))),
+                "what-follows": trend.best(had, (next_items, counts / TIE_BREAK)),
+            }
+            if open_carts:
+                answers["open-cart"] = trend.best(had, open_carts.of(case.user))
+            for rule, answer in answers.items():
+                lists[rule].append(Lists(*(hashes[items].tolist() for items in answer)))
+            new.append(case.taken.difference(hashes[had].tolist()))
+    return Baselines(dict(lists), new, frozenset(hashes[sales.head(HEAD_SHARE)].tolist()))
 
 
-class _Chart:
+def faded(log: CutLog, time: np.ndarray | int, days: float) -> np.ndarray:
+    """A later event weighs more instead of an earlier one less, so no sum is ever touched to age it."""
+    return np.exp2((time - log.end) / (days * MICROSECONDS_A_DAY))
+
+
+def sold(log: CutLog, step: Step, days: float) -> np.ndarray:
+    """What each event counts as a sale, under a half-life."""
+    return faded(log, step.time, days) * np.where(step.grade == GOAL, 1, _NO_SALE)
+
+
+def up_to_cases(step: Step, waiting: deque[Case]) -> Iterator[tuple[slice, Case | None]]:
+    """Take a block's cases from the queue, each with the events since the one before. Then the rest."""
+    done = 0
+    while waiting and (row := waiting[0].row - step.row) < len(step.item):
+        yield slice(done, row), waiting.popleft()
+        done = row
+    yield slice(done, len(step.item)), None
+
+
+class _OpenCarts:
+    """What some users touched and have not bought since."""
+
+    def __init__(self, users: list[int]) -> None:
+        self.times: dict[int, dict[int, int]] = {user: {} for user in users}
+        self.is_wanted = np.zeros(max(users) + 2, bool)  # the last is that of all others, and of guests
+        self.is_wanted[[user for user in users if user >= 0]] = True
+
+    def add(self, step: Step, events: slice) -> None:
+        own = self.is_wanted[step.user[events].clip(max=len(self.is_wanted) - 1)]
+        columns = (column[events][own].tolist() for column in (step.user, step.item, step.time, step.grade))
+        for user, item, time, grade in zip(*columns):
+            times, time = self.times[user], time + _INTENT_BONUS * (grade == INTENT)
+            if grade == GOAL:
+                times.pop(item, None)
+            else:
+                times[item] = max(times.get(item, time), time)
+
+    def of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
+        """The latest items, with amounts that put them in this order, ahead of any trend."""
+        latest = heapq.nlargest(LENGTH, self.times[user], key=self.times[user].__getitem__)
+        return np.array(latest, int), 2.0 * np.arange(len(latest), 0, -1)
+
+
+class Chart:
     """Item totals that only grow, so the leaders are always among the old leaders and the items added."""
 
     def __init__(self, width: int) -> None:
@@ -74,7 +141,7 @@ class _Chart:
         self.leaders, self.depth = np.empty(0, int), 0
         self.marked = np.zeros(width, bool)
 
-    def add(self, items: np.ndarray, weights: np.ndarray | int) -> None:
+    def add(self, items: np.ndarray, weights: np.ndarray) -> None:
         np.add.at(self.totals, items, weights)
         self._choose_leaders(np.concatenate([self.leaders, self._without(np.unique(items), self.leaders)]))
 
@@ -108,7 +175,7 @@ class _Chart:
         return kept
 
 
-class _Tally:
+class Tally:
     """Sums by (key, item), kept only for the keys that will be asked for. The key -1 has none."""
 
     def __init__(self, keys: list[int], count: int, width: int) -> None:

@@ -1,6 +1,8 @@
 """One evaluation, as tasks on the cluster. The rules run beside the fit, which takes the longest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
+from operator import getitem
 from typing import Any
 from uuid import uuid4
 
@@ -12,16 +14,19 @@ from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.cluster.task_progress import follow
-from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, take_census
+from streamrec.pipelines.evaluation.carts import CartLists, complete_carts
+from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, lesser_types, take_census
 from streamrec.pipelines.evaluation.cutting import CutLog, by_product, cut_log
-from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, Scores
+from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, STREAMREC, Scores
+from streamrec.pipelines.evaluation.own_models import Answers, Model, check_models, replay_model
 from streamrec.pipelines.evaluation.predictions import Predictions, predict
 from streamrec.pipelines.evaluation.report import Report
-from streamrec.pipelines.evaluation.rules import Baselines, apply_rules
+from streamrec.pipelines.evaluation.rules import RULES, Baselines, apply_rules
 from streamrec.pipelines.evaluation.sources import Log, gather_log, temporary_store
+from streamrec.pipelines.evaluation.summary import rules_ahead, summary
 from streamrec.pipelines.evaluation.verdict import judge
 from streamrec.pipelines.fitting.learning import learn_draft
-from streamrec.pipelines.terminal import note
+from streamrec.pipelines.terminal import note, plain
 from streamrec.reranking import status
 from streamrec.rows import instant
 from streamrec.settings import Settings, SettingsSource, read_settings
@@ -37,6 +42,7 @@ def evaluate(
     client: Client | None = None,
     cut: Any = None,
     quiet: bool = False,
+    models: Mapping[str, Model] | None = None,
 ) -> Report:
     """Fit a model of its own up to `cut`, then predict sampled baskets, each before learning it.
 
@@ -46,6 +52,9 @@ def evaluate(
     ----------
     cut
         A date or time; by default one that leaves a tenth to a quarter of the events.
+    models
+        Your own recommenders by name, to score beside streamrec. Each has `fit(events, items)`,
+        `learn(events)` and `recommend(user, at, exclude_seen)`, which gives item ids, best first.
     settings, events, items, users, client, quiet
         As for `fit`.
 
@@ -57,9 +66,8 @@ def evaluate(
     >>> report.models["streamrec"]["hit_rate@10"]
     1.0
     """
-    checked = read_settings(settings)
-    timezone = checked.events.timezone
-    when = None if cut is None else instant(cut, timezone)
+    checked, own = read_settings(settings), check_models({} if models is None else models)
+    when = None if cut is None else instant(cut, checked.events.timezone)
     with (
         connect(client, dashboard=not quiet) as client,
         showing_progress(client.dashboard_link, quiet) as progress,
@@ -74,21 +82,35 @@ def evaluate(
             client, checked, {"events": events, "items": items, "users": users}, store, progress
         )
         log = submit(
-            "cut", cut_log, submit("products", by_product, whole, checked.items), when, timezone
+            "cut", cut_log, submit("products", by_product, whole, checked.items), when, checked.events
         ).result()
         census = submit("census", take_census, log)
         baskets = submit("count", getattr, census, "baskets").result()
         check_length(log, baskets)  # here, since a worker would log it as a failed task
-        cases = submit("choose-cases", choose_cases, log, census)
-        rules = submit("rules", apply_rules, log, census, cases)
+        chosen = submit("choose-cases", choose_cases, log, census)
+        asked, halved = (submit("cases", getitem, chosen, kind) for kind in range(2))
+        rules = submit("rules", apply_rules, log, census, asked)
+        cart_rules = submit("cart-rules", complete_carts, log, census, halved)
         commit = _fit_past(client, checked, log, baskets.before, progress)
-        chosen = cases.result()
-        replay = submit("replay", predict, log, cases, rules)
-        follow(client, replay, progress, "Replaying", len(chosen), "baskets")
-        figures = _figures(log, chosen, rules.result(), replay.result(), commit, whole.source)
+        replay = submit("replay", predict, log, asked, halved, rules)
+        (cases, carts), baselines, theirs = chosen.result(), rules.result(), {}
+        for name, model in own.items():
+            report = partial(_show_progress, progress, f"Replaying {plain(name)}", len(cases))
+            theirs[name] = replay_model(name, model, log, checked.items, cases, carts, baselines.new, report)
+        follow(client, replay, progress, "Replaying", len(cases) + len(carts), "baskets")
+        ours = replay.result()
+        figures = _figures(log, cases, baselines, ours, theirs, commit, whole.source)
+        completions = {STREAMREC: ours.carts} | {name: own.carts for name, own in theirs.items() if own.carts}
+        figures["carts"] = _cart_figures(carts, completions | cart_rules.result()) if carts else None
     if whole.notes and not quiet:
         note("\n".join(whole.notes))
-    return Report(figures | {"caveats": list(_caveats(checked, whole))})
+    words = {"summary": summary(figures), "rules_ahead": list(rules_ahead(figures))}
+    return Report(figures | words | {"caveats": list(_caveats(checked, whole))})
+
+
+def _show_progress(progress: Progress, stage: str, total: int, done: int) -> None:
+    if done % 100 == 0:
+        progress(stage, done, total, "baskets")
 
 
 def _caveats(settings: Settings, log: Log) -> Iterator[str]:
@@ -101,23 +123,29 @@ def _caveats(settings: Settings, log: Log) -> Iterator[str]:
 
 def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, progress: Progress) -> Commit:
     # A returned purchase is a hit too, so a list that avoids returns would lose to the rules for doing well.
-    settings = settings.model_copy(
-        update={"events": settings.events.model_copy(update={"bad_outcome": None})}
-    )
+    settings = settings.model_copy(update={"forest": settings.forest.model_copy(update={"risk_weight": 0})})
     draft = Commit().draft("fit")
     draft.settings, draft.baskets = stored_form(settings), baskets
     draft.append("items", log.items)
     draft.append("users", log.users)
     draft.append("block", log.past)
+    draft.append("outcomes", [log.past_returns] if log.past_returns.rows else [])
     learn_draft(client, log.store, settings, draft, progress)
     return log.store.commit(draft)
 
 
 def _figures(
-    log: CutLog, cases: list[Case], rules: Baselines, ours: Predictions, commit: Commit, source: str
+    log: CutLog,
+    cases: list[Case],
+    rules: Baselines,
+    ours: Predictions,
+    theirs: dict[str, Answers],
+    commit: Commit,
+    source: str,
 ) -> dict[str, Any]:
-    scores = Scores(cases, rules.new, ours.lists | rules.lists)
-    models, differences = scores.headline(rules.popular, ours.items), scores.differences()
+    lists = ours.lists | {name: own.lists for name, own in theirs.items()} | rules.lists
+    scores = Scores(cases, {"": [case.taken for case in cases], "_new": rules.new}, lists)
+    models, differences = scores.headline(rules.popular, ours.items), scores.differences(scores.returning)
     verdict = judge(models, differences, NDCG)
     returning = [case for case in cases if case.history]
     groups = calibration(np.array(ours.probabilities), np.array(ours.taken))
@@ -125,6 +153,9 @@ def _figures(
         "verdict": verdict.sentence,
         "outcome": verdict.outcome,
         "verdict_new": judge(models, differences, NDCG_NEW).sentence,
+        "own_models": {name: judge(models, differences, NDCG, name).sentence for name in theirs},
+        "goals": list(log.names.goals) if lesser_types(log.names) else [],
+        "rules": RULES,
         "cut": log.spell(log.cut),
         "models": models,
         "differences": differences,
@@ -153,4 +184,16 @@ def _figures(
         ],
         "forest": {"trunk": ours.trunk, "notes": status.sentences(commit.forest.notes)},
         "samples": ours.samples,
+    }
+
+
+def _cart_figures(carts: list[Case], lists: dict[str, list[CartLists]]) -> dict[str, Any]:
+    scores = Scores(carts, {suffix: [case.taken for case in carts] for suffix in ("", "_guest")}, lists)
+    rows = np.arange(len(carts))
+    models, differences = scores.means(rows), scores.differences(rows)
+    return {
+        "verdict": judge(models, differences, NDCG).sentence,
+        "baskets": len(carts),
+        "models": models,
+        "differences": differences,
     }

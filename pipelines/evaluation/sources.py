@@ -113,7 +113,7 @@ def _copy_of_store(
         job = Job(settings, target, scratch, USUAL_SIZES)
         tables: dict[Kind, list[Ref]] = {"block": order_blocks(job, Runner(client), stored)}
     options = {"own": own, "target": target, "key": "read-table", "pure": False, **away_from_serving(client)}
-    for kind in ("items", "users"):
+    for kind in ("items", "users", "outcomes"):
         refs = [entry.ref for entry in head.entries(kind)]
         tables[kind] = client.gather(client.map(_copy, refs, kind=kind, **options))
     return tables

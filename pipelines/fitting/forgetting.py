@@ -10,9 +10,10 @@ from streamrec.errors import InputError
 from streamrec.pipelines.forests import shortlists
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
+from streamrec.storage import exposures
 from streamrec.storage.cleanup import amend, needed_names, sweep
 from streamrec.storage.commits import Commit
-from streamrec.storage.forgetting import Eraser, with_linked
+from streamrec.storage.forgetting import Eraser, forgotten, with_linked
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -64,6 +65,8 @@ def forget_users(store: Store, ids: Collection[str]) -> Forgotten:
         return Forgotten(store.commit(draft), rows, len(users.difference(ids)))
 
     done = in_turn(store, attempt)
+    if shown := store.with_head(lambda head: exposures.erase(store, head, forgotten(store, head))):
+        done.rows["exposures"] = shown
     store.drop_retired(done.commit)
     Inbox(store).clear(done.commit)
     store.with_head(lambda head: sweep(store, head, replaced))

@@ -107,7 +107,7 @@ def _as_rows(rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Tabl
     if names.keep:
         columns[TAKEN_BACK] = pc.is_inf(rows["returned"]).fill_null(False)
     for name in names.context:
-        columns.setdefault(name, _cells(rows["occasion"], f"{name}=", verbatim=False))
+        columns.setdefault(name, cells_of(rows["occasion"], f"{name}=", verbatim=False))
     for subject, table in profiles.items():
         section, places = (
             getattr(settings, subject),
@@ -115,14 +115,14 @@ def _as_rows(rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Tabl
         )
         own = table.take(places)
         for name in section.token_columns:
-            columns.setdefault(name, _cells(own["attributes"], token(name, ""), name in section.verbatim))
+            columns.setdefault(name, cells_of(own["attributes"], token(name, ""), name in section.verbatim))
         for field in ("name", "available"):
             if named := getattr(section, field, None):
                 columns.setdefault(named, own[field])
     return pa.table(columns)
 
 
-def _cells(tokens: pa.ChunkedArray, prefix: str, verbatim: bool) -> pa.Array:
+def cells_of(tokens: pa.ChunkedArray, prefix: str, verbatim: bool) -> pa.Array:
     """Each row's values among the tokens that have a prefix, as one text."""
     lists = tokens.combine_chunks().cast(TEXTS)
     own = pc.starts_with(lists.flatten(), prefix).to_numpy(zero_copy_only=False)

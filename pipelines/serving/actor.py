@@ -25,7 +25,7 @@ class Status(NamedTuple):
     error: Exception | None = None
     rows: dict[str, int] | None = None  # the version's totals: events, rejected, skipped, duplicates
     quality: dict[str, Any] | None = None
-    shelves: str | None = None  # as JSON: the last good ones
+    shelves: str | None = None  # the last good ones, as `Settings.shelving` gives them
     shelf_problem: str = ""  # what is wrong with newer ones
 
 
@@ -91,7 +91,8 @@ class ServingActor:
             model = catch_up(self._model, self._store) if self._model else load(self._store.location)
             if model is not self._model:
                 model.warm_up()
-            shelves = self._shelve(model, wanted or json.dumps(model.settings.shelves), good)
+                model.recorder = None  # the service records the answers that it hands out
+            shelves = self._shelve(model, wanted or model.settings.shelving(), good)
             self._model, commit = model, model.commit
             live = quality.figures(commit.part(quality.PART).state)
             self._status = Status(model.version, None, dict(commit.totals), live, *shelves)
@@ -107,12 +108,12 @@ class ServingActor:
         if model is self._model and (wanted, model.version) == self._refused:
             return kept, self._status.shelf_problem
         try:
-            model.use_shelves(json.loads(wanted))
+            model.use_shelves(**json.loads(wanted))
             return wanted, ""
         except StreamrecError as error:
             self._refused = wanted, model.version
             if good and not kept:
                 with suppress(StreamrecError):
-                    model.use_shelves(json.loads(good))
+                    model.use_shelves(**json.loads(good))
                     kept = good
             return kept, str(error)

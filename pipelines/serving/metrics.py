@@ -55,6 +55,8 @@ class ReplicaCollector(Collector):
         yield _gauge("shelves_refused", "1 while the latest shelves are wrong.", bool(replicas.shelf_problem))
         yield _gauge("requests_waiting", "Requests that wait for a replica.", len(replicas.queue))
         yield CounterMetricFamily("streamrec_replica_failures", "Replicas lost.", replicas.failures)
+        yield _gauge("exposures_waiting", "Exposures that are not written yet.", len(replicas.recorder))
+        yield CounterMetricFamily("streamrec_exposures_lost", "Exposures dropped.", replicas.recorder.lost)
         if replicas.version is None:
             return
         yield _gauge("version", "The oldest version that a replica serves.", replicas.version)

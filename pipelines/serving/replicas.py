@@ -1,7 +1,6 @@
 """The replicas of a service: kept at their number, on different workers, behind one queue."""
 
 import asyncio
-import json
 import logging
 import pickle
 from collections.abc import AsyncIterator
@@ -12,6 +11,7 @@ from distributed import Client
 from distributed.comm import connect
 
 from streamrec.errors import ClusterError, RequestError
+from streamrec.lists.arms import Page
 from streamrec.pipelines.cluster.connection import actors_by_worker
 from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.queue import RequestQueue
@@ -19,6 +19,7 @@ from streamrec.pipelines.serving.replica import POLL_SECONDS, Replica, Shelves
 from streamrec.pipelines.terminal import plain
 from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.storage import Store
+from streamrec.storage.recorder import Recorder
 
 logger = logging.getLogger("streamrec.serving")
 
@@ -32,7 +33,7 @@ class Replicas:
         self.wanted = wanted
         self.failures = 0
         self.shelves, self.shelf_problem = Shelves(), ""
-        self.queue = RequestQueue()
+        self.queue, self.recorder = RequestQueue(), Recorder(store)
         self.placed: list[Replica] = []
         self._client, self._store = client, store
         self._address = client.scheduler.address
@@ -76,6 +77,8 @@ class Replicas:
             ) from None
         if isinstance(answer, Exception):
             raise answer
+        if isinstance(answer, Page):
+            self.recorder(answer.exposures)
         return answer
 
     async def keep_one(self) -> NoReturn:
@@ -97,7 +100,7 @@ class Replicas:
         while True:
             problems = [replica.status.shelf_problem for replica in self.placed]
             if file:
-                self.shelves.wanted = json.dumps(file.shelves)
+                self.shelves.wanted = file.shelves
                 await asyncio.to_thread(file.look)
                 problems.insert(0, file.problem)
             before, self.shelf_problem = self.shelf_problem, next(filter(None, problems), "")
@@ -153,3 +156,4 @@ async def start_replicas(
             for keeper in keepers:
                 keeper.cancel()
             await asyncio.wait(keepers)
+            replicas.recorder.flush()

@@ -1,4 +1,4 @@
-"""The shelves of a settings file that may be edited while a job runs."""
+"""The shelves and experiments of a settings file that may be edited while a job runs."""
 
 import os
 import time
@@ -15,7 +15,7 @@ class ShelfFile:
 
     def __init__(self, path: str | os.PathLike[str], settings: Settings) -> None:
         self.path, self.problem = os.path.abspath(path), ""
-        self.shelves: dict[str, Any] = settings.shelves
+        self.shelves = settings.shelving()
         self._seen, self._looked = self._stamp(), 0.0
         self._read: tuple[Any, ...] = ()  # it may have changed since `settings` were read
 
@@ -27,7 +27,7 @@ class ShelfFile:
         if before == self._seen != self._read:
             self._read = self._seen
             try:
-                self.shelves, self.problem = read_settings(self.path).shelves, ""
+                self.shelves, self.problem = read_settings(self.path).shelving(), ""
             except SettingsError as error:
                 self.problem = str(error)
 

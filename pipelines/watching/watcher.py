@@ -1,6 +1,7 @@
 """The watcher's loop. All that it knows is in the latest commit, so it may be killed at any moment."""
 
 import gc
+import json
 import threading
 import time
 from collections.abc import Iterator
@@ -162,9 +163,9 @@ class Watcher:
         """Let the next commit carry a file's new shelves, to the services that have only the store."""
         file.look()
         problem = file.problem
-        if file.shelves != self._settings.shelves:
+        if file.shelves != self._settings.shelving():
             try:
-                self._settings = read_settings({**dict(self._settings), "shelves": file.shelves})
+                self._settings = read_settings({**dict(self._settings), **json.loads(file.shelves)})
                 self._unsaved_settings = True
             except SettingsError as error:  # they need other changes, which take a restart
                 problem = problem or str(error)

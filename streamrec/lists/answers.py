@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from streamrec.lists import campaigns, personal, shelves
+from streamrec.lists import arms, campaigns, personal, shelves
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import user_number
 from streamrec.results import Entry
@@ -21,7 +21,7 @@ ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {
     **shelves.LISTS,
     "rank": personal.rank,
     "explain": personal.explain,
-    "page": shelves.page,
+    "page": arms.page,
     "recommend_many": campaigns.recommend_many,
     "audience": campaigns.audience,
     "history": _history,

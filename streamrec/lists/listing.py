@@ -21,6 +21,7 @@ from streamrec.search.rules import Lift, Pool, Rules
 from streamrec.search.searcher import Searcher
 from streamrec.search.top_n import NO_CAPS, best_rows
 from streamrec.settings import Settings
+from streamrec.settings.experiments import Experiment
 
 Asked = Mapping[str, Any]  # a request's checked arguments
 
@@ -34,6 +35,7 @@ class Shop(NamedTuple):
     searcher: Searcher
     shelves: Mapping[str, Mapping[str, Any]]
     version: int
+    experiments: Mapping[str, Experiment]  # by shelf
 
 
 class Source(ABC):

@@ -1,5 +1,6 @@
 """The settings file, checked before any work starts."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from streamrec.errors import RequestError, SettingsError
 from streamrec.settings.addresses import absolute
+from streamrec.settings.experiments import Experiment, ExperimentSection, read_experiments
 from streamrec.settings.forest import ForestSettings
 from streamrec.settings.inputs import EventSettings, ItemSettings, UserSettings
 from streamrec.settings.kafka import KafkaSettings
@@ -39,6 +41,8 @@ class Settings(Section):
         How lists are learned, re-ranked and found. The defaults are meant for every log.
     shelves
         Lists by name, for `page`: each has a `kind`, and any arguments of that method.
+    experiments
+        By name: a `shelf`, and the `arms` in which its users see it differently.
     watch, kafka
         How often `watch` looks and commits, and the topics that it reads.
     retention
@@ -59,6 +63,7 @@ class Settings(Section):
     forest: ForestSettings = ForestSettings()
     search: SearchSettings = SearchSettings()
     shelves: dict[str, Shelf] = Field(default_factory=dict)
+    experiments: dict[str, ExperimentSection] = Field(default_factory=dict)
     watch: WatchSettings = WatchSettings()
     retention: RetentionSettings = RetentionSettings()
     kafka: KafkaSettings | None = None
@@ -70,7 +75,16 @@ class Settings(Section):
                 check_against(shelf, (*self.items.attributes, *self.items.fields))
             except RequestError as error:
                 raise ValueError(f"shelves.{name}: {error}") from None
+        self.experiments_by_shelf()
         return self
+
+    def experiments_by_shelf(self) -> dict[str, Experiment]:
+        """The experiments with their arms spelled out, by the names of their shelves."""
+        return read_experiments(self.experiments, self.shelves, (*self.items.attributes, *self.items.fields))
+
+    def shelving(self) -> str:
+        """The sections that a running job follows, as JSON: `shelves` and `experiments`."""
+        return json.dumps({"shelves": self.shelves, "experiments": self.experiments})
 
 
 SettingsSource = Settings | Mapping[str, Any] | str | os.PathLike[str]

@@ -35,12 +35,15 @@ def check_against(shelf: Mapping[str, Any], columns: tuple[str, ...]) -> None:
         raise RequestError("pin", f"position {last} is past the end of a list of {n}. Raise n.")
 
 
-def _as_stored(shelf: dict[str, Any]) -> dict[str, Any]:
-    stored = to_jsonable_python(
-        shelf, fallback=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+def as_json(table: dict[str, Any]) -> dict[str, Any]:
+    return to_jsonable_python(
+        table, fallback=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
     )
+
+
+def _as_stored(shelf: dict[str, Any]) -> dict[str, Any]:
     read_shelf(shelf)
-    return stored
+    return as_json(shelf)
 
 
 Shelf = Annotated[dict[str, Any], AfterValidator(_as_stored)]

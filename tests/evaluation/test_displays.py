@@ -8,12 +8,14 @@ import nbformat
 import pytest
 
 import streamrec
-from streamrec.pipelines.evaluation import Report, charts
+from streamrec.pipelines.evaluation import Report
 from streamrec.pipelines.evaluation.predictions import with_attribute_names
+from streamrec.pipelines.reports import charts
 from tests.browser import browser, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT, catalogue, orders, settings_in
 
 NOTEBOOK = Path(__file__).parents[2] / "docs/tour.ipynb"
+SHOWN_SIZES = "texts => texts.map(t => parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
 BRANCH = {"branch": 0, "rows": 1200}
 SPLIT = {"feature": SCRIPT, "threshold": 0.5, "stability": 0.87, "left": BRANCH, "right": BRANCH}
 
@@ -71,8 +73,12 @@ def test_the_report_works_offline_in_a_browser(shop, page, tmp_path, width):  # 
     Report(shop[1].to_json() | {"forest": forest}).save(tmp_path / "report.html")
     page.set_viewport_size({"width": width, "height": 900})
     page.goto((tmp_path / "report.html").as_uri())
-    assert ": ".join(page.locator("h1, .evidence").all_inner_texts()) == shop[1].verdict
-    assert page.locator("svg:visible").count() == 7
+    assert page.locator(".verdict").inner_text() == shop[1].verdict
+    first = page.locator("header")
+    assert all(words in first.inner_text() for words in ("of 100 visits, against", "does not prove"))
+    assert "NDCG" not in first.inner_text() and first.bounding_box()["height"] < 880
+    assert page.locator("svg:visible").count() == 9
+    assert min(page.locator("svg text:visible").evaluate_all(SHOWN_SIZES)) >= 12
     assert SCRIPT in page.locator("table.list").first.inner_text()
     assert "87% of draws" in page.locator(".trunk").text_content()
     assert page.evaluate("document.documentElement.scrollWidth") <= width

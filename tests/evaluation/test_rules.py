@@ -25,12 +25,13 @@ def block_of(frame, folder, first=0):
     return records_of(frame, read_settings(settings_in(folder)), first).block
 
 
-def cut_in_pieces(block, folder, baskets_a_block):
+def cut_in_pieces(block, folder, baskets_a_block, **events):
+    names = read_settings(settings_in(folder, events=events)).events
     store, bounds = Store(folder), basket_bounds(block)
     edges = [*bounds[:-1:baskets_a_block], len(block)]
     refs = [store.write_table("block", block[start:end]) for start, end in zip(edges, edges[1:])]  # noqa: RUF007
     tables = {"block": refs, "items": [], "users": []}
-    return cut_log(Log(store, tables, len(bounds) - 1, False, False, "", []), None, "UTC")
+    return cut_log(Log(store, tables, len(bounds) - 1, False, False, "", []), None, names)
 
 
 @pytest.mark.parametrize("baskets_a_block", [37, 1000])
@@ -38,7 +39,7 @@ def test_every_rule_equals_its_slow_twin(tmp_path, baskets_a_block):
     block = block_of(orders(baskets=400, users=110, items=200), tmp_path)
     log = cut_in_pieces(block, tmp_path, baskets_a_block)
     census = cases.take_census(log)
-    chosen = cases.choose_cases(log, census)
+    chosen, _ = cases.choose_cases(log, census)
     found = apply_rules(log, census, chosen)
     events = list(zip(*(block[name].to_pylist() for name in ("user_hash", "item_hash", "time"))))
     assert {case.history == 0 for case in chosen} == {True, False}
@@ -59,7 +60,7 @@ def test_cases_are_evenly_spaced_baskets_of_returning_users(tmp_path, monkeypatc
     monkeypatch.setattr(cases, "RETURNING", 12)
     block = block_of(orders(baskets=400, users=5), tmp_path)
     log = cut_in_pieces(block, tmp_path, 23)
-    rows = [case.row for case in cases.choose_cases(log, cases.take_census(log))]
+    rows = [case.row for case in cases.choose_cases(log, cases.take_census(log))[0]]
     assert rows == (3 * np.linspace(log.events_before // 3, 399, 12, dtype=int)).tolist()
 
 
@@ -101,7 +102,7 @@ def test_baskets_without_a_user_are_cases_of_guests_and_make_no_history(tmp_path
     block = records_of(frame, read_settings(settings), 0).block
     log = cut_in_pieces(block, tmp_path, 37)
     census = cases.take_census(log)
-    chosen = cases.choose_cases(log, census)
+    chosen, _ = cases.choose_cases(log, census)
     assert len(census.users) == frame["user"].nunique()
     assert len(chosen) == census.baskets.returning + census.baskets.guests
     nameless = [case for case in chosen if not block["user"][case.row].as_py()]

@@ -1,17 +1,15 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamrec.errors import InputError
 from streamrec.pipelines.cli.options import AsJson, Config, Scheduler
-from streamrec.pipelines.terminal import note, out, say, say_json, table
+from streamrec.pipelines.cli.reports import ReportPath, publish
+from streamrec.pipelines.terminal import out, say, table
 
 Cut = Annotated[
     str | None,
     typer.Option(metavar="DATE", help="Score from here on. Default: the last tenth to quarter of the log."),
 ]
-ReportPath = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write a report.")]
 
 _COLUMNS = {
     "ndcg@10": "NDCG",
@@ -33,21 +31,12 @@ def evaluate(
     from streamrec.settings import read_settings
 
     settings = read_settings(config)
-    if report and (report.is_dir() or not report.parent.is_dir()):
-        raise InputError(f"Cannot write the report {report}. Name a file in a folder that exists.")
-    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report would replace {report}. Name a file that ends in .html.")
     from streamrec.pipelines import evaluation
     from streamrec.pipelines.cluster.connection import connect
 
     with connect(scheduler=scheduler) as client:
         result = evaluation.evaluate(settings, client=client, cut=cut)
-    try:
-        (say_json if as_json else _show)(result.to_json())
-    finally:  # a pipe such as `| head` may close early
-        if report:
-            result.save(report)
-            note(f"Wrote {report}.")
+    publish(result, _show, as_json, report)
 
 
 def _show(figures: dict[str, Any]) -> None:
@@ -57,7 +46,8 @@ def _show(figures: dict[str, Any]) -> None:
         rows = ([model, *("-" if v is None else f"{v:.4f}" for v in row)] for model, row in cells.items())
         out.print("", table(["", *header], rows, title))
 
-    say(figures["verdict"])
+    for sentence in (figures["verdict"], figures["summary"], *figures["rules_ahead"]):
+        say(sentence)
     say(f"Items new to the user: {figures['verdict_new']}")
     say(f"Cut at {figures['cut']}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
     for caveat in figures["caveats"]:
@@ -65,6 +55,10 @@ def _show(figures: dict[str, Any]) -> None:
     for title, suffix in (("All items, lists of ten", ""), ("New items", "_new")):
         cells = {model: [row[name + suffix] for name in _COLUMNS] for model, row in models.items()}
         show(title, list(_COLUMNS.values()), cells)
+    if carts := figures["carts"]:
+        names = [name + suffix for suffix in ("", "_guest") for name in ("ndcg@10", "hit_rate@10")]
+        cells = {model: [row[name] for name in names] for model, row in carts["models"].items()}
+        show("Completing carts", ["NDCG", "hit rate", "NDCG as a guest", "hit rate as a guest"], cells)
     cells = {model: [row["coverage"], row["popularity_bias"]] for model, row in models.items()}
     show("Spread over the catalogue", ["coverage", "popularity bias"], cells)
     segments = figures["segments"]

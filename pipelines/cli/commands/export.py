@@ -21,7 +21,8 @@ def export(
     """Write users' lists to a Parquet file with the columns user, rank, item and score."""
     from streamrec.pipelines.exporting import Cluster, export_events, export_lists
 
-    store, shelves = store_and_shelves(store)
+    store, file = store_and_shelves(store)
+    shelves = file.shelves if file else None
     if events and (users or shelf or given):
         raise InputError("--events writes every event, so it takes none of the options for lists.")
     cluster = Cluster(scheduler=scheduler, processes=True, quiet=False)

@@ -38,5 +38,7 @@ def forget(
     say(
         f"Version {commit.version} erases {who}: {rows['block']:,} events, {rows['outcomes']:,} "
         f"outcomes, {rows['users']:,} user rows and {rows['rejected']:,} rejected rows."
+        + f" Also {rows['exposures']:,} exposures to experiments."
+        * bool(rows["exposures"])
     )
     say("The weights that all users share still reflect them, until `streamrec fit CONFIG --rebuild`.")

@@ -14,11 +14,12 @@ def page(
     as_json: AsJson = False,
     **given: Any,
 ) -> None:
-    """Print several shelves, with no item twice."""
-    lists = open_with_shelves(store, given).page(given.pop("user", None), shelves, **given)
+    """Print several shelves, with no item twice. An experiment does not record this."""
+    lists = open_with_shelves(store, given).page(given.pop("user", None), shelves, record=False, **given)
     if as_json:
         say_json({"shelves": {name: top.to_json() for name, top in lists.items()}})
         return
     for name, top in lists.items():
-        say(f"[{name}]")
-        show(top, as_json)
+        say(f"[{name}]" + f" arm {top.arm}" * (top.arm is not None))
+        if top.items or top.arm is None:
+            show(top, as_json)

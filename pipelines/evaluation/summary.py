@@ -1,0 +1,51 @@
+"""An evaluation's figures in words that need no training to read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from streamrec.pipelines.evaluation.figures import HIT_RATE, NDCG, STREAMREC, best_rule
+from streamrec.pipelines.evaluation.rules import RULES
+from streamrec.pipelines.evaluation.verdict import judge
+
+_SEGMENTS = {"guests": "On a customer's first visit", "1": "For customers with one earlier visit"}
+
+
+def summary(figures: dict[str, Any]) -> str:
+    """How often a list was right, against the rule of the verdict."""
+    models = figures["models"]
+    rule = best_rule(models, NDCG)
+    ours, theirs = _in_a_hundred(models[STREAMREC][HIT_RATE], models[rule][HIT_RATE])
+    return (
+        f"streamrec's list of ten held something that the customer then bought in {ours} of 100 visits, "
+        f"against {theirs} for the best simple rule, {rule}, which lists {RULES[rule]}."
+    )
+
+
+def rules_ahead(figures: dict[str, Any]) -> Iterator[str]:
+    """A sentence for each segment or task in which a rule's NDCG is above streamrec's."""
+    parts = [
+        (_SEGMENTS.get(each["history"], f"For customers with {each['history']} earlier visits"), each, "")
+        for each in figures["segments"]
+    ]
+    parts.append(("For items new to the customer", figures, "_new"))
+    if carts := figures["carts"]:
+        parts += [
+            ("In completing a customer's cart", carts, ""),
+            ("In completing a guest's cart", carts, "_guest"),
+        ]
+    for where, part, suffix in parts:
+        models, metric = part["models"], NDCG + suffix
+        if models[STREAMREC][metric] is None:
+            continue
+        if models[rule := best_rule(models, metric)][metric] > models[STREAMREC][metric]:
+            is_clear = judge(models, part["differences"], metric).outcome == "loss"
+            theirs, ours = (models[name][HIT_RATE + suffix] for name in (rule, STREAMREC))
+            why = "right in {} of 100 visits, against {}".format(*_in_a_hundred(theirs, ours))
+            why = why if theirs > ours else "no more often right, but nearer the top"
+            yield f"{where}, {rule} is {'clearly ahead' if is_clear else 'ahead, perhaps by chance'}: {why}."
+
+
+def _in_a_hundred(*shares: float) -> list[str]:
+    """Whole numbers, unless those would be small or hide a difference."""
+    is_coarse = max(shares) < 0.1 or len({round(100 * share) for share in shares}) < len(set(shares))
+    return [f"{100 * share:.{int(is_coarse)}f}" for share in shares]

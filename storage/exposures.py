@@ -1,0 +1,179 @@
+"""The files that say who was shown what. They lie beside the log: no commit names them, and none is learned.
+
+`exposures/days/DAY/KEY.ROWS.RANDOM.parquet` holds exposures to the experiment of that key. A row that
+stands twice means no more than once, so any writer may put new files in the place of others.
+"""
+
+import io
+import json
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.features.hashing import hash_texts
+from streamrec.records import TEXTS
+from streamrec.settings.experiments import Experiment
+from streamrec.storage.commits import Commit
+from streamrec.storage.faults import Damaged
+from streamrec.storage.local import new_name
+from streamrec.storage.retention import DAY, policy_of
+from streamrec.storage.store import Store
+
+EXPOSURES = pa.schema([("user", pa.string()), ("arm", pa.int8()), ("time", pa.int64()), ("items", TEXTS)])
+
+_DAYS, _SHOWN = "exposures/days", "exposures/experiments"
+_MERGED = 16  # files of about one size, into one
+_FULL_ROWS = _MERGED**3
+
+
+class File(NamedTuple):
+    day: str  # on which it was written, in UTC
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{_DAYS}/{self.day}/{self.name}"
+
+    @property
+    def key(self) -> str:
+        return self.name.split(".")[0]
+
+    @property
+    def rows(self) -> int:
+        return int(self.name.split(".")[1])
+
+
+class Shown(NamedTuple):
+    """The form in which an experiment was last shown. A service may be ahead of the store."""
+
+    text: str
+    stored: str | None  # the key of the form that the store's settings had then
+
+
+def day_of(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
+
+
+def files_of(store: Store, day: str) -> list[File]:
+    names = store.files.names(f"{_DAYS}/{day}")
+    return [File(day, name) for name in names if name.endswith(".parquet") and name[0] != "."]
+
+
+def current_files(store: Store, head: Commit) -> list[File]:
+    """All that have not expired."""
+    days = [day for day in store.files.names(_DAYS) if day >= _first_day(head)]
+    return [file for files in store.files.each(lambda day: files_of(store, day), days) for file in files]
+
+
+def expire(store: Store, head: Commit) -> None:
+    for day in store.files.names(_DAYS):
+        if day < _first_day(head):
+            store.files.delete(f"{_DAYS}/{day}")
+
+
+def _first_day(head: Commit) -> str:
+    return day_of(time.time() - policy_of(head).exposure_days * DAY)
+
+
+def write(store: Store, day: str, key: str, table: pa.Table) -> File:
+    """Write a file durably, whole or not at all."""
+    import pyarrow.parquet as pq  # which `load` does without
+
+    file, sink = File(day, f"{key}.{len(table)}.{secrets.token_hex(8)}.parquet"), io.BytesIO()
+    pq.write_table(table, sink, compression="lz4", write_page_checksum=True, write_statistics=False)
+    store.files.create(file.path, sink.getvalue())
+    return file
+
+
+def read(store: Store, file: File) -> pa.Table | None:
+    """None if another file has taken its place."""
+    import pyarrow.parquet as pq
+
+    if (data := store.files.get(file.path)) is None:
+        return None
+    try:
+        stored = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        return stored.read(use_threads=False).cast(EXPOSURES)
+    except (pa.ArrowException, OSError, ValueError):
+        raise Damaged(f"{store.location}/{file.path} is damaged. Restore it, or delete it.") from None
+
+
+def read_all(store: Store, files: Sequence[File]) -> list[pa.Table]:
+    """At least the rows of some files, even if writers replace them meanwhile."""
+    tables, seen = [], set(waiting := list(files))
+    while waiting:
+        if (table := read(store, file := waiting.pop())) is not None:
+            tables.append(table)
+        else:  # its successor was written before it went
+            fresh = {other for other in files_of(store, file.day) if other.key == file.key} - seen
+            waiting, seen = [*waiting, *fresh], seen | fresh
+    return tables
+
+
+def mergeable(files: list[File]) -> list[File]:
+    """Some small files of one experiment, if enough have gathered. A row is rewritten only a few times."""
+    groups: dict[tuple[str, int], list[File]] = defaultdict(list)
+    for file in files:
+        if file.rows < _FULL_ROWS:
+            groups[file.key, int(np.emath.logn(_MERGED, file.rows))].append(file)
+    return next((group[:_MERGED] for group in groups.values() if len(group) >= _MERGED), [])
+
+
+def unforgotten(table: pa.Table, marks: Mapping[int, int]) -> pa.Table:
+    """The rows that `forget` has not erased, given its marks as `forgetting.forgotten` has them."""
+    if not marks:
+        return table
+    until = [marks.get(user, -np.inf) for user in hash_texts(table["user"]).tolist()]
+    return table.filter(table["time"].to_numpy() > np.array(until))
+
+
+def erase_from(store: Store, file: File, marks: Mapping[int, int]) -> int:
+    """Take forgotten users out of a file, and count their rows. A damaged file goes, as it may hold them."""
+    try:
+        if (table := read(store, file)) is None:
+            return 0
+    except Damaged:
+        store.files.delete(file.path)
+        return 0
+    rest = unforgotten(table, marks)
+    if len(rest) < len(table):
+        if len(rest):
+            write(store, file.day, file.key, rest)
+        store.files.delete(file.path)
+    return len(table) - len(rest)
+
+
+def erase(store: Store, head: Commit, marks: Mapping[int, int]) -> int:
+    """`erase_from` every file, also from those that other writers make of them meanwhile."""
+    expire(store, head)
+    erased, seen = 0, set[File]()
+    for _ in range(2):  # a recorder that writes any later has seen the marks itself
+        fresh = set(current_files(store, head)) - seen
+        erased, seen = erased + sum(erase_from(store, file, marks) for file in fresh), seen | fresh
+    return erased
+
+
+def last_shown(store: Store) -> dict[str, Shown]:
+    """By the experiments' names."""
+    found = {}
+    for name in store.files.names(_SHOWN):  # a later one comes after
+        if name.endswith(".json") and (data := store.files.get(f"{_SHOWN}/{name}")):
+            shown = Shown._make(json.loads(data))
+            found[Experiment.from_text(shown.text).name] = shown
+    return found
+
+
+def note_shown(store: Store, name: str, shown: Shown) -> None:
+    if last_shown(store).get(name) != shown:
+        prefix = blake2b(name.encode(), digest_size=8).hexdigest()
+        earlier = [file for file in store.files.names(_SHOWN) if file.startswith(prefix)]
+        store.files.create(f"{_SHOWN}/{new_name(prefix)}.json", json.dumps(shown).encode())
+        for file in earlier:
+            store.files.delete(f"{_SHOWN}/{file}")

@@ -1,0 +1,134 @@
+"""Writing exposures to a store, away from the requests that make them."""
+
+import logging
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from weakref import WeakSet
+
+import pyarrow as pa
+
+from streamrec.errors import StoreError
+from streamrec.lists.arms import Exposure
+from streamrec.settings.experiments import Experiment
+from streamrec.storage import exposures
+from streamrec.storage.commits import Commit
+from streamrec.storage.exposures import EXPOSURES, File, Shown
+from streamrec.storage.faults import Damaged
+from streamrec.storage.forgetting import forgotten
+from streamrec.storage.store import Store
+from streamrec.storage.stored_settings import settings_of
+
+logger = logging.getLogger("streamrec.experiments")
+
+FLUSH_SECONDS = 1.0
+MOST_WAITING = 200_000  # while the store cannot be written; later ones are lost
+
+_recorders: WeakSet["Recorder"] = WeakSet()
+
+
+class Recorder:
+    """Call it with exposures. A thread writes them soon after, and a program that ends waits for that."""
+
+    def __init__(self, store: Store) -> None:
+        self.lost = 0
+        self._store, self._waiting = store, deque[Exposure]()
+        self._timer: threading.Thread = threading.Thread()
+        self._scheduling, self._writing = threading.Lock(), threading.Lock()
+        self._head, self._marks, self._stored = Commit(), dict[int, int](), dict[str, str]()
+        self._noted: dict[str, Shown] = {}
+        self._day = self._problem = ""
+        _recorders.add(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Store]]:
+        return Recorder, (self._store,)
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def __call__(self, new: Iterable[Exposure]) -> None:
+        with self._scheduling:
+            for exposure in new:
+                if len(self._waiting) < MOST_WAITING:
+                    self._waiting.append(exposure)
+                else:
+                    self.lost += 1
+            if self._waiting and not self._timer.is_alive():
+                self._timer = threading.Thread(target=self._run, name="streamrec-exposures", daemon=False)
+                self._timer.start()
+
+    def flush(self) -> None:
+        """Write all that waits. If the store refuses, that is logged, and it goes on waiting."""
+        with self._writing:
+            try:
+                if batch := list(self._waiting.copy()):
+                    self._write(batch)
+                    for _ in batch:
+                        self._waiting.popleft()
+                    self._tidy()
+                self._problem = ""
+            except StoreError as error:
+                if self._problem != str(error):
+                    logger.warning("Cannot record exposures, and will try again. %s", error)
+                self._problem = str(error)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(FLUSH_SECONDS)
+            self.flush()
+            with self._scheduling:
+                if not self._waiting or (self._problem and not threading.main_thread().is_alive()):
+                    self._timer = threading.Thread()
+                    return
+
+    def _write(self, batch: list[Exposure]) -> None:
+        self._follow()
+        groups = defaultdict(list)
+        for exposure in batch:
+            groups[exposure.experiment].append(exposure)
+        for text, group in groups.items():
+            experiment = Experiment.from_text(text)
+            if self._noted.get(experiment.name) != (shown := Shown(text, self._stored.get(experiment.name))):
+                exposures.note_shown(self._store, experiment.name, shown)
+                self._noted[experiment.name] = shown
+            table = pa.table(list(zip(*group))[1:], schema=EXPOSURES)
+            self._put(exposures.day_of(time.time()), experiment.key, table, [])
+
+    def _put(self, day: str, key: str, table: pa.Table, replaced: list[File]) -> None:
+        if len(table := exposures.unforgotten(table, marks := self._marks)):
+            file = exposures.write(self._store, day, key, table)
+            self._follow()
+            if self._marks is not marks:  # `forget` ran meanwhile, and may have missed the file
+                exposures.erase_from(self._store, file, self._marks)
+        for file in replaced:
+            self._store.files.delete(file.path)
+
+    def _tidy(self) -> None:
+        if self._day != (day := exposures.day_of(time.time())):
+            exposures.expire(self._store, self._head)
+            self._day = day
+        with suppress(Damaged):  # `experiment` names the file
+            if small := exposures.mergeable(exposures.files_of(self._store, day)):
+                tables = [exposures.read(self._store, file) for file in small]
+                if all(table is not None for table in tables):  # or else another writer is at them
+                    self._put(day, small[0].key, pa.concat_tables(tables), small)
+
+    def _follow(self) -> None:
+        def take(head: Commit) -> None:
+            if head.forgotten != self._head.forgotten:
+                self._marks = forgotten(self._store, head)
+            if head.settings != self._head.settings:
+                running = settings_of(self._store, head).experiments_by_shelf().values()
+                self._stored = {experiment.name: experiment.key for experiment in running}
+            self._head = head
+
+        if not self._store.is_latest(self._head):
+            self._store.with_head(take)
+
+
+def flush_all() -> None:
+    """Write what waits anywhere in this process."""
+    for recorder in list(_recorders):
+        recorder.flush()

@@ -1,0 +1,83 @@
+"""Which arm of an experiment a user is in, and the record of what they were shown."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from streamrec.features.hashing import hash_text
+from streamrec.features.users import ORIGIN
+from streamrec.lists import shelves
+from streamrec.lists.listing import Asked, Shop
+from streamrec.lists.visits import user_number
+from streamrec.results import Ranking
+from streamrec.rows import id_text, instant
+from streamrec.rows.guests import stand_ins
+from streamrec.settings.experiments import Experiment
+
+
+class Exposure(NamedTuple):
+    """A user saw a shelf that is under an experiment."""
+
+    experiment: str  # its `text`
+    user: str  # the id that the request gave
+    arm: int
+    time: int  # microseconds since 1970
+    items: list[str]
+
+
+class Page(dict[str, Ranking]):
+    """Lists by their shelves' names, and the exposures that whoever hands them out is to record."""
+
+    exposures: tuple[Exposure, ...] = ()
+
+
+def arm_number(shop: Shop, experiment: Experiment, asked: Asked) -> int | None:
+    """None for a request that names nobody: no purchase could ever be traced to it."""
+    user = id_text(asked["user"])
+    if not user or user in stand_ins(shop.settings.events, None):
+        return None
+    histories = shop.ranker.histories
+    if (number := histories.find(user)) < 0:
+        return experiment.arm_of(int(hash_text(user)))
+    # An account that began as a visitor goes by that visitor's id, so logging in moves nobody who is new.
+    shard, row = histories.shard_of(number)
+    return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or int(shard.registry.hashes[row]))
+
+
+def page(shop: Shop, asked: Asked) -> Page:
+    """`shelves.page`, with each shelf that is under an experiment in the form of the user's arm."""
+    numbers = {
+        name: number
+        for name in asked["shelves"]
+        if name in shop.experiments
+        and (number := arm_number(shop, shop.experiments[name], asked)) is not None
+    }
+    plain = {**asked, "record": True}  # the default, which no shelf is given
+    if not numbers:
+        return Page(shelves.page(shop, plain))
+    arms = {name: shop.experiments[name].arms[number] for name, number in numbers.items()}
+    forms = {name: arm.shelf for name, arm in arms.items() if arm.shelf is not None}
+    plain["shelves"] = filled = [name for name in asked["shelves"] if name in forms or name not in arms]
+    if filled[:1] != asked["shelves"][:1]:
+        plain["pin"] = None
+    lists = shelves.page(shop._replace(shelves={**shop.shelves, **forms}), plain)
+    for name, arm in arms.items():
+        top = lists[name] if name in forms else _nothing(shop, asked)
+        lists[name] = replace(top, arm=arm.name)
+    found = Page((name, lists[name]) for name in asked["shelves"])
+    if asked["record"]:
+        user, when = id_text(asked["user"]), _moment(shop, asked)
+        found.exposures = tuple(
+            Exposure(shop.experiments[name].text, user, number, when, list(found[name].items))
+            for name, number in numbers.items()
+        )
+    return found
+
+
+def _nothing(shop: Shop, asked: Asked) -> Ranking:
+    return Ranking([], [], [], [], [], user_number(shop.ranker, asked["user"]) < 0, 0, shop.version)
+
+
+def _moment(shop: Shop, asked: Asked) -> int:
+    now = time.time_ns() // 1000
+    return now if asked["at"] is None else min(now, instant(asked["at"], shop.settings.events.timezone))

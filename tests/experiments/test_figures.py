@@ -1,0 +1,163 @@
+"""From exposures and the log to a verdict."""
+
+import html
+import json
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import streamrec
+from streamrec import examples
+from streamrec.pipelines.cli.main import app
+from streamrec.pipelines.experiments import experiment_names, run
+from tests.browser import browser, page  # noqa: F401
+from tests.evaluation.shops import SCRIPT
+from tests.experiments.shop import HOLDOUT, SHOWN, USUAL, fit, numbered, rows, settings_in, show
+
+HOUR = pd.Timedelta(hours=1)
+
+
+@pytest.fixture
+def judge(tmp_path, client):
+    return lambda: streamrec.experiment(tmp_path / "shop.store", "test", client=client)
+
+
+@pytest.fixture(scope="module")
+def lifted(tmp_path_factory, client):
+    """A store in which 10% of one arm bought, 30% of the next, and 11% of the last."""
+    arms = {"own": {"holdout": True}, SCRIPT: {}, "newest": {"kind": "newest"}}
+    settings = settings_in(tmp_path_factory.mktemp("lifted"), arms)
+    users = show(fit(settings, client), numbered(1200))
+    buyers = [
+        user
+        for arm, rate in zip(arms, (0.1, 0.3, 0.11))
+        for user in users[arm][: int(rate * len(users[arm]))]
+    ]
+    fit(settings, client, rows(*({"user": user, "total": 5.0 + len(user)} for user in buyers)))
+    return settings["store"]
+
+
+def test_only_what_was_bought_after_the_first_exposure_and_kept_counts(tmp_path, client, judge):
+    model = fit(settings := settings_in(tmp_path), client)
+    users = show(model, numbered(40))["model"]
+    show(model, users, at=SHOWN + 9 * HOUR)
+    a, b, c, d, e, f, g = users[:7]
+    listed = model.page(a, ["home"], at=SHOWN)["home"].items[0]
+    cancelled = [{"user": e, "order": "e1"}, {"user": f, "order": "f1", "time": SHOWN - 99 * HOUR}]
+    first = [
+        {"user": a, "item": listed, "total": 7.0},
+        {"user": a, "item": "truffles", "total": 19.0},
+        {"user": b, "time": SHOWN - HOUR},
+        {"user": b, "type": "view", "item": listed},
+        {"user": c, "item": "truffles", "quantity": 4, "total": 40.0},
+        {"user": c, "item": "truffles", "quantity": -1, "total": -10.0, "time": SHOWN + 2 * HOUR},
+        {"user": d},
+        {"user": d, "type": "refund", "quantity": None, "time": SHOWN + 2 * HOUR},
+        *cancelled,
+        {"user": g, "item": "truffles", "order": "g1", "time": SHOWN - 99 * HOUR},
+        {"user": g, "item": "truffles", "order": "g2", "total": 3.0},
+        {"user": g, "item": "truffles", "order": "g1", "type": "refund", "time": SHOWN + 2 * HOUR},
+        {"user": "never shown"},
+    ]
+    fit(settings, client, rows(*first))
+    fit(settings, client, rows(*(row | {"status": "cancelled"} for row in cancelled)))
+    arms, count = judge().arms, len(users)
+    assert (arms["model"]["users"], arms["own"]["users"], arms["own"]["taken"]) == (count, 40 - count, None)
+    figures = [arms["model"][name] * count for name in ("conversion", "purchases", "amount", "taken")]
+    assert figures == pytest.approx([3, 4, 7 + 19 + 30 + 3, 1 / 3])
+
+
+def test_a_person_counts_once_in_the_arm_that_they_saw_first(tmp_path, client, judge):
+    model = fit(settings := settings_in(tmp_path), client)
+    users = model.users()
+    first = show(model, [f"of {user}" for user in users])
+    model = fit(settings, client, rows(*({"user": user, "device": f"of {user}"} for user in users)))
+    later = show(model, users, at=SHOWN + 2 * HOUR)
+    figures = judge().to_json()
+    assert {name: (arm["users"], arm["conversion"]) for name, arm in figures["arms"].items()} == {
+        name: (len(devices), 1) for name, devices in first.items()
+    }
+    crossed = sum(f"of {user}" not in first[arm] for arm in later for user in later[arm])
+    assert f"{crossed} of 40 users saw two arms" in figures["warnings"][0]
+
+
+def test_another_variant_of_a_shown_product_counts_as_taken(tmp_path, client, judge):
+    settings = settings_in(tmp_path, items={"id": "item", "parent": "aisle"})
+    settings["shelves"] = {"home": {"n": 1, "pin": {1: "penne"}}}
+    model = streamrec.fit(
+        settings, examples.events().assign(**USUAL), examples.items(), client=client, quiet=True
+    )
+    users = show(model, numbered(10))["model"]
+    fit(settings, client, rows(*({"user": user, "item": "spaghetti"} for user in users)))
+    assert judge().arms["model"]["taken"] == 1
+
+
+def test_a_clear_lift_wins_and_a_draw_says_how_many_more_users_it_needs(lifted, client, monkeypatch):
+    result = streamrec.experiment(lifted, "test", client=client)
+    frame = result.to_frame()
+    assert frame["outcome"].tolist() == ["draw", "win", "draw"]
+    assert 0 < frame.loc[SCRIPT, "low"] < 0.2 < frame.loc[SCRIPT, "high"]
+    assert f"about {frame.loc['newest', 'more_users']:,} more users" in result.verdict
+    money = result.arms[SCRIPT]["differences"]["amount"]
+    assert 0 < money["low"] < money["mean"] < money["high"]
+    assert html.escape(SCRIPT) in result.to_html() and "<script" not in result.to_html()
+
+    monkeypatch.setattr(run, "EXPOSURES_A_PART", 300)
+    in_parts = streamrec.experiment(lifted, "test", client=client)
+    pd.testing.assert_frame_equal(in_parts.to_frame(), frame)
+    assert in_parts.arms[SCRIPT]["differences"]["amount"] == pytest.approx(money, abs=0.1)
+
+
+def test_arms_whose_sizes_do_not_fit_are_reported_first(tmp_path, client, judge):
+    model = fit(settings_in(tmp_path), client)
+    arms = show(model, numbered(400), record=False)
+    show(model, arms["model"] + arms["own"][:100])
+    figures = judge().to_json()
+    assert figures["verdict"].startswith("Do not rely") and not figures["sizes_fit"]
+    assert "own has 100 where" in figures["warnings"][0] and "no event since" in figures["warnings"][1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"arms": dict(reversed(HOLDOUT.items()))},
+        {"arms": HOLDOUT | {"model": {"n": 2}}},
+        {"shelves": {"home": {}}},
+    ],
+)
+def test_a_changed_experiment_starts_anew(tmp_path, client, judge, change):
+    show(fit(settings_in(tmp_path), client), numbered(20))
+    assert judge().to_json()["users"] == 20
+    model = fit(settings_in(tmp_path, **change), client)
+    assert "No user has been shown" in judge().to_html()
+    show(model, numbered(5))
+    assert judge().to_json()["users"] == 5
+
+
+def test_an_ended_experiment_can_still_be_judged_and_an_unknown_one_is_refused(tmp_path, client, judge):
+    show(fit(settings_in(tmp_path), client), numbered(20))
+    fit(settings_in(tmp_path, experiments={}), client)
+    assert (judge().to_json()["users"], experiment_names(tmp_path / "shop.store")) == (20, ["test"])
+    with pytest.raises(streamrec.StreamrecError, match="Did you mean 'test'"):
+        streamrec.experiment(tmp_path / "shop.store", "tset")
+
+
+def test_the_command_prints_the_verdict_or_json_and_writes_the_report(lifted, client, tmp_path):
+    with client.as_current():
+        text = CliRunner().invoke(app, ["experiment", lifted, "test", "--report", str(tmp_path / "r.html")])
+        figures = json.loads(CliRunner().invoke(app, ["experiment", lifted, "test", "--json"]).stdout)
+    assert text.stdout.startswith(figures["verdict"]) and "amount a user" in text.stdout
+    assert figures["arms"][SCRIPT]["outcome"] == "win"
+    assert "beats own" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_report_is_legible_in_a_browser(lifted, client, page, tmp_path, width):  # noqa: F811
+    streamrec.experiment(lifted, "test", client=client).save(tmp_path / "report.html")
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("h1").first.inner_text() == f"{SCRIPT} beats own"
+    assert page.locator("svg:visible").count() == 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

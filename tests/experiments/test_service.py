@@ -1,0 +1,38 @@
+"""Experiments behind the service and HTTP."""
+
+import tomli_w
+
+import streamrec
+from streamrec.storage import Store, exposures
+from tests.experiments.shop import HOLDOUT, fit, numbered, settings_in, show
+from tests.processes import until
+from tests.serving.shop import metric, serving
+
+
+def test_replicas_agree_with_the_library_and_each_exposure_is_recorded_once(tmp_path, client):
+    model = fit(settings_in(tmp_path), client)
+    with streamrec.serve(store := model.settings.store, client=client, replicas=2) as service:
+        assert show(service, numbered(30)) == show(model, numbered(30), record=False)
+    assert sum(file.rows for file in exposures.current_files(Store(store), model.commit)) == 30
+
+
+def test_http_takes_up_and_records_an_experiment_that_only_the_settings_file_has(tmp_path, client):
+    def home(user, **more):
+        return http.post("/v1/page", json={"user": user, "shelves": ["home"], **more}).json()["shelves"][
+            "home"
+        ]
+
+    fit(settings := settings_in(tmp_path), client)
+    (config := tmp_path / "streamrec.toml").write_text(tomli_w.dumps(settings))
+    with serving(config, client) as http:
+        assert home("early")["arm"] in HOLDOUT
+        config.write_text(tomli_w.dumps(settings_in(tmp_path, {"short": {"n": 1}, "usual": {}})))
+        until(lambda: home("preview", record=False)["arm"] not in HOLDOUT)
+        assert {(top["arm"], len(top["items"])) for top in map(home, numbered(12))} == {
+            ("short", 1),
+            ("usual", 3),
+        }
+        assert metric(http.get("/metrics").text, "streamrec_exposures_lost_total") == 0
+    for target in (settings["store"], config):
+        frame = streamrec.experiment(target, "test", client=client).to_frame()
+        assert (list(frame.index), frame["users"].sum()) == (["short", "usual"], 12)
