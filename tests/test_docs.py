@@ -52,7 +52,7 @@ def test_a_pages_code_runs_on_the_tutorials_shop(page, shop, tmp_path):
     with chdir(shutil.copytree(shop, tmp_path / "shop")):
         if page.name == "README.md":  # it starts from the files alone
             shutil.rmtree("shop.store")
-        run(page, ("python", "toml", "sh") if page.name == "README.md" else ("python",))
+        run(page, ("python", "toml", "sh") if page.name in ("README.md", "recipes.md") else ("python",))
         assert Path("shop.store/commits").is_dir()
 
 

@@ -1,30 +1,52 @@
 """`POST /v1/NAME` for each request in `streamrec.requests`, or `GET` for one without arguments."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import is_dataclass
 from typing import Any, get_origin
 
 from fastapi import APIRouter, Request, Response
-from pydantic import create_model
+from fastapi.routing import APIRoute
+from pydantic import ValidationError, create_model
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
 
 from streamrec import requests
 from streamrec.pipelines.serving.bodies import body_of
-from streamrec.pipelines.serving.guard import json_response
 from streamrec.pipelines.serving.questions import Question
 
 Ask = Callable[[Question, Request], Awaitable[Any]]
 
 
+class _DirectRoute(APIRoute):
+    """Hands a good body straight to its endpoint, which spares it FastAPI's search for dependencies."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        general = super().get_route_handler()
+        given: Any = self.endpoint.__annotations__.get("body")
+
+        async def handle(caller: Request) -> Response:
+            try:
+                body = given.model_validate_json(await caller.body())
+            except ValidationError:
+                return await general(caller)  # which says what is wrong
+            except ClientDisconnect:
+                return Response(status_code=499)
+            return await self.endpoint(body, caller)
+
+        return handle if given else general
+
+
 def router(ask: Ask) -> APIRouter:
     """The routes, each with its entry in OpenAPI."""
-    routes = APIRouter(prefix="/v1")
+    routes = APIRouter(prefix="/v1", route_class=_DirectRoute)
 
     def add(request: requests.Request) -> None:
-        schema, to_json = _form(request)
+        schema, as_object = _form(request)
         given: Any = body_of(request)
 
         async def answer(body: given, caller: Request) -> Response:
-            return json_response(to_json(await ask(request.call(body.arguments()), caller)))
+            result = await ask(request.call(body.arguments()), caller)
+            return Response(to_json(as_object(result)), media_type="application/json")
 
         async def answer_bare(caller: Request) -> Response:
             return await answer(given(), caller)

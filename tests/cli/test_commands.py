@@ -22,7 +22,10 @@ def store(tmp_path_factory, client):
     items = pd.DataFrame({"item": list(kinds), "kind": list(kinds.values()), "name": HOSTILE})
     items["price"] = range(len(items))
     settings["items"] |= {"name": "name", "fields": ["price"]}
-    settings["shelves"] = {"home": {"n": 3}, "cart": {"kind": "similar", "n": 2}}
+    settings["shelves"] = {
+        "home": {"n": 3, "boost": [{"where": {"kind": "k1"}, "times": 99}]},
+        "cart": {"kind": "similar", "n": 2},
+    }
     streamrec.fit(settings, events=frame(random_log(0)), items=items, client=client, quiet=True)
     return str(settings["store"])
 
@@ -62,7 +65,7 @@ def test_recommend_and_similar_print_the_librarys_lists(store):
         ),
     ],
 )
-@pytest.mark.parametrize("command", ["recommend", "similar i3 i4", "newest"])
+@pytest.mark.parametrize("command", ["recommend", "similar i3 i4", "alternatives i3", "trending", "newest"])
 def test_a_rule_on_the_command_line_is_the_librarys(store, command, words, arguments):
     name, *items = command.split()
     expected = getattr(streamrec.load(store), name)(*[items] * bool(items), **arguments)
@@ -87,6 +90,23 @@ def test_a_wrong_rule_is_named(store, words, cause):
         printed("recommend", store, *words.split())
 
 
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("--only-bought", {"only_bought": True}),
+        ("--exclude-bought", {"exclude_bought": True}),
+        ("--exclude-bought-days 0.5", {"exclude_bought": 0.5}),
+        ("--context i2 --repeat-context", {"context": ["i2"], "repeat_context": True}),
+    ],
+)
+def test_a_flag_about_the_user_is_the_librarys(store, words, arguments):
+    expected = streamrec.load(store).recommend("u1", 40, **arguments).to_json()
+    assert (
+        json.loads(printed("recommend", store, "--user", "u1", "-n", "40", *words.split(), "--json"))
+        == expected
+    )
+
+
 def test_page_and_shelf_print_the_librarys_shelves(store):
     page = streamrec.load(store).page("u1", ["home", "cart"], context=["i2"])
     visit = ["--user", "u1", "--context", "i2"]
@@ -95,6 +115,8 @@ def test_page_and_shelf_print_the_librarys_shelves(store):
     assert (
         json.loads(printed("recommend", store, "--shelf", "home", *visit, "--json")) == page["home"].to_json()
     )
+    why = json.loads(printed("recommend", store, "--shelf", "home", *visit, "--json", "--explain"))
+    assert [sum(parts.values()) for parts in why["explanations"]] == pytest.approx(why["scores"])
     assert "[cart]" in printed("page", store, "home", "cart", *visit)
 
 

@@ -35,6 +35,9 @@ def http(fitted, client):
         ("recommend", {"where": {"brand": {"not": ["brand 1"]}}, "pin": {"2": "p0"}}),
         ("recommend", {"boost": [{"where": {"department": "dairy"}, "times": 9}]}),
         ("newest", {"n": 3}),
+        ("trending", {"over": "weeks"}),
+        ("alternatives", {"item": "p4", "user": "u1"}),
+        ("recommend", {"user": "u1", "exclude_bought": 30}),
         ("similar", {"item": ["p4", "p7"]}),
         ("rank", {"user": "u1", "items": ["p1", "p2", "p3"]}),
         ("similar", {"item": "p4", "n": 3}),
@@ -51,7 +54,7 @@ def test_explain_history_and_users_answer_like_the_library(http, fitted):
     model = streamrec.load(fitted / "shop.store")
     assert http.post("/v1/explain", json={"item": "p4"}).json() == model.explain(None, "p4").to_json()
     history = http.post("/v1/history", json={"user": "u1", "n": 3}).json()
-    assert history == {"history": list(map(list, model.history("u1", 3)))}
+    assert history == {"history": [entry.to_json() for entry in model.history("u1", 3)]}
     assert http.get("/v1/users").json() == {"users": model.users()}
 
 

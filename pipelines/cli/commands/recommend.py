@@ -2,12 +2,14 @@ from typing import Annotated, Any
 
 import typer
 
-from streamrec.pipelines.cli.lists import HISTORY, RULES, open_with_shelves, show, with_options
-from streamrec.pipelines.cli.options import AsJson, Shelf, StoreOrConfig
+from streamrec.pipelines.cli.lists import RULES, open_with_shelves, show, with_options
+from streamrec.pipelines.cli.options import AsJson, Shelf, StoreOrConfig, store_and_shelves
 from streamrec.pipelines.terminal import say_json
 
+_PAST = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
 
-@with_options("user", "context", *RULES, *HISTORY)
+
+@with_options("user", "context", *RULES, *_PAST, "repeat_context")
 def recommend(
     store: StoreOrConfig,
     shelf: Shelf = None,
@@ -18,8 +20,11 @@ def recommend(
     """Print the best items for a user."""
     model, user = open_with_shelves(store, given), given.pop("user", None)
     top = model.recommend(user, **given) if shelf is None else model.page(user, [shelf], **given)[shelf]
-    asked = {name: given[name] for name in ("context", "boost") if name in given}
-    explanations = [model.explain(user, item, **asked) for item in top.items if explain]
+    own = (store_and_shelves(store)[1] or model.settings.shelves)[shelf].get("boost", []) if shelf else []
+    boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
+    explanations = [
+        model.explain(user, item, context=given.get("context"), boost=boost) for item in top.items if explain
+    ]
     if as_json and explain:
         say_json(top.to_json() | {"explanations": [one.parts for one in explanations]})
     else:

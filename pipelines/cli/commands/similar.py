@@ -6,7 +6,7 @@ from streamrec.pipelines.cli.lists import RULES, show, with_options
 from streamrec.pipelines.cli.options import AsJson, StoreLocation
 
 
-@with_options(*RULES)
+@with_options("user", *RULES)
 def similar(
     store: StoreLocation,
     items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="One item, or a cart.")],
