@@ -21,8 +21,7 @@ import pyarrow.parquet as pq
 from distributed import Client
 
 import streamrec
-from streamrec.features.arena import SIZE
-from streamrec.features.users import ITEMS, KINDS
+from streamrec.features.users import ITEMS, KINDS, SHARDS
 from streamrec.pipelines.fitting import run_fit
 from streamrec.settings import read_settings
 
@@ -98,7 +97,9 @@ def serve(store):
         began = time.perf_counter()
         model.recommend(user)
         latencies.append(1000 * (time.perf_counter() - began))
-    pairs = sum(shard.users.tables.heads[ITEMS::KINDS, SIZE].sum() for shard in model.ranker.histories.shards)
+    pairs = sum(
+        model.ranker.shard_state(shard)["counters_sizes"][ITEMS::KINDS].sum() for shard in range(SHARDS)
+    )
     median, slow = np.percentile(latencies, [50, 99])
     print(f"  {len(users):,} users, {pairs:,} user-item pairs; open and first list {opened:.1f} s; ", end="")
     print(f"recommend p50 {median:.2f} ms, p99 {slow:.2f} ms", flush=True)

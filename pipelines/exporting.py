@@ -178,8 +178,8 @@ def _run(
     """Takes the commit itself, since a watcher retires a version long before the objects that it names."""
     report = reporter()
     with _loading:
-        model = _models[name] = _models.get(name) or open_commit(store, commit)
-    users = _part_of(model.ranker.user_ids(), part, parts) if ids is None else ids
+        model = _models[name] = _models.get(name) or open_commit(store, commit, lazy=True)
+    users = _users_of(model, part, parts) if ids is None else ids
 
     def share(size: int) -> Iterator[list[str]]:
         for done in range(0, len(users) or 1, size):
@@ -187,6 +187,16 @@ def _run(
             yield users[done : done + size].to_pylist()
 
     return job(model, share)
+
+
+def _users_of(model: Recommender, part: int, parts: int) -> pa.ChunkedArray:
+    """One part of all the users, shard after shard. It opens only the shards that the part lies in."""
+    own, first, ids = _part_of(range(model.ranker.user_count), part, parts), 0, []
+    for shard in model.ranker.histories.shards:
+        if max(own.start, first) < min(own.stop, first + shard.count):
+            ids.append(shard.ids().sort()[max(own.start - first, 0) : own.stop - first])
+        first += shard.count
+    return pa.chunked_array(ids, pa.large_string())
 
 
 def _part_of(users: Any, part: int, parts: int) -> Any:

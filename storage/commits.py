@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Container, Iterable
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from streamrec.errors import StoreError
 from streamrec.storage.faults import Damaged
@@ -36,7 +36,7 @@ class Ref(Frozen):
     name: str = Field(pattern=r"^\w[\w.-]*$")
     checksum: str
     size: int  # bytes as stored
-    rows: int = 0  # of a table
+    rows: int = 0  # of a table, or the users of a layer
     span: tuple[int, int] | None = None  # the least and the greatest of a table's `time` column
 
 
@@ -49,16 +49,31 @@ class Entry(Frozen):
     last: int
 
 
+class Stack(Frozen):
+    """A shard of users. Each layer holds those who changed after the ones before it."""
+
+    layers: tuple[Ref, ...] = ()
+    users: int = 0  # who have an event
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, given: Any) -> Any:
+        return {"layers": [given]} if isinstance(given, dict) and "name" in given else given
+
+
 class Snapshot(Frozen):
     """The ranker after all records that arrived up to `version`."""
 
     version: int
     recipe: int
     shared: Ref
-    shards: tuple[Ref, ...]
+    patch: Ref | None = None  # what changed in the shared state since `shared` was written
+    patched: int = 0  # the bytes of all the patches that were written for `shared`
+    shards: tuple[Stack, ...]
 
     def refs(self) -> list[Ref]:
-        return [self.shared, *self.shards]
+        layers = (layer for shard in self.shards for layer in shard.layers)
+        return [self.shared, *filter(None, [self.patch]), *layers]
 
 
 class Part(Frozen):

@@ -15,6 +15,8 @@ from streamrec.storage.stored_settings import settings_of
 
 # Requests wait while a model learns. Past this many events, a newer snapshot is opened beside it instead.
 CATCH_UP_EVENTS = 100_000
+# Once the users who changed take this much memory, the next snapshot is opened, which has them on disk.
+CHANGED_BYTES = 64 << 20
 
 
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
@@ -51,10 +53,15 @@ def catch_up(model: Recommender, store: Store) -> Recommender:
     return store.with_head(lambda head: _advance(model, store, head))
 
 
-def open_commit(store: Store, commit: Commit) -> Recommender:
-    """The model of one commit. Its files outlast its retirement by `retention.grace_seconds`."""
+def open_commit(store: Store, commit: Commit, lazy: bool = False) -> Recommender:
+    """The model of one commit. Its files outlast its retirement by `retention.grace_seconds`.
+
+    A `lazy` model opens each shard of users when it is first needed. Any other is done with the store.
+    """
     settings = settings_of(store, commit)
     ranker = ranker_at(store, settings, commit)
+    for shard in () if lazy else ranker.histories.shards:
+        shard.open()
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
     model.commit, model.conventions, model.recorder = commit, _conventions(commit), Recorder(store)
     return model
@@ -70,12 +77,16 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
         return open_commit(store, head)
     if far_behind and snapshot and snapshot.version > known.version:
         return open_commit(store, head)
+    if snapshot and snapshot != known.snapshot and model.ranker.user_bytes > CHANGED_BYTES:
+        return open_commit(store, head)
     settings, reranker = model.settings, model.reranker
     if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):
         settings = settings_of(store, head)
         reranker = _reranker(store, settings, head)
     tables = list(records(store, head, after=known.version))
     with model.lock:
+        # Should the disk fail in between, the next call opens the store anew, and learns no record twice.
+        model.commit = known.model_copy(update={"lineage": "-"})
         learn_records(model.ranker, tables)
         model.settings, model.reranker, model.version, model.commit = settings, reranker, head.version, head
         model.conventions = _conventions(head)

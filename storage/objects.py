@@ -1,7 +1,7 @@
 """Objects: immutable Zarr groups in which every file has a checksum, and tables as their arrays."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -14,9 +14,11 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from streamrec.features.hashing import text_buffers
 from streamrec.storage.commits import Ref, checksum
 from streamrec.storage.faults import Damaged
+from streamrec.storage.holding import hold
 from streamrec.storage.local import Files
 
 CHUNK_BYTES = 8 << 20
+PLAIN_CHUNK_BYTES = 64 << 20  # a reader keeps each of these files open
 
 # Each Zarr array costs milliseconds and two files, so those under this size share one array of words.
 SMALL_BYTES = 1 << 20
@@ -26,14 +28,16 @@ WORD = np.dtype("<u8")
 Arrays = dict[str, np.ndarray]
 
 
-def write_object(files: Files, name: str, arrays: Mapping[str, np.ndarray], meta: Any) -> Ref:
-    """Write arrays and JSON as a new object, durably."""
+def write_object(
+    files: Files, name: str, arrays: Mapping[str, np.ndarray], meta: Any, plain: Collection[str] = ()
+) -> Ref:
+    """Write arrays and JSON as a new object, durably. The `plain` arrays of bytes can be read in parts."""
     stored, layout = _lay_out(arrays)
     sums: dict[str, str] = {}
     unwritten: dict[str, bytes] = {}
     size = 0
     for key, values in stored.items():
-        for file, data in _zarr_array(values).items():
+        for file, data in _zarr_array(values, key in plain).items():
             sums[f"{key}/{file}"], unwritten[f"objects/{name}/{key}/{file}"] = checksum(data), data
             size += len(data)
         if values.nbytes > CHUNK_BYTES:  # a large object is never whole in memory
@@ -64,12 +68,13 @@ def _lay_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], d
     return stored, layout
 
 
-def _zarr_array(values: np.ndarray) -> dict[str, bytes]:
+def _zarr_array(values: np.ndarray, plain: bool) -> dict[str, bytes]:
     """The files of a one-dimensional Zarr array, with chunks of equal size."""
     import zarr  # readers do without it, and start sooner
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    count = -(-values.nbytes // CHUNK_BYTES)
+    count = -(-values.nbytes // (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
+    codecs = [BloscCodec(cname="lz4", shuffle="shuffle", typesize=values.itemsize), Crc32cCodec()]
     written: dict[str, Any] = {}
     zarr.create_array(
         written,
@@ -77,7 +82,7 @@ def _zarr_array(values: np.ndarray) -> dict[str, bytes]:
         dtype=values.dtype,
         chunks=(-(-len(values) // count),),
         chunk_key_encoding={"name": "default", "separator": "."},
-        compressors=[BloscCodec(cname="lz4", shuffle="shuffle", typesize=values.itemsize), Crc32cCodec()],
+        compressors=None if plain else codecs,
         config={"write_empty_chunks": True},
     )[:] = values
     return {file: written.pop(file).to_bytes() for file in list(written)}
@@ -100,6 +105,22 @@ class StoredObject:
     def arrays(self, wanted: Callable[[str], bool] = bool) -> dict[str, np.ndarray]:
         """The arrays whose names are wanted. They are writable, and the caller's own."""
         return {key: self._array(key, **place) for key, place in self._layout.items() if wanted(key)}
+
+    def reader(self, key: str) -> Callable[[int, int], bytes]:
+        """Check a plain array. The result reads it between two offsets, even once the object is deleted."""
+        if "offset" in (place := self._layout[key]):
+            data = self._array(key, **place)
+            return lambda start, stop: data[start:stop].tobytes()
+        count, size, _ = self._chunks(key)
+        names = [f"{key}/c.{number}" for number in range(count)]
+        held = [hold(self._files, f"{self._folder}/{name}", self._sums[name]) for name in names]
+
+        def read(start: int, stop: int) -> bytes:
+            number, at = divmod(start, size)
+            data = held[number].read(at, min(stop - start, size - at))
+            return data + read((number + 1) * size, stop) if stop > (number + 1) * size else data
+
+        return read
 
     def problems(self) -> list[str]:
         """A sentence for each file that is missing or damaged."""
@@ -126,12 +147,21 @@ class StoredObject:
 
     def _decoded(self, key: str) -> np.ndarray:
         """An array's bytes, padded to whole chunks."""
+        count, size, plain = self._chunks(key)
+        chunks = np.empty((count, size), np.uint8)
+        for number, target in enumerate(chunks):
+            data = memoryview(self._read(f"{key}/c.{number}"))
+            if plain:
+                target[:] = data
+            else:
+                blosc.decompress(data[:-4], target)  # less its CRC32C
+        return chunks.reshape(-1)
+
+    def _chunks(self, key: str) -> tuple[int, int, bool]:
+        """How many chunks an array has, the bytes of each, and whether they are plain."""
         header = json.loads(self._read(f"{key}/zarr.json"))
         (length,), (chunk,) = header["shape"], header["chunk_grid"]["configuration"]["chunk_shape"]
-        chunks = np.empty((-(-length // chunk), chunk), header["data_type"]).view(np.uint8)
-        for number, target in enumerate(chunks):
-            blosc.decompress(memoryview(self._read(f"{key}/c.{number}"))[:-4], target)  # less its CRC32C
-        return chunks.reshape(-1)
+        return -(-length // chunk), chunk * np.dtype(header["data_type"]).itemsize, len(header["codecs"]) == 1
 
     def _read(self, file: str) -> bytes:
         return self._checked(file, self._sums[file])

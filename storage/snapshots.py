@@ -2,36 +2,75 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from streamrec.features.shards import Shard
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, ForestState, Kind, Ref, Snapshot
+from streamrec.storage.commits import Commit, ForestState, Kind, Snapshot, Stack
+from streamrec.storage.layers import StoredLayer, write_layer
 from streamrec.storage.log import records
+from streamrec.storage.objects import StoredObject
+from streamrec.storage.patches import apply_patch, make_patch
 from streamrec.storage.store import Store
 
-_THREADS = 3  # one compresses while another waits for the disk; each holds a copy of a shard
-_LARGE_BYTES = 1 << 30  # of counters. Beyond this, one thread writes, since the copies would set the peak
+_THREADS = 3  # one compresses while another waits for the disk; each holds a compressed layer
+_GROWTH = 4  # a layer is merged with those above it unless it has this many times their users
 
 
 def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot | None) -> Snapshot:
-    """Write a ranker that has learned all up to `version`.
+    """Write a ranker that has learned all up to `version`: what changed since it was opened at `previous`."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        shared = pool.submit(_save_shared, store, ranker, previous)
+        shards = tuple(pool.map(partial(save_shard, store, ranker, previous=previous), range(SHARDS)))
+    return Snapshot(version=version, recipe=RECIPE, shards=shards, **shared.result())
 
-    `previous` is the snapshot that it was restored from; shards that are unchanged since are not written.
-    """
-    changed = set(ranker.changed_shards())
 
-    def save_shard(shard: int) -> Ref:
-        if previous and shard not in changed:
-            return previous.shards[shard]
-        return store.write_arrays("snapshot-users", ranker.shard_state(shard))
+def save_shard(store: Store, ranker: Ranker, number: int, previous: Snapshot | None) -> Stack:
+    """Write the users of one shard who changed since the ranker was opened at `previous`, as a new layer."""
+    shard = ranker.histories.shards[number]
+    if previous and not shard.changed:
+        return previous.shards[number]
+    # No layer that may hold a forgotten user stays.
+    layers = list(previous.shards[number].layers) if previous and not len(shard.dropped) else []
+    rows = shard.registry.count
+    while layers and layers[-1].rows < _GROWTH * rows:
+        rows += layers.pop().rows
+    if len(hashes := shard.hashes(len(layers))):
+        layers.append(write_layer(store, hashes, shard.packed(hashes)))
+    return Stack(layers=tuple(layers), users=shard.count)
 
-    large = ranker.user_bytes > _LARGE_BYTES
-    with ThreadPoolExecutor(1 if large else _THREADS) as pool:
-        shared = pool.submit(store.write_arrays, "snapshot-shared", *ranker.shared_state())
-        shards = tuple(pool.map(save_shard, range(SHARDS)))
-    return Snapshot(version=version, recipe=RECIPE, shared=shared.result(), shards=shards)
+
+def _save_shared(store: Store, ranker: Ranker, previous: Snapshot | None) -> dict[str, Any]:
+    """Write a patch, until the patches would together outweigh the whole, or a user is forgotten."""
+    arrays, meta = ranker.shared_state()
+    if previous and not any(len(shard.dropped) for shard in ranker.histories.shards):
+        base, spent = previous.shared, previous.patched
+        if made := make_patch(StoredObject(store.files, base), arrays, base.size - spent):
+            patch = store.write_arrays("snapshot-patch", made[0], {"meta": meta, "layout": made[1]})
+            return {"shared": base, "patch": patch, "patched": spent + patch.size}
+    return {"shared": store.write_arrays("snapshot-shared", arrays, meta)}
+
+
+def read_shared(store: Store, snapshot: Snapshot) -> tuple[dict[str, np.ndarray], Any]:
+    """What `Ranker.shared_state` gave for a snapshot."""
+    if snapshot.patch is None:
+        return store.read_arrays(snapshot.shared)
+    patch, notes = store.read_arrays(snapshot.patch)
+    return apply_patch(StoredObject(store.files, snapshot.shared), patch, notes["layout"]), notes["meta"]
+
+
+def shards_of(store: Store, snapshot: Snapshot) -> list[Shard]:
+    """A snapshot's shards. Each reads the store when it is first needed."""
+
+    def layers(stack: Stack) -> list[StoredLayer]:
+        return [StoredLayer(store, ref) for ref in stack.layers]
+
+    return [Shard(opener=partial(layers, stack), idle=stack.users) for stack in snapshot.shards]
 
 
 def is_outdated(commit: Commit) -> bool:
@@ -53,8 +92,7 @@ def open_snapshot(store: Store, settings: Settings, snapshot: Snapshot | None) -
     """The ranker in a snapshot, or one that has learned nothing."""
     if snapshot is None:
         return Ranker(settings)
-    shards = (store.read_arrays(shard)[0] for shard in snapshot.shards)
-    return Ranker.restore(settings, *store.read_arrays(snapshot.shared), shards)
+    return Ranker.restore(settings, *read_shared(store, snapshot), shards_of(store, snapshot))
 
 
 def ranker_at(store: Store, settings: Settings, commit: Commit) -> Ranker:

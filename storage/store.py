@@ -72,9 +72,11 @@ class Store:
             return Bucket(self.location)
         return Folder(self.location)
 
-    def write_arrays(self, kind: str, arrays: Mapping[str, np.ndarray], meta: Any = None) -> Ref:
+    def write_arrays(
+        self, kind: str, arrays: Mapping[str, np.ndarray], meta: Any = None, plain: Sequence[str] = ()
+    ) -> Ref:
         """Write arrays and JSON as a new object. `kind` is a word that starts its name."""
-        return write_object(self.files, new_name(kind, self.writer), arrays, meta)
+        return write_object(self.files, new_name(kind, self.writer), arrays, meta, plain)
 
     def read_arrays(self, ref: Ref) -> tuple[dict[str, np.ndarray], Any]:
         """What `write_arrays` wrote. Raises `Damaged` unless every byte is as it was."""

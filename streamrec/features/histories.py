@@ -1,13 +1,12 @@
 """Everything that is kept for each user, in shards that each own their memory."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.conditions import folded
-from streamrec.features.arena import Arena
 from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
 from streamrec.features.event_types import NO_TYPE
@@ -17,7 +16,7 @@ from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import BASKET, KEY, MINUTE, VARIANT, WIDTH
 from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.features.registry import Registry, grown
+from streamrec.features.shards import Shard, table_of
 from streamrec.features.users import (
     FADED,
     GUEST,
@@ -27,72 +26,11 @@ from streamrec.features.users import (
     MICROSECONDS_A_MINUTE,
     PLACES,
     PROFILE,
-    RECENT,
     SHARDS,
-    STEPS,
-    TOTALS,
     TOUCHED,
     Users,
     locate,
 )
-
-
-def _tables_of(rows: np.ndarray) -> np.ndarray:
-    return (KINDS * rows[:, None].astype(np.int64) + np.arange(KINDS)).ravel()
-
-
-class Shard:
-    """Some users' ids, attributes, counters and latest items. A user's row holds only in this process."""
-
-    def __init__(self, arrays: Mapping[str, np.ndarray] | None = None) -> None:
-        self.registry, self.arena, self.changed = Registry(), Arena(), False
-        self.rows: dict[str, np.ndarray] = {
-            "totals": np.zeros((1, TOTALS), np.int64),
-            "recent": np.full((1, RECENT), -1, np.int32),
-            "habits": np.zeros((1, PLACES), np.float32),
-        }
-        self.arena.extend(KINDS)
-        if arrays is not None:
-            self.registry.restore("user", arrays)
-            self._extend()
-            self.arena.restore("counters", arrays)
-            for name, rows in self.rows.items():
-                rows[: self.registry.count] = arrays[name]
-
-    @property
-    def users(self) -> Users:
-        return Users(self.arena.tables, **self.rows, hashes=self.registry.hashes)
-
-    def active(self) -> np.ndarray:
-        """The rows of the users who have a basket."""
-        return np.flatnonzero(self.rows["totals"][:, STEPS])
-
-    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
-        """The rows of users who are about to change."""
-        rows, self.changed = self.registry.add(ids, hashes), True
-        self._extend()
-        return rows
-
-    def _extend(self) -> None:
-        count = self.registry.count
-        self.rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self.rows.items()}
-        self.arena.extend(KINDS * count)
-
-    def state(self, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """Some users, or all in the order of their hashes."""
-        rows = np.argsort(self.registry.hashes[: self.registry.count]) if rows is None else rows
-        own = {name: array[rows] for name, array in self.rows.items()}
-        return self.registry.state("user", rows) | self.arena.state("counters", _tables_of(rows)) | own
-
-    def copy_of(self, row: int) -> "Shard":
-        """A shard whose row 0 is that user, or a guest for -1."""
-        copy = Shard()
-        if row >= 0:
-            copy.arena.restore("tables", self.arena.state("tables", _tables_of(np.array([row]))))
-            copy.registry.hashes[0] = self.registry.hashes[row]
-            for name, rows in copy.rows.items():
-                rows[0] = self.rows[name][row]
-        return copy
 
 
 class Histories:
@@ -106,17 +44,28 @@ class Histories:
         """A user's shard and their row in it. A guest, -1, has row -1."""
         return self.shards[user % SHARDS], user // SHARDS
 
+    def users_of(self, user: int) -> tuple[Users, int]:
+        """A user as kernels read them, and their row there."""
+        return self.shards[user % SHARDS].users_at(user // SHARDS)
+
     def find(self, user_id: str) -> int:
-        """A user's number, or -1. A visitor who has logged in has their account's."""
+        """A user's number, or -1, until more is learned. A visitor who has logged in has their account's."""
         return self._account(self._number(int(hash_text(user_id))))
 
     def _number(self, hashed: int) -> int:
-        row = self.shards[hashed % SHARDS].registry.find(np.array([hashed], np.uint64))[0]
-        return max(SHARDS * int(row) + hashed % SHARDS, GUEST)
+        return max(SHARDS * self.shards[hashed % SHARDS].find(hashed) + hashed % SHARDS, GUEST)
+
+    def _woken(self, user: int) -> int:
+        """The number in memory of a user who is about to change."""
+        users, row = self.users_of(user)
+        hashed, shard = users.hashes[row : row + 1].copy(), self.shards[user % SHARDS]
+        shard.wake(hashed)
+        self.places[user % SHARDS] = locate(shard.users)
+        return self._number(int(hashed[0]))
 
     def totals(self, user: int) -> np.ndarray:
-        shard, row = self.shard_of(user)
-        return shard.rows["totals"][row]
+        users, row = self.users_of(user)
+        return users.totals[row]
 
     def _account(self, user: int) -> int:
         link = int(self.totals(user)[LINK]) if user >= 0 else 0
@@ -134,8 +83,8 @@ class Histories:
         for basket in np.flatnonzero(linked & (users >= 0)).tolist():
             user, visitor = int(users[basket]), int(visitors[basket])
             if visitor < 0:
-                users[basket] = self._account(user)
-                self.shard_of(int(users[basket]))[0].changed = True
+                account = self._account(user)
+                users[basket] = account if account == user else self._woken(account)
                 continue
             home, row = self.shard_of(user)
             self.totals(user)[LINK] = home.registry.hashes.view(np.int64)[row]
@@ -173,19 +122,17 @@ class Histories:
 
     def entries(self, user: int, kind: int = ITEMS) -> np.ndarray:
         """The user's counters of items that they took, or touched: a row of words each."""
-        shard, row = self.shard_of(user)
-        entries = shard.arena.read(np.array([KINDS * row + kind]))[1]
-        entries = entries.reshape(-1, WIDTH if kind == ITEMS else TOUCHED_WIDTH)
+        entries = table_of(*self.users_of(user), kind).reshape(-1, WIDTH if kind == ITEMS else TOUCHED_WIDTH)
         return entries[entries[:, KEY] > 0]
 
     def taken(self, user: int, since: int | None = None) -> np.ndarray:
         """The items that a user took with a goal event, since a time or ever: the latest of each product."""
         if user < 0:
             return np.zeros(0, np.int32)
-        entries, (shard, row) = self.entries(user), self.shard_of(user)
+        entries = self.entries(user)
         if since is not None:
             return entries[entries[:, MINUTE] >= since // MICROSECONDS_A_MINUTE, VARIANT]
-        faded = shard.arena.read(np.array([KINDS * row + FADED]))[1]
+        faded = table_of(*self.users_of(user), FADED)
         return np.append(
             entries[:, VARIANT],
             np.setdiff1d(faded[(faded > 0) & (faded <= TOUCHED_VALUE)], entries[:, KEY]) - 1,
@@ -213,16 +160,20 @@ class Histories:
             remember(copy.users, items, words, 0, basket, scratch)
         return copy.users._replace(recent=recent)  # a request puts its context in front of them itself
 
+    def sample(self, count: int) -> list[str]:
+        """The ids of up to `count` users who have a basket."""
+        ids: list[str] = []
+        for shard in self.shards:
+            ids += shard.ids(count - len(ids)).to_pylist() if len(ids) < count else []
+        return ids
+
     def forget(self, user_ids: Collection[str]) -> None:
         """Drop all that is kept for some users, their ids included."""
-        users = np.array([self._number(int(hash_text(user))) for user in user_ids], np.int64)
-        users = users[users >= 0]
-        for shard, own in _by_shard(users):
-            old = self.shards[shard]
-            rest = self.shards[shard] = Shard(
-                old.state(np.delete(np.arange(old.registry.count), users[own] // SHARDS))
-            )
-            rest.changed, self.places[shard] = True, locate(rest.users)
+        known = [hashed for hashed in map(hash_text, user_ids) if self._number(int(hashed)) >= 0]
+        hashes = np.array(known, np.uint64)
+        for shard, own in _by_shard(hashes):
+            self.shards[shard].forget(hashes[own])
+            self.places[shard] = locate(self.shards[shard].users)
 
 
 def _by_shard(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

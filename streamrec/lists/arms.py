@@ -40,8 +40,8 @@ def arm_number(shop: Shop, experiment: Experiment, asked: Asked) -> int | None:
     if (number := histories.find(user)) < 0:
         return experiment.arm_of(int(hash_text(user)))
     # An account that began as a visitor goes by that visitor's id, so logging in moves nobody who is new.
-    shard, row = histories.shard_of(number)
-    return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or int(shard.registry.hashes[row]))
+    users, row = histories.users_of(number)
+    return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or int(users.hashes[row]))
 
 
 def page(shop: Shop, asked: Asked) -> Page:

@@ -17,14 +17,17 @@ from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, 
 from streamrec.features.families.traits import TRAITS
 from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.families.words import Vocabulary
-from streamrec.features.histories import Histories, Shard
+from streamrec.features.hashing import hash_text
+from streamrec.features.histories import Histories
 from streamrec.features.influence import new_crowd
 from streamrec.features.pair_counts import PairCounts
 from streamrec.features.registry import grown
+from streamrec.features.shards import Shard
 from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS
-from streamrec.ranking.learning.baskets import Baskets, baskets_of
+from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.fold import blank_scratch, fold
 from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
+from streamrec.ranking.learning.numbering import baskets_of
 from streamrec.ranking.learning.updates import Gradients
 from streamrec.ranking.model import TALLY, Model, Weights, fills_carts, first_weights, recipe_of
 from streamrec.ranking.scoring.candidates import OBVIOUS
@@ -40,7 +43,7 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker.
-_REVISION = 2
+_REVISION = 3
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, WIDTH, TOUCHED_WIDTH, COLUMNS, TOTALS)).encode())
 
 
@@ -67,7 +70,7 @@ class Ranker:
         self._contest, self._basket = blank_contest(HEAD), blank_scratch(HEAD)
         self._codes = np.zeros(1 << 16, np.uint32) if self._recipe.paper else None
         self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(0, np.float32))
-        self._take_in_items()
+        self.take_in_items()
 
     @property
     def clock(self) -> int:
@@ -83,7 +86,7 @@ class Ranker:
     @property
     def user_count(self) -> int:
         """The users who have an event."""
-        return sum(len(shard.active()) for shard in self.histories.shards)
+        return sum(shard.count for shard in self.histories.shards)
 
     @property
     def item_count(self) -> int:
@@ -91,12 +94,12 @@ class Ranker:
 
     @property
     def user_bytes(self) -> int:
-        """The memory that the users' counters take."""
-        return sum(shard.arena.tables.words.nbytes for shard in self.histories.shards)
+        """The memory that users take. Those who have not changed since a snapshot stay on disk."""
+        return sum(shard.nbytes for shard in self.histories.shards)
 
     def user_ids(self) -> pa.Array:
         """The users who have an event, in the order of their ids."""
-        ids = [shard.registry.array().take(shard.active()) for shard in self.histories.shards]
+        ids = [shard.ids() for shard in self.histories.shards]
         return pa.concat_arrays(ids).cast(pa.string()).sort()
 
     def learn_items(self, profiles: pa.Table) -> None:
@@ -104,12 +107,12 @@ class Ranker:
         if len(profiles):
             self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
             self._trends.marks[KNOWN] = len(self.catalogue)
-            self._take_in_items()
+            self.take_in_items()
             if self.settings.items.name or self.settings.items.text:
                 changed = self.catalogue.changes[-1]
                 changed = changed[self.catalogue.variants.product[changed] == changed]
                 self.vocabulary.learn(changed, self.catalogue.texts(changed))
-                self._take_in_items()
+                self.take_in_items()
 
     def learn_users(self, profiles: pa.Table) -> None:
         """Learn user rows, in the form of `records.PROFILES`."""
@@ -121,7 +124,7 @@ class Ranker:
         found = [_NO_SHORTLIST]
         if len(block):
             baskets = baskets_of(block, self.catalogue, self.histories, self.types)
-            self._take_in_items()
+            self.take_in_items()
             done = 0
             for basket in _sampled(block, baskets, sample) if sample is not None else ():
                 self._fold(baskets, done, basket)
@@ -143,7 +146,7 @@ class Ranker:
             self.histories.reserve(int(baskets.user[first]))
             for counts in self.pairs.values():
                 counts.arena.reserve()
-            self._take_in_items()
+            self.take_in_items()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
         time = int(baskets.time[basket])
@@ -178,12 +181,11 @@ class Ranker:
 
         In a log of purchases, the context items are a cart. In a log of clicks, they are the latest clicks.
         """
-        shard, row = self.histories.shard_of(user)
-        users, task = (
-            shard.users,
+        users, row = self.histories.users_of(user)
+        task = (
             REST_OF_CART
             if len(context) and fills_carts(self.model.tally) and not self._recipe.paper
-            else NEXT_GOAL,
+            else NEXT_GOAL
         )
         if len(context) and task == NEXT_GOAL:
             code, one = np.array([self.types.lightest], np.int32), np.ones(1, np.float32)
@@ -192,7 +194,7 @@ class Ranker:
             users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
         return Query(self.model, users, self._scratch(), Visit(row, time, task, context, occasion, -1), seeds)
 
-    def _take_in_items(self) -> None:
+    def take_in_items(self) -> None:
         """Extend the arrays that have a row for each item, and gather them for the kernels."""
         count, weights = len(self.catalogue), self._weights
         self._trends = self._trends._replace(counts=grown(self._trends.counts, count))
@@ -219,6 +221,8 @@ class Ranker:
     def forget(self, user_ids: Collection[str]) -> None:
         """Drop users' ids, attributes and counters. What the shared weights learned from them remains."""
         self.histories.forget(user_ids)
+        clock, hashes = self._marks["clock"], np.array(list(map(hash_text, user_ids)), np.uint64)
+        clock[np.isin(clock, hashes.view(np.int64))] = 0  # it names its latest witnesses
 
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
@@ -246,7 +250,7 @@ class Ranker:
         settings: Settings,
         arrays: Mapping[str, np.ndarray],
         meta: Mapping[str, Any],
-        shards: Iterable[Mapping[str, np.ndarray]],
+        shards: Iterable[Shard | Mapping[str, np.ndarray]],
     ) -> "Ranker":
         """The ranker that gave these states."""
         ranker = cls(settings)
@@ -258,8 +262,9 @@ class Ranker:
         ranker._marks = {name: arrays[name].copy() for name in ranker._marks}
         ranker._weights = Weights(*(arrays[f"weights_{name}"].copy() for name in Weights._fields))
         ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
-        ranker._take_in_items()
-        ranker.histories = Histories(settings.users.numbers, [Shard(shard) for shard in shards])
+        ranker.take_in_items()
+        opened = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]
+        ranker.histories = Histories(settings.users.numbers, opened)
         return ranker
 
 

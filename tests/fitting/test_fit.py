@@ -69,7 +69,7 @@ def test_a_snapshot_rewrites_only_the_shards_that_changed(shop):
     shop.fit(0)
     shop.write("one.csv", day(1, users=["user-3"]))
     shop.fit()
-    before, after = (set(shop.store.at(version).snapshot.shards) for version in (1, 2))
+    before, after = (set(enumerate(shop.store.at(version).snapshot.shards)) for version in (1, 2))
     assert len(before & after) == SHARDS - 1
 
 
@@ -79,7 +79,9 @@ def test_the_learn_task_is_safe_to_repeat(shop):
     commit = shop.store.head().model_copy(update={"snapshot": shop.store.at(1).snapshot})
     for _ in range(2):
         learned, _ = learning.learn(shop.store, shop.settings, commit, lambda done: None)
-        assert learned.snapshot.shared.checksum == shop.store.head().snapshot.shared.checksum
+        assert [ref.checksum for ref in learned.snapshot.refs()] == [
+            ref.checksum for ref in shop.store.head().snapshot.refs()
+        ]
 
 
 def test_changed_ranker_settings_need_a_rebuild_which_needs_no_sources(shop):

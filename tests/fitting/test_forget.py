@@ -9,6 +9,8 @@ from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
 from streamrec.pipelines.fitting import learning
 from streamrec.storage import Conflict
+from streamrec.storage.commits import Ref, checksum
+from streamrec.storage.layers import StoredLayer
 from tests.fitting.shop import USERS, day, lately, scores
 from tests.watching.conftest import post
 
@@ -23,6 +25,11 @@ def holders(shop, needle):
     for folder in Path(shop.store.location, "objects").iterdir():
         if any(needle in array[:].tobytes() for _, array in zarr.open_group(folder, mode="r").arrays()):
             found.add(folder.name.rsplit("-", 2)[0])
+        if folder.name.startswith("snapshot-users"):
+            group = (folder / "zarr.json").read_bytes()
+            layer = StoredLayer(shop.store, Ref(name=folder.name, checksum=checksum(group), size=0))
+            if any(needle in layer.one(position) for position in range(len(layer.hashes))):
+                found.add("snapshot-users")
     return found
 
 

@@ -17,7 +17,7 @@ def expected(shop):
     """The scores of the log. Nothing that version 2 learned from it makes sense to this release."""
     expected = scores(shop.fit(0))
     draft, odd = shop.store.head().draft("fit"), shop.store.write_arrays("odd", {"weights": np.ones(3)})
-    draft.snapshot = Snapshot(version=2, recipe=RECIPE - 1, shared=odd, shards=(odd,))
+    draft.snapshot = Snapshot(version=2, recipe=RECIPE - 1, shared=odd, shards=({"layers": [odd]},))
     parts = dict.fromkeys(("calibration", "trunk", "branch-0", "risk"), odd)
     draft.forest = ForestState(parts=parts, window=[odd], notes={"branches": [{}]})
     shop.store.commit(draft)

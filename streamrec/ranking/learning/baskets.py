@@ -1,20 +1,10 @@
-"""A block of the log turned into numbers for the fold."""
+"""A block of the log as the fold sees it."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from streamrec.features.catalogue import Catalogue
-from streamrec.features.event_types import EventTypes
-from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.features.histories import Histories
-from streamrec.features.users import GUEST
-from streamrec.records import GUEST as NO_USER
 
 RETURN = -1  # as a grade
-_NOBODY = hash_text(NO_USER)
 
 
 class Baskets(NamedTuple):
@@ -35,88 +25,3 @@ class Baskets(NamedTuple):
     type: np.ndarray  # int32 an event: its code
     weight: np.ndarray  # float32 an event
     quantity: np.ndarray  # float32 an event
-
-
-def _runs(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
-    """Where each list starts among the texts of them all, then their count; and those texts."""
-    texts, bounds = pc.list_flatten(lists), np.zeros(len(lists) + 1, np.int64)
-    if len(texts):
-        np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), out=bounds[1:])
-    return bounds, texts
-
-
-def _item_numbers(
-    block: pa.Table, catalogue: Catalogue, runs: np.ndarray, passed: pa.ChunkedArray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The items taken, and those passed over. New ones are numbered event by event, whatever the block."""
-    hashes = block["item_hash"].to_numpy()
-    if not len(passed):
-        return catalogue.add(block["item"], hashes), np.zeros(0, np.int32)
-    events = np.arange(len(block))
-    order = np.argsort(np.append(events, np.repeat(events, np.diff(runs))), kind="stable")
-    ids = pa.chunked_array(block["item"].chunks + passed.chunks).take(order)
-    numbers = np.empty(len(order), np.int32)
-    numbers[order] = catalogue.add(ids, np.append(hashes, hash_texts(passed))[order])
-    return numbers[: len(block)], numbers[len(block) :]
-
-
-def _items(
-    block: pa.Table, catalogue: Catalogue, returns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's item, and the runs of those passed over. A return names no new item: it gets -1."""
-    runs, shown = _runs(block["passed_over"])
-    if not returns.any():
-        items, passed = _item_numbers(block, catalogue, runs, shown)
-        catalogue.count_events(items, block["time"].to_numpy())
-        return items, runs, passed
-    items, passed = np.empty(len(block), np.int32), np.zeros(0, np.int32)
-    if not returns.all():
-        items[~returns], _, passed = _items(block.filter(~returns), catalogue, returns[:0])
-    items[returns] = catalogue.registry.find(block["item_hash"].to_numpy()[returns])
-    return items, runs, passed
-
-
-def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories) -> np.ndarray:
-    named, numbers = hashes != _NOBODY, np.full(len(hashes), GUEST, np.int64)
-    numbers[named] = histories.add(ids.filter(named), hashes[named])
-    return numbers
-
-
-def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, types: EventTypes) -> Baskets:
-    """Number a block's users and items, adding the new ones. The block is not empty.
-
-    A basket of the log is cut where its events' grade changes. A row with a negative quantity is a return.
-    """
-    codes, quantity = types.codes(block["type"]), block["quantity"].fill_null(1).to_numpy()
-    grades = np.where(quantity < 0, RETURN, types.grades[codes]).astype(np.int8)
-    first = block["first"].to_numpy() | (np.diff(grades, prepend=grades[0]) != 0)
-    starts = np.flatnonzero(first)
-    bounds, firsts = np.append(starts, len(block)), block.select(["user", "occasion"]).take(starts)
-    occasion_bounds, occasion = _runs(firsts["occasion"])
-    items, runs, passed = _items(block, catalogue, quantity < 0)
-    products = catalogue.variants.product if len(catalogue) else np.zeros(1, np.int32)
-    users = _user_numbers(firsts["user"], block["user_hash"].to_numpy()[starts], histories)
-    visitors = np.full(len(starts), GUEST, np.int64)
-    if "visitor" in block.column_names and block["visitor"].null_count < len(block):
-        rows = np.flatnonzero(block["visitor"].is_valid().to_numpy())
-        ids = block["visitor"].take(rows)
-        visitors[first.cumsum()[rows] - 1] = _user_numbers(ids, hash_texts(ids), histories)
-        visitors[users < 0] = GUEST
-    histories.link(users, visitors)
-    return Baskets(
-        bounds=bounds,
-        sequence=block["sequence"].to_numpy()[starts],
-        user=users,
-        visitor=visitors,
-        grade=grades[starts],
-        time=np.minimum.reduceat(block["time"].to_numpy(), starts),
-        occasion_bounds=occasion_bounds,
-        occasion=hash_texts(occasion),
-        passed_bounds=runs[bounds],
-        passed=products[passed],
-        item=np.where(items >= 0, products[items], items),
-        variant=items,
-        type=codes,
-        weight=types.weights[codes],
-        quantity=np.where(np.isinf(quantity), quantity, quantity.clip(-1e9, 1e9)).astype(np.float32),
-    )

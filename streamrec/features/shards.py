@@ -1,0 +1,198 @@
+"""A shard of users. Those who changed since it was opened are in memory, and the others in layers on disk."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.features.arena import LENGTH, SIZE, START, Arena
+from streamrec.features.packing import Layer, ids_where, pack, unpack, view
+from streamrec.features.registry import Registry, grown
+from streamrec.features.users import KINDS, PLACES, RECENT, STEPS, TOTALS, Users
+
+# Rows from here on stand for users on disk: `STORED * (layer + 1) + position`. Kernels never see them.
+STORED = 1 << 32
+_BATCH = 2048  # the users that are read from the layers at once
+_NOBODY = np.zeros(0, np.uint64)
+
+
+def _tables_of(rows: np.ndarray) -> np.ndarray:
+    return (KINDS * rows[:, None].astype(np.int64) + np.arange(KINDS)).ravel()
+
+
+def table_of(users: Users, row: int, kind: int) -> np.ndarray:
+    """The words of one of a user's tables, as a view."""
+    head = users.tables.heads[KINDS * row + kind]
+    return users.tables.words[head[START] : head[START] + head[LENGTH]]
+
+
+class Shard:
+    """Some users' ids, attributes, counters and latest items. A user's row holds only in this process.
+
+    It starts with the users in `arrays`, as `state` gave them, or in the layers that `opener` gives when
+    they are first needed. A later layer overrides an earlier one. `idle` of their users have a basket.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, np.ndarray] | None = None,
+        opener: Callable[[], Sequence[Layer]] = tuple,
+        idle: int = 0,
+    ) -> None:
+        self.changed, self.dropped = False, _NOBODY  # the hashes of forgotten users, whom layers may hold
+        self._opener, self._idle = opener, idle
+        self._layers: Sequence[Layer] | None = None
+        self._viewed: tuple[int, Users] | None = None  # a request asks for its user several times
+        self._clear()
+        if arrays is not None:
+            self._append(arrays)
+
+    def _clear(self) -> None:
+        self.registry, self.arena = Registry(), Arena()
+        self.rows: dict[str, np.ndarray] = {
+            "totals": np.zeros((1, TOTALS), np.int64),
+            "recent": np.full((1, RECENT), -1, np.int32),
+            "habits": np.zeros((1, PLACES), np.float32),
+        }
+        self.arena.extend(KINDS)
+
+    def open(self) -> Sequence[Layer]:
+        """The layers. From now on the shard no longer needs its store."""
+        if self._layers is None:
+            self._layers = self._opener()
+        return self._layers
+
+    @property
+    def users(self) -> Users:
+        """Those in memory."""
+        return Users(self.arena.tables, **self.rows, hashes=self.registry.hashes)
+
+    @property
+    def count(self) -> int:
+        """The users who have a basket."""
+        return self._idle + len(self.active())
+
+    def active(self) -> np.ndarray:
+        """The rows of those of them who are in memory."""
+        return np.flatnonzero(self.rows["totals"][:, STEPS])
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the users who changed take."""
+        return sum(array.nbytes for array in (*self.arena.tables, *self.rows.values()))
+
+    def find(self, hashed: int) -> int:
+        """A user's row, or -1."""
+        key = np.array([hashed], np.uint64)
+        row = int(self.registry.find(key)[0])
+        return row if row >= 0 else int(self._stored_rows(key)[0])
+
+    def _stored_rows(self, hashes: np.ndarray) -> np.ndarray:
+        rows = np.full(len(hashes), -1)
+        for number, layer in enumerate(self.open()):
+            positions = layer.hashes.searchsorted(hashes)
+            held = layer.hashes.take(positions, mode="clip") == hashes
+            rows[held] = STORED * (number + 1) + positions[held]
+        if len(self.dropped):
+            rows[np.isin(hashes, self.dropped)] = -1
+        return rows
+
+    def users_at(self, row: int) -> tuple[Users, int]:
+        """A user as kernels read them, and their row there. One who is on disk stays there."""
+        if row < STORED:
+            return self.users, row
+        if self._viewed is None or self._viewed[0] != row:
+            layer, position = self.open()[row // STORED - 1], row % STORED
+            self._viewed = row, view(layer.one(position), layer.hashes[position : position + 1])
+        return self._viewed[1], 0
+
+    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
+        """The rows in memory of users who are about to change."""
+        self.wake(hashes)
+        rows = self.registry.add(ids, hashes)
+        self._extend()
+        return rows
+
+    def wake(self, hashes: np.ndarray) -> None:
+        """Bring into memory those of some users who are on disk, since they are about to change."""
+        self.changed = True
+        if self.open():
+            absent = np.unique(hashes[self.registry.find(hashes) < 0])
+            for packed in self.packed(absent[self._stored_rows(absent) >= 0]):
+                arrays = unpack(packed)
+                self._append(arrays)
+                self._idle -= int(np.count_nonzero(arrays["totals"][:, STEPS]))
+
+    def _append(self, arrays: Mapping[str, np.ndarray]) -> None:
+        first = self.registry.count
+        self.registry.restore("user", arrays)
+        self._extend()
+        tables = _tables_of(np.arange(first, self.registry.count))
+        self.arena.write(tables, arrays["counters_lengths"], arrays["counters"])
+        self.arena.tables.heads[tables, SIZE] = arrays["counters_sizes"]
+        for name, rows in self.rows.items():
+            rows[first : self.registry.count] = arrays[name]
+
+    def _extend(self) -> None:
+        count = self.registry.count
+        self.rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self.rows.items()}
+        self.arena.extend(KINDS * count)
+
+    def forget(self, hashes: np.ndarray) -> None:
+        """Drop all that is kept for some users, their ids included."""
+        self.wake(hashes)
+        rest = self._state_of(np.flatnonzero(~np.isin(self.registry.hashes[: self.registry.count], hashes)))
+        self.dropped, self._viewed = np.union1d(self.dropped, hashes), None
+        self._clear()
+        self._append(rest)
+
+    def hashes(self, first_layer: int = 0) -> np.ndarray:
+        """The ascending hashes of the users in memory, and in the layers from one on."""
+        stored = np.concatenate([_NOBODY, *(layer.hashes for layer in self.open()[first_layer:])])
+        known = np.append(stored[~np.isin(stored, self.dropped)], self.registry.hashes[: self.registry.count])
+        known.sort()
+        return np.delete(known, np.flatnonzero(known[1:] == known[:-1]))
+
+    def packed(self, hashes: np.ndarray) -> Iterator[pa.Array]:
+        """The bytes of known users, whose hashes ascend, a few at a time."""
+        for start in range(0, len(hashes), _BATCH):
+            some = hashes[start : start + _BATCH]
+            rows = self.registry.find(some)
+            rows = np.where(rows >= 0, rows, self._stored_rows(some))
+            homes, parts = rows // STORED, []
+            for home in np.unique(homes).tolist():
+                own = rows[homes == home] % STORED
+                parts.append(self.open()[home - 1].take(own) if home else pack(self._state_of(own)))
+            order = np.argsort(homes, kind="stable").argsort()
+            yield parts[0] if len(parts) == 1 else pa.concat_arrays(parts).take(order)
+
+    def ids(self, most: int | None = None) -> pa.Array:
+        """The users who have a basket, in the order of their hashes; or `most` of them."""
+        found = pa.chunked_array([], pa.large_string())
+        for packed in self.packed(self.hashes()):
+            found = pa.chunked_array([*found.chunks, ids_where(packed, STEPS)])
+            if most is not None and len(found) >= most:
+                break
+        return found.combine_chunks()[:most]
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All users as arrays, in the order of their hashes."""
+        return unpack(pa.concat_arrays([pa.array([], pa.large_binary()), *self.packed(self.hashes())]))
+
+    def _state_of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        own = {name: array[rows] for name, array in self.rows.items()}
+        return self.registry.state("user", rows) | self.arena.state("counters", _tables_of(rows)) | own
+
+    def copy_of(self, row: int) -> "Shard":
+        """A shard whose row 0 is that user, or a guest for -1."""
+        copy = Shard()
+        if row >= 0:
+            users, row = self.users_at(row)
+            heads = users.tables.heads[KINDS * row : KINDS * (row + 1)]
+            words = np.concatenate([table_of(users, row, kind) for kind in range(KINDS)])
+            copy.arena.write(np.arange(KINDS), heads[:, LENGTH], words)
+            copy.arena.tables.heads[:KINDS, SIZE] = heads[:, SIZE]
+            copy.registry.hashes[0] = users.hashes[row]
+            for name, rows in copy.rows.items():
+                rows[0] = getattr(users, name)[row]
+        return copy
