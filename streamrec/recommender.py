@@ -79,12 +79,13 @@ class Recommender(Requests):
 
     def answer(self, call: Call) -> Any:
         with self.lock:
-            answer = ANSWERS[call.name](self._shop(self.shelves), call.arguments)
+            answer = ANSWERS[call.name](self.shop(self.shelves), call.arguments)
         if self.recorder is not None and isinstance(answer, Page):
             self.recorder(answer.exposures)
         return answer
 
-    def _shop(self, shelves: Mapping[str, Any]) -> Shop:
+    def shop(self, shelves: Mapping[str, Any]) -> Shop:
+        """This version under some shelves, as `streamrec.lists` takes it. Hold `lock` while using it."""
         return Shop(
             self.settings, self.ranker, self.reranker, self._searcher, shelves, self.version, self.experiments
         )
@@ -120,7 +121,7 @@ class Recommender(Requests):
             ]
             for name, shelf in (*checked.shelves.items(), *arms):
                 if shelf is not None:
-                    fill_shelf(self._shop({name: shelf}), name, {})
+                    fill_shelf(self.shop({name: shelf}), name, {})
             self._shelved = checked
 
     def learn(self, events: Any) -> Counts:

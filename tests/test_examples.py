@@ -24,7 +24,7 @@ NAMED_IN_THE_DOCS = {
     "pipelines.evaluation.report": "Report",
 }
 # What the package's own modules call on public classes.
-INTERNAL_METHODS = {"answer", "assemble", "tree_limits", "trunk_limits", "seed"}
+INTERNAL_METHODS = {"answer", "assemble", "shop", "tree_limits", "trunk_limits", "seed"}
 
 PUBLIC = [f"streamrec:{name}" for name in streamrec.__all__]
 PUBLIC += [f"streamrec.forest:{name}" for name in streamrec.forest.__all__]

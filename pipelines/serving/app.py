@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
+from distributed import Client
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -12,10 +13,12 @@ from starlette.exceptions import HTTPException
 
 from streamrec import __version__
 from streamrec.errors import ClusterError, StoreError, StreamrecError
-from streamrec.pipelines.serving import page, posting, routes
+from streamrec.pipelines.serving import posting, routes
 from streamrec.pipelines.serving.bodies import Health, Problem
 from streamrec.pipelines.serving.guard import Guard, refusal
 from streamrec.pipelines.serving.metrics import Meter, ReplicaCollector
+from streamrec.pipelines.serving.page import endpoints
+from streamrec.pipelines.serving.page.standing import Measurements
 from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.settings import Settings
@@ -32,7 +35,12 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(
-    replicas: Replicas, settings: Settings, host: str, key: str | None, registry: CollectorRegistry
+    replicas: Replicas,
+    client: Client,
+    settings: Settings,
+    host: str,
+    key: str | None,
+    registry: CollectorRegistry,
 ) -> FastAPI:
     """The application. It must run in the event loop of `replicas`."""
 
@@ -51,7 +59,9 @@ def create_app(
     app.include_router(routes.router(ask), responses=_REFUSALS)
     app.include_router(posting.router(settings, registry), responses=_REFUSALS)
     app.include_router(_probes(replicas, registry))
-    app.include_router(page.router(ask, locked=key is not None), include_in_schema=False)
+    measurements = Measurements(settings.store, client)
+    for part in (endpoints.assets(locked=key is not None), endpoints.router(ask, replicas, measurements)):
+        app.include_router(part, include_in_schema=False)
     app.exception_handler(StreamrecError)(_refuse_error)
     app.exception_handler(RequestValidationError)(_refuse_body)
     app.exception_handler(HTTPException)(_refuse_request)

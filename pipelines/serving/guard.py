@@ -18,7 +18,8 @@ MAX_IN_FLIGHT = 256
 MAX_SILENCE_SECONDS = 30.0
 
 _WRITES = ("/v1/events", "/v1/items", "/v1/users")
-_KEYLESS = ("/", "/page.css", "/page.js", "/healthz", "/readyz", "/openapi.json")  # they hold no data
+_KEYLESS = ("/", "/healthz", "/readyz", "/openapi.json")  # they hold no data
+_ASSETS = "/assets/"  # nor do the page's files
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -55,7 +56,7 @@ class Guard:
             self._in_flight -= posted
 
     def _stranger(self, path: str, headers: Headers) -> Response | None:
-        if self._key is None or path in _KEYLESS:
+        if self._key is None or path in _KEYLESS or path.startswith(_ASSETS):
             return None
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode("latin-1"), self._key.encode())

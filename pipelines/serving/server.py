@@ -82,7 +82,7 @@ async def serve_http(
     shelves = ShelfFile(config, settings) if config else None
     async with start_replicas(client, Store(settings.store), count, shelves) as replicas:
         options = uvicorn.Config(
-            create_app(replicas, settings, host, key, registry),
+            create_app(replicas, client, settings, host, key, registry),
             log_level="error",
             access_log=False,
             lifespan="off",

@@ -97,7 +97,7 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
     number = np.array([known_item(catalogue, asked["item"])], np.int32)
     source, product = Personal(shop, asked, number), catalogue.variants.product[number]
     scores, verdict = source.judge(product)
-    parts = reasons(source.query, shop.ranker, int(product[0]))
+    parts = reasons(source.query, shop.ranker, source.visit.user, int(product[0]))
     if asked["rerank"]:
         parts["forest"] = float(verdict.forest[0])
     if asked["rerank"] and (events.bad_outcome or verdict.risk[0]):

@@ -5,8 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from streamrec.features.families.covisits import after_last
-from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.declaration import Facts, Family, times
 from streamrec.features.families.request import ID_CONTEXTS, NOW
+from streamrec.features.families.user_counters import COUNT, KEY, SHORT_WIDTH, has_taken, history
+from streamrec.features.families.words import TITLES
+from streamrec.features.users import KINDS, TOKENS
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring import layout as m
 from streamrec.ranking.scoring.hashed import each_term
@@ -58,7 +61,17 @@ def _facts(query: Query, ranker: Ranker, item: int) -> Facts:
     )
 
 
-def reasons(query: Query, ranker: Ranker, item: int) -> dict[str, float]:
+def _baskets_by_value(ranker: Ranker, user: int, values: np.ndarray) -> dict[int, int]:
+    """How many of a user's baskets held each of some values. A request's context does not count."""
+    if user < 0:
+        return {}
+    shard, row = ranker.histories.shard_of(user)
+    entries = shard.arena.read(np.array([KINDS * row + TOKENS]))[1].reshape(-1, SHORT_WIDTH)
+    entries = entries[np.isin(entries[:, KEY] - 1, values)]
+    return dict(zip((entries[:, KEY] - 1).tolist(), entries[:, COUNT].tolist()))
+
+
+def reasons(query: Query, ranker: Ranker, user: int, item: int) -> dict[str, float]:
     """Parts that add up to the ranker's score, largest first. "baseline" is what no reason accounts for."""
     score = float(query.score(np.array([item], np.int32))[0])
     model, request, of_input, facts = (
@@ -68,12 +81,15 @@ def reasons(query: Query, ranker: Ranker, item: int) -> dict[str, float]:
         _facts(query, ranker, item),
     )
     parts: dict[str, float] = defaultdict(float)
+    is_taken = facts.user >= 0 and has_taken(facts.users.tables, facts.user, item)
 
     def add(family: Family, start: int, facts: Facts, share: float = 1) -> None:
         first = start + m.first_of(family)
         for declared, part in zip(family.inputs, of_input[first:]):
             if declared.reason and part:
-                parts[declared.reason(facts._replace(inputs=facts.inputs[first:]))] += share * part
+                # Of course an item's name is like its own.
+                reason = history if family is TITLES and is_taken else declared.reason
+                parts[reason(facts._replace(inputs=facts.inputs[first:]))] += share * part
 
     for family in m.FAMILIES:
         add(family, 0, facts)
@@ -85,10 +101,18 @@ def reasons(query: Query, ranker: Ranker, item: int) -> dict[str, float]:
 
     values = ranker.catalogue.values_of(np.array([item]))[1]
     levels, rows = model.items.attribute[values], request.value_place[values] & 0xFFFFFFFF
-    for row, level, text in zip(rows, levels, ranker.catalogue.values.texts(values)):
-        named = facts._replace(value=text.replace(SEPARATOR, " ", 1))
+    worded, baskets = {}, _baskets_by_value(ranker, user, values)
+    for value, row, level, text in zip(values, rows, levels, ranker.catalogue.values.texts(values)):
+        attribute, _, spelled = text.partition(SEPARATOR)
+        named = facts._replace(value=f"{attribute.replace('_', ' ')} “{spelled}”")
+        # Tastes go by the value's name alone, and so join its own weight.
+        count = baskets.get(value, 0)
+        worded[named.value] = (
+            f"{named.value}: {facts.taken} {times(count)}" if count else f"the appeal of {named.value}"
+        )
         parts[named.value] += request.value_terms[row]
         for family in m.VALUE_FAMILIES if level < m.LEVELS else ():
             add(family, m.FIRST_LEVEL + level * m.PER_LEVEL, named, 1 / (levels == level).sum())
-    found = {reason: float(part) for reason, part in sorted(parts.items(), key=lambda pair: -pair[1]) if part}
+    ordered = sorted(parts.items(), key=lambda pair: -pair[1])
+    found = {worded.get(reason, reason): float(part) for reason, part in ordered if part}
     return found | {"baseline": score - sum(found.values())}

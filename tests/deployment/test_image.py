@@ -52,7 +52,7 @@ def test_image_works_read_only_and_without_a_home_with_or_without_its_kernels(pr
     config = write_shop(tmp_path / "shop")
     assert "data loaded" in programs(*confined, "streamrec", "fit", config, **variables).succeeds()
     server = programs(*confined, "streamrec", "serve", config, "--port", 0, **variables)
-    assert get(f"{url_of(server)}/page.js").status_code == 200
+    assert get(f"{url_of(server)}/assets/page.js").status_code == 200
     server.terminate()
     server.succeeds()
 

@@ -203,7 +203,7 @@ def test_values_that_differ_in_case_or_form_are_one_to_the_ranker():
         stock(model := empty_shop(attributes="kind"), {"id": [*"abcd"], "kind": [*spellings, "other"]})
         sell(model, "u", [*"adaaba"])
         scores.append(model.recommend("u", where={"kind": "grösse"}).scores)
-        assert "kind Größe" in model.explain("u", "c").parts
+        assert any("kind “Größe”" in reason for reason in model.explain("u", "c").parts)
     assert scores[0] == scores[1]
     assert len(scores[0]) == 3
 

@@ -147,7 +147,7 @@ def test_prices_in_one_band_share_what_is_learned_and_still_filter_exactly():
     prices = {"cheap": "4.99", "dear": "49.5", "new cheap": "3.25", "new dear": "39.5"}
     model = learned([(f"u{at}", ["cheap" if at % 9 else "dear"], at / 50) for at in range(300)], prices)
     assert model.rank(None, ["new dear", "new cheap"]).items == ["new cheap", "new dear"]
-    assert "kind 3 to 5" in model.explain(None, "new cheap").parts
+    assert "the appeal of kind “3 to 5”" in model.explain(None, "new cheap").parts
     assert model.recommend(None, where={"kind": 3.25}).items == ["new cheap"]
 
 

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from streamrec import examples
 from tests.ranking.shops import START, blank, frame, learned, random_log
 
 
@@ -42,3 +43,10 @@ def test_nothing_follows_a_last_item_that_a_guest_lacks(preset):
     parts = learned(random_log(0), preset=preset).explain(None, "i1").parts
     assert "its own appeal" in parts
     assert not [reason for reason in parts if "after" in reason]
+
+
+def test_an_attributes_value_is_named_with_the_baskets_that_held_it():
+    model, rows = examples.model(), examples.events().merge(examples.items(), on="item")
+    baskets = rows.query("user == 'bo' and aisle == 'dairy'")["time"].nunique()
+    assert f"aisle “dairy”: bought {baskets} times" in model.explain("bo", "parmesan").parts
+    assert "the appeal of aisle “dairy”" in model.explain(None, "parmesan", context=["milk"]).parts

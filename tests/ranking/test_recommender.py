@@ -81,7 +81,7 @@ def test_an_explanations_parts_add_up_to_the_score_in_the_list(model, user):
     for item, score in zip(top.items, top.scores):
         explanation = model.explain(user, item, context=["i2"])
         assert explanation.score == score == pytest.approx(sum(explanation.parts.values()))
-        assert f"kind {KINDS[item]}" in explanation.parts
+        assert any(f"kind “{KINDS[item]}”" in reason for reason in explanation.parts)
         baselines.add(explanation.parts["baseline"])
     assert max(baselines) - min(baselines) < max(top.scores) - min(top.scores)
 

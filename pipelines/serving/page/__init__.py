@@ -1,0 +1,1 @@
+"""The page at `/`, where a merchandiser previews shelves, tries rules and reads results. It only reads."""

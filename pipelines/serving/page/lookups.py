@@ -1,0 +1,111 @@
+"""What the page looks up in a model: shoppers, items, and the values of the items' columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.conditions import folded, read_conditions
+from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, sales_of
+from streamrec.recommender import Recommender
+from streamrec.records import SEPARATOR
+from streamrec.search.filters import Filter, numbered, passing, with_tests
+
+_SAMPLE_USERS = 200
+_FOUND = 8
+_OFFERED = 400  # values of a column
+
+
+def choices(model: Recommender) -> dict[str, Any]:
+    """Some shoppers to try, and the columns that a rule may name, with the range of those that have one."""
+    shards, values = model.ranker.histories.shards, model.ranker.catalogue.columns
+    users, columns = [], []
+    for shard in shards:
+        users += shard.registry.texts(shard.active()[: _SAMPLE_USERS // len(shards) + 1])
+    for place, name in enumerate(values.columns):
+        own = _values_in(model, place)
+        measured = own[~np.isnan(values.magnitude[own])]
+        ordered = measured[np.argsort(values.magnitude[measured])]
+        ends = _texts(model, ordered[[0, -1]]) if 2 * len(ordered) > len(own) else None
+        columns.append({"name": name, "range": ends})
+    counts = {"users": model.ranker.user_count, "items": model.ranker.item_count, "version": model.version}
+    return {"users": users, "columns": columns, "counts": counts}
+
+
+def find_items(model: Recommender, text: str) -> dict[str, Any]:
+    """The products whose name or id holds every word, the best sellers first. An exact id leads."""
+    catalogue = model.ranker.catalogue
+    names, ids = (
+        each.cast(pa.large_string())
+        for each in (catalogue.name_array().fill_null(""), catalogue.registry.array())
+    )
+    matches = _holding(pc.binary_join_element_wise(names, ids, pa.scalar(" ", pa.large_string())), text)
+    products, first = np.unique(catalogue.variants.product[matches], return_index=True)
+    sold, seen = (sales_of(model.ranker.model.trends, products, span) for span in (SEASON, TOUCHED_WEEKS))
+    best = catalogue.ids(matches[first[np.lexsort((-seen, -sold))[:_FOUND]]])
+    exact = [text] if catalogue.registry.find_texts([text])[0] >= 0 else []
+    found = described(model, list(dict.fromkeys([*exact, *best]))[:_FOUND])
+    return {"found": found, "total": len(products)}
+
+
+def find_values(model: Recommender, column: str, text: str) -> dict[str, Any]:
+    """A column's values that hold every word, each with its count of items. Of many, the commonest."""
+    catalogue = model.ranker.catalogue
+    if column not in catalogue.columns.columns:
+        return {"found": [], "total": 0}
+    held = catalogue.exact_values_of(np.flatnonzero(catalogue.stock.listed[: len(catalogue)]))[1]
+    counts = np.bincount(held, minlength=catalogue.columns.exact.count)
+    own = _values_in(model, catalogue.columns.columns.index(column))
+    own = own[counts[own] > 0]
+    spelled = catalogue.columns.exact.array().take(own)
+    own = own[_holding(pc.utf8_slice_codeunits(spelled, len(column) + len(SEPARATOR)), text)]
+    shown = own[np.argsort(-counts[own], kind="stable")[:_OFFERED]]
+    found = sorted(zip(_texts(model, shown), counts[shown].tolist()), key=lambda pair: folded(pair[0]))
+    return {"found": found, "total": len(own)}
+
+
+def count_items(model: Recommender, column: str, test: Any) -> int:
+    """How many available items meet a condition."""
+    catalogue = model.ranker.catalogue
+    tests = [numbered("rule", each, catalogue.columns) for each in read_conditions("rule", {column: test})]
+    listed = np.flatnonzero(catalogue.stock.listed[: len(catalogue)]).astype(np.int32)
+    return int(passing(with_tests(Filter(-1), catalogue.columns, tests), catalogue.stock, listed).sum())
+
+
+def described(model: Recommender, ids: Sequence[str]) -> list[dict[str, Any]]:
+    """Each item's id, name, and (column, value) pairs. An unknown item is marked."""
+    catalogue, items = model.ranker.catalogue, []
+    for item, number in zip(ids, catalogue.registry.find_texts(ids).tolist()):
+        entry: dict[str, Any] = {"id": item, "name": item, "values": [], "note": "not in the catalogue"}
+        if number >= 0:
+            values = catalogue.exact_values_of(np.array([number]))[1]
+            values = values[np.argsort(catalogue.columns.column[values], kind="stable")]
+            available = catalogue.stock.listed[number] or catalogue.variants.available[number]
+            entry = {
+                "id": item,
+                "name": catalogue.names([number])[0] or item,
+                "values": [text.split(SEPARATOR, 1) for text in catalogue.columns.exact.texts(values)],
+                "note": "" if available else "unavailable",
+            }
+        items.append(entry)
+    return items
+
+
+def _values_in(model: Recommender, column: int) -> np.ndarray:
+    values = model.ranker.catalogue.columns
+    return np.flatnonzero(values.column[: values.exact.count] == column)
+
+
+def _texts(model: Recommender, values: np.ndarray) -> list[str]:
+    return [text.partition(SEPARATOR)[2] for text in model.ranker.catalogue.columns.exact.texts(values)]
+
+
+def _holding(texts: pa.Array, words: str) -> np.ndarray:
+    """The places of the texts that hold all the words, in any order and case."""
+    places = np.arange(len(texts))
+    for word in set(words.split()):
+        found = pc.match_substring(texts, word, ignore_case=True)
+        texts, places = texts.filter(found), places[found.to_numpy(zero_copy_only=False)]
+    return places
