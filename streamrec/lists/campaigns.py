@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from streamrec.arguments import one_of
-from streamrec.features.families.user_counters import COUNT, entry_of
-from streamrec.features.users import EARLIEST, EVENTS, LATEST, STEPS
+from streamrec.features.families.user_counters import COUNT, MINUTE, SLOW, SLOW_RATE, entry_of
+from streamrec.features.users import EARLIEST, EVENTS, LATEST, MICROSECONDS_A_MINUTE, STEPS
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.shelves import fill_shelf, not_defaults
 from streamrec.lists.visits import known_item, visit_of
@@ -16,6 +16,7 @@ from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import id_text
 
 _AHEAD = 14 * MICROSECONDS_A_DAY  # an audience is for this period
+_OWN = 0.9  # the weight of a user's own repeats, against the ranker's estimate
 _PATIENCE = 3  # a user who has been away for this many of their usual pauses is less likely to come back
 
 
@@ -54,15 +55,25 @@ def audience(shop: Shop, asked: Asked) -> pd.DataFrame:
 def _expected_takes(query: Query, product: np.ndarray, now: int) -> float:
     """Roughly how often the query's user takes one product in the period ahead.
 
-    The ranker gives its share of what they take, to which their own repeats add. Their pace so far turns that
-    into a rate, which falls once they stay away.
+    It blends their own rate of repeats with the ranker's share of all that they take, at their pace so far.
+    That falls once they stay away.
     """
-    tables, totals = query.users.tables, query.users.totals[query.user].tolist()
-    share, entry = math.exp(query.features(product)[1][0, 0]), entry_of(tables, query.user, int(product[0]))
-    repeats = max(int(tables.words[entry + COUNT]) - 1, 0) if entry >= 0 else 0
+    totals = query.users.totals[query.user].tolist()
     known_for, away = max(now - totals[EARLIEST], 0) + _AHEAD, max(now - totals[LATEST], 0)
-    pause, takes = (known_for - away) / totals[STEPS], max(totals[EVENTS], 1)  # who only looked may yet buy
-    return (share * takes + repeats) * _AHEAD / known_for / math.sqrt(1 + away / (_PATIENCE * pause))
+    pace, pause = max(totals[EVENTS], 1) / known_for, (known_for - away) / totals[STEPS]
+    share = math.exp(query.features(product)[1][0, 0])
+    rate = _OWN * _repeat_rate(query, int(product[0]), now) + (1 - _OWN) * share * pace
+    return rate * _AHEAD / math.sqrt(1 + away / (_PATIENCE * pause))
+
+
+def _repeat_rate(query: Query, product: int, now: int) -> float:
+    """The user's repeats a microsecond, from their faded count. A single purchase promises no second."""
+    words, entry = query.users.tables.words, entry_of(query.users.tables, query.user, product)
+    if entry < 0 or (count := int(words[entry + COUNT])) < 2:
+        return 0.0
+    halvings = max(now // MICROSECONDS_A_MINUTE - int(words[entry + MINUTE]), 0) * float(SLOW_RATE)
+    faded = float(words.view(np.float32)[entry + SLOW]) * 0.5**halvings
+    return faded * (1 - 1 / count) * math.log(2) * float(SLOW_RATE) / MICROSECONDS_A_MINUTE
 
 
 def _distinct(users: list) -> list[str]:
