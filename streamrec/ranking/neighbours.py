@@ -20,12 +20,13 @@ _ONE_BASKET, _ERRORS = 1.3, 1.5
 _NEARBY = 0.25  # an item in a neighbouring basket, against one in the same; less where baskets are shared
 _DOUBT = 20.0  # added to both totals of a cosine
 
-# A product with few buyers borrows the evidence of its closest look-alikes.
-_FEW_BUYERS, _ENOUGH_BUYERS, _LENDERS = 10, 60, 24
+# A product borrows the evidence of its closest look-alikes, and the more so the fewer buyers it has.
+_FEW_BUYERS, _LEAST_NEED, _LENDERS = 10, 0.2, 24
 _FILLER = 1e-6  # look-alikes come after all that has evidence
 
 _SHARPNESS, _SALES_POWER = 4, 0.2  # an alternative weighs as likeness ** 4 * sales ** 0.2
-_BY_BEHAVIOUR = 0.05  # the likeness of two products that only the log shows to be alike
+_APART = 16  # and this many times less if it is always taken with the product
+_BY_BEHAVIOUR = 0.2  # the likeness of two products that only the log shows to be alike
 
 
 class Neighbours:
@@ -39,15 +40,15 @@ class Neighbours:
         found = []
         for product in cart[-_MOST_STARTS:].tolist():
             sources, weights, buyers = np.array([product], np.int32), np.ones(1), self.buyers(product)
-            found.append(own := Scored(*_evidence(self._ranker.model.covisits, sources, weights)))
-            if buyers < _ENOUGH_BUYERS or len(own.items) < _LENDERS:
-                alike, cosines = self._look_alikes(product, _LOOKED_AT)
-                closeness = cosines**_SHARPNESS
-                lenders = np.argsort(-closeness * np.sqrt(self.buyers(alike)), kind="stable")[:_LENDERS]
-                weights = closeness[lenders] / closeness[lenders].max(initial=1e-30)
-                items, scores = _evidence(self._ranker.model.covisits, alike[lenders], weights.astype(float))
-                trust = cosines[lenders].max(initial=0) * _FEW_BUYERS / (_FEW_BUYERS + buyers)
-                found += [Scored(items, trust * scores), Scored(alike, _FILLER * self._weigh(alike, cosines))]
+            found.append(Scored(*_evidence(self._ranker.model.covisits, sources, weights)))
+            need = _FEW_BUYERS / (_FEW_BUYERS + buyers)
+            alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
+            closeness = cosines**_SHARPNESS
+            lenders = np.argsort(-closeness * np.sqrt(self.buyers(alike)), kind="stable")[:_LENDERS]
+            weights = closeness[lenders] / closeness[lenders].max(initial=1e-30)
+            items, scores = _evidence(self._ranker.model.covisits, alike[lenders], weights.astype(float))
+            trust = cosines[lenders].max(initial=0) * (1 + need) / 2
+            found += [Scored(items, trust * scores), Scored(alike, _FILLER * self._weigh(alike, cosines))]
         return _summed(found)
 
     def alternatives(self, cart: np.ndarray) -> Scored:
@@ -55,7 +56,10 @@ class Neighbours:
         found = []
         for product in cart[-_MOST_STARTS:].tolist():
             for products, cosines in (self._look_alikes(product, _LOOKED_AT), self._used_alike(product)):
-                found.append(Scored(products, self._weigh(products, cosines)))
+                weights = self._weigh(products, cosines) / (
+                    1 + _APART * self._together(product, products) ** 2
+                )
+                found.append(Scored(products, weights))
         return _summed(found)
 
     def sharing(self, query: Query, most: int) -> np.ndarray:
@@ -74,6 +78,13 @@ class Neighbours:
         """How many people took products in recent months. One who only looked counts for a little."""
         trends = self._ranker.model.trends
         return sales_of(trends, products, SEASON) + 0.05 * sales_of(trends, products, TOUCHED_WEEKS)
+
+    def _together(self, product: int, others: np.ndarray) -> np.ndarray:
+        """For each of some products, ascending, about what share of a product's buyers took it as well."""
+        near, counts = self._ranker.pairs["covisits"].targets(product)
+        shares, known = np.zeros(len(others)), np.isin(near, others)
+        shares[others.searchsorted(near[known])] = counts[known, WITH] / (1 + self.buyers(product))
+        return shares
 
     def _weigh(self, products: np.ndarray, cosines: np.ndarray) -> np.ndarray:
         return cosines.astype(float) ** _SHARPNESS * (0.5 + self.buyers(products)) ** _SALES_POWER
@@ -102,7 +113,7 @@ class Neighbours:
         cosines[rows] += (
             0.5 * (shared[:, NEAR] - shared[:, WITH]).clip(0) / (shared[:, NEAR].max(initial=0) + 2)
         )
-        return Scored(others[cosines > 0], (_BY_BEHAVIOUR ** (1 / 2) * cosines)[cosines > 0])
+        return Scored(others[cosines > 0], (_BY_BEHAVIOUR * cosines)[cosines > 0])
 
 
 def _summed(parts: list[Scored]) -> Scored:
