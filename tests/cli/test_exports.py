@@ -128,7 +128,8 @@ def test_neither_a_stray_row_nor_another_order_of_rows_hides_that_layout(fit):
 def test_exports_that_overlap_in_a_folder_give_each_purchase_once(fit):
     Path("orders").mkdir()
     shopify()[LINES.order < 1020].to_csv("orders/may.csv", index=False)
-    shopify()[LINES.order > 1010].to_csv("orders/june.csv", index=False)
+    for order in range(1010, 1030, 2):
+        shopify()[LINES.order.between(order, order + 2)].to_csv(f"orders/{order}.csv", index=False)
     init("orders")
     assert fit() == pairs(LINES[~VOID])
     Path("orders/empty.csv").touch()
@@ -264,6 +265,26 @@ def test_views_that_name_one_item_and_orders_that_list_theirs_are_both_learned(f
     assert events["visitor"] == "anonymousId" and fit() == pairs() + pairs(LINES[FIRST])
 
 
+def test_an_item_in_either_of_two_columns_is_read(fit):
+    log = PLAIN.drop(columns="sku").assign(event=np.where(VOID, "purchase", "view"))
+    init(log.assign(viewed_product_id=LINES.item.mask(VOID), bought_product_id=LINES.item.where(VOID)))
+    assert fit() == pairs()
+
+
+def test_a_listed_item_without_a_code_goes_by_its_title(fit):
+    lines = LINES.assign(sku=LINES.item.mask(LINES.item < "70104"), title=LINES.name)
+    listed = [
+        json.loads(rows[["sku", "title"]].to_json(orient="records")) for _, rows in lines.groupby("order")
+    ]
+    init(wide().assign(line_items=listed).to_dict("records"))
+    assert fit() == pairs(LINES.assign(item=lines.sku.fillna(LINES.name)))
+
+
+def test_a_credit_note_undoes_an_invoice():
+    events = init(PLAIN.assign(document_type=np.where(VOID, "Credit note", "Invoice"))).events
+    assert (events["weights"], events["undo"]) == ({"Invoice": 5}, ["Credit note"])
+
+
 def test_a_tracked_event_that_two_files_hold_counts_once(fit):
     for name, events in {"a": tracked()[:80], "b": tracked()[76:]}.items():
         Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, events)))
@@ -322,6 +343,8 @@ def gathered(name, values, join):
         wide(**{"sku{}": LINES.item, "qty{}": LINES.units}),
         wide(**{"Product Item {} Name": LINES.name, "Product Item {} SKU": LINES.item}),
         gathered("line_items", PACKED, ";".join),
+        gathered("Product Details", "Product ID: " + LINES.item + ", Product Qty: 1", "|".join),
+        wide(**{"Item {}": "sku=" + LINES.item + ";qty=1"}),
         gathered("product_ids", LINES.item, ", ".join),
         gathered("sku", LINES.item, lambda items: str(list(items))),
         gathered("items", LINES.item, list).to_dict("records"),

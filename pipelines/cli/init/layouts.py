@@ -130,6 +130,12 @@ def _either(query: Query, named: str) -> None:
     log = query.sample
     item, *others = [named, *item_columns(log)] if named else item_columns(log) or [""]
     known = [name for name in others if rank(name, "item") is not None or rank(name, "item_name") is not None]
+    ids = log.values(item) if item else ()
+    known += [
+        name
+        for name in others
+        if mentions(name, "key") and log.among(name, ids).sum() > log.has(name).sum() / 2
+    ]
     spares = [
         name
         for name in dict.fromkeys(known + log.named("name"))

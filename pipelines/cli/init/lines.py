@@ -15,7 +15,7 @@ from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.columns import folded
 
 _RECORDS = r'^\[\s*"?\{'
-_PACKED = r"^[\pL_ ]+[:=][^|]*(\|[^|]*)*\|[\pL_ ]+[:=]"  # name:Oak Hook|sku:A1
+_PACKED = r"^([\w ]+)[:=].*?([|;,]) ?[\w ]+[:=]"  # name:Oak Hook|sku:A1; its first key, and its separator
 _COUNTED = r"(?i)(^|[,;|\n] *)\d+ ?[x×] .*[,;|\n] *\d+ ?[x×] |[ (][x×] ?\d+\)? *[,;|\n].*[ (][x×] ?\d+\)?$"
 
 
@@ -28,9 +28,8 @@ def split_lines(query: Query, given: str, named: str) -> Sample | None:
         return listed
     if not named:
         _numbered(query)
-    _listed(query, named)
-    if not named:
-        _packed(query)
+    if named or not _packed(query):
+        _listed(query, named)
     return None
 
 
@@ -47,9 +46,11 @@ def _records(query: Query, given: str) -> Sample | None:
         if not outer and not query.steps:
             inner = take_sample(query.path, query.events["encoding"], holder, query.events["columns"])
             if any(name.startswith(f"{holder}.") for name in inner.columns):
-                if given or any(_is_item(holder, name) for name in item_columns(inner)):
+                found = item_columns(inner)
+                if not given and not any(_is_item(holder, name) for name in found):
+                    continue
+                if given or not any((inner.has(name) & ~inner.has(found[0])).any() for name in found):
                     return inner
-                continue
         if _unnest_records(query, holder, outer):
             break
     return None
@@ -137,19 +138,23 @@ def _numbered(query: Query) -> None:
     query.add("lines", sql, f"gives each of {listing(families[items[0]], 2, 'and')} a row", hidden)
 
 
+def _holders(log: Sample, named: str) -> list[str]:
+    """The columns whose cells may hold more than an id."""
+    plural = [name for name in log.unused() if mentions(name, "items") and not mentions(name, "descriptive")]
+    return [named] if named else log.named("item")[:1] or plural + item_columns(log)[:1]
+
+
 def _listed(query: Query, named: str) -> None:
     """Several ids in one cell."""
     log = query.sample
-    plural = [name for name in log.unused() if mentions(name, "items") and not mentions(name, "descriptive")]
-    for name in [named] if named else log.named("item")[:1] or plural + item_columns(log)[:1]:
+    for name in _holders(log, named):
         if log.share(name, _COUNTED) > 0.05:
             raise InputError(
                 f"{log.name} packs an order's items and their quantities into the text of {name!r}, as in "
                 f"{listing(log.examples(name, 2))}. Export a row for each item, or split them in "
                 "events.query."
             )
-        marks = ";" if log.share(name, _PACKED) > 0.5 else "|;,"
-        mark = max(marks, key=lambda mark: log.share(name, re.escape(mark)))
+        mark = max("|;,", key=lambda mark: log.share(name, re.escape(mark)))
         if log.share(name, r"^\[[^{]*\]$") > 0.5:
             cells = f"try_cast({query.column(name)} as varchar[])"
         elif mentions(name, "several") and log.share(name, re.escape(mark)) > 0.05:
@@ -164,29 +169,39 @@ def _listed(query: Query, named: str) -> None:
         return
 
 
-def _packed(query: Query) -> None:
-    """An item's fields in one cell, as WooCommerce's exporters write them."""
+def _packed(query: Query) -> bool:
+    """The fields of one item or several in a cell, as WooCommerce's and BigCommerce's exports have them."""
     log = query.sample
-    for name in (name for name in item_columns(log)[:1] if log.share(name, _PACKED) > 0.5):
-        found = (key for text in log.examples(name, 200) for key in re.findall(r"(?:^|\|)([\w ]+)[:=]", text))
-        roles = ("item", "name", "quantity", "amount")
-        keys = [
-            key
-            for key in dict.fromkeys(found)
-            if any(rank(key, role) is not None for role in (*roles, "key"))
-        ]
-        if not any(rank(key, role) is not None for key in keys for role in ("item", "key", "name")):
-            raise InputError(
-                f"{log.name} packs an item's fields into the text of {name!r}, as in "
-                f"{listing(log.examples(name, 1))}, and none is its id. Take them apart in events.query."
-            )
-        parts = []
-        for key in keys:
-            pattern = literal(rf"(?:^|\|){_escaped(key)}[:=]([^|]*)")
-            label = query.fresh(key if rank(key, "item") is not None else f"item_{key}")
-            parts.append(f"nullif(regexp_extract({query.text(name)}, {pattern}, 1), '') as {quoted(label)}")
-        sql = select(["*", *parts], f"from {query.rows}")
-        query.add("unpacked", sql, "takes apart the fields that are packed in one cell", [name])
+    if not (name := next((name for name in _holders(log, "") if log.share(name, _PACKED) > 0.5), "")):
+        return False
+    texts = log.examples(name, 200)
+    start = next(filter(None, (re.match(_PACKED, text) for text in texts)), None)
+    first, mark = (start[1], _escaped(start[2])) if start else ("", ",")
+    found = (key for text in texts for key in re.findall(rf"(?:^|{mark}) ?([\w ]+)[:=]", text))
+    roles = ("item", "key", "name", "quantity", "amount")
+    keys = [key for key in dict.fromkeys(found) if any(rank(key, role) is not None for role in roles)]
+    if not any(rank(key, role) is not None for key in keys for role in roles[:3]):
+        raise InputError(
+            f"{log.name} packs an item's fields into the text of {name!r}, as in {listing(texts[:1])}, and "
+            "none is its id. Name another column with --item, or take them apart in events.query."
+        )
+    # Each further item starts with the first one's key. Even where the sample has none, later rows may.
+    again = literal(rf"[|;,\n]\s*({_escaped(first)}[:=])")
+    cells = rf"string_split(regexp_replace({query.text(name)}, {again}, chr(30) || '\1', 'g'), chr(30))"
+    line, log.unnested = query.fresh("fields"), True
+    query.add(
+        "lines", select(["*", f"{_each(cells)} as {quoted(line)}"], f"from {query.rows}"), "", [name, line]
+    )
+    parts: dict[str, str] = {}
+    for key in keys:
+        pattern = literal(rf"(?:^|{mark}) ?{_escaped(key)}[:=] ?([^{mark}]*)")
+        label = query.fresh(key if rank(key, "item") is not None else f"item_{words(key)[-1]}")
+        parts.setdefault(
+            label, f"nullif(regexp_extract({quoted(line)}, {pattern}, 1), '') as {quoted(label)}"
+        )
+    sql = select(["*", *parts.values()], f"from {query.rows}")
+    query.add("unpacked", sql, "takes apart the items' fields that are packed in one cell")
+    return True
 
 
 def _each(cells: str) -> str:

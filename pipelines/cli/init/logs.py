@@ -61,7 +61,7 @@ def item_columns(log: Sample) -> list[str]:
     """The candidates. Shops also say "item" for an order's line, so a column that numbers lines gives way."""
     known, hinted = log.named("item"), log.named("item", hinted=True)
     if log.holder:
-        found = dict.fromkeys([*known, *log.named("key"), *hinted])
+        found = dict.fromkeys([*known, *log.named("key"), *log.named("item_name"), *hinted])
         return [name for name in found if name.startswith(f"{log.holder}.")]
     repeating = any(log.distinct(name) < 0.9 * log.filled(name) * log.rows for name in known)
 
@@ -125,7 +125,9 @@ def _guests(log: Sample, user: str, learned: bool) -> list[Choice]:
 def _quantity(log: Sample, typed: bool) -> list[Choice]:
     """A column that would reject or skip most rows, such as the quantity refunded, is not the one."""
     full = [name for name in log.named("quantity", hinted=True) if typed or log.filled(name) > 0.6]
-    usable = [name for name in full if log.share(name, _POSITIVE) > 0.2 and not mentions(name, "taken_back")]
+    usable = [
+        name for name in full if log.share(name, _POSITIVE) > (0.8 if mentions(name, "taken_back") else 0.2)
+    ]
     choices = log.choose("quantity", usable)
     for choice in choices:
         choice.left_out = as_numbers(log.columns[usable[0]]).fill_null(1).to_numpy() <= 0

@@ -56,7 +56,7 @@ class Query:
         vars(self).pop("_tried", None)
         table = flattened(self._tried)
         columns = {name: whole(table[name]) for name in table.column_names if name not in self.hidden}
-        self.sample = Sample(self.sample.name, columns, unnested=self.sample.unnested)
+        self.sample = Sample(self.sample.name, columns, "", self.sample.unnested, self.sample.files)
 
     def column(self, name: str) -> str:
         """One of the sample's columns in SQL. `a.b` may be a record's field, or a name with a dot."""
@@ -100,7 +100,10 @@ class Query:
 
     @cached_property
     def _tried(self) -> pa.Table:
-        source = {"path": self.path, "query": self._sql(None) if self.steps else f"from {self.subject}"}
+        source = {
+            "path": self.sample.files or self.path,
+            "query": self._sql(None) if self.steps else f"from {self.subject}",
+        }
         sections: dict[str, Any] = {"events": self.events}
         sections[self.subject] = {**sections.get(self.subject, {}), **source}
         settings = read_settings({"store": "store", **sections})

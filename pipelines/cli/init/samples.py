@@ -40,6 +40,7 @@ class Sample:
     columns: dict[str, pa.Array]
     holder: str = ""  # the list of items that was unnested
     unnested: bool = False  # a query gives an event's items a row each
+    files: Sequence[str] = ()  # those that were read, if they are not all
     used: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -139,7 +140,8 @@ def take_sample(path: str, encoding: str, holder: str = "", header: Sequence[str
     names = [name for name in tables[0].column_names if tables[0].column_names.count(name) == 1]
     alike = [table for table in tables if set(names) <= set(table.column_names)]
     columns = {name: _joined(table[name] for table in alike) for name in names}
-    return Sample(public_name(path), columns, holder)
+    some = [places[k].path for k in chosen] * (len(places) > _FILES)
+    return Sample(public_name(path), columns, holder, files=some)
 
 
 def _joined(columns: Iterable[pa.ChunkedArray]) -> pa.Array:

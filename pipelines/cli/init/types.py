@@ -39,15 +39,13 @@ def propose_types(log: Sample, item: str) -> list[Choice]:
 
 
 def _tells_a_funnel(log: Sample, name: str) -> bool:
-    """Whether a column of any name holds views beside carts or purchases, and little else."""
+    """Whether a column of any name holds views beside purchases, or one of types has refunds beside them."""
     if log.distinct(name) > _MOST_TYPES or log.filled(name) < 0.9:
         return False
     meanings = [_meaning(kind) for kind in log.values(name)]
-    return (
-        "view" in meanings
-        and bool({"cart", "purchase"} & {*meanings})
-        and 4 * meanings.count("") < len(meanings)
-    )
+    others = {"view", "undo"} if mentions(name, "line_type") else {"view"}
+    known = 4 * meanings.count("") < len(meanings)
+    return known and not others.isdisjoint(meanings) and not {"cart", "purchase"}.isdisjoint(meanings)
 
 
 def _meaning(kind: str) -> str:
