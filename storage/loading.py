@@ -15,8 +15,8 @@ from streamrec.storage.stored_settings import settings_of
 
 # Requests wait while a model learns. Past this many events, a newer snapshot is opened beside it instead.
 CATCH_UP_EVENTS = 100_000
-# Once the users who changed take this much memory, the next snapshot is opened, which has them on disk.
-CHANGED_BYTES = 64 << 20
+# Once more users than this have changed, the next snapshot is opened, which has them on disk.
+CHANGED_USERS = 50_000
 
 
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
@@ -77,7 +77,7 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
         return open_commit(store, head)
     if far_behind and snapshot and snapshot.version > known.version:
         return open_commit(store, head)
-    if snapshot and snapshot != known.snapshot and model.ranker.user_bytes > CHANGED_BYTES:
+    if snapshot and snapshot != known.snapshot and model.ranker.users_in_memory > CHANGED_USERS:
         return open_commit(store, head)
     settings, reranker = model.settings, model.reranker
     if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):

@@ -116,9 +116,12 @@ class StoredObject:
         held = [hold(self._files, f"{self._folder}/{name}", self._sums[name]) for name in names]
 
         def read(start: int, stop: int) -> bytes:
-            number, at = divmod(start, size)
-            data = held[number].read(at, min(stop - start, size - at))
-            return data + read((number + 1) * size, stop) if stop > (number + 1) * size else data
+            data = b""
+            while start < stop:
+                number, at = divmod(start, size)
+                data += held[number].read(at, min(stop - start, size - at))
+                start += size - at
+            return data
 
         return read
 

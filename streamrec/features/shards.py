@@ -70,16 +70,7 @@ class Shard:
     @property
     def count(self) -> int:
         """The users who have a basket."""
-        return self._idle + len(self.active())
-
-    def active(self) -> np.ndarray:
-        """The rows of those of them who are in memory."""
-        return np.flatnonzero(self.rows["totals"][:, STEPS])
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the users who changed take."""
-        return sum(array.nbytes for array in (*self.arena.tables, *self.rows.values()))
+        return self._idle + int(np.count_nonzero(self.rows["totals"][:, STEPS]))
 
     def find(self, hashed: int) -> int:
         """A user's row, or -1."""

@@ -9,7 +9,8 @@ from streamrec.features.families.declaration import Facts, Family, times
 from streamrec.features.families.request import ID_CONTEXTS, NOW
 from streamrec.features.families.user_counters import COUNT, KEY, SHORT_WIDTH, has_taken, history
 from streamrec.features.families.words import TITLES
-from streamrec.features.users import KINDS, TOKENS
+from streamrec.features.shards import table_of
+from streamrec.features.users import TOKENS
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring import layout as m
 from streamrec.ranking.scoring.hashed import each_term
@@ -65,8 +66,7 @@ def _baskets_by_value(ranker: Ranker, user: int, values: np.ndarray) -> dict[int
     """How many of a user's baskets held each of some values. A request's context does not count."""
     if user < 0:
         return {}
-    shard, row = ranker.histories.shard_of(user)
-    entries = shard.arena.read(np.array([KINDS * row + TOKENS]))[1].reshape(-1, SHORT_WIDTH)
+    entries = table_of(*ranker.histories.users_of(user), TOKENS).reshape(-1, SHORT_WIDTH)
     entries = entries[np.isin(entries[:, KEY] - 1, values)]
     return dict(zip((entries[:, KEY] - 1).tolist(), entries[:, COUNT].tolist()))
 

@@ -93,9 +93,9 @@ class Ranker:
         return len(self.catalogue)
 
     @property
-    def user_bytes(self) -> int:
-        """The memory that users take. Those who have not changed since a snapshot stay on disk."""
-        return sum(shard.nbytes for shard in self.histories.shards)
+    def users_in_memory(self) -> int:
+        """The users who changed since a snapshot was opened. The others stay on disk."""
+        return sum(shard.registry.count for shard in self.histories.shards)
 
     def user_ids(self) -> pa.Array:
         """The users who have an event, in the order of their ids."""

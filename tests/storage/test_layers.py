@@ -1,6 +1,5 @@
 """Users stay on disk until they change, and a snapshot writes only what changed."""
 
-import gc
 import pickle
 import shutil
 from pathlib import Path
@@ -68,12 +67,7 @@ def bits(model):
     return [{key: (array.shape, array.tobytes()) for key, array in state.items()} for state in states]
 
 
-def in_memory(model):
-    return sum(shard.registry.count for shard in model.ranker.histories.shards)
-
-
 def open_under(folder):
-    gc.collect()
     links = (Path(f"/proc/self/fd/{number}") for number in range(psutil.Process().num_fds() + 1000))
     return [link for link in links if link.is_symlink() and str(link.readlink()).startswith(str(folder))]
 
@@ -100,7 +94,7 @@ def test_a_model_that_goes_through_snapshots_has_the_bits_of_one_in_memory(tmp_p
         for options in ({}, {"context": ["i3"]}, {"exclude_bought": True}):
             assert scores(saved.model, user, **options) == scores(whole, user, **options)
         assert str(saved.model.history(user)) == str(whole.history(user))
-    assert in_memory(saved.model) == 0
+    assert saved.model.ranker.users_in_memory == 0
 
 
 def test_a_users_clicks_in_a_request_are_supposed_on_disk_as_in_memory(tmp_path):
@@ -109,13 +103,16 @@ def test_a_users_clicks_in_a_request_are_supposed_on_disk_as_in_memory(tmp_path)
     whole.learn(clicks)
     assert scores(saved.model, "u1", context=["i3", "i9"]) == scores(whole, "u1", context=["i3", "i9"])
     assert scores(saved.model, "u1") == scores(whole, "u1")
+    assert str(saved.model.explain("u1", "i3")) == str(whole.explain("u1", "i3"))
+    assert sorted(saved.model.ranker.histories.sample(100)) == whole.users()
+    assert len(saved.model.ranker.histories.sample(5)) == 5
 
 
 def test_a_snapshot_writes_in_proportion_to_what_changed(tmp_path):
     saved = Saved(tmp_path, frame(random_log(1, baskets=8000, users=4000, items=2000, days=400)))
     before = set(saved.snapshot.refs())
     saved.model.learn(frame([("u1", ["i1"], 400), ("newcomer", ["i2"], 400)]))
-    assert in_memory(saved.model) == 2
+    assert saved.model.ranker.users_in_memory == 2
     saved.save()
     new = set(saved.snapshot.refs()) - before
     assert sum(ref.rows for ref in new) == 2
@@ -220,11 +217,11 @@ def test_forgetting_opens_one_shard_and_leaves_the_user_in_none_of_its_layers(tm
 def test_a_replica_lets_go_of_users_once_a_snapshot_has_them(shop, monkeypatch):  # noqa: F811
     model = shop.fit(0)
     shop.fit(1)
-    assert catch_up(model, shop.store) is model and in_memory(model) == 8
-    monkeypatch.setattr(loading, "CHANGED_BYTES", 0)
+    assert catch_up(model, shop.store) is model and model.ranker.users_in_memory == 8
+    monkeypatch.setattr(loading, "CHANGED_USERS", 0)
     expected = shops.scores(shop.fit(2))
     model = catch_up(model, shop.store)
-    assert in_memory(model) == 0 and shops.scores(model) == expected
+    assert model.ranker.users_in_memory == 0 and shops.scores(model) == expected
 
 
 def test_a_replica_whose_disk_failed_while_it_learned_learns_nothing_twice(shop, monkeypatch):  # noqa: F811
@@ -245,3 +242,13 @@ def test_learning_in_memory_changes_no_file(shop):  # noqa: F811
     model, before = shop.fit(0), shop.files()
     model.learn(day(1))
     assert shop.files() == before
+
+
+def test_a_replica_holds_no_deleted_file_once_it_has_followed_forget(shop, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(objects, "SMALL_BYTES", 100)
+    model = shop.fit(0)
+    model.warm_up()
+    shop.run("forget", "--user", "user-3")
+    assert any(link.stat().st_nlink == 0 for link in open_under(shop.store.location))
+    model = catch_up(model, shop.store)
+    assert all(link.stat().st_nlink for link in open_under(shop.store.location))

@@ -20,10 +20,8 @@ _OFFERED = 400  # values of a column
 
 def choices(model: Recommender) -> dict[str, Any]:
     """Some shoppers to try, and the columns that a rule may name, with the range of those that have one."""
-    shards, values = model.ranker.histories.shards, model.ranker.catalogue.columns
-    users, columns = [], []
-    for shard in shards:
-        users += shard.registry.texts(shard.active()[: _SAMPLE_USERS // len(shards) + 1])
+    users, values = model.ranker.histories.sample(_SAMPLE_USERS), model.ranker.catalogue.columns
+    columns = []
     for place, name in enumerate(values.columns):
         own = _values_in(model, place)
         measured = own[~np.isnan(values.magnitude[own])]
