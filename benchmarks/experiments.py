@@ -8,15 +8,17 @@ import argparse
 import asyncio
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import psutil
 import tomli_w
 
 import streamrec
 from benchmarks import logs
 from streamrec.pipelines.experiments import inference
-from streamrec.storage.recorder import flush_all
+from streamrec.storage.recorder import FLUSH_SECONDS, flush_all
 
 MEAN_DELAY_DAYS = 3
 ARMS = {"a": {}, "b": {}}
@@ -86,22 +88,32 @@ def cost(log: logs.Log, folder: Path, rounds: int) -> None:
     async def http(shelf: str) -> None:
         posts = [("page", {"user": user, "shelves": [shelf]}) for user in users]
         await asyncio.gather(*(post_each(port, posts[caller::CALLERS]) for caller in range(CALLERS)))
+        await asyncio.sleep(1.2 * FLUSH_SECONDS)  # until the service has written
 
-    with server(folder / "streamrec.toml", 1) as port:
+    def used() -> float:
+        """Processor seconds, with those of the server and its worker. Other load disturbs them little."""
+        return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+
+    children: list[psutil.Process] = []
+    with ExitStack() as running:
         for name, ask in {"library": library, "HTTP": lambda shelf: asyncio.run(http(shelf))}.items():
-            seconds = np.zeros((rounds + 1, 2))
+            if name == "HTTP":
+                port = running.enter_context(server(folder / "streamrec.toml", 1))
+                children = psutil.Process().children(recursive=True)
+            seconds = np.zeros((rounds + 1, 2))  # the first round warms up
             for turn, side in np.ndindex(seconds.shape):
-                start, side = time.perf_counter(), (side + turn) % 2
+                start, side = used(), (side + turn) % 2
                 ask(list(shelves)[side])
-                seconds[turn, side] = time.perf_counter() - start
+                seconds[turn, side] = used() - start
             plain, tested = len(users) * rounds / seconds[1:].sum(axis=0)
-            print(f"{name}: {plain:,.0f} pages/s, {tested:,.0f} in an experiment: {tested / plain - 1:+.1%}")
+            print(f"{name}: {plain:,.0f} pages a processor second, {tested:,.0f} in an experiment", end="")
+            print(f": {tested / plain - 1:+.1%}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000, help="simulated experiments; 0 for none")
-    parser.add_argument("--rounds", type=int, default=12, help="of 2,048 pages; 0 for none")
+    parser.add_argument("--rounds", type=int, default=6, help="of 2,048 pages; 0 for none")
     options = parser.parse_args()
     if options.runs:
         errors(options.runs)
