@@ -21,6 +21,7 @@ from streamrec.pipelines.experiments import inference
 from streamrec.storage.recorder import FLUSH_SECONDS, flush_all
 
 MEAN_DELAY_DAYS = 3
+EVENTS = 100_000  # the latest of grocery
 ARMS = {"a": {}, "b": {}}
 
 
@@ -77,8 +78,9 @@ def cost(log: logs.Log, folder: Path, rounds: int) -> None:
     experiments = {"test": {"shelf": "tested", "arms": ARMS}}
     settings = log.settings(folder / "shop.store", shelves=shelves, experiments=experiments)
     (folder / "streamrec.toml").write_text(tomli_w.dumps(settings))
-    model = streamrec.fit(settings, events=log.events, items=log.items, quiet=True)
-    users = log.events.user.sample(2048, random_state=0).tolist()
+    events = log.events.tail(EVENTS)
+    model = streamrec.fit(settings, events=events, items=log.items, quiet=True)
+    users = events.user.sample(2048, random_state=0).tolist()
 
     def library(shelf: str) -> None:
         for user in users:
@@ -112,8 +114,8 @@ def cost(log: logs.Log, folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000, help="simulated experiments; 0 for none")
-    parser.add_argument("--rounds", type=int, default=6, help="of 2,048 pages; 0 for none")
+    parser.add_argument("--runs", type=int, default=1000, help="simulated experiments; 0 for none")
+    parser.add_argument("--rounds", type=int, default=4, help="of 2,048 pages; 0 for none")
     options = parser.parse_args()
     if options.runs:
         errors(options.runs)
