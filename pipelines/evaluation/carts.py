@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from streamrec.pipelines.evaluation.cases import GOAL, Case, Census, walk
+from streamrec.pipelines.evaluation.cases import GOAL, Case, Census, lesser_types, walk
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.rules import (
     AGAIN_DAYS,
     TIE_BREAK,
     TREND_DAYS,
     Chart,
+    OpenCarts,
     Tally,
     faded,
     sold,
@@ -37,6 +38,7 @@ def complete_carts(log: CutLog, census: Census, carts: list[Case]) -> dict[str, 
     trend, histories = Chart(width), Tally([case.user for case in carts], len(census.users), width)
     together = sparse.csr_array((len(asked), width))  # the baskets shared in earlier blocks
     lists: dict[str, list[CartLists]] = defaultdict(list)
+    open_carts = OpenCarts([case.user for case in carts]) if lesser_types(log.names) else None
     waiting = deque(carts)
     for step in walk(log, census):
         histories.open(step.user[:, None], step.item, sold(log, step, AGAIN_DAYS)[:, None])
@@ -47,6 +49,8 @@ def complete_carts(log: CutLog, census: Census, carts: list[Case]) -> dict[str, 
         holding = baskets.T.tocsr()[asked]
         for events, case in up_to_cases(step, waiting):
             trend.add(step.item[events], lately[events])
+            if open_carts:
+                open_carts.add(step, events)
             if case is None:
                 break
             cart = contents[case.row]
@@ -65,5 +69,8 @@ def complete_carts(log: CutLog, census: Census, carts: list[Case]) -> dict[str, 
             lists["trending"].append(CartLists(plain, plain))
             lists["buy-it-again"].append(CartLists(again, plain))
             lists["bought-together"].append(CartLists(paired, paired))
+            if open_carts:
+                touched = hashes[trend.best(cart, open_carts.of(case.user))[1]].tolist()
+                lists["open-cart"].append(CartLists(touched, plain))
         together += holding @ baskets
     return dict(lists)

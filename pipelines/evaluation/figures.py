@@ -110,7 +110,8 @@ def interval(values: np.ndarray, users: np.ndarray) -> dict[str, float] | None:
     sums, counts = np.bincount(user, values[known]), np.bincount(user)
     draws = bayesian_bootstrap(lambda weights: weights @ sums / (weights @ counts), len(sums), draws=2000)
     low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-    return {"mean": float(values[known].mean()), "low": low, "high": high, "users": len(sums)}
+    people = {"users": len(sums), "users_who_differ": int(np.count_nonzero(sums))}
+    return {"mean": float(values[known].mean()), "low": low, "high": high, **people}
 
 
 def _measured(lists: list[list[int]], truths: list[frozenset[int]], suffix: str) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ from streamrec.pipelines.evaluation.cases import (
     GOAL,
     INTENT,
     LENGTH,
+    MOST_IN_A_CART,
     TRAIL,
     Case,
     Census,
@@ -60,7 +61,7 @@ def apply_rules(log: CutLog, census: Census, cases: list[Case]) -> Baselines:
     sales, trend = Chart(width), Chart(width)
     histories = Tally([case.user for case in cases], len(census.users), width)
     followers = Tally([case.last_item for case in cases], width, width)
-    open_carts = _OpenCarts([case.user for case in cases]) if lesser_types(log.names) else None
+    open_carts = OpenCarts([case.user for case in cases]) if lesser_types(log.names) else None
     lists: dict[str, list[Lists]] = defaultdict(list)
     new, waiting = [], deque(cases)
     for step in walk(log, census):
@@ -109,7 +110,7 @@ def up_to_cases(step: Step, waiting: deque[Case]) -> Iterator[tuple[slice, Case 
     yield slice(done, len(step.item)), None
 
 
-class _OpenCarts:
+class OpenCarts:
     """What some users touched and have not bought since."""
 
     def __init__(self, users: list[int]) -> None:
@@ -129,7 +130,7 @@ class _OpenCarts:
 
     def of(self, user: int) -> tuple[np.ndarray, np.ndarray]:
         """The latest items, with amounts that put them in this order, ahead of any trend."""
-        latest = heapq.nlargest(LENGTH, self.times[user], key=self.times[user].__getitem__)
+        latest = heapq.nlargest(LENGTH + MOST_IN_A_CART, self.times[user], key=self.times[user].__getitem__)
         return np.array(latest, int), 2.0 * np.arange(len(latest), 0, -1)
 
 

@@ -5,9 +5,7 @@ from typing import Any
 
 from streamrec.pipelines.evaluation.figures import HIT_RATE, NDCG, STREAMREC, best_rule
 from streamrec.pipelines.evaluation.rules import RULES
-from streamrec.pipelines.evaluation.verdict import judge
-
-_SEGMENTS = {"guests": "On a customer's first visit", "1": "For customers with one earlier visit"}
+from streamrec.pipelines.evaluation.verdict import LEAST_USERS
 
 
 def summary(figures: dict[str, Any]) -> str:
@@ -23,8 +21,10 @@ def summary(figures: dict[str, Any]) -> str:
 
 def rules_ahead(figures: dict[str, Any]) -> Iterator[str]:
     """A sentence for each segment or task in which a rule's NDCG is above streamrec's."""
+    step = "action" if figures["goals"] else "visit"  # with types, each view is a basket
+    special = {"guests": "For customers not seen before", "1": f"For customers with one earlier {step}"}
     parts = [
-        (_SEGMENTS.get(each["history"], f"For customers with {each['history']} earlier visits"), each, "")
+        (special.get(each["history"], f"For customers with {each['history']} earlier {step}s"), each, "")
         for each in figures["segments"]
     ]
     parts.append(("For items new to the customer", figures, "_new"))
@@ -38,7 +38,8 @@ def rules_ahead(figures: dict[str, Any]) -> Iterator[str]:
         if models[STREAMREC][metric] is None:
             continue
         if models[rule := best_rule(models, metric)][metric] > models[STREAMREC][metric]:
-            is_clear = judge(models, part["differences"], metric).outcome == "loss"
+            gap = part["differences"][rule][metric]  # one lucky hit is enough to keep it from zero
+            is_clear = gap["high"] < 0 and gap["users_who_differ"] >= LEAST_USERS
             theirs, ours = (models[name][HIT_RATE + suffix] for name in (rule, STREAMREC))
             why = "right in {} of 100 visits, against {}".format(*_in_a_hundred(theirs, ours))
             why = why if theirs > ours else "no more often right, but nearer the top"

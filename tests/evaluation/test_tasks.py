@@ -10,6 +10,9 @@ import streamrec
 from streamrec.metrics import measure_list
 from streamrec.pipelines.evaluation import cases
 from streamrec.pipelines.evaluation.carts import complete_carts
+from streamrec.pipelines.evaluation.summary import rules_ahead
+from streamrec.rows import records_of
+from streamrec.settings import read_settings
 from tests.evaluation.shops import SCRIPT, START, WITH_CATALOGUE, catalogue, orders, settings_in
 from tests.evaluation.test_rules import block_of, cut_in_pieces
 
@@ -158,3 +161,27 @@ def test_bought_together_counts_every_earlier_basket_and_no_later_one(tmp_path, 
         for basket in baskets[: case.row // 6]:
             counts.update(dict.fromkeys(basket - set(case.cart), len(basket & set(case.cart))))
         assert [counts[item] for item in lists.guest] == [count for _, count in counts.most_common(10)]
+
+
+def test_the_open_cart_also_completes_carts(tmp_path):
+    log = funnel(200)
+    log = pd.concat([log, log[log.type != "view"].assign(item="with " + log.item)])
+    names = read_settings(settings_in(tmp_path, events=TYPES))
+    cut = cut_in_pieces(records_of(log, names, 0).block, tmp_path, 500, **TYPES)
+    census = cases.take_census(cut)
+    _, carts = cases.choose_cases(cut, census)
+    lists = complete_carts(cut, census, carts)["open-cart"]
+    assert carts and [{each.user[0]} for each in lists] == [case.taken for case in carts]
+
+
+@pytest.mark.parametrize(("differing", "words"), [(1, "ahead, perhaps by chance"), (30, "clearly ahead")])
+def test_a_rule_is_clearly_ahead_only_if_more_than_a_few_users_say_so(differing, words):
+    models = {
+        name: {"ndcg@10": value, "hit_rate@10": value, "ndcg@10_new": None}
+        for name, value in {"streamrec": 0.2, "trending": 0.3}.items()
+    }
+    gap = {"trending": {"ndcg@10": {"high": -0.01, "users_who_differ": differing}}}
+    segment = {"history": "guests", "models": models, "differences": gap}
+    assert list(rules_ahead({"goals": [], "segments": [segment], "models": models, "carts": None})) == [
+        f"For customers not seen before, trending is {words}: right in 30 of 100 visits, against 20."
+    ]
