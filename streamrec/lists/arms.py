@@ -37,7 +37,7 @@ def arm_number(shop: Shop, experiment: Experiment, asked: Asked) -> int | None:
     if not user or user in stand_ins(shop.settings.events, None):
         return None
     histories = shop.ranker.histories
-    if (number := histories.find(user)) < 0:
+    if not shop.settings.events.visitor or (number := histories.find(user)) < 0:
         return experiment.arm_of(int(hash_text(user)))
     # An account that began as a visitor goes by that visitor's id, so logging in moves nobody who is new.
     users, row = histories.users_of(number)

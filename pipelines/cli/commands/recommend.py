@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from streamrec.pipelines.cli.lists import RULES, open_with_shelves, show, with_options
-from streamrec.pipelines.cli.options import AsJson, Shelf, StoreOrConfig, store_and_shelves
+from streamrec.pipelines.cli.options import AsJson, Shelf, StoreOrConfig
 from streamrec.pipelines.terminal import say_json
 
 _PAST = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
@@ -19,8 +19,12 @@ def recommend(
 ) -> None:
     """Print the best items for a user."""
     model, user = open_with_shelves(store, given), given.pop("user", None)
-    top = model.recommend(user, **given) if shelf is None else model.page(user, [shelf], **given)[shelf]
-    own = (store_and_shelves(store)[1] or model.settings.shelves)[shelf].get("boost", []) if shelf else []
+    top = (
+        model.recommend(user, **given)
+        if shelf is None
+        else model.page(user, [shelf], record=False, **given)[shelf]
+    )
+    own = model.shelves[shelf].get("boost", []) if shelf else []
     boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
     explanations = [
         model.explain(user, item, context=given.get("context"), boost=boost) for item in top.items if explain
