@@ -260,7 +260,7 @@ def test_a_locked_page_takes_only_the_key_and_keeps_its_state_while_events_arriv
 
 def test_arms_are_previewed_without_an_exposure_and_results_are_the_librarys(screen, tmp_path, client):
     model = write_shop(tmp_path, client, EXPERIMENT)
-    arms = {f"u{n}": model.page(f"u{n}", ["home"])["home"].arm for n in range(30)}
+    arms = {f"u{n}": model.page(f"u{n}", ["home"], record=False)["home"].arm for n in range(30)}
     held_out = next(user for user, arm in arms.items() if arm == "own")
     before = files(tmp_path)
     with opened(screen, tmp_path, client, f"#user={held_out}"):
