@@ -19,6 +19,7 @@ _MOST_STARTS = 20  # of a cart, the latest
 _ONE_BASKET, _ERRORS = 1.3, 1.5
 _NEARBY = 0.25  # an item in a neighbouring basket, against one in the same; less where baskets are shared
 _DOUBT = 20.0  # added to both totals of a cosine
+_TILT = 0.7  # the power of the target's total. At a plain cosine's half, staples lead too many lists
 
 # A product borrows the evidence of its closest look-alikes, and the more so the fewer buyers it has.
 _FEW_BUYERS, _LEAST_NEED, _LENDERS = 10, 0.2, 24
@@ -149,9 +150,9 @@ def _evidence(covisits: Pairs, sources: np.ndarray, weights: np.ndarray) -> tupl
             target = targets[found] = keys[slot] - 1
             for count, worth in ((WITH, 1.0), (NEAR, nearby)):
                 expected = own[count] * totals[target, count] / (covisits.whole[count] + 1)
-                excess = counts[slot, count] - expected - _ONE_BASKET - _ERRORS * np.sqrt(expected)
-                scores[found] += (
-                    worth * max(excess, 0) / np.sqrt((own[count] + _DOUBT) * (totals[target, count] + _DOUBT))
-                )
+                excess, doubt = counts[slot, count] - expected, _ONE_BASKET + _ERRORS * np.sqrt(expected)
+                if excess > doubt:  # subtracting all of the doubt would leave best sellers ahead
+                    norm = (own[count] + _DOUBT) ** (1 - _TILT) * (totals[target, count] + _DOUBT) ** _TILT
+                    scores[found] += worth * excess * (1 - (doubt / excess) ** 3) / norm
             found += scores[found] > 0
     return targets[:found], scores[:found]
