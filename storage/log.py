@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,56 @@ def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind
         yield kind, table
     for rest in returns.values():
         yield "block", with_returns(BLOCK.empty_table(), rest)
+
+
+def unlearned_events(store: Store, commit: Commit) -> int:
+    """How many events arrived after a commit's snapshot."""
+    return sum(rows for _, rows in _unlearned(store, commit))
+
+
+def _unlearned(store: Store, commit: Commit) -> Iterator[tuple[Entry, int]]:
+    after = commit.snapshot.version if commit.snapshot else 0
+    for entry in commit.entries("block"):
+        if entry.first > after:
+            yield entry, entry.ref.rows
+        elif entry.last > after:
+            yield entry, int((store.read_table(entry.ref, [ARRIVAL])[ARRIVAL].to_numpy() > after).sum())
+
+
+def records_between(
+    store: Store, commit: Commit, start: int = 0, stop: float = inf
+) -> Iterator[tuple[Kind, pa.Table]]:
+    """A stretch of the `records` after a commit's snapshot. It reads no block that lies wholly before that.
+
+    A position counts events, and stands for the first basket that begins there or later. Whatever precedes
+    that basket belongs to the stretch before, so stretches that meet give every record once.
+    """
+    after, position, earlier = commit.snapshot.version if commit.snapshot else 0, 0, set()
+    for entry, count in _unlearned(store, commit) if start else ():
+        if position + count > start:
+            after = max(after, entry.first - 1)
+            break
+        position += count
+        earlier.add(entry.ref)
+    else:
+        if start:
+            return
+    begun = not start
+    for kind, table in records(store, commit.without(earlier), after):
+        if kind != "block":
+            if begun:
+                yield kind, table
+            continue
+        events = table["sequence"].to_numpy() >= 0  # the others are returns
+        rows = np.append(np.flatnonzero(events & table["first"].to_numpy()), len(table))
+        positions = position + events.cumsum()[rows[:-1]] - 1
+        first, last = rows[positions.searchsorted([start, stop])]
+        first, position = 0 if begun else first, position + int(events.sum())
+        begun = begun or first < len(table)
+        if first < last:
+            yield kind, table[first:last]
+        if last < len(table):
+            return
 
 
 def _stretch(cuts: list[int], arrival: int) -> int:

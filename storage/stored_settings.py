@@ -89,6 +89,8 @@ def _shown(value: Any) -> str:
 
 def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
+    if key == "ranker.lanes":  # it is for the runs to come
+        return Remedy.NOTHING
     if (
         section == "ranker"
         or name in ("numbers", "goal")

@@ -20,11 +20,12 @@ KEY = "dummy"
 class Server:
     """`url` is an empty bucket, and `environment` points a process at the server."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, host="127.0.0.1"):
+        self.host = host
         self.folder, self.port, self.bucket = folder, free_port(), f"test-{uuid.uuid4().hex}"
         self.url = f"s3://{self.bucket}"
         self.environment = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ENDPOINT_URL": f"http://{host}:{self.port}",
             "AWS_ACCESS_KEY_ID": KEY,
             "AWS_SECRET_ACCESS_KEY": KEY,
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -47,7 +48,7 @@ class Moto(Server):
     def start(self):
         from moto.server import ThreadedMotoServer
 
-        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self.server = ThreadedMotoServer(self.host, self.port, verbose=False)
         self.server.start()
         until(self.takes_writes)
 

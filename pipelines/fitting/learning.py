@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
+from math import inf
 from typing import Any
 from uuid import uuid4
 
@@ -18,13 +19,15 @@ from streamrec.pipelines import quality
 from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
+from streamrec.pipelines.fitting.lanes.plan import plan_lanes
+from streamrec.pipelines.fitting.lanes.rounds import Rounds
 from streamrec.pipelines.forests import refresh
 from streamrec.pipelines.forests.shortlists import add_shortlists, sample_baskets
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
-from streamrec.storage.log import records
+from streamrec.storage.log import records_between, unlearned_events
 from streamrec.storage.snapshots import learn_records, open_snapshot, ranker_at, save_snapshot
 from streamrec.storage.store import Store
 
@@ -49,6 +52,14 @@ class Learned:
         """Put it in a draft of the same lineage."""
         draft.snapshot, draft.forest, draft.parts[quality.PART] = self.snapshot, self.forest, self.quality
         draft.users, draft.items = self.users, self.items
+
+
+@dataclass(frozen=True)
+class Closing:
+    """What lanes leave to be learned in order: their ranker, and the position of its next event."""
+
+    snapshot: Snapshot
+    start: int
 
 
 def unlearn(draft: Commit) -> None:
@@ -81,13 +92,37 @@ def _count(store: Store, settings: Settings, commit: Commit) -> tuple[int, int]:
 def learn_draft(
     client: Client, store: Store, settings: Settings, draft: Commit, progress: Progress, nice: int = 0
 ) -> None:
-    """Bring a draft's snapshot and forests up to the end of its log. `nice` lowers the learner's priority."""
+    """Bring a draft's snapshot and forests up to the end of its log.
+
+    `nice` lowers the learner's priority. It is for a job beside the stream, which never has lanes.
+    """
+    events = unlearned_events(store, draft)
+    if nice or not (plan := plan_lanes(settings, events)):
+        return _learn_in_order(client, store, settings, draft, progress, events, nice, None)
+    rounds = Rounds(client, store, draft, plan)
+    merged = rounds.learn(settings, progress, events)
+    _learn_in_order(client, store, settings, draft, progress, events, nice, Closing(merged, plan.stop))
+    draft.start_lineage()  # a reader that learned these records in order would get another ranker
+    assert draft.snapshot
+    rounds.finish(merged, draft.snapshot)
+
+
+def _learn_in_order(
+    client: Client,
+    store: Store,
+    settings: Settings,
+    draft: Commit,
+    progress: Progress,
+    events: int,
+    nice: int,
+    closing: Closing | None,
+) -> None:
     options, key = away_from_serving(client), f"learn-{uuid4().hex}"
-    task = client.submit(_learn_on_worker, store, settings, draft, nice, key=key, **options)
+    task = client.submit(_learn_on_worker, store, settings, draft, nice, closing, key=key, **options)
     # The items' attributes stay on the cluster, where the forests need them.
     learned, items = (client.submit(_half, task, half, pure=False, **options) for half in (0, 1))
     try:
-        follow(client, task, progress, "Learning", _events_to_learn(draft), "events")
+        follow(client, task, progress, "Learning", events, "events", closing.start if closing else 0)
         learned.result().add_to(draft)
         progress("Fitting forests")
         draft.forest = refresh.refresh_forests(
@@ -99,24 +134,32 @@ def learn_draft(
 
 
 def learn(
-    store: Store, settings: Settings, commit: Commit, report: Callable[[int], None]
+    store: Store,
+    settings: Settings,
+    commit: Commit,
+    report: Callable[[int], None],
+    closing: Closing | None = None,
 ) -> tuple[Learned, Any]:
     """Learn the records after a commit's snapshot. It writes only new objects, so it is safe to repeat.
 
     `report` hears how many events are done. The second result is what the forests need of the items.
     """
-    ranker = open_snapshot(store, settings, commit.snapshot)
+    previous, start = (closing.snapshot, closing.start) if closing else (commit.snapshot, 0)
+    ranker, last = (
+        open_snapshot(store, settings, previous),
+        unlearned_events(store, commit) - start if closing else inf,
+    )
     shortlists, done = [], 0
-    for kind, table in records(store, commit, after=commit.snapshot.version if commit.snapshot else 0):
+    for kind, table in records_between(store, commit, start):
         if kind != "block":
             learn_records(ranker, [(kind, table)])
             continue
         for baskets in _slices(table):
-            sample = sample_baskets(baskets, settings, commit.next_sequence, commit.baskets)
+            sample = sample_baskets(baskets, settings, commit.next_sequence, commit.baskets, last)
             shortlists.append(ranker.learn(baskets, sample))
             report(done := done + len(baskets))
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
-        snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, commit.snapshot)
+        snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)
         forest = pool.submit(add_shortlists, heeding, settings, commit.forest, shortlists)
         figure = Part(state=reduce(quality.observe, shortlists, commit.part(quality.PART).state))
         learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
@@ -130,18 +173,15 @@ def _slices(block: pa.Table) -> list[pa.Table]:
     return [block[start:stop] for start, stop in pairwise(cuts)]
 
 
-def _learn_on_worker(store: Store, settings: Settings, commit: Commit, nice: int) -> tuple[Learned, Any]:
+def _learn_on_worker(
+    store: Store, settings: Settings, commit: Commit, nice: int, closing: Closing | None
+) -> tuple[Learned, Any]:
     # On Linux a priority belongs to a thread and to those that it starts, and cannot be raised again.
     # On macOS it belongs to the process, so the worker would stay slow for good.
     nice = nice if sys.platform == "linux" else 0
     with ThreadPoolExecutor(1, initializer=os.nice, initargs=(nice,)) as thread:
-        return thread.submit(learn, store, settings, commit, reporter()).result()
+        return thread.submit(learn, store, settings, commit, reporter(), closing).result()
 
 
 def _half(pair: tuple[Any, Any], index: int) -> Any:
     return pair[index]
-
-
-def _events_to_learn(commit: Commit) -> int:
-    after = commit.snapshot.version if commit.snapshot else 0
-    return sum(entry.ref.rows for entry in commit.entries("block") if entry.last > after)

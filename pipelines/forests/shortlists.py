@@ -17,10 +17,10 @@ from streamrec.storage import ForestState, Store
 _LAYOUT = crc32(str(FEATURES).encode())
 
 
-def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int) -> np.ndarray:
-    """Which of a block's baskets get a shortlist. The totals are the log's after this run."""
+def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int, last: float) -> np.ndarray:
+    """Which of a block's baskets get a shortlist, of the `last` events. The totals are the log's."""
     sequences = block["sequence"].to_numpy()[basket_bounds(block)[:-1]]
-    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets)
+    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets, last)
 
 
 def add_shortlists(

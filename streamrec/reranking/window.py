@@ -1,5 +1,7 @@
 """The window of sampled shortlists: which baskets enter it, and its table, which has a row a shortlist."""
 
+from math import inf
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,14 +14,17 @@ _EACH_ROW = ("item", "seen", "taken")
 _WIDEST = 20  # the window spans at most this many baskets for each that it holds
 
 
-def sampled(sequences: np.ndarray, size: int, seed: int, events: int, baskets: int) -> np.ndarray:
+def sampled(
+    sequences: np.ndarray, size: int, seed: int, events: int, baskets: int, last: float = inf
+) -> np.ndarray:
     """Which baskets enter a window of `size`, by their sequence numbers, in a log of these totals.
 
     The window spans the log's latest third, where the ranker is much like the one that will serve.
-    A large basket teaches more than a small one, so down to a third as many are drawn.
+    A large basket teaches more than a small one, so down to a third as many are drawn. It spans no
+    more than the `last` events.
     """
     size = int(size / min(max(events / max(baskets, 1) / 2, 1), 3))
-    span = min(max(baskets // 3, size), _WIDEST * size)
+    span = min(max(baskets // 3, size), _WIDEST * size, max(last * baskets / max(events, 1), 1))
     recent = sequences >= events - span * events / max(baskets, 1)
     return recent & (_lots(np.array(sequences, np.int64), seed) < size / span)
 

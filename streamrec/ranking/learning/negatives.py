@@ -7,7 +7,16 @@ import numpy as np
 from streamrec.features.arena import LENGTH, SIZE, START
 from streamrec.features.families.covisits import DRAW
 from streamrec.features.families.evidence import TOUCHED_WIDTH
-from streamrec.features.families.popularity import COLUMNS, IN_RING, KNOWN, RING, TAKEN
+from streamrec.features.families.popularity import (
+    COLUMNS,
+    DAYS,
+    IN_RING,
+    KNOWN,
+    RING,
+    TAKEN,
+    TOUCHED_DAYS,
+    sales,
+)
 from streamrec.features.families.request import IN_CART, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.hash_table import fetch, find
@@ -24,6 +33,7 @@ _FEW_ITEMS, MORE_NEGATIVES = 2048, 3
 _OWN, _NEARBY, _ANYWHERE = 0.28, 0.3, 0.12  # the most of the draws; the rest are from the latest events
 _FEW_SOURCES = 2  # this many get half of their draws
 _BARRED = 0xFFFFFFFF  # as a row
+_UNSOLD = f32(0.01)  # people in recent days: what is left of one after three weeks
 
 
 class Contest(NamedTuple):
@@ -69,6 +79,17 @@ def is_barred(row: int) -> bool:
 @inline
 def below(word: np.uint64, limit: int) -> np.int64:
     return np.int64((scramble(word) >> _HALF) * np.uint64(limit) >> _HALF)
+
+
+@inline
+def _is_gone(model: Model, item: int) -> bool:
+    """Whether no list may show an item, and nobody has lately taken it.
+
+    A log's past is learned with today's catalogue. What was on offer then must still be able to lose.
+    """
+    if model.items.available[item]:
+        return False
+    return sales(model.trends, item, DAYS) + sales(model.trends, item, TOUCHED_DAYS) < _UNSOLD
 
 
 @inline
@@ -132,11 +153,12 @@ def draw_negatives(
         drawn[draw] = item
     for item in drawn:
         prefetch(request.item_place, item)
+        prefetch(model.items.available, item)
         prefetch(trends.counts, COLUMNS * item)
         prefetch(model.items.values.heads, 3 * item)
         fetch(users.tables, table + ITEMS, WIDTH, item)
     for item in drawn:
-        row = enter(request, contest, count, item) if item >= 0 else _BARRED
+        row = enter(request, contest, count, item) if item >= 0 and not _is_gone(model, item) else _BARRED
         if not is_barred(row):
             count += row == count
             contest.drawn[row] += 1

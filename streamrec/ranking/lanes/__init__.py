@@ -1,0 +1,1 @@
+"""Lanes learn side by side from one shared state. Here their changes are found, and merged."""

@@ -1,0 +1,140 @@
+"""Merging the counts of pairs: what each lane added, and what it wore down, is done to one table."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamrec.features.arena import LENGTH, SIZE, START
+from streamrec.features.pair_counts import (
+    AGED,
+    BUCKET,
+    NEAR,
+    NEXT,
+    WAYS,
+    WITH,
+    PairCounts,
+    Pairs,
+    add_pair,
+    add_totals,
+    age,
+    bucket_of,
+    count_at,
+    way_at,
+    way_of,
+    widen,
+)
+from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean
+
+_ALL_WAYS, _MOST_WAYS = 1 << 22, 4096  # a table may grow to its share of the first
+_ROUNDING = f32(1e-5)  # of a count; a smaller change is none
+_PARTS = ("sources", "lengths", "totals", "ends", "targets", "counts")
+
+
+def pair_changes(name: str, start: Pairs, end: Pairs) -> dict[str, np.ndarray]:
+    """What a lane changed of some pairs, under keys that begin with `name`. It ages `start` as `end` was."""
+    count = min(len(end.totals), len(end.tables.heads))
+    before, lengths = start.tables.heads[:count, LENGTH], end.tables.heads[:count, LENGTH]
+    sources = np.flatnonzero((start.totals[:count] != end.totals[:count]).any(axis=1) | (before != lengths))
+    room = int(before[sources].sum() + lengths[sources].sum()) // 4
+    totals, ends = end.totals[sources], np.empty(len(sources), np.int64)
+    targets, counts = np.empty(room, np.int32), np.empty((room, 3), np.float32)
+    found = _subtract(start, end, sources, totals, ends, targets, counts)
+    parts: list[np.ndarray] = [sources, lengths[sources], totals, ends, targets[:found], counts[:found]]
+    return {f"{name}_{part}": array for part, array in zip(_PARTS, parts)}
+
+
+def merge_pairs(name: str, counts: PairCounts, changes: Mapping[str, np.ndarray]) -> None:
+    """Apply a lane's `pair_changes`."""
+    parts, done = [changes[f"{name}_{part}"] for part in _PARTS], 0
+    while (done := _apply(counts.pairs, done, *parts)) < len(parts[0]):
+        counts.arena.reserve()
+
+
+@inline
+def _find(pairs: Pairs, source: int, target: int) -> tuple[np.uint64, np.int32]:
+    start, length = pairs.tables.heads[source, START], pairs.tables.heads[source, LENGTH]
+    if not length:
+        return np.uint64(0), np.int32(0)
+    return way_of(pairs.tables.words, bucket_of(start, length, target), target)
+
+
+@lean
+def _subtract(
+    start: Pairs,
+    end: Pairs,
+    sources: np.ndarray,
+    totals: np.ndarray,
+    ends: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """List each source's changes, its earlier targets first. Take the earlier totals from `totals`."""
+    old, new, found = start.tables.words, end.tables.words, 0
+    for row in range(len(sources)):
+        source = sources[row]
+        age(start, source, totals[row, AGED])
+        for count in (NEXT, NEAR, WITH):
+            totals[row, count] = max(totals[row, count] - start.totals[source, count], f32(0))
+        for way in range(start.tables.heads[source, LENGTH] // 4):
+            at = way_at(start.tables.heads[source, START], way)
+            if old[at]:
+                now, mask = _find(end, source, old[at] - 1)
+                targets[found] = old[at] - 1
+                for count in (NEXT, NEAR, WITH):
+                    was = as_float(old[at + count * WAYS])
+                    counts[found, count - NEXT] = count_at(new, now, mask, count) - was
+                found += abs(counts[found, NEAR - NEXT]) > _ROUNDING * as_float(old[at + NEAR * WAYS])
+        for way in range(end.tables.heads[source, LENGTH] // 4):
+            at = way_at(end.tables.heads[source, START], way)
+            if new[at] and not _find(start, source, new[at] - 1)[1]:
+                targets[found] = new[at] - 1
+                for count in (NEXT, NEAR, WITH):
+                    counts[found, count - NEXT] = as_float(new[at + count * WAYS])
+                found += 1
+        ends[row] = found
+    return found
+
+
+@inline
+def _wear(pairs: Pairs, source: int, target: int, amount: float) -> None:
+    words, (at, mask) = pairs.tables.words, _find(pairs, source, target)
+    if mask:
+        first = np.int64(at)
+        left = as_float(words[first + NEAR * WAYS]) - amount
+        words[first + NEAR * WAYS] = as_word(left)
+        if left <= 0:
+            pairs.tables.heads[source, SIZE] -= 1
+            for word in range(0, BUCKET, WAYS):
+                words[first + word] = 0
+
+
+@lean
+def _apply(
+    pairs: Pairs,
+    first: int,
+    sources: np.ndarray,
+    lengths: np.ndarray,
+    totals: np.ndarray,
+    ends: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """Apply the changes from a source on. Returns where it stopped: early if the arena is full."""
+    for row in range(first, len(sources)):
+        source, changes = sources[row], range(ends[row - 1] if row else 0, ends[row])
+        new = 0
+        for change in changes:
+            new += counts[change, NEAR - NEXT] > 0 and not _find(pairs, source, targets[change])[1]
+        share = (pairs.totals[source, NEAR] + totals[row, NEAR]) / (pairs.whole[NEAR] + 1)
+        most = max(min(_ALL_WAYS * share, _MOST_WAYS), lengths[row] / 4)
+        if not widen(pairs, source, new, most):
+            return row
+        age(pairs, source, totals[row, AGED])
+        add_totals(pairs, source, totals[row, NEXT], totals[row, NEAR], totals[row, WITH])
+        for change in changes:
+            soon, near, together = counts[change, 0], counts[change, 1], counts[change, 2]
+            if near > 0:
+                add_pair(pairs, source, targets[change], max(soon, f32(0)), near, max(together, f32(0)))
+            else:
+                _wear(pairs, source, targets[change], -near)
+    return len(sources)

@@ -1,0 +1,152 @@
+"""`fit` with lanes forced on."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+
+from streamrec.features.users import BASKETS, EVENTS, STEPS
+from streamrec.pipelines.fitting.lanes import plan, rounds, tasks
+from streamrec.storage.cleanup import needed_names
+from streamrec.storage.loading import catch_up
+from streamrec.storage.log import records, records_between
+from tests.fitting.shop import ITEMS, day, scores
+
+USERS = [f"user-{k}" for k in range(40)]
+
+
+def write_days(shop, numbers=range(5), lanes="always"):
+    shop.values["ranker"] = {"bits": 10, "lanes": lanes}
+    shop.values["events"] |= {"basket": "order", "quantity": "quantity"}
+    for number in numbers:
+        events = day(number, 60, USERS).assign(order=[f"o{number}-{row // 3}" for row in range(180)])
+        events.loc[events.index % 45 < 3, "user"] = None  # guests
+        events.loc[100, "item"] = f"new-{number}"
+        returns = events[4::25].assign(order=None, id=lambda rows: "r" + rows["id"], quantity=-1)
+        returns["time"] += pd.Timedelta(seconds=5)
+        shop.write(f"day-{number}.csv", pd.concat([events.assign(quantity=1), returns]))
+    return shop
+
+
+def histories(model):
+    """What is known of each user, which no weight has a part in."""
+    ranker, found = model.ranker, {}
+    for name in ranker.user_ids().to_pylist():
+        user = ranker.histories.find(name)
+        totals = ranker.histories.totals(user)[[BASKETS, EVENTS, STEPS]].tolist()
+        found[name] = totals, sorted(ranker.histories.entries(user).tolist())
+    return found
+
+
+def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop):
+    laned, ordered = write_days(shop).fit(), write_days(shop.twin(), lanes="never").fit()
+    assert scores(laned, USERS) != scores(ordered, USERS)
+    assert histories(laned) == histories(ordered)
+    for name, array in ordered.ranker.catalogue.state().items():
+        np.testing.assert_array_equal(laned.ranker.catalogue.state()[name], array)
+    assert laned.ranker.model.tally[:2].tolist() == ordered.ranker.model.tally[:2].tolist()
+    assert laned.ranker.next_sequence == ordered.ranker.next_sequence
+    store = shop.store
+    assert set(store.files.names("objects")) == needed_names(store, store.head())
+    assert not store.files.names("scratch")
+
+
+def test_lanes_give_the_same_bits_on_any_workers_and_with_tasks_that_ran_twice(shop, monkeypatch):
+    expected = scores(write_days(shop).fit(), USERS)
+    for name in ("open_run", "learn_lane", "merge_lanes"):
+        monkeypatch.setattr(tasks.Job, name, twice(getattr(tasks.Job, name)))
+    monkeypatch.setattr(plan, "TASK_EVENTS", 70)  # the same rounds, dealt in several pieces
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp"}
+    with Client(processes=False, dashboard_address="127.0.0.1:0", set_as_default=False, **options) as alone:
+        assert scores(write_days(shop.twin()).fit(client=alone), USERS) == expected
+
+
+def twice(task):
+    def run(*arguments):
+        task(*arguments)
+        return task(*arguments)
+
+    run.__name__ = task.__name__
+    return run
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_interrupted_fit_goes_on_from_its_last_round_if_that_is_whole(shop, monkeypatch, damaged):
+    expected, kept, keep = scores(write_days(shop.twin()).fit(), USERS), [], rounds.Checkpoints.keep
+
+    def keep_then_die(self, checkpoint):
+        keep(self, checkpoint)
+        kept.append(checkpoint)
+        if len(kept) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(rounds.Checkpoints, "keep", keep_then_die)
+    with pytest.raises(KeyboardInterrupt):
+        write_days(shop).fit()
+    if damaged:
+        Path(shop.store.location, "objects", kept[-1].snapshot.shared.name, "zarr.json").unlink()
+    assert scores(shop.fit(), USERS) == expected
+    finished = [checkpoint.rounds for checkpoint in kept]
+    assert finished[3:] == list(range(0 if damaged else 3, finished[-1] + 1))
+
+
+def test_lanes_go_on_from_a_snapshot_and_a_live_model_follows(shop):
+    live, twin = write_days(shop, range(2)).fit(), write_days(shop.twin(), range(5), "never")
+    ITEMS.assign(kind=ITEMS["kind"][::-1].to_numpy()).to_csv(shop.folder / "items.csv", index=False)
+    latest = write_days(shop, range(2, 5)).fit()
+    assert histories(latest) == histories(twin.fit())
+    assert scores(catch_up(live, shop.store), USERS) == scores(latest, USERS)
+    assert histories(shop.load(1)) == histories(live)
+    assert histories(shop.fit(rebuild=True)) == histories(latest)
+
+
+def test_visitors_join_their_accounts_across_lanes_as_in_order(shop):
+    random, models = np.random.default_rng(0), []
+    days = [day(number, 150) for number in range(4)]
+    for events in days:  # a device may serve several accounts, and an account's id may stand for a device
+        devices = random.choice([f"device-{k}" for k in range(120)] + USERS[:3], 150)
+        users = np.where(random.random(150) < 0.25, random.choice(USERS, 150), None)
+        events["user"], events["device"] = users.repeat(3), devices.repeat(3)
+    for each, lanes in ((shop, "always"), (shop.twin(), "never")):
+        each.values["ranker"] = {"bits": 10, "lanes": lanes}
+        each.values["events"]["visitor"] = "device"
+        for number, events in enumerate(days):
+            each.write(f"day-{number}.csv", events)
+            model = each.fit() if number % 2 else None
+        models.append(model)
+    assert histories(models[0]) == histories(models[1])
+    assert models[0].commit.users == models[1].commit.users == len(histories(models[0]))
+    for device in (f"device-{k}" for k in range(120)):
+        known = [model.ranker.histories for model in models]
+        totals = [
+            each.totals(each.find(device)).tolist() if each.find(device) >= 0 else None for each in known
+        ]
+        assert totals[0] == totals[1]
+
+
+def test_stretches_of_a_log_give_every_record_once(shop):
+    for number in range(3):
+        ITEMS.assign(kind=f"k{number}").to_csv(shop.folder / "items.csv", index=False)
+        write_days(shop, [number], "never").fit()
+    commit = shop.store.head().model_copy(update={"snapshot": None})
+
+    def rows(tables):
+        return [(kind, row) for kind, table in tables for row in table.to_pylist()]
+
+    whole = rows(records(shop.store, commit))
+    assert sum(row.get("sequence") == -1 for _, row in whole) > 10
+    for cuts in ([1, 2, 3, 4], [179, 180, 181, 360], [100, 538, 539, 540, 541]):
+        stretches = pairwise([0, *cuts, np.inf])
+        assert [row for at in stretches for row in rows(records_between(shop.store, commit, *at))] == whole
+
+
+def test_only_a_large_run_gets_lanes_under_auto(shop):
+    assert plan.plan_lanes(shop.settings, 10**9) is None
+    shop.values["ranker"]["lanes"] = "auto"
+    assert plan.plan_lanes(shop.settings, plan.LEAST_EVENTS - 1) is None
+    pieces = [piece for each in plan.plan_lanes(shop.settings, 10**9).rounds for piece in each]
+    assert all(one[1] == other[0] for one, other in pairwise(pieces))
+    assert max(stop - start for start, stop in pieces) <= plan.TASK_EVENTS
