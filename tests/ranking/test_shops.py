@@ -141,7 +141,7 @@ def test_user_attributes_count_in_a_tiny_log_without_a_catalogue():
 
 @pytest.fixture(scope="module")
 def grocer():
-    """Pasta goes with sauce and buns with sausages, in baskets small and large. Everyone buys bananas and petrol."""
+    """Pasta goes with sauce and buns with sausages, in baskets of any size. All buy bananas and petrol."""
     random = np.random.default_rng(0)
     kinds = ("spaghetti", "tomato sauce", "hot dog buns", "sausages")
     titles = {f"{kind}{at}": f"Brand{at} {kind}" for kind in kinds for at in range(4)}
