@@ -11,8 +11,8 @@ from streamrec.features.families.user_counters import COUNT, KEY, SHORT_WIDTH, h
 from streamrec.features.families.words import TITLES
 from streamrec.features.shards import table_of
 from streamrec.features.users import TOKENS
+from streamrec.ranking import layout as m
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring import layout as m
 from streamrec.ranking.scoring.hashed import each_term
 from streamrec.ranking.scoring.network import FLOORS
 from streamrec.ranking.scoring.query import Query

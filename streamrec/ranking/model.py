@@ -11,7 +11,7 @@ from streamrec.features.families.words import Words
 from streamrec.features.pair_counts import Pairs
 from streamrec.jit.intrinsics import lean
 from streamrec.jit.simd import LANES
-from streamrec.ranking.scoring.layout import (
+from streamrec.ranking.layout import (
     BIAS,
     DECLARED,
     DENSE,

@@ -24,6 +24,7 @@ from streamrec.features.pair_counts import PairCounts
 from streamrec.features.registry import grown
 from streamrec.features.shards import Shard
 from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS
+from streamrec.ranking.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.fold import blank_scratch, fold
 from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
@@ -32,7 +33,6 @@ from streamrec.ranking.learning.updates import Gradients
 from streamrec.ranking.model import TALLY, Model, Weights, fills_carts, first_weights, recipe_of
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.dense import Visit
-from streamrec.ranking.scoring.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
 from streamrec.ranking.scoring.score import BATCH
 from streamrec.ranking.shortlists import FEATURES, Shortlists

@@ -8,7 +8,7 @@ from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.request import WHO, Request
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
-from streamrec.ranking.scoring.layout import DECLARED, FIRST_LEVEL
+from streamrec.ranking.layout import DECLARED, FIRST_LEVEL
 
 BEST = 50
 

@@ -14,10 +14,10 @@ from streamrec.features.families.request import VALUES_MET, WHO, Request, meet_v
 from streamrec.features.families.tastes import SHARE, TASTES
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean, log2
+from streamrec.ranking.layout import first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import describe_values
 from streamrec.ranking.scoring.hashed import weigh_values
-from streamrec.ranking.scoring.layout import first_of
 from streamrec.ranking.scoring.query import Query
 from streamrec.search.tree import MISSING
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import streamrec
 from streamrec.features.families.counting import MOST_COUNTERS
+from streamrec.ranking import layout
 from streamrec.ranking.ranker import SHARDS, Ranker
-from streamrec.ranking.scoring import layout
 from streamrec.recommender import Recommender
 from streamrec.rows import records_of
 from tests.ranking.shops import add_items, blank, catalogue, frame, learned, random_log, scores, settings_for

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streamrec.features.pair_counts import WITH
-from streamrec.ranking.scoring import layout
+from streamrec.ranking import layout
 from streamrec.rows import check_profiles
 from tests.naive import inputs as naive
 from tests.ranking.shops import (

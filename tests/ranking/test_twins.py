@@ -10,7 +10,7 @@ from streamrec.features.families.habits import HABITS
 from streamrec.features.families.popularity import HEAD_SIZE
 from streamrec.features.families.request import ID_CONTEXTS, PAST, STAMP
 from streamrec.features.hashing import combine, hash_text, hash_texts
-from streamrec.ranking.scoring import layout
+from streamrec.ranking import layout
 from streamrec.ranking.scoring.contexts import AGAIN
 from tests.naive import inputs as shared
 from tests.naive import ranker as naive

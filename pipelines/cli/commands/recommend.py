@@ -2,14 +2,12 @@ from typing import Annotated, Any
 
 import typer
 
-from streamrec.pipelines.cli.lists import RULES, open_with_shelves, show, with_options
+from streamrec.pipelines.cli.lists import HISTORY, RULES, open_with_shelves, show, with_options
 from streamrec.pipelines.cli.options import AsJson, Shelf, StoreOrConfig
 from streamrec.pipelines.terminal import say_json
 
-_PAST = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
 
-
-@with_options("user", "context", *RULES, *_PAST, "repeat_context")
+@with_options("user", "context", *RULES, *HISTORY, "repeat_context")
 def recommend(
     store: StoreOrConfig,
     shelf: Shelf = None,

@@ -5,11 +5,11 @@ import numpy as np
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, Request
 from streamrec.jit.intrinsics import f32, inline, inner
+from streamrec.ranking.layout import BY_VALUE, DENSE, GAINS
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import Model
 from streamrec.ranking.pairs import step_pair
 from streamrec.ranking.scoring.hashed import sign_of
-from streamrec.ranking.scoring.layout import BY_VALUE, DENSE, GAINS
 
 
 @inline

@@ -8,11 +8,11 @@ from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import NEXT_GOAL, TASK, VALUES_MET, Request, value_row
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.jit.simd import LANES
+from streamrec.ranking.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, HIDDEN, OUTPUT
 from streamrec.ranking.learning.losses import find_slopes
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import Model, Weights
 from streamrec.ranking.scoring.hashed import step_terms
-from streamrec.ranking.scoring.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, HIDDEN, OUTPUT
 from streamrec.ranking.scoring.network import backward
 from streamrec.ranking.scoring.score import score_described
 

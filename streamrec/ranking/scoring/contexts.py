@@ -17,8 +17,8 @@ from streamrec.features.families.request import (
 from streamrec.features.hashing import combine
 from streamrec.features.users import TOKEN, Users, trait_at, trait_count
 from streamrec.jit.intrinsics import f32, inline, inner, log2
+from streamrec.ranking import layout as m
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring import layout as m
 from streamrec.records import MICROSECONDS_A_DAY
 
 _MOST_VALUES = 16  # of the last item, that become context tokens

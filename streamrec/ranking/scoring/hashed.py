@@ -10,8 +10,8 @@ from streamrec.features.arena import LENGTH
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, VALUES_MET, Request, value_row
 from streamrec.jit.intrinsics import f32, inline, inner, lean, prefetch
+from streamrec.ranking.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, VALUE_TERMS
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, VALUE_TERMS
 
 _WARM_UP = 100  # steps over which the rate rises, so that the order of the first few events decides nothing
 

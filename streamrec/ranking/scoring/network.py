@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.families.request import Request
 from streamrec.jit.intrinsics import f32, inner
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store, where_above
-from streamrec.ranking.scoring.layout import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, VALUE_TERMS
+from streamrec.ranking.layout import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, VALUE_TERMS
 
 FLOORS = np.where(np.arange(LANES) < LINEAR_UNITS, -np.inf, 0).astype(np.float32)
 

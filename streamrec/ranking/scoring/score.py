@@ -6,10 +6,10 @@ from streamrec.features.families.likeness import LIKENESS
 from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, SERVES, TASK, VALUES_MET, Request
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import f32, inner, lean
+from streamrec.ranking.layout import GAINS, first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import describe_items
 from streamrec.ranking.scoring.hashed import fill_terms, weigh_contexts
-from streamrec.ranking.scoring.layout import GAINS, first_of
 from streamrec.ranking.scoring.network import forward
 from streamrec.ranking.scoring.vectors import blend_context, fetch_vector, fill_likeness
 
