@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from streamrec.errors import StoreError
 from streamrec.storage import exposures
+from streamrec.storage.backends.faults import Damaged, Unavailable
+from streamrec.storage.backends.local import birth
 from streamrec.storage.commits import Commit, Kept, Ref
-from streamrec.storage.faults import Damaged, Unavailable
-from streamrec.storage.local import birth
 from streamrec.storage.objects import StoredObject
 from streamrec.storage.retention import expired, horizon_at
 from streamrec.storage.store import Store

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from streamrec.errors import StoreError
-from streamrec.storage.faults import Damaged
+from streamrec.storage.backends.faults import Damaged
 
 FORMAT = 2
 

@@ -20,9 +20,9 @@ import pyarrow as pa
 from streamrec.features.hashing import hash_texts
 from streamrec.records import TEXTS
 from streamrec.settings.experiments import Experiment
+from streamrec.storage.backends.faults import Damaged
+from streamrec.storage.backends.local import new_name
 from streamrec.storage.commits import Commit
-from streamrec.storage.faults import Damaged
-from streamrec.storage.local import new_name
 from streamrec.storage.retention import DAY, policy_of
 from streamrec.storage.store import Store
 

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
 from streamrec.rows.erased import belonging_to
+from streamrec.storage.backends.faults import Conflict, Unavailable
 from streamrec.storage.cleanup import discard, own_names, sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
-from streamrec.storage.faults import Conflict, Unavailable
 from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from streamrec.features.hashing import text_buffers
 from streamrec.features.packing import runs
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Ref
-from streamrec.storage.faults import Damaged
 from streamrec.storage.objects import StoredObject
 from streamrec.storage.store import Store
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from streamrec.records import BLOCK
 from streamrec.rows.returns import basket_times, returns_in, with_returns
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import KINDS, Commit, Entry, Kind
-from streamrec.storage.faults import Damaged
 from streamrec.storage.store import Store
 
 # The column that gives each row's version, in tables that hold the rows of several.

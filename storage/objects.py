@@ -12,10 +12,10 @@ from numcodecs import blosc
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamrec.features.hashing import text_buffers
+from streamrec.storage.backends.faults import Damaged
+from streamrec.storage.backends.holding import hold
+from streamrec.storage.backends.local import Files
 from streamrec.storage.commits import Ref, checksum
-from streamrec.storage.faults import Damaged
-from streamrec.storage.holding import hold
-from streamrec.storage.local import Files
 
 CHUNK_BYTES = 8 << 20
 PLAIN_CHUNK_BYTES = 64 << 20  # a reader keeps each of these files open

@@ -14,9 +14,9 @@ from streamrec.errors import StoreError
 from streamrec.lists.arms import Exposure
 from streamrec.settings.experiments import Experiment
 from streamrec.storage import exposures
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
 from streamrec.storage.exposures import EXPOSURES, File, Shown
-from streamrec.storage.faults import Damaged
 from streamrec.storage.forgetting import forgotten
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of

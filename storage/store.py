@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import StoreError
+from streamrec.storage.backends.faults import Conflict, Damaged, Unavailable
+from streamrec.storage.backends.local import Files, Folder, birth, new_name
 from streamrec.storage.commits import FORMAT, Commit, Ref
-from streamrec.storage.faults import Conflict, Damaged, Unavailable
-from streamrec.storage.local import Files, Folder, birth, new_name
 from streamrec.storage.migration import HASHED, migrated
 from streamrec.storage.objects import StoredObject, assemble, flatten, write_object
 from streamrec.storage.retention import horizon_at, retire
@@ -67,7 +67,7 @@ class Store:
     def files(self) -> Files:
         """The store's raw files."""
         if self.location.startswith("s3://"):
-            from streamrec.storage.s3 import Bucket
+            from streamrec.storage.backends.s3 import Bucket
 
             return Bucket(self.location)
         return Folder(self.location)

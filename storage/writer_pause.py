@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from streamrec.storage.backends.faults import Unavailable
+from streamrec.storage.backends.local import new_name
 from streamrec.storage.cleanup import discard, tidy
 from streamrec.storage.commits import WATCH, Commit
-from streamrec.storage.faults import Unavailable
-from streamrec.storage.local import new_name
 from streamrec.storage.store import Result, Store
 
 RENEW_SECONDS = 1.0

@@ -5,9 +5,9 @@ from uuid import uuid4
 from distributed import Client
 
 from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.cleanup import find_damage
 from streamrec.storage.commits import Commit, ForestState, Ref
-from streamrec.storage.faults import Damaged
 from streamrec.storage.store import Store
 
 

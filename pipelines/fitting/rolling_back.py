@@ -16,9 +16,9 @@ from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.ingestion.ledger import PART, Catalogue, Ledger
 from streamrec.pipelines.ingestion.posted import hiding_rows
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.cleanup import find_damage, tidy
 from streamrec.storage.commits import Commit
-from streamrec.storage.faults import Damaged
 from streamrec.storage.retention import make_landmarks
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store

@@ -12,7 +12,7 @@ from streamrec.pipelines.reading.batches import gathered, scan_rows
 from streamrec.pipelines.reading.nesting import flattened, unnest_table
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, Unreachable, public_name
 from streamrec.pipelines.reading.pieces import Request, Scan
-from streamrec.storage.s3 import endpoint
+from streamrec.storage.backends.s3 import endpoint
 
 
 def scan_delta(place: Place, request: Request) -> Scan:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.arena import LENGTH, START, Arena, Tables
-from streamrec.features.registry import Registry, grown
+from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
+from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.values import Values
 from streamrec.features.variants import NO_PARENT, Variants
 from streamrec.jit.intrinsics import inline

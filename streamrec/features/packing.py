@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.arena import LENGTH, SIZE, START, Tables
 from streamrec.features.hashing import text_buffers
+from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables
 from streamrec.features.users import KINDS, PLACES, RECENT, TOTALS, Users
 
 # The words of the user's tables follow it, and then their id.

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.arena import LENGTH, SIZE, START, Arena
 from streamrec.features.packing import Layer, ids_where, pack, unpack, view
-from streamrec.features.registry import Registry, grown
+from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena
+from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.users import KINDS, PLACES, RECENT, STEPS, TOTALS, Users
 
 # Rows from here on stand for users on disk: `STORED * (layer + 1) + position`. Kernels never see them.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START, WANTED, Tables
+from streamrec.features.tables.arena import LENGTH, SIZE, START, WANTED, Tables
 from streamrec.jit.addresses import array_at
 from streamrec.jit.intrinsics import inline
 

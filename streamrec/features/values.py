@@ -8,7 +8,7 @@ import pyarrow as pa
 from streamrec.conditions import folded, magnitude
 from streamrec.features.bands import banded
 from streamrec.features.hashing import hash_texts
-from streamrec.features.registry import Registry, grown
+from streamrec.features.tables.registry import Registry, grown
 from streamrec.records import SEPARATOR, token
 
 _SAVED = ("column", "magnitude", "learned_as")

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START, Arena
-from streamrec.features.registry import grown
+from streamrec.features.tables.arena import LENGTH, START, Arena
+from streamrec.features.tables.registry import grown
 
 NO_PARENT = -1
 

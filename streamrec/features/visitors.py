@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE
 from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
 from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import (
@@ -22,7 +21,8 @@ from streamrec.features.families.user_counters import (
     WIDTH,
     add_decayed,
 )
-from streamrec.features.hash_table import entry, grow, slots_of
+from streamrec.features.tables.arena import LENGTH, SIZE
+from streamrec.features.tables.hash_table import entry, grow, slots_of
 from streamrec.features.users import (
     BASKETS,
     EARLIEST,

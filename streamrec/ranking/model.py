@@ -8,7 +8,7 @@ from streamrec.features.catalogue import Items
 from streamrec.features.families.popularity import Trends
 from streamrec.features.families.request import REST_OF_CART, STANDINGS, TASKS
 from streamrec.features.families.words import Words
-from streamrec.features.pair_counts import Pairs
+from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.intrinsics import lean
 from streamrec.jit.simd import LANES
 from streamrec.ranking.layout import (

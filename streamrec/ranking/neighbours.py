@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
 from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS, sales_of
-from streamrec.features.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
+from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
 from streamrec.jit.cache import kernel
 from streamrec.jit.intrinsics import as_float
 from streamrec.ranking.ranker import Ranker

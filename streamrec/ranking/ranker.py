@@ -20,9 +20,9 @@ from streamrec.features.families.words import Vocabulary
 from streamrec.features.hashing import hash_text
 from streamrec.features.histories import Histories
 from streamrec.features.influence import new_crowd
-from streamrec.features.pair_counts import PairCounts
-from streamrec.features.registry import grown
 from streamrec.features.shards import Shard
+from streamrec.features.tables.pair_counts import PairCounts
+from streamrec.features.tables.registry import grown
 from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS
 from streamrec.ranking.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
 from streamrec.ranking.learning.baskets import Baskets

@@ -12,7 +12,7 @@ import numpy as np
 from streamrec.features.catalogue import Stock
 from streamrec.features.families.request import Request
 from streamrec.features.hashing import combine
-from streamrec.features.registry import grown
+from streamrec.features.tables.registry import grown
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.ranking.model import Model

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.families.popularity import ORIGIN, RING, TAKEN, WEEKS
-from streamrec.features.registry import grown
+from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import inline, lean
 from streamrec.ranking.ranker import Ranker
 

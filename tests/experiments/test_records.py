@@ -11,7 +11,7 @@ import pytest
 import streamrec
 from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.storage import Damaged, Store, Unavailable, exposures, recorder
-from streamrec.storage.local import Folder
+from streamrec.storage.backends.local import Folder
 from streamrec.storage.recorder import flush_all
 from tests.experiments.shop import SHOWN, fit, numbered, rows, settings_in, show
 from tests.processes import until

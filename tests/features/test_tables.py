@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamrec.features.arena import Arena
-from streamrec.features.hash_table import entry, find, grow, remove
+from streamrec.features.tables.arena import Arena
+from streamrec.features.tables.hash_table import entry, find, grow, remove
 from streamrec.jit.intrinsics import lean
 
 

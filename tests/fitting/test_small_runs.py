@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamrec.storage import Unavailable
-from streamrec.storage.local import Folder
+from streamrec.storage.backends.local import Folder
 from tests.fitting.shop import day, scores
 
 

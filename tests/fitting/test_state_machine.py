@@ -18,8 +18,8 @@ from streamrec.pipelines.ingestion import ingest
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
 from streamrec.storage import Store, cleanup, log
+from streamrec.storage.backends.local import Folder
 from streamrec.storage.loading import catch_up
-from streamrec.storage.local import Folder
 from streamrec.storage.snapshots import learn_records
 from tests.fitting.shop import USERS, Shop, day, lately, scores
 

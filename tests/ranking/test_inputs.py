@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrec.features.pair_counts import WITH
+from streamrec.features.tables.pair_counts import WITH
 from streamrec.ranking import layout
 from streamrec.rows import check_profiles
 from tests.naive import inputs as naive

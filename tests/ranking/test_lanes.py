@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamrec.features.families.popularity import HALF_LIVES, IN_RING, TAKEN, sales_of
-from streamrec.features.pair_counts import NEXT
+from streamrec.features.tables.pair_counts import NEXT
 from streamrec.ranking.lanes.merging import Lane, merge
 from tests.ranking.shops import catalogue, frame, learned, random_log
 

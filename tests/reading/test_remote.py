@@ -12,7 +12,7 @@ import pytest
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import Sizes, sources
 from streamrec.storage import Store
-from streamrec.storage.s3 import open_s3
+from streamrec.storage.backends.s3 import open_s3
 from tests.ingestion.shop import HEADER, fates
 from tests.s3 import s3  # noqa: F401
 

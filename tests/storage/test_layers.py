@@ -10,7 +10,8 @@ import pytest
 import zarr
 
 from streamrec.recommender import Recommender
-from streamrec.storage import Damaged, Store, holding, layers, loading, objects
+from streamrec.storage import Damaged, Store, layers, loading, objects
+from streamrec.storage.backends import holding
 from streamrec.storage.loading import catch_up
 from streamrec.storage.patches import apply_patch, make_patch
 from streamrec.storage.snapshots import open_snapshot, save_snapshot

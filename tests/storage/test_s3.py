@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from streamrec.storage import Store, Unavailable, cleanup
-from streamrec.storage import s3 as buckets
+from streamrec.storage.backends import s3 as buckets
 from tests.s3 import Moto, Seaweed, s3  # noqa: F401
 from tests.storage.test_commits import BRIEF, advance, race, value_of
 

@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
-from streamrec.storage import Store, Unavailable, s3
+from streamrec.storage import Store, Unavailable
+from streamrec.storage.backends import s3
 from tests.s3 import Server, s3_variables
 
 

@@ -7,8 +7,8 @@ import pytest
 from streamrec.errors import StoreError
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.storage import Store
-from streamrec.storage.local import Folder
-from streamrec.storage.s3 import Bucket
+from streamrec.storage.backends.local import Folder
+from streamrec.storage.backends.s3 import Bucket
 from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
 from tests.s3 import s3  # noqa: F401
 from tests.watching.conftest import ids, logged, post, rows

@@ -8,7 +8,7 @@ import pytest
 from streamrec.errors import ClusterError
 from streamrec.pipelines.ingestion import ingest
 from streamrec.storage import Store, Unavailable
-from streamrec.storage import s3 as buckets
+from streamrec.storage.backends import s3 as buckets
 from streamrec.storage.cleanup import verify
 from tests.fitting.shop import day
 from tests.s3 import s3  # noqa: F401

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from streamrec.pipelines.fitting.lanes.plan import Plan
 from streamrec.ranking.ranker import RECIPE
+from streamrec.storage.backends.local import new_name
 from streamrec.storage.commits import Commit, Snapshot
-from streamrec.storage.local import new_name
 from streamrec.storage.store import Store
 
 

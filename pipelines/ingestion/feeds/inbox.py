@@ -22,7 +22,7 @@ from streamrec.rows.guests import stand_ins
 from streamrec.rows.values import NO_VALUE
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
-from streamrec.storage.local import new_name, stamp
+from streamrec.storage.backends.local import new_name, stamp
 
 SOURCE = "http"
 SUBJECTS: tuple[Subject, ...] = ("items", "users", "events")

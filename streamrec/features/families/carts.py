@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
 from streamrec.features.catalogue import Items, value_at, value_words
 from streamrec.features.families.covisits import NEAR_DOUBT
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.popularity import SEASON, Trends, sales
 from streamrec.features.families.request import CART_VALUES, IN_CART, WHO, Request
 from streamrec.features.families.user_counters import FIRST, MINUTE, entry_of
-from streamrec.features.pair_counts import (
+from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.pair_counts import (
     NEAR,
     WITH,
     Pairs,

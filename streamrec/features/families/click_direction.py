@@ -5,11 +5,11 @@ Others mostly go from a to b, and seldom back. A user who goes against that stre
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
 from streamrec.features.families.covisits import NEXT_DOUBT, NEXT_SCALE, after_last
 from streamrec.features.families.declaration import Family
 from streamrec.features.families.request import BRIDGES, LAST, Request
-from streamrec.features.pair_counts import NEAR, NEXT, WAYS, Pairs, fetch_pair, pair_count, way_at
+from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.pair_counts import NEAR, NEXT, WAYS, Pairs, fetch_pair, pair_count, way_at
 from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
 
 _STEPS = 7  # the user's latest, from item to item

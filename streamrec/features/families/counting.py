@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import SIZE, USED, allocate
 from streamrec.features.catalogue import Items
 from streamrec.features.families.evidence import (
     GOAL,
@@ -31,7 +30,8 @@ from streamrec.features.families.user_counters import (
 )
 from streamrec.features.families.user_totals import count_step
 from streamrec.features.families.words import WORD, WORDS, Words, token_at, token_count
-from streamrec.features.hash_table import entry, find, grow, has_room, remove, resize, slots_of
+from streamrec.features.tables.arena import SIZE, USED, allocate
+from streamrec.features.tables.hash_table import entry, find, grow, has_room, remove, resize, slots_of
 from streamrec.features.users import (
     BASKETS,
     EVENTS,

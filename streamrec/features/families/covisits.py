@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales
 from streamrec.features.families.request import SOURCES, Request
 from streamrec.features.hashing import combine
-from streamrec.features.pair_counts import (
+from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.pair_counts import (
     NEAR,
     NEXT,
     Pairs,

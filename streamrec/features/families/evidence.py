@@ -5,7 +5,6 @@ The two heaviest of those types each have a grade, and the rest share the third.
 
 import numpy as np
 
-from streamrec.features.arena import Tables
 from streamrec.features.families.declaration import Columns, Facts, Family, ago
 from streamrec.features.families.request import NOW, OPEN, WHO, Request
 from streamrec.features.families.tastes import TOUCHED_VALUE
@@ -21,7 +20,8 @@ from streamrec.features.families.user_counters import (
     count_once,
     has_taken,
 )
-from streamrec.features.hash_table import entry, find
+from streamrec.features.tables.arena import Tables
+from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import FADED, KINDS, MICROSECONDS_A_MINUTE, STEPS, TOUCHED, Users
 from streamrec.jit.intrinsics import as_float, f32, halved, inline, lean, log2
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START
 from streamrec.features.families.covisits import with_latest
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import MOST_PAST, PAST, WHO, Request
 from streamrec.features.families.user_counters import BASKET, PACE, PACE_RATE, WIDTH
+from streamrec.features.tables.arena import LENGTH, SIZE, START
 from streamrec.features.users import BASKETS, ITEMS, KINDS, Users
 from streamrec.jit.intrinsics import as_float, f32, halved, inline, prefetch
 

@@ -14,7 +14,7 @@ from streamrec.features.families.user_counters import (
     SHORT_WIDTH,
     ages,
 )
-from streamrec.features.hash_table import fetch, find
+from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import BASKETS, KINDS, MICROSECONDS_A_MINUTE, STEPS, TOKENS, Users
 from streamrec.jit.intrinsics import as_float, f32, halved, inline
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import WHO, Request
-from streamrec.features.pair_counts import NEAR, Pairs, add_pair, add_totals, age, pair_count, widen
+from streamrec.features.tables.pair_counts import NEAR, Pairs, add_pair, add_totals, age, pair_count, widen
 from streamrec.features.users import Users, trait_at, trait_count
 from streamrec.jit.intrinsics import f32, i64, inline, inner
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrec.features.arena import Tables
 from streamrec.features.families.declaration import Columns, Facts, Family, ago, times
 from streamrec.features.families.request import NOW, TAKEN, WHO, Request
-from streamrec.features.hash_table import entry, find
+from streamrec.features.tables.arena import Tables
+from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import BASKETS, FADED, ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.arena import LENGTH, START, Arena, Tables
 from streamrec.features.catalogue import Items
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import CART_WORDS, IN_CART, WHO, Request
 from streamrec.features.families.user_counters import BASKET, COUNT, PACE, PACE_RATE, SHORT_WIDTH
-from streamrec.features.hash_table import fetch, find
 from streamrec.features.hashing import hash_texts
+from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
+from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import KINDS, STEPS, TOKENS, Users
 from streamrec.jit.intrinsics import as_float, f32, halved, i64, inline, inner, log2
 

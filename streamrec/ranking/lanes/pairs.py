@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START
-from streamrec.features.pair_counts import (
+from streamrec.features.tables.arena import LENGTH, SIZE, START
+from streamrec.features.tables.pair_counts import (
     AGED,
     BUCKET,
     NEAR,

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import START
 from streamrec.features.clock import TIME, witness
 from streamrec.features.families.carts import count_kinds, list_values, widen_kinds
 from streamrec.features.families.counting import Basket, make_room, remember, take_back
@@ -15,8 +14,9 @@ from streamrec.features.families.request import Request
 from streamrec.features.families.traits import count_traits, widen_traits
 from streamrec.features.families.user_counters import COUNT, MINUTE, SLOW_RATE, WIDTH, count_lately, entry_of
 from streamrec.features.families.user_totals import depths
-from streamrec.features.hash_table import fetch
 from streamrec.features.influence import count_activity
+from streamrec.features.tables.arena import START
+from streamrec.features.tables.hash_table import fetch
 from streamrec.features.users import (
     ITEMS,
     KINDS,

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START
 from streamrec.features.families.covisits import DRAW
 from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.popularity import (
@@ -19,9 +18,10 @@ from streamrec.features.families.popularity import (
 )
 from streamrec.features.families.request import IN_CART, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.user_counters import WIDTH
-from streamrec.features.hash_table import fetch, find
 from streamrec.features.hashing import combine, scramble
-from streamrec.features.pair_counts import way_at
+from streamrec.features.tables.arena import LENGTH, SIZE, START
+from streamrec.features.tables.hash_table import fetch, find
+from streamrec.features.tables.pair_counts import way_at
 from streamrec.features.users import BASKETS, ITEMS, KINDS, STEPS, TOUCHED, Users
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 from streamrec.ranking.model import Model

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START, Tables
 from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.popularity import (
     COLUMNS,
@@ -19,7 +18,8 @@ from streamrec.features.families.popularity import (
 from streamrec.features.families.request import IN_CART, NOW, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.traits import table_of
 from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, WIDTH
-from streamrec.features.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
+from streamrec.features.tables.arena import LENGTH, START, Tables
+from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean, log2, prefetch
 from streamrec.ranking.model import DIMENSIONS, Model

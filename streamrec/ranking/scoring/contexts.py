@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, START
 from streamrec.features.families.request import (
     ID_CONTEXTS,
     IN_CART,
@@ -15,6 +14,7 @@ from streamrec.features.families.request import (
     Request,
 )
 from streamrec.features.hashing import combine
+from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.users import TOKEN, Users, trait_at, trait_count
 from streamrec.jit.intrinsics import f32, inline, inner, log2
 from streamrec.ranking import layout as m

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import START
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.carts import (
     CART,
@@ -52,6 +51,7 @@ from streamrec.features.families.words import (
     fill_titles,
     note_cart_words,
 )
+from streamrec.features.tables.arena import START
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
 from streamrec.jit.intrinsics import f32, inline, inner, lean, log2, prefetch
 from streamrec.ranking.layout import FIRST_LEVEL, INPUTS, LEVELS, PER_LEVEL, first_of

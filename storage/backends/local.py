@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from streamrec.storage.faults import Unavailable
+from streamrec.storage.backends.faults import Unavailable
 
 Result = TypeVar("Result")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START, Tables, allocate
+from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables, allocate
 from streamrec.jit.intrinsics import inline, inner, prefetch
 
 _SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short

@@ -16,8 +16,8 @@ from typing import IO
 import psutil
 
 from streamrec.jit.cache import cache_folder
-from streamrec.storage.faults import Damaged, Unavailable
-from streamrec.storage.local import Files, Folder
+from streamrec.storage.backends.faults import Damaged, Unavailable
+from streamrec.storage.backends.local import Files, Folder
 
 _OWN_DISKS = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
 _READ_BYTES = 1 << 18

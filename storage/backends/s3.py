@@ -12,8 +12,8 @@ from typing import Any
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
-from streamrec.storage.faults import Unavailable
-from streamrec.storage.local import Result
+from streamrec.storage.backends.faults import Unavailable
+from streamrec.storage.backends.local import Result
 
 # A request is tried again for this long, which rides out a server's restart.
 PATIENCE = timedelta(seconds=30)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.registry import grown
+from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import inline, lean
 
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use

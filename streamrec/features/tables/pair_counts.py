@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.arena import LENGTH, SIZE, START, Arena, Tables, allocate
-from streamrec.features.registry import grown
+from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
+from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, prefetch
 
 # A way's words: the target's number plus one, then three float32 counts. NEXT counts what came within
