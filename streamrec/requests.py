@@ -252,8 +252,8 @@ class Requests(ABC):
         Examples
         --------
         >>> from streamrec import examples
-        >>> examples.model().similar("spaghetti", n=1).items
-        ['sauce']
+        >>> examples.model().similar("spaghetti", n=2).items
+        ['parmesan', 'sauce']
         """
         return self._ask("similar", locals())
 
@@ -283,8 +283,8 @@ class Requests(ABC):
         Examples
         --------
         >>> from streamrec import examples
-        >>> examples.model().alternatives("milk", n=1).items
-        ['parmesan']
+        >>> examples.model().alternatives("spaghetti", n=1).items
+        ['penne']
         """
         return self._ask("alternatives", locals())
 

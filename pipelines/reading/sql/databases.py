@@ -128,12 +128,10 @@ class Session:
         return rows.read_all().schema
 
     def _run(self, statement: str) -> pa.RecordBatchReader:
+        if self.engine == "duckdb":
+            return self._cursor.sql(statement).to_arrow_reader(2**15)
         self._cursor.execute(statement)
-        return (
-            self._cursor.to_arrow_reader(2**15)
-            if self.engine == "duckdb"
-            else self._cursor.fetch_record_batch()
-        )
+        return self._cursor.fetch_record_batch()
 
     def _readable(self, field: pa.Field) -> str:
         """A column as text if Arrow has no plain type for it, as for UUID, or if it is SQLite's."""
