@@ -17,6 +17,8 @@ class Broker:
         self._owner = ctypes.c_void_p(_library.rd_kafka_new(0, None, ctypes.create_string_buffer(512), 512))
         self._cluster = ctypes.c_void_p(_library.rd_kafka_mock_cluster_new(self._owner, 1))
         _library.rd_kafka_mock_topic_create(self._cluster, b"orders", partitions, 1)
+        # With later versions of Fetch, the broker crashes when asked for a partition that has no leader.
+        _library.rd_kafka_mock_set_apiversion(self._cluster, 1, 0, 11)
         self.address = _library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
         self.settings = {"servers": self.address, "topic": "orders"}
         options = {"bootstrap.servers": self.address, "enable.idempotence": True, "log_level": 0}
