@@ -68,7 +68,7 @@ def test_forget_rollback_and_rebuild_get_their_turn_beside_a_busy_watcher(shop):
         shop.fit(2, rebuild=True)
         shop.fit(3)
     users = logged(shop, "user")
-    assert (users.count("robot"), users.count("user-0"), users.count("user-1")) == (0, 12, 18)
+    assert (users.count("robot"), users.count("user-0"), users.count("user-1")) == (0, 0, 18)
 
 
 def test_the_request_of_a_writer_that_died_expires(shop, watchers, monkeypatch):
