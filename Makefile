@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 # `make bench DATA=folder` adds the benchmarks that read public files; docs/benchmarks.md lists them.
 DATA ?=
 
-.PHONY: demo test test-full test-lowest lint bench constraints clean
+.PHONY: demo test test-full slow-fitting slow-serving test-lowest lint bench constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/streamrec demo
@@ -13,13 +13,20 @@ demo: .venv/has-demo
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n 2
 
-# The quick tests on a second Python, some at the lowest versions, then the slow ones. It needs micromamba and apt.
-test-full: .venv/has-test $(TOOLS)/has-programs $(TOOLS)/has-promtool $(TOOLS)/has-python test-lowest
+# The quick tests on a second Python; then, two at a time, the slow ones and some at the lowest versions.
+# It needs micromamba and apt.
+test-full: .venv/has-test $(addprefix $(TOOLS)/has-,programs promtool python lowest)
 	command -v chromium || command -v chromium-browser || (apt-get update -q && apt-get install -qy chromium)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
-	PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
-		STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python \
-		$(BIN)/python -m pytest -q -m slow
+	$(MAKE) -j 2 slow-fitting slow-serving test-lowest
+
+SERVING := tests/serving tests/storage tests/watching tests/test_docs.py tests/test_install.py
+SLOW := PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
+	STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python $(BIN)/python -m pytest -q -m slow
+slow-fitting:
+	$(SLOW) $(addprefix --ignore=,$(SERVING))
+slow-serving:
+	$(SLOW) $(SERVING)
 
 # Each dependency at its floor in pyproject.toml. These tests reach every one of them.
 LOWEST := $(addprefix tests/,$(addsuffix .py,\
