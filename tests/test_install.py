@@ -93,7 +93,7 @@ def test_an_install_runs_the_demo_a_bare_script_and_the_dashboard(origin, tmp_pa
     assert "['x', 'y']" in printed
     assert "Bokeh.embed" in printed
     assert list(programs.parent.glob("lib/*/site-packages/streamrec/py.typed"))
-    assert list(programs.parent.glob("lib/*/site-packages/streamrec/pipelines/serving/assets/page.js"))
+    assert list(programs.parent.glob("lib/*/site-packages/streamrec/pipelines/serving/page/assets/page.js"))
 
     run(*install, f"streamrec[demo] @ {address}", folder=tmp_path)
     printed = run(programs / "streamrec", "demo", folder=work)
