@@ -14,8 +14,8 @@ def stop_on_signal() -> threading.Event:
     stop = threading.Event()
 
     def handle(number: int, _: object) -> None:
-        stop.set()
         signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=stop.set).start()  # the code that was interrupted may hold the event's lock
 
     for number in _STOPS:
         signal.signal(number, handle)
