@@ -10,6 +10,7 @@ SPEED = [
     "learning",
     "pairs",
     "vectors",
+    "list_speed",
     "serving",
     "pages",
     "experiments",

@@ -1,14 +1,12 @@
-"""Steered lists: how much of the exact list the search finds, their times, and how good an audience is.
+"""Steered lists: how much of the exact list the search finds, and how good an audience is.
 
-    python -m benchmarks.lists [found] [times] [audience] [--data FOLDER]
+    python -m benchmarks.lists [found] [audience] [--data FOLDER]
 
 `found` adds the giftware log if the folder holds `online-retail.parquet` (UCI Online Retail; Chen, Sain
 and Guo 2012). Prices are the logs' own. Margins, stock by store and the grocery's variants are made up.
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -17,18 +15,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import catalogues, logs
+from benchmarks import logs
 from benchmarks.strategies import learned
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
 from streamrec.rows import check_profiles
 from streamrec.settings import read_settings
 
-PARTS = ("found", "times", "audience")
-STEERED = {
-    "where": {"price": {"gte": 2, "lt": 10}},
-    "boost": [{"where": {"margin": {"gte": 30}}, "times": 1.5}],
-}
+PARTS = ("found", "audience")
 
 
 def shop(
@@ -81,12 +75,6 @@ def giftware(data: Path, variants: bool) -> tuple[Recommender, pd.DataFrame]:
     return shop(log, prices, "style " + log.items["item"].str[:5] if variants else None)
 
 
-def generated(items: int) -> Recommender:
-    log = catalogues.by_taste(items)
-    prices = pd.Series(np.random.default_rng(1).lognormal(1.5, 1, items), log.items["item"])
-    return shop(log, prices)[0]
-
-
 def random_rules(random: np.random.Generator, items: pd.DataFrame) -> dict[str, Any]:
     """Up to two conditions, two boosts, a pin and a cap."""
     labels = [name for name in items if name not in ("item", "price", "parent")]
@@ -116,25 +104,6 @@ def measure_found(name: str, model: Recommender, items: pd.DataFrame, requests: 
             shares.append(len(free & {*top}) / len(free))
             scored.append(top.scored)
     print(f"{name:24}{np.mean(shares):8.1%} of the exact list, scoring {np.median(scored):,.0f}", flush=True)
-
-
-def measure_times(name: str, model: Recommender) -> None:
-    calls: dict[str, Callable[[str], object]] = {
-        "exclude_seen": lambda user: model.recommend(user, exclude_seen=True),
-        "range, boost": lambda user: model.recommend(user, **STEERED),
-        "all three": lambda user: model.recommend(user, exclude_seen=True, **STEERED),
-        "trending": lambda _: model.trending(),
-        "newest": lambda _: model.newest(),
-    }
-    seconds: dict[str, list[float]] = {title: [] for title in calls}
-    for user in np.random.default_rng(0).choice(model.users(), 400).tolist():
-        for title, call in calls.items():  # in turns, so that all meet the same noise
-            start = time.thread_time()
-            call(user)
-            seconds[title].append(time.thread_time() - start)
-    for title, found in seconds.items():
-        p50, p99, plain = *np.percentile(found, [50, 99]) * 1000, np.median(seconds["exclude_seen"]) * 1000
-        print(f"{name:18}{title:16}CPU ms: p50 {p50:6.2f}, p99 {p99:6.2f}; ratio {p50 / plain:.2f}")
 
 
 def measure_audience(count: int = 100) -> None:
@@ -169,10 +138,6 @@ def main() -> None:
         measure_found("grocery" + ", variants" * variants, *grocery(variants))
         if given.data:
             measure_found("giftware" + ", variants" * variants, *giftware(given.data, variants))
-    if "times" in parts:
-        measure_times("grocery", grocery()[0])
-        for items in (10_000, 1_000_000):
-            measure_times(f"{items:,} items", generated(items))
     if "audience" in parts:
         measure_audience()
 

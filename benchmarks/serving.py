@@ -1,4 +1,4 @@
-"""One `recommend` on the grocery log: the library beside implicit's ALS, then an actor, then HTTP.
+"""One `recommend` on the grocery log: the library, then an actor, then HTTP.
 
 Every row asks for the top ten of the same users, with default options. The callers run on the same
 machine as the service, so with few cores they take some of its time.
@@ -18,10 +18,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from implicit.cpu.als import AlternatingLeastSquares
-from scipy.sparse import csr_matrix
-from threadpoolctl import threadpool_limits
 
 import streamrec
 from benchmarks import logs
@@ -41,32 +37,11 @@ def timed(call: Callable[[str], object], user: str) -> float:
     return time.perf_counter() - start
 
 
-def fit_als(log: logs.Log) -> Callable[[str], object]:
-    """ALS's `recommend` over the whole catalogue. Like streamrec's, it keeps what the user has bought."""
-    rows, users = pd.factorize(log.events.user)
-    items = pd.Index(pd.concat([log.items.item, log.events.item]).unique())
-    columns = items.get_indexer(log.events.item)
-    als = AlternatingLeastSquares(factors=64, iterations=2, num_threads=1, random_state=0)  # for speed only
-    als.fit(csr_matrix((np.ones(len(rows)), (rows, columns)), (len(users), len(items))), show_progress=False)
-    numbers = {user: number for number, user in enumerate(users)}
-    return lambda user: als.recommend(numbers[user], None, N=10, filter_already_liked_items=False)
-
-
-def measure_library(store: Path, log: logs.Log, users: list[str]) -> None:
+def measure_library(store: Path, users: list[str]) -> None:
     model = streamrec.load(store)
     model.warm_up()
-    latencies: dict[str, list[float]] = {"implicit ALS": [], "library": []}
-    with threadpool_limits(1):
-        calls = (fit_als(log), model.recommend)
-        for start in range(0, len(users), 200):  # in turns, so that both meet the same noise
-            for found, call in zip(latencies.values(), calls):
-                found += [timed(call, user) for user in users[start : start + 200]]
-    als, library = map(np.median, latencies.values())
-    forest = "live" if model.reranker.live else "not live"
-    print(f"The library's median is {als / library:.2f} times as fast as ALS's. The forest is {forest}.\n")
     print(f"{'':28}{'p50 ms':>9}{'p99 ms':>9}{'requests/s':>12}")
-    for name, found in latencies.items():
-        report(name, found)
+    report("library", [timed(model.recommend, user) for user in users])
 
 
 def measure_actor(store: Path, users: list[str], replicas: int) -> None:
@@ -130,7 +105,7 @@ def main() -> None:
         store = options.store or Path(folder, "grocery.store")
         if not store.exists():
             streamrec.fit(log.settings(store), events=log.events, items=log.items)
-        measure_library(store, log, users)
+        measure_library(store, users)
         measure_actor(store, users, options.replicas)
         with server(store, options.replicas) as port:
             asyncio.run(measure_http(port, users))
