@@ -36,7 +36,7 @@ Ask = Callable[[str, list[str]], object]  # takes a user and three items
 
 
 class Als:
-    """Like streamrec's, its list keeps what the user has bought. Its fit is short, since only speed counts."""
+    """Like streamrec's, its list keeps what the user has bought. Its fit is short: only speed counts."""
 
     def __init__(self, log: logs.Log) -> None:
         rows, users = pd.factorize(log.events.user)
