@@ -17,8 +17,6 @@ class Broker:
         self._owner = ctypes.c_void_p(_library.rd_kafka_new(0, None, ctypes.create_string_buffer(512), 512))
         self._cluster = ctypes.c_void_p(_library.rd_kafka_mock_cluster_new(self._owner, 1))
         _library.rd_kafka_mock_topic_create(self._cluster, b"orders", partitions, 1)
-        # With later versions of Fetch, the broker crashes when asked for a partition that has no leader.
-        _library.rd_kafka_mock_set_apiversion(self._cluster, 1, 0, 11)
         self.address = _library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
         self.settings = {"servers": self.address, "topic": "orders"}
         options = {"bootstrap.servers": self.address, "enable.idempotence": True, "log_level": 0}
@@ -36,6 +34,13 @@ class Broker:
 
     def start(self):
         _library.rd_kafka_mock_broker_set_up(self._cluster, 1)
+
+    def allow_leaderless(self):
+        """With later versions of Fetch, the broker crashes when asked for a partition that has no leader.
+
+        Call it before a consumer connects. librdkafka 2.6's broker serves nothing under this limit.
+        """
+        _library.rd_kafka_mock_set_apiversion(self._cluster, 1, 0, 11)
 
     def lead(self, partition, broker):
         """Make broker 1 a partition's leader, or with -1 leave it without one."""

@@ -99,6 +99,7 @@ def test_a_watcher_holds_a_topic_of_bad_messages_back_until_good_ones_outweigh_t
 def test_messages_that_cannot_be_read_are_a_lasting_problem_and_a_growing_lag(
     shop, broker, watchers, capsys, fail, mend, words
 ):
+    broker.allow_leaderless()
     watcher = watchers(shop)
     broker.send(rows(0), partition=0)
     watcher.until(lambda: received(shop))
