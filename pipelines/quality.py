@@ -1,7 +1,7 @@
 """Live quality: how well the ranker foresaw the sampled baskets of returning users, before it learned them.
 
-The state is plain JSON that a commit keeps. river's objects cannot be stored without pickle, so each
-update builds them again from the latest values.
+The state is plain JSON that a commit keeps. river's detector cannot be stored without pickle, so each
+update builds it again from the latest values.
 """
 
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ import numpy as np
 
 from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
+from streamrec.reranking.drift import new_detector
 
 State = dict[str, Any]
 
@@ -30,8 +31,6 @@ def observe(state: State | None, shortlists: Shortlists) -> State | None:
     returning = shortlists.history > 0
     if not returning.any():
         return state
-    from river import drift, stats, utils
-
     state = state or {"recent": [], "since_drift": None, "drifted_at": None}
     known = len(state["recent"])
     values = state["recent"] + _thousandths(shortlists)[returning].tolist()
@@ -39,7 +38,7 @@ def observe(state: State | None, shortlists: Shortlists) -> State | None:
     since, drifted_at = state["since_drift"], state["drifted_at"]
     fell = None if since is None else known - since
 
-    detector, start = drift.ADWIN(), 0
+    detector, start = new_detector(), 0
     for position, value in enumerate(values):
         before = detector.estimation
         detector.update(value / _SCALE)
@@ -48,15 +47,11 @@ def observe(state: State | None, shortlists: Shortlists) -> State | None:
             if detector.estimation < before:  # a rise is the model learning
                 fell, drifted_at = position + 1, _iso(times[max(position - known, 0)])
 
-    ndcg: Any = utils.Rolling(stats.Mean, window_size=WINDOW)
-    hit_rate: Any = utils.Rolling(stats.Mean, window_size=WINDOW)
-    for value in values[start:]:
-        ndcg.update(value / _SCALE)
-        hit_rate.update(value > 0)
+    recent = values[start:][-WINDOW:]
     return {
-        "recent": values[start:][-WINDOW:],
-        "ndcg@10": round(ndcg.get(), 4),
-        "hit_rate@10": round(hit_rate.get(), 4),
+        "recent": recent,
+        "ndcg@10": round(sum(recent) / _SCALE / len(recent), 4),
+        "hit_rate@10": round(sum(map(bool, recent)) / len(recent), 4),
         "since_drift": None if fell is None else len(values) - fell,
         "drifted_at": drifted_at,
     }

@@ -24,6 +24,7 @@ PLAIN_CHUNK_BYTES = 64 << 20  # a reader keeps each of these files open
 SMALL_BYTES = 1 << 20
 PACKED = "packed"
 WORD = np.dtype("<u8")
+_LINE = 64  # a large array starts at a cache line, so that a model can use it without a copy
 
 Arrays = dict[str, np.ndarray]
 
@@ -151,7 +152,8 @@ class StoredObject:
     def _decoded(self, key: str) -> np.ndarray:
         """An array's bytes, padded to whole chunks."""
         count, size, plain = self._chunks(key)
-        chunks = np.empty((count, size), np.uint8)
+        padded = np.empty(count * size + _LINE, np.uint8)
+        chunks = padded[-padded.ctypes.data % _LINE :][: count * size].reshape(count, size)
         for number, target in enumerate(chunks):
             data = memoryview(self._read(f"{key}/c.{number}"))
             if plain:

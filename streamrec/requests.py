@@ -8,13 +8,14 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamrec.arguments import ARGUMENTS, CART
 from streamrec.errors import RequestError, suggest
 from streamrec.results import Entry, Explanation, Ranking
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Id = str | int
 Ids = Id | Iterable[Id] | None
@@ -415,7 +416,7 @@ class Requests(ABC):
         rerank: bool = True,
         explore: bool = False,
         seed: int | None = None,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """Many users' lists from one version, with the columns user, rank, item and score.
 
         Parameters
@@ -450,7 +451,7 @@ class Requests(ABC):
         users: Iterable[Id] | None = None,
         exclude_seen: bool = False,
         at: Any = None,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """The users who are likeliest to take an item in the next two weeks: user, rank and score.
 
         Parameters

@@ -4,6 +4,7 @@ import pkgutil
 import signal
 import sys
 from importlib import import_module
+from inspect import getmembers, getmodule, isfunction
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -12,6 +13,8 @@ import typer
 from streamrec import __version__
 from streamrec.errors import StreamrecError
 from streamrec.pipelines.cli import commands
+from streamrec.pipelines.cli.commands import lists
+from streamrec.pipelines.cli.startup import collect_seldom, do_without_pandas
 from streamrec.pipelines.terminal import note, say
 from streamrec.systems import check_system
 
@@ -22,8 +25,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    _command = getattr(import_module(f"{commands.__name__}.{_module.name}"), _module.name)
+_COMMANDS = {
+    name: command
+    for _, module, _ in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")
+    for name, command in getmembers(import_module(module), isfunction)
+    if command.__module__ == module and not name.startswith("_")
+}
+for _, _command in sorted(_COMMANDS.items()):
     app.command(short_help=_command.__doc__)(_command)  # or the list of commands cuts it short
 
 
@@ -44,6 +52,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         check_system()
+        collect_seldom()
+        if sys.argv[1:] and getmodule(_COMMANDS.get(sys.argv[1])) is lists:
+            do_without_pandas()
         app(prog_name="streamrec")
     except (StreamrecError, OSError) as error:
         note(f"error: {error}")

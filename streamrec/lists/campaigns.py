@@ -1,9 +1,9 @@
 """Lists for many users, and the users for one item."""
 
 import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from streamrec.arguments import one_of
 from streamrec.features.families.user_counters import COUNT, MINUTE, SLOW, SLOW_RATE, entry_of
@@ -15,12 +15,15 @@ from streamrec.ranking.scoring.query import Query
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import id_text
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _AHEAD = 14 * MICROSECONDS_A_DAY  # an audience is for this period
 _OWN = 0.9  # the weight of a user's own repeats, against the ranker's estimate
 _PATIENCE = 3  # a user who has been away for this many of their usual pauses is less likely to come back
 
 
-def recommend_many(shop: Shop, asked: Asked) -> pd.DataFrame:
+def recommend_many(shop: Shop, asked: Asked) -> "pd.DataFrame":
     shelf = None if asked["shelf"] is None else one_of("shelf", asked["shelf"], list(shop.shelves))
     given, users = not_defaults("recommend_many", asked, "users", "shelf"), _distinct(asked["users"])
     items: list[str] = []
@@ -33,10 +36,10 @@ def recommend_many(shop: Shop, asked: Asked) -> pd.DataFrame:
         lengths[row] = len(top)
     ranks = np.arange(len(items)) - (lengths.cumsum() - lengths).repeat(lengths) + 1
     columns = {"user": np.array(users, object).repeat(lengths), "rank": ranks, "item": items, "score": scores}
-    return pd.DataFrame(columns).astype({"user": str, "item": str, "score": float})
+    return _frame(columns, user=str, item=str, score=float)
 
 
-def audience(shop: Shop, asked: Asked) -> pd.DataFrame:
+def audience(shop: Shop, asked: Asked) -> "pd.DataFrame":
     ranker, now = shop.ranker, visit_of(shop.ranker, shop.settings.events, asked).time
     product = ranker.catalogue.variants.product[[known_item(ranker.catalogue, asked["item"])]]
     users = ranker.user_ids().to_pylist() if asked["users"] is None else sorted(_distinct(asked["users"]))
@@ -49,7 +52,7 @@ def audience(shop: Shop, asked: Asked) -> pd.DataFrame:
             scores[row] = _expected_takes(query, product, now)
     rows = np.argsort(-scores, kind="stable")[: min(asked["n"], int(np.isfinite(scores).sum()))]
     columns = {"user": [users[row] for row in rows], "rank": np.arange(len(rows)) + 1, "score": scores[rows]}
-    return pd.DataFrame(columns).astype({"user": str})
+    return _frame(columns, user=str)
 
 
 def _expected_takes(query: Query, product: np.ndarray, now: int) -> float:
@@ -78,3 +81,9 @@ def _repeat_rate(query: Query, product: int, now: int) -> float:
 
 def _distinct(users: list) -> list[str]:
     return list(dict.fromkeys(map(id_text, users)))
+
+
+def _frame(columns: dict[str, Any], **types: type) -> "pd.DataFrame":
+    import pandas as pd  # a single list does without it, and starts sooner
+
+    return pd.DataFrame(columns).astype(types)

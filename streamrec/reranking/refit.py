@@ -18,6 +18,7 @@ from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import bare_trunk, branch_count, branches_of, grow_trunk, outline, stability
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.reranking.calibration import Calibration, calibrate
+from streamrec.reranking.drift import new_detector
 from streamrec.reranking.gate import ideal_gain, reranked, try_out
 from streamrec.reranking.reranker import Part, Reranker
 from streamrec.reranking.status import NEW_FOREST
@@ -234,14 +235,12 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
     """Whether ADWIN, shown the error on these rows shortlist by shortlist, finds it risen after `since`."""
     if not len(rows):
         return False
-    from river.drift import ADWIN
-
     features = widened(lists.features[rows])
     chances = reranker.judge(features, lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
     losses = -np.log(np.where(lists.taken[rows], chances, 1 - chances))
     errors = np.bincount(owner, losses) / np.bincount(owner)
-    detector = ADWIN()
+    detector = new_detector()
     # ADWIN's bound is tight for values of about unit variance.
     for sequence, error in zip(lists.sequence[numbers].tolist(), (errors / (errors.std() or 1)).tolist()):
         before = detector.estimation

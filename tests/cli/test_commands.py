@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -170,3 +171,12 @@ def test_output_that_cannot_be_spelled_or_written_gives_no_traceback(store):
     assert ran.returncode
     assert "No space left" in ran.stderr
     assert "Traceback" not in ran.stderr
+
+
+def test_a_list_imports_no_library_that_only_fitting_needs(store):
+    words = [sys.executable, "-v", "-m", "streamrec", "recommend", store, "--user", "u1", "--json"]
+    ran = subprocess.run(words, capture_output=True, text=True)
+    imported = set(re.findall(r"^import '(\w+)' #", ran.stderr, re.MULTILINE))
+    assert json.loads(ran.stdout) == streamrec.load(store).recommend("u1").to_json()
+    assert "numba" in imported
+    assert not imported & {"dask", "pandas", "river", "sklearn", "zarr"}

@@ -1,1 +1,1 @@
-"""One module a command. Each defines a function of its own name, and imports heavy code inside it."""
+"""Each public function in these modules is a command. It imports heavy code only when it runs."""

@@ -1,0 +1,85 @@
+"""The commands that print lists from a store."""
+
+from typing import Annotated, Any
+
+import typer
+
+import streamrec
+from streamrec.pipelines.cli.lists import HISTORY, RULES, open_with_shelves, show, with_options
+from streamrec.pipelines.cli.options import AsJson, Shelf, StoreLocation, StoreOrConfig
+from streamrec.pipelines.terminal import say, say_json
+
+Items = Annotated[list[str], typer.Argument(metavar="ITEM...", help="One item, or a cart.")]
+
+
+@with_options("user", "context", *RULES, *HISTORY, "repeat_context")
+def recommend(
+    store: StoreOrConfig,
+    shelf: Shelf = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Give the reasons for each item.")] = False,
+    as_json: AsJson = False,
+    **given: Any,
+) -> None:
+    """Print the best items for a user."""
+    model, user = open_with_shelves(store, given), given.pop("user", None)
+    top = (
+        model.recommend(user, **given)
+        if shelf is None
+        else model.page(user, [shelf], record=False, **given)[shelf]
+    )
+    own = model.shelves[shelf].get("boost", []) if shelf else []
+    boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
+    explanations = [
+        model.explain(user, item, context=given.get("context"), boost=boost) for item in top.items if explain
+    ]
+    if as_json and explain:
+        say_json(top.to_json() | {"explanations": [one.parts for one in explanations]})
+    else:
+        show(top, as_json, ["; ".join(one.reasons()) for one in explanations])
+
+
+@with_options("user", "context", *RULES)
+def page(
+    store: StoreOrConfig,
+    shelves: Annotated[list[str], typer.Argument(metavar="SHELF...", help="Names from the settings.")],
+    as_json: AsJson = False,
+    **given: Any,
+) -> None:
+    """Print several shelves, with no item twice. An experiment does not record this."""
+    lists = open_with_shelves(store, given).page(given.pop("user", None), shelves, record=False, **given)
+    if as_json:
+        say_json({"shelves": {name: top.to_json() for name, top in lists.items()}})
+        return
+    for name, top in lists.items():
+        say(f"[{name}]" + f" arm {top.arm}" * (top.arm is not None))
+        if top.items or top.arm is None:
+            show(top, as_json)
+
+
+@with_options("user", *RULES)
+def similar(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
+    """Print what goes with an item or a cart."""
+    show(streamrec.load(store).similar(items, **given), as_json)
+
+
+@with_options("user", *RULES)
+def alternatives(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
+    """Print what could stand in an item's place."""
+    show(streamrec.load(store).alternatives(items, **given), as_json)
+
+
+@with_options(*RULES)
+def trending(
+    store: StoreLocation,
+    over: Annotated[str, typer.Option(metavar="SPAN", help="hours, days or weeks.")] = "days",
+    as_json: AsJson = False,
+    **given: Any,
+) -> None:
+    """Print what sells most now."""
+    show(streamrec.load(store).trending(over=over, **given), as_json)
+
+
+@with_options(*RULES)
+def newest(store: StoreLocation, as_json: AsJson = False, **given: Any) -> None:
+    """Print the items that appeared last."""
+    show(streamrec.load(store).newest(**given), as_json)
