@@ -33,7 +33,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     logs.add_data_option(parser)
     data = parser.parse_args().data
-    for name in logs.NAMES if data else ["grocery"]:
+    for name in logs.WITH_FIVE_ATTRIBUTES if data else ["grocery"]:
         log = logs.load(name, data)
         block = records_of(log.events, read_settings(log.settings("unused")), 0).block
         starts = basket_bounds(block)[:-1]

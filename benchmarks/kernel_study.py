@@ -1,4 +1,4 @@
-"""Section 5.1 of the transaction-kernel paper (Tavakol, Joppen, Brefeld and Fürnkranz), on our two logs.
+"""Section 5.1 of the transaction-kernel paper (Tavakol, Joppen, Brefeld and Fürnkranz), on two of our logs.
 
 A pair is an item that a user took, against one that they did not take then. Neither log says what was
 shown, so half of the losers are drawn by sales and half evenly from the items sold. The context is the
@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=60_000, help="at most so many a log")
     logs.add_data_option(parser)
     args = parser.parse_args()
-    for name in args.logs or logs.NAMES:
+    for name in args.logs or logs.WITH_FIVE_ATTRIBUTES:
         study(logs.load(name, args.data), args.pairs)
 
 

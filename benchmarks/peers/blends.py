@@ -15,7 +15,6 @@ from benchmarks.peers.queries import TERMS, Queries
 from streamrec.metrics import measure
 
 TARGETS = ("all", "new")
-HEAD = 5000  # the models cover this many best-sellers; the other terms cover every item
 _POOL = 300  # candidates a query while tuning
 
 # The search starts from the middle of each range. `days` and `baskets` are half-lives: of a purchase in
@@ -29,12 +28,13 @@ _RANGES: dict[str, dict[str, Sequence[float]]] = {
         "factors": (16, 32, 64, 128),
     },
     "EASE": {**_RECENCY, "penalty": (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)},
+    "SASRec": {"epochs": (2, 4, 8, 16, 32), "rate": (0.001, 0.002, 0.005, 0.01, 0.02)},
 }
 _WEIGHTS = (-8, -2, -1, -0.5, -0.25, -0.12, 0, 0.03, 0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8)
 
 
-def figure(queries: Queries, peer: str, target: str, settings: Mapping[str, Any]) -> float:
-    """NDCG@10 against the whole catalogue."""
+def gains(queries: Queries, peer: str, target: str, settings: Mapping[str, Any]) -> np.ndarray:
+    """NDCG@10 against the whole catalogue, for each query that wants something."""
     weights = np.float32([settings["weights"][term] for term in TERMS])
     hits = []
     for rows, terms in queries.terms(_scores(queries, peer, **settings["model"]), queries.width):
@@ -75,7 +75,7 @@ def _tune_weights(queries: Queries, scores: np.ndarray, target: str) -> tuple[fl
 
     def judge(weights: dict[str, float]) -> float:
         blend = np.tensordot(np.float32(list(weights.values())), terms, 1)
-        return _ndcg(np.take_along_axis(hits, _best(blend, 10), 1), wanted)
+        return float(_ndcg(np.take_along_axis(hits, _best(blend, 10), 1), wanted).mean())
 
     # The model keeps weight 1. The buy-again terms say nothing of new items.
     free = TERMS[1:] if target == "all" else TERMS[1:3]
@@ -102,13 +102,13 @@ def _climb(
     return point
 
 
-def _scores(queries: Queries, peer: str, baskets: float, **fitting: float) -> np.ndarray:
-    return _fitted(queries, peer, **fitting)(queries.histories(baskets)[:, :HEAD])
+def _scores(queries: Queries, peer: str, baskets: float = np.inf, **fitting: float) -> np.ndarray:
+    return _fitted(queries, peer, **fitting)(baskets)
 
 
 @lru_cache(maxsize=8)
-def _fitted(queries: Queries, peer: str, days: float, **options: float) -> Scorer:
-    return MODELS[peer](queries.training(days)[:, :HEAD], **options)
+def _fitted(queries: Queries, peer: str, **options: float) -> Scorer:
+    return MODELS[peer](queries, **options)
 
 
 def _best(scores: np.ndarray, n: int) -> np.ndarray:
@@ -116,5 +116,5 @@ def _best(scores: np.ndarray, n: int) -> np.ndarray:
     return np.take_along_axis(columns, np.argsort(-np.take_along_axis(scores, columns, 1), axis=1), 1)
 
 
-def _ndcg(hits: np.ndarray, wanted: np.ndarray) -> float:
-    return float(measure(hits[wanted > 0], wanted[wanted > 0])["ndcg@10"].mean())
+def _ndcg(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return measure(hits[wanted > 0], wanted[wanted > 0])["ndcg@10"]
