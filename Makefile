@@ -2,10 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := $(CURDIR)/.tools
-# `make bench DATA=folder` adds the benchmarks that read public files; docs/benchmarks.md lists them.
+# `make bench DATA=folder` adds the benchmarks that read public files; benchmarks/logs.py names them.
 DATA ?=
 
-.PHONY: demo test test-full slow-fitting slow-serving test-lowest lint bench constraints clean
+.PHONY: demo test test-full slow-fitting slow-serving test-lowest lint bench peers constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/streamrec demo
@@ -46,6 +46,10 @@ lint: .venv/has-lint
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
 
+# Other libraries' quality. `PEERS="fashion --peer SASRec"` asks for the slow one.
+peers: $(TOOLS)/has-peers
+	$(TOOLS)/peers/bin/python -m benchmarks.peers $(if $(DATA),--data $(DATA)) $(PEERS)
+
 constraints: .venv/has-test
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
@@ -58,6 +62,11 @@ $(BIN)/python:
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$*]"
+	touch $@
+
+$(TOOLS)/has-peers: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(TOOLS)/peers
+	$(TOOLS)/peers/bin/python -m pip install -q -r $<
 	touch $@
 
 $(TOOLS)/has-programs:

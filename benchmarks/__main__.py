@@ -26,7 +26,7 @@ def main():
     data = parser.parse_args().data
     for words in [
         *([name] for name in SPEED),
-        ["quality", *(["--data", str(data)] if data else ["grocery"])],
+        ["quality", *(["--data", str(data)] if data else [])],
     ]:
         print(f"\n== {' '.join(words)}", flush=True)
         subprocess.run([sys.executable, "-m", f"benchmarks.{words[0]}", *words[1:]], check=True)
