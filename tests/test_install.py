@@ -97,5 +97,6 @@ def test_an_install_runs_the_demo_a_bare_script_and_the_dashboard(origin, tmp_pa
 
     run(*install, f"streamrec[demo] @ {address}", folder=tmp_path)
     printed = run(programs / "streamrec", "demo", folder=work)
-    assert "Top ten for household" in printed
+    for expected in ("Home page of household", "Product page of", "hot dog buns"):
+        assert expected in printed
     assert "yes" in printed

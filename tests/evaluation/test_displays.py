@@ -99,3 +99,5 @@ def test_the_notebook_runs_from_top_to_bottom(tmp_path):
     shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     for expected in ("Dask dashboard", "streamrec Recommender", "Why item", "best simple rule", "a guest"):
         assert expected in shown
+    for on_the_pages in ("buy-it-again</th>", "goes-with</th>", "spaghetti dry"):
+        assert on_the_pages in shown

@@ -15,7 +15,7 @@ def demo(
     ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Learn a real grocery log, and show a household's list beside what it bought afterwards."""
+    """Learn a real grocery log, and show a household's home page, a product page and a cart."""
     from streamrec.pipelines.cli.demonstration import demonstrate
 
     demonstrate(user, store, scheduler)
