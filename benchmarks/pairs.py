@@ -2,8 +2,14 @@
 
 A pair is a grocery purchase against an item drawn by sales. Its features are the previous item's five
 attributes times the item's five, for everyone and for the user: 100 weights before shared ones cancel.
-Both learn the hinge loss in one pass on one thread. Vowpal Wabbit reads its own cache file, with shared
-attributes already cancelled; each learner gets the best of three rates.
+This times `PairLearner`, which only `preset = "paper"` uses, and not the default ranker.
+
+Both learn the hinge loss in one pass, each at the best of three rates, and are timed twice in CPU seconds:
+
+learning   from examples that are parsed and in memory. For Vowpal Wabbit that is the time of its learning
+           thread alone, which its parsing thread feeds.
+from text  reading a text file of tokens, hashing them and learning, on all threads. Vowpal Wabbit's file has
+           the shared attributes cancelled already.
 """
 
 import argparse
@@ -15,6 +21,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import csv
 from vowpalwabbit import Workspace
 
 from benchmarks import logs
@@ -48,15 +55,34 @@ def auc(margins):
     return np.mean(np.sign(margins)) / 2 + 0.5
 
 
-def ours(train, test, bits):
-    runs = []
+def read_pairs(path):
+    """A file with a column for each token: ten of the context, five of the winner and five of the loser."""
+    names = list(map(str, range(20)))
+    table = csv.read_csv(
+        path,
+        csv.ReadOptions(column_names=names),
+        convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    hashes = np.column_stack([hash_texts(column.combine_chunks()) for column in table.columns])
+    return Pairs(*map(np.ascontiguousarray, np.hsplit(hashes, [10, 15])))
+
+
+def best(runs):
+    """The least seconds of learning and from text, and the highest AUC."""
+    learning, from_text, scores = zip(*runs)
+    return min(learning), min(from_text), max(scores)
+
+
+def ours(path, test, bits):
     for rate in SETTINGS["--sgd --power_t 0"]:
         learner = PairLearner(bits, rate, l2=1e-9)
         learner.weights[:] = 0  # so that the pages exist
-        began = time.perf_counter()
+        began = time.process_time()
+        train = read_pairs(path)
+        read = time.process_time()
         learner.learn(train)
-        runs.append((time.perf_counter() - began, auc(learner.margins(test))))
-    return min(seconds for seconds, _ in runs), max(score for _, score in runs)
+        done = time.process_time()
+        yield done - read, done - began, auc(learner.margins(test))
 
 
 def lines_of(context, winner, loser):
@@ -65,24 +91,20 @@ def lines_of(context, winner, loser):
         yield f"1 |c {' '.join(f'c{token}' for token in tokens)} |i {sides}"
 
 
-def theirs(folder, tests, bits, setting):
-    """Seconds for one pass from the cache, less the time to start with no data; and the AUC."""
+def theirs(path, tests, bits, setting):
+    """Its times are less the time to start with no data."""
     common = f"--quiet -b {bits} -q ci --ignore_linear ci --noconstant --loss_function hinge {setting}"
     common += " --min_prediction -50 --max_prediction 50"  # or it clips every wrong margin to a tie
-    cache, runs = f"-d {folder}/train.txt --cache_file {folder}/{bits}.cache", []
 
     def run(options):
-        began = time.perf_counter()
+        began = np.array([time.thread_time(), time.process_time()])
         model = Workspace(f"{common} {options}")
-        return model, time.perf_counter() - began
+        return model, np.array([time.thread_time(), time.process_time()]) - began
 
-    if not Path(f"{folder}/{bits}.cache").exists():
-        run(cache)[0].finish()
     for rate in SETTINGS[setting]:
-        model, seconds = run(f"{cache} -l {rate}")
-        runs.append((seconds, auc([model.predict(line) for line in tests])))
+        model, seconds = run(f"-d {path} -l {rate}")
+        yield *(seconds - run("")[1]), auc([model.predict(line) for line in tests])
         model.finish()
-    return min(seconds for seconds, _ in runs) - run("")[1], max(score for _, score in runs)
 
 
 @numba.njit
@@ -99,9 +121,9 @@ def random_access_rate(bits):
         np.random.default_rng(0).integers(0, 1 << bits, 20_000_000, np.uint32),
     )
     touch(table, slots)
-    began = time.perf_counter()
+    began = time.process_time()
     touch(table, slots)
-    return len(slots) / (time.perf_counter() - began)
+    return len(slots) / (time.process_time() - began)
 
 
 def main():
@@ -109,27 +131,28 @@ def main():
     parser.add_argument("--pairs", type=int, default=600_000)
     count = parser.parse_args().pairs
     numbers = draw_pairs(count + TEST)
-    hashes = hash_texts(pa.array(np.arange(numbers[0].max() + 1)).cast(pa.string()))
-    train, test = (
-        Pairs(*(hashes[side[rows]] for side in numbers)) for rows in (slice(count), slice(count, None))
-    )
     weights = 2 * numbers[0].shape[1] * (numbers[1] != numbers[2]).sum(axis=1).mean()
-    PairLearner().learn(test)
     lines = list(lines_of(*numbers))
+
+    def show(name, runs):
+        learning, from_text, score = best(runs)
+        print(
+            f"  {count / learning / 1e6:8.2f}{count / from_text / 1e6:11.2f}{score:8.4f}  {name}", flush=True
+        )
+
     with tempfile.TemporaryDirectory() as folder:
+        for name, rows in zip(("train", "test"), np.split(np.hstack(numbers), [count])):
+            np.savetxt(f"{folder}/{name}.csv", rows, "%d", ",")
         Path(folder, "train.txt").write_text("\n".join(lines[:count]) + "\n")
+        test = read_pairs(f"{folder}/test.csv")
+        PairLearner().learn(test)
         for bits in (17, 24):
-            seconds, score = ours(train, test, bits)
-            limit = random_access_rate(bits) / weights
-            print(f"2^{bits} weights: {count / seconds / 1e6:.2f} million pairs a second, AUC {score:.4f}")
-            print(f"  {weights:.0f} bare random updates a pair would allow {limit / 1e6:.2f} million")
+            print(f"2^{bits} weights, million pairs a second\n  learning  from text     AUC")
+            show("PairLearner", ours(f"{folder}/train.csv", test, bits))
             for setting in SETTINGS:
-                peer, their_score = theirs(folder, lines[count:], bits, setting)
-                rate = f"{count / peer / 1e6:.2f} million, AUC {their_score:.4f}"
-                print(
-                    f"  Vowpal Wabbit {setting}: {rate}; streamrec is {peer / seconds:.1f} times as fast",
-                    flush=True,
-                )
+                show(f"Vowpal Wabbit {setting}", theirs(f"{folder}/train.txt", lines[count:], bits, setting))
+            limit = random_access_rate(bits) / weights
+            print(f"  {limit / 1e6:8.2f}{'':19}  the limit: {weights:.0f} bare random updates a pair")
 
 
 if __name__ == "__main__":
