@@ -8,7 +8,7 @@ namespace: streamrec
 images:
   - name: streamrec
     newName: registry.example.com/streamrec
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 resources:
   - namespace.yaml
