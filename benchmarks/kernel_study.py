@@ -4,6 +4,10 @@ A pair is an item that a user took, against one that they did not take then. Nei
 shown, so half of the losers are drawn by sales and half evenly from the items sold. The context is the
 user's previous item, and an item is its five attributes. The pairs of randomly chosen users are split at
 random: 70% to train, 10% to choose the SVM's C and the online learner's rate, and 20% to test.
+
+That one split replaces the paper's ten folds. The hash has 2^22 weights, except where its size is varied.
+JRank's kernel is solved by the same SVM, scikit-learn's `LinearSVC`, with its correlation kernels cut to rank
+6. Vectorised must equal product-only: what describes the user and the context cancels within a pair.
 """
 
 import argparse
