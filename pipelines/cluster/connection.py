@@ -1,23 +1,29 @@
-"""The Dask cluster of a job: the user's where there is one, or else a local one on loopback."""
+"""The Dask cluster of a job: the user's where there is one, or else a local one on loopback.
+
+`distributed` is imported where it is used, since a small job does without it.
+"""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
-from distributed import Client, KilledWorker, LocalCluster, Scheduler, Security
-from distributed.comm import CommClosedError
 
 from streamrec import __version__
 from streamrec.errors import ClusterError, StreamrecError
 from streamrec.pipelines.cluster.signals import starting_processes
 
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster, Scheduler
+
 _LOCAL = "streamrec"  # the name of a cluster that `connect` started
+_ADDRESS = "scheduler-address"
 _PATIENCE = "distributed.comm.timeouts.connect"
 # By default, these take the GIL from a job a hundred times a second each, and see nothing inside a kernel.
 _NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
@@ -26,12 +32,12 @@ _NO_STEALING = {"distributed.scheduler.work-stealing": False}  # an idle worker 
 
 @contextmanager
 def connect(
-    client: Client | None = None,
+    client: "Client | None" = None,
     scheduler: str | None = None,
     processes: bool = False,
     workers: int | None = None,
     dashboard: bool = True,
-) -> Iterator[Client]:
+) -> Iterator["Client"]:
     """Yield a client, and afterwards close only what was opened here.
 
     The first of these is used: `client`, the address `scheduler`, a client that the user has open,
@@ -39,9 +45,11 @@ def connect(
     describe the last; only the main thread can start processes. The client is not made Dask's default,
     so submit work through it. The block runs inside `explaining_losses`.
     """
+    from distributed import Client
+
     with ExitStack() as opened:
         if client is None and scheduler is None:
-            client, scheduler = _open_client(), dask.config.get("scheduler-address", None)
+            client, scheduler = _open_client(), dask.config.get(_ADDRESS, None)
         if client is not None:
             _check_client(client)
         elif scheduler:
@@ -58,34 +66,43 @@ def connect(
             yield client
 
 
-def is_local(client: Client) -> bool:
+def has_cluster(client: "Client | None", scheduler: str | None) -> bool:
+    """Whether `connect` would use a cluster of the user's."""
+    return client is not None or bool(scheduler or _open_client() or dask.config.get(_ADDRESS, None))
+
+
+def is_local(client: "Client") -> bool:
     """Whether `connect` started the client's cluster, which therefore shares this machine and install."""
     return getattr(client.cluster, "name", None) == _LOCAL
 
 
-def away_from_serving(client: Client) -> dict[str, Any]:
+def away_from_serving(client: "Client") -> dict[str, Any]:
     """Options for `submit`, `map` and `compute` that keep tasks off serving workers, if there are others."""
     actors = actors_by_worker(client)
     free = [worker for worker, count in actors.items() if not count]
     return {"workers": free, "allow_other_workers": True} if 0 < len(free) < len(actors) else {}
 
 
-def actors_by_worker(client: Client) -> Any:
+def actors_by_worker(client: "Client") -> Any:
     """How many actors each running worker holds, by its address; awaitable from an asynchronous client."""
     return client.run_on_scheduler(_count_actors)
 
 
-def ask_workers(client: Client, question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+def ask_workers(client: "Client", question: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     """Each worker's answer. A worker that leaves meanwhile has none."""
     answers = client.run(question, *arguments, on_error="return")
     return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
 
 
-def _count_actors(dask_scheduler: Scheduler) -> dict[str, int]:
+def _count_actors(dask_scheduler: "Scheduler") -> dict[str, int]:
     return {worker.address: len(worker.actors) for worker in dask_scheduler.running}
 
 
-def _open_client() -> Client | None:
+def _open_client() -> "Client | None":
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import Client
+
     with suppress(ValueError):
         client = Client.current()
         if client.status == "running" and not client.asynchronous:
@@ -93,7 +110,9 @@ def _open_client() -> Client | None:
     return None
 
 
-def _check_client(client: Client) -> None:
+def _check_client(client: "Client") -> None:
+    from distributed import Client
+
     if not isinstance(client, Client):
         raise ClusterError(f"client is a {type(client).__name__}; pass a distributed.Client.")
     if client.asynchronous:
@@ -102,7 +121,9 @@ def _check_client(client: Client) -> None:
         raise ClusterError(f"The client is {client.status}; pass one that is connected to its scheduler.")
 
 
-def _dial(scheduler: str) -> Client:
+def _dial(scheduler: str) -> "Client":
+    from distributed import Client
+
     try:
         return Client(scheduler, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ImportError) as error:
@@ -112,7 +133,9 @@ def _dial(scheduler: str) -> Client:
         ) from None
 
 
-def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> LocalCluster:
+def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> "LocalCluster":
+    from distributed import LocalCluster, Security
+
     workers = workers or (CPU_COUNT if processes else 1)
     with dask.config.set(_NO_SAMPLING | _NO_STEALING):
         return LocalCluster(
@@ -129,7 +152,7 @@ def _local_cluster(processes: bool, workers: int | None, dashboard: bool) -> Loc
         )
 
 
-def _check_versions(client: Client) -> None:
+def _check_versions(client: "Client") -> None:
     def installed() -> str:  # nested, so that it travels by value to where streamrec is missing
         try:
             import streamrec
@@ -148,7 +171,7 @@ def _check_versions(client: Client) -> None:
             )
 
 
-def _wait_for_a_worker(client: Client) -> None:
+def _wait_for_a_worker(client: "Client") -> None:
     seconds = parse_timedelta(dask.config.get(_PATIENCE))
     task = client.submit(int, key=f"wait-{uuid4().hex}")  # an adaptive cluster grows only for a task
     try:
@@ -164,8 +187,11 @@ def _wait_for_a_worker(client: Client) -> None:
 
 
 @contextmanager
-def explaining_losses(client: Client) -> Iterator[None]:
+def explaining_losses(client: "Client") -> Iterator[None]:
     """Turn a lost scheduler, or a task that keeps killing its worker, into a `ClusterError`."""
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
     address = client.scheduler.address
     try:
         yield

@@ -3,10 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from distributed import Client
 
 from streamrec.errors import ClusterError, InputError
 from streamrec.pipelines.cluster.connection import ask_workers, is_local
@@ -14,8 +13,11 @@ from streamrec.pipelines.reading.paths import find_places, is_web
 from streamrec.settings import Settings
 from streamrec.storage import Damaged, Scratch, Store
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def check_workers(client: Client, settings: Settings) -> None:
+
+def check_workers(client: "Client", settings: Settings) -> None:
     """Before a job that writes: refuse a cluster with a worker that cannot reach the store or the logs."""
     if is_local(client):
         return
@@ -28,7 +30,7 @@ def check_workers(client: Client, settings: Settings) -> None:
                 _require(client, path, _has_files, path)
 
 
-def check_store(client: Client, store: Store) -> None:
+def check_store(client: "Client", store: Store) -> None:
     """Before a job that only reads: refuse a cluster with a worker that cannot reach the store."""
     if not is_local(client):
         _require(client, f"the store {store.location}", _has_version, store, store.latest_version())
@@ -56,7 +58,7 @@ def _has_version(store: Store, version: int) -> bool:
     return store.latest_version() >= version
 
 
-def _require(client: Client, place: str, reaches: Callable[..., bool], *arguments: Any) -> None:
+def _require(client: "Client", place: str, reaches: Callable[..., bool], *arguments: Any) -> None:
     # In a thread, since a slow disk or bucket would stall the worker's event loop and its actors.
     for worker, answer in ask_workers(client, _in_thread, reaches, *arguments).items():
         if answer is not True:

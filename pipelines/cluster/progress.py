@@ -43,23 +43,32 @@ class Progress:
             self._show(self._bar.make_tasks_table(self._bar.tasks) if total else stage)
 
 
+def show_dashboard(address: str) -> None:
+    """Show the address of Dask's dashboard; in a notebook, as a link."""
+    if err.is_jupyter:
+        from IPython.display import HTML, display
+
+        link = html.escape(address)
+        display(HTML(f'Dask dashboard: <a href="{link}" target="_blank" rel="noopener">{link}</a>'))
+    else:
+        note(f"Dask dashboard: {address}")
+
+
 @contextmanager
-def showing_progress(dashboard: str, quiet: bool = False) -> Iterator[Progress]:
-    """Show the address of Dask's dashboard, and under it a job's progress while the job lasts."""
+def showing_progress(dashboard: str | None, quiet: bool = False) -> Iterator[Progress]:
+    """Show the dashboard's address, if there is one, and a job's progress while the job lasts."""
+    if dashboard and not quiet:
+        show_dashboard(dashboard)
     if quiet:
         yield Progress()
     elif err.is_jupyter:
-        from IPython.display import HTML, Pretty, display
+        from IPython.display import Pretty, display
 
-        link = html.escape(dashboard)
-        display(HTML(f'Dask dashboard: <a href="{link}" target="_blank" rel="noopener">{link}</a>'))
         line = display(Pretty(""), display_id=True)
         yield Progress(lambda bar: line.update(Align.left(bar)))
         line.update(Pretty(""))
     elif err.is_terminal:
-        note(f"Dask dashboard: {dashboard}")
         with Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False) as live:
             yield Progress(partial(live.update, refresh=True))
     else:
-        note(f"Dask dashboard: {dashboard}")
         yield Progress(err.print, _LOG_SECONDS)

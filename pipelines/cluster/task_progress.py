@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-
-from distributed import Client, Future, get_worker
+from typing import TYPE_CHECKING
 
 from streamrec.pipelines.cluster.progress import Progress
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _TOPIC = "streamrec-progress"
 
 
 def reporter() -> Callable[[int], None]:
     """Inside a task: a function that tells `follow` how much is done, and stops a task that nobody wants."""
+    from distributed import get_worker
+
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -26,7 +30,7 @@ def reporter() -> Callable[[int], None]:
 
 
 def follow(
-    client: Client, task: Future, progress: Progress, stage: str, total: int, unit: str, before: int = 0
+    client: "Client", task: "Future", progress: Progress, stage: str, total: int, unit: str, before: int = 0
 ) -> None:
     """Show what a task's `reporter` says, on top of what was done `before`, until the task ends."""
     done = 0

@@ -8,19 +8,16 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from math import inf
-from typing import Any
-from uuid import uuid4
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from distributed import Client
 
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
+from streamrec.pipelines.cluster.tasks import Tasks
 from streamrec.pipelines.fitting.lanes.plan import plan_lanes
-from streamrec.pipelines.fitting.lanes.rounds import Rounds
 from streamrec.pipelines.forests import refresh
 from streamrec.pipelines.forests.shortlists import add_shortlists, sample_baskets
 from streamrec.records import basket_bounds
@@ -31,7 +28,11 @@ from streamrec.storage.log import records_between, unlearned_events
 from streamrec.storage.snapshots import learn_records, open_snapshot, ranker_at, save_snapshot
 from streamrec.storage.store import Store
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _SLICE_ROWS = 1 << 16
+_FEW_EVENTS = 100_000  # such a log is learned in about the time that a cluster takes to start
 
 # A snapshot takes megabytes however little is new, so `fit` waits for this share of the log, or for these
 # many rows. Whoever opens the store learns those rows, which takes about a tenth of a second.
@@ -78,10 +79,14 @@ def is_snapshot_due(draft: Commit) -> bool:
     return sum(later) >= min(SNAPSHOT_SHARE * draft.totals.events, SNAPSHOT_ROWS)
 
 
-def count_draft(client: Client, store: Store, settings: Settings, draft: Commit) -> None:
+def is_large(store: Store, settings: Settings, draft: Commit) -> bool:
+    """Whether `learn_draft` should have a cluster."""
+    return draft.totals.events > _FEW_EVENTS or bool(plan_lanes(settings, unlearned_events(store, draft)))
+
+
+def count_draft(client: "Client | None", store: Store, settings: Settings, draft: Commit) -> None:
     """Bring a draft's counts of users and items up to date, and leave its snapshot as it is."""
-    options, key = away_from_serving(client), f"count-{uuid4().hex}"
-    draft.users, draft.items = client.submit(_count, store, settings, draft, key=key, **options).result()
+    draft.users, draft.items = Tasks(client).run("count", _count, store, settings, draft)
 
 
 def _count(store: Store, settings: Settings, commit: Commit) -> tuple[int, int]:
@@ -90,15 +95,22 @@ def _count(store: Store, settings: Settings, commit: Commit) -> tuple[int, int]:
 
 
 def learn_draft(
-    client: Client, store: Store, settings: Settings, draft: Commit, progress: Progress, nice: int = 0
+    client: "Client | None",
+    store: Store,
+    settings: Settings,
+    draft: Commit,
+    progress: Progress,
+    nice: int = 0,
 ) -> None:
     """Bring a draft's snapshot and forests up to the end of its log.
 
     `nice` lowers the learner's priority. It is for a job beside the stream, which never has lanes.
     """
     events = unlearned_events(store, draft)
-    if nice or not (plan := plan_lanes(settings, events)):
+    if nice or not client or not (plan := plan_lanes(settings, events)):
         return _learn_in_order(client, store, settings, draft, progress, events, nice, None)
+    from streamrec.pipelines.fitting.lanes.rounds import Rounds
+
     rounds = Rounds(client, store, draft, plan)
     merged = rounds.learn(settings, progress, events)
     _learn_in_order(client, store, settings, draft, progress, events, nice, Closing(merged, plan.stop))
@@ -108,7 +120,7 @@ def learn_draft(
 
 
 def _learn_in_order(
-    client: Client,
+    client: "Client | None",
     store: Store,
     settings: Settings,
     draft: Commit,
@@ -117,19 +129,26 @@ def _learn_in_order(
     nice: int,
     closing: Closing | None,
 ) -> None:
-    options, key = away_from_serving(client), f"learn-{uuid4().hex}"
-    task = client.submit(_learn_on_worker, store, settings, draft, nice, closing, key=key, **options)
-    # The items' attributes stay on the cluster, where the forests need them.
-    learned, items = (client.submit(_half, task, half, pure=False, **options) for half in (0, 1))
+    tasks, held = Tasks(client), []
     try:
-        follow(client, task, progress, "Learning", events, "events", closing.start if closing else 0)
-        learned.result().add_to(draft)
+        if client is None:
+            progress("Learning", 0, events, "events")
+            learned, items = learn(
+                store, settings, draft, lambda done: progress("Learning", done, events, "events")
+            )
+        else:
+            task = tasks.submit("learn", _learn_on_worker, store, settings, draft, nice, closing)
+            # The items' attributes stay on the cluster, where the forests need them.
+            learned, items = (tasks.submit("half", _half, task, half) for half in (0, 1))
+            held = [learned, items, task]
+            follow(client, task, progress, "Learning", events, "events", closing.start if closing else 0)
+        tasks.result(learned).add_to(draft)
         progress("Fitting forests")
         draft.forest = refresh.refresh_forests(
             client, store, settings, draft.forest, draft.version, draft.log, items
         )
     finally:
-        for future in (learned, items, task):
+        for future in held:
             future.release()
 
 

@@ -1,12 +1,11 @@
 """Applying changed settings to a log whose events stay, so that none has to be read again."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from distributed import Client
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import ingest
@@ -22,9 +21,12 @@ from streamrec.storage.log import read_entry, replace_column, select, write_entr
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import described_otherwise, settings_of
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def rewritten(
-    store: Store, head: Commit, settings: Settings, client: Client, frames: Mapping[str, Any]
+    store: Store, head: Commit, settings: Settings, client: "Client", frames: Mapping[str, Any]
 ) -> Commit:
     """A copy of `head` whose log is as these settings would have made it. See `Remedy.REWRITE`."""
     old, base = settings_of(store, head), head.model_copy(update={"parts": dict(head.parts)})
@@ -42,7 +44,7 @@ def _describe_anew(
     old: Settings,
     settings: Settings,
     subjects: list[Any],
-    client: Client,
+    client: "Client",
     frames: Mapping[str, Any],
 ) -> None:
     """Read the items or the users again, and put them at the start of the log."""

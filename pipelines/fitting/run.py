@@ -1,19 +1,17 @@
 """One run of `fit`, which ends in one commit or none."""
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 from streamrec.errors import InputError
 from streamrec.pipelines import quality
-from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
+from streamrec.pipelines.cluster.tasks import OnDemand
 from streamrec.pipelines.fitting.damage import DamageFinder
-from streamrec.pipelines.fitting.learning import count_draft, is_snapshot_due, learn_draft, unlearn
+from streamrec.pipelines.fitting.learning import count_draft, is_large, is_snapshot_due, learn_draft, unlearn
 from streamrec.pipelines.fitting.rebuilding import rewritten
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.feeds.intake import Intake
@@ -30,6 +28,9 @@ from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
 from streamrec.storage.writer_pause import in_turn
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def fit(
     events: Any = None,
     items: Any = None,
     users: Any = None,
-    client: Client | None = None,
+    client: "Client | None" = None,
     rebuild: bool = False,
     quiet: bool = False,
 ) -> Recommender:
@@ -82,7 +83,7 @@ def fit(
     events, items, users
         A pandas or Dask dataframe, which takes the place of that section's `path`.
     client
-        A Dask client; by default the current one, or a local cluster.
+        A Dask client; by default the current one, or a local cluster if the job is large.
     rebuild
         Learn the whole log again, under the present settings.
     quiet
@@ -106,7 +107,7 @@ def fit(
 def run_fit(
     settings: Settings,
     frames: dict[str, Any],
-    client: Client | None = None,
+    client: "Client | None" = None,
     scheduler: str | None = None,
     rebuild: bool = False,
     quiet: bool = False,
@@ -115,14 +116,13 @@ def run_fit(
     began, store = time.monotonic(), Store(settings.store)
     if not rebuild:
         check_settings(store, store.head(missing_ok=True), settings)  # before a cluster starts
-    with (
-        closing(Intake(store, settings)) as intake,
-        connect(client, scheduler, dashboard=not quiet) as client,
-        showing_progress(client.dashboard_link, quiet) as progress,
-    ):
-        check_workers(client, settings)
-        damage = DamageFinder(client, store)
-        run = _Run(settings, store, client, progress, frames, intake, rebuild, began, damage)
+    with closing(Intake(store, settings)) as intake, ExitStack() as opened:
+        cluster = OnDemand(opened, client, scheduler, quiet)
+        progress = opened.enter_context(showing_progress(None, quiet))
+        if cluster.client:
+            check_workers(cluster.client, settings)
+        damage = DamageFinder(cluster.client, store)
+        run = _Run(settings, store, cluster, progress, frames, intake, rebuild, began, damage)
         fitted = in_turn(store, run.attempt, missing_ok=True)
     if fitted.committed:
         intake.inbox.clear(fitted.commit)
@@ -134,7 +134,7 @@ def run_fit(
 class _Run:
     settings: Settings
     store: Store
-    client: Client
+    cluster: OnDemand
     progress: Progress
     frames: dict[str, Any]
     intake: Intake
@@ -143,17 +143,19 @@ class _Run:
     damage: DamageFinder
 
     def attempt(self, head: Commit) -> Fitted:
-        store, settings = self.store, self.settings
+        store, settings, cluster = self.store, self.settings, self.cluster
         if not self.rebuild:
             check_settings(store, head, settings)
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
         base = self._with_whole_index(head) if self.rebuild and not reread else head
         if not reread and Remedy.REWRITE in changed.values():
-            base = rewritten(store, base, settings, self.client, self.frames)
+            base = rewritten(store, base, settings, cluster.start(), self.frames)
         batch = self.intake.take_all(head)
-        given: dict[str, Any] = self.frames | {"feeds": batch.feeds}
-        ingested = ingest(settings, store, base, self.client, reread=reread, progress=self._reading, **given)
+        given: dict[str, Any] = self.frames | {"feeds": batch.feeds, "start": cluster.start}
+        ingested = ingest(
+            settings, store, base, cluster.client, reread=reread, progress=self._reading, **given
+        )
         ingested.notes[:0] = batch.losses + batch.problems
         if not (head.version or ingested.changed):
             raise InputError("There is nothing to learn. Set events.path, or pass a dataframe as events=.")
@@ -173,9 +175,10 @@ class _Run:
         draft.parts |= batch.parts
         risks = ingested.tables["outcomes"] or (ingested.tables["items"] and "risk" in draft.forest.parts)
         if changed or risks or is_snapshot_due(draft):
-            learn_draft(self.client, store, settings, draft, self.progress)
+            client = cluster.start() if is_large(store, settings, draft) else cluster.client
+            learn_draft(client, store, settings, draft, self.progress)
         else:
-            count_draft(self.client, store, settings, draft)
+            count_draft(cluster.client, store, settings, draft)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
 

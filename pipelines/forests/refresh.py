@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-from dask import delayed
-from distributed import Client
 
-from streamrec.pipelines.cluster.connection import away_from_serving
+from streamrec.pipelines.cluster.tasks import Tasks
 from streamrec.pipelines.forests.shortlists import read_window
 from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES
 from streamrec.reranking import refit, risk
@@ -20,6 +17,8 @@ from streamrec.storage import ForestState, Ref, Store
 from streamrec.storage.commits import Entry
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from streamrec.ranking.ranker import Ranker
 
 _WORTH_A_LOOK = 0.05  # the share of the window that must be new
@@ -37,7 +36,7 @@ def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
 
 
 def refresh_forests(
-    client: Client,
+    client: "Client | None",
     store: Store,
     settings: Settings,
     state: ForestState,
@@ -49,45 +48,33 @@ def refresh_forests(
 
     `log` is that commit's whole log. `items` is the result of `describe_items`, or its future.
     """
-    job, forest, seed = uuid4().hex, settings.forest, settings.ranker.seed
+    forest, seed = settings.forest, settings.ranker.seed
     if settings.ranker.preset == "paper":  # the published ranker and nothing else
         forest = forest.model_copy(update={"enabled": False})
     tables = [[entry.ref for entry in log if entry.kind == kind] for kind in ("block", "outcomes", "items")]
     blocks, outcomes, _ = tables
     basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
-    tasks = []
+    tasks, written = Tasks(client), []
     if not (blocks and (settings.events.bad_outcome or outcomes)):
         state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
     elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
         stamp = {"version": version, "basis": basis}
         arguments = store, blocks, outcomes, items, settings.events.goals, forest, seed, stamp
-        tasks.append(delayed(_fit_risk)(*arguments, dask_key_name=f"fit-risk-{job}"))
-    due = _is_due(store, state, forest)
-    if not (due or tasks):
-        return state
-
-    options = away_from_serving(client)
-    futures = client.compute(tasks, **options)
-    if due:
-        lists = client.submit(read_window, store, state, forest, key=f"read-shortlists-{job}", **options)
-        parts = client.submit(_read_parts, store, state, key=f"read-forest-{job}", **options)
-        planned = client.submit(
-            refit.plan, lists, parts, state.notes, forest, key=f"fit-trunk-{job}", **options
-        )
+        written.append(tasks.submit("fit-risk", _fit_risk, *arguments))
+    if _is_due(store, state, forest):
+        lists = tasks.submit("read-shortlists", read_window, store, state, forest)
+        parts = tasks.submit("read-forest", _read_parts, store, state)
+        planned = tasks.submit("fit-trunk", refit.plan, lists, parts, state.notes, forest)
         fitted = {
-            number: delayed(refit.fit_branch)(
-                lists, planned, number, forest, seed, dask_key_name=f"fit-branch-{job}-{number}"
-            )
-            for number in planned.result().stale
+            number: tasks.submit("fit-branch", refit.fit_branch, lists, planned, number, forest, seed)
+            for number in tasks.result(planned).stale
         }
-        verdict = delayed(refit.conclude)(
-            lists, parts, state.notes, planned, fitted, forest, version, dask_key_name=f"gate-{job}"
+        verdict = tasks.submit(
+            "gate", refit.conclude, lists, parts, state.notes, planned, fitted, forest, version
         )
-        futures.insert(
-            0, client.compute(delayed(_write)(store, verdict, dask_key_name=f"write-{job}"), **options)
-        )
-    for refs, notes in client.gather(futures):
-        state = _changed(state, refs, notes)
+        written.insert(0, tasks.submit("write", _write, store, verdict))
+    for task in written:
+        state = _changed(state, *tasks.result(task))
     return state
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -77,7 +78,8 @@ class Admission:
         self._covered: set[int] = set()  # the known sources whose content is still there
 
     def files(self, places: Sequence[Place]) -> list[Arrival]:
-        scans = self.runner.attempt("scan", (partial(scan_file, place, self._request) for place in places))
+        sizes = (inf if place.size is None else place.size for place in places)
+        scans = self.runner.attempt("scan", (partial(scan_file, at, self._request) for at in places), sizes)
         arrivals: list[Arrival] = []
         listed = {place.path for place in places}
         needed = self._needed_keys([scan for scan in scans if isinstance(scan, Scan) and scan.pieces])

@@ -1,12 +1,10 @@
 """One ingestion: list the sources, choose where the work runs, and read what is new."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from math import inf
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.catalogues import CatalogueReader, mismatch
@@ -26,7 +24,11 @@ from streamrec.storage import Commit, Damaged, Ref, Store
 from streamrec.storage.commits import Entry
 from streamrec.storage.forgetting import forgotten
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _SMALL_BYTES = 8 * 2**20  # a batch of this size is done sooner than a cluster could be asked
+_SHORT_LOG = 5_000_000  # events, whose keys one process can hold while it looks for duplicates
 _PLAIN = (".csv", ".tsv", ".txt", ".log", ".jsonl", ".ndjson", ".json")
 
 
@@ -34,7 +36,7 @@ def ingest(
     settings: Settings,
     store: Store,
     head: Commit,
-    client: Client | None,
+    client: "Client | None",
     *,
     events: Any = None,
     items: Any = None,
@@ -45,10 +47,12 @@ def ingest(
     settle: float | None = None,
     progress: Progress | None = None,
     sizes: Sizes = USUAL_SIZES,
+    start: Callable[[], "Client"] | None = None,
 ) -> Ingested:
     """Write the records that the sources hold beyond `head`. A dataframe replaces its section's path.
 
-    Without a client, all runs in this process. Without `scan`, no path is looked at.
+    Without a client, all runs in this process, unless the job is large and `start` gives one.
+    Without `scan`, no path is looked at.
     `reread` reads everything again, for a log that starts anew.
     `settle` is for following files: one may be half-written for so many seconds, a bad one is set
     aside, and a small batch runs in this process.
@@ -66,7 +70,10 @@ def ingest(
     if not (frames or feeds or reread or any(places.values())):
         return report
 
-    small = (client is None or settle is not None) and _weight(ledger, places, frames, feeds) < _SMALL_BYTES
+    following = settle is not None
+    small = (client is None or following) and _weight(ledger, places, frames, feeds, following) < _SMALL_BYTES
+    if start and (not small or head.totals.events > _SHORT_LOG):
+        client, small = start(), False
     runner, erased = Runner(None if small else client, progress), _erased(store, head, settings)
     with nullcontext() if small else store.scratch() as scratch:
         job, rejected, catalogues = Job(settings, store, scratch, sizes), [], []
@@ -159,13 +166,15 @@ def _weight(
     places: Mapping[Subject, list[Place]],
     frames: Mapping[Subject, Any],
     feeds: Sequence[Feed],
+    following: bool,
 ) -> float:
-    """About how many bytes of text are new."""
+    """About how many bytes of text are new. A file that is being followed is taken to have grown."""
     weight: float = sum(feed.table.nbytes for feed in feeds)
     for subject, frame in frames.items():
         weight += inf if is_dask(frame) else 16 * len(header_of(frame, f"`{subject}`")) * len(frame)
     for place in (place for each in places.values() for place in each):
-        size, read = inf if place.size is None else place.size, ledger.sighting(place.name).size
+        size = inf if place.size is None or (place.scan and not following) else place.size  # a query may join
+        read = ledger.sighting(place.name).size if following else 0
         weight += (
             (size - read if size >= read else size) if place.path.lower().endswith(_PLAIN) else 10 * size
         )

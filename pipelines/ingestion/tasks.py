@@ -4,13 +4,13 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import cycle
-from typing import Any, TypeVar
+from itertools import cycle, repeat
+from math import inf
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 import dask
 import pyarrow as pa
-from distributed import Client, Future, as_completed
 
 from streamrec.errors import InputError
 from streamrec.pipelines.cluster.connection import away_from_serving
@@ -19,8 +19,13 @@ from streamrec.pipelines.reading.pieces import Piece, Sizes
 from streamrec.settings import Settings
 from streamrec.storage import Scratch, Store
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
+
+_PACK_BYTES, _PACK_TASKS = 2**20, 100  # Dask spends more on a task than a tiny file takes to read
 
 
 @dataclass(frozen=True)
@@ -37,26 +42,33 @@ class Job:
 class Runner:
     """Tasks read from the store and write new objects to it, so any of them can be repeated."""
 
-    client: Client | None = None
+    client: "Client | None" = None
     progress: Progress | None = None
 
     def run(self, stage: str, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
         """The result of each task."""
         return _raised(self.attempt(stage, tasks))
 
-    def attempt(self, stage: str, tasks: Iterable[Callable[[], Result]]) -> list[Result | InputError]:
-        """The result of each task, or else the fault that it found in the input."""
+    def attempt(
+        self, stage: str, tasks: Iterable[Callable[[], Result]], sizes: Iterable[float] = repeat(inf)
+    ) -> list[Result | InputError]:
+        """The result of each task, or else the fault that it found in the input.
+
+        Neighbours that read few bytes, as `sizes` tells, go to the cluster together.
+        """
         todo = list(tasks)
         if self.client is None or not todo:
-            return [_attempted(task) for task in todo]
-        keys = [_key(stage) for _ in todo]
-        return self._results(stage, self.client.map(_attempted, todo, key=keys, **self._placement))
+            return _all_attempted(todo)
+        packs = _packed(todo, sizes)
+        futures = self.client.map(operator.call, packs, key=[_key(stage) for _ in packs], **self._placement)
+        return [result for results in self._results(stage, futures) for result in results]
 
     def read(
         self, pieces: Sequence[Piece], tasks: Sequence[Callable[[pa.Table], Result]]
     ) -> list[Result | InputError]:
         """Check each piece with its task."""
-        return self.attempt("check", (partial(_read_for, task, piece) for piece, task in zip(pieces, tasks)))
+        checks = (partial(_read_for, task, piece) for piece, task in zip(pieces, tasks))
+        return self.attempt("check", checks, (piece.size for piece in pieces))
 
     def each(
         self, stage: str, rows: Partitions, tasks: Sequence[Callable[[pa.Table], Result]]
@@ -77,7 +89,9 @@ class Runner:
             return list(dask.compute(*graph, scheduler="sync"))
         return _raised(self._results(stage, self.client.compute(graph, **self._placement)))
 
-    def _results(self, stage: str, futures: list[Future]) -> list[Any]:
+    def _results(self, stage: str, futures: list["Future"]) -> list[Any]:
+        from distributed import as_completed
+
         assert self.client
         faults = {}
         for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):
@@ -97,6 +111,22 @@ class Runner:
 
 def _key(stage: str) -> str:
     return f"{stage}-{uuid4().hex}"
+
+
+def _packed(tasks: Sequence[Callable[[], Any]], sizes: Iterable[float]) -> list[Callable[[], list[Any]]]:
+    packs: list[list[Callable[[], Any]]] = []
+    room = 0.0
+    for task, size in zip(tasks, sizes):
+        if not packs or size > room or len(packs[-1]) == _PACK_TASKS:
+            packs.append([])
+            room = _PACK_BYTES
+        packs[-1].append(task)
+        room -= size
+    return [partial(_all_attempted, pack) for pack in packs]
+
+
+def _all_attempted(tasks: Sequence[Callable[[], Result]]) -> list[Result | InputError]:
+    return [_attempted(task) for task in tasks]
 
 
 def _attempted(task: Callable[[], Result]) -> Result | InputError:

@@ -73,6 +73,10 @@ class TextPiece:
     wanted: Mapping[str, str]
     constants: Mapping[str, str | None]
 
+    @property
+    def size(self) -> int:
+        return self.text.size
+
     def read(self) -> pa.Table:
         text = self.text.read() if isinstance(self.text, Range) else self.text.read()[0][0].as_py()
         own = {name: setting for name, setting in self.wanted.items() if name not in self.constants}
@@ -86,6 +90,10 @@ class TablePiece:
     table: Spill
     line: int  # of the table's first row, unless it has the column LINE
     skip: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.table.size
 
     def read(self) -> pa.Table:
         table = self.table.read()

@@ -29,10 +29,11 @@ def test_a_log_shows_each_stage_at_once_and_then_the_time_left_now_and_then(monk
 @pytest.mark.slow
 def test_fit_in_a_notebook_links_to_the_dashboard(shop):
     shop.fit(0)
+    large = "import streamrec.pipelines.fitting.learning as learning; learning._FEW_EVENTS = 0"
     cell = nbformat.v4.new_code_cell(
-        f"import streamrec; _ = streamrec.fit({str(shop.config)!r}, rebuild=True)"
+        f"{large}; import streamrec; _ = streamrec.fit({str(shop.config)!r}, rebuild=True)"
     )
     (cell,) = NotebookClient(nbformat.v4.new_notebook(cells=[cell]), timeout=600).execute().cells
     shown = [output.get("data", {}).get("text/html", "") for output in cell.outputs]
-    assert '<a href="http://127.0.0.1:' in shown[0]
+    assert any('<a href="http://127.0.0.1:' in each for each in shown)
     assert "Committed version 2" in shown[-1]

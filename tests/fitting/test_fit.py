@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 import pytest
+from distributed import get_task_stream
 
 import streamrec
 from streamrec.errors import SettingsError, StreamrecError
@@ -37,6 +38,24 @@ def test_another_process_with_another_hash_seed_and_cluster_gives_the_same_score
         shop.write(f"day-{number}.csv", day(number))
         programs("streamrec", "fit", shop.config, PYTHONHASHSEED=number + 1).succeeds()
     assert scores(shop.load()) == scores(shop.twin().fit(0, 1))
+
+
+@pytest.mark.parametrize("limit", [None, "fitting.learning._FEW_EVENTS", "ingestion.run._SMALL_BYTES"])
+def test_only_a_large_fit_starts_a_cluster_and_the_scores_are_the_same(shop, monkeypatch, capsys, limit):
+    if limit:
+        monkeypatch.setattr(f"streamrec.pipelines.{limit}", 0)
+    model = shop.fit(0, 1, client=None, quiet=False)
+    assert ("Dask dashboard" in capsys.readouterr().err) == bool(limit)
+    assert scores(model) == scores(shop.twin().fit(0, 1))
+
+
+def test_tiny_files_share_a_task_and_give_what_one_file_gives(shop, client):
+    rows, whole = day(0), shop.twin().fit(0)
+    for number in range(len(rows)):
+        shop.write(f"{number}.csv", rows[number : number + 1])
+    with get_task_stream(client) as stream:
+        assert scores(shop.fit()) == scores(whole)
+    assert 0 < sum(str(task["key"]).startswith("check") for task in stream.data) < len(rows) / 10
 
 
 def test_a_fit_with_nothing_new_changes_no_file(shop):
