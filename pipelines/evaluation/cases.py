@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 from streamrec.pipelines import aliases
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.records import GUEST, basket_bounds, basket_times

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.values import Values
 from streamrec.features.variants import NO_PARENT, Variants
 from streamrec.jit.intrinsics import inline
+from streamrec.jit.structs import Struct
 from streamrec.records import SEPARATOR, token
 from streamrec.settings.inputs import ItemSettings
 
@@ -21,7 +21,7 @@ UNDATED = np.iinfo(np.int64).max  # the product was in the first catalogue, and 
 _NAME, _TEXT = range(2)
 
 
-class Items(NamedTuple):
+class Items(Struct):
     """The products, as the ranker's kernels read them. Arrays may be longer than the catalogue."""
 
     hashes: np.ndarray  # uint64 a product
@@ -31,7 +31,7 @@ class Items(NamedTuple):
     value_hashes: np.ndarray  # uint64 a learned value
 
 
-class Stock(NamedTuple):
+class Stock(Struct):
     """The items, as the kernels of filters and lists read them."""
 
     listed: np.ndarray  # bool an item: a list may show it

@@ -28,8 +28,8 @@ from streamrec.features.users import (
     PROFILE,
     SHARDS,
     TOUCHED,
+    Shards,
     Users,
-    locate,
 )
 
 
@@ -38,7 +38,10 @@ class Histories:
 
     def __init__(self, amounts: Sequence[str] = (), shards: Sequence[Shard] = ()) -> None:
         self.shards, self._amounts = list(shards) or [Shard() for _ in range(SHARDS)], tuple(amounts)
-        self.places = np.array([locate(shard.users) for shard in self.shards])  # for `users.shard_of`
+
+    def in_memory(self) -> Shards:
+        """The users who are in memory, as kernels read them, until any of their arrays grows."""
+        return Shards(tuple(shard.users for shard in self.shards))
 
     def shard_of(self, user: int) -> tuple[Shard, int]:
         """A user's shard and their row in it. A guest, -1, has row -1."""
@@ -60,7 +63,6 @@ class Histories:
         users, row = self.users_of(user)
         hashed, shard = users.hashes[row : row + 1].copy(), self.shards[user % SHARDS]
         shard.wake(hashed)
-        self.places[user % SHARDS] = locate(shard.users)
         return self._number(int(hashed[0]))
 
     def totals(self, user: int) -> np.ndarray:
@@ -98,14 +100,11 @@ class Histories:
         numbers = np.empty(len(hashes), np.int64)
         for shard, own in _by_shard(hashes):
             numbers[own] = SHARDS * self.shards[shard].add(ids.take(own), hashes[own]) + shard
-            self.places[shard] = locate(self.shards[shard].users)
         return numbers
 
     def reserve(self, user: int) -> None:
         """Make the room that a kernel lacked for a user."""
-        shard, _ = self.shard_of(user)
-        shard.arena.reserve()
-        self.places[user % SHARDS] = locate(shard.users)
+        self.shard_of(user)[0].arena.reserve()
 
     def learn(self, profiles: pa.Table) -> None:
         """Take user rows, in the form of `records.PROFILES`."""
@@ -118,7 +117,6 @@ class Histories:
             words = hash_texts(pa.array(bands, pa.string()))[texts.indices.to_numpy()].view(np.int32)
             lengths = 2 * pc.list_value_length(lists).to_numpy()
             self.shards[shard].arena.write(KINDS * (users[own] // SHARDS) + PROFILE, lengths, words)
-            self.places[shard] = locate(self.shards[shard].users)
 
     def entries(self, user: int, kind: int = ITEMS) -> np.ndarray:
         """The user's counters of items that they took, or touched: a row of words each."""
@@ -173,7 +171,6 @@ class Histories:
         hashes = np.array(known, np.uint64)
         for shard, own in _by_shard(hashes):
             self.shards[shard].forget(hashes[own])
-            self.places[shard] = locate(self.shards[shard].users)
 
 
 def _by_shard(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -13,14 +13,16 @@ array([[8., 2.],
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import combine, hash_text
-from streamrec.jit.cache import kernel as compiled
+from streamrec.jit.compiler import kernel as compiled
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Kernel = Literal["collective", "personal", "combined"]
 Source = Collection[str] | Mapping[str, float]  # tokens that count 1 each, or tokens with their values
@@ -88,7 +90,9 @@ def _check(transactions: Sequence[Transaction], kernel: str, bits: int | None) -
         raise InputError(f"Give transactions with one number of sources, at least 1, not {sorted(counts)}.")
 
 
-def _matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]], bits: int | None) -> sparse.csr_matrix:
+def _matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]], bits: int | None) -> "sparse.csr_matrix":
+    from scipy import sparse  # slow to import
+
     tokens, values = (np.concatenate(parts) for parts in zip(*rows))
     if bits is None:
         distinct, columns = np.unique(tokens, return_inverse=True)
@@ -103,7 +107,7 @@ def _matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]], bits: int | None) -> 
 
 def feature_map(
     transactions: Sequence[Transaction], kernel: Kernel = "combined", bits: int | None = 17
-) -> sparse.csr_matrix:
+) -> "sparse.csr_matrix":
     """ψ for each transaction, a row each: the tensor product under a signed hash into 2 ** bits (eq. 3, 6).
 
     Parameters
@@ -159,7 +163,7 @@ def gram(
     second = slice(0 if others is None else count, None)
     _check(both, kernel, bits)
 
-    def inner_products(matrix: sparse.csr_matrix) -> np.ndarray:
+    def inner_products(matrix: "sparse.csr_matrix") -> np.ndarray:
         return (matrix[:count] @ matrix[second].T).toarray()
 
     if bits is not None:

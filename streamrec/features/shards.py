@@ -1,6 +1,7 @@
 """A shard of users. Those who changed since it was opened are in memory, and the others in layers on disk."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import is_
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,7 @@ class Shard:
         self._opener, self._idle = opener, idle
         self._layers: Sequence[Layer] | None = None
         self._viewed: tuple[int, Users] | None = None  # a request asks for its user several times
+        self._users: Users | None = None
         self._clear()
         if arrays is not None:
             self._append(arrays)
@@ -65,7 +67,10 @@ class Shard:
     @property
     def users(self) -> Users:
         """Those in memory."""
-        return Users(self.arena.tables, **self.rows, hashes=self.registry.hashes)
+        parts: tuple = self.arena.tables, *self.rows.values(), self.registry.hashes
+        if self._users is None or not all(map(is_, self._users, parts)):
+            self._users = Users(*parts)
+        return self._users
 
     @property
     def count(self) -> int:

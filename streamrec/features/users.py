@@ -1,12 +1,10 @@
 """A shard of users as kernels see it. A user's number is `SHARDS * row + shard`."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from streamrec.features.tables.arena import LENGTH, SIZE, START, WANTED, Tables
-from streamrec.jit.addresses import array_at
+from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.jit.intrinsics import inline
+from streamrec.jit.structs import Struct
 
 SHARDS = 16
 
@@ -29,7 +27,7 @@ NO_EARLIER_BASKET = 1 << 60  # as a pause
 MICROSECONDS_A_MINUTE = 60_000_000
 
 
-class Users(NamedTuple):
+class Users(Struct):
     tables: Tables  # table `KINDS * row + kind`
     totals: np.ndarray  # int64 (rows, TOTALS)
     recent: np.ndarray  # int32 (rows, RECENT): item numbers, latest first, then -1
@@ -37,25 +35,14 @@ class Users(NamedTuple):
     hashes: np.ndarray  # uint64 a row
 
 
-def locate(users: Users) -> list[int]:
-    """Where a shard's arrays lie, and their lengths. It holds until one of them grows."""
-    return [len(users.tables.words), len(users.totals), *(a.ctypes.data for a in (*users.tables, *users[1:]))]
+class Shards(Struct):
+    users: tuple[Users, ...]
 
 
 @inline
-def shard_of(shards: np.ndarray, user: int) -> tuple[Users, int]:
-    """A user's shard and their row in it. `shards` has what `locate` gives, for each shard."""
-    at = shards[user % SHARDS]
-    words, rows = at[0], at[1]
-    tables = Tables(
-        array_at(at[2], (words,), np.int32),
-        array_at(at[3], (KINDS * rows, SIZE + 1), np.int64),
-        array_at(at[4], (WANTED + 1,), np.int64),
-    )
-    totals = array_at(at[5], (rows, TOTALS), np.int64)
-    recent = array_at(at[6], (rows, RECENT), np.int32)
-    habits = array_at(at[7], (rows, PLACES), np.float32)
-    return Users(tables, totals, recent, habits, array_at(at[8], (rows,), np.uint64)), user // SHARDS
+def shard_of(shards: Shards, user: int) -> tuple[Users, int]:
+    """A user's shard and their row in it."""
+    return shards.users[user % SHARDS], user // SHARDS
 
 
 @inline

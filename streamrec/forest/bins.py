@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 
 _SAMPLE = 100_000
 

@@ -17,7 +17,7 @@ from streamrec.forest.histograms import (
     zeroed,
 )
 from streamrec.forest.trees import NODE, Trees
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 from streamrec.jit.intrinsics import inner, prefetch
 
 # Below this many rows a child's histograms are cheaper to fill than to get by subtraction.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 
 # A row goes to `left` if its value is at most `threshold`, and else to `left + 1`. A leaf has `left` 0.
 NODE = np.dtype([("feature", "<u4"), ("threshold", "<f4"), ("left", "<u4"), ("missing_right", "<u4")])

@@ -1,4 +1,4 @@
-"""The decorator that turns a function into a numba kernel, and its cache on disk.
+"""The cache of compiled kernels on disk.
 
 numba's own `cache=True` fails at import where nothing is writable, and keeps stale machine code when a
 callee in another file changes. Here a kernel is filed under a digest of its module and of every
@@ -13,16 +13,13 @@ import os
 import pickle
 import re
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 from numba.core import caching, serialize
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from numba.core.runtime import rtsys
 
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from streamrec\.([\w.]+) import (\w*)", re.MULTILINE)
@@ -75,12 +72,13 @@ class _Files(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
 
 
-class _Cache(caching.FunctionCache):
+class Cache(caching.FunctionCache):
     _impl_class = _Files
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # numba would also fill its registries, which only compiling needs
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything; numba compiles again when it gets None
             with suppress(OSError):
                 self.flush()
@@ -91,18 +89,7 @@ class _Cache(caching.FunctionCache):
             super().save_overload(signature, result)
 
 
-def kernel_with(**options: Any) -> Callable[[Function], Function]:
-    """Like `kernel`, with further options for `numba.njit`."""
+def kernel(function: Any) -> Any:
+    from importlib import import_module
 
-    def decorate(function: Function) -> Function:
-        dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            dispatcher._cache = _Cache(function)
-        return cast(Function, dispatcher)
-
-    return decorate
-
-
-def kernel(function: Function) -> Function:
-    """Compile `function` on first use. It releases the GIL and checks no bounds."""
-    return kernel_with()(function)
+    return import_module("streamrec.jit.compiler").kernel(function)

@@ -3,7 +3,6 @@
 Nothing here is reordered or fused by the compiler, so each gives the same bits on every processor.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,30 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamrec.jit.cache import kernel_with
+from streamrec.jit.compiler import inline, lean
 
-# numba converts between the widths of numbers, so to a type checker a kernel takes and gives any.
-Kernel = Callable[..., Any]
-
-
-def _lean(**options: Any) -> Callable[[Kernel], Kernel]:
-    def decorate(function: Kernel) -> Kernel:
-        compiled: Any = kernel_with(_nrt=False, no_cfunc_wrapper=True, **options)(function)
-        if resolve := getattr(compiled, "get_call_template", None):
-            # Or numba would compile the kernel anew for each constant that a caller passes.
-            compiled.get_call_template = lambda kinds, named: resolve(
-                tuple(map(types.unliteral, kinds)), named
-            )
-        return compiled
-
-    return decorate
-
-
-# Kernels that allocate nothing need no reference counts, which cost more than most of their work.
-lean = _lean()
-# The same for kernels that only kernels call. Leaving out the Python entry halves their compile time.
-inner = _lean(no_cpython_wrapper=True)
-inline = _lean(no_cpython_wrapper=True, forceinline=True)
+inner = lean
 
 f32: Any = np.float32
 i64: Any = np.int64

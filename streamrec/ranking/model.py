@@ -1,7 +1,5 @@
 """The ranker's shared state, as kernels see it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.catalogue import Items
@@ -11,6 +9,7 @@ from streamrec.features.families.words import Words
 from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.intrinsics import lean
 from streamrec.jit.simd import LANES
+from streamrec.jit.structs import Struct
 from streamrec.ranking.layout import (
     BIAS,
     DECLARED,
@@ -36,7 +35,7 @@ DIMENSIONS = LANES  # of an item's vector
 GOAL_BASKETS, GOAL_EVENTS, LAST_GUEST, CARTS, RANKED = range(TALLY := 5)
 
 
-class Recipe(NamedTuple):
+class Recipe(Struct):
     """The settings, for kernels."""
 
     paper: bool
@@ -62,7 +61,7 @@ class Recipe(NamedTuple):
     widths: np.ndarray  # int64 a task: how many they are
 
 
-class Weights(NamedTuple):
+class Weights(Struct):
     hashed: np.ndarray  # float32: each weight, then its AdaGrad sum; under the paper's preset, no sums
     dense: np.ndarray  # float32 (TASKS, DENSE). A cart's are added to the first, and have no gains
     sums: np.ndarray  # float32, like `dense`: fading AdaGrad sums
@@ -72,7 +71,7 @@ class Weights(NamedTuple):
     vector_sums: np.ndarray  # float32 an item: its AdaGrad sum; 0 while it has no vector
 
 
-class Model(NamedTuple):
+class Model(Struct):
     """All that is shared between users."""
 
     recipe: Recipe

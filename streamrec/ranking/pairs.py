@@ -11,7 +11,7 @@ import numpy as np
 
 from streamrec.errors import InputError
 from streamrec.features.kernels import Kernel, Preference, context_tokens, tokens_of
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 
 _HALF = np.uint64(32)

@@ -142,7 +142,7 @@ class Ranker:
         if rows > len(self._contest.items):
             self._contest, self._basket = blank_contest(rows), blank_scratch(rows)
         scratch = (self._scratch(rows), self._contest, self._gradients, self._codes, self._basket)
-        while (first := fold(self.model, self.histories.places, *scratch, baskets, first, last)) < last:
+        while (first := fold(self.model, self.histories.in_memory(), *scratch, baskets, first, last)) < last:
             self.histories.reserve(int(baskets.user[first]))
             for counts in self.pairs.values():
                 counts.arena.reserve()

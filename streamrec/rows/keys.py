@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 from streamrec.records import SEPARATOR
 from streamrec.rows.values import present
 from streamrec.settings.inputs import EventSettings

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamrec.jit import cache
+from streamrec.jit import cache, compiler
 
 
 def triple(number):
@@ -10,7 +10,7 @@ def triple(number):
 
 
 def is_loaded_from_the_cache():
-    compiled = cache.kernel(triple)
+    compiled = compiler.kernel(triple)
     assert compiled(14) == 42
     return bool(compiled.stats.cache_hits)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 
 _QUOTE, _RETURN, _NEWLINE, _SPACE = b'"\r\n '
 

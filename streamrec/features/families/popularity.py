@@ -3,13 +3,12 @@
 A repeat restores its user's share of a count to 1, and the first few add a little. So nobody counts twice.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import HEAD, UNSEEN, Request
 from streamrec.jit.intrinsics import f32, halved, inline, inner, log2, prefetch
+from streamrec.jit.structs import Struct
 from streamrec.records import MICROSECONDS_A_DAY
 
 # Whom a counter counts: users who took the item, for the first time, or again; or who touched it.
@@ -96,7 +95,7 @@ _LONGEST_STEP = (
 )  # a longer gap fades no more than this, so best-sellers keep their order
 
 
-class Trends(NamedTuple):
+class Trends(Struct):
     """A count is stored as of ORIGIN and read times its `scale`, so time passing touches no item."""
 
     counts: np.ndarray  # float32 (items, COLUMNS)

@@ -1,12 +1,11 @@
 """What kernels keep during one request. Stamps tell old entries from new, so nothing needs resetting."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.users import PLACES, RECENT
 from streamrec.jit.intrinsics import inline
 from streamrec.jit.simd import LANES
+from streamrec.jit.structs import Struct
 
 # Places in `Request.state`. WHO is the user's row, or -1. STAMP rises with each request. ORDERED counts
 # the latest items whose order means something, and LAST is the first of them, or -1. SERVES is 0 while a
@@ -39,7 +38,7 @@ _MOST_CART_VALUES = 128
 CART_WORDS = 1024  # slots
 
 
-class Request(NamedTuple):
+class Request(Struct):
     state: np.ndarray  # int64
     recent: np.ndarray  # int32 (RECENT,): the user's latest items, latest first; -1 after them
     cart: np.ndarray  # int32 (RECENT,): latest first

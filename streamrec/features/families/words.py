@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import KINDS, STEPS, TOKENS, Users
 from streamrec.jit.intrinsics import as_float, f32, halved, i64, inline, inner, log2
+from streamrec.jit.structs import Struct
 
 WORDS = 1 << 19  # the tokens that words are hashed into
 WORD = 2 << 28  # added to one in the user's table of tokens
@@ -53,7 +53,7 @@ WORDS_IN_CART = CART_TITLES.input("words of the cart", _like_cart)
 RARE_IN_CART = CART_TITLES.input("rare words of the cart", _like_cart)
 
 
-class Words(NamedTuple):
+class Words(Struct):
     tables: Tables  # table `item` holds its tokens
     items: np.ndarray  # int32 (WORDS + 1,): how many items have each token, and then how many have any
 

@@ -1,12 +1,12 @@
 """Many small tables that grow, held in one array of 32-bit words so that a kernel can reach them all."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.structs import Struct
 
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
 USED, WANTED = range(2)
@@ -14,7 +14,7 @@ _LARGE = 1 << 26
 _LINE = 16  # the words of a cache line
 
 
-class Tables(NamedTuple):
+class Tables(Struct):
     words: np.ndarray  # int32
     heads: np.ndarray  # int64 (tables, 3)
     space: np.ndarray  # int64: the words handed out, and the length of the last refused request
@@ -86,6 +86,7 @@ class Arena:
             self.tables.words[: space[USED]] = words[: space[USED]]
         else:  # a copy would briefly double the model's largest array; no view of it outlives a call
             words.resize(roomy, refcheck=False)
+            self.tables = self.tables._replace()  # the words may have moved
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The length of each table, and their words end to end."""

@@ -5,13 +5,13 @@ up to a limit. In a full bucket a newcomer wears the weakest down, and takes its
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
 from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, prefetch
+from streamrec.jit.structs import Struct
 
 # A way's words: the target's number plus one, then three float32 counts. NEXT counts what came within
 # three items, NEAR what came within twenty on either side, and WITH what shared a basket.
@@ -24,7 +24,7 @@ _WEAR = f32(0.25)
 _HALF_LIFE_DAYS = 120
 
 
-class Pairs(NamedTuple):
+class Pairs(Struct):
     tables: Tables  # table `source`
     totals: np.ndarray  # float32 (sources, 4)
     whole: np.ndarray  # float64 (4,): the sums of `totals`

@@ -27,7 +27,7 @@ def _look_up(
     """Write each hash's number, adding up to `room` in all; -1 past that. Returns the new count."""
     mask = len(slots) - 1
     for row in range(len(hashes)):
-        slot = np.int64(hashes[row] & np.uint64(mask))
+        slot = np.int64(hashes[row] >> np.uint64(32)) & mask  # a shard's users share their lowest bits
         while slots[slot] and known[slots[slot] - 1] != hashes[row]:
             slot = (slot + 1) & mask
         if not slots[slot] and count < room:

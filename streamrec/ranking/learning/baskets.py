@@ -1,13 +1,13 @@
 """A block of the log as the fold sees it."""
 
-from typing import NamedTuple
-
 import numpy as np
+
+from streamrec.jit.structs import Struct
 
 RETURN = -1  # as a grade
 
 
-class Baskets(NamedTuple):
+class Baskets(Struct):
     """A block in numbers. Basket `k` has the events `bounds[k]:bounds[k + 1]`, which are of one grade."""
 
     bounds: np.ndarray  # int64

@@ -24,6 +24,7 @@ from streamrec.features.users import (
     PROFILE,
     RECENT,
     TOTALS,
+    Shards,
     Users,
     shard_of,
 )
@@ -169,7 +170,7 @@ def _fetch_covisits(model: Model, item: int) -> None:
 
 
 @inline
-def look_ahead(model: Model, shards: np.ndarray, baskets: Baskets, basket: int) -> None:
+def look_ahead(model: Model, shards: Shards, baskets: Baskets, basket: int) -> None:
     """Start loading what the next two baskets begin with, which is nearly always out of the cache."""
     if basket + 2 >= len(baskets.user):
         return

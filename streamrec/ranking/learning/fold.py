@@ -3,8 +3,6 @@
 Describing and counting never read a weight, and learning reads no counter.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.clock import TIME
@@ -13,9 +11,10 @@ from streamrec.features.families.evidence import GOAL
 from streamrec.features.families.popularity import KNOWN
 from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request
 from streamrec.features.hashing import combine
-from streamrec.features.users import GUEST, STEPS, TOKEN, Users, is_late, shard_of
+from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
 from streamrec.features.visitors import join
 from streamrec.jit.intrinsics import i64, inline, inner, lean
+from streamrec.jit.structs import Struct
 from streamrec.ranking.learning.baskets import RETURN, Baskets
 from streamrec.ranking.learning.count import (
     count_basket,
@@ -54,7 +53,7 @@ from streamrec.ranking.scoring.score import weigh_request
 _MOST_IN_CART = 6
 
 
-class Scratch(NamedTuple):
+class Scratch(Struct):
     """Room for one basket's distinct items."""
 
     items: np.ndarray  # int32
@@ -174,7 +173,7 @@ def _take_turn(
 @lean
 def fold(
     model: Model,
-    shards: np.ndarray,
+    shards: Shards,
     request: Request,
     contest: Contest,
     gradients: Gradients,

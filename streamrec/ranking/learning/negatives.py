@@ -1,7 +1,5 @@
 """The items that a basket is ranked against, and the chance that each was drawn."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.families.covisits import DRAW
@@ -24,6 +22,7 @@ from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.tables.pair_counts import way_at
 from streamrec.features.users import BASKETS, ITEMS, KINDS, STEPS, TOUCHED, Users
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
+from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -36,7 +35,7 @@ _BARRED = 0xFFFFFFFF  # as a row
 _UNSOLD = f32(0.01)  # people in recent days: what is left of one after three weeks
 
 
-class Contest(NamedTuple):
+class Contest(Struct):
     """One row for each distinct item: the basket's, then those passed over, then those drawn."""
 
     items: np.ndarray  # int32

@@ -1,13 +1,12 @@
 """The fold's second stage: scoring a contest that was described, and one step for all the weights."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import NEXT_GOAL, TASK, VALUES_MET, Request, value_row
 from streamrec.jit.intrinsics import f32, inline, inner
 from streamrec.jit.simd import LANES
+from streamrec.jit.structs import Struct
 from streamrec.ranking.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, HIDDEN, OUTPUT
 from streamrec.ranking.learning.losses import find_slopes
 from streamrec.ranking.learning.negatives import Contest
@@ -26,7 +25,7 @@ _WARM_UP = 400  # baskets over which the rates rise, so that a few events cannot
 _AVERAGED, _MOST_AVERAGED, _STRIDE = 0.15, 3000, 8
 
 
-class Gradients(NamedTuple):
+class Gradients(Struct):
     dense: np.ndarray  # float32 (DENSE,)
     values: np.ndarray  # float32: the slope in each attribute value's term, by its row in the request
 

@@ -1,0 +1,167 @@
+"""Records of arrays that a kernel gets as one pointer.
+
+numba passes a named tuple field by field, seven words for each array. For the model's fifty arrays that
+took most of the time of compiling, and most of the time of a short call from Python.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any, ClassVar, Self, dataclass_transform
+from zlib import crc32
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core.imputils import lower_getattr_generic
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
+
+_WORD = ir.IntType(64)
+
+
+@dataclass_transform(frozen_default=True)
+class Struct:
+    """Like a named tuple, of contiguous arrays, numbers, other structs, and tuples of structs of one kind.
+
+    Kernels read its fields and write into its arrays. They cannot make one, nor return its arrays.
+    """
+
+    _fields: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = tuple(cls.__annotations__)
+        dataclasses.dataclass(cls, eq=False, repr=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(vars(self).__getitem__, self._fields)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), tuple(self)  # without the addresses
+
+    @classmethod
+    def _make(cls, fields: Iterable[Any]) -> Self:
+        return cls(*fields)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self))
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._asdict() | changes)
+
+    @cached_property
+    def _numba_type_(self) -> "_Pointer":
+        return _pointer(type(self).__name__, self._fields, tuple(map(_kind, self)))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """Each field's words in turn, and then the addresses in any tuple of structs."""
+        words: list[Any] = []
+        tuples: dict[int, tuple] = {}
+        for field in self:
+            if isinstance(field, np.ndarray):
+                if not field.flags.c_contiguous:
+                    raise ValueError(f"An array of a {type(self).__name__} is not contiguous.")
+                words += (field.ctypes.data, *field.shape)
+            elif isinstance(field, Struct):
+                words.append(field._address)
+            elif isinstance(field, tuple):
+                tuples[len(words)] = field
+                words.append(0)
+            else:
+                words.append(np.float64(field).view(np.int64) if isinstance(field, float) else field)
+        for at, structs in tuples.items():
+            words[at] = len(words)
+            words += (one._address for one in structs)
+        return np.array(words, np.int64)
+
+    @cached_property
+    def _address(self) -> int:
+        return self._table.ctypes.data
+
+
+def _kind(field: Any) -> Any:
+    if isinstance(field, np.ndarray):
+        return _array(field.dtype, field.ndim)
+    if isinstance(field, Struct):
+        return field._numba_type_
+    if isinstance(field, tuple):
+        return types.CPointer(field[0]._numba_type_)
+    if isinstance(field, bool | np.bool_):
+        return types.boolean
+    return types.float64 if isinstance(field, float) else types.int64
+
+
+@cache
+def _array(dtype: np.dtype, dimensions: int) -> types.Array:
+    return types.Array(from_dtype(dtype), dimensions, "C")
+
+
+class _Pointer(types.Type):
+    """A struct's type in kernels: the address of its table."""
+
+    def __init__(self, name: str, kinds: dict[str, Any]) -> None:
+        self.fields, at = {}, 0
+        for field, kind in kinds.items():
+            self.fields[field] = at, kind
+            at += 1 + getattr(kind, "ndim", 0)
+        super().__init__(f"{name}{crc32(str(kinds).encode())}")
+
+
+@cache
+def _pointer(name: str, fields: tuple[str, ...], kinds: tuple) -> _Pointer:
+    return _Pointer(name, dict(zip(fields, kinds)))
+
+
+@register_model(_Pointer)
+class _Layout(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@unbox(_Pointer)
+def _unbox(kind: Any, struct: Any, call: Any) -> Any:
+    address = call.pyapi.object_getattr_string(struct, "_address")
+    with call.builder.if_then(call.builder.icmp_unsigned("==", address, address.type(None))):
+        call.builder.ret(address)  # Python's error is set
+    table = call.builder.bitcast(call.pyapi.long_as_voidptr(address), _WORD.as_pointer())
+    call.pyapi.decref(address)
+    return NativeValue(table)
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _Pointer
+
+    def generic_resolve(self, struct: _Pointer, name: str) -> Any:  # type: ignore[override]
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+@lower_getattr_generic(_Pointer)
+def _field(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
+    at, kind = struct.fields[name]
+
+    def word(offset: int) -> Any:
+        loaded = builder.load(builder.gep(table, [_WORD(at + offset)]))
+        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so that loops read it once
+        return loaded
+
+    value = context.get_value_type(kind)
+    if isinstance(kind, types.Array):
+        element, shape = context.get_data_type(kind.dtype), [word(1 + axis) for axis in range(kind.ndim)]
+        strides = [_WORD(context.get_abi_sizeof(element))]
+        for length in shape[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        array, data = (
+            context.make_array(kind)(context, builder),
+            builder.inttoptr(word(0), element.as_pointer()),
+        )
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+    if isinstance(kind, types.CPointer):
+        return builder.bitcast(builder.gep(table, [word(0)]), value)
+    if isinstance(kind, _Pointer):
+        return builder.inttoptr(word(0), value)
+    return builder.trunc(word(0), value) if kind == types.boolean else builder.bitcast(word(0), value)
