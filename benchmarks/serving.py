@@ -1,4 +1,4 @@
-"""One `recommend` on the grocery log: the library, then an actor, then HTTP.
+"""One `recommend` on the grocery log: the library, then an actor, then HTTP under `wrk`.
 
 Every row asks for the top ten of the same users, with default options. The callers run on the same
 machine as the service, so with few cores they take some of its time.
@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,24 @@ from streamrec.pipelines.cluster.connection import connect
 
 CALLERS = 32
 
+_SCRIPT = """
+local bodies, posts, sent = {%s}, {}, 0
+function init()
+  for k, body in ipairs(bodies) do
+    posts[k] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  end
+end
+function request()
+  sent = sent + 1
+  return posts[sent %% #posts + 1]
+end
+function done(all, latency)
+  local errors, rate = all.errors, all.requests / all.duration * 1e6
+  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
+  print(latency:percentile(50) / 1000, latency:percentile(99) / 1000, rate, failed)
+end
+"""
+
 
 def report(name: str, latencies: Sequence[float], seconds: float | None = None) -> None:
     p50, p99 = np.percentile(latencies, [50, 99]) * 1000
@@ -37,11 +56,13 @@ def timed(call: Callable[[str], object], user: str) -> float:
     return time.perf_counter() - start
 
 
-def measure_library(store: Path, users: list[str]) -> None:
+def measure_library(store: Path, users: list[str]) -> float:
+    """Returns the lists a second."""
     model = streamrec.load(store)
     model.warm_up()
     print(f"{'':28}{'p50 ms':>9}{'p99 ms':>9}{'requests/s':>12}")
-    report("library", [timed(model.recommend, user) for user in users])
+    report("library", latencies := [timed(model.recommend, user) for user in users])
+    return len(users) / sum(latencies)
 
 
 def measure_actor(store: Path, users: list[str], replicas: int) -> None:
@@ -84,31 +105,40 @@ async def post_each(port: int, posts: Sequence[tuple[str, dict]]) -> list[float]
     return latencies
 
 
-async def measure_http(port: int, users: list[str]) -> None:
-    posts = [("recommend", {"user": user}) for user in users]
-    report("HTTP, 1 connection", await post_each(port, posts))
-    start = time.perf_counter()
-    latencies = await asyncio.gather(*(post_each(port, posts[turn::CALLERS]) for turn in range(CALLERS)))
-    report(f"HTTP, {CALLERS} connections", np.concatenate(latencies), time.perf_counter() - start)
+def measure_http(port: int, users: list[str], folder: str, seconds: int, library: float) -> None:
+    bodies = ", ".join(f"[[{json.dumps({'user': user})}]]" for user in users)
+    (script := Path(folder, "post.lua")).write_text(_SCRIPT % bodies)
+    for connections in (1, CALLERS):
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script)]
+        said = subprocess.check_output([*command, f"http://127.0.0.1:{port}/v1/recommend"], text=True)
+        p50, p99, rate, failed = map(float, said.splitlines()[-1].split())
+        assert not failed, said
+        name = f"HTTP, {connections} connection{'s' * (connections > 1)}"
+        print(
+            f"{name:28}{p50:9.3f}{p99:9.3f}{rate:12,.0f}  {rate / library:.2f} of the library's", flush=True
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", type=Path, help="a grocery store to use, or to fit and keep")
-    parser.add_argument("--requests", type=int, default=4000, help="for each row")
+    parser.add_argument("--requests", type=int, default=4000, help="for each row in Python")
+    parser.add_argument("--seconds", type=int, default=10, help="for each row of HTTP")
     parser.add_argument("--replicas", type=int, default=1)
     logs.add_data_option(parser)
     options = parser.parse_args()
+    if not shutil.which("wrk"):
+        raise SystemExit("Install wrk, such as with `apt-get install wrk`.")
     log = logs.load("grocery")
     users = list(np.random.default_rng(0).choice(list(log.events.user.unique()), options.requests).tolist())
     with tempfile.TemporaryDirectory() as folder:
         store = options.store or Path(folder, "grocery.store")
         if not store.exists():
             streamrec.fit(log.settings(store), events=log.events, items=log.items)
-        measure_library(store, users)
+        library = measure_library(store, users)
         measure_actor(store, users, options.replicas)
         with server(store, options.replicas) as port:
-            asyncio.run(measure_http(port, users))
+            measure_http(port, users, folder, options.seconds, library)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def create_app(
 
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
-    app.include_router(routes.router(ask), responses=_REFUSALS)
+    app.include_router(asking := routes.router(ask), responses=_REFUSALS)
     app.include_router(posting.router(settings, registry), responses=_REFUSALS)
     app.include_router(_probes(replicas, registry))
     measurements = Measurements(settings.store, client)
@@ -64,11 +64,12 @@ def create_app(
         app.include_router(part, include_in_schema=False)
     app.exception_handler(StreamrecError)(_refuse_error)
     app.exception_handler(RequestValidationError)(_refuse_body)
-    app.exception_handler(HTTPException)(_refuse_request)
+    app.exception_handler(HTTPException)(_refuse_error)
     description = app.openapi()
     if key is not None:
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         description["security"] = [{"key": []}]
+    app.add_middleware(routes.Direct, routes=asking, refuse=_refuse_error)
     app.add_middleware(Guard, host=host, key=key)
     app.add_middleware(Meter, registry=registry, paths=set(description["paths"]))
     registry.register(ReplicaCollector(replicas))
@@ -112,7 +113,11 @@ def _probes(replicas: Replicas, registry: CollectorRegistry) -> APIRouter:
     return router
 
 
-async def _refuse_error(_: Request, error: StreamrecError) -> Response:
+async def _refuse_error(_: Request, error: StreamrecError | HTTPException) -> Response:
+    if isinstance(error, HTTPException):
+        response = refusal(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
     status = 503 if isinstance(error, ClusterError | StoreError) else 422
     return refusal(status, str(error), getattr(error, "field", None))
 
@@ -124,9 +129,3 @@ async def _refuse_body(_: Request, error: RequestValidationError) -> Response:
     field = str(first["loc"][:2][-1])[:100]
     problem = "no such field; see /openapi.json" if first["type"] == "extra_forbidden" else first["msg"]
     return refusal(422, f"{field}: {problem}.", field)
-
-
-async def _refuse_request(_: Request, error: HTTPException) -> Response:
-    response = refusal(error.status_code, error.detail)
-    response.headers.update(error.headers or {})
-    return response

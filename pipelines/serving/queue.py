@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-MAX_BATCH = 64
+MAX_BATCH = 16  # so that a few dozen callers fill two: one is computed while the other's answers are sent
+_CROWD = MAX_BATCH // 2
 
 
 class Request(NamedTuple):
@@ -55,14 +56,25 @@ class RequestQueue:
 
     async def take(self) -> list[Request]:
         """Wait for one request, and take those behind it too."""
-        while not len(self):
-            self._filled.clear()
-            await self._filled.wait()
+        await self._until(self.__len__)
         light, heavy = self.lane(True), self.lane(False)
-        lane = (heavy or light) if time.monotonic() > self._heavy_turn else (light or heavy)
-        batch = [lane.popleft() for _ in range(min(len(lane), MAX_BATCH))]
-        return [request for request in batch if not request.answer.done()]
+        return _batch((heavy or light) if time.monotonic() > self._heavy_turn else (light or heavy))
+
+    async def take_crowd(self, allowed: Callable[[], bool]) -> list[Request]:
+        """Wait until many light requests have gathered and it is `allowed`, and take them."""
+        await self._until(lambda: len(self.lane(True)) >= _CROWD and allowed())
+        return _batch(self.lane(True))
 
     def spent_on_heavy(self, seconds: float) -> None:
         """Let light requests go first for as long as a heavy batch has just taken."""
         self._heavy_turn = time.monotonic() + seconds
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            self._filled.clear()
+            await self._filled.wait()
+
+
+def _batch(lane: deque[Request]) -> list[Request]:
+    batch = [lane.popleft() for _ in range(min(len(lane), MAX_BATCH))]
+    return [request for request in batch if not request.answer.done()]

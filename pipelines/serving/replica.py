@@ -2,8 +2,10 @@
 
 import asyncio
 import pickle
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 from uuid import uuid4
 
@@ -11,7 +13,7 @@ from distributed import Actor, Client
 
 from streamrec.errors import StoreError
 from streamrec.pipelines.serving.actor import ServingActor, Status
-from streamrec.pipelines.serving.queue import RequestQueue
+from streamrec.pipelines.serving.queue import Request, RequestQueue
 from streamrec.storage import Store
 
 POLL_SECONDS = 0.1
@@ -34,7 +36,7 @@ class Replica:
         self.worker = worker
         self.status = Status()
         self._client, self._store = client, store
-        self._loaded = asyncio.Event()
+        self._loaded, self._on_heavy = asyncio.Event(), False
         key = f"serve-{uuid4().hex}"
         self._future = client.submit(ServingActor, store, worker, key=key, actor=True, workers=[worker])
 
@@ -51,9 +53,9 @@ class Replica:
                 actor = await self._started()
                 tasks.create_task(self._poll(actor, shelves))
                 await self._loaded.wait()
-                while True:
-                    await self._answer_batch(actor, queue)
-                    await asyncio.sleep(0)  # an idle replica has the first turn at what this one put back
+                tasks.create_task(self._serve(actor, queue, queue.take))
+                # Under load a second batch waits at the actor, which so never idles between two.
+                await self._serve(actor, queue, partial(queue.take_crowd, lambda: not self._on_heavy))
         finally:
             self.status = Status()
             self._future.release()
@@ -83,8 +85,15 @@ class Replica:
                 self._loaded.set()
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _answer_batch(self, actor: Actor, queue: RequestQueue) -> None:
-        batch = await queue.take()
+    async def _serve(
+        self, actor: Actor, queue: RequestQueue, take: Callable[[], Awaitable[list[Request]]]
+    ) -> NoReturn:
+        while True:
+            await self._answer_batch(actor, queue, await take())
+            await asyncio.sleep(0)  # an idle replica has the first turn at what this one put back
+
+    async def _answer_batch(self, actor: Actor, queue: RequestQueue, batch: list[Request]) -> None:
+        self._on_heavy |= not batch[0].light
         loop = asyncio.get_running_loop()
         began = loop.time()
         hedge = loop.call_later(_HEDGE_SECONDS, queue.put_back, batch)
@@ -98,6 +107,7 @@ class Replica:
                     request.answer.set_result(answer)
         finally:
             if not batch[0].light:
+                self._on_heavy = False
                 queue.spent_on_heavy(loop.time() - began)
             if loop.time() < hedge.when():
                 hedge.cancel()

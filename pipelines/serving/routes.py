@@ -1,6 +1,6 @@
 """`POST /v1/NAME` for each request in `streamrec.requests`, or `GET` for one without arguments."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import is_dataclass
 from typing import Any, get_origin
 
@@ -8,37 +8,57 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError, create_model
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamrec import requests
+from streamrec.errors import StreamrecError
 from streamrec.pipelines.serving.bodies import body_of
 from streamrec.pipelines.serving.questions import Question
 
 Ask = Callable[[Question, Request], Awaitable[Any]]
 
 
-class _DirectRoute(APIRoute):
-    """Hands a good body straight to its endpoint, which spares it FastAPI's search for dependencies."""
+class Direct:
+    """ASGI middleware that hands a good body straight to its route. That spares it FastAPI's layers.
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        general = super().get_route_handler()
-        given: Any = self.endpoint.__annotations__.get("body")
+    A wrong body goes on to FastAPI, which says what is wrong. `refuse` words any other error.
+    """
 
-        async def handle(caller: Request) -> Response:
+    def __init__(self, app: ASGIApp, routes: APIRouter, refuse: Callable[..., Awaitable[Response]]) -> None:
+        self._app, self._refuse = app, refuse
+        self._routes = {
+            route.path: (route.endpoint.__annotations__["body"], route.endpoint)
+            for route in routes.routes
+            if isinstance(route, APIRoute) and route.methods == {"POST"}
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST" or scope["path"] not in self._routes:
+            return await self._app(scope, receive, send)
+        (given, endpoint), caller = self._routes[scope["path"]], Request(scope, receive)
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        try:
             try:
                 body = given.model_validate_json(await caller.body())
             except ValidationError:
-                return await general(caller)  # which says what is wrong
-            except ClientDisconnect:
-                return Response(status_code=499)
-            return await self.endpoint(body, caller)
-
-        return handle if given else general
+                unread = [{"type": "http.request", "body": await caller.body()}]
+                return await self._app(scope, receive_again, send)
+            response = await endpoint(body, caller)
+        except ClientDisconnect:
+            response = Response(status_code=499)
+        except (StreamrecError, HTTPException) as error:
+            response = await self._refuse(caller, error)
+        await response(scope, receive, send)
 
 
 def router(ask: Ask) -> APIRouter:
     """The routes, each with its entry in OpenAPI."""
-    routes = APIRouter(prefix="/v1", route_class=_DirectRoute)
+    routes = APIRouter(prefix="/v1")
 
     def add(request: requests.Request) -> None:
         schema, as_object = _form(request)

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from ipaddress import ip_address
 
 import uvicorn
+import uvloop
 from distributed import Client
 from prometheus_client import CollectorRegistry
 
@@ -18,6 +19,7 @@ from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.cluster.signals import stop_on_signal
 from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
+from streamrec.pipelines.serving.protocol import Protocol
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
 from streamrec.pipelines.terminal import note
@@ -61,7 +63,7 @@ def run_server(
         check_store(client, Store(settings.store))
         if (workers := len(actors_by_worker(client))) < replicas:
             note(f"{replicas} replicas need a worker each. {workers} start now, the rest later.")
-        asyncio.run(serve_http(settings, config, client, listener, replicas, key, watch, stop_on_signal()))
+        uvloop.run(serve_http(settings, config, client, listener, replicas, key, watch, stop_on_signal()))
 
 
 async def serve_http(
@@ -86,6 +88,7 @@ async def serve_http(
             log_level="error",
             access_log=False,
             lifespan="off",
+            http=Protocol,
             ws="none",
             proxy_headers=False,
             server_header=False,

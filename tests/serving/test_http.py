@@ -12,6 +12,7 @@ import streamrec
 from streamrec.pipelines.serving import app, guard, replica
 from streamrec.pipelines.serving.actor import ServingActor
 from streamrec.pipelines.serving.bodies import RecommendBody
+from streamrec.pipelines.serving.protocol import MAX_HEADERS
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
 from tests.processes import until
@@ -134,6 +135,31 @@ def test_stalled_body_gives_up_its_place(http, monkeypatch):
         headers = b"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: 2\r\n"
         connection.sendall(b"POST /v1/recommend HTTP/1.1\r\n" + headers + b"\r\n{")
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def test_endless_headers_are_refused(http):
+    with socket.create_connection(("127.0.0.1", http.base_url.port), timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nNote: " + b"x" * MAX_HEADERS)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_a_client_that_offers_http_2_is_answered_like_any_other(http):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    caller, body = HTTPConnection("127.0.0.1", http.base_url.port, timeout=60), {"user": "u1", "n": 3}
+    for headers in (JSON, JSON | offer, JSON | offer, JSON):
+        caller.request("POST", "/v1/recommend", json.dumps(body), headers)
+        assert json.load(caller.getresponse()) == http.post("/v1/recommend", json=body).json()
+    caller.close()
+
+
+def test_each_of_a_crowd_of_callers_gets_its_own_list(http, fitted):
+    model, asked = streamrec.load(fitted / "shop.store"), [(f"u{k % 7}", 1 + k % 5) for k in range(60)]
+    callers = [HTTPConnection("127.0.0.1", http.base_url.port, timeout=60) for _ in asked]
+    for caller, (user, n) in zip(callers, asked):
+        caller.request("POST", "/v1/recommend", json.dumps({"user": user, "n": n}), JSON)
+    for caller, (user, n) in zip(callers, asked):
+        assert json.load(caller.getresponse())["items"] == model.recommend(user, n).items
+        caller.close()
 
 
 def test_without_a_key_other_sites_pages_are_kept_out(http):

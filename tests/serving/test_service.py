@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import math
 import pickle
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from streamrec.errors import ClusterError, RequestError, StoreError
 from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.serving import actor, replica
 from streamrec.pipelines.serving.actor import ServingActor
+from streamrec.pipelines.serving.queue import MAX_BATCH
 from streamrec.recommender import Recommender
 from streamrec.storage import Store
 from tests.processes import until
@@ -113,7 +115,7 @@ def test_requests_that_wait_together_share_a_call(fitted, client, monkeypatch):
     with streamrec.serve(fitted / "shop.store", client=client) as service, ThreadPoolExecutor(30) as pool:
         lists = list(pool.map(lambda n: service.recommend("u1", n=n, budget=60), range(1, 31)))
     assert [len(top.items) for top in lists] == list(range(1, 31))
-    assert len(sizes) <= 2
+    assert len(sizes) <= 1 + math.ceil(29 / MAX_BATCH)
 
 
 @pytest.fixture
