@@ -22,7 +22,7 @@ SHELVES = {
     "buy-it-again": {"only_bought": True, **VARIED},
     "new-to-you": {"exclude_seen": True, **VARIED},
     "trending": {"kind": "trending", **VARIED},
-    "instead": {"kind": "alternatives", "n": 4},
+    "instead": {"kind": "alternatives", "n": 4, "max_per": {"product_type": 2}},
     "goes-with": {"kind": "similar", **VARIED},
 }
 ON_SHOW, IN_THE_CART = ["SPAGHETTI DRY"], ["HOT DOG BUNS", "CATSUP"]  # the best-seller of each type
