@@ -30,7 +30,6 @@ STEERED = {
     "where": {"price": {"gte": 2, "lt": 10}},
     "boost": [{"where": {"margin": {"gte": 30}}, "times": 1.5}],
 }
-SHELVES = {"home": {}, "new": {"exclude_seen": True}, "again": {"only_bought": True}, "more": {}}
 
 Ask = Callable[[str, list[str]], object]  # takes a user and three items
 
@@ -63,7 +62,6 @@ def kinds_of(model: Recommender, als: Als, capped: str) -> dict[str, tuple[Ask, 
         "alternatives": (lambda _, cart: model.alternatives(cart[0]), "ALS similar_items"),
         "trending": (lambda *_: model.trending(), "ALS"),
         "newest": (lambda *_: model.newest(), "ALS"),
-        "four personal shelves": (lambda user, _: model.page(user, SHELVES), "plain"),
     }
     if "margin" in model.settings.items.fields:
         kinds["a range and a boost"] = lambda user, _: model.recommend(user, **STEERED), "exclude_seen"
@@ -114,7 +112,6 @@ def measure(model: Recommender, log: logs.Log, requests: int, store: Path | None
     forest = "with" if model.reranker.live else "without"
     print(f"\n{log.name}: {model.ranker.item_count:,} items, {forest} a forest")
     model.warm_up()
-    model.use_shelves(SHELVES)
     with threadpool_limits(1):
         als = Als(log)
         measure_single(kinds_of(model, als, log.attributes[0]), visits_of(log, TURN + requests))

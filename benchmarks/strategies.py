@@ -14,7 +14,7 @@ from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.recommender import Recommender
 from streamrec.results import Ranking
 from streamrec.rows import check_profiles
-from streamrec.search.filters import Filter
+from streamrec.search.filters import hiding
 from streamrec.search.plan import plan_search
 from streamrec.search.rules import Pool, Rules
 from streamrec.search.searcher import Searcher
@@ -45,7 +45,7 @@ def share_found(lists: Iterable[list[str]], exact: Iterable[Ranking]) -> float:
 def mcts(ranker: Ranker, searcher: Searcher, query: Query, budget: int, **settings: Any) -> Pool:
     """The unseen items that the search scores under these `[search]` settings."""
     plan = plan_search(SearchSettings(**settings), ranker.item_count, 1, "mcts", budget, math.inf)
-    searcher.find(query, pool := Pool(Rules(ranker.catalogue, query.users, Filter(query.user))), plan)
+    searcher.find(query, pool := Pool(Rules(ranker.catalogue, query.users, hiding(query.user))), plan)
     return pool
 
 

@@ -86,9 +86,8 @@ class Recommender(Requests):
 
     def shop(self, shelves: Mapping[str, Any]) -> Shop:
         """This version under some shelves, as `streamrec.lists` takes it. Hold `lock` while using it."""
-        return Shop(
-            self.settings, self.ranker, self.reranker, self._searcher, shelves, self.version, self.experiments
-        )
+        parts = self.settings, self.ranker, self.reranker, self._searcher
+        return Shop(*parts, shelves, self.version, self.experiments, latest={})
 
     def use_shelves(
         self, shelves: Mapping[str, Mapping[str, Any]], experiments: Mapping[str, Any] | None = None

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from operator import is_
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +82,7 @@ class Catalogue:
         # Exact values as the rows give them; the same with what variants inherit; and learned values.
         self._given, self._learned = Arena(), Arena()
         self._exact = Arena() if settings.parent else self._given
+        self._stock: Stock | None = None
 
     def __len__(self) -> int:
         return self.registry.count
@@ -93,7 +95,10 @@ class Catalogue:
     @property
     def stock(self) -> Stock:
         variants, columns = self.variants, self.columns
-        return Stock(variants.listed, variants.product, self._exact.tables, columns.column, columns.magnitude)
+        parts = variants.listed, variants.product, self._exact.tables, columns.column, columns.magnitude
+        if self._stock is None or not all(map(is_, self._stock, parts)):
+            self._stock = Stock(*parts)
+        return self._stock
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray | None = None) -> np.ndarray:
         """The items' numbers. A new item is available and has no attributes."""

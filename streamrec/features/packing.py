@@ -1,6 +1,7 @@
 """A user's whole state as one run of bytes, which is how it lies on disk."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import text_buffers
-from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables
+from streamrec.features.tables.arena import Tables
 from streamrec.features.users import KINDS, PLACES, RECENT, TOTALS, Users
 
 # The words of the user's tables follow it, and then their id.
@@ -83,9 +84,10 @@ def ids_where(packed: pa.Array, total: int) -> pa.Array:
 
 def view(packed: bytearray, hashed: np.ndarray) -> Users:
     """One packed user as row 0 of a shard that has no room to grow. `hashed` holds their hash."""
-    head, heads = np.frombuffer(packed, HEAD, 1), np.empty((KINDS, SIZE + 1), np.int64)
-    heads[:, LENGTH], heads[:, SIZE] = head["counters_lengths"], head["counters_sizes"]
-    heads[:, START] = heads[:, LENGTH].cumsum() - heads[:, LENGTH] + HEAD.itemsize // _WORD
+    head = np.frombuffer(packed, HEAD, 1)
+    lengths, sizes = head["counters_lengths"][0].tolist(), head["counters_sizes"][0].tolist()
+    starts = accumulate(lengths, initial=HEAD.itemsize // _WORD)
+    heads = np.array(list(zip(starts, lengths, sizes)), np.int64)  # START, LENGTH and SIZE
     words = np.frombuffer(packed, np.int32, len(packed) // _WORD)
     tables = Tables(words, heads, np.array([len(words), 0]))
     return Users(tables, head["totals"], head["recent"], head["habits"], hashed)

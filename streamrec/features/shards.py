@@ -79,9 +79,16 @@ class Shard:
 
     def find(self, hashed: int) -> int:
         """A user's row, or -1."""
-        key = np.array([hashed], np.uint64)
-        row = int(self.registry.find(key)[0])
-        return row if row >= 0 else int(self._stored_rows(key)[0])
+        key = np.uint64(hashed)
+        if self.registry.count and (row := int(self.registry.find(np.array([key]))[0])) >= 0:
+            return row
+        if len(self.dropped) and key in self.dropped:
+            return -1
+        for number, layer in reversed(list(enumerate(self.open()))):  # `_stored_rows` is slow for one
+            position = int(layer.hashes.searchsorted(key))
+            if position < len(layer.hashes) and layer.hashes[position] == key:
+                return STORED * (number + 1) + position
+        return -1
 
     def _stored_rows(self, hashes: np.ndarray) -> np.ndarray:
         rows = np.full(len(hashes), -1)

@@ -12,11 +12,12 @@ from streamrec.errors import RequestError
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.users import Users
 from streamrec.lists.visits import items_named, known_item, known_products
+from streamrec.ranking.arrays import distinct
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.reranking.reranker import Reranker, Verdict
 from streamrec.results import Ranking
-from streamrec.search.filters import Filter, numbered
+from streamrec.search.filters import hiding, numbered
 from streamrec.search.rules import Lift, Pool, Rules
 from streamrec.search.searcher import Searcher
 from streamrec.search.top_n import NO_CAPS, best_rows
@@ -36,6 +37,7 @@ class Shop(NamedTuple):
     shelves: Mapping[str, Mapping[str, Any]]
     version: int
     experiments: Mapping[str, Experiment]  # by shelf
+    latest: dict[tuple, Query]  # the latest query, by its visit, which the next shelf of a page may share
 
 
 class Source(ABC):
@@ -66,7 +68,7 @@ def make_list(shop: Shop, source: Source, asked: Asked, n: int) -> Ranking:
 
     best = best_rows(catalogue, pool.items, pool.scores, max(n, source.shortlist))
     capped = rules.best_rows(pool.items, pool.scores, free) if len(rules.caps) else best[:0]
-    items = pool.items[np.union1d(best, capped) if len(capped) else best]
+    items = pool.items[distinct(best, capped) if len(capped) else best]
     count, items = len(items), np.concatenate([items, rules.pinned])
     scores, verdict = source.judge(rules.stock.product[items])
     scores = rules.lifted(items, scores)
@@ -100,14 +102,7 @@ def read_rules(catalogue: Catalogue, source: Source, asked: Asked) -> Rules:
     caps = np.zeros(len(values.columns), np.int64) if asked.get("max_per") else NO_CAPS
     for name, most in (asked.get("max_per") or {}).items():
         caps[values.columns.index(one_of("max_per", name, values.columns))] = min(most, len(catalogue) + 1)
-    return Rules(
-        catalogue,
-        source.users,
-        Filter(source.unseen_by, np.sort(excluded) if len(excluded) else NO_ITEMS),
-        where,
-        lifts,
-        caps,
-    )
+    return Rules(catalogue, source.users, hiding(source.unseen_by, excluded), where, lifts, caps)
 
 
 def best_variant(rules: Rules, items: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.features.families import popularity
 from streamrec.lists.listing import Asked, Shop, Source, make_list
+from streamrec.ranking.arrays import distinct, highest
 from streamrec.reranking.reranker import Verdict
 from streamrec.results import Ranking
 from streamrec.search.rules import Pool
@@ -52,14 +53,15 @@ class Ordered(Source):
 def _last(pool: Pool, n: int) -> float:
     """The score at the end of the best list so far; minus infinity while that is short."""
     wanted = n - len(pool.rules.pinned)
-    rows = pool.rules.best_rows(pool.items, pool.scores, wanted)
+    rows = pool.rules.best_rows(pool.items, pool.scores, wanted) if len(pool.items) else pool.items
     return pool.scores[rows].min(initial=np.inf) if len(rows) == wanted else -np.inf
 
 
-def widening(order: np.ndarray) -> Iterator[np.ndarray]:
+def widening(products: np.ndarray, scores: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """Ever larger batches of products, in their order or by falling scores."""
     start, end = 0, _FIRST_HEAD
-    while start < len(order):
-        yield order[start:end]
+    while start < len(products):
+        yield products[start:end] if scores is None else products[highest(scores, end)[start:]]
         start, end = end, _WIDER * end
 
 
@@ -76,10 +78,8 @@ def trending(shop: Shop, asked: Asked) -> Ranking:
     since = np.arange(
         max(marks[popularity.HEAD_TAKEN], marks[popularity.TAKEN] - popularity.RING), marks[popularity.TAKEN]
     )
-    selling = np.union1d(trends.head[: marks[popularity.HEAD_SIZE]], trends.ring[since % popularity.RING])
-    return make_list(
-        shop, Ordered(shop, score, widening(selling[np.argsort(-score(selling))])), asked, asked["n"]
-    )
+    selling = distinct(trends.head[: marks[popularity.HEAD_SIZE]], trends.ring[since % popularity.RING])
+    return make_list(shop, Ordered(shop, score, widening(selling, score(selling))), asked, asked["n"])
 
 
 def newest(shop: Shop, asked: Asked) -> Ranking:

@@ -8,10 +8,10 @@ import numpy as np
 from streamrec.features.hashing import hash_text
 from streamrec.lists.listing import Asked, Shop, Source, best_variant, make_list, read_rules
 from streamrec.lists.trials import put_on_trial
-from streamrec.lists.visits import items_named, known_item, user_number, visit_of
+from streamrec.lists.visits import Visit, items_named, known_item, user_number, visit_of
 from streamrec.ranking.explain import reasons
 from streamrec.ranking.scoring.candidates import OBVIOUS
-from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.ranking.shortlists import BEST
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.reranking.reranker import Verdict
@@ -34,7 +34,7 @@ class Personal(Source):
             self._plan = plan_search(shop.settings.search, shop.ranker.item_count, *how)
             self._seeds = self._plan.seeds
         self.visit = visit_of(shop.ranker, shop.settings.events, asked)
-        self.query = shop.ranker.query(*self.visit, self._seeds)
+        self.query = _query(shop, self.visit, self._seeds)
         self.users, self.guest = self.query.users, self.visit.user < 0
         self._draw, self._trial = _draw(asked), (-1, 0)
         self.shortlist = BEST if asked["rerank"] else 0
@@ -51,13 +51,23 @@ class Personal(Source):
 
     def judge(self, products: np.ndarray) -> tuple[np.ndarray, Verdict]:
         if self._seeds < OBVIOUS:  # the forest and the probabilities measure against all obvious candidates
-            self.query = self._shop.ranker.query(*self.visit)
+            self.query = _query(self._shop, self.visit, OBVIOUS)
         scores, features = self.query.features(products)
         verdict = self._shop.reranker.judge(features, products, self._asked["rerank"], self._draw)
         final, (product, place) = scores + verdict.forest + verdict.risk, self._trial
         if product >= 0 and len(others := np.unique(final[products != product])[::-1][:place]):
             final[products == product] = np.maximum(final[products == product], others[-1] + 1e-6)
         return final, verdict
+
+
+def _query(shop: Shop, visit: Visit, seeds: int) -> Query:
+    """A query that has scored its obvious candidates, and nothing else."""
+    key = visit.user, visit.time, visit.context.tobytes(), visit.occasion.tobytes(), seeds
+    if (query := shop.latest.get(key)) is None or not query.rewind():
+        shop.latest.clear()
+        query = shop.latest[key] = shop.ranker.query(*visit, seeds)
+        query.obvious  # noqa: B018
+    return query
 
 
 def recommend(shop: Shop, asked: Asked) -> Ranking:

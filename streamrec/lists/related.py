@@ -8,6 +8,7 @@ from streamrec.features.families.popularity import HEAD_SIZE
 from streamrec.lists.listing import Asked, Shop, make_list
 from streamrec.lists.ordered import Ordered, widening
 from streamrec.lists.visits import known_item, user_number
+from streamrec.ranking.arrays import among, highest
 from streamrec.ranking.scoring.query import Scored
 from streamrec.results import Ranking
 
@@ -32,19 +33,20 @@ def _cart(shop: Shop, asked: Asked) -> np.ndarray:
 
 def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Ranking:
     ranker, trends = shop.ranker, shop.ranker.model.trends
-    known, logs = np.append(related.items, -1), np.log(np.append(related.scores, 1)).clip(_UNRELATED / 2)
-    order, user = np.argsort(-logs[:-1], kind="stable"), user_number(ranker, asked["user"])
-    if user >= 0:
-        best, now = order[:_PERSONAL], ranker.now(user)
-        own, anyone = (ranker.query(asker, now).score(known[best].astype(np.int32)) for asker in (user, -1))
+    known, logs = related.items, np.maximum(np.log(related.scores), _UNRELATED / 2)
+    if (user := user_number(ranker, asked["user"])) >= 0:
+        best, now = highest(logs, _PERSONAL), ranker.now(user)
+        own, anyone = (ranker.query(asker, now).score(known[best]) for asker in (user, -1))
         logs[best] += _PERSONAL_WEIGHT * (own - anyone - (own - anyone).min(initial=np.inf))
 
     def score(products: np.ndarray) -> np.ndarray:
-        rows = related.items.searchsorted(products)
-        filler = _UNRELATED + np.log1p(shop.searcher.neighbours.buyers(products))
-        return np.where(known[rows] == products, logs[rows], filler)
+        if (is_related := among(products, known)).all():
+            return logs[known.searchsorted(products)]
+        scores = _UNRELATED + np.log1p(shop.searcher.neighbours.buyers(products), dtype=float)
+        scores[is_related] = logs[known.searchsorted(products[is_related])]
+        return scores
 
-    batches = chain(widening(related.items[order]), widening(trends.head[: trends.marks[HEAD_SIZE]]))
+    batches = chain(widening(known, logs), widening(trends.head[: trends.marks[HEAD_SIZE]]))
     source = Ordered(shop, score, batches)
     source.hidden, source.guest = cart, asked["user"] is not None and user < 0
     return make_list(shop, source, asked, asked["n"])

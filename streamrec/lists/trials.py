@@ -5,7 +5,7 @@ import numpy as np
 from streamrec.features.families.popularity import SEASON, sales_of
 from streamrec.lists.listing import Shop
 from streamrec.ranking.scoring.query import Query
-from streamrec.search.rules import Pool
+from streamrec.search.rules import Leaders, Pool
 
 _LOOKED_AT = 128  # products of each kind: like the user's latest, added last, and at random
 _UNSOLD = 0.5  # people in recent months
@@ -19,7 +19,7 @@ def put_on_trial(shop: Shop, query: Query, pool: Pool, n: int, draw: int) -> tup
     """
     random, count = np.random.default_rng(draw), shop.ranker.item_count
     place = int(random.random() * n / _CHANCE) + 1
-    if place > n or (bar := pool.last(place)) == -np.inf:
+    if place > n or (bar := Leaders(pool, place, pool.rules.only).last) == -np.inf:
         return -1, 0
     kinds = np.arange(max(count - _LOOKED_AT, 0), count), random.integers(count, size=_LOOKED_AT)
     products = np.unique(np.concatenate([shop.searcher.neighbours.sharing(query, _LOOKED_AT), *kinds]))

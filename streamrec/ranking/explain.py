@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from streamrec.features.families.carts import CART, CART_KINDS, KIND_LIFT, PROVEN, SAME
 from streamrec.features.families.covisits import after_last
 from streamrec.features.families.declaration import Facts, Family, times
 from streamrec.features.families.request import ID_CONTEXTS, NOW
@@ -27,6 +28,9 @@ _GROUPS = {
     m.ANY_CART: "how often it is {0.taken} with other things",
     m.CART_ITEMS: "often {0.taken} together with {0.cart}",
 }
+
+# Things go together if they share 1.5 times the baskets that chance gives. These inputs then reach:
+_CLEAR_LIFT, _CLEARLY_PROVEN = 1.5, 1.0
 
 
 def _input_parts(query: Query) -> np.ndarray:
@@ -71,6 +75,26 @@ def _baskets_by_value(ranker: Ranker, user: int, values: np.ndarray) -> dict[int
     return dict(zip((entries[:, KEY] - 1).tolist(), entries[:, COUNT].tolist()))
 
 
+def _weak_tie(facts: Facts) -> dict[str, str]:
+    """Plainer words for the item's tie to the cart, unless shared baskets bear it out."""
+    if facts.inputs[m.first_of(CART) + PROVEN] >= _CLEARLY_PROVEN:
+        return {}
+    return {_GROUPS[m.CART_ITEMS].format(facts): f"how well it suits {facts.cart}"}
+
+
+def _weak_value_tie(facts: Facts, value_inputs: np.ndarray) -> dict[str, str]:
+    """The same for one of its values."""
+    inputs, claim = value_inputs[m.first_of(CART_KINDS) :], CART_KINDS.inputs[KIND_LIFT].reason
+    if claim is None or (inputs[KIND_LIFT] >= _CLEAR_LIFT and not inputs[SAME]):
+        return {}
+    weaker = (
+        f"{facts.value} is in the cart already"
+        if inputs[SAME]
+        else f"how well {facts.value} suits {facts.cart}"
+    )
+    return {claim(facts): weaker}
+
+
 def reasons(query: Query, ranker: Ranker, user: int, item: int) -> dict[str, float]:
     """Parts that add up to the ranker's score, largest first. "baseline" is what no reason accounts for."""
     score = float(query.score(np.array([item], np.int32))[0])
@@ -101,7 +125,7 @@ def reasons(query: Query, ranker: Ranker, user: int, item: int) -> dict[str, flo
 
     values = ranker.catalogue.values_of(np.array([item]))[1]
     levels, rows = model.items.attribute[values], request.value_place[values] & 0xFFFFFFFF
-    worded, baskets = {}, _baskets_by_value(ranker, user, values)
+    worded, baskets = _weak_tie(facts), _baskets_by_value(ranker, user, values)
     for value, row, level, text in zip(values, rows, levels, ranker.catalogue.values.texts(values)):
         attribute, _, spelled = text.partition(SEPARATOR)
         named = facts._replace(value=f"{attribute.replace('_', ' ')} “{spelled}”")
@@ -110,6 +134,7 @@ def reasons(query: Query, ranker: Ranker, user: int, item: int) -> dict[str, flo
         worded[named.value] = (
             f"{named.value}: {facts.taken} {times(count)}" if count else f"the appeal of {named.value}"
         )
+        worded |= _weak_value_tie(named, request.value_rows[row])
         parts[named.value] += request.value_terms[row]
         for family in m.VALUE_FAMILIES if level < m.LEVELS else ():
             add(family, m.FIRST_LEVEL + level * m.PER_LEVEL, named, 1 / (levels == level).sum())

@@ -5,10 +5,14 @@ import numpy as np
 from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS, sales_of
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
-from streamrec.jit.cache import kernel
-from streamrec.jit.intrinsics import as_float
+from streamrec.features.tables.registry import grown
+from streamrec.jit.intrinsics import as_float, f32, lean
+from streamrec.ranking.arrays import among, distinct, highest, run_starts
+from streamrec.ranking.model import DIMENSIONS
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query, Scored
+from streamrec.ranking.scoring.vectors import fetch_vector
+from streamrec.ranking.scoring.vectors import product as dot_product
 from streamrec.ranking.token_index import TokenIndex, likeness, sharing_tokens
 
 _LOOKED_AT = 1500  # products that share a token
@@ -28,6 +32,11 @@ _FILLER = 1e-6  # look-alikes come after all that has evidence
 _SHARPNESS, _SALES_POWER = 4, 0.2  # an alternative weighs as likeness ** 4 * sales ** 0.2
 _APART = 16  # and this many times less if it is always taken with the product
 _BY_BEHAVIOUR = 0.2  # the likeness of two products that only the log shows to be alike
+_BRIDGES = 4  # what is considered beside a product's closest so many may stand in for it too
+
+_NEAR, _WITH = range(2)  # the columns of pooled counts
+_ONE = np.ones(1)
+_AHEAD = 8  # the vectors that are on their way from memory
 
 
 class Neighbours:
@@ -35,32 +44,39 @@ class Neighbours:
 
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._index = ranker, TokenIndex(ranker)
+        self._sums = np.zeros((0, 2), np.float32)
 
     def companions(self, cart: np.ndarray) -> Scored:
         """What shares baskets with a cart's products more often than chance explains."""
         found = []
         for product in cart[-_MOST_STARTS:].tolist():
-            sources, weights, buyers = np.array([product], np.int32), np.ones(1), self.buyers(product)
-            found.append(Scored(*_evidence(self._ranker.model.covisits, sources, weights)))
-            need = _FEW_BUYERS / (_FEW_BUYERS + buyers)
+            need = _FEW_BUYERS / (_FEW_BUYERS + self.buyers(product))
             alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
-            closeness = cosines**_SHARPNESS
-            lenders = np.argsort(-closeness * np.sqrt(self.buyers(alike)), kind="stable")[:_LENDERS]
-            weights = closeness[lenders] / closeness[lenders].max(initial=1e-30)
-            items, scores = _evidence(self._ranker.model.covisits, alike[lenders], weights.astype(float))
-            trust = cosines[lenders].max(initial=0) * (1 + need) / 2
-            found += [Scored(items, trust * scores), Scored(alike, _FILLER * self._weigh(alike, cosines))]
+            closeness, buyers = cosines.astype(float) ** _SHARPNESS, self.buyers(alike)
+            lenders = highest(closeness * np.sqrt(buyers), _LENDERS)
+            found.append(self._evidence(np.array([product], np.int32), _ONE))
+            if len(lenders):
+                weights = closeness[lenders]
+                items, scores = self._evidence(alike[lenders], weights / weights.max())
+                found.append(Scored(items, cosines[lenders].max() * (1 + need) / 2 * scores))
+                found.append(Scored(alike, _FILLER * _weigh(cosines, buyers)))
         return _summed(found)
 
     def alternatives(self, cart: np.ndarray) -> Scored:
         """Products with like attributes and words, and those that people consider beside a cart's."""
         found = []
         for product in cart[-_MOST_STARTS:].tolist():
-            for products, cosines in (self._look_alikes(product, _LOOKED_AT), self._used_alike(product)):
-                weights = self._weigh(products, cosines) / (
-                    1 + _APART * self._together(product, products) ** 2
-                )
-                found.append(Scored(products, weights))
+            near, shared = self._pooled(np.array([product], np.int32), _ONE)
+            apart = 1 + _APART * (shared[:, _WITH] / (1 + self.buyers(product))) ** 2
+            alike, cosines = self._look_alikes(product, _LOOKED_AT)
+            weights, known = _weigh(cosines, self.buyers(alike)), among(near, alike)
+            weights[alike.searchsorted(near[known])] /= apart[known]
+            found.append(Scored(alike, weights))
+
+            others, cosines = self._used_alike(product, near, shared)
+            weights = _weigh(cosines, self.buyers(others))
+            weights[: len(near)] /= apart
+            found.append(Scored(others, weights))
         return _summed(found)
 
     def sharing(self, query: Query, most: int) -> np.ndarray:
@@ -73,86 +89,139 @@ class Neighbours:
         found = [
             row[: sharing_tokens(index, model.items, model.words, one, row)] for one, row in zip(starts, out)
         ]
-        return np.unique(np.concatenate([NO_ITEMS, *found]))
+        return distinct(NO_ITEMS, *found)
 
     def buyers(self, products: np.ndarray | int) -> np.ndarray:
         """How many people took products in recent months. One who only looked counts for a little."""
         trends = self._ranker.model.trends
         return sales_of(trends, products, SEASON) + 0.05 * sales_of(trends, products, TOUCHED_WEEKS)
 
-    def _together(self, product: int, others: np.ndarray) -> np.ndarray:
-        """For each of some products, ascending, about what share of a product's buyers took it as well."""
-        near, counts = self._ranker.pairs["covisits"].targets(product)
-        shares, known = np.zeros(len(others)), np.isin(near, others)
-        shares[others.searchsorted(near[known])] = counts[known, WITH] / (1 + self.buyers(product))
-        return shares
+    def _pooled(self, sources: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sources' distinct targets, the first source's first, and their weighted counts."""
+        covisits, products = self._ranker.model.covisits, self._ranker.item_count
+        self._sums = grown(self._sums, products + 1)
+        room = min(sum(covisits.tables.heads[sources, LENGTH].tolist()) // WAYS, products) + 1
+        targets, counts = np.empty(room, np.int32), np.empty((room, 2), np.float32)
+        found = _pool(covisits, sources, weights, self._sums, targets, counts)
+        return targets[:found], counts[:found]
 
-    def _weigh(self, products: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-        return cosines.astype(float) ** _SHARPNESS * (0.5 + self.buyers(products)) ** _SALES_POWER
+    def _evidence(self, sources: np.ndarray, weights: np.ndarray) -> Scored:
+        targets, counts = self._pooled(sources, weights)
+        scores = np.empty(len(targets))
+        found = _beyond_chance(self._ranker.model.covisits, sources, weights, targets, counts, scores)
+        return Scored(targets[:found], scores[:found])
 
     def _look_alikes(self, product: int, most: int) -> Scored:
         model, index, out = self._ranker.model, self._index.current(), np.empty(most, np.int32)
         count = sharing_tokens(index, model.items, model.words, product, out)
         best = model.trends.head[: min(model.trends.marks[HEAD_SIZE], _BEST_SELLERS if count == most else 0)]
-        others = np.unique(np.append(out[:count], best))
+        others = distinct(out[:count], best)
         likeness(
             index, model.items, model.words, product, others, cosines := np.empty(len(others), np.float32)
         )
         kept = (cosines > 0) & (others != product)
         return Scored(others[kept], cosines[kept])
 
-    def _used_alike(self, product: int) -> Scored:
-        """Products with a like vector: the same people take them, but seldom both at once."""
-        counts, vectors = self._ranker.pairs["covisits"], self._ranker.model.weights.vectors
-        near, shared = counts.targets(product)
-        strongest = near[np.argsort(-shared[:, NEAR], kind="stable")[:4]]
-        others = np.unique(np.concatenate([near, *(counts.targets(one)[0] for one in strongest.tolist())]))
-        others = others[others != product]
-        lengths = np.linalg.norm(vectors[others], axis=1) * np.linalg.norm(vectors[product]) + 1e-9
-        cosines, rows = (vectors[others] @ vectors[product] / lengths).clip(0), others.searchsorted(near)
-        cosines[rows] *= (1 + shared[:, NEAR]) / (1 + shared[:, NEAR] + 2 * shared[:, WITH])
-        cosines[rows] += (
-            0.5 * (shared[:, NEAR] - shared[:, WITH]).clip(0) / (shared[:, NEAR].max(initial=0) + 2)
-        )
-        return Scored(others[cosines > 0], (_BY_BEHAVIOUR * cosines)[cosines > 0])
+    def _used_alike(self, product: int, near: np.ndarray, shared: np.ndarray) -> Scored:
+        """Its targets, then others with a like vector: the same people take them, but seldom both at once."""
+        nearby, together = shared[:, _NEAR], shared[:, _WITH]
+        sources = np.array([product, *near[highest(nearby, _BRIDGES)].tolist()], np.int32)
+        others = self._pooled(sources, np.ones(len(sources)))[0]
+        _cosines(self._ranker.model.weights.vectors, product, others, cosines := np.empty(len(others), f32))
+        cosines[: len(near)] *= (1 + nearby) / (1 + nearby + 2 * together)
+        cosines[: len(near)] += np.maximum(nearby - together, 0) / (2 * (nearby.max(initial=0) + 2))
+        kept = cosines > 0
+        kept[: len(near)] = True
+        return Scored(others[kept], _BY_BEHAVIOUR * cosines[kept])
+
+
+def _weigh(cosines: np.ndarray, buyers: np.ndarray) -> np.ndarray:
+    return cosines.astype(float) ** _SHARPNESS * (0.5 + buyers) ** _SALES_POWER
 
 
 def _summed(parts: list[Scored]) -> Scored:
-    items, rows = np.unique(np.concatenate([NO_ITEMS, *(part.items for part in parts)]), return_inverse=True)
-    weights = np.bincount(rows, np.concatenate([np.zeros(0), *(part.scores for part in parts)]), len(items))
-    return Scored(items[weights > 0], weights[weights > 0])
+    items = np.concatenate([NO_ITEMS, *(part.items for part in parts)], dtype=np.int64)
+    weights = np.concatenate([_ONE[:0], *(part.scores for part in parts)])
+    rows = (weights > 0).nonzero()[0]
+    keys = items[rows] << 32 | rows  # sorting numbers is quicker than finding their order
+    keys.sort()
+    items = (keys >> 32).astype(np.int32)
+    starts = run_starts(items).nonzero()[0]
+    return Scored(items[starts], np.add.reduceat(weights[keys & 0xFFFFFFFF], starts))
 
 
-@kernel
-def _evidence(covisits: Pairs, sources: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pool the sources' counts. For each target, give the cosine of what chance leaves unexplained."""
-    words, heads, totals = covisits.tables.words, covisits.tables.heads, covisits.totals
-    ways = 1
-    for source in sources:
-        ways += heads[source, LENGTH] // 4
-    keys, counts, own = np.zeros(2 * ways, np.int32), np.zeros((2 * ways, 4)), np.zeros(4)
-    for source, weight in zip(sources, weights):
-        for count in (NEAR, WITH):
-            own[count] += weight * totals[source, count]
-        for way in range(heads[source, LENGTH] // 4):
-            at = way_at(heads[source, START], way)
-            if words[at]:
-                slot = words[at] * 40503 % len(keys)
-                while keys[slot] and keys[slot] != words[at]:
-                    slot = (slot + 1) % len(keys)
-                keys[slot] = words[at]
-                for count in (NEAR, WITH):
-                    counts[slot, count] += weight * as_float(words[at + count * WAYS])
-    nearby = _NEARBY * max(1 - 2 * own[WITH] / (own[NEAR] + 1), 0.02)
-    targets, scores, found = np.empty(ways, np.int32), np.zeros(ways), 0
-    for slot in range(len(keys)):
-        if keys[slot]:
-            target = targets[found] = keys[slot] - 1
-            for count, worth in ((WITH, 1.0), (NEAR, nearby)):
-                expected = own[count] * totals[target, count] / (covisits.whole[count] + 1)
-                excess, doubt = counts[slot, count] - expected, _ONE_BASKET + _ERRORS * np.sqrt(expected)
+@lean
+def _cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
+    """Of a product's vector with each other's; 0 for a negative one, and for the product itself."""
+    own = product * DIMENSIONS
+    length = np.sqrt(dot_product(vectors, own, vectors, own))
+    for row in range(len(others)):
+        fetch_vector(vectors, others[min(row + _AHEAD, len(others) - 1)])
+        at = others[row] * DIMENSIONS
+        lengths = length * np.sqrt(dot_product(vectors, at, vectors, at)) + f32(1e-9)
+        cosines[row] = max(dot_product(vectors, at, vectors, own), f32(0)) / lengths if at != own else f32(0)
+
+
+@lean
+def _pool(
+    covisits: Pairs,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """Returns how many targets. `sums` has a row for each key of a way, and is zeros before and after."""
+    words, heads, found = covisits.tables.words, covisits.tables.heads, 0
+    for row in range(len(sources)):
+        start, weight = heads[sources[row], START], f32(weights[row])
+        for way in range(heads[sources[row], LENGTH] // WAYS):
+            at = way_at(start, way)
+            key = np.uint32(words[at])
+            near, both = sums[key, _NEAR], sums[key, _WITH]
+            more_near = near + weight * as_float(words[at + NEAR * WAYS])
+            more_both = both + weight * as_float(words[at + WITH * WAYS])
+            sums[key, _NEAR], sums[key, _WITH], targets[found] = more_near, more_both, words[at] - 1
+            # Without a branch, which would be mispredicted every other time.
+            found += (key > 0) & (near + both == 0) & (more_near + more_both > 0)
+    for row in range(found):
+        for column in (_NEAR, _WITH):
+            counts[row, column], sums[targets[row] + 1, column] = sums[targets[row] + 1, column], 0
+    return found
+
+
+@lean
+def _beyond_chance(
+    covisits: Pairs,
+    sources: np.ndarray,
+    weights: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+    scores: np.ndarray,
+) -> int:
+    """Keep the targets that chance leaves unexplained, with the cosine of that part. Returns how many."""
+    totals, near, both, found = covisits.totals, 0.0, 0.0, 0
+    for row in range(len(sources)):
+        near += weights[row] * totals[sources[row], NEAR]
+        both += weights[row] * totals[sources[row], WITH]
+    nearby = _NEARBY * max(1 - 2 * both / (near + 1), 0.02)
+    ways = (
+        (_WITH, WITH, both, 1 / (both + _DOUBT) ** (1 - _TILT)),
+        (_NEAR, NEAR, near, nearby / (near + _DOUBT) ** (1 - _TILT)),
+    )
+    for row in range(len(targets)):
+        target, score = targets[row], 0.0
+        for column, count, own, worth in ways:
+            if counts[row, column] > _ONE_BASKET:
+                expected = own * totals[target, count] / (covisits.whole[count] + 1)
+                excess, doubt = counts[row, column] - expected, _ONE_BASKET + _ERRORS * np.sqrt(expected)
                 if excess > doubt:  # subtracting all of the doubt would leave best sellers ahead
-                    norm = (own[count] + _DOUBT) ** (1 - _TILT) * (totals[target, count] + _DOUBT) ** _TILT
-                    scores[found] += worth * excess * (1 - (doubt / excess) ** 3) / norm
-            found += scores[found] > 0
-    return targets[:found], scores[:found]
+                    score += (
+                        worth
+                        * excess
+                        * (1 - (doubt / excess) ** 3)
+                        / (totals[target, count] + _DOUBT) ** _TILT
+                    )
+        targets[found], scores[found] = target, score
+        found += score > 0
+    return found

@@ -1,23 +1,24 @@
 """The products that have each attribute value or word, so that look-alikes are found without a scan."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.catalogue import Items
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
-from streamrec.jit.intrinsics import f32, inline, lean
+from streamrec.features.tables.arena import START
+from streamrec.jit.intrinsics import f32, inline, lean, prefetch
+from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
 
 _PRODUCT = 0xFFFFFFFF
+_AHEAD = 8  # the products whose tokens are on their way from memory
 
 
-class Index(NamedTuple):
+class Index(Struct):
     """A token is a word's number, or WORDS plus a value's."""
 
     keys: np.ndarray  # int64, ascending: token << 32 | product, for the available products
     starts: np.ndarray  # int64: where each token's keys start, and the last one's end
-    products: int  # how many are available
+    weights: np.ndarray  # float32 a token
     marks: np.ndarray  # bool a token: scratch that is left false
 
 
@@ -40,7 +41,8 @@ class TokenIndex:
                 keys = np.insert(keys, keys.searchsorted(new), new)
             counts = np.bincount(keys >> 32, minlength=WORDS + catalogue.values.count)
             described = int(np.count_nonzero(np.bincount(keys & _PRODUCT)))
-            self._index = Index(keys, np.append(0, counts.cumsum()), described, np.zeros(len(counts), bool))
+            _weigh_tokens(counts, described, weights := np.empty(len(counts), np.float32))
+            self._index = Index(keys, np.append(0, counts.cumsum()), weights, np.zeros(len(counts), bool))
             self._revision = catalogue.revision
         return self._index
 
@@ -79,10 +81,11 @@ def sharing_tokens(index: Index, items: Items, words: Words, product: int, out: 
     return count
 
 
-@inline
-def _weight(index: Index, token: int) -> float:
+@lean
+def _weigh_tokens(having: np.ndarray, products: int, weights: np.ndarray) -> None:
     """A token of one product alone links it to nothing. Attributes from coarse to fine all count somewhat."""
-    return rarity(_having(index, token), index.products) + f32(0.1) if _having(index, token) > 1 else f32(0)
+    for token in range(len(having)):
+        weights[token] = rarity(having[token], products) + f32(0.1) if having[token] > 1 else f32(0)
 
 
 @lean
@@ -93,12 +96,19 @@ def likeness(
     own = f32(1e-6)
     for place in range(token_count(items, words, product)):
         token = token_at(items, words, product, place)
-        index.marks[token], own = True, own + _weight(index, token)
+        index.marks[token], own = True, own + index.weights[token]
     for row in range(len(others)):
+        soon, later = (
+            others[min(row + _AHEAD, len(others) - 1)],
+            others[min(row + 2 * _AHEAD, len(others) - 1)],
+        )
+        for tables in (items.values, words.tables):
+            prefetch(tables.heads, later * tables.heads.shape[1])
+            prefetch(tables.words, tables.heads[soon, START])
         shared, whole = f32(0), f32(1e-6)
         for place in range(token_count(items, words, others[row])):
             token = token_at(items, words, others[row], place)
-            weight = _weight(index, token)
+            weight = index.weights[token]
             shared, whole = shared + weight * f32(index.marks[token]), whole + weight
         out[row] = shared / np.sqrt(own * whole)
     for place in range(token_count(items, words, product)):

@@ -48,18 +48,23 @@ def row_gain(request: Request, slopes: np.ndarray, level: int, row: int) -> floa
 
 
 @inline
-def label_gain(
-    model: Model, users: Users, request: Request, slopes: np.ndarray, level: int, label: int
-) -> float:
-    """What a node's value adds to the estimate. The request meets the value if it has not yet."""
-    if label == MISSING:
-        return f32(0)
-    met = request.state[VALUES_MET]
-    meet_value(request, label >> 1)
+def meet_label(request: Request, label: int) -> None:
+    if label != MISSING:
+        meet_value(request, label >> 1)
+
+
+@lean
+def weigh_labels(model: Model, users: Users, request: Request, met: int) -> None:
+    """Work out the values that were met after the first `met`. Together, their waits for memory overlap."""
     if met < request.state[VALUES_MET]:
         describe_values(model, users, request, met)
         weigh_values(model, request, met)
-    return row_gain(request, slopes, level, value_row(request, label >> 1))
+
+
+@inline
+def label_gain(request: Request, slopes: np.ndarray, level: int, label: int) -> float:
+    """What a node's value adds to the estimate, once it is met and weighed."""
+    return f32(0) if label == MISSING else row_gain(request, slopes, level, value_row(request, label >> 1))
 
 
 @inline

@@ -12,7 +12,9 @@ from streamrec.features.catalogue import Stock, value_at, value_words
 from streamrec.features.families.evidence import has_seen
 from streamrec.features.users import Users
 from streamrec.features.values import Values
-from streamrec.jit.intrinsics import inline, inner, lean
+from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.structs import Struct
+from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.rows.matching import comparable
 
@@ -35,19 +37,36 @@ class Test(NamedTuple):
     bands: np.ndarray | None  # the learned values, ascending, of all that can pass; None if any can
 
 
-class Filter(NamedTuple):
+class Tests(Struct):
     """For kernels. An item must pass the first `required` tests, and fail one of any others."""
 
-    unseen_by: int  # the user whose products are left out, or -1
-    excluded: np.ndarray = NO_ITEMS  # int32 products, ascending
-    required: int = 0
-    table: np.ndarray = np.zeros((0, END + 1))
-    named: np.ndarray = NO_ITEMS
+    required: int
+    table: np.ndarray
+    named: np.ndarray
     # The same for the tree, in learned values; each ascending. An item needs one of `bands` for each of
     # `attributes`, and may have none of `closed`.
-    attributes: np.ndarray = NO_ITEMS
-    bands: np.ndarray = NO_ITEMS
-    closed: np.ndarray = NO_ITEMS
+    attributes: np.ndarray
+    bands: np.ndarray
+    closed: np.ndarray
+
+
+NO_TESTS = Tests(0, np.zeros((0, END + 1)), NO_ITEMS, NO_ITEMS, NO_ITEMS, NO_ITEMS)
+
+
+class Filter(Struct):
+    """For kernels: which items a list may hold."""
+
+    unseen_by: int  # the user whose products are left out, or -1
+    excluded: np.ndarray  # int32 products, ascending
+    tests: Tests
+
+
+_ANY = Filter(-1, NO_ITEMS, NO_TESTS)
+
+
+def hiding(unseen_by: int, excluded: np.ndarray = NO_ITEMS) -> Filter:
+    """The filter that leaves out a user's products, unless that is -1, and some others."""
+    return Filter(unseen_by, np.sort(excluded), NO_TESTS) if unseen_by >= 0 or len(excluded) else _ANY
 
 
 def numbered(field: str, condition: Condition, values: Values) -> Test:
@@ -64,7 +83,7 @@ def numbered(field: str, condition: Condition, values: Values) -> Test:
         overlaps = (values.attribute == column) & (values.most >= least) & (values.least <= most)
         bands = np.flatnonzero(overlaps).astype(np.int32)
     elif column < values.attributes and needs == VALUE and not empty:
-        bands = np.unique(values.learned_as[wanted])
+        bands = distinct(values.learned_as[wanted])
     return Test(column, needs, empty, least, most, wanted, barred, bands)
 
 
@@ -77,7 +96,7 @@ def _find(field: str, name: str, given: Sequence[object], values: Values) -> tup
     if 2 * values.measurable[column] > values.distinct[column]:
         for place in np.flatnonzero(numbers < 0).tolist():
             refuse_comparison(field, name, given[place])
-    return np.unique(numbers[numbers >= 0]), "" in forms
+    return distinct(numbers[numbers >= 0]), "" in forms
 
 
 def barring(column: int, barred: np.ndarray) -> Test:
@@ -101,11 +120,13 @@ def with_tests(only: Filter, values: Values, tests: Sequence[Test], unless: Sequ
             bands[test.column] = test.bands if known is None else np.intersect1d(known, test.bands)
     closed = [values.unbanded(test.barred) for test in tests if len(test.barred)]
     tree = np.array(sorted(bands), np.int32), _joined(list(bands.values())), _joined(closed)
-    return Filter(*only[:2], len(tests), np.array(rows, float), np.concatenate(named), *tree)
+    return Filter(
+        only.unseen_by, only.excluded, Tests(len(tests), np.array(rows, float), np.concatenate(named), *tree)
+    )
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    return np.sort(np.concatenate(parts)) if parts else NO_ITEMS
+    return distinct(*parts) if parts else NO_ITEMS
 
 
 @inline
@@ -117,22 +138,22 @@ def holds(ascending: np.ndarray, number: int) -> bool:
     return low < len(ascending) and ascending[low] == number
 
 
-@inner
-def _passes(only: Filter, stock: Stock, item: int, first: int, last: int) -> bool:
+@lean
+def _passes(tests: Tests, stock: Stock, item: int, first: int, last: int) -> bool:
     """Whether an item passes all of a run of the filter's tests."""
     for row in range(first, last):
-        test, empty, found = only.table[row], True, False
+        test, empty, found = tests.table[row], True, False
         for word in value_words(stock, item):
             value = np.int64(value_at(stock, word))
             if stock.column[value] != test[COLUMN]:
                 continue
-            if holds(only.named[int(test[BARRED]) : int(test[END])], value):
+            if holds(tests.named[int(test[BARRED]) : int(test[END])], value):
                 return False
             if test[NEEDS] == SPAN:
                 found |= test[LEAST] <= stock.magnitude[value] <= test[MOST]
             else:
                 found |= test[NEEDS] == NOTHING or holds(
-                    only.named[int(test[WANTED]) : int(test[BARRED])], value
+                    tests.named[int(test[WANTED]) : int(test[BARRED])], value
                 )
             empty = False
         if not (found or (empty and test[EMPTY] > 0)):
@@ -140,14 +161,16 @@ def _passes(only: Filter, stock: Stock, item: int, first: int, last: int) -> boo
     return True
 
 
-@inline
+@lean
 def allows(only: Filter, stock: Stock, users: Users, item: int) -> bool:
-    product, tests = np.int64(stock.product[item]), len(only.table)
+    product, tests = np.int64(stock.product[item]), only.tests
     if not stock.listed[item] or holds(only.excluded, product):
         return False
-    if only.required and not _passes(only, stock, np.int64(item), 0, only.required):
+    if tests.required and not _passes(tests, stock, np.int64(item), 0, tests.required):
         return False
-    if tests > only.required and _passes(only, stock, np.int64(item), only.required, tests):
+    if len(tests.table) > tests.required and _passes(
+        tests, stock, np.int64(item), tests.required, len(tests.table)
+    ):
         return False
     return only.unseen_by < 0 or not has_seen(users.tables, only.unseen_by, product)
 
@@ -161,7 +184,7 @@ def _mark_allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray, m
 @lean
 def _mark_passing(only: Filter, stock: Stock, items: np.ndarray, marks: np.ndarray) -> None:
     for row in range(len(items)):
-        marks[row] = _passes(only, stock, np.int64(items[row]), 0, only.required)
+        marks[row] = _passes(only.tests, stock, np.int64(items[row]), 0, only.tests.required)
 
 
 def allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray) -> np.ndarray:

@@ -5,19 +5,26 @@ them by sales. Its `gain` is its own part of an item's estimated score. Its `hop
 that is left below it, and minus infinity once nothing is, which prunes it.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.catalogue import Stock
-from streamrec.features.families.request import Request
+from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.hashing import combine
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import f32, inline, inner
+from streamrec.jit.intrinsics import f32, inline, lean
+from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model
-from streamrec.search.estimate import CONSTANT, POPULARITY, label_gain, log_sales
-from streamrec.search.filters import Filter, allows, holds
+from streamrec.search.estimate import (
+    CONSTANT,
+    FIRST_TASTE,
+    POPULARITY,
+    label_gain,
+    log_sales,
+    meet_label,
+    weigh_labels,
+)
+from streamrec.search.filters import Filter, Tests, allows, holds
 from streamrec.search.summaries import Signs, may_hold
 from streamrec.search.tree import LABEL, PARENT, ROOT, SALES, SIZE, START, Tree
 
@@ -33,7 +40,7 @@ EXHAUSTED = f32(-np.inf)
 _FIRST_SLOTS = 1 << 14
 
 
-class Scope(NamedTuple):
+class Scope(Struct):
     """What a pass of the search works on."""
 
     model: Model
@@ -43,9 +50,10 @@ class Scope(NamedTuple):
     only: Filter
     stock: Stock
     signs: Signs
+    stamp: int  # that no other pass has had
 
 
-class Partial(NamedTuple):
+class Partial(Struct):
     slots: np.ndarray  # int32 (slots, 7)
     gain: np.ndarray  # float32 a slot
     hope: np.ndarray  # float32 a slot
@@ -56,20 +64,30 @@ class Partial(NamedTuple):
     entrances: np.ndarray  # int32: the nodes where rollouts start, the most hopeful first
 
 
-def begin(slopes: np.ndarray, depth: int) -> Partial:
-    """A partial tree of one slot, with the root as its only entrance."""
-    slots = np.empty((_FIRST_SLOTS, VISITS + 1), np.int32)
-    gain, hope, spare = np.empty((3, _FIRST_SLOTS), f32)
-    slots[0], gain[0], hope[0] = (-1, ENTRANCES, 0, 1, 0, 0, 0), 0, 0
-    ahead, entrances = np.zeros(depth + 1, f32), np.array([ROOT], np.int32)
-    return Partial(slots, gain, hope, spare, np.array([1, 1, 0]), slopes, ahead, entrances)
+def blank_partial(depth: int) -> Partial:
+    """The space for one pass at a time, in a tree of so many attributes."""
+    slots, (gain, hope, spare) = (
+        np.empty((_FIRST_SLOTS, VISITS + 1), np.int32),
+        np.empty((3, _FIRST_SLOTS), f32),
+    )
+    slopes, ahead = np.zeros(FIRST_TASTE + depth, f32), np.zeros(depth + 1, f32)
+    return Partial(
+        slots, gain, hope, spare, np.zeros(3, np.int64), slopes, ahead, np.empty(_FIRST_SLOTS, np.int32)
+    )
+
+
+def begin(partial: Partial) -> None:
+    """Make it a partial tree of one slot, with the root as its only entrance."""
+    partial.slots[0], partial.gain[0], partial.hope[0] = (-1, ENTRANCES, 0, 1, 0, 0, 0), 0, 0
+    partial.state[:], partial.ahead[:], partial.entrances[0] = (1, 1, 0), 0, ROOT
 
 
 def with_room(partial: Partial) -> Partial:
     """The partial tree, with more slots if `expand` wanted them."""
     if (wanted := partial.state[WANTED]) <= len(partial.hope):
         return partial
-    return Partial._make([*(grown(array, 2 * wanted) for array in partial[:4]), *partial[4:]])
+    names = "slots", "gain", "hope", "spare"
+    return partial._replace(**{name: grown(getattr(partial, name), 2 * wanted) for name in names})
 
 
 @inline
@@ -89,33 +107,52 @@ def hope_below(model: Model, tree: Tree, partial: Partial, level: int, node: int
 
 
 @inline
-def _may_enter(only: Filter, level: int, label: int) -> bool:
-    if holds(only.closed, label >> 1):
+def _may_enter(tests: Tests, level: int, label: int) -> bool:
+    if holds(tests.closed, label >> 1):
         return False
-    return label & 1 == 1 or not holds(only.attributes, level) or holds(only.bands, label >> 1)
+    return label & 1 == 1 or not holds(tests.attributes, level) or holds(tests.bands, label >> 1)
 
 
-@inner
+@inline
+def _level_below(scope: Scope, node: int) -> int:
+    return scope.model.items.attribute[scope.tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
+
+
+@inline
+def meet_way(scope: Scope, node: int) -> bool:
+    """Meet the values on the way to a node. False if the filter closes it."""
+    if not may_hold(scope.signs, node):
+        return False
+    for level in range(_level_below(scope, node) - 1, -1, -1):
+        label, node = scope.tree.nodes[node, LABEL], scope.tree.nodes[node, PARENT]
+        if not _may_enter(scope.only.tests, level, label):
+            return False
+        meet_label(scope.request, label)
+    return True
+
+
+@inline
 def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.uint64]:
-    """The level of a node's children, the estimate so far (EXHAUSTED if filtered out), and the way's hash."""
-    model, users, request, tree, only, _, signs = scope
-    below = model.items.attribute[tree.nodes[node, LABEL] >> 1] + 1 if node != ROOT else 0
-    gain, token = partial.slopes[CONSTANT], np.uint64(0)
-    if not may_hold(signs, node):
-        return below, EXHAUSTED, token
+    """For a node whose way is met and weighed: its children's level, the estimate, and the way's hash."""
+    below, gain, token = _level_below(scope, node), partial.slopes[CONSTANT], np.uint64(0)
     for level in range(below - 1, -1, -1):
-        label, node = tree.nodes[node, LABEL], tree.nodes[node, PARENT]
-        if not _may_enter(only, level, label):
-            return below, EXHAUSTED, token
-        gain += label_gain(model, users, request, partial.slopes, level, label)
+        label, node = scope.tree.nodes[node, LABEL], scope.tree.nodes[node, PARENT]
+        gain += label_gain(scope.request, partial.slopes, level, label)
         token = combine(token, np.uint64(label))
     return below, gain, token
 
 
 @inline
+def _is_open(scope: Scope, level: int, node: int) -> bool:
+    """Whether a pass may go down into a node. It may not if the node is one of its entrances."""
+    allowed = _may_enter(scope.only.tests, level, scope.tree.nodes[node, LABEL])
+    return allowed and scope.tree.marks[node] != scope.stamp and may_hold(scope.signs, node)
+
+
+@lean
 def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
     """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
-    model, users, request, tree, only, stock, signs = scope
+    model, users, request, tree, stock = scope.model, scope.users, scope.request, scope.tree, scope.stock
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -123,7 +160,12 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
         return False
     while step * band < high - low:
         step *= band
-    partial.slots[slot, FIRST] = state[USED]
+    partial.slots[slot, FIRST], met = state[USED], request.state[VALUES_MET]
+    if step == 1 and ENTRANCES < level < tree.depth:
+        for child in tree.children[low:high]:
+            if _is_open(scope, level, np.int64(child)):
+                meet_label(request, nodes[child, LABEL])
+        weigh_labels(model, users, request, met)
     for at in range(low, high, step):
         node = np.int64(partial.entrances[at] if level == ENTRANCES else tree.children[at])
         label, below, gain = nodes[node, LABEL], np.int64(level), f32(0)
@@ -133,14 +175,12 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
             hope = gain + hope_below(model, tree, partial, below, node)
             _add(partial, slot, level, at, min(at + step, high), f32(0), hope)
         elif level == tree.depth:
-            if tree.taken[stock.product[label]] != tree.stamp and allows(only, stock, users, label):
+            if tree.taken[stock.product[label]] != scope.stamp and allows(scope.only, stock, users, label):
                 gain = partial.slopes[POPULARITY] * log_sales(model, nodes[node, SALES])
                 _add(partial, slot, level + 1, node, node, gain, f32(0))
-        elif level == ENTRANCES or (
-            tree.marks[node] != tree.stamp and _may_enter(only, level, label) and may_hold(signs, node)
-        ):
+        elif level == ENTRANCES or _is_open(scope, level, node):
             if level != ENTRANCES:
-                below, gain = below + 1, label_gain(model, users, request, partial.slopes, level, label)
+                below, gain = below + 1, label_gain(request, partial.slopes, level, label)
             start, hope = nodes[node, START], hope_below(model, tree, partial, below, node)
             _add(partial, slot, below, start, start + nodes[node, SIZE], gain, hope)
     partial.slots[slot, LAST] = state[USED]
@@ -153,8 +193,8 @@ def take(scope: Scope, partial: Partial, slot: int) -> int:
     tree = scope.tree
     product = scope.stock.product[tree.nodes[partial.slots[slot, LOW], LABEL]]
     partial.hope[slot] = EXHAUSTED
-    if tree.taken[product] == tree.stamp:
+    if tree.taken[product] == scope.stamp:
         return -1
-    tree.taken[product] = tree.stamp
+    tree.taken[product] = scope.stamp
     partial.state[ROLLOUTS] += 1
     return product

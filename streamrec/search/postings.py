@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
+from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.search.filters import NOTHING, SPAN, Test
 
@@ -38,7 +39,7 @@ class Postings:
             starts, ends = keys.searchsorted(lows, "left"), keys.searchsorted(highs, "right")
             if (count := (ends - starts).sum()) < least:
                 found, least = [items[start:end] for start, end in zip(starts, ends)], count
-        return None if found is None else np.unique(np.concatenate([NO_ITEMS, *found]))
+        return None if found is None else distinct(NO_ITEMS, *found)
 
     def _current(self, column: int, needs: int) -> _Index:
         catalogue, index = self._catalogue, self._indexes.get((column, needs))

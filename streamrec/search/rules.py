@@ -7,9 +7,10 @@ import numpy as np
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.users import Users
+from streamrec.ranking.arrays import among, distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.search.filters import Filter, Test, allowed, barring, passing, with_tests
-from streamrec.search.top_n import NO_CAPS, best_rows, full_values
+from streamrec.search.top_n import NO_CAPS, best_rows, use_values
 
 
 class Lift(NamedTuple):
@@ -44,12 +45,13 @@ class Rules:
         self.where, self.lifts, self.caps = where, lifts, caps
         self.only = with_tests(hidden, catalogue.columns, where)
         self.pinned = NO_ITEMS
+        self.ceiling = sum([max(lift.amount, 0.0) for lift in lifts])  # the most that boosts add
         self._lifted = [with_tests(hidden, catalogue.columns, lift.tests) for lift in lifts]
 
     def pin(self, items: np.ndarray) -> None:
         """Give items their places: they count against the caps, and their products need not be found."""
         self.pinned = items
-        self.only = self.only._replace(excluded=np.union1d(self.only.excluded, self.stock.product[items]))
+        self.only = self.only._replace(excluded=distinct(self.only.excluded, self.stock.product[items]))
 
     def allowed(self, items: np.ndarray, only: Filter | None = None) -> np.ndarray:
         return allowed(only or self.only, self.stock, self.users, items)
@@ -65,8 +67,8 @@ class Rules:
         return best_rows(self.catalogue, items, scores, count, self.caps, self.pinned)
 
     def used_up(self, items: np.ndarray) -> np.ndarray:
-        """The exact values, ascending, that no item may have beside these and the pinned ones."""
-        return full_values(self.catalogue, np.append(self.pinned, items), self.caps)
+        """The exact values that no item may have beside these and the pinned ones."""
+        return use_values(self.catalogue, np.concatenate([self.pinned, items]), self.caps)[1]
 
     def sides(self, barred: np.ndarray = NO_ITEMS) -> Iterator[Side]:
         """For each boost, strongest first, the items that it favours; then all. None has a barred value.
@@ -76,8 +78,8 @@ class Rules:
         values, tests = self.catalogue.columns, list(self.where)
         if len(barred):
             columns = values.column[barred]
-            tests += [barring(column, barred[columns == column]) for column in np.unique(columns)]
-        ceiling = sum(max(lift.amount, 0.0) for lift in self.lifts)
+            tests += [barring(column, barred[columns == column]) for column in sorted(set(columns.tolist()))]
+        ceiling = self.ceiling
         for lift in sorted(self.lifts, key=lambda lift: -abs(lift.amount)):
             more, unless = (lift.tests, ()) if lift.amount > 0 else ((), lift.tests)
             yield Side(
@@ -113,22 +115,36 @@ class Pool:
 
     def products_of(self, items: np.ndarray) -> np.ndarray:
         """The distinct products of distinct items."""
-        return np.unique(self.rules.stock.product[items]) if self.rules.catalogue.variants.any else items
+        return distinct(self.rules.stock.product[items]) if self.rules.catalogue.variants.any else items
 
     def without_found(self, products: np.ndarray) -> np.ndarray:
         """Those of some products that the pool has no item of."""
         return (
-            products[~np.isin(products, self.rules.stock.product[self.items])]
+            products[~among(products, np.sort(self.rules.stock.product[self.items]))]
             if len(self.items)
             else products
         )
 
-    def last(self, n: int, only: Filter | None = None) -> float:
-        """The score of the n-th best product, caps aside; minus infinity while there are too few."""
-        items, scores = self.items, self.scores
-        if only is not None and only is not self.rules.only:
-            kept = self.rules.allowed(items, only)
-            items, scores = items[kept], scores[kept]
-        if self.rules.catalogue.variants.any:
-            scores = scores[best_rows(self.rules.catalogue, items, scores, n)]
-        return np.partition(scores, -n)[-n] if len(scores) >= n else -np.inf
+
+class Leaders:
+    """Follows the best `n` products of a growing pool, caps aside, among those that a filter allows."""
+
+    def __init__(self, pool: Pool, n: int, only: Filter) -> None:
+        self._pool, self._n, self._only = pool, n, only
+        self._scores, self._read = np.zeros(0), 0
+
+    @property
+    def last(self) -> float:
+        """The score of the n-th; minus infinity while there are too few."""
+        pool, rules, n = self._pool, self._pool.rules, self._n
+        if self._read < len(pool.items):
+            items, scores = pool.items[self._read :], pool.scores[self._read :]
+            if self._only is not rules.only:
+                kept = rules.allowed(items, self._only)
+                items, scores = items[kept], scores[kept]
+            if rules.catalogue.variants.any:
+                scores = scores[best_rows(rules.catalogue, items, scores, n)]
+            scores = np.concatenate([self._scores, scores])
+            scores.sort()
+            self._scores, self._read = scores[-n:], len(pool.items)
+        return self._scores[0] if len(self._scores) == n else -np.inf

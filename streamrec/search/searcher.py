@@ -1,21 +1,30 @@
 """Finds a request's best items: by a scan, or by the obvious candidates and then MCTS."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from streamrec.features.catalogue import Stock
+from streamrec.features.users import Users
+from streamrec.jit.intrinsics import lean
+from streamrec.ranking.arrays import distinct
 from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.search.arrivals import Arrivals
-from streamrec.search.estimate import FIRST_TASTE, fit_guide
-from streamrec.search.partial import Scope
+from streamrec.search.estimate import fit_guide
+from streamrec.search.filters import Filter, allows
+from streamrec.search.partial import Scope, blank_partial
 from streamrec.search.plan import Plan
 from streamrec.search.postings import Postings
-from streamrec.search.rounds import Pass
-from streamrec.search.rules import Pool, Side
+from streamrec.search.rounds import Pass, may_go_on
+from streamrec.search.rules import Leaders, Pool, Side
 from streamrec.search.summaries import Summaries
 from streamrec.search.tree import AttributeTree
+
+_FURTHER = 320  # candidates, where the search may stop early and no context asks for more followers
+_OUT_OF_REACH = 2.0  # a list whose last lies so far above the guide's rival needs nothing from the tree
 
 
 class Searcher:
@@ -25,6 +34,7 @@ class Searcher:
         self.tree, self.summaries = AttributeTree(ranker), Summaries(ranker.catalogue)
         self.postings, self.arrivals = Postings(ranker.catalogue), Arrivals(ranker.catalogue)
         self.neighbours = Neighbours(ranker)
+        self.partial, self.stamps = blank_partial(len(ranker.catalogue.attribute_names)), itertools.count(1)
 
     def find(self, query: Query, pool: Pool, plan: Plan) -> None:
         """Fill an empty pool, so that it holds a full list, under its caps too, if the catalogue does."""
@@ -34,20 +44,21 @@ class Searcher:
             products = pool.products_of(items[rules.allowed(items)])
             pool.add(products, query.score(products))
             return
-        slopes = np.zeros(FIRST_TASTE + len(rules.catalogue.attribute_names), np.float32)
-        search = _Search(self, query, pool, plan, slopes)
+        search = _Search(self, query, pool, plan)
+        self.partial.slopes[:] = 0
         if plan.guided:
             seeds, scores = query.obvious
             pool.add(seeds, scores)
-            rival = fit_guide(query, slopes)
-            # A list is settled if it lies among the very best seeds, and above any rival from the tree.
-            # Caps and context items call for candidates that the guide cannot foresee.
-            if plan.stops_early and len(seeds) and not (len(rules.caps) or len(query.cart)):
-                search.settled = max(scores[len(seeds) // 20], rival)
+            rival = fit_guide(query, self.partial.slopes)
+            if plan.stops_early and len(seeds):
+                search.rival = rival
+                # A list is settled if it lies among the very best seeds, and above any rival from the tree.
+                # Context items call for candidates that the guide cannot foresee.
+                search.settled = np.inf if len(query.cart) else max(scores[len(seeds) // 20], rival)
         if len(rules.caps) and plan.budget < size:
             search.fill_under_caps()
         else:
-            search.sweep(plan.budget)
+            search.sweep(plan.budget, search.settled if not len(rules.caps) else np.inf)
 
 
 @dataclass
@@ -56,45 +67,59 @@ class _Search:
     query: Query
     pool: Pool
     plan: Plan
-    slopes: np.ndarray  # the guide's
+    rival: float = np.inf  # what the guide expects of the tree's best product
     settled: float = np.inf  # no product that is yet to be found is thought to score above this
 
-    def sweep(self, budget: int, barred: np.ndarray = NO_ITEMS) -> float:
+    def sweep(self, budget: int, settled: float, barred: np.ndarray = NO_ITEMS) -> float:
         """Search each side of the rules in turn, until `budget` products are scored in all.
 
         Returns the n-th best score among the products without a barred value.
         """
         pool, plan, sides = self.pool, self.plan, list(self.pool.rules.sides(barred))
-        whole = sides[-1].only
-        last = pool.last(plan.n, whole)
+        leaders = Leaders(pool, plan.n, sides[-1].only)
         for place, side in enumerate(sides):
             share = (budget - pool.scored) // (len(sides) - place)
-            if share <= 0 or last >= self.settled + side.ceiling:
-                continue
-            if plan.guided and (items := self.indexes.postings.few(side.tests)) is not None:
-                products = pool.without_found(pool.products_of(items[pool.rules.allowed(items, side.only)]))
-                if len(products) <= share:
-                    pool.add(products, self.query.score(products))
-                    last = pool.last(plan.n, whole)
-                    continue
-            search = Pass(
-                self.query,
-                self._scope(side),
-                pool,
-                side.ceiling,
-                whole,
-                plan,
-                self.slopes,
-                self.indexes.neighbours,
-            )
-            search.run(pool.scored + share)
-            last = search.last
-        return last
+            if share > 0 and leaders.last < settled + side.ceiling and not self._score_all(side, share):
+                self._search(side, pool.scored + share, leaders)
+        return leaders.last
 
-    def _scope(self, side: Side) -> Scope:
-        query, tree = self.query, self.indexes.tree.current()
-        signs = self.indexes.summaries.signs(tree, side.tests, side.unless)
-        return Scope(query.model, query.users, query.request, tree, side.only, self.pool.rules.stock, signs)
+    def _score_all(self, side: Side, most: int) -> bool:
+        """Score all that is left of a side, if an index shows that to be no more than `most` products."""
+        if not self.plan.guided or (items := self.indexes.postings.few(side.tests)) is None:
+            return False
+        pool = self.pool
+        products = pool.without_found(pool.products_of(items[pool.rules.allowed(items, side.only)]))
+        if len(products) <= most:
+            pool.add(products, self.query.score(products))
+        return len(products) <= most
+
+    def _search(self, side: Side, budget: int, leaders: Leaders) -> None:
+        query, pool, plan, indexes = self.query, self.pool, self.plan, self.indexes
+        tree, stamp, stock = indexes.tree.current(), next(indexes.stamps), pool.rules.stock
+        tree.taken[stock.product[pool.items]] = stamp
+        if plan.guided and may_go_on(pool, plan, budget, leaders):
+            most = _FURTHER if plan.stops_early and not len(query.cart) else budget
+            products = np.empty(min((budget - pool.scored) // 3, most), np.int32)
+            items = self._further(len(products))
+            products = products[: _take(side.only, stock, query.users, items, tree.taken, stamp, products)]
+            pool.add(products, query.score(products))
+        if (
+            may_go_on(pool, plan, budget, leaders)
+            and leaders.last - _OUT_OF_REACH < self.rival + side.ceiling
+        ):
+            signs = indexes.summaries.signs(tree, side.tests, side.unless)
+            scope = Scope(query.model, query.users, query.request, tree, side.only, stock, signs, stamp)
+            Pass(query, scope, indexes.partial, pool, plan).run(budget, leaders, side.ceiling)
+
+    def _further(self, most: int) -> np.ndarray:
+        """The guide knows nothing of history, co-visits, words and trends, so these go before the tree."""
+        products, variants = self.query.further, self.pool.rules.catalogue.variants
+        if self.query.model.recipe.words:
+            products = np.concatenate([self.indexes.neighbours.sharing(self.query, most // 3), products])
+        if not variants.any:
+            return products
+        items, rows = variants.items_of(products)
+        return items[rows.argsort(kind="stable")]
 
     def fill_under_caps(self) -> None:
         """Sweep again and again, barred from the values that the settled part of the list has used up.
@@ -102,12 +127,34 @@ class _Search:
         A sweep gets half of the spare budget. The last `n` items are held back, to fill the list one by one.
         """
         pool, plan, rules = self.pool, self.plan, self.pool.rules
-        barred = rules.used_up(NO_ITEMS)
+        last, barred, before = self.settled + rules.ceiling, NO_ITEMS, -1
         while True:
-            spare, before = max(plan.budget - pool.scored - plan.n, 0), pool.scored
-            last = self.sweep(min(pool.scored + spare // 2 + 1, plan.budget), barred)
             rows = rules.best_rows(pool.items, pool.scores, plan.n)
-            settled = rows[pool.scores[rows] >= last] if spare > plan.n and pool.scored > before else rows
-            known, barred = len(barred), np.union1d(barred, rules.used_up(pool.items[settled]))
+            settled = rows[pool.scores[rows] >= last]
+            known, barred = len(barred), distinct(barred, rules.used_up(pool.items[settled]))
             if len(settled) == plan.n or (pool.scored == before and len(barred) == known):
                 return
+            spare, before = max(plan.budget - pool.scored - plan.n, 0), pool.scored
+            last = self.sweep(min(pool.scored + spare // 2 + 1, plan.budget), np.inf, barred)
+            if spare <= plan.n or pool.scored == before:
+                last = -np.inf
+
+
+@lean
+def _take(
+    only: Filter,
+    stock: Stock,
+    users: Users,
+    items: np.ndarray,
+    taken: np.ndarray,
+    stamp: int,
+    out: np.ndarray,
+) -> int:
+    """Fill `out` with the products of the first allowed items, and stamp them as taken. Returns how many."""
+    count = 0
+    for item in items:
+        if count == len(out):
+            break
+        if taken[stock.product[item]] != stamp and allows(only, stock, users, item):
+            out[count], taken[stock.product[item]], count = stock.product[item], stamp, count + 1
+    return count

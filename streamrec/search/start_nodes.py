@@ -7,11 +7,12 @@ categories. Nothing above it shows the way, so the search enters at its nodes.
 import numpy as np
 
 from streamrec.features.families.request import VALUES_MET, Request
+from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import as_word, f32, inline, lean
 from streamrec.ranking.model import Model
-from streamrec.search.estimate import row_gain
-from streamrec.search.filters import Filter
-from streamrec.search.partial import EXHAUSTED, HIGH, Partial, Scope, hope_below, way_to
+from streamrec.search.estimate import row_gain, weigh_labels
+from streamrec.search.filters import Tests
+from streamrec.search.partial import HIGH, Partial, Scope, hope_below, meet_way, way_to
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
 
 _LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
@@ -36,12 +37,12 @@ def _node_count(tree: Tree, value: int) -> int:
 
 
 @inline
-def _filtered_level(model: Model, tree: Tree, only: Filter, most: int) -> int:
+def _filtered_level(model: Model, tree: Tree, tests: Tests, most: int) -> int:
     """The deepest level where at most `most` nodes hold all that the filter allows, or -1."""
     found = -1
-    for level in only.attributes:
+    for level in tests.attributes:
         count = 0
-        for value in only.bands:
+        for value in tests.bands:
             count += _node_count(tree, value) if model.items.attribute[value] == level else 0
         if count <= most and not tree.lists[level]:
             found = level
@@ -75,23 +76,24 @@ def _gather_favourites(
 @lean
 def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
     """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
-    model, _, request, tree, only, _, _ = scope
-    filtered = _filtered_level(model, tree, only, len(nodes))
+    model, request, tree, tests = scope.model, scope.request, scope.tree, scope.only.tests
+    filtered = _filtered_level(model, tree, tests, len(nodes))
     nodes[0], count = ROOT, np.int64(filtered < 0)
-    for value in only.bands:
+    for value in tests.bands:
         if model.items.attribute[value] == filtered:
             count = _gather(tree, value, nodes, count)
     room = nodes[count : count + len(nodes) // 4]
     count += _gather_favourites(model, request, tree, partial, max(filtered, 0), room)
-    kept = 0
+    kept, met = 0, request.state[VALUES_MET]
     for node in nodes[:count]:
-        below, gain, token = way_to(scope, partial, np.int64(node))
-        if gain > EXHAUSTED:
-            bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, node)))
-            order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
-            nodes[kept], keys[kept] = node, order << 32 | np.int64(token >> np.uint64(32))
-            tree.marks[node] = tree.stamp
-            kept += 1
+        nodes[kept] = node
+        kept += meet_way(scope, np.int64(node))
+    weigh_labels(model, scope.users, request, met)
+    for row in range(kept):
+        below, gain, token = way_to(scope, partial, np.int64(nodes[row]))
+        bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, nodes[row])))
+        order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
+        keys[row], tree.marks[nodes[row]] = order << 32 | np.int64(token >> np.uint64(32)), scope.stamp
     return kept
 
 
@@ -99,5 +101,7 @@ def choose_entrances(scope: Scope, partial: Partial, most: int) -> Partial:
     """Give a new partial tree up to `most` entrances. Ties break by the way to a node, not by its number."""
     nodes, keys = np.empty(most, np.int32), np.empty(most, np.int64)
     count = _choose(scope, partial, nodes, keys)
-    partial.slots[0, HIGH] = count
-    return partial._replace(entrances=nodes[np.argsort(keys[:count])])
+    if count > len(partial.entrances):
+        partial = partial._replace(entrances=grown(partial.entrances, count))
+    partial.slots[0, HIGH], partial.entrances[:count] = count, nodes[keys[:count].argsort()]
+    return partial

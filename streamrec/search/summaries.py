@@ -11,6 +11,7 @@ import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
 from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.structs import Struct
 from streamrec.search.filters import NOTHING, SPAN, Test
 from streamrec.search.tree import PARENT, Tree
 
@@ -19,12 +20,15 @@ _EMPTY = np.uint8(_BUCKETS)
 _BITS = np.uint64(1) << np.arange(_BUCKETS + 1, dtype=np.uint64)
 
 
-class Signs(NamedTuple):
+class Signs(Struct):
     """For kernels: a node may hold an allowed item only if its word in each column meets that mask."""
 
-    words: np.ndarray = np.zeros((0, 0), np.uint64)  # (columns, nodes)
-    columns: np.ndarray = np.zeros(0, np.int64)
-    masks: np.ndarray = np.zeros(0, np.uint64)
+    words: np.ndarray  # uint64 (columns, nodes)
+    columns: np.ndarray  # int64
+    masks: np.ndarray  # uint64
+
+
+_NO_SIGNS = Signs(np.zeros((0, 0), np.uint64), np.zeros(0, np.int64), np.zeros(0, np.uint64))
 
 
 @inline
@@ -39,19 +43,20 @@ class _Buckets(NamedTuple):
     of_value: np.ndarray  # uint8 an exact value; only the column's own mean anything
     magnitudes: np.ndarray  # of the column's values, ascending, with NaN last
     bounds: np.ndarray  # where each bucket starts among those, and then their number
+    sizes: np.ndarray
 
 
 class Summaries:
     """Sums up a column when a search first needs it, and again after the tree's items have changed."""
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._shape, self._words = catalogue, -1, Signs().words
+        self._catalogue, self._shape, self._words = catalogue, -1, _NO_SIGNS.words
         self._buckets: dict[int, _Buckets] = {}
 
     def signs(self, tree: Tree, tests: Sequence[Test], unless: Sequence[Test]) -> Signs:
         """For items that pass all of `tests`, and not all of `unless`."""
         if not (tests or unless) or not tree.depth:
-            return Signs()
+            return _NO_SIGNS
         if tree.shape != self._shape:
             self._shape, self._buckets = tree.shape, {}
             self._words = np.zeros((len(self._catalogue.columns.columns), len(tree.nodes)), np.uint64)
@@ -71,26 +76,26 @@ class Summaries:
             )
             of_value[own] = np.arange(_BUCKETS).repeat(np.diff(bounds))
             _sum_up(tree, self._catalogue.stock, column, of_value, self._words[column])
-            self._buckets[column] = _Buckets(of_value, values.magnitude[own], bounds)
+            self._buckets[column] = _Buckets(of_value, values.magnitude[own], bounds, np.diff(bounds))
         return self._buckets[column]
 
 
 def _mask(buckets: _Buckets, test: Test, passes: bool) -> np.uint64:
     """The buckets in which an item that passes the test must have a value; or else one that fails it."""
-    sizes = np.diff(buckets.bounds)
+    sizes = buckets.sizes
     if test.needs == SPAN:
         ends = (
             buckets.magnitudes.searchsorted(test.least),
             buckets.magnitudes.searchsorted(test.most, "right"),
         )
-        good = np.diff(buckets.bounds.clip(*ends))
+        good = np.minimum(buckets.bounds[1:], ends[1]) - np.maximum(buckets.bounds[:-1], ends[0])
     else:
         good = (
             sizes if test.needs == NOTHING else np.bincount(buckets.of_value[test.wanted], minlength=_BUCKETS)
         )
     barred = np.bincount(buckets.of_value[test.barred], minlength=_BUCKETS)
     possible = (good > 0) & (barred < sizes) if passes else (good < sizes) | (barred > 0)
-    return _BITS[np.append(possible, test.empty == passes)].sum()
+    return _BITS[:_BUCKETS] @ possible + _BITS[_EMPTY] * (test.empty == passes)
 
 
 @lean

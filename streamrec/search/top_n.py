@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
-from streamrec.jit.intrinsics import inline, inner, lean
+from streamrec.jit.intrinsics import inline, lean
 from streamrec.ranking.scoring.query import NO_ITEMS
 
 NO_CAPS = np.zeros(0, np.int64)
@@ -23,7 +23,7 @@ class _Order(NamedTuple):
     ids: np.ndarray
 
 
-@inner
+@lean
 def _wins_tie(order: _Order, one: int, other: int) -> bool:
     if order.product[one] != order.product[other]:
         one, other = order.product[one], order.product[other]
@@ -55,7 +55,7 @@ def _sink(order: _Order, heap: np.ndarray, at: int) -> None:
         heap[at], heap[child], at = heap[child], heap[at], child
 
 
-@inner
+@inline
 def _admit(stock: Stock, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
     """Count an item's values as used, unless one of them has reached its column's cap."""
     for word in value_words(stock, item):
@@ -64,6 +64,19 @@ def _admit(stock: Stock, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
     for word in value_words(stock, item):
         used[value_at(stock, word)] += 1
     return True
+
+
+@lean
+def _fill(stock: Stock, caps: np.ndarray, used: np.ndarray, items: np.ndarray, full: np.ndarray) -> int:
+    """Count the items' values as used. Write each that so reaches its cap, and return how many did."""
+    count = 0
+    for item in items:
+        for word in value_words(stock, item):
+            value = value_at(stock, word)
+            used[value] += 1
+            if used[value] == caps[stock.column[value]]:
+                full[count], count = value, count + 1
+    return count
 
 
 @lean
@@ -109,11 +122,9 @@ def best_rows(
 
     An item is skipped once `caps[column]` better or pinned ones share a value with it; a cap of 0 is none.
     """
-    variants, registry, used = catalogue.variants, catalogue.registry, NO_ITEMS
+    variants, registry = catalogue.variants, catalogue.registry
     rows, heap = np.empty(min(count, len(items)), np.int64), np.arange(len(items))
-    if len(caps):
-        used = np.zeros(catalogue.columns.exact.count, np.int32)
-        np.add.at(used, catalogue.exact_values_of(pinned)[1], 1)
+    used = use_values(catalogue, pinned, caps)[0] if len(caps) else NO_ITEMS
     shown = np.zeros(len(catalogue), bool) if variants.any else _NO_MARKS
     order = _Order(
         np.asarray(scores, float), items, variants.product, variants.sales, registry.ends, registry.bytes
@@ -121,8 +132,7 @@ def best_rows(
     return rows[: _select(order, catalogue.stock, caps, used, shown, heap, rows)]
 
 
-def full_values(catalogue: Catalogue, items: np.ndarray, caps: np.ndarray) -> np.ndarray:
-    """The exact values, ascending, that these items have as often as `caps` allows."""
-    values, counts = np.unique(catalogue.exact_values_of(items)[1], return_counts=True)
-    limits = caps[catalogue.columns.column[values]]
-    return values[(limits > 0) & (counts >= limits)]
+def use_values(catalogue: Catalogue, items: np.ndarray, caps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often some items have each exact value; and the values that they have as often as `caps` allows."""
+    used, full = np.zeros((2, catalogue.columns.exact.count), np.int32)
+    return used, full[: _fill(catalogue.stock, caps, used, items, full) if len(items) else 0]

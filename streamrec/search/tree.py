@@ -4,15 +4,13 @@ Its shape and order follow from the ranker's state alone, so a tree that was kep
 search as one that was just built.
 """
 
-import itertools
-from typing import NamedTuple
-
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.families.popularity import ORIGIN, RING, TAKEN, WEEKS
 from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
 
 # A node's columns. Its children are `children[START : START + SIZE]`, with ROOM for more. SALES holds the
@@ -27,17 +25,16 @@ FIRST, NODES = range(2)  # columns of `alike`
 _MOVE_COST = 200  # moving one item takes as long as building the tree for this many
 
 
-class Tree(NamedTuple):
+class Tree(Struct):
     nodes: np.ndarray  # int32 (nodes, 7)
     children: np.ndarray  # int32 nodes
     leaves: np.ndarray  # int32 an item: its node, or -1 if no list may show it
     alike: np.ndarray  # int32, row `label - MISSING`: the first node with that label, and how many have items
     lists: np.ndarray  # int64 a level: the items that have several values there
-    marks: np.ndarray  # int64 a node: `stamp` if this pass of the search enters there
-    taken: np.ndarray  # int64 a product: `stamp` if the search has scored it
+    marks: np.ndarray  # int64 a node: the stamp of the latest pass of the search that entered there
+    taken: np.ndarray  # int64 a product: the stamp of the latest pass that had it
     depth: int  # the number of attributes
     shape: int = 0  # rises whenever items may have moved, or their values changed
-    stamp: int = 0
 
 
 @inline
@@ -96,15 +93,18 @@ class AttributeTree:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._depth = ranker, len(ranker.catalogue.attribute_names)
         self._known: tuple[int, ...] = ()
-        self._stamps, self._shape = itertools.count(1), 0
+        self._shape = 0
+        self._tree: Tree
 
     def current(self) -> Tree:
-        """The tree for the ranker as it stands, with a new stamp. The first call builds it."""
+        """The tree for the ranker as it stands. The first call builds it."""
         if (state := self._state()) != self._known:
             if not (self._known and self._catch_up(*self._known)):
                 self._build()
             self._known = state
-        return self._tree._replace(shape=self._shape, stamp=next(self._stamps))
+            if self._tree.shape != self._shape:
+                self._tree = self._tree._replace(shape=self._shape)
+        return self._tree
 
     def _state(self) -> tuple[int, ...]:
         catalogue, marks = self._ranker.catalogue, self._ranker.model.trends.marks

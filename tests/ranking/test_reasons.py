@@ -50,3 +50,15 @@ def test_an_attributes_value_is_named_with_the_baskets_that_held_it():
     baskets = rows.query("user == 'bo' and aisle == 'dairy'")["time"].nunique()
     assert f"aisle “dairy”: bought {baskets} times" in model.explain("bo", "parmesan").parts
     assert "the appeal of aisle “dairy”" in model.explain(None, "parmesan", context=["milk"]).parts
+
+
+def test_a_kind_goes_with_the_cart_only_if_it_shares_more_baskets_than_chance_gives():
+    kinds = {f"i{at}": f"k{at % 8}" for at in range(40)} | {"bun": "bread", "dog": "meat"}
+    log = [
+        (user, ["bun", "dog", items[0]] if at % 5 == 0 else items, day)
+        for at, (user, items, day) in enumerate(random_log(0, 900))
+    ]
+    model = learned(log, kinds)
+    assert "kind “meat” goes with bun" in model.explain(None, "dog", context="bun").parts
+    assert "how well kind “k1” suits bun" in model.explain(None, "i1", context="bun").parts
+    assert "kind “k1” is in the cart already" in model.explain(None, "i1", context="i9").parts

@@ -190,6 +190,12 @@ def test_a_guests_cart_brings_what_goes_with_it(grocer):
     )
 
 
+def test_only_a_tie_that_the_log_bears_out_is_called_one(grocer):
+    parts = grocer.explain(None, "sausages1", context="spaghetti2").parts
+    assert "how well it suits Brand2 spaghetti" in parts
+    assert not [reason for reason in parts if "often bought together" in reason]
+
+
 def test_a_new_product_with_only_a_title_is_placed_by_its_words(grocer):
     assert kinds_of(grocer.similar("new", 4)) == {"tomato sauce"}
     assert kinds_of(grocer.alternatives("new", 4)) == {"spaghetti"}

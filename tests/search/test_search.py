@@ -112,6 +112,21 @@ def test_earlier_requests_do_not_change_a_list():
     assert model.recommend("7", n=50, budget=200) == first
 
 
+def test_shelves_that_share_a_query_search_as_each_would_alone():
+    model, _ = random_shop(0, search={"budget": 700})
+    shelves = {
+        "again": {"only_bought": True, "n": 3},
+        "new": {"exclude_seen": True, "where": {"department": "d1"}},
+        "mixed": {"max_per": {"brand": 1}, "n": 30},
+        "more": {"n": 60},
+    }
+    model.use_shelves(shelves)
+    page, shown = model.page("7", shelves, context=["3"]), []
+    for name, shelf in shelves.items():
+        assert page[name] == model.recommend("7", context=["3"], exclude=shown, **shelf)
+        shown += page[name].items
+
+
 def test_an_item_has_one_score_whatever_finds_it():
     model, _ = shop(0)
     top = model.recommend("7", budget=1200, where={"department": "d1"}, exclude_seen=True)

@@ -21,7 +21,7 @@ from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, W
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, inner, lean, log2, prefetch
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean, log2, prefetch
 from streamrec.ranking.model import DIMENSIONS, Model
 from streamrec.ranking.scoring.vectors import (
     OF_CART,
@@ -81,7 +81,7 @@ def _lowest_band(tally: np.ndarray, room: int) -> tuple[int, int]:
     return floor, room
 
 
-@inner
+@lean
 def _offer_strongest(
     model: Model, request: Request, tables: Tables, table: int, width: int, out: np.ndarray, count: int
 ) -> int:
@@ -122,27 +122,34 @@ def _offer_covisits(model: Model, request: Request, sources: np.ndarray, out: np
     return count
 
 
-@inner
-def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
-    """Fill `out` from the head, by the logarithm of each item's sales plus its likeness to the context."""
-    trends, vectors, blends, tally = model.trends, model.weights.vectors, request.blends, request.tally
+@lean
+def band_best_sellers(model: Model, request: Request) -> None:
+    """Band the head by each item's log sales plus its likeness to the context; -1 if it is unavailable."""
+    trends, vectors, blends = model.trends, model.weights.vectors, request.blends
     head = trends.head[: trends.marks[HEAD_SIZE]]
     for part in (OF_PAST, OF_RECENT, OF_CART):
         add_scaled(blends, OF_CONTEXT, part != OF_PAST, 1, blends, part)
+    for place in range(len(head)):
+        item, ahead = head[place], head[min(place + 16, len(head) - 1)]
+        fetch_vector(vectors, ahead)
+        prefetch(trends.counts, COLUMNS * ahead)
+        sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
+        key = log2(f32(0.3) + sold + f32(0.1) * sales(trends, item, TOUCHED_WEEKS))
+        key += product(vectors, item * DIMENSIONS, blends, OF_CONTEXT)
+        band = min(max(int(key * _BANDS_A_DOUBLING) + _BANDS // 8, 0), _BANDS - 1)
+        request.bands[place] = band if model.items.available[item] else -1
+
+
+@inline
+def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
+    """Fill `out` from the highest bands of the head."""
+    head, tally = model.trends.head[: model.trends.marks[HEAD_SIZE]], request.tally
     for band in range(_BANDS):
         tally[band] = 0
     for place in range(len(head)):
-        item, ahead = head[place], head[min(place + 8, len(head) - 1)]
-        fetch_vector(vectors, ahead)
-        prefetch(trends.counts, COLUMNS * ahead)
-        band = -1
-        if request.item_place[item] >> 32 != request.state[STAMP] and model.items.available[item]:
-            sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
-            key = log2(f32(0.3) + sold + f32(0.1) * sales(trends, item, TOUCHED_WEEKS))
-            key += product(vectors, item * DIMENSIONS, blends, OF_CONTEXT)
-            band = min(max(int(key * _BANDS_A_DOUBLING) + _BANDS // 8, 0), _BANDS - 1)
-            tally[band] += 1
-        request.bands[place] = band
+        is_claimed = request.item_place[np.uint32(head[place])] >> 32 == request.state[STAMP]
+        band = request.bands[place] = request.bands[place] | -np.int32(is_claimed)
+        tally[max(band, 0)] += band >= 0
     floor, room = _lowest_band(tally, len(out) - count)
     for place in range(len(head)):
         band = request.bands[place]
@@ -154,7 +161,10 @@ def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: 
 
 @lean
 def obvious_candidates(model: Model, users: Users, request: Request, out: np.ndarray) -> int:
-    """Write up to `len(out)` distinct available items, and `claim` them. Returns how many."""
+    """Write up to `len(out)` distinct available items, and `claim` them. Returns how many.
+
+    `band_best_sellers` comes first, once a request.
+    """
     trends, user, count, room = model.trends, request.state[WHO], 0, len(out)
     if trends.marks[KNOWN] <= room:
         for item in range(trends.marks[KNOWN]):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.families.request import Request
+from streamrec.features.families.evidence import has_seen
+from streamrec.features.families.request import STAMP, VALUES_MET, WHO, Request
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.candidates import OBVIOUS, obvious_candidates
+from streamrec.ranking.scoring.candidates import OBVIOUS, band_best_sellers, obvious_candidates
 from streamrec.ranking.scoring.dense import Visit, prepare
 from streamrec.ranking.scoring.score import BATCH, score_items, weigh_request
 from streamrec.ranking.shortlists import BEST, FEATURE_INPUTS, FEATURES, mark_seen
@@ -44,6 +45,16 @@ class Query:
         self._seeds = seeds
         prepare(model, users, request, visit)
         weigh_request(model, request)
+        self._stamp, self._met = request.state[STAMP], 0
+
+    def rewind(self) -> bool:
+        """Make the query as it was once it had `obvious`, for another list. False if it is not the latest."""
+        request = self.request
+        if request.state[STAMP] != self._stamp:
+            return False
+        request.value_place[request.value_number[self._met : request.state[VALUES_MET]]] = 0
+        request.state[VALUES_MET] = self._met
+        return True
 
     def score(self, items: np.ndarray) -> np.ndarray:
         """The ranker's float32 score of each int32 item number."""
@@ -60,16 +71,17 @@ class Query:
     @cached_property
     def obvious(self) -> Scored:
         """The obvious candidates, whatever the filters, best first. They are claimed in the request."""
+        band_best_sellers(self.model, self.request)
         items = self._candidates(self._seeds)
         scores = self.score(items)
-        order = np.argsort(-scores, kind="stable")
+        order, self._met = (-scores).argsort(kind="stable"), self.request.state[VALUES_MET]
         return Scored(items[order], scores[order])
 
     @cached_property
     def further(self) -> np.ndarray:
         """Less obvious candidates of the same kinds, not yet scored. The likeliest come first."""
         count = len(self.obvious.items)
-        return np.append(self._candidates(count * 2 // 3), self._candidates(_FURTHER * count))
+        return np.concatenate([self._candidates(count * 2 // 3), self._candidates(_FURTHER * count)])
 
     def _candidates(self, most: int) -> np.ndarray:
         items = np.empty(most, np.int32)
@@ -79,8 +91,7 @@ class Query:
     def shortlist(self) -> Scored:
         """The best of the obvious candidates and the best unseen ones, best first."""
         items, scores = self.obvious
-        kept = self.seen(items)
-        _mark_shortlisted(kept)
+        _mark_shortlisted(self.users, self.request, items, kept := np.zeros(len(items), bool))
         return Scored(items[kept], scores[kept])
 
     def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,12 +106,14 @@ class Query:
 
 
 @lean
-def _mark_shortlisted(marks: np.ndarray) -> None:
-    """Turn "seen" into "on the shortlist", for items that come best first."""
-    unseen = 0
-    for row in range(len(marks)):
-        unseen += not marks[row]
-        marks[row] = row < BEST or (not marks[row] and unseen <= BEST)
+def _mark_shortlisted(users: Users, request: Request, items: np.ndarray, marks: np.ndarray) -> None:
+    """The items come best first, and `marks` are false."""
+    user, unseen = request.state[WHO], 0
+    for row in range(len(items)):
+        if unseen == BEST:
+            break
+        is_new = user < 0 or not has_seen(users.tables, user, np.int64(items[row]))
+        marks[row], unseen = row < BEST or is_new, unseen + is_new
 
 
 @lean
