@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamrec.features.shards import Shard
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, ForestState, Kind, Snapshot, Stack
+from streamrec.storage.commits import Commit, ForestState, Kind, Ref, Snapshot, Stack
 from streamrec.storage.layers import StoredLayer, write_layer
 from streamrec.storage.log import records
 from streamrec.storage.objects import StoredObject
@@ -26,19 +26,33 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
     """Write a ranker that has learned all up to `version`: what changed since it was opened at `previous`."""
     with ThreadPoolExecutor(_THREADS) as pool:
         shared = pool.submit(_save_shared, store, ranker, previous)
-        shards = tuple(pool.map(partial(save_shard, store, ranker, previous=previous), range(SHARDS)))
+        shards = tuple(pool.map(partial(_save_shard, store, ranker, previous=previous), range(SHARDS)))
     return Snapshot(version=version, recipe=RECIPE, shards=shards, **shared.result())
 
 
-def save_shard(store: Store, ranker: Ranker, number: int, previous: Snapshot | None) -> Stack:
+def _save_shard(store: Store, ranker: Ranker, number: int, previous: Snapshot | None) -> Stack:
     """Write the users of one shard who changed since the ranker was opened at `previous`, as a new layer."""
     shard = ranker.histories.shards[number]
     if previous and not shard.changed:
         return previous.shards[number]
     # No layer that may hold a forgotten user stays.
     layers = list(previous.shards[number].layers) if previous and not len(shard.dropped) else []
-    rows = shard.registry.count
-    while layers and layers[-1].rows < _GROWTH * rows:
+    return _topped(store, shard, layers, shard.registry.count)
+
+
+def restack(store: Store, stack: Stack) -> Stack:
+    """Merge the top layer of a shard with those below that are not much larger."""
+    *layers, top = stack.layers
+    return _topped(store, _shard_of(store, stack), layers, top.rows) if _is_near(layers, top.rows) else stack
+
+
+def _is_near(layers: list[Ref], rows: int) -> bool:
+    return bool(layers) and layers[-1].rows < _GROWTH * rows
+
+
+def _topped(store: Store, shard: Shard, layers: list[Ref], rows: int) -> Stack:
+    """A shard's lower layers, and a new one. That has the `rows` above them, and the layers near its size."""
+    while _is_near(layers, rows):
         rows += layers.pop().rows
     if len(hashes := shard.hashes(len(layers))):
         layers.append(write_layer(store, hashes, shard.packed(hashes)))
@@ -66,11 +80,15 @@ def read_shared(store: Store, snapshot: Snapshot) -> tuple[dict[str, np.ndarray]
 
 def shards_of(store: Store, snapshot: Snapshot) -> list[Shard]:
     """A snapshot's shards. Each reads the store when it is first needed."""
+    return [_shard_of(store, stack) for stack in snapshot.shards]
 
-    def layers(stack: Stack) -> list[StoredLayer]:
-        return [StoredLayer(store, ref) for ref in stack.layers]
 
-    return [Shard(opener=partial(layers, stack), idle=stack.users) for stack in snapshot.shards]
+def _shard_of(store: Store, stack: Stack) -> Shard:
+    return Shard(opener=partial(_layers, store, stack), idle=stack.users)
+
+
+def _layers(store: Store, stack: Stack) -> list[StoredLayer]:
+    return [StoredLayer(store, ref) for ref in stack.layers]
 
 
 def is_outdated(commit: Commit) -> bool:

@@ -28,7 +28,8 @@ STALL = """
 import os, pathlib, time
 from streamrec.pipelines.fitting.lanes import tasks
 
-def save_shard(store, ranker, lane, start, save=tasks.save_shard, marks=pathlib.Path({marks!r})):
+def learn_records(ranker, tables, learn=tasks.learn_records, marks=pathlib.Path({marks!r})):
+    learn(ranker, tables)
     if ranker.next_sequence > 1000 and not (marks / "go").exists():
         for name in ("killed", "cut"):
             try:
@@ -38,9 +39,8 @@ def save_shard(store, ranker, lane, start, save=tasks.save_shard, marks=pathlib.
             while not (marks / "go").exists():
                 time.sleep(0.1)
             break
-    return save(store, ranker, lane, start)
 
-tasks.save_shard = save_shard
+tasks.learn_records = learn_records
 """
 
 

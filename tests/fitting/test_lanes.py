@@ -56,9 +56,9 @@ def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop):
 
 def test_lanes_give_the_same_bits_on_any_workers_and_with_tasks_that_ran_twice(shop, monkeypatch):
     expected = scores(write_days(shop).fit(), USERS)
-    for name in ("open_run", "learn_lane", "merge_lanes"):
+    for name in ("open_run", "learn_lane", "merge_pairs", "merge_lanes"):
         monkeypatch.setattr(tasks.Job, name, twice(getattr(tasks.Job, name)))
-    monkeypatch.setattr(plan, "TASK_EVENTS", 70)  # the same rounds, dealt in several pieces
+    monkeypatch.setattr(plan, "PIECE_EVENTS", 70)  # the same rounds, dealt in several pieces
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp"}
     with Client(processes=False, dashboard_address="127.0.0.1:0", set_as_default=False, **options) as alone:
         assert scores(write_days(shop.twin()).fit(client=alone), USERS) == expected
@@ -149,4 +149,4 @@ def test_only_a_large_run_gets_lanes_under_auto(shop):
     assert plan.plan_lanes(shop.settings, plan.LEAST_EVENTS - 1) is None
     pieces = [piece for each in plan.plan_lanes(shop.settings, 10**9).rounds for piece in each]
     assert all(one[1] == other[0] for one, other in pairwise(pieces))
-    assert max(stop - start for start, stop in pieces) <= plan.TASK_EVENTS
+    assert max(stop - start for start, stop in pieces) <= plan.PIECE_EVENTS

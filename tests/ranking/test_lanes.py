@@ -5,7 +5,7 @@ import pytest
 
 from streamrec.features.families.popularity import HALF_LIVES, IN_RING, TAKEN, sales_of
 from streamrec.features.tables.pair_counts import NEXT
-from streamrec.ranking.lanes.merging import Lane, merge
+from streamrec.ranking.lanes.merging import Lane, merge, merge_part
 from tests.ranking.shops import catalogue, frame, learned, random_log
 
 KINDS = catalogue(40, 5)
@@ -13,14 +13,18 @@ KINDS = catalogue(40, 5)
 
 def in_lanes(log, first, count):
     """The ranker that learned the first baskets in order, and the others in one round."""
-    merged, standings, changes = learned(log[:first], KINDS).ranker, [], []
+    lanes = []
     for number in range(count):
         model = learned(log[:first], KINDS)
         lane = Lane(model.ranker)
         model.learn(frame([basket for basket in log[first:] if int(basket[0][1:]) % count == number]))
-        standings.append(lane.standing())
-        changes.append(lane.changes())
-    merge(merged, standings, changes)
+        lanes.append(lane)
+    merged, *others = (learned(log[:first], KINDS).ranker for _ in range(3))
+    parts = [
+        merge_part(ranker, (part, 2), [lane.pair_changes((part, 2)) for lane in lanes])
+        for part, ranker in enumerate(others)
+    ]
+    merge(merged, [lane.standing() for lane in lanes], [lane.changes() for lane in lanes], parts)
     return merged
 
 

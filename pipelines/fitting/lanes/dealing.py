@@ -1,5 +1,6 @@
 """Dealing a piece of the log out: each user's rows to their lane, and the items' to the catalogue."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,13 @@ import pyarrow as pa
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.features.users import SHARDS
 from streamrec.pipelines.fitting.lanes.logins import lanes_of
 from streamrec.ranking.learning.numbering import number_items
 from streamrec.ranking.ranker import Ranker
 from streamrec.records import GUEST
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Kind
-from streamrec.storage.log import records_between
+from streamrec.storage.log import records_between, replace_column
 from streamrec.storage.store import Scratch
 
 Spill = tuple[Kind, Scratch, str]
@@ -26,27 +26,31 @@ class Dealt(NamedTuple):
 
     scratch: Scratch  # a folder of its own
     lanes: list[list[Spill]]
-    catalogue: list[tuple[str, ...]]  # item rows; or the ids that events name, and each event's
+    catalogue: list[tuple[Kind, str]]  # item rows, or what `_items_named` gave
 
 
 def deal(
-    scratch: Scratch, settings: Settings, commit: Commit, piece: tuple[int, int], moved: str = ""
+    scratch: Scratch, settings: Settings, commit: Commit, piece: tuple[int, int], count: int, moved: str = ""
 ) -> Dealt:
-    """Spill the records between two positions of a run. `moved` is what `find_moves` gave, if anything."""
+    """Spill the records between two positions for `count` lanes. `moved` is what `find_moves` gave."""
     moves = scratch.read(moved) if moved else None
     scratch = Scratch(scratch.store, f"{scratch.folder}/{piece[0]}-{piece[1]}")
-    dealt = Dealt(scratch, [[] for _ in range(SHARDS)], [])
-    for kind, table in records_between(scratch.store, commit, *piece):
+    dealt = Dealt(scratch, [[] for _ in range(count)], [])
+    for kind, run in groupby(records_between(scratch.store, commit, *piece), lambda record: record[0]):
+        tables = [table for _, table in run]
         if kind == "items":
-            dealt.catalogue.append((scratch.write(table),))
+            dealt.catalogue.extend((kind, key) for key in scratch.write_all(tables))
             continue
+        table = pa.concat_tables(tables, promote_options="default")
         if kind == "block":
+            dealt.catalogue.append((kind, scratch.write(_items_named(table, settings))))
             table = table.drop_columns([name for name in _UNLEARNED if name in table.column_names])
-            dealt.catalogue.append(tuple(scratch.write_all(_items_named(table, settings))))
-        lanes = lanes_of(_owners(table) if kind == "block" else hash_texts(table["id"]), moves)
-        rows = {lane: np.flatnonzero(lanes == lane) for lane in range(SHARDS)}
-        hands = {lane: table.take(own) for lane, own in rows.items() if len(own)}
-        for lane, key in zip(hands, scratch.write_all(list(hands.values()))):
+            table = replace_column(table, "item", pa.nulls(len(table), table["item"].type))  # hashes will do
+        lanes = lanes_of(_owners(table) if kind == "block" else hash_texts(table["id"]), count, moves)
+        table, sizes = table.take(np.argsort(lanes, kind="stable")), np.bincount(lanes)
+        own = np.flatnonzero(sizes).tolist()
+        hands = [table.slice(sizes[:lane].sum(), sizes[lane]) for lane in own]
+        for lane, key in zip(own, scratch.write_all(hands)):
             dealt.lanes[lane].append((kind, scratch, key))
     return dealt
 
@@ -61,21 +65,24 @@ def _owners(block: pa.Table) -> np.ndarray:
     return users
 
 
-def _items_named(block: pa.Table, settings: Settings) -> list[pa.Table]:
-    """A block's item ids in order of appearance; and for each event, its item's place there and its time."""
+def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
+    """A block's item ids in order of appearance, with the number of their events and the first one's time."""
     catalogue, returns = Catalogue(settings.items), block["quantity"].fill_null(1).to_numpy() < 0
-    items = number_items(block, catalogue, returns)[0]
-    events = {"item": items[~returns], "time": block["time"].to_numpy()[~returns]}
-    return [pa.table({"id": catalogue.registry.array()}), pa.table(events)]
+    items, count = number_items(block, catalogue, returns)[0][~returns], len(catalogue)
+    events = np.bincount(items, minlength=count)
+    return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})
 
 
 def stock(ranker: Ranker, pieces: list[Dealt]) -> None:
     """Give a ranker the items of a round, so that all its lanes know them by the same numbers."""
-    for scratch, keys in ((piece.scratch, keys) for piece in pieces for keys in piece.catalogue):
-        first, *rest = map(scratch.read, keys)
-        if not rest:
-            ranker.learn_items(first)
-        elif len(events := rest[0]):
-            items = ranker.catalogue.add(first["id"])[events["item"].to_numpy()]
-            ranker.catalogue.count_events(items, events["time"].to_numpy())
+    catalogue = ranker.catalogue
+    for piece in pieces:
+        for kind, key in piece.catalogue:
+            if len(table := piece.scratch.read(key)) and kind == "block":
+                items, events = catalogue.add(table["id"]), table["events"].to_numpy()
+                if not ranker.settings.items.parent:  # only variants' events are counted
+                    events = events.clip(max=1)
+                catalogue.count_events(items.repeat(events), table["time"].to_numpy().repeat(events))
+            else:
+                ranker.learn_items(table)
     ranker.take_in_items()

@@ -1,4 +1,4 @@
-"""Ids that a login ties together share a lane for a round, whichever shards keep them."""
+"""Ids that a login ties together share a lane for a round, whatever their hashes."""
 
 import numpy as np
 import pyarrow as pa
@@ -33,20 +33,20 @@ def find_ties(scratch: Scratch, commit: Commit, piece: tuple[int, int], start: S
     return scratch.write(pa.table({"visitor": visitors, "account": accounts}))
 
 
-def find_moves(scratch: Scratch, ties: list[str]) -> str:
-    """Spill the ascending hashes that go to another lane than their shard's, and that lane."""
+def find_moves(scratch: Scratch, ties: list[str], count: int) -> str:
+    """Spill the ascending hashes that go to another of `count` lanes than their own, and that lane."""
     table = pa.concat_tables(map(scratch.read, ties))
     hashes, ends = np.unique(np.append(table["visitor"], table["account"]), return_inverse=True)
     graph = sparse.coo_matrix((np.ones(len(table)), ends.reshape(2, -1)), (len(hashes), len(hashes)))
     groups = sparse.csgraph.connected_components(graph, directed=False)[1]
-    lanes = (hashes % SHARDS)[np.unique(groups, return_index=True)[1]][groups]  # of each group's least hash
-    moved = lanes != hashes % SHARDS
+    lanes = (hashes % count)[np.unique(groups, return_index=True)[1]][groups]  # of each group's least hash
+    moved = lanes != hashes % count
     return scratch.write(pa.table({"hash": hashes[moved], "lane": lanes[moved]}))
 
 
-def lanes_of(hashes: np.ndarray, moves: pa.Table | None) -> np.ndarray:
+def lanes_of(hashes: np.ndarray, count: int, moves: pa.Table | None) -> np.ndarray:
     """The lane of each user's hash, given what `find_moves` spilled."""
-    lanes = hashes % SHARDS
+    lanes = hashes % count
     if moves is not None and len(moves):
         rows = (known := moves["hash"].to_numpy()).searchsorted(hashes).clip(max=len(moves) - 1)
         lanes = np.where(known[rows] == hashes, moves["lane"].to_numpy()[rows], lanes)

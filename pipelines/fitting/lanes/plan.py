@@ -3,12 +3,15 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamrec.features.users import SHARDS
+from streamrec.ranking.lanes.pairs import Part
 from streamrec.settings import Settings
 
 LEAST_EVENTS = 20_000_000  # of a run that gets lanes under "auto"; below, a task is short beside its setup
-TASK_EVENTS = 1_000_000
-_LEAST_ROUNDS = 4
+PIECE_EVENTS = 1_000_000  # that one task deals
+# A run gets more lanes while each keeps the least events in a round, then longer rounds, and then more.
+_LANES, _LANE_EVENTS, _LEAST_ROUNDS = (4, 8, 16, 32), (600_000, 4_000_000), 4
+_FORCED_LANES = 16  # the fewest under "always"
+_LANES_A_PART = 4
 # The first events give the lanes one network and one space of vectors to start from. The last ones let the
 # weights settle on counters that have seen everyone. Each is a share of the run, up to a number of events.
 _OPENING, _CLOSING = (0.05, 200_000), (0.1, 500_000)
@@ -17,7 +20,14 @@ _OPENING, _CLOSING = (0.05, 200_000), (0.1, 500_000)
 class Plan(NamedTuple):
     """Positions among a run's events. Those before the first round and after the last are in order."""
 
+    lanes: int
     rounds: list[list[tuple[int, int]]]  # the pieces of each, which one task can hold
+
+    @property
+    def parts(self) -> list[Part]:
+        """Those in which the counts of pairs are merged."""
+        count = self.lanes // _LANES_A_PART
+        return [(first, count) for first in range(count)]
 
     @property
     def start(self) -> int:
@@ -35,17 +45,19 @@ def plan_lanes(settings: Settings, events: int) -> Plan | None:
     >>> from streamrec.settings import read_settings
     >>> settings = read_settings(examples.settings("shop.store") | {"ranker": {"lanes": "auto"}})
     >>> plan = plan_lanes(settings, 10**8)
-    >>> plan.start, len(plan.rounds), plan.stop
-    (200000, 7, 99500000)
+    >>> plan.start, plan.lanes, len(plan.rounds), plan.stop
+    (200000, 32, 4, 99500000)
     """
     ranker = settings.ranker
     if ranker.lanes == "never" or ranker.preset == "paper":
         return None
-    if events < (LEAST_EVENTS if ranker.lanes == "auto" else SHARDS):
+    if events < (LEAST_EVENTS if ranker.lanes == "auto" else _FORCED_LANES):
         return None
     start, last = (max(min(int(events * share), most), 1) for share, most in (_OPENING, _CLOSING))
-    rounds = _cut(start, events - last, SHARDS * TASK_EVENTS, _LEAST_ROUNDS)
-    return Plan([_cut(first, stop, TASK_EVENTS) for first, stop in rounds])
+    fewest = _LANES[0] if ranker.lanes == "auto" else _FORCED_LANES
+    lanes = max([fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LANE_EVENTS[0] <= events)])
+    rounds = _cut(start, events - last, lanes * _LANE_EVENTS[1], _LEAST_ROUNDS)
+    return Plan(lanes, [_cut(first, stop, PIECE_EVENTS) for first, stop in rounds])
 
 
 def _cut(start: int, stop: int, longest: int, fewest: int = 1) -> list[tuple[int, int]]:

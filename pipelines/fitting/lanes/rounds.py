@@ -8,7 +8,6 @@ from uuid import uuid4
 
 from distributed import Client, Future, as_completed
 
-from streamrec.features.users import SHARDS
 from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.fitting.damage import DamageFinder
@@ -16,12 +15,14 @@ from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint, Checkpoint
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, deal
 from streamrec.pipelines.fitting.lanes.logins import find_moves, find_ties
 from streamrec.pipelines.fitting.lanes.plan import Plan
-from streamrec.pipelines.fitting.lanes.tasks import Job, Outcome
+from streamrec.pipelines.fitting.lanes.tasks import Job, Outcome, stacked
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, Ref, Snapshot
+from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.forgetting import heeding_forget
+from streamrec.storage.snapshots import restack
 from streamrec.storage.store import Store
 
+_MOST_LAYERS = 16  # of a shard, between rounds; a lane keeps them open
 _RETRIES = 2  # a worker that has lost its way to the store may fail a task before the scheduler drops it
 
 
@@ -57,10 +58,16 @@ class Rounds:
                     progress(stage, start + (stop - start) * count // len(lanes), events, "events")
                 outcomes: list[Outcome] = self._gather(lanes)
                 learned, pieces = pieces, self._gather(dealing)
-                task = self._submit("merge", job.merge_lanes, done.snapshot, outcomes, pieces)
-                dealing = self._deal(job, number + 2)  # work for those who do not merge
-                spent = [*done.snapshot.refs(), *(outcome.changes for outcome in outcomes)]
-                done = Checkpoint(rounds=number + 1, snapshot=self._gather([task])[0])
+                parts = self._merge_pairs(job, done.snapshot, outcomes)
+                task = self._submit("merge", job.merge_lanes, done.snapshot, outcomes, parts, pieces)
+                dealing = self._deal(
+                    job, number + 2
+                )  # this and the shards are work for those who do not merge
+                shards = self._restack(stacked(done.snapshot, outcomes), number + 1 == len(rounds))
+                spent = [*done.snapshot.refs(), *parts, *(ref for each in outcomes for ref in each.refs())]
+                state = {"shared": self._gather([task])[0], "patch": None, "patched": 0, "shards": shards}
+                merged = done.snapshot.model_copy(update=state)
+                done = Checkpoint(rounds=number + 1, snapshot=merged)
                 self._checkpoints.keep(done)
                 self._remove(set(spent) - set(done.snapshot.refs()))
                 self._store.files.each(self._store.files.delete, [piece.scratch.folder for piece in learned])
@@ -80,22 +87,35 @@ class Rounds:
                 with suppress(Exception):  # the error that ended the run says more
                     self._client.cancel(self._running)
 
-    def _deal(self, job: Job, number: int) -> list[Future]:
+    def _deal(self, job: Job, number: int, moved: str = "") -> list[Future]:
         pieces = self._plan.rounds[number] if number < len(self._plan.rounds) else []
-        return [self._submit("deal", deal, job.scratch, job.settings, self._draft, at) for at in pieces]
+        run = job.scratch, job.settings, self._draft
+        return [self._submit("deal", deal, *run, at, self._plan.lanes, moved) for at in pieces]
 
     def _deal_by_logins(self, job: Job, number: int, start: Snapshot) -> list[Dealt]:
         """Deal a round again, now that it is known who had logged in before it."""
         scratch, draft, pieces = job.scratch, self._draft, self._plan.rounds[number]
         ties = self._gather([self._submit("logins", find_ties, scratch, draft, at, start) for at in pieces])
-        (moved,) = self._gather([self._submit("logins", find_moves, scratch, ties)])
-        return self._gather(
-            [self._submit("deal", deal, scratch, job.settings, draft, at, moved) for at in pieces]
-        )
+        (moved,) = self._gather([self._submit("logins", find_moves, scratch, ties, self._plan.lanes)])
+        return self._gather(self._deal(job, number, moved))
 
     def _lanes(self, job: Job, start: Snapshot, pieces: list[Dealt]) -> list[Future]:
-        hands = {lane: [spill for piece in pieces for spill in piece.lanes[lane]] for lane in range(SHARDS)}
-        return [self._submit("lane", job.learn_lane, start, lane, own) for lane, own in hands.items() if own]
+        hands = ([spill for piece in pieces for spill in piece.lanes[at]] for at in range(self._plan.lanes))
+        return [self._submit("lane", job.learn_lane, start, own, self._plan.parts) for own in hands if own]
+
+    def _merge_pairs(self, job: Job, start: Snapshot, outcomes: list[Outcome]) -> list[Ref]:
+        changes = zip(self._plan.parts, zip(*(outcome.pairs for outcome in outcomes)))
+        return self._gather(
+            [self._submit("pairs", job.merge_pairs, start, at, [*own]) for at, own in changes]
+        )
+
+    def _restack(self, shards: list[Stack], last: bool) -> tuple[Stack, ...]:
+        """Merge each shard's layers once they are many, and before the one task that closes the run."""
+        due = [at for at, stack in enumerate(shards) if len(stack.layers) > (1 if last else _MOST_LAYERS)]
+        merged = dict(
+            zip(due, self._gather([self._submit("shard", restack, self._own, shards[at]) for at in due]))
+        )
+        return tuple(merged.get(at, stack) for at, stack in enumerate(shards))
 
     def _submit(self, name: str, task: Callable[..., Any], *arguments: Any) -> Future:
         # As one object, so that Dask does not search the arguments for tasks.

@@ -1,33 +1,47 @@
 """The tasks of a round. Each reads objects and writes new ones, so it is safe to repeat."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
-from streamrec.ranking.lanes.merging import Lane, Standing, merge
+from streamrec.ranking.lanes.merging import Lane, Standing, merge, merge_part
+from streamrec.ranking.lanes.pairs import Part
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.layers import write_layer
 from streamrec.storage.log import records_between
-from streamrec.storage.snapshots import learn_records, open_snapshot, save_shard, save_snapshot
+from streamrec.storage.snapshots import learn_records, open_snapshot, save_snapshot
 from streamrec.storage.store import Scratch
 
 
 class Outcome(NamedTuple):
     """What a lane leaves."""
 
-    lane: int
-    shard: Stack
-    borrowed: dict[int, Stack]  # of other shards: a layer of those whom logins brought, and the users gained
+    tops: dict[int, Stack]  # by shard: a layer of the lane's users, and how many of them are new
     changes: Ref
+    pairs: list[Ref]  # the changes of each part
     standing: Standing
+
+    def refs(self) -> list[Ref]:
+        return [self.changes, *self.pairs, *(layer for top in self.tops.values() for layer in top.layers)]
+
+
+def stacked(start: Snapshot, outcomes: list[Outcome]) -> list[Stack]:
+    """The shards, with the lanes' layers on top. No user is in two lanes of a round."""
+    shards = list(start.shards)
+    for number, top in (top for outcome in outcomes for top in outcome.tops.items()):
+        shards[number] = Stack(
+            layers=shards[number].layers + top.layers, users=shards[number].users + top.users
+        )
+    return shards
 
 
 @dataclass(frozen=True)
 class Job:
-    """What all tasks of a run share. A snapshot that they give knows the items of the coming round."""
+    """What all tasks of a run share. A shared state that they give knows the items of the coming round."""
 
     scratch: Scratch
     settings: Settings
@@ -40,31 +54,35 @@ class Job:
         stock(ranker, coming)
         return save_snapshot(store, ranker, commit.version, commit.snapshot)
 
-    def learn_lane(self, start: Snapshot, lane: int, spills: list[Spill]) -> Outcome:
+    def learn_lane(self, start: Snapshot, spills: list[Spill], parts: list[Part]) -> Outcome:
         store = self.scratch.store
         ranker = open_snapshot(store, self.settings, start)
-        own = Lane(ranker)
+        own, tops = Lane(ranker), {}
         learn_records(ranker, ((kind, scratch.read(key)) for kind, scratch, key in spills))
-        changes = store.write_arrays("lane", own.changes())
-        borrowed = {}
         for number, shard in enumerate(ranker.histories.shards):
-            if number != lane and shard.registry.count:
+            if shard.registry.count:
                 hashes = np.sort(shard.registry.hashes[: shard.registry.count])
                 layer = write_layer(store, hashes, shard.packed(hashes))
-                borrowed[number] = Stack(layers=(layer,), users=shard.count - start.shards[number].users)
-        return Outcome(lane, save_shard(store, ranker, lane, start), borrowed, changes, own.standing())
+                tops[number] = Stack(layers=(layer,), users=shard.count - start.shards[number].users)
+        pairs = [store.write_arrays("lane", own.pair_changes(part)) for part in parts]
+        return Outcome(tops, store.write_arrays("lane", own.changes()), pairs, own.standing())
 
-    def merge_lanes(self, start: Snapshot, outcomes: list[Outcome], coming: list[Dealt]) -> Snapshot:
+    def merge_pairs(self, start: Snapshot, part: Part, changes: list[Ref]) -> Ref:
+        store = self.scratch.store
+        ranker = open_snapshot(store, self.settings, start)
+        return store.write_arrays("lane", merge_part(ranker, part, self._read(changes)))
+
+    def merge_lanes(
+        self, start: Snapshot, outcomes: list[Outcome], parts: list[Ref], coming: list[Dealt]
+    ) -> Ref:
+        """The shared state after a round, given what `merge_pairs` gave for each part."""
         store = self.scratch.store
         ranker = open_snapshot(store, self.settings, start)
         if outcomes:
-            changes = (store.read_arrays(outcome.changes)[0] for outcome in outcomes)
-            merge(ranker, [outcome.standing for outcome in outcomes], changes)
+            changes = self._read([outcome.changes for outcome in outcomes])
+            merge(ranker, [outcome.standing for outcome in outcomes], changes, self._read(parts))
         stock(ranker, coming)
-        shards = dict(enumerate(start.shards)) | {outcome.lane: outcome.shard for outcome in outcomes}
-        for outcome in outcomes:
-            for number, top in outcome.borrowed.items():
-                under = shards[number]
-                shards[number] = Stack(layers=under.layers + top.layers, users=under.users + top.users)
-        shared = store.write_arrays("snapshot-shared", *ranker.shared_state())
-        return Snapshot(version=start.version, recipe=start.recipe, shared=shared, shards=(*shards.values(),))
+        return store.write_arrays("snapshot-shared", *ranker.shared_state())
+
+    def _read(self, refs: list[Ref]) -> Iterator[dict[str, np.ndarray]]:
+        return (self.scratch.store.read_arrays(ref)[0] for ref in refs)

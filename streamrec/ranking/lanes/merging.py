@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrec.features.clock import TIME
-from streamrec.ranking.lanes.pairs import merge_pairs, pair_changes
+from streamrec.ranking.lanes.pairs import Part, in_use, merge_pairs, pair_changes, part_state, restore_part
 from streamrec.ranking.lanes.trends import TrendMerger, trend_changes
 from streamrec.ranking.lanes.weights import WeightMerger, weight_changes
 from streamrec.ranking.model import GOAL_BASKETS, LAST_GUEST
 from streamrec.ranking.ranker import Ranker
+
+Arrays = Mapping[str, np.ndarray]
 
 
 class Standing(NamedTuple):
@@ -27,30 +29,48 @@ class Lane:
 
     def __init__(self, ranker: Ranker) -> None:
         model = ranker.model
-        changing: dict[str, Any] = {name: _copy(getattr(model, name)) for name in (*ranker.pairs, *_CHANGING)}
-        self._ranker, self._start = ranker, model._replace(**changing)
+        changing: dict[str, Any] = {name: getattr(model, name) for name in ("weights", "trends", "tally")}
+        changing |= {name: in_use(counts.pairs) for name, counts in ranker.pairs.items()}
+        self._ranker = ranker
+        self._start = model._replace(**{name: _copy(part) for name, part in changing.items()})
 
     def changes(self) -> dict[str, np.ndarray]:
+        """All but the pairs."""
         start, end = self._start, self._ranker.model
         changes = weight_changes(start, end) | trend_changes(start.trends, end.trends)
-        for name in self._ranker.pairs:
-            changes |= pair_changes(name, getattr(start, name), getattr(end, name))
         return changes | {"tally": end.tally - start.tally}
+
+    def pair_changes(self, part: Part) -> dict[str, np.ndarray]:
+        changes: dict[str, np.ndarray] = {}
+        for name, counts in self._ranker.pairs.items():
+            changes |= pair_changes(name, getattr(self._start, name), counts.pairs, part)
+        return changes
 
     def standing(self) -> Standing:
         model = self._ranker.model
         return Standing(model.clock, model.crowd, model.trends.marks, self._ranker.next_sequence)
 
 
-_CHANGING = ("weights", "trends", "tally")
-
-
 def _copy(part: Any) -> Any:
     return part.copy() if isinstance(part, np.ndarray) else part._make(map(_copy, part))
 
 
-def merge(ranker: Ranker, standings: Sequence[Standing], lanes: Iterable[Mapping[str, np.ndarray]]) -> None:
-    """Give a ranker what some lanes, which started from it, have changed. It holds one lane's at a time."""
+def merge_part(ranker: Ranker, part: Part, lanes: Iterable[Arrays]) -> dict[str, np.ndarray]:
+    """A part of the pairs after the `pair_changes` of lanes that started from a ranker, which it uses up."""
+    for changes in lanes:
+        for name, counts in ranker.pairs.items():
+            merge_pairs(name, counts, changes)
+    states = (part_state(name, counts, part) for name, counts in ranker.pairs.items())
+    return {key: array for state in states for key, array in state.items()}
+
+
+def merge(
+    ranker: Ranker, standings: Sequence[Standing], lanes: Iterable[Arrays], parts: Iterable[Arrays]
+) -> None:
+    """Give a ranker the `changes` of lanes that started from it, and each `merge_part`, one at a time."""
+    for state in parts:
+        for name, counts in ranker.pairs.items():
+            restore_part(name, counts, state)
     model = ranker.model
     # A few wrong timestamps may have moved one lane's clock, but not most lanes'.
     moved = [lane for lane in standings if (lane.clock != model.clock).any()] or standings
@@ -59,8 +79,6 @@ def merge(ranker: Ranker, standings: Sequence[Standing], lanes: Iterable[Mapping
     for changes in lanes:
         weights.add(changes)
         trends.add(changes)
-        for name, counts in ranker.pairs.items():
-            merge_pairs(name, counts, changes)
         model.tally[:] += changes["tally"]
     weights.finish()
     trends.finish()

@@ -1,10 +1,13 @@
-"""Merging the counts of pairs: what each lane added, and what it wore down, is done to one table."""
+"""Merging the counts of pairs: what each lane added, and what it wore down, is done to one table.
+
+No source's table depends on another's, so the sources are merged in parts, side by side.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.features.tables.arena import LENGTH, SIZE, START
+from streamrec.features.tables.arena import LENGTH, SIZE, START, USED
 from streamrec.features.tables.pair_counts import (
     AGED,
     BUCKET,
@@ -27,27 +30,60 @@ from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean
 
 _ALL_WAYS, _MOST_WAYS = 1 << 22, 4096  # a table may grow to its share of the first
 _ROUNDING = f32(1e-5)  # of a count; a smaller change is none
-_PARTS = ("sources", "lengths", "totals", "ends", "targets", "counts")
+_CHANGES = ("sources", "most", "totals", "ends", "targets", "counts")
+
+Part = tuple[int, int]  # every so many sources (the second), from one on (the first)
 
 
-def pair_changes(name: str, start: Pairs, end: Pairs) -> dict[str, np.ndarray]:
+def in_use(pairs: Pairs) -> Pairs:
+    """A view of some pairs, without their room to grow."""
+    tables = pairs.tables
+    return pairs._replace(tables=tables._replace(words=tables.words[: tables.space[USED]]))
+
+
+def pair_changes(name: str, start: Pairs, end: Pairs, part: Part) -> dict[str, np.ndarray]:
     """What a lane changed of some pairs, under keys that begin with `name`. It ages `start` as `end` was."""
-    count = min(len(end.totals), len(end.tables.heads))
-    before, lengths = start.tables.heads[:count, LENGTH], end.tables.heads[:count, LENGTH]
-    sources = np.flatnonzero((start.totals[:count] != end.totals[:count]).any(axis=1) | (before != lengths))
-    room = int(before[sources].sum() + lengths[sources].sum()) // 4
+    own = _sources(end, part)
+    before, lengths = start.tables.heads[own, LENGTH], end.tables.heads[own, LENGTH]
+    changed = (start.totals[own] != end.totals[own]).any(axis=1) | (before != lengths)
+    sources, room = own[changed], int((before + lengths)[changed].sum()) // 4
     totals, ends = end.totals[sources], np.empty(len(sources), np.int64)
+    most = np.minimum(_ALL_WAYS * totals[:, NEAR] / (end.whole[NEAR] + 1), _MOST_WAYS)
+    most = np.maximum(most, lengths[changed] / 4).astype(np.float32)
     targets, counts = np.empty(room, np.int32), np.empty((room, 3), np.float32)
     found = _subtract(start, end, sources, totals, ends, targets, counts)
-    parts: list[np.ndarray] = [sources, lengths[sources], totals, ends, targets[:found], counts[:found]]
-    return {f"{name}_{part}": array for part, array in zip(_PARTS, parts)}
+    arrays: list[np.ndarray] = [sources, most, totals, ends, targets[:found], counts[:found]]
+    return {f"{name}_{key}": array for key, array in zip(_CHANGES, arrays)}
 
 
 def merge_pairs(name: str, counts: PairCounts, changes: Mapping[str, np.ndarray]) -> None:
     """Apply a lane's `pair_changes`."""
-    parts, done = [changes[f"{name}_{part}"] for part in _PARTS], 0
-    while (done := _apply(counts.pairs, done, *parts)) < len(parts[0]):
+    arrays, done = [changes[f"{name}_{key}"] for key in _CHANGES], 0
+    while (done := _apply(counts.pairs, done, *arrays)) < len(arrays[0]):
         counts.arena.reserve()
+
+
+def part_state(name: str, counts: PairCounts, part: Part) -> dict[str, np.ndarray]:
+    """The tables of a part's sources."""
+    own = _sources(counts.pairs, part)
+    return counts.arena.state(name, own) | {
+        f"{name}_sources": own,
+        f"{name}_totals": counts.pairs.totals[own],
+    }
+
+
+def restore_part(name: str, counts: PairCounts, state: Mapping[str, np.ndarray]) -> None:
+    """Put what `part_state` gave in the place of those sources' tables."""
+    own = state[f"{name}_sources"]
+    counts.arena.tables.heads[own, LENGTH] = 0  # so that their room can be used again
+    counts.arena.write(own, state[f"{name}_lengths"], state[name])
+    pairs = counts.pairs
+    pairs.tables.heads[own, SIZE], pairs.totals[own] = state[f"{name}_sizes"], state[f"{name}_totals"]
+    pairs.whole[NEXT:] = pairs.totals[:, NEXT:].sum(axis=0, dtype=np.float64)
+
+
+def _sources(pairs: Pairs, part: Part) -> np.ndarray:
+    return np.arange(part[0], min(len(pairs.totals), len(pairs.tables.heads)), part[1])
 
 
 @inline
@@ -113,7 +149,7 @@ def _apply(
     pairs: Pairs,
     first: int,
     sources: np.ndarray,
-    lengths: np.ndarray,
+    most: np.ndarray,
     totals: np.ndarray,
     ends: np.ndarray,
     targets: np.ndarray,
@@ -125,9 +161,7 @@ def _apply(
         new = 0
         for change in changes:
             new += counts[change, NEAR - NEXT] > 0 and not _find(pairs, source, targets[change])[1]
-        share = (pairs.totals[source, NEAR] + totals[row, NEAR]) / (pairs.whole[NEAR] + 1)
-        most = max(min(_ALL_WAYS * share, _MOST_WAYS), lengths[row] / 4)
-        if not widen(pairs, source, new, most):
+        if not widen(pairs, source, new, np.float64(most[row])):
             return row
         age(pairs, source, totals[row, AGED])
         add_totals(pairs, source, totals[row, NEXT], totals[row, NEAR], totals[row, WITH])
