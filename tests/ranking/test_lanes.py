@@ -24,7 +24,7 @@ def in_lanes(log, first, count):
         merge_part(ranker, (part, 2), [lane.pair_changes((part, 2)) for lane in lanes])
         for part, ranker in enumerate(others)
     ]
-    merge(merged, [lane.standing() for lane in lanes], [lane.changes() for lane in lanes], parts)
+    merge(merged, [lane.standing() for lane in lanes], [lane.changes() for lane in lanes], parts, np.zeros(0))
     return merged
 
 
@@ -44,7 +44,9 @@ def pairs(ranker, name="covisits", sources=40):
 def test_one_lane_merged_is_the_ranker_that_learned_in_order(days):
     log = random_log(1, baskets=400, days=days)
     whole, merged = learned(log, KINDS).ranker, in_lanes(log, 150, 1)
-    for one, other in zip(merged.model.weights, whole.model.weights):
+    for one, other in zip(
+        merged.model.weights, whole.model.weights._replace(served=whole.model.weights.dense)
+    ):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5)
     assert people(merged) == pytest.approx(people(whole), rel=1e-3, abs=1e-5)
     assert merged.model.trends.ring.tolist() == whole.model.trends.ring.tolist()

@@ -16,6 +16,7 @@ from streamrec.storage.store import Store
 class Checkpoint(BaseModel):
     rounds: int  # that are finished
     snapshot: Snapshot
+    mean: list[list[float]] = []  # of the lanes' networks in the last of those rounds
 
 
 class Checkpoints:

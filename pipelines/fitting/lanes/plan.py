@@ -11,6 +11,8 @@ PIECE_EVENTS = 1_000_000  # that one task deals
 # A run gets more lanes while each keeps the least events in a round, then longer rounds, and then more.
 _LANES, _LANE_EVENTS, _LEAST_ROUNDS = (4, 8, 16, 32), (600_000, 4_000_000), 4
 _FORCED_LANES = 16  # the fewest under "always"
+# The lanes of a smaller run are too short to settle the network, which then needs many rounds.
+_SHORT_ROUNDS, _SHORTEST_ROUND = 16, 4000
 _LANES_A_PART = 4
 # The first events give the lanes one network and one space of vectors to start from. The last ones let the
 # weights settle on counters that have seen everyone. Each is a share of the run, up to a number of events.
@@ -56,7 +58,8 @@ def plan_lanes(settings: Settings, events: int) -> Plan | None:
     start, last = (max(min(int(events * share), most), 1) for share, most in (_OPENING, _CLOSING))
     fewest = _LANES[0] if ranker.lanes == "auto" else _FORCED_LANES
     lanes = max([fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LANE_EVENTS[0] <= events)])
-    rounds = _cut(start, events - last, lanes * _LANE_EVENTS[1], _LEAST_ROUNDS)
+    short = min(events // _SHORTEST_ROUND, _SHORT_ROUNDS) if events < LEAST_EVENTS else 0
+    rounds = _cut(start, events - last, lanes * _LANE_EVENTS[1], max(short, _LEAST_ROUNDS))
     return Plan(lanes, [_cut(first, stop, PIECE_EVENTS) for first, stop in rounds])
 
 

@@ -59,15 +59,13 @@ class Rounds:
                 outcomes: list[Outcome] = self._gather(lanes)
                 learned, pieces = pieces, self._gather(dealing)
                 parts = self._merge_pairs(job, done.snapshot, outcomes)
-                task = self._submit("merge", job.merge_lanes, done.snapshot, outcomes, parts, pieces)
-                dealing = self._deal(
-                    job, number + 2
-                )  # this and the shards are work for those who do not merge
+                task = self._submit("merge", job.merge_lanes, done, outcomes, parts, pieces)
+                dealing = self._deal(job, number + 2)  # work for those who do not merge, as are the shards
                 shards = self._restack(stacked(done.snapshot, outcomes), number + 1 == len(rounds))
                 spent = [*done.snapshot.refs(), *parts, *(ref for each in outcomes for ref in each.refs())]
-                state = {"shared": self._gather([task])[0], "patch": None, "patched": 0, "shards": shards}
-                merged = done.snapshot.model_copy(update=state)
-                done = Checkpoint(rounds=number + 1, snapshot=merged)
+                ((shared, mean),), before = self._gather([task]), done.snapshot
+                merged = Snapshot(version=before.version, recipe=before.recipe, shared=shared, shards=shards)
+                done = Checkpoint(rounds=number + 1, snapshot=merged, mean=mean)
                 self._checkpoints.keep(done)
                 self._remove(set(spent) - set(done.snapshot.refs()))
                 self._store.files.each(self._store.files.delete, [piece.scratch.folder for piece in learned])

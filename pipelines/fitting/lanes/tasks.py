@@ -1,11 +1,12 @@
 """The tasks of a round. Each reads objects and writes new ones, so it is safe to repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
 from streamrec.ranking.lanes.merging import Lane, Standing, merge, merge_part
 from streamrec.ranking.lanes.pairs import Part
@@ -73,16 +74,16 @@ class Job:
         return store.write_arrays("lane", merge_part(ranker, part, self._read(changes)))
 
     def merge_lanes(
-        self, start: Snapshot, outcomes: list[Outcome], parts: list[Ref], coming: list[Dealt]
-    ) -> Ref:
-        """The shared state after a round, given what `merge_pairs` gave for each part."""
+        self, start: Checkpoint, outcomes: list[Outcome], parts: list[Ref], coming: list[Dealt]
+    ) -> tuple[Ref, list[list[float]]]:
+        """The shared state after a round, and its `Checkpoint.mean`. `parts` are what `merge_pairs` gave."""
         store = self.scratch.store
-        ranker = open_snapshot(store, self.settings, start)
+        ranker, mean = open_snapshot(store, self.settings, start.snapshot), np.array(start.mean, np.float32)
         if outcomes:
-            changes = self._read([outcome.changes for outcome in outcomes])
-            merge(ranker, [outcome.standing for outcome in outcomes], changes, self._read(parts))
+            standings, changes = zip(*((outcome.standing, outcome.changes) for outcome in outcomes))
+            mean = merge(ranker, standings, self._read(changes), self._read(parts), mean)
         stock(ranker, coming)
-        return store.write_arrays("snapshot-shared", *ranker.shared_state())
+        return store.write_arrays("snapshot-shared", *ranker.shared_state()), mean.tolist()
 
-    def _read(self, refs: list[Ref]) -> Iterator[dict[str, np.ndarray]]:
+    def _read(self, refs: Iterable[Ref]) -> Iterator[dict[str, np.ndarray]]:
         return (self.scratch.store.read_arrays(ref)[0] for ref in refs)

@@ -65,9 +65,16 @@ def merge_part(ranker: Ranker, part: Part, lanes: Iterable[Arrays]) -> dict[str,
 
 
 def merge(
-    ranker: Ranker, standings: Sequence[Standing], lanes: Iterable[Arrays], parts: Iterable[Arrays]
-) -> None:
-    """Give a ranker the `changes` of lanes that started from it, and each `merge_part`, one at a time."""
+    ranker: Ranker,
+    standings: Sequence[Standing],
+    lanes: Iterable[Arrays],
+    parts: Iterable[Arrays],
+    earlier: np.ndarray,
+) -> np.ndarray:
+    """Give a ranker the `changes` of lanes that started from it, and each `merge_part`, one at a time.
+
+    Returns the mean of their networks. `earlier` is that of the round before, or empty.
+    """
     for state in parts:
         for name, counts in ranker.pairs.items():
             restore_part(name, counts, state)
@@ -80,9 +87,10 @@ def merge(
         weights.add(changes)
         trends.add(changes)
         model.tally[:] += changes["tally"]
-    weights.finish()
+    mean = weights.finish(earlier)
     trends.finish()
     model.clock[:], model.crowd[:] = middle.clock, np.mean([lane.crowd for lane in moved], axis=0)
     model.tally[LAST_GUEST] = model.tally[GOAL_BASKETS]
     ranker.next_sequence = max(lane.next_sequence for lane in standings)
     ranker.take_in_items()
+    return mean

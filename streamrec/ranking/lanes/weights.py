@@ -2,7 +2,10 @@
 
 A sum of the lanes' changes suits a weight that each of them hardly moved, and overshoots where each moved it
 all the way. So the sum is scaled by the share of the way that one learner would have gone with all their
-gradients, over the shares that they went. Both follow from AdaGrad's sums. The network is averaged.
+gradients, over the shares that they went. Both follow from AdaGrad's sums.
+
+The network is averaged, so in a round it makes only one lane's steps. Where those are few, Nesterov's
+momentum carries it further along the way from the last round's mean.
 """
 
 from collections.abc import Mapping
@@ -12,8 +15,9 @@ import numpy as np
 from streamrec.jit.intrinsics import f32, inline, lean
 from streamrec.ranking.model import Model, Weights
 
-_DENSE = ("dense", "sums", "served")
+_DENSE = ("dense", "sums")
 _PULL, _VECTOR_PULL = 50, 12  # the first is times the rate. Both are high, as many weights learn each thing
+_MOMENTUM, _SETTLING = 0.85, 5000  # it is half as much where a lane makes that many steps in a round
 
 
 def weight_changes(start: Model, end: Model) -> dict[str, np.ndarray]:
@@ -35,12 +39,13 @@ class WeightMerger:
 
     def __init__(self, model: Model) -> None:
         self._weights, self._pull = model.weights, f32(_PULL * model.recipe.rate)
-        self._total = Weights(*map(np.zeros_like, model.weights))
+        self._lanes, self._total = 0, Weights(*map(np.zeros_like, model.weights))
         self._hashed_ways = np.zeros(len(model.weights.hashed) // 2, np.float32)
         self._vector_ways, self._vector_lanes = np.zeros((2, len(model.weights.vector_sums)), np.float32)
 
     def add(self, changes: Mapping[str, np.ndarray]) -> None:
         weights, total, steps = self._weights, self._total, changes["steps"]
+        self._lanes += 1
         total.steps[:] += steps
         for name in _DENSE:
             getattr(total, name)[:] += steps[:, None].astype(np.float32) * changes[name]
@@ -54,11 +59,17 @@ class WeightMerger:
         self._vector_ways[rows] = ways
         self._vector_lanes[rows] += 1
 
-    def finish(self) -> None:
+    def finish(self, earlier: np.ndarray) -> np.ndarray:
+        """Returns the mean of the lanes' networks, which is the next round's `earlier`."""
         weights, total = self._weights, self._total
         tasks = total.steps > 0
         for name in _DENSE:  # a mean, by the steps that each lane took
             getattr(weights, name)[tasks] = getattr(total, name)[tasks] / total.steps[tasks, None]
+        mean = weights.dense.copy()
+        if len(earlier):
+            momentum = _MOMENTUM * _SETTLING / (_SETTLING + total.steps / self._lanes)
+            weights.dense[tasks] += (momentum[:, None] * (mean - earlier))[tasks]
+        weights.served[:] = weights.dense  # a mean of lanes is as steady as one of steps, and lags less
         weights.steps[:] += total.steps
         total.hashed[::2] *= _scales(weights.hashed[1::2], total.hashed[1::2], self._pull, self._hashed_ways)
         weights.hashed[:] += total.hashed
@@ -67,6 +78,7 @@ class WeightMerger:
         scales[new] = 1 / self._vector_lanes[new].clip(1)
         weights.vectors[: len(scales)] += total.vectors[: len(scales)] * scales[:, None]
         weights.vector_sums[:] += total.vector_sums
+        return mean
 
 
 def _scales(before: np.ndarray, added: np.ndarray, pull: float, ways: np.ndarray) -> np.ndarray:
