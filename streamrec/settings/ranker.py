@@ -23,7 +23,7 @@ class RankerSettings(Section):
     rate: Annotated[float, Field(gt=0, le=1)] = 0.06
     l2: Annotated[float, Field(ge=0, le=0.1)] = 0.0
     without: tuple[Part, ...] = ()
-    lanes: Literal["auto", "always", "never"] = "never"
+    lanes: Literal["auto", "always", "never"] = "auto"
 
     @model_validator(mode="before")
     @classmethod

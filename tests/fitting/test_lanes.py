@@ -18,6 +18,11 @@ from tests.fitting.shop import ITEMS, day, scores
 USERS = [f"user-{k}" for k in range(40)]
 
 
+@pytest.fixture(autouse=True)
+def few_lanes(monkeypatch):
+    monkeypatch.setattr(plan, "_FORCED_LANES", 8)
+
+
 def write_days(shop, numbers=range(5), lanes="always"):
     shop.values["ranker"] = {"bits": 10, "lanes": lanes}
     shop.values["events"] |= {"basket": "order", "quantity": "quantity"}
@@ -41,10 +46,14 @@ def histories(model):
     return found
 
 
-def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop):
+@pytest.mark.parametrize("count", [8, 32])  # a lane has several shards, or a part of one
+def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop, monkeypatch, count):
+    monkeypatch.setattr(plan, "_FORCED_LANES", count)
+    monkeypatch.setattr(rounds, "_MOST_LAYERS", 2)
     laned, ordered = write_days(shop).fit(), write_days(shop.twin(), lanes="never").fit()
     assert scores(laned, USERS) != scores(ordered, USERS)
     assert histories(laned) == histories(ordered)
+    assert laned.commit.users == ordered.commit.users
     for name, array in ordered.ranker.catalogue.state().items():
         np.testing.assert_array_equal(laned.ranker.catalogue.state()[name], array)
     assert laned.ranker.model.tally[:2].tolist() == ordered.ranker.model.tally[:2].tolist()
@@ -143,10 +152,12 @@ def test_stretches_of_a_log_give_every_record_once(shop):
         assert [row for at in stretches for row in rows(records_between(shop.store, commit, *at))] == whole
 
 
-def test_only_a_large_run_gets_lanes_under_auto(shop):
-    assert plan.plan_lanes(shop.settings, 10**9) is None
-    shop.values["ranker"]["lanes"] = "auto"
+def test_by_default_only_a_large_run_gets_lanes_and_more_as_it_grows(shop):
     assert plan.plan_lanes(shop.settings, plan.LEAST_EVENTS - 1) is None
-    pieces = [piece for each in plan.plan_lanes(shop.settings, 10**9).rounds for piece in each]
+    plans = [plan.plan_lanes(shop.settings, events) for events in (plan.LEAST_EVENTS, 5 * 10**7, 10**9)]
+    assert [each.lanes for each in plans] == [8, 16, 32]
+    pieces = [piece for each in plans[-1].rounds for piece in each]
     assert all(one[1] == other[0] for one, other in pairwise(pieces))
     assert max(stop - start for start, stop in pieces) <= plan.PIECE_EVENTS
+    shop.values["ranker"]["lanes"] = "never"
+    assert plan.plan_lanes(shop.settings, 10**9) is None

@@ -11,7 +11,7 @@ from tests.ranking.shops import catalogue, frame, learned, random_log
 KINDS = catalogue(40, 5)
 
 
-def in_lanes(log, first, count):
+def in_lanes(log, first, count, earlier=()):
     """The ranker that learned the first baskets in order, and the others in one round."""
     lanes = []
     for number in range(count):
@@ -24,7 +24,13 @@ def in_lanes(log, first, count):
         merge_part(ranker, (part, 2), [lane.pair_changes((part, 2)) for lane in lanes])
         for part, ranker in enumerate(others)
     ]
-    merge(merged, [lane.standing() for lane in lanes], [lane.changes() for lane in lanes], parts, np.zeros(0))
+    merge(
+        merged,
+        [lane.standing() for lane in lanes],
+        [lane.changes() for lane in lanes],
+        parts,
+        np.array(earlier),
+    )
     return merged
 
 
@@ -72,6 +78,17 @@ def test_a_weight_that_every_lane_learns_does_not_overshoot():
     whole, merged = learned(log, KINDS).ranker, in_lanes(log, 100, 8)
     largest = [abs(ranker.model.weights.hashed[::2]).max() for ranker in (merged, whole)]
     assert largest[0] == pytest.approx(largest[1], rel=0.6)
+
+
+def test_the_network_goes_on_along_the_way_from_the_last_mean():
+    log = random_log(4, baskets=300, users=60, days=30)
+    before, mean = (
+        learned(log[:100], KINDS).ranker.model.weights.dense,
+        in_lanes(log, 100, 4).model.weights.dense,
+    )
+    further = in_lanes(log, 100, 4, before).model.weights.dense
+    assert abs(mean - before).max() > 0.01
+    assert further - mean == pytest.approx(0.84 * (mean - before), rel=0.02, abs=1e-6)
 
 
 def test_wrong_timestamps_in_one_lane_do_not_move_the_clock():

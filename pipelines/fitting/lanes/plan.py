@@ -9,7 +9,7 @@ from streamrec.settings import Settings
 LEAST_EVENTS = 20_000_000  # of a run that gets lanes under "auto"; below, a task is short beside its setup
 PIECE_EVENTS = 1_000_000  # that one task deals
 # A run gets more lanes while each keeps the least events in a round, then longer rounds, and then more.
-_LANES, _LANE_EVENTS, _LEAST_ROUNDS = (4, 8, 16, 32), (600_000, 4_000_000), 4
+_LANES, _LANE_EVENTS, _LEAST_ROUNDS = (8, 16, 32), (600_000, 4_000_000), 4
 _FORCED_LANES = 16  # the fewest under "always"
 # The lanes of a smaller run are too short to settle the network, which then needs many rounds.
 _SHORT_ROUNDS, _SHORTEST_ROUND = 16, 4000
@@ -45,8 +45,7 @@ def plan_lanes(settings: Settings, events: int) -> Plan | None:
 
     >>> from streamrec import examples
     >>> from streamrec.settings import read_settings
-    >>> settings = read_settings(examples.settings("shop.store") | {"ranker": {"lanes": "auto"}})
-    >>> plan = plan_lanes(settings, 10**8)
+    >>> plan = plan_lanes(read_settings(examples.settings("shop.store")), 10**8)
     >>> plan.start, plan.lanes, len(plan.rounds), plan.stop
     (200000, 32, 4, 99500000)
     """
