@@ -1,7 +1,7 @@
 """Which arm of an experiment a user is in, and the record of what they were shown."""
 
 import time
-from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamrec.features.hashing import hash_text
@@ -38,39 +38,43 @@ def arm_number(shop: Shop, experiment: Experiment, asked: Asked) -> int | None:
         return None
     histories = shop.ranker.histories
     if not shop.settings.events.visitor or (number := histories.find(user)) < 0:
-        return experiment.arm_of(int(hash_text(user)))
+        return _arm_by_id(experiment, user)
     # An account that began as a visitor goes by that visitor's id, so logging in moves nobody who is new.
     users, row = histories.users_of(number)
     return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or int(users.hashes[row]))
 
 
+@lru_cache(maxsize=2**14)  # a visit is several pages
+def _arm_by_id(experiment: Experiment, user: str) -> int:
+    return experiment.arm_of(int(hash_text(user)))
+
+
 def page(shop: Shop, asked: Asked) -> Page:
     """`shelves.page`, with each shelf that is under an experiment in the form of the user's arm."""
-    numbers = {
-        name: number
-        for name in asked["shelves"]
-        if name in shop.experiments
-        and (number := arm_number(shop, shop.experiments[name], asked)) is not None
-    }
     plain = {**asked, "record": True}  # the default, which no shelf is given
-    if not numbers:
+    tested, filled, forms = [], [], dict(shop.shelves)
+    for name in asked["shelves"]:
+        experiment = shop.experiments.get(name)
+        if experiment and (number := arm_number(shop, experiment, asked)) is not None:
+            tested.append((experiment, number))
+            if (form := experiment.arms[number].shelf) is None:
+                continue
+            forms[name] = form
+        filled.append(name)
+    if not tested:
         return Page(shelves.page(shop, plain))
-    arms = {name: shop.experiments[name].arms[number] for name, number in numbers.items()}
-    forms = {name: arm.shelf for name, arm in arms.items() if arm.shelf is not None}
-    plain["shelves"] = filled = [name for name in asked["shelves"] if name in forms or name not in arms]
+    plain["shelves"] = filled
     if filled[:1] != asked["shelves"][:1]:
         plain["pin"] = None
-    lists = shelves.page(shop._replace(shelves={**shop.shelves, **forms}), plain)
-    for name, arm in arms.items():
-        top = lists[name] if name in forms else _nothing(shop, asked)
-        lists[name] = replace(top, arm=arm.name)
-    found = Page((name, lists[name]) for name in asked["shelves"])
-    if asked["record"]:
-        user, when = id_text(asked["user"]), _moment(shop, asked)
-        found.exposures = tuple(
-            Exposure(shop.experiments[name].text, user, number, when, list(found[name].items))
-            for name, number in numbers.items()
-        )
+    lists, found = shelves.page(shop._replace(shelves=forms), plain), Page()
+    for name in asked["shelves"]:
+        found[name] = lists[name] if name in lists else _nothing(shop, asked)
+    for experiment, number in tested:
+        top = found[experiment.shelf]
+        vars(top)["arm"] = experiment.arms[number].name  # nobody else has the list yet, and a copy is slow
+        if asked["record"]:
+            user, when = id_text(asked["user"]), _moment(shop, asked)
+            found.exposures += (Exposure(experiment.text, user, number, when, top.items.copy()),)
     return found
 
 
