@@ -219,7 +219,9 @@ def _flatten(name: str, column: pa.Array) -> Arrays:
         encoded = column.dictionary_encode()
         arrays[f"{name}.bounds"], arrays[f"{name}.text"] = text_buffers(encoded.dictionary)
         column = encoded.indices
-    return arrays | {name: column.fill_null(pa.scalar(0).cast(column.type)).to_numpy(zero_copy_only=False)}
+    if column.null_count:
+        column = column.fill_null(pa.scalar(0).cast(column.type))
+    return arrays | {name: column.to_numpy(zero_copy_only=False)}
 
 
 def _assemble(arrays: Mapping[str, np.ndarray], name: str, kind: pa.DataType, rows: int) -> pa.Array:

@@ -21,6 +21,7 @@ from streamrec.pipelines.fitting.lanes.plan import plan_lanes
 from streamrec.pipelines.forests import refresh
 from streamrec.pipelines.forests.shortlists import add_shortlists, sample_baskets
 from streamrec.records import basket_bounds
+from streamrec.reranking.window import halved
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
@@ -175,7 +176,7 @@ def learn(
             continue
         for baskets in _slices(table):
             sample = sample_baskets(baskets, settings, commit.next_sequence, commit.baskets, last)
-            shortlists.append(ranker.learn(baskets, sample))
+            shortlists.append(halved(ranker.learn(baskets, sample)))
             report(done := done + len(baskets))
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)

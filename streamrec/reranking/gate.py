@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.forest.posterior import in_threads
 from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
 from streamrec.reranking.reranker import Reranker
 from streamrec.reranking.window import owners, widened
 
+_RUN_ROWS, _THREADS = 8192, 2  # the gate is the only task of its stage
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
@@ -52,9 +54,14 @@ def log_loss(lists: Shortlists, chances: np.ndarray) -> np.ndarray:
 
 def reranked(reranker: Reranker, lists: Shortlists, rerank: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Each row's normalised score with the forest's part, and its chance."""
-    features = widened(lists.features)
-    verdict = reranker.judge(features, lists.item, rerank)
-    return features[:, 0] + verdict.forest, verdict.probabilities
+
+    def judge(start: int) -> tuple[np.ndarray, np.ndarray]:
+        features = widened(lists.features[start : start + _RUN_ROWS])
+        verdict = reranker.judge(features, lists.item[start : start + _RUN_ROWS], rerank)
+        return features[:, 0] + verdict.forest, verdict.probabilities
+
+    scores, chances = zip(*in_threads(judge, range(0, len(lists.item) or 1, _RUN_ROWS), _THREADS))
+    return np.concatenate(scores), np.concatenate(chances)
 
 
 def try_out(reranker: Reranker, lists: Shortlists) -> Trial:

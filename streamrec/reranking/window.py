@@ -11,6 +11,7 @@ from streamrec.ranking.shortlists import FEATURES, Shortlists
 
 _EACH_LIST = ("sequence", "time", "user_hash", "history", "wanted", "wanted_new")
 _EACH_ROW = ("item", "seen", "taken")
+_CACHED_ROWS = 1024  # of features, which stay in the processor's cache from one step to the next
 _WIDEST = 20  # the window spans at most this many baskets for each that it holds
 
 
@@ -37,12 +38,24 @@ def _lots(sequences: np.ndarray, seed: int) -> np.ndarray:
     return lots
 
 
+def halved(lists: Shortlists) -> Shortlists:
+    """The shortlists with float16 features, which are finer than the trees' bins."""
+    if lists.features.dtype == np.float16:
+        return lists
+    halves = np.empty(lists.features.shape, np.float16)
+    for start in range(0, len(halves), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        clipped = pa.array(np.clip(lists.features[rows], -65_000, 65_000).ravel())
+        halves[rows] = clipped.cast(pa.float16()).to_numpy().reshape(-1, halves.shape[1])
+    return lists._replace(features=halves)
+
+
 def to_table(lists: Shortlists) -> pa.Table:
-    """Shortlists for storage. Features keep half precision, which is finer than the trees' bins."""
+    """Shortlists for storage, with `halved` features."""
     bounds = lists.bounds.astype(np.int32)
     columns = {name: pa.array(getattr(lists, name)) for name in _EACH_LIST}
     columns |= {name: pa.ListArray.from_arrays(bounds, getattr(lists, name)) for name in _EACH_ROW}
-    halves = pa.array(np.clip(lists.features, -65_000, 65_000).ravel()).cast(pa.float16()).view(pa.uint16())
+    halves = pa.array(halved(lists).features.ravel().view(np.uint16))
     return pa.table({**columns, "features": pa.ListArray.from_arrays(bounds * len(FEATURES), halves)})
 
 

@@ -118,7 +118,7 @@ def header_of(rows: Any, origin: str) -> list[str]:
     """The names of a dataframe's columns and index levels, or of a table's columns."""
     if isinstance(rows, pa.Table):
         return rows.column_names
-    if not hasattr(rows, "columns") or not hasattr(rows, "iloc"):
+    if not hasattr(type(rows), "columns") or not hasattr(type(rows), "iloc"):
         raise InputError(f"{origin} is a {type(rows).__name__}; pass a pandas or Dask dataframe.")
     names = [str(name) for name in rows.columns.tolist()]
     return names + [str(name) for name in rows.index.names if name is not None and str(name) not in names]
@@ -132,7 +132,7 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
         if place >= len(rows.columns):
             series = rows.index.get_level_values(name).to_series()
         else:
-            series = rows[name] if rows.columns.is_unique and name in rows else rows.iloc[:, place]
+            series = rows.iloc[:, place]
         if series.dtype.kind == "O" and series.dtype.name.startswith("period"):
             series = series.dt.to_timestamp()
         if series.dtype != object:

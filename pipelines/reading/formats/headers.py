@@ -18,6 +18,8 @@ def matches(cells: Sequence[str], wanted: Collection[str]) -> int:
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
     """The first row that names most of the wanted columns, or else that looks like a header."""
+    if matches(rows[0], wanted) == len(wanted) > 0:
+        return 0
     found = [matches(cells, wanted) for cells in rows]
     if max(found):
         return found.index(max(found))
