@@ -158,7 +158,7 @@ def _over_users(
         check_store(client, store)
         placement = away_from_serving(client)
         workers = len(placement.get("workers") or client.nthreads()) or 1
-        parts = workers * (1 + count * rows_each // (_ROWS_A_PART * workers))
+        parts = workers * (1 + count * max(rows_each, 1) // (_ROWS_A_PART * workers))
         name, running = uuid4().hex, deque[Future]()
         for part in range(parts):
             # As Arrow, since Dask would look through a list for futures.

@@ -52,21 +52,25 @@ def with_linked(store: Store, head: Commit, ids: Collection[str], waiting: Itera
 
     No further account joins through a shared device. `waiting` are checked events that the log lacks.
     """
-    import pandas as pd  # which `load` does without
-
     entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
-    tables = (store.read_table(entry.ref, ["user", "visitor"]) for entry in entries if entry.kind == "block")
-    found = [pd.DataFrame({"user": [], "visitor": []}, dtype=str)]
-    for table in chain(tables, waiting):
-        if "visitor" in table.column_names:
-            found.append(
-                table.select(["user", "visitor"]).drop_null().to_pandas().drop_duplicates(keep="last")
-            )
-    links = pd.concat(found)
-    links = links[~links["visitor"].isin(links["user"])]  # one account never joins another
-    latest = links.drop_duplicates("visitor", keep="last")
-    accounts = {*ids, *latest["user"][latest["visitor"].isin(list(ids))]}
-    return accounts | set(links["visitor"][links["user"].isin(list(accounts))])
+    blocks, waiting = [entry.ref for entry in entries if entry.kind == "block"], list(waiting)
+
+    def logins(column: str, among: Collection[str]) -> list[tuple[str, str]]:
+        """The visitor and the account of some ids' logins, in order. Nobody else's are kept."""
+        found, wanted = list[tuple[str, str]](), pa.array(list(among), pa.string())
+        tables = chain((store.read_table(ref, ["user", "visitor"]) for ref in blocks), waiting)
+        for table in tables if among else ():
+            if "visitor" in table.column_names:
+                own = table.select(["visitor", "user"]).filter(pc.is_in(table[column], wanted)).drop_null()
+                found += zip(own["visitor"].to_pylist(), own["user"].to_pylist())
+        return found
+
+    latest = dict(logins("visitor", ids))
+    links = logins("user", {*ids, *latest.values()})
+    known = {account for _, account in links}  # one account never joins another
+    accounts = {*ids, *(account for visitor, account in latest.items() if visitor not in known)}
+    visitors = {visitor for visitor, account in links if account in accounts}
+    return accounts | visitors - {account for _, account in logins("user", visitors)}
 
 
 class Eraser:

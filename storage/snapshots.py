@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamrec.features.histories import Histories
 from streamrec.features.shards import Shard
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
@@ -28,6 +29,14 @@ def save_snapshot(store: Store, ranker: Ranker, version: int, previous: Snapshot
         shared = pool.submit(_save_shared, store, ranker, previous)
         shards = tuple(pool.map(partial(_save_shard, store, ranker, previous=previous), range(SHARDS)))
     return Snapshot(version=version, recipe=RECIPE, shards=shards, **shared.result())
+
+
+def page_out(store: Store, ranker: Ranker, previous: Snapshot) -> Snapshot:
+    """Move a ranker's users from memory to the store. The result is the next call's `previous`."""
+    shards = tuple(_save_shard(store, ranker, number, previous) for number in range(SHARDS))
+    paged = previous.model_copy(update={"shards": shards})
+    ranker.histories = Histories(ranker.settings.users.numbers, shards_of(store, paged))
+    return paged
 
 
 def _save_shard(store: Store, ranker: Ranker, number: int, previous: Snapshot | None) -> Stack:

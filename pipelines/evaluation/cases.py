@@ -1,4 +1,4 @@
-"""Which baskets are scored. Each pass holds one block at a time, and a few numbers a user."""
+"""Which baskets are scored. Each pass holds one block at a time, and 24 bytes a user."""
 
 import random
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ class Baskets(NamedTuple):
 class Census(NamedTuple):
     """Who and what occurs in a log. A user's or an item's number is its place in these hashes."""
 
-    users: pd.Index
+    users: np.ndarray  # ascending
     items: pd.Index
     accounts: pd.Series  # by visitor. The rules count what someone did before logging in as theirs
     baskets: Baskets
@@ -71,21 +71,26 @@ class Step(NamedTuple):
 
 def take_census(log: CutLog) -> Census:
     """Count the log."""
-    users: set[int] = set()
-    items: set[int] = set()
     blocks = log.past + log.future
     accounts = aliases.accounts(aliases.logins(log.store, ref) for ref in blocks if log.names.visitor)
-    for ref in blocks:
-        block = log.store.read_table(ref, ["user_hash", "item_hash"])
-        users.update(block["user_hash"].unique().to_numpy().tolist())
-        items.update(block["item_hash"].unique().to_numpy().tolist())
-    numbered = (pd.Index(sorted(hashes), dtype=np.uint64) for hashes in (users - {int(_GUEST)}, items))
-    census, counts = Census(next(numbered), next(numbered), accounts, Baskets(0, 0, 0, 0)), np.zeros(4, int)
+    users, items = (_distinct(log, column) for column in ("user_hash", "item_hash"))
+    census = Census(users[users != _GUEST], pd.Index(items), accounts, Baskets(0, 0, 0, 0))
+    counts = np.zeros(4, int)
     for step in walk(log, census):
         counts += (
             [len(step.history), 0, 0, 0] if step.row < log.events_before else [0, *map(len, _eligible(step))]
         )
     return census._replace(baskets=Baskets._make(counts.tolist()))
+
+
+def _distinct(log: CutLog, column: str) -> np.ndarray:
+    known, new = np.zeros(0, np.uint64), list[np.ndarray]()
+    for ref in log.past + log.future:
+        new.append(log.store.read_table(ref, [column])[column].unique().to_numpy())
+        if 4 * sum(map(len, new)) > len(known) or ref is (log.future or log.past)[-1]:
+            (known := np.concatenate([known, *new])).sort()
+            known, new = known[np.append(True, known[1:] != known[:-1])], []
+    return known
 
 
 def check_length(log: CutLog, baskets: Baskets) -> None:
@@ -102,12 +107,13 @@ def check_length(log: CutLog, baskets: Baskets) -> None:
 
 def walk(log: CutLog, census: Census) -> Iterator[Step]:
     """The whole log in order."""
-    trails = np.full((len(census.users) + 1, TRAIL), -1)  # the last serves one guest after another
-    baskets = np.zeros(len(census.users) + 1, np.int64)
+    trails = np.full((len(census.users) + 1, TRAIL), -1, np.int32)  # the last serves one guest after another
+    baskets = np.zeros(len(census.users) + 1, np.int32)
     row = 0
     for ref in log.past + log.future:
         block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time", "type"])
-        user = census.users.get_indexer(aliases.as_accounts(block["user_hash"].to_numpy(), census.accounts))
+        hashes = aliases.as_accounts(block["user_hash"].to_numpy(), census.accounts)
+        user = np.where(hashes == _GUEST, -1, census.users.searchsorted(hashes))
         item = census.items.get_indexer(block["item_hash"].to_numpy())
         bounds = basket_bounds(block)
         history, trail = np.empty(len(bounds) - 1, np.int64), np.empty((len(block), TRAIL), np.int64)

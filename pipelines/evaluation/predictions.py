@@ -21,9 +21,11 @@ from streamrec.records import PROFILES
 from streamrec.results import Ranking
 from streamrec.rows.returns import with_returns
 from streamrec.storage.loading import load
+from streamrec.storage.snapshots import page_out
 
 _SAMPLES, _SEARCHES, _LEAST_SEARCH_GAP = 5, 40, 15  # cases
 _BUDGETS = (10, 25, 50, 100, 250, 500, 1000, 2000, 4000, 8000)
+_MOST_USERS = 200_000  # in memory
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 Request = dict[str, Any]  # the arguments that `recommend` and `explain` share
@@ -106,10 +108,12 @@ def _requests(
             waiting[row["id"]].append(row)
 
     returns = log.store.read_table(log.future_returns)
-    return_times, returned = returns["time"].to_numpy(), 0
+    return_times, returned, snapshot = returns["time"].to_numpy(), 0, model.commit.snapshot
 
     def learn(events: pa.Table, now: int) -> None:
-        nonlocal returned
+        nonlocal returned, snapshot
+        if model.ranker.users_in_memory > _MOST_USERS:
+            snapshot = page_out(log.store, model.ranker, snapshot)
         if waiting and (due := [row for item in events["item"].to_pylist() for row in waiting.pop(item, ())]):
             model.ranker.learn_items(pa.Table.from_pylist(due, PROFILES))
         before, returned = returned, int(return_times.searchsorted(now))

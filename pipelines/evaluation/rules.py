@@ -181,7 +181,7 @@ class Tally:
 
     def __init__(self, keys: list[int], count: int, width: int) -> None:
         wanted = np.setdiff1d(keys, [-1])
-        self.slots = np.full(count + 1, len(wanted))
+        self.slots = np.full(count + 1, len(wanted), np.int32)
         self.slots[wanted] = np.arange(len(wanted))
         self.closed = sparse.csr_array((len(wanted) + 1, width))
         # The open block's entries, by slot and then in the order of their events.

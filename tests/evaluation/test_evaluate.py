@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import streamrec
 from streamrec.metrics import measure_list
 from streamrec.pipelines.cli.main import app
+from streamrec.pipelines.evaluation import predictions
 from tests.evaluation.shops import START, WITH_CATALOGUE, catalogue, orders, settings_in
 
 CUT = START + pd.Timedelta(days=45)  # leaves 120 of the 1,200 baskets
@@ -47,6 +48,14 @@ def test_the_figures_equal_a_replay_through_the_public_interface(evaluate, clien
         model.learn(basket)
     expected = dict(pd.DataFrame(every).mean()) | dict(pd.DataFrame(new).mean().add_suffix("_new"))
     assert {name: report.models["streamrec"][name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_figures_are_the_same_when_the_replay_moves_users_to_disk(evaluate, monkeypatch):
+    expected, page_out = evaluate(orders()).models, Mock(wraps=predictions.page_out)
+    monkeypatch.setattr(predictions, "_MOST_USERS", 20)
+    monkeypatch.setattr(predictions, "page_out", page_out)
+    assert evaluate(orders()).models == expected
+    assert page_out.call_count > 1
 
 
 def test_no_model_beats_chance_where_items_are_drawn_at_random(evaluate):
