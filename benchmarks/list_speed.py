@@ -49,7 +49,7 @@ class Als:
         return self.model.recommend(users, None, N=10, filter_already_liked_items=False)
 
 
-def kinds_of(model: Recommender, als: Als, capped: str) -> dict[str, tuple[Ask, str]]:
+def kinds_of(model: Recommender, als: Als, levels: list[str]) -> dict[str, tuple[Ask, str]]:
     """Each kind of request, and the kind that it is measured against."""
     kinds: dict[str, tuple[Ask, str]] = {
         "ALS": (lambda user, _: als.recommend(als.users[user]), "ALS"),
@@ -57,7 +57,8 @@ def kinds_of(model: Recommender, als: Als, capped: str) -> dict[str, tuple[Ask, 
         "plain": (lambda user, _: model.recommend(user), "ALS"),
         "exclude_seen": (lambda user, _: model.recommend(user, exclude_seen=True), "ALS"),
         "three in the cart": (lambda user, cart: model.recommend(user, context=cart), "ALS"),
-        "max_per": (lambda user, _: model.recommend(user, max_per={capped: 1}), "ALS"),
+        "max_per, 2 a category": (lambda user, _: model.recommend(user, max_per={levels[1]: 2}), "ALS"),
+        "max_per, 1 a department": (lambda user, _: model.recommend(user, max_per={levels[0]: 1}), "ALS"),
         "similar": (lambda _, cart: model.similar(cart[0]), "ALS similar_items"),
         "alternatives": (lambda _, cart: model.alternatives(cart[0]), "ALS similar_items"),
         "trending": (lambda *_: model.trending(), "ALS"),
@@ -114,7 +115,7 @@ def measure(model: Recommender, log: logs.Log, requests: int, store: Path | None
     model.warm_up()
     with threadpool_limits(1):
         als = Als(log)
-        measure_single(kinds_of(model, als, log.attributes[0]), visits_of(log, TURN + requests))
+        measure_single(kinds_of(model, als, log.attributes), visits_of(log, TURN + requests))
         measure_batches(model, als, store)
 
 

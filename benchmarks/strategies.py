@@ -59,7 +59,7 @@ def down_the_prior(ranker: Ranker, user: str, budget: int, exclude_seen: bool) -
     """The top ten with MCTS switched off: history and followers as in the search, then the best sellers."""
     query, priors = query_of(ranker, user), np.empty(ranker.item_count)
     _priors(query.model.trends.counts, query.model.trends.scale, priors)
-    priors[query.obvious.items], priors[query.further] = np.inf, priors.max() + 1
+    priors[query.obvious.items], priors[query.further()] = np.inf, priors.max() + 1
     items = np.argsort(-priors, kind="stable").astype(np.int32)
     items = (items[~query.seen(items)] if exclude_seen else items)[:budget]
     return ranker.catalogue.ids(items[best_rows(ranker.catalogue, items, query.score(items), 10)])

@@ -130,7 +130,8 @@ class Histories:
         entries = self.entries(user)
         if since is not None:
             return entries[entries[:, MINUTE] >= since // MICROSECONDS_A_MINUTE, VARIANT]
-        faded = table_of(*self.users_of(user), FADED)
+        if not len(faded := table_of(*self.users_of(user), FADED)):
+            return entries[:, VARIANT].copy()
         return np.append(
             entries[:, VARIANT],
             np.setdiff1d(faded[(faded > 0) & (faded <= TOUCHED_VALUE)], entries[:, KEY]) - 1,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS, sales_of
+from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
 from streamrec.features.tables.registry import grown
@@ -29,7 +29,7 @@ _TILT = 0.7  # the power of the target's total. At a plain cosine's half, staple
 _FEW_BUYERS, _LEAST_NEED, _LENDERS = 10, 0.2, 24
 _FILLER = 1e-6  # look-alikes come after all that has evidence
 
-_SHARPNESS, _SALES_POWER = 4, 0.2  # an alternative weighs as likeness ** 4 * sales ** 0.2
+_SALES_POWER = 0.2  # an alternative weighs as likeness ** 4 * sales ** 0.2
 _APART = 16  # and this many times less if it is always taken with the product
 _BY_BEHAVIOUR = 0.2  # the likeness of two products that only the log shows to be alike
 _BRIDGES = 4  # what is considered beside a product's closest so many may stand in for it too
@@ -52,7 +52,7 @@ class Neighbours:
         for product in cart[-_MOST_STARTS:].tolist():
             need = _FEW_BUYERS / (_FEW_BUYERS + self.buyers(product))
             alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
-            closeness, buyers = cosines.astype(float) ** _SHARPNESS, self.buyers(alike)
+            closeness, buyers = _sharpened(cosines), self.buyers(alike)
             lenders = highest(closeness * np.sqrt(buyers), _LENDERS)
             found.append(self._evidence(np.array([product], np.int32), _ONE))
             if len(lenders):
@@ -94,7 +94,8 @@ class Neighbours:
     def buyers(self, products: np.ndarray | int) -> np.ndarray:
         """How many people took products in recent months. One who only looked counts for a little."""
         trends = self._ranker.model.trends
-        return sales_of(trends, products, SEASON) + 0.05 * sales_of(trends, products, TOUCHED_WEEKS)
+        counts, scale = trends.counts.take(products, 0).T, trends.scale  # whole rows are quicker to gather
+        return counts[SEASON] * scale[SEASON] + counts[TOUCHED_WEEKS] * (0.05 * scale[TOUCHED_WEEKS])
 
     def _pooled(self, sources: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sources' distinct targets, the first source's first, and their weighted counts."""
@@ -135,8 +136,12 @@ class Neighbours:
         return Scored(others[kept], _BY_BEHAVIOUR * cosines[kept])
 
 
+def _sharpened(cosines: np.ndarray) -> np.ndarray:
+    return np.square(np.square(cosines, dtype=float))
+
+
 def _weigh(cosines: np.ndarray, buyers: np.ndarray) -> np.ndarray:
-    return cosines.astype(float) ** _SHARPNESS * (0.5 + buyers) ** _SALES_POWER
+    return _sharpened(cosines) * (0.5 + buyers) ** _SALES_POWER
 
 
 def _summed(parts: list[Scored]) -> Scored:

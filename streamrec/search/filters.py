@@ -10,9 +10,10 @@ from streamrec.conditions import Condition, refuse_comparison
 from streamrec.errors import RequestError
 from streamrec.features.catalogue import Stock, value_at, value_words
 from streamrec.features.families.evidence import has_seen
+from streamrec.features.tables.arena import START
 from streamrec.features.users import Users
 from streamrec.features.values import Values
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.intrinsics import inline, lean, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
@@ -22,6 +23,7 @@ from streamrec.rows.matching import comparable
 # and its barred ones `named[BARRED:END]`. An item needs a value from LEAST to MOST if NEEDS is SPAN.
 COLUMN, NEEDS, EMPTY, LEAST, MOST, WANTED, BARRED, END = range(8)
 NOTHING, VALUE, SPAN = range(3)
+_AHEAD = 6
 
 
 class Test(NamedTuple):
@@ -175,9 +177,18 @@ def allows(only: Filter, stock: Stock, users: Users, item: int) -> bool:
     return only.unseen_by < 0 or not has_seen(users.tables, only.unseen_by, product)
 
 
+@inline
+def fetch_ahead(only: Filter, stock: Stock, items: np.ndarray, row: int) -> None:
+    """Start loading the values that the tests will read some rows on."""
+    if len(only.tests.table) and row + 2 * _AHEAD < len(items):
+        prefetch(stock.values.heads, items[row + 2 * _AHEAD] * stock.values.heads.shape[1])
+        prefetch(stock.values.words, stock.values.heads[items[row + _AHEAD], START])
+
+
 @lean
 def _mark_allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray, marks: np.ndarray) -> None:
     for row in range(len(items)):
+        fetch_ahead(only, stock, items, row)
         marks[row] = allows(only, stock, users, items[row])
 
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamrec.features.catalogue import Stock
+from streamrec.features.families.popularity import IN_HEAD
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
-from streamrec.ranking.arrays import distinct
+from streamrec.ranking.arrays import distinct, highest
 from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.search.arrivals import Arrivals
 from streamrec.search.estimate import fit_guide
-from streamrec.search.filters import Filter, allows
+from streamrec.search.filters import Filter, allows, fetch_ahead
 from streamrec.search.partial import Scope, blank_partial
 from streamrec.search.plan import Plan
 from streamrec.search.postings import Postings
@@ -23,8 +24,13 @@ from streamrec.search.rules import Leaders, Pool, Side
 from streamrec.search.summaries import Summaries
 from streamrec.search.tree import AttributeTree
 
-_FURTHER = 320  # candidates, where the search may stop early and no context asks for more followers
-_OUT_OF_REACH = 2.0  # a list whose last lies so far above the guide's rival needs nothing from the tree
+# Where the search may stop early:
+_FURTHER = 320  # the most further candidates, unless a context asks for more followers
+_FURTHER_BEST_SELLERS = 480  # or where best sellers lead, and so stand in for the tree
+_LEADERS = 10  # the fewest products that tell whether they do
+# The tree is searched if the guide's rival leads the list's last by so much; by more where best sellers lead.
+_LEAST_LEAD, _LEAST_LEAD_OVER_BEST_SELLERS = -2.0, 1.0
+_CAP_DOUBT = 1.5  # caps reach further down: unsearched, only what lies so far above the rival is settled
 
 
 class Searcher:
@@ -98,28 +104,45 @@ class _Search:
         tree, stamp, stock = indexes.tree.current(), next(indexes.stamps), pool.rules.stock
         tree.taken[stock.product[pool.items]] = stamp
         if plan.guided and may_go_on(pool, plan, budget, leaders):
-            most = _FURTHER if plan.stops_early and not len(query.cart) else budget
-            products = np.empty(min((budget - pool.scored) // 3, most), np.int32)
-            items = self._further(len(products))
+            items, most = self._further(side, (budget - pool.scored) // 3)
+            products = np.empty(most, np.int32)
             products = products[: _take(side.only, stock, query.users, items, tree.taken, stamp, products)]
             pool.add(products, query.score(products))
-        if (
-            may_go_on(pool, plan, budget, leaders)
-            and leaders.last - _OUT_OF_REACH < self.rival + side.ceiling
-        ):
+        if may_go_on(pool, plan, budget, leaders) and self._needs_tree(side, leaders.last):
             signs = indexes.summaries.signs(tree, side.tests, side.unless)
             scope = Scope(query.model, query.users, query.request, tree, side.only, stock, signs, stamp)
             Pass(query, scope, indexes.partial, pool, plan).run(budget, leaders, side.ceiling)
 
-    def _further(self, most: int) -> np.ndarray:
-        """The guide knows nothing of history, co-visits, words and trends, so these go before the tree."""
-        products, variants = self.query.further, self.pool.rules.catalogue.variants
-        if self.query.model.recipe.words:
-            products = np.concatenate([self.indexes.neighbours.sharing(self.query, most // 3), products])
-        if not variants.any:
-            return products
-        items, rows = variants.items_of(products)
-        return items[rows.argsort(kind="stable")]
+    def _further(self, side: Side, most: int) -> tuple[np.ndarray, int]:
+        """The guide knows nothing of history, co-visits, words and trends, so these go before the tree.
+
+        Returns items, and how many of their products to score.
+        """
+        query, variants = self.query, self.pool.rules.catalogue.variants
+        is_brief = self.plan.stops_early and not len(query.cart)
+        best_sellers = is_brief and self._best_sellers_lead(side)
+        products, usual = query.further(best_sellers), min(most, _FURTHER) if is_brief else most
+        if query.model.recipe.words:
+            products = np.concatenate([self.indexes.neighbours.sharing(query, usual // 3), products])
+        if variants.any:
+            items, rows = variants.items_of(products)
+            products = items[rows.argsort(kind="stable")]
+        return products, min(most, _FURTHER_BEST_SELLERS) if best_sellers else usual
+
+    def _best_sellers_lead(self, side: Side) -> bool:
+        """Whether no test narrows the side, and the best so far are best sellers or the user's own."""
+        if side.tests or side.unless:
+            return False
+        pool = self.pool
+        products = pool.rules.stock.product[pool.items[highest(pool.scores, max(self.plan.n, _LEADERS))]]
+        others = products[self.query.model.trends.counts[products, IN_HEAD] == 0]
+        return not len(others) or bool(self.query.seen(others).all())
+
+    def _needs_tree(self, side: Side, last: float) -> bool:
+        lead = self.rival + side.ceiling - last
+        return lead > _LEAST_LEAD_OVER_BEST_SELLERS or (
+            lead > _LEAST_LEAD and not self._best_sellers_lead(side)
+        )
 
     def fill_under_caps(self) -> None:
         """Sweep again and again, barred from the values that the settled part of the list has used up.
@@ -127,7 +150,7 @@ class _Search:
         A sweep gets half of the spare budget. The last `n` items are held back, to fill the list one by one.
         """
         pool, plan, rules = self.pool, self.plan, self.pool.rules
-        last, barred, before = self.settled + rules.ceiling, NO_ITEMS, -1
+        last, barred, before = max(self.settled, self.rival + _CAP_DOUBT) + rules.ceiling, NO_ITEMS, -1
         while True:
             rows = rules.best_rows(pool.items, pool.scores, plan.n)
             settled = rows[pool.scores[rows] >= last]
@@ -152,9 +175,10 @@ def _take(
 ) -> int:
     """Fill `out` with the products of the first allowed items, and stamp them as taken. Returns how many."""
     count = 0
-    for item in items:
+    for row, item in enumerate(items):
         if count == len(out):
             break
+        fetch_ahead(only, stock, items, row)
         if taken[stock.product[item]] != stamp and allows(only, stock, users, item):
             out[count], taken[stock.product[item]], count = stock.product[item], stamp, count + 1
     return count

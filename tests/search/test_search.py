@@ -152,6 +152,21 @@ def test_warming_up_changes_no_answer():
     assert model.recommend("7", budget=60) == before
 
 
+def test_a_model_that_has_listed_and_then_learns_lists_what_its_copy_does():
+    model, _ = random_shop(5, 700)
+    model.recommend("7", budget=200)
+    sell(model, np.random.default_rng(0), 400, 700)
+    assert model.recommend("7", n=50, budget=200) == copy.deepcopy(model).recommend("7", n=50, budget=200)
+
+
+def test_further_candidates_do_not_depend_on_those_asked_for_before():
+    ranker = shop(0)[0].ranker
+    alone = ranker.query(ranker.histories.find("7"), ranker.clock).further()
+    query = ranker.query(ranker.histories.find("7"), ranker.clock)
+    assert not np.isin(query.further(best_sellers=True), query.obvious.items).any()
+    assert query.further().tolist() == alone.tolist()
+
+
 def test_a_copy_learns_apart_from_its_original():
     model, _ = shop(0)
     before, other = model.recommend("7"), copy.deepcopy(model)

@@ -4,16 +4,11 @@ import numpy as np
 
 from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.popularity import (
-    COLUMNS,
-    DAYS,
     HEAD_SIZE,
     HEAD_TAKEN,
     KNOWN,
     RING,
     TAKEN,
-    TOUCHED_WEEKS,
-    WEEKS,
-    sales,
 )
 from streamrec.features.families.request import IN_CART, NOW, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.traits import table_of
@@ -21,21 +16,14 @@ from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, W
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean, log2, prefetch
-from streamrec.ranking.model import DIMENSIONS, Model
-from streamrec.ranking.scoring.vectors import (
-    OF_CART,
-    OF_CONTEXT,
-    OF_PAST,
-    OF_RECENT,
-    add_scaled,
-    fetch_vector,
-    product,
-)
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean
+from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.best_sellers import BANDS
 
 OBVIOUS = 320  # how many a shortlist is chosen from
 _FEWEST = 12  # candidates from one source
-_BANDS, _BANDS_A_DOUBLING = 256, 8
+MOST_SLOTS = 1 << 15  # no table has so many
+_STRETCH = 128  # slots of a table
 
 
 @inline
@@ -57,24 +45,29 @@ def _offer(model: Model, request: Request, item: int, out: np.ndarray, count: in
 @inline
 def _band(strength: float) -> int:
     """Eight bands to a doubling, from 2 ** -20 up."""
-    return min(max((as_word(strength) >> 20) - 8 * 107, 0), _BANDS - 1)
+    return min(max((as_word(strength) >> 20) - 8 * 107, 0), BANDS - 1)
 
 
 @inline
-def _strength(words: np.ndarray, at: int, width: int, minute: int) -> int:
+def _count(words: np.ndarray, at: np.uint64, offset: int) -> float:
+    return as_float(words[at + np.uint64(offset)])
+
+
+@inline
+def _strength(words: np.ndarray, at: np.uint64, width: int, minute: int) -> int:
     if width == BUCKET:
-        counts = as_float(words[at + NEAR * WAYS]) + as_float(words[at + WITH * WAYS])
-        return _band(counts + f32(4) * as_float(words[at + NEXT * WAYS]))
-    age = f32(max(minute - words[at + MINUTE], 0))
+        counts = _count(words, at, NEAR * WAYS) + _count(words, at, WITH * WAYS)
+        return _band(counts + f32(4) * _count(words, at, NEXT * WAYS))
+    age = f32(max(minute - words[at + np.uint64(MINUTE)], 0))
     if width == TOUCHED_WIDTH:
         return _band(f32(1000) / (age + f32(1)))
-    return _band(as_float(words[at + SLOW]) * halved(age * f32(2) * SLOW_RATE))
+    return _band(_count(words, at, SLOW) * halved(age * f32(2) * SLOW_RATE))
 
 
 @inline
 def _lowest_band(tally: np.ndarray, room: int) -> tuple[int, int]:
     """The lowest band that the strongest so many reach, and how many of them lie in it."""
-    floor = _BANDS - 1
+    floor = BANDS - 1
     while floor and room > tally[floor]:
         room -= tally[floor]
         floor -= 1
@@ -83,30 +76,50 @@ def _lowest_band(tally: np.ndarray, room: int) -> tuple[int, int]:
 
 @lean
 def _offer_strongest(
-    model: Model, request: Request, tables: Tables, table: int, width: int, out: np.ndarray, count: int
+    model: Model,
+    request: Request,
+    noted: np.ndarray,
+    tables: Tables,
+    table: int,
+    width: int,
+    out: np.ndarray,
+    count: int,
 ) -> int:
-    """Fill `out` from the strongest entries of a user's table or one of pairs, in two passes and no sort."""
+    """Fill `out` from the strongest entries of a user's table or one of pairs, in one pass and no sort."""
     minute, tally = request.state[NOW] // MICROSECONDS_A_MINUTE, request.tally
-    start = tables.heads[table, START]
+    start, room = tables.heads[table, START], len(out) - count
+    if room <= 0:
+        return count
     words = tables.words[start : start + tables.heads[table, LENGTH]]
-    slots = len(words) // (BUCKET // WAYS if width == BUCKET else width)
-    for band in range(_BANDS):
+    slots = min(len(words) // (BUCKET // WAYS if width == BUCKET else width), len(noted))
+    for band in range(BANDS):
         tally[band] = 0
-    for slot in range(slots):
-        at = way_at(0, slot) if width == BUCKET else slot * width
-        tally[_strength(words, at, width, minute)] += words[at] != 0
-    floor, room = _lowest_band(tally, len(out) - count)
-    for slot in range(slots):
-        at = way_at(0, slot) if width == BUCKET else slot * width
-        band = _strength(words, at, width, minute)
-        if band >= floor and words[at] and (band > floor or room > 0):
+    kept = floor = above = 0  # `above` of the kept entries reach the floor, which rises after each stretch
+    for first in range(0, slots, _STRETCH):
+        before = kept
+        for slot in range(first, min(first + _STRETCH, slots)):
+            at = np.uint64(way_at(0, slot) if width == BUCKET else slot * width)
+            band = _strength(words, at, width, minute)
+            noted[np.uint64(kept)] = np.int64(at) * BANDS + band
+            kept += (band >= floor) & (words[at] != 0)
+        for note in noted[before:kept]:
+            tally[note & BANDS - 1] += 1
+        above += kept - before
+        while above - tally[floor] >= room:
+            above, floor = above - tally[floor], floor + 1
+    room -= above - tally[floor]
+    for note in noted[:kept]:
+        band = note & BANDS - 1
+        if band > floor or (band == floor and room > 0):
             room -= band == floor
-            count = _offer(model, request, words[at] - 1, out, count)
+            count = _offer(model, request, words[note // BANDS] - 1, out, count)
     return count
 
 
 @inline
-def _offer_covisits(model: Model, request: Request, sources: np.ndarray, out: np.ndarray, count: int) -> int:
+def _offer_covisits(
+    model: Model, request: Request, noted: np.ndarray, sources: np.ndarray, out: np.ndarray, count: int
+) -> int:
     """Each source fills a third of the room that is left, or its even share if that is more."""
     left = 0
     for source in sources:
@@ -116,35 +129,24 @@ def _offer_covisits(model: Model, request: Request, sources: np.ndarray, out: np
         if share < _FEWEST:
             break
         count = _offer_strongest(
-            model, request, model.covisits.tables, np.int64(source), BUCKET, out[: count + share], count
+            model,
+            request,
+            noted,
+            model.covisits.tables,
+            np.int64(source),
+            BUCKET,
+            out[: count + share],
+            count,
         )
         left -= 1
     return count
 
 
 @lean
-def band_best_sellers(model: Model, request: Request) -> None:
-    """Band the head by each item's log sales plus its likeness to the context; -1 if it is unavailable."""
-    trends, vectors, blends = model.trends, model.weights.vectors, request.blends
-    head = trends.head[: trends.marks[HEAD_SIZE]]
-    for part in (OF_PAST, OF_RECENT, OF_CART):
-        add_scaled(blends, OF_CONTEXT, part != OF_PAST, 1, blends, part)
-    for place in range(len(head)):
-        item, ahead = head[place], head[min(place + 16, len(head) - 1)]
-        fetch_vector(vectors, ahead)
-        prefetch(trends.counts, COLUMNS * ahead)
-        sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
-        key = log2(f32(0.3) + sold + f32(0.1) * sales(trends, item, TOUCHED_WEEKS))
-        key += product(vectors, item * DIMENSIONS, blends, OF_CONTEXT)
-        band = min(max(int(key * _BANDS_A_DOUBLING) + _BANDS // 8, 0), _BANDS - 1)
-        request.bands[place] = band if model.items.available[item] else -1
-
-
-@inline
-def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
-    """Fill `out` from the highest bands of the head."""
+def offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
+    """Fill `out` past `count` from the highest bands of the head. Returns the new count."""
     head, tally = model.trends.head[: model.trends.marks[HEAD_SIZE]], request.tally
-    for band in range(_BANDS):
+    for band in range(BANDS):
         tally[band] = 0
     for place in range(len(head)):
         is_claimed = request.item_place[np.uint32(head[place])] >> 32 == request.state[STAMP]
@@ -160,10 +162,12 @@ def _offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: 
 
 
 @lean
-def obvious_candidates(model: Model, users: Users, request: Request, out: np.ndarray) -> int:
+def obvious_candidates(
+    model: Model, users: Users, request: Request, noted: np.ndarray, out: np.ndarray
+) -> int:
     """Write up to `len(out)` distinct available items, and `claim` them. Returns how many.
 
-    `band_best_sellers` comes first, once a request.
+    `band_best_sellers` comes first, once a request. `noted` is int32 scratch, of `MOST_SLOTS`.
     """
     trends, user, count, room = model.trends, request.state[WHO], 0, len(out)
     if trends.marks[KNOWN] <= room:
@@ -173,21 +177,26 @@ def obvious_candidates(model: Model, users: Users, request: Request, out: np.nda
     if user >= 0 and model.recipe.personal:
         for kind, width, most in ((TOUCHED, TOUCHED_WIDTH, room // 5), (ITEMS, WIDTH, room * 2 // 5)):
             count = _offer_strongest(
-                model, request, users.tables, KINDS * user + kind, width, out[:most], count
+                model, request, noted, users.tables, KINDS * user + kind, width, out[:most], count
             )
     for place in range(trait_count(users, user)):
         share = out[: count + room // (10 * trait_count(users, user))]
         count = _offer_strongest(
-            model, request, model.traits.tables, table_of(users, user, place), BUCKET, share, count
+            model, request, noted, model.traits.tables, table_of(users, user, place), BUCKET, share, count
         )
     if model.recipe.followers:
         cart = request.cart[: request.state[IN_CART]]
-        count = _offer_covisits(model, request, cart, out[: count + (room - count) // 2], count)
+        count = _offer_covisits(model, request, noted, cart, out[: count + (room - count) // 2], count)
         sources = request.recent[: request.state[SOURCES]]
         count = _offer_covisits(
-            model, request, sources, out[: count + (room - count) * min(len(sources) + 1, 4) // 8], count
+            model,
+            request,
+            noted,
+            sources,
+            out[: count + (room - count) * min(len(sources) + 1, 4) // 8],
+            count,
         )
     latest = trends.marks[TAKEN]  # what has sold since the head was last ordered
     for event in range(max(trends.marks[HEAD_TAKEN], latest - len(out) // 40), latest):
         count = _offer(model, request, trends.ring[event % RING], out, count)
-    return _offer_best_sellers(model, request, out, count)
+    return offer_best_sellers(model, request, out, count)

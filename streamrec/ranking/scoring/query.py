@@ -10,7 +10,13 @@ from streamrec.features.families.request import STAMP, VALUES_MET, WHO, Request
 from streamrec.features.users import Users
 from streamrec.jit.intrinsics import lean
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.candidates import OBVIOUS, band_best_sellers, obvious_candidates
+from streamrec.ranking.scoring.best_sellers import band_best_sellers
+from streamrec.ranking.scoring.candidates import (
+    MOST_SLOTS,
+    OBVIOUS,
+    obvious_candidates,
+    offer_best_sellers,
+)
 from streamrec.ranking.scoring.dense import Visit, prepare
 from streamrec.ranking.scoring.score import BATCH, score_items, weigh_request
 from streamrec.ranking.shortlists import BEST, FEATURE_INPUTS, FEATURES, mark_seen
@@ -46,6 +52,7 @@ class Query:
         prepare(model, users, request, visit)
         weigh_request(model, request)
         self._stamp, self._met = request.state[STAMP], 0
+        self._further: dict[bool, np.ndarray] = {}
 
     def rewind(self) -> bool:
         """Make the query as it was once it had `obvious`, for another list. False if it is not the latest."""
@@ -77,15 +84,26 @@ class Query:
         order, self._met = (-scores).argsort(kind="stable"), self.request.state[VALUES_MET]
         return Scored(items[order], scores[order])
 
-    @cached_property
-    def further(self) -> np.ndarray:
-        """Less obvious candidates of the same kinds, not yet scored. The likeliest come first."""
-        count = len(self.obvious.items)
-        return np.concatenate([self._candidates(count * 2 // 3), self._candidates(_FURTHER * count)])
+    def further(self, best_sellers: bool = False) -> np.ndarray:
+        """Less obvious candidates, not yet scored: of the same kinds, or mostly best sellers."""
+        if best_sellers not in self._further:
+            request, obvious = self.request, self.obvious.items
+            if self._further:  # what the other kind has claimed is free again
+                for items in self._further.values():
+                    request.item_place[items] = 0
+                band_best_sellers(self.model, request)
+            first = self._candidates(len(obvious) * 2 // 3)
+            if best_sellers:
+                more = np.empty(len(obvious) * 5 // 4, np.int32)
+                more = more[: offer_best_sellers(self.model, request, more, 0)]
+            else:
+                more = self._candidates(_FURTHER * len(obvious))
+            self._further[best_sellers] = np.concatenate([first, more])
+        return self._further[best_sellers]
 
     def _candidates(self, most: int) -> np.ndarray:
-        items = np.empty(most, np.int32)
-        return items[: obvious_candidates(self.model, self.users, self.request, items)]
+        items, noted = np.empty(most, np.int32), np.empty(MOST_SLOTS, np.int32)
+        return items[: obvious_candidates(self.model, self.users, self.request, noted, items)]
 
     @cached_property
     def shortlist(self) -> Scored:
