@@ -4,6 +4,7 @@
 
 Both run on one thread, and are timed in CPU seconds. ALS has 64 factors and scans every item, while
 streamrec searches. ALS has no carts, caps or boosts, so those rows stand beside its plain list.
+Items are drawn as often as they sell, so `similar` and `alternatives` have kept some of the answers.
 """
 
 import argparse

@@ -1,5 +1,7 @@
 """What goes with a product, and what could stand in its place. Neither reads the whole catalogue."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS
@@ -10,6 +12,7 @@ from streamrec.jit.intrinsics import as_float, f32, lean
 from streamrec.ranking.arrays import among, distinct, highest, run_starts
 from streamrec.ranking.model import DIMENSIONS
 from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.best_sellers import state_of
 from streamrec.ranking.scoring.query import NO_ITEMS, Query, Scored
 from streamrec.ranking.scoring.vectors import fetch_vector
 from streamrec.ranking.scoring.vectors import product as dot_product
@@ -18,6 +21,7 @@ from streamrec.ranking.token_index import TokenIndex, likeness, sharing_tokens
 _LOOKED_AT = 1500  # products that share a token
 _BEST_SELLERS = 512  # are looked at too, since a common token's newest products may all be unsold
 _MOST_STARTS = 20  # of a cart, the latest
+_MOST_KEPT = 1 << 21  # neighbours in all, of 12 bytes each
 
 # A pair needs more shared baskets than chance explains: one, and this many standard errors beyond that.
 _ONE_BASKET, _ERRORS = 1.3, 1.5
@@ -40,43 +44,65 @@ _AHEAD = 8  # the vectors that are on their way from memory
 
 
 class Neighbours:
-    """Gives distinct products, ascending, with positive weights."""
+    """Gives distinct products, ascending, with positive weights. They are not the caller's to change."""
 
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._index = ranker, TokenIndex(ranker)
         self._sums = np.zeros((0, 2), np.float32)
+        self._kept: dict[tuple[str, int], Scored] = {}  # the one that was asked for last comes last
+        self._kept_for: tuple[int, bytes] | None = None
+        self._size = 0
 
     def companions(self, cart: np.ndarray) -> Scored:
         """What shares baskets with a cart's products more often than chance explains."""
-        found = []
-        for product in cart[-_MOST_STARTS:].tolist():
-            need = _FEW_BUYERS / (_FEW_BUYERS + self.buyers(product))
-            alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
-            closeness, buyers = _sharpened(cosines), self.buyers(alike)
-            lenders = highest(closeness * np.sqrt(buyers), _LENDERS)
-            found.append(self._evidence(np.array([product], np.int32), _ONE))
-            if len(lenders):
-                weights = closeness[lenders]
-                items, scores = self._evidence(alike[lenders], weights / weights.max())
-                found.append(Scored(items, cosines[lenders].max() * (1 + need) / 2 * scores))
-                found.append(Scored(alike, _FILLER * _weigh(cosines, buyers)))
-        return _summed(found)
+        return self._of_cart(self._companions, cart)
 
     def alternatives(self, cart: np.ndarray) -> Scored:
         """Products with like attributes and words, and those that people consider beside a cart's."""
+        return self._of_cart(self._alternatives, cart)
+
+    def _of_cart(self, find: Callable[[int], Scored], cart: np.ndarray) -> Scored:
+        """Keeps answers until the model learns, since best sellers take longest and are asked most."""
+        if (state := (self._ranker.catalogue.revision, state_of(self._ranker.model))) != self._kept_for:
+            self._kept, self._kept_for, self._size = {}, state, 0
         found = []
         for product in cart[-_MOST_STARTS:].tolist():
-            near, shared = self._pooled(np.array([product], np.int32), _ONE)
-            apart = 1 + _APART * (shared[:, _WITH] / (1 + self.buyers(product))) ** 2
-            alike, cosines = self._look_alikes(product, _LOOKED_AT)
-            weights, known = _weigh(cosines, self.buyers(alike)), among(near, alike)
-            weights[alike.searchsorted(near[known])] /= apart[known]
-            found.append(Scored(alike, weights))
+            if (one := self._kept.pop(key := (find.__name__, product), None)) is None:
+                one = find(product)
+                self._size += _size_of(one)
+            self._kept[key] = one
+            found.append(one)
+        while self._size > _MOST_KEPT:
+            self._size -= _size_of(self._kept.pop(next(iter(self._kept))))
+        return found[0] if len(found) == 1 else _summed(found)
 
-            others, cosines = self._used_alike(product, near, shared)
-            weights = _weigh(cosines, self.buyers(others))
-            weights[: len(near)] /= apart
-            found.append(Scored(others, weights))
+    def _companions(self, product: int) -> Scored:
+        found = []
+        need = _FEW_BUYERS / (_FEW_BUYERS + self.buyers(product))
+        alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
+        closeness, buyers = _sharpened(cosines), self.buyers(alike)
+        lenders = highest(closeness * np.sqrt(buyers), _LENDERS)
+        found.append(self._evidence(np.array([product], np.int32), _ONE))
+        if len(lenders):
+            weights = closeness[lenders]
+            items, scores = self._evidence(alike[lenders], weights / weights.max())
+            found.append(Scored(items, cosines[lenders].max() * (1 + need) / 2 * scores))
+            found.append(Scored(alike, _FILLER * _weigh(cosines, buyers)))
+        return _summed(found)
+
+    def _alternatives(self, product: int) -> Scored:
+        found = []
+        near, shared = self._pooled(np.array([product], np.int32), _ONE)
+        apart = 1 + _APART * (shared[:, _WITH] / (1 + self.buyers(product))) ** 2
+        alike, cosines = self._look_alikes(product, _LOOKED_AT)
+        weights, known = _weigh(cosines, self.buyers(alike)), among(near, alike)
+        weights[alike.searchsorted(near[known])] /= apart[known]
+        found.append(Scored(alike, weights))
+
+        others, cosines = self._used_alike(product, near, shared)
+        weights = _weigh(cosines, self.buyers(others))
+        weights[: len(near)] /= apart
+        found.append(Scored(others, weights))
         return _summed(found)
 
     def sharing(self, query: Query, most: int) -> np.ndarray:
@@ -134,6 +160,10 @@ class Neighbours:
         kept = cosines > 0
         kept[: len(near)] = True
         return Scored(others[kept], _BY_BEHAVIOUR * cosines[kept])
+
+
+def _size_of(kept: Scored) -> int:
+    return len(kept.items) + 50  # even an empty answer takes room
 
 
 def _sharpened(cosines: np.ndarray) -> np.ndarray:

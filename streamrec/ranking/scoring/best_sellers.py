@@ -31,14 +31,19 @@ class _Head(Struct):
     hidden: np.ndarray  # int32 a place: -1 if the item is unavailable, and else 0
 
 
-# For each model, its head and the state that it was gathered in. New item rows make a new model.
+# For each model, its head and the state that it was gathered in.
 _heads: WeakKeyDictionary[Model, tuple[bytes, _Head]] = WeakKeyDictionary()
+
+
+def state_of(model: Model) -> bytes:
+    """Differs once the model has learned more events. New item rows make a new model."""
+    counts = model.trends.marks, model.trends.total, model.weights.steps, model.tally, model.covisits.whole
+    return b"".join([each.tobytes() for each in counts])
 
 
 def band_best_sellers(model: Model, request: Request) -> None:
     """Set `request.bands`: a band for each place of the head, or -1 if its item is unavailable."""
-    counts = model.trends.marks, model.trends.total, model.weights.steps, model.tally
-    state = b"".join([each.tobytes() for each in counts])
+    state = state_of(model)
     known, head = _heads.get(model, (b"", None))
     if head is None:
         head = _Head(np.empty((HEAD, DIMENSIONS), f32), np.empty(HEAD, f32), np.empty(HEAD, np.int32))
