@@ -18,6 +18,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
 _WORD = ir.IntType(64)
+_pointers: dict[tuple, "_Pointer"] = {}
 
 
 @dataclass_transform(frozen_default=True)
@@ -51,7 +52,10 @@ class Struct:
 
     @cached_property
     def _numba_type_(self) -> "_Pointer":
-        return _pointer(type(self).__name__, self._fields, tuple(map(_kind, self)))
+        key = type(self), *map(_sort, self)  # numba's types are slow to hash, and requests make structs
+        if key not in _pointers:
+            _pointers[key] = _pointer(type(self).__name__, self._fields, tuple(map(_kind, self)))
+        return _pointers[key]
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -80,9 +84,18 @@ class Struct:
         return self._table.ctypes.data
 
 
+def _sort(field: Any) -> Any:
+    """Fields of one sort have one kind."""
+    if isinstance(field, np.ndarray):
+        return field.dtype, field.ndim
+    if isinstance(field, Struct):
+        return field._numba_type_.name
+    return (_sort(field[0]),) if isinstance(field, tuple) else type(field)
+
+
 def _kind(field: Any) -> Any:
     if isinstance(field, np.ndarray):
-        return _array(field.dtype, field.ndim)
+        return types.Array(from_dtype(field.dtype), field.ndim, "C")
     if isinstance(field, Struct):
         return field._numba_type_
     if isinstance(field, tuple):
@@ -90,11 +103,6 @@ def _kind(field: Any) -> Any:
     if isinstance(field, bool | np.bool_):
         return types.boolean
     return types.float64 if isinstance(field, float) else types.int64
-
-
-@cache
-def _array(dtype: np.dtype, dimensions: int) -> types.Array:
-    return types.Array(from_dtype(dtype), dimensions, "C")
 
 
 class _Pointer(types.Type):

@@ -6,6 +6,7 @@ categories. Nothing above it shows the way, so the search enters at its nodes.
 
 import numpy as np
 
+from streamrec.features.families.popularity import KNOWN
 from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.tables.registry import grown
 from streamrec.jit.intrinsics import as_word, f32, inline, lean
@@ -15,6 +16,7 @@ from streamrec.search.filters import Tests
 from streamrec.search.partial import HIGH, Partial, Scope, hope_below, meet_way, way_to
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
 
+_NARROW = 8  # a filter replaces the root only if the catalogue has so many items for each of its nodes
 _LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
 
 
@@ -77,7 +79,7 @@ def _gather_favourites(
 def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
     """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
     model, request, tree, tests = scope.model, scope.request, scope.tree, scope.only.tests
-    filtered = _filtered_level(model, tree, tests, len(nodes))
+    filtered = _filtered_level(model, tree, tests, min(len(nodes), model.trends.marks[KNOWN] // _NARROW))
     nodes[0], count = ROOT, np.int64(filtered < 0)
     for value in tests.bands:
         if model.items.attribute[value] == filtered:
