@@ -28,8 +28,9 @@ from streamrec.search.tree import AttributeTree
 _FURTHER = 320  # the most further candidates, unless a context asks for more followers
 _FURTHER_BEST_SELLERS = 480  # or where best sellers lead, and so stand in for the tree
 _LEADERS = 10  # the fewest products that tell whether they do
-# The tree is searched if the guide's rival leads the list's last by so much; by more where best sellers lead.
-_LEAST_LEAD, _LEAST_LEAD_OVER_BEST_SELLERS = -2.0, 1.0
+# The tree is searched if the guide's rival leads the list's last by more than this: as a rule; where best
+# sellers lead; and where more of them have been scored in its place.
+_LEAST_LEAD, _OVER_BEST_SELLERS, _OVER_MORE_BEST_SELLERS = -2.0, -1.0, 1.0
 _CAP_DOUBT = 1.5  # caps reach further down: unsearched, only what lies so far above the rival is settled
 
 
@@ -130,8 +131,8 @@ class _Search:
         return products, min(most, _FURTHER_BEST_SELLERS) if best_sellers else usual
 
     def _best_sellers_lead(self, side: Side) -> bool:
-        """Whether no test narrows the side, and the best so far are best sellers or the user's own."""
-        if side.tests or side.unless:
+        """Whether no rule narrows the side, and the best so far are best sellers or the user's own."""
+        if side.tests or side.unless or len(self.pool.rules.caps):
             return False
         pool = self.pool
         products = pool.rules.stock.product[pool.items[highest(pool.scores, max(self.plan.n, _LEADERS))]]
@@ -140,9 +141,8 @@ class _Search:
 
     def _needs_tree(self, side: Side, last: float) -> bool:
         lead = self.rival + side.ceiling - last
-        return lead > _LEAST_LEAD_OVER_BEST_SELLERS or (
-            lead > _LEAST_LEAD and not self._best_sellers_lead(side)
-        )
+        enough = _OVER_BEST_SELLERS if len(self.query.cart) else _OVER_MORE_BEST_SELLERS
+        return lead > enough or (lead > _LEAST_LEAD and not self._best_sellers_lead(side))
 
     def fill_under_caps(self) -> None:
         """Sweep again and again, barred from the values that the settled part of the list has used up.
