@@ -69,7 +69,7 @@ def make_list(shop: Shop, source: Source, asked: Asked, n: int) -> Ranking:
     best = best_rows(catalogue, pool.items, pool.scores, max(n, source.shortlist))
     capped = rules.best_rows(pool.items, pool.scores, free) if len(rules.caps) else best[:0]
     items = pool.items[distinct(best, capped) if len(capped) else best]
-    count, items = len(items), np.concatenate([items, rules.pinned])
+    count, items = len(items), np.concatenate([items, rules.pinned]) if positions else items
     scores, verdict = source.judge(rules.stock.product[items])
     scores = rules.lifted(items, scores)
     rows = rules.best_rows(items[:count], scores[:count], free).tolist()
@@ -80,7 +80,7 @@ def make_list(shop: Shop, source: Source, asked: Asked, n: int) -> Ranking:
         rows.insert(position - 1, row)
 
     chosen = np.array(rows, np.int64)
-    ids, names = catalogue.ids(items[chosen].tolist()), catalogue.names(items[chosen])
+    ids, names = catalogue.ids(numbers := items[chosen].tolist()), catalogue.names(numbers)
     figures = (
         scores[chosen].tolist(),
         verdict.probabilities[chosen].tolist(),

@@ -64,8 +64,10 @@ class Searcher:
                 search.settled = np.inf if len(query.cart) else max(scores[len(seeds) // 20], rival)
         if len(rules.caps) and plan.budget < size:
             search.fill_under_caps()
-        else:
-            search.sweep(plan.budget, search.settled if not len(rules.caps) else np.inf)
+        elif len(rules.caps):
+            search.sweep(plan.budget, np.inf)
+        elif not search.is_settled():
+            search.sweep(plan.budget, search.settled)
 
 
 @dataclass
@@ -76,6 +78,11 @@ class _Search:
     plan: Plan
     rival: float = np.inf  # what the guide expects of the tree's best product
     settled: float = np.inf  # no product that is yet to be found is thought to score above this
+
+    def is_settled(self) -> bool:
+        """A quick test, which spares most lists their sweep."""
+        rules, settled = self.pool.rules, self.pool.scores >= self.settled + self.pool.rules.ceiling
+        return not rules.catalogue.variants.any and np.count_nonzero(settled) >= self.plan.n
 
     def sweep(self, budget: int, settled: float, barred: np.ndarray = NO_ITEMS) -> float:
         """Search each side of the rules in turn, until `budget` products are scored in all.
