@@ -18,6 +18,7 @@ from streamrec.storage.log import records_between, replace_column
 from streamrec.storage.store import Scratch
 
 Spill = tuple[Kind, Scratch, str]
+_SLICE_ROWS = 1 << 16
 _UNLEARNED = ["basket", "event_id", "bad_outcome", "source", "order", "amount"]
 
 
@@ -68,7 +69,10 @@ def _owners(block: pa.Table) -> np.ndarray:
 def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
     """A block's item ids in order of appearance, with the number of their events and the first one's time."""
     catalogue, returns = Catalogue(settings.items), block["quantity"].fill_null(1).to_numpy() < 0
-    items, count = number_items(block, catalogue, returns)[0][~returns], len(catalogue)
+    # New ids are sorted and known ones only looked up, so a slice at a time is quicker.
+    cuts = [slice(start, start + _SLICE_ROWS) for start in range(0, len(block), _SLICE_ROWS)]
+    items = np.concatenate([number_items(block[cut], catalogue, returns[cut])[0] for cut in cuts])[~returns]
+    count = len(catalogue)
     events = np.bincount(items, minlength=count)
     return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})
 
