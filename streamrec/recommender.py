@@ -169,10 +169,12 @@ class Recommender(Requests):
         toy.ranker.learn_items(
             pa.Table.from_pylist([{"id": "a", "attributes": [token("kind", "x")]}], PROFILES)
         )
-        toy.recommend(search="mcts", where={"kind": {"not": "y"}}, budget=1, max_per={"kind": 1})
         days = ["2020-01-01", "2020-01-02", "2020-01-03"]
         toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
         toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)
+        toy.recommend(n=2, budget=2, where={"kind": {"not": "y"}}, max_per={"kind": 1}, pin={1: "a"})
+        query = toy.ranker.query(-1, toy.ranker.clock)
+        query.seen(query.further(best_sellers=True))  # which only a large catalogue would ask for
         toy.similar("a")
         toy.alternatives("a")
         toy.explain("u", "a", boost=[{"where": {"kind": "x"}, "times": 2}])

@@ -82,7 +82,7 @@ class _Search:
     def is_settled(self) -> bool:
         """A quick test, which spares most lists their sweep."""
         rules, settled = self.pool.rules, self.pool.scores >= self.settled + self.pool.rules.ceiling
-        return not rules.catalogue.variants.any and np.count_nonzero(settled) >= self.plan.n
+        return not rules.catalogue.variants.any and int(np.count_nonzero(settled)) >= self.plan.n
 
     def sweep(self, budget: int, settled: float, barred: np.ndarray = NO_ITEMS) -> float:
         """Search each side of the rules in turn, until `budget` products are scored in all.

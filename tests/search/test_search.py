@@ -1,4 +1,6 @@
 import copy
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -150,6 +152,33 @@ def test_warming_up_changes_no_answer():
     before = model.recommend("7", budget=60)
     model.warm_up()
     assert model.recommend("7", budget=60) == before
+
+
+LATE_KERNELS = """
+import gc
+from numba.core.dispatcher import Dispatcher
+from streamrec import examples
+from tests.search.shops import random_shop
+
+def ready():
+    return {(one.__name__, len(one.signatures)) for one in gc.get_objects() if isinstance(one, Dispatcher)}
+
+model, _ = random_shop(0, search={"budget": 1400})
+examples.model().warm_up()
+before = ready()
+steered = {"where": {"department": {"not": "d1"}}, "boost": [{"where": {"brand": "b1"}, "times": 2}]}
+for user in range(20):
+    for rules in ({}, {"exclude_seen": True}, {"context": "3"}, {"max_per": {"department": 1}}, steered):
+        model.recommend(user, **rules)
+    model.similar(user), model.alternatives(user)
+print([name for name, count in ready() - before if count])
+"""
+
+
+@pytest.mark.slow
+def test_no_list_waits_for_a_kernel_after_warming_up():
+    late = subprocess.run([sys.executable, "-c", LATE_KERNELS], capture_output=True, text=True, check=True)
+    assert late.stdout.strip() == "[]"
 
 
 def test_a_model_that_has_listed_and_then_learns_lists_what_its_copy_does():
