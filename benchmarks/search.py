@@ -1,8 +1,10 @@
 """How much of the exact top ten the search finds, how long it takes, and the paper's figure 5.
 
-    python -m benchmarks.search [grocery] [taste] [figure] [--picture docs/search.png]
+    python -m benchmarks.search [grocery] [logs] [taste] [figure] [--data FOLDER] [--picture docs/search.png]
 
-Lists are the ranker's own (`rerank=False`), so that the exact scan is the truth.
+Lists are the ranker's own (`rerank=False`), so that the exact scan is the truth. `logs` and `taste` also
+switch MCTS off: the same obvious candidates are scored, and then the best sellers.
+`logs` does so on real logs, and `taste` on generated shops where no item is popular.
 """
 
 import argparse
@@ -17,7 +19,7 @@ from benchmarks.strategies import down_the_prior, learned, share_found
 from streamrec.recommender import Recommender
 from streamrec.results import Ranking
 
-PARTS = ("grocery", "taste", "figure")
+PARTS = ("grocery", "logs", "taste", "figure")
 REQUESTS: dict[str, dict[str, Any]] = {
     "plain": {},
     "exclude_seen": {"exclude_seen": True},
@@ -56,23 +58,32 @@ def compare(model: Recommender, users: list[str], name: str, budget: int, **opti
     return exact
 
 
-def measure_taste(items: int, count: int, repeats: bool = True) -> None:
-    model, budget = learned(catalogues.by_taste(items, repeats=repeats)), max(items // 100, 1000)
+def with_and_without_mcts(log: logs.Log, title: str, budget: int, count: int, repeats: bool = True) -> None:
+    model = learned(log)
     users = some_users(model, count)
     for unseen in (False, True) if repeats else (False,):
-        name = f"{items:,} items, {'exclude_seen' if unseen else 'plain' if repeats else 'no repeats'}"
+        name = f"{title}, {'exclude_seen' if unseen else 'plain' if repeats else 'no repeats'}"
         exact = compare(model, users, name, budget, exclude_seen=unseen)
         share = share_found((down_the_prior(model.ranker, user, budget, unseen) for user in users), exact)
         print(f"{name:32}{'prior, no MCTS':16}{share:8.1%}{budget:11,}", flush=True)
+
+
+def measure_taste(items: int, count: int, repeats: bool = True) -> None:
+    log = catalogues.by_taste(items, repeats=repeats)
+    with_and_without_mcts(log, f"{items:,} items", max(items // 100, 1000), count, repeats)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
     parser.add_argument("--picture", type=Path, help="where to draw the figure")
+    logs.add_data_option(parser)
     given = parser.parse_args()
     parts = given.parts or PARTS
     print(f"{'':48}{'top ten':>8}{'scored':>11}{'p50 ms':>9}{'p99 ms':>9}")
+    if "logs" in parts:
+        for name in ("grocery", "giftware", "beauty") if given.data else ("grocery",):
+            with_and_without_mcts(logs.load(name, given.data), name, 1000, 200)
     for items in (10_000, 100_000, 1_000_000) if "taste" in parts else ():
         measure_taste(items, 20)
     if "taste" in parts:
