@@ -24,12 +24,12 @@ Kernel = Callable[..., Any]
 class _Translation(codegen.JITCodeLibrary):
     """The code of a kernel that others call."""
 
-    inlined = False
+    inlining = ""  # an attribute for LLVM
 
     def add_ir_module(self, module: ir.Module) -> None:
-        for function in module.functions if self.inlined else ():
+        for function in module.functions if self.inlining else ():
             if not function.is_declaration:
-                function.attributes.add("alwaysinline")
+                function.attributes.add(self.inlining)
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
@@ -100,12 +100,12 @@ class _Callee(registry.CPUDispatcher):
 
 
 class _Kernel(registry.CPUDispatcher):
-    inlined = False
+    inlining = ""
 
     @cached_property
     def _callee(self) -> Any:
         options = self.targetoptions | {"no_cpython_wrapper": True}
-        return _Callee(self.py_func, {}, options, _pipeline(_Translation, inlined=self.inlined))
+        return _Callee(self.py_func, {}, options, _pipeline(_Translation, inlining=self.inlining))
 
     def _compile_for_args(self, *arguments: Any) -> Any:
         collecting = gc.isenabled()
@@ -121,7 +121,7 @@ class _Kernel(registry.CPUDispatcher):
         return self._callee._numba_type_
 
 
-def _decorator(allocates: bool, inlined: bool = False) -> Callable[[Kernel], Kernel]:
+def _decorator(allocates: bool, inlining: str = "") -> Callable[[Kernel], Kernel]:
     options = {
         "nopython": True,
         "nogil": True,
@@ -136,7 +136,7 @@ def _decorator(allocates: bool, inlined: bool = False) -> Callable[[Kernel], Ker
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return function
         dispatcher: Any = _Kernel(function, {}, options, pipeline)
-        dispatcher.inlined, dispatcher._cache = inlined, Cache(function)
+        dispatcher.inlining, dispatcher._cache = inlining, Cache(function)
         return dispatcher
 
     return decorate
@@ -149,4 +149,6 @@ def kernel(function: Function) -> Function:
 
 # Kernels that allocate nothing need no reference counts, which cost more than most of their work.
 lean = _decorator(allocates=False)
-inline = _decorator(allocates=False, inlined=True)
+inline = _decorator(allocates=False, inlining="alwaysinline")
+# A large one stays a function of its own within its callers, which compiles faster and shows in a profile.
+inner = _decorator(allocates=False, inlining="noinline")

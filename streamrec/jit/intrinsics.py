@@ -11,9 +11,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, inner, lean
 
-inner = lean
+__all__ = ["inline", "inner", "lean"]
 
 f32: Any = np.float32
 i64: Any = np.int64
@@ -39,6 +39,24 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 prefetch: Any = _prefetch  # prefetch(array, index) starts loading the element at a flat index
+
+
+@intrinsic
+def _exchange(typing: Any, array: Any, start: Any, count: Any, words: Any, at: Any, reading: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = address(context, builder, array, values, ir.IntType(8))
+        other = address(context, builder, words, values[3:], ir.IntType(8))
+        length = builder.mul(values[2], values[2].type(array.dtype.bitwidth // 32))
+        target, source = builder.select(values[5], own, other), builder.select(values[5], other, own)
+        cgutils.raw_memcpy(builder, target, source, length, 4)
+        return builder.add(values[4], length)
+
+    return types.intp(array, types.intp, types.intp, words, types.intp, types.boolean), build
+
+
+# exchange(array, start, count, words, at, reading) copies a flat run of the array to 32-bit words, or back
+# from them if it is reading. It returns the word after the run.
+exchange: Any = _exchange
 
 
 @inline

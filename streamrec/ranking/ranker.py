@@ -12,7 +12,7 @@ from streamrec.features.clock import PRESENT, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
 from streamrec.features.families.evidence import GOAL, TOUCHED_WIDTH
-from streamrec.features.families.popularity import COLUMNS, HEAD, KNOWN, Trends, no_trends
+from streamrec.features.families.popularity import COLUMNS, KNOWN, Trends, no_trends
 from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request, blank_request
 from streamrec.features.families.traits import TRAITS
 from streamrec.features.families.user_counters import WIDTH
@@ -23,13 +23,11 @@ from streamrec.features.influence import new_crowd
 from streamrec.features.shards import Shard
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
-from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS
+from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS, Shards
 from streamrec.ranking.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
 from streamrec.ranking.learning.baskets import Baskets
-from streamrec.ranking.learning.fold import blank_scratch, fold
-from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
+from streamrec.ranking.learning.fold import Fold, most_rows
 from streamrec.ranking.learning.numbering import baskets_of
-from streamrec.ranking.learning.updates import Gradients
 from streamrec.ranking.model import TALLY, Model, Weights, fills_carts, first_weights, recipe_of
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.dense import Visit
@@ -56,6 +54,7 @@ class Ranker:
         self.histories = Histories(settings.users.numbers)
         self.pairs = {"covisits": PairCounts(), "kinds": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
+        self.threads = 2  # that a long run is learned in: 1 or 2, with the same bits
         self._recipe, self._weights, self._trends = (
             recipe_of(settings),
             first_weights(settings.ranker),
@@ -67,9 +66,7 @@ class Ranker:
             "tally": np.zeros(TALLY, np.int64),
         }
         self._request = blank_request(0, 0, 0, 0, 0, 0)
-        self._contest, self._basket = blank_contest(HEAD), blank_scratch(HEAD)
-        self._codes = np.zeros(1 << 16, np.uint32) if self._recipe.paper else None
-        self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(0, np.float32))
+        self._stages: Fold | None = None
         self.take_in_items()
 
     @property
@@ -135,18 +132,19 @@ class Ranker:
         return joined._replace(bounds=np.cumsum(joined.bounds))
 
     def _fold(self, baskets: Baskets, first: int, last: int) -> None:
-        if first == last:
-            return
-        sizes = np.diff(baskets.bounds[first : last + 1] + baskets.passed_bounds[first : last + 1])
-        rows = int(sizes.max()) + MORE_NEGATIVES * self._recipe.negatives
-        if rows > len(self._contest.items):
-            self._contest, self._basket = blank_contest(rows), blank_scratch(rows)
-        scratch = (self._scratch(rows), self._contest, self._gradients, self._codes, self._basket)
-        while (first := fold(self.model, self.histories.in_memory(), *scratch, baskets, first, last)) < last:
-            self.histories.reserve(int(baskets.user[first]))
+        if first < last:
+            request = self._scratch(most_rows(self._recipe, baskets, first, last))
+            if not self._stages or self._stages.request is not request:
+                self._stages = Fold(self._recipe, request)
+            self._stages.run(self._state, baskets, first, last, self.threads)
+
+    def _state(self, cramped: int | None) -> tuple[Model, Shards]:
+        if cramped is not None:
+            self.histories.reserve(cramped)
             for counts in self.pairs.values():
                 counts.arena.reserve()
             self.take_in_items()
+        return self.model, self.histories.in_memory()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
         time = int(baskets.time[basket])
@@ -215,7 +213,6 @@ class Ranker:
         )
         if small or request.state[STAMP] > 1 << 30:
             self._request = blank_request(2 * items, 2 * values, max(rows, BATCH), INPUTS, PER_LEVEL, DENSE)
-            self._gradients = self._gradients._replace(values=np.zeros(2 * values, np.float32))
         return self._request
 
     def forget(self, user_ids: Collection[str]) -> None:

@@ -12,7 +12,7 @@ def drawn(model, day):
     found = set()
     for user in range(12):
         model.learn(frame([(f"u{user}", ["i39"], day)]))
-        found.update(model.ranker._contest.items[1 : rows_of_the_last_contest(model)].tolist())
+        found.update(model.ranker._stages.contest.items[1 : rows_of_the_last_contest(model)].tolist())
     return set(model.ranker.catalogue.ids(found))
 
 

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from streamrec.features.families.habits import HABITS
 from streamrec.features.families.popularity import HEAD_SIZE
-from streamrec.features.families.request import ID_CONTEXTS, PAST, STAMP
+from streamrec.features.families.request import ID_CONTEXTS, PAST
 from streamrec.features.hashing import combine, hash_text, hash_texts
 from streamrec.ranking import layout
+from streamrec.ranking.learning.negatives import POPULAR, ROWS
 from streamrec.ranking.scoring.contexts import AGAIN
 from tests.naive import inputs as shared
 from tests.naive import ranker as naive
@@ -31,8 +32,7 @@ def tokens_of(item, inputs):
 
 
 def rows_of_the_last_contest(model):
-    request = model.ranker._request
-    return np.count_nonzero(request.item_place >> 32 == request.state[STAMP])
+    return model.ranker._stages.contest.sizes[ROWS]
 
 
 def dense_score(dense, inputs):
@@ -124,11 +124,11 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
     query = query_of(model, "u3", day=61)
     contexts = [contexts_of(query, kind) for kind in range(2)]
     inputs = inputs_of(query, range(40))[1]
-    hashed, dense, sums = (array.astype(float) for array in query.model.weights[:3])
+    hashed, dense, sums = (array.astype(float) for array in list(query.model.weights)[:3])
     dense, sums = dense[0], sums[0]
 
     model.learn(frame([("u3", ["i7", "i8"], 61)]))
-    contest = model.ranker._contest
+    contest = model.ranker._stages.contest
     rows = rows_of_the_last_contest(model)
     items, odds = contest.items[:rows].tolist(), contest.drawn[:rows].astype(float)
     scores = np.array([dense_score(dense, inputs[item]) for item in items])
@@ -163,13 +163,12 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
 def test_a_basket_steps_the_vectors_of_its_items_its_context_and_some_popular_items():
     log = [*random_log(3, baskets=700, largest=1), ("x", ["i1"], 60), ("x", ["i2"], 60.5)]
     model = learned([*log, ("newcomer", ["i0"], 60.6)], KINDS)  # so that no guest's turn is due
-    weights, contest = model.ranker.model.weights, model.ranker._contest
+    weights, contest = model.ranker.model.weights, model.ranker._stages.contest
     vectors, sums = weights.vectors.astype(float), weights.vector_sums.astype(float)
-    contest.popular[:] = -1
     model.learn(frame([("x", ["i2", "i7"], 61)]))
     request = model.ranker._request
     past = [(item, 2 ** (-int(item == 1) / 12)) for item in request.past[: request.state[PAST]]]
-    fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], contest.popular[contest.popular >= 0]
+    fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], contest.popular[: contest.sizes[POPULAR]]
     expected = naive.vector_step(vectors, sums, [2, 7], fresh, past, [(2, 1), (1, 0.85)], popular)
     assert np.abs(expected - vectors).max() > 1e-3
     assert weights.vectors == pytest.approx(expected, abs=1e-4)
@@ -180,7 +179,7 @@ def test_corrected_negatives_count_each_item_once_on_average():
     model, total = learned(log, KINDS), np.zeros(40)
     for draw in range(800):
         model.learn(frame([(f"u{draw % 3}", [f"i{draw % 40}"], 4 + draw / 100)]))
-        contest, rows = model.ranker._contest, rows_of_the_last_contest(model)
+        contest, rows = model.ranker._stages.contest, rows_of_the_last_contest(model)
         total[contest.items[1:rows]] += contest.drawn[1:rows]
     assert total / 780 == pytest.approx(1, abs=0.3)
     assert total.mean() / 780 == pytest.approx(1, abs=0.04)
@@ -198,7 +197,7 @@ def test_the_papers_preset_is_hinge_descent_on_attribute_products():
     )
 
     model.learn(frame([("u3", ["i7"], 61)]))
-    difference = features[7 % 5] - features[model.ranker._contest.items[1] % 5]
+    difference = features[7 % 5] - features[model.ranker._stages.contest.items[1] % 5]
     hashed, dense, *_ = model.ranker.model.weights
     assert difference.any()
     assert hashed * dense[0, -1] == pytest.approx(

@@ -1,247 +1,88 @@
-"""The fold over the log. Each basket is described beside its negatives, learned, and only then counted.
+"""The fold over the log. Each basket is described beside its negatives, learned, and counted.
 
-Describing and counting never read a weight, and learning reads no counter.
+Describing and counting never read a weight, and learning reads no counter. So the first two run ahead and
+fill a tape, while a second thread learns the tape before. One thread gives the same bits.
 """
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
 
 import numpy as np
 
-from streamrec.features.clock import TIME
-from streamrec.features.families.counting import Basket
-from streamrec.features.families.evidence import GOAL
-from streamrec.features.families.popularity import KNOWN
-from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request
-from streamrec.features.hashing import combine
-from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
-from streamrec.features.visitors import join
-from streamrec.jit.intrinsics import i64, inline, inner, lean
-from streamrec.jit.structs import Struct
-from streamrec.ranking.learning.baskets import RETURN, Baskets
-from streamrec.ranking.learning.count import (
-    count_basket,
-    count_return,
-    look_ahead,
-    make_way,
-    weigh_repeats,
-)
-from streamrec.ranking.learning.negatives import (
-    Contest,
-    bar,
-    below,
-    draw_negatives,
-    enter,
-    is_barred,
-    weigh_negatives,
-)
-from streamrec.ranking.learning.paper import learn_pairs
-from streamrec.ranking.learning.schedule import (
-    CART_TURN,
-    DRAWS,
-    GUEST_TURN,
-    OWN_TURN,
-    SPLIT,
-    TURNS,
-    hear,
-    lot_of,
-    turns_of,
-)
-from streamrec.ranking.learning.updates import Gradients, learn_contest
-from streamrec.ranking.learning.vectors import learn_vectors
-from streamrec.ranking.model import CARTS, GOAL_BASKETS, LAST_GUEST, RANKED, Model
-from streamrec.ranking.scoring.dense import Visit, describe_items, prepare
-from streamrec.ranking.scoring.score import weigh_request
+from streamrec.features.families.request import HEAD, Request, blank_request
+from streamrec.features.users import Shards
+from streamrec.ranking.layout import DENSE, INPUTS, PER_LEVEL
+from streamrec.ranking.learning.baskets import Baskets
+from streamrec.ranking.learning.describe import blank_scratch, describe_baskets
+from streamrec.ranking.learning.learn import learn_turns
+from streamrec.ranking.learning.negatives import MORE_NEGATIVES, blank_contest
+from streamrec.ranking.learning.schedule import TURNS
+from streamrec.ranking.learning.tape import END, FIRST, longest_turn
+from streamrec.ranking.learning.updates import Gradients
+from streamrec.ranking.model import Model, Recipe
 
-_MOST_IN_CART = 6
+# The words on a tape. One thread keeps it in its own cache; two hand it over about once a millisecond.
+_ALONE, _SHARED = 1 << 15, 1 << 19
+_TAPES = 3
 
 
-class Scratch(Struct):
-    """Room for one basket's distinct items."""
-
-    items: np.ndarray  # int32
-    variants: np.ndarray  # int32
-    types: np.ndarray  # int32
-    cart: np.ndarray  # int32
-    quantities: np.ndarray  # float32
-    weights: np.ndarray  # float32
+def most_rows(recipe: Recipe, baskets: Baskets, first: int, last: int) -> int:
+    """The items that a turn of any of some baskets can hold."""
+    ends = baskets.bounds[first : last + 1] + baskets.passed_bounds[first : last + 1]
+    return int((ends[1:] - ends[:-1]).max()) + MORE_NEGATIVES * recipe.negatives
 
 
-def blank_scratch(rows: int) -> Scratch:
-    return Scratch(*np.zeros((4, rows), np.int32), *np.zeros((2, rows), np.float32))
+class Fold:
+    """Scratch space for both stages, with as much room as the `request` in which baskets are described."""
 
-
-@inline
-def _gather(
-    model: Model, request: Request, scratch: Scratch, baskets: Baskets, number: int, late: bool
-) -> Basket:
-    """A basket's distinct items."""
-    request.state[STAMP] += 1
-    stamp, count, marks = request.state[STAMP] << 32, 0, model.trends.marks
-    for event in range(baskets.bounds[number], baskets.bounds[number + 1]):
-        item = baskets.item[event]
-        marks[KNOWN] = max(marks[KNOWN], item + 1)
-        if request.item_place[item] < stamp:
-            request.item_place[item], scratch.items[count] = stamp | count, item
-            scratch.quantities[count] = scratch.weights[count] = 0
-            count += 1
-        row = request.item_place[item] - stamp
-        scratch.types[row], scratch.weights[row] = (
-            baskets.type[event],
-            max(scratch.weights[row], baskets.weight[event]),
-        )
-        scratch.quantities[row] += baskets.quantity[event]
-        scratch.variants[row] = baskets.variant[event]
-    for item in baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]:
-        marks[KNOWN] = max(marks[KNOWN], item + 1)
-    grade, time = i64(baskets.grade[number]), baskets.time[number]
-    return Basket(
-        scratch.items[:count],
-        scratch.variants[:count],
-        scratch.quantities[:count],
-        scratch.types[:count],
-        grade,
-        time,
-        late,
-    )
-
-
-@inline
-def _fill_cart(scratch: Scratch, basket: Basket, word: np.uint64) -> int:
-    """Put at least one of a basket's items into the cart, and not all. Returns how many."""
-    size = len(basket.items)
-    given = 1 + below(word, min(size - 1, _MOST_IN_CART))
-    for row in range(size):
-        scratch.cart[row] = basket.items[row]
-    for row in range(given):
-        other = row + below(combine(word, row), size - row)
-        scratch.cart[row], scratch.cart[other] = scratch.cart[other], scratch.cart[row]
-    return given
-
-
-@inline
-def _enter_basket(
-    request: Request, contest: Contest, scratch: Scratch, basket: Basket, passed: np.ndarray
-) -> tuple[int, int]:
-    """Give rows to a basket's items, then to those passed over. Returns where each run ends."""
-    count = 0
-    for row in range(len(basket.items)):
-        if not is_barred(enter(request, contest, count, basket.items[row])):
-            contest.weights[count] = scratch.weights[row]
-            count += 1
-    winners = count
-    for item in passed:
-        row = enter(request, contest, count, item)
-        if not is_barred(row):
-            count += row == count
-            contest.passed[row] = row >= winners
-    return winners, count
-
-
-@inner
-def _take_turn(
-    model: Model,
-    users: Users,
-    request: Request,
-    contest: Contest,
-    gradients: Gradients,
-    codes: np.ndarray | None,
-    scratch: Scratch,
-    basket: Basket,
-    passed: np.ndarray,
-    visit: Visit,
-    ranks: bool,
-) -> None:
-    """Describe a basket and its negatives as a visit meets them. Unless it `ranks`, only vectors learn."""
-    prepare(model, users, request, visit)
-    if visit.task == REST_OF_CART:
-        for item in visit.context:
-            bar(request, item)
-    winners, shown = _enter_basket(request, contest, scratch, basket, passed)
-    count, popular = draw_negatives(model, users, request, contest, shown, visit.turn)
-    if codes is None and ranks:
-        describe_items(model, users, request, contest.items[:count])
-        weigh_negatives(request, contest, count)
-
-    weigh_request(model, request)
-    if codes is not None:
-        learn_pairs(model, request, contest, winners, shown if shown > winners else count, codes)
-    elif count > winners:
-        if ranks:
-            learn_contest(model, request, contest, gradients, winners, shown, count)
-        if model.recipe.vectors and visit.turn % DRAWS == OWN_TURN:
-            learn_vectors(model, request, contest, winners, popular)
-
-
-@lean
-def fold(
-    model: Model,
-    shards: Shards,
-    request: Request,
-    contest: Contest,
-    gradients: Gradients,
-    codes: np.ndarray | None,
-    scratch: Scratch,
-    baskets: Baskets,
-    first: int,
-    last: int,
-) -> int:
-    """Learn the baskets from `first` to before `last`. Returns where it stopped: early if an arena is full.
-
-    `codes` is scratch for the paper's preset, and otherwise None, so that only one learner is compiled.
-    """
-    tally = model.tally
-    for number in range(first, last):
-        (users, user), time, sequence = (
-            shard_of(shards, baskets.user[number]),
-            baskets.time[number],
-            baskets.sequence[number],
-        )
-        if baskets.visitor[number] >= 0:
-            others, visitor = shard_of(shards, baskets.visitor[number])
-            if not join(users, user, others, visitor):
-                return number
-        if baskets.grade[number] == RETURN:
-            event = baskets.bounds[number]
-            if user >= 0 and baskets.item[event] >= 0:
-                count_return(model, users, user, np.int64(baskets.item[event]), -baskets.quantity[event])
-            continue
-        basket = _gather(
-            model,
+    def __init__(self, recipe: Recipe, request: Request) -> None:
+        rows, values = len(request.inputs), len(request.value_place)
+        self.request, self._contest, self._scratch = (
             request,
-            scratch,
-            baskets,
-            number,
-            user >= 0 and is_late(users, user, time, model.clock[TIME]),
+            blank_contest(max(rows, HEAD)),
+            blank_scratch(rows),
         )
-        hearing, newcomer = (
-            hear(model, users, user, basket, weigh_repeats(users, user, basket, contest), sequence),
-            user < 0 or users.totals[user, STEPS] == 0,
+        self.learned, self.contest = (
+            blank_request(0, values, rows, INPUTS, PER_LEVEL, DENSE),
+            blank_contest(rows),
         )
-        if not make_way(model, users, user, request, basket, hearing):
-            return number
-        if newcomer and user >= 0:
-            users.totals[user, TOKEN] = combine(users.hashes[user], time) | np.uint64(1)
+        self._gradients = Gradients(np.zeros(DENSE, np.float32), np.zeros(values, np.float32))
+        self._codes = np.zeros(1 << 16, np.uint32) if recipe.paper else None
+        self._tapes = np.zeros(
+            (_TAPES, _SHARED + TURNS * longest_turn(request, self.contest, rows)), np.int32
+        )
 
-        occasion = baskets.occasion[baskets.occasion_bounds[number] : baskets.occasion_bounds[number + 1]]
-        passed = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
-        ranks, as_guest, as_cart = turns_of(model, users, user, basket, sequence)
-        for turn in range(TURNS if hearing.current else 0):
-            asker, task, context = user, NEXT_GOAL, scratch.cart[:0]
-            if turn == GUEST_TURN and as_guest:
-                asker, context = GUEST, users.recent[user, : 0 if model.recipe.personal else 1]
-            elif turn == CART_TURN and as_cart:
-                tally[CARTS] += 1
-                asker, task = user if tally[CARTS] % 2 else GUEST, REST_OF_CART
-                context = scratch.cart[: _fill_cart(scratch, basket, lot_of(model, sequence, SPLIT))]
-            elif turn != OWN_TURN:
-                continue
-            visit = Visit(asker, time, task, context, occasion, DRAWS * sequence + turn)
-            _take_turn(
-                model, users, request, contest, gradients, codes, scratch, basket, passed, visit, ranks
-            )
-        tally[RANKED] += hearing.current and ranks
-        if hearing.current and basket.grade == GOAL and (newcomer or as_guest):
-            tally[LAST_GUEST] = tally[GOAL_BASKETS]
+    def run(
+        self,
+        state: Callable[[int | None], tuple[Model, Shards]],
+        baskets: Baskets,
+        first: int,
+        last: int,
+        threads: int,
+    ) -> None:
+        """Learn the baskets from `first` to before `last`, in one thread or two.
 
-        look_ahead(model, shards, baskets, number)
-        who = np.int64(users.hashes[user]) if user >= 0 else sequence
-        count_basket(model, users, user, request, contest, basket, hearing, who)
-    return last
+        `state` gives the model and the users. Given a user, it first makes the room that their basket lacks.
+        """
+        model, shards = state(None)
+        words, waiting = _SHARED if threads > 1 else _ALONE, deque[Future]()
+        with ThreadPoolExecutor(1) as learner:
+            for tape in cycle(self._tapes[: _TAPES if threads > 1 else 1]):
+                if len(waiting) == _TAPES:
+                    waiting.popleft().result()
+                tape[END] = FIRST
+                scratch = self.request, self._contest, self._scratch
+                first = describe_baskets(model, shards, *scratch, baskets, first, last, tape, words)
+                turns = model, self.learned, self.contest, self._gradients, self._codes, tape
+                if threads > 1 and (waiting or first < last):
+                    waiting.append(learner.submit(learn_turns, *turns))
+                else:
+                    learn_turns(*turns)
+                if first == last:
+                    break
+                if tape[END] < words:
+                    model, shards = state(int(baskets.user[first]))
+        for turn in waiting:
+            turn.result()

@@ -59,6 +59,8 @@ def pair_slopes(
 def find_slopes(model: Model, contest: Contest, winners: int, shown: int, count: int) -> None:
     """The loss's slope in each score. A large basket weighs more than a small one, but not in proportion."""
     weight = f32(1) / np.sqrt(f32(winners))
+    for row in range(count):
+        contest.slopes[row] = 0
     for sampled in (False, True):
         if sampled or shown > winners:
             odds = contest.drawn if sampled else contest.passed

@@ -34,10 +34,15 @@ _FEW_SOURCES = 2  # this many get half of their draws
 _BARRED = 0xFFFFFFFF  # as a row
 _UNSOLD = f32(0.01)  # people in recent days: what is left of one after three weeks
 
+# Places in `Contest.sizes`: where the basket's rows end, those passed over, and all; how many rows have
+# inputs, which is all or none; the draws from the latest events; and whether the vectors learn from this turn.
+WINNERS, SHOWN, ROWS, DESCRIBED, POPULAR, MOVES_VECTORS = range(_SIZES := 6)
+
 
 class Contest(Struct):
     """One row for each distinct item: the basket's, then those passed over, then those drawn."""
 
+    sizes: np.ndarray  # int64
     items: np.ndarray  # int32
     popular: np.ndarray  # int32, no rows: the draws from the latest events
     weights: np.ndarray  # float32: a basket item's weight by its event type
@@ -51,7 +56,9 @@ class Contest(Struct):
 
 
 def blank_contest(rows: int) -> Contest:
-    return Contest(*np.zeros((2, rows), np.int32), *np.zeros((8, rows), np.float32))
+    return Contest(
+        np.zeros(_SIZES, np.int64), *np.zeros((2, rows), np.int32), *np.zeros((8, rows), np.float32)
+    )
 
 
 @inline
@@ -60,7 +67,7 @@ def enter(request: Request, contest: Contest, count: int, item: int) -> int:
     if request.item_place[item] >> 32 != request.state[STAMP]:
         request.item_place[item] = request.state[STAMP] << 32 | count
         contest.items[count] = item
-        contest.weights[count] = contest.drawn[count] = contest.passed[count] = contest.slopes[count] = 0
+        contest.weights[count] = contest.drawn[count] = contest.passed[count] = 0
     return request.item_place[item] & 0xFFFFFFFF
 
 
