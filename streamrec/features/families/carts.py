@@ -74,7 +74,7 @@ KIND_LIFT = CART_KINDS.input("lift beside the cart's", _kind_with_cart, guess=0.
 
 @inline
 def list_values(items: Items, basket: np.ndarray, out: np.ndarray) -> int:
-    """Write the distinct values of some items, as far as there is room. Returns how many."""
+    """Write the distinct values of some items, by attribute, as far as there is room. Returns how many."""
     count = 0
     for item in basket[:_MOST_PAIRED]:
         for word in value_words(items, item):
@@ -82,8 +82,21 @@ def list_values(items: Items, basket: np.ndarray, out: np.ndarray) -> int:
             for other in out[:count]:
                 known |= other == value
             if not known and count < len(out):
-                out[count] = value
+                place = count
+                while place and items.attribute[out[place - 1]] > items.attribute[value]:
+                    out[place] = out[place - 1]
+                    place -= 1
+                out[place] = value
                 count += 1
+    return count
+
+
+@inline
+def _akin(items: Items, values: np.ndarray) -> int:
+    """How many of some listed values are of the first one's attribute."""
+    count = 1
+    while count < len(values) and items.attribute[values[count]] == items.attribute[values[0]]:
+        count += 1
     return count
 
 
@@ -99,14 +112,18 @@ def widen_kinds(kinds: Pairs, values: np.ndarray) -> bool:
 @inner
 def count_kinds(kinds: Pairs, items: Items, values: np.ndarray, today: int) -> None:
     """Count each two values of one attribute as having shared a basket."""
-    for value in values:
-        age(kinds, value, today)
-        count = f32(0)
-        for other in values:
-            if items.attribute[other] == items.attribute[value] and other != value:
-                add_pair(kinds, value, other, f32(0), f32(1), f32(1))
-                count += f32(1)
-        add_totals(kinds, value, f32(0), count, count)
+    while len(values):
+        akin = values[: _akin(items, values)]
+        for value in akin:
+            for other in akin:
+                fetch_pair(kinds, value, other)
+        for value in akin:
+            age(kinds, value, today)
+            for other in akin:
+                if other != value:
+                    add_pair(kinds, value, other, f32(0), f32(1), f32(1))
+            add_totals(kinds, value, f32(0), f32(len(akin) - 1), f32(len(akin) - 1))
+        values = values[len(akin) :]
 
 
 @inner
@@ -156,16 +173,23 @@ def fill_cart_kinds(
     kinds: Pairs, items: Items, request: Request, values: np.ndarray, rows: np.ndarray, first: int
 ) -> None:
     totals, everything = kinds.totals, f32(kinds.whole[WITH] + 1)
-    for row in range(len(values)):
-        value, inputs = values[row], rows[row, first:]
-        for source in request.cart_values[: request.state[CART_VALUES]]:
-            if source == value:
-                inputs[SAME] = 1
-            elif items.attribute[source] == items.attribute[value]:
-                count, one, other = (
+    sources, own = request.cart_values[: request.state[CART_VALUES]], request.akin
+    while len(sources):
+        akin, count = sources[: _akin(items, sources)], 0
+        for row in range(len(values)):  # a list without branches, so that the waits for memory overlap below
+            own[count] = row
+            count += items.attribute[values[row]] == items.attribute[akin[0]]
+        for source in akin:
+            for row in own[:count]:
+                fetch_pair(kinds, source, values[row])
+            for row in own[:count]:
+                value, inputs = values[row], rows[row, first:]
+                shared, one, other = (
                     pair_count(kinds, source, value, WITH),
                     totals[source, WITH],
                     totals[value, WITH],
                 )
-                inputs[KIND_COSINE] += _COSINE_SCALE * count / np.sqrt((one + _DOUBT) * (other + _DOUBT))
-                inputs[KIND_LIFT] = max(inputs[KIND_LIFT], count / (one * other / everything + f32(2)))
+                inputs[SAME] = max(inputs[SAME], f32(source == value))
+                inputs[KIND_COSINE] += _COSINE_SCALE * shared / np.sqrt((one + _DOUBT) * (other + _DOUBT))
+                inputs[KIND_LIFT] = max(inputs[KIND_LIFT], shared / (one * other / everything + f32(2)))
+        sources = sources[len(akin) :]

@@ -9,7 +9,18 @@ from streamrec.features.families.covisits import NEXT_DOUBT, NEXT_SCALE, after_l
 from streamrec.features.families.declaration import Family
 from streamrec.features.families.request import BRIDGES, LAST, Request
 from streamrec.features.tables.arena import LENGTH, START
-from streamrec.features.tables.pair_counts import NEAR, NEXT, WAYS, Pairs, fetch_pair, pair_count, way_at
+from streamrec.features.tables.pair_counts import (
+    NEAR,
+    NEXT,
+    WAYS,
+    Pairs,
+    bucket_of,
+    count_at,
+    fetch_pair,
+    pair_count,
+    way_at,
+    way_of,
+)
 from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
 
 _STEPS = 7  # the user's latest, from item to item
@@ -50,27 +61,39 @@ def trace_course(covisits: Pairs, request: Request, first: int) -> None:
     request.common[first + PREDICTABLE] = f32(2) * predictable / total
 
     words, heads, last = covisits.tables.words, covisits.tables.heads, request.state[LAST]
-    whole = covisits.totals[last, NEXT] + NEXT_DOUBT
+    whole, bridges, shares = covisits.totals[last, NEXT] + NEXT_DOUBT, request.bridges, request.bridge_shares
+    count, floor = 0, _LEAST_SHARE * whole
     for way in range(heads[last, LENGTH] // 4):
         at = way_at(heads[last, START], way)
-        count, place = as_float(words[at + NEXT * WAYS]), request.state[BRIDGES]
-        if count > _LEAST_SHARE * whole and place < len(request.bridges):
-            request.bridges[place], request.bridge_shares[place] = words[at] - 1, count / whole
-            request.state[BRIDGES] += 1
+        times = as_float(words[at + NEXT * WAYS])
+        if times > floor:
+            count = min(count + 1, len(bridges))
+            place = count - 1
+            while place and shares[place - 1] < times:
+                bridges[place], shares[place] = bridges[place - 1], shares[place - 1]
+                place -= 1
+            bridges[place], shares[place] = words[at] - 1, times
+            floor = shares[count - 1] if count == len(bridges) else floor
+    for place in range(count):
+        shares[place] *= NEXT_SCALE / (whole * (covisits.totals[bridges[place], NEXT] + NEXT_DOUBT))
+    request.state[BRIDGES] = count
 
 
 @inner
 def fill_course(covisits: Pairs, request: Request, batch: np.ndarray, first: int) -> None:
-    last = request.state[LAST]
+    last, words, heads = request.state[LAST], covisits.tables.words, covisits.tables.heads
     for item in batch:
         fetch_pair(covisits, item, last)
+    for place in range(request.state[BRIDGES]):
+        bridge, share = request.bridges[place], request.bridge_shares[place]
+        start, length = heads[bridge, START], heads[bridge, LENGTH]
+        for row in range(len(batch) if length else 0):
+            at, mask = way_of(words, bucket_of(start, length, batch[row]), batch[row])
+            request.inputs[row, first + TWO_STEPS] += share * count_at(words, at, mask, NEXT)
     for row in range(len(batch)):
         item, inputs = np.int64(batch[row]), request.inputs[row, first:]
         if not covisits.totals[item, NEAR]:
             continue
-        for place in range(request.state[BRIDGES]):
-            bridge = np.int64(request.bridges[place])
-            inputs[TWO_STEPS] += request.bridge_shares[place] * _next_share(covisits, bridge, item)
         after = inputs[AFTER_LAST] = log2(f32(1) + _next_share(covisits, last, item))
         before = inputs[BEFORE_LAST] = log2(f32(1) + _next_share(covisits, item, last))
         inputs[ON_COURSE] = _COURSE_SCALE * inputs[FORWARDS] * (after - before)

@@ -35,6 +35,7 @@ _ALL_WAYS, _MOST_WAYS, _SPARE_WAYS = 1 << 22, 4096, 8
 NEXT_SCALE, NEXT_DOUBT, _NEXT_FADE = f32(1000), f32(2), f32(0.3)
 _LATEST_SCALE, _ANY_SCALE, NEAR_DOUBT, _LATEST_FADE = f32(800), f32(200), f32(10), f32(0.8)
 _LIFT_SCALE, _COSINE_SCALE = f32(8 / 4000), f32(200)
+_IN_FLIGHT = 32  # about how many cache lines are asked for ahead of their use
 _SOON, _LATEST, _ANY, _LATEST_ROOT, _ROOT, DRAW = range(6)  # columns of `Request.source_weights`
 
 
@@ -137,8 +138,12 @@ def weigh_sources(covisits: Pairs, request: Request, sources: np.ndarray) -> Non
 @inner
 def fill_covisits(covisits: Pairs, request: Request, batch: np.ndarray, first: int) -> None:
     words, sources, everything = covisits.tables.words, request.sources, f32(covisits.whole[NEAR])
-    for row in range(len(batch)):
-        item, ahead, inputs = batch[row], batch[min(row + 2, len(batch) - 1)], request.inputs[row, first:]
+    lead = 2 + _IN_FLIGHT // (request.state[SOURCES] + 1)
+    for item in batch[:lead]:
+        for source in range(request.state[SOURCES]):
+            prefetch(words, bucket_of(sources[source, 0], sources[source, 1], item))
+    for row in range(len(batch) if request.state[SOURCES] else 0):
+        item, ahead, inputs = batch[row], batch[min(row + lead, len(batch) - 1)], request.inputs[row, first:]
         own = covisits.totals[item, NEAR]
         if own == 0:
             continue

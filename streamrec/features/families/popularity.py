@@ -240,10 +240,11 @@ def _settle(head: np.ndarray, keys: np.ndarray, place: int, item: int, key: floa
 
 @inner
 def refresh_head(trends: Trends, keys: np.ndarray) -> None:
-    """Every 2,048 events or six hours, reorder the head and let in what has sold. `keys` is scratch."""
+    """Every few thousand events or six hours, reorder the head and let in what sold. `keys` is scratch."""
     counts, marks, head = trends.counts, trends.marks, trends.head
     waiting = marks[TAKEN] - marks[HEAD_TAKEN]
-    if waiting < min(2048, marks[TAKEN] // 16) and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 4:
+    due = max(min(marks[TAKEN] // 16, 2048), min(marks[TAKEN] // 256, 16384))
+    if waiting < due and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 4:
         return
     for place in range(marks[HEAD_SIZE]):  # in a loop without branches, the waits for memory overlap
         keys[place] = prior(counts, trends.scale, head[place])

@@ -33,7 +33,7 @@ NEXT_GOAL, REST_OF_CART = range(TASKS := 2)  # what is wanted
 MOST_CONTEXTS = 512
 MOST_PAST = 256
 HEAD = 2048  # the best sellers that are kept in order
-_MOST_BRIDGES = 50
+_MOST_BRIDGES = 6
 _MOST_CART_VALUES = 128
 CART_WORDS = 1024  # slots
 
@@ -45,12 +45,12 @@ class Request(Struct):
     common: np.ndarray  # float32 (INPUTS,): the inputs that are the same for every item; 0 for the others
     now: np.ndarray  # float32 (PLACES,): the circumstances, as `habits` has them
     unusual: np.ndarray  # float32 (4,): 1 over the user's density at each point, and over their smallness
-    bridges: np.ndarray  # int32: the last item's strongest followers
-    bridge_shares: np.ndarray  # float32, like `bridges`
+    bridges: np.ndarray  # int32: the last item's strongest followers, strongest first
+    bridge_shares: np.ndarray  # float32, like `bridges`: what turns its counts into an input
     sources: np.ndarray  # int64 (RECENT, 2): where each recent item's co-visits start, and their words
     source_weights: np.ndarray  # float32 (RECENT, 6): what turns its counts into inputs
     cart_draws: np.ndarray  # float32 (1,): the negatives that are drawn for each item of the cart
-    cart_values: np.ndarray  # int32: the distinct attribute values in the cart
+    cart_values: np.ndarray  # int32: the distinct attribute values in the cart, by attribute
     cart_words: np.ndarray  # int32 (CART_WORDS,): each word of the cart plus one, by its lowest bits
     past: np.ndarray  # int32 (MOST_PAST,): items of the user's history, or an even sample of them
     past_weights: np.ndarray  # float32, like `past`
@@ -65,6 +65,7 @@ class Request(Struct):
     value_token: np.ndarray  # int32 a row
     value_rows: np.ndarray  # float32 (rows, PER_LEVEL): its inputs
     value_terms: np.ndarray  # float32 a row: the sum of its hashed terms
+    akin: np.ndarray  # int32 scratch, a row
     item_place: np.ndarray  # int64 an item: STAMP << 32 | its row among the candidates
     steps: np.ndarray  # float32 (3, values or rows) scratch
     bands: np.ndarray  # int32 scratch, for each best seller
@@ -112,6 +113,7 @@ def blank_request(items: int, values: int, batch: int, inputs: int, per_value: i
         value_token=np.zeros(values, np.int32),
         value_rows=np.zeros((values, per_value), np.float32),
         value_terms=np.zeros(values, np.float32),
+        akin=np.zeros(values, np.int32),
         item_place=np.zeros(items, np.int64),
         steps=np.zeros((3, max(values, batch)), np.float32),
         bands=np.zeros(HEAD, np.int32),

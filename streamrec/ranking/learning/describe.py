@@ -228,7 +228,7 @@ def describe_baskets(
                 continue
             visit = Visit(asker, time, task, context, occasion, DRAWS * sequence + turn)
             _describe_turn(model, users, request, contest, scratch, basket, passed, visit, ranks)
-            tape[END] = carry(request, contest, tape, tape[END], False)
+            tape[END] = carry(model, request, contest, tape, tape[END], False)
         tally[RANKED] += hearing.current and ranks
         if hearing.current and basket.grade == GOAL and (newcomer or as_guest):
             tally[LAST_GUEST] = tally[GOAL_BASKETS]

@@ -33,7 +33,7 @@ def learn_turns(
     """`codes` is scratch for the paper's preset, and otherwise None, so that only one learner is compiled."""
     at, sizes = FIRST, contest.sizes
     while at < tape[END]:
-        at = carry(request, contest, tape, at, True)
+        at = carry(model, request, contest, tape, at, True)
         winners, shown, rows = sizes[WINNERS], sizes[SHOWN], sizes[ROWS]
         for row in range(request.state[VALUES_MET]):
             request.value_place[request.value_number[row]] = row

@@ -23,19 +23,20 @@ from streamrec.features.tables.pair_counts import way_at
 from streamrec.features.users import BASKETS, ITEMS, KINDS, STEPS, TOUCHED, Users
 from streamrec.jit.intrinsics import f32, inline, inner, prefetch
 from streamrec.jit.structs import Struct
-from streamrec.ranking.model import Model
+from streamrec.ranking.model import Model, effort
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 # A small catalogue stays in the processor's cache, where more negatives cost little and still help.
 _FEW_ITEMS, MORE_NEGATIVES = 2048, 3
 _OWN, _NEARBY, _ANYWHERE = 0.28, 0.3, 0.12  # the most of the draws; the rest are from the latest events
+_FEWEST = 8  # negatives, so that each way of drawing gives some
 _FEW_SOURCES = 2  # this many get half of their draws
 _BARRED = 0xFFFFFFFF  # as a row
 _UNSOLD = f32(0.01)  # people in recent days: what is left of one after three weeks
 
 # Places in `Contest.sizes`: where the basket's rows end, those passed over, and all; how many rows have
-# inputs, which is all or none; the draws from the latest events; and whether the vectors learn from this turn.
+# inputs, which is all or none; the draws from the latest events; and whether the vectors learn.
 WINNERS, SHOWN, ROWS, DESCRIBED, POPULAR, MOVES_VECTORS = range(_SIZES := 6)
 
 
@@ -120,6 +121,7 @@ def draw_negatives(
     negatives = recipe.negatives
     if not recipe.paper:
         negatives += negatives * (MORE_NEGATIVES - 1) * _FEW_ITEMS // (_FEW_ITEMS + known)
+        negatives = max(int(negatives * effort(model.tally)), min(negatives, _FEWEST))
     personal = recipe.history and user >= 0
     taken, touched = (heads[table + ITEMS, SIZE], heads[table + TOUCHED, SIZE]) if personal else (0, 0)
     if personal and users.totals[user, STEPS] == users.totals[user, BASKETS]:

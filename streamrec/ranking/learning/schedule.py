@@ -14,7 +14,7 @@ from streamrec.jit.intrinsics import f32, halved, inline
 from streamrec.ranking.learning.count import (
     Hearing,
 )
-from streamrec.ranking.model import CARTS, GOAL_BASKETS, LAST_GUEST, RANKED, Model, fills_carts
+from streamrec.ranking.model import CARTS, GOAL_BASKETS, LAST_GUEST, RANKED, Model, effort, fills_carts
 from streamrec.records import MICROSECONDS_A_DAY
 
 # A basket from before the log's clock is learned with a chance that halves in this time, after as much grace.
@@ -42,7 +42,7 @@ def hear(model: Model, users: Users, user: int, basket: Basket, lately: float, s
     current = lot < chance * halved(f32(max(age - _STALE, 0) / _STALE))
     if model.recipe.paper:  # it learns every basket
         return Hearing(activity, True, True, False)
-    share = _KINDS_SHARE + _EARLY / (_EARLY + model.tally[GOAL_BASKETS])
+    share = _KINDS_SHARE * effort(model.tally) + _EARLY / (_EARLY + model.tally[GOAL_BASKETS])
     kinds = (
         current and model.recipe.followers and basket.grade == GOAL and size > 1 and fills_carts(model.tally)
     )
@@ -90,6 +90,6 @@ def turns_of(model: Model, users: Users, user: int, basket: Basket, sequence: in
     # The collective kernel knows no user's past, so a guest's turn is its one way to learn of contexts.
     returning = user >= 0 and users.totals[user, STEPS] > 0
     as_guest = returning and (not recipe.personal or (recipe.history and _guest_is_due(model)))
-    share = _CART_SHARE + _EARLY / (_EARLY + model.tally[CARTS])
+    share = _CART_SHARE * effort(model.tally) + _EARLY / (_EARLY + model.tally[CARTS])
     splits = len(basket.items) > 1 and fills_carts(model.tally)
     return True, as_guest, splits and uniform(lot_of(model, sequence, _CART)) < share

@@ -6,6 +6,7 @@ from streamrec.features.families.request import ID_CONTEXTS, MOST_CONTEXTS, PAST
 from streamrec.jit.intrinsics import exchange, inner
 from streamrec.ranking.layout import INPUTS
 from streamrec.ranking.learning.negatives import DESCRIBED, POPULAR, ROWS, WINNERS, Contest
+from streamrec.ranking.model import Model
 
 END, FIRST = 0, 1  # a tape's first word holds its end, and its first turn follows
 
@@ -19,7 +20,7 @@ def longest_turn(request: Request, contest: Contest, rows: int) -> int:
 
 
 @inner
-def carry(request: Request, contest: Contest, tape: np.ndarray, at: int, reading: bool) -> int:
+def carry(model: Model, request: Request, contest: Contest, tape: np.ndarray, at: int, reading: bool) -> int:
     """Write all that learning needs of a turn to the tape from the word `at`, or read it. Returns its end."""
     sizes, state = contest.sizes, request.state
     at = exchange(sizes, 0, len(sizes), tape, at, reading)
@@ -37,7 +38,8 @@ def carry(request: Request, contest: Contest, tape: np.ndarray, at: int, reading
     at = exchange(request.value_token, 0, state[VALUES_MET], tape, at, reading)
     at = exchange(request.standing, 0, sizes[DESCRIBED], tape, at, reading)
     at = exchange(request.item_token, 0, sizes[DESCRIBED], tape, at, reading)
-    at = exchange(request.inputs, 0, sizes[DESCRIBED] * INPUTS, tape, at, reading)
+    for row in range(sizes[DESCRIBED]):
+        at = exchange(request.inputs, row * INPUTS, model.recipe.span, tape, at, reading)
     at = exchange(contest.items, 0, sizes[ROWS], tape, at, reading)
     at = exchange(contest.weights, 0, sizes[ROWS], tape, at, reading)
     at = exchange(contest.drawn, 0, sizes[ROWS], tape, at, reading)

@@ -182,7 +182,13 @@ def describe_items(model: Model, users: Users, request: Request, batch: np.ndarr
         fill_cart_titles(model.words, request, batch, _CART_TITLES)
     for row in range(len(batch)):
         request.item_token[row] = batch[row] + AGAIN * request.standing[row]
-    for row in range(len(batch)):
+
+
+@inline
+def scale_inputs(model: Model, request: Request, rows: int) -> None:
+    """Give each input of a batch that was described the form in which it enters the network."""
+    inputs, recipe = request.inputs, model.recipe
+    for row in range(rows):
         for column in range(recipe.span):
             value, form = inputs[row, column], recipe.forms[column]
             plain = value if form == AS_IT_IS else f32(0)

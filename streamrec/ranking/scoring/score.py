@@ -8,7 +8,7 @@ from streamrec.features.users import Users
 from streamrec.jit.intrinsics import f32, inner, lean
 from streamrec.ranking.layout import GAINS, first_of
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.dense import describe_items
+from streamrec.ranking.scoring.dense import describe_items, scale_inputs
 from streamrec.ranking.scoring.hashed import fill_terms, weigh_contexts
 from streamrec.ranking.scoring.network import forward
 from streamrec.ranking.scoring.vectors import blend_context, fetch_vector, fill_likeness
@@ -35,6 +35,7 @@ def score_described(model: Model, request: Request, batch: np.ndarray, met: int,
     task = request.state[TASK]
     for item in batch:
         fetch_vector(model.weights.vectors, item)
+    scale_inputs(model, request, len(batch))
     fill_terms(model, request, batch, met)
     if model.recipe.vectors:
         fill_likeness(model, request, batch, _LIKENESS)
