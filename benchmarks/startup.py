@@ -1,4 +1,4 @@
-"""What small jobs and cold processes cost, as ratios against another checkout, such as an earlier release.
+"""What small jobs, cold processes and single clicks cost, as ratios against another checkout, such as an earlier release.
 
 The two take turns. A short row is the least of its repeats. Only the first row has an empty cache of kernels:
 the others use yours, so run this twice on a new machine. Processor seconds include those of children.
@@ -20,6 +20,7 @@ import pandas as pd
 import tomli_w
 
 from benchmarks import logs
+from benchmarks.shoppers import Shop
 
 Seconds = tuple[float, float]  # on the clock, and of the processor
 
@@ -34,6 +35,16 @@ for row in rows:
     model.learn(row)
 print(time.perf_counter() - began[0], time.process_time() - began[1])
 """
+_CLICKS = """
+import time, pandas as pd, streamrec
+clicks, items = (pd.read_parquet(f"../clicks/{name}") for name in ("log", "items.parquet"))
+sections = {"events": {name: name for name in clicks}, "items": {"attributes": list(items)[1:]}}
+model = streamrec.fit({"store": "clicks.store", **sections}, events=clicks[:200], items=items, quiet=True)
+began = time.perf_counter(), time.process_time()
+model.learn(clicks[200:])
+print(time.perf_counter() - began[0], time.process_time() - began[1])
+"""
+CLICKS = Shop(events=3_000_000, basket=1, users=300_000, items=50_000)
 
 
 class Checkout:
@@ -66,7 +77,8 @@ def _children_seconds() -> float:
 
 
 def write_inputs(inputs: Path, files: int, rows_a_file: int) -> None:
-    """Three logs and their settings: 200 rows, many tiny files, and grocery."""
+    """The logs and their settings: 200 rows, many tiny files, single clicks and grocery."""
+    CLICKS.written(inputs).rename(inputs / "clicks")
     (inputs / "settings").mkdir()
     random, columns = np.random.default_rng(0), {name: name for name in ("user", "item", "time")}
     for name, count, rows, users, items in ("small", 1, 200, 40, 30), ("tiny", files, rows_a_file, 2000, 500):
@@ -98,9 +110,8 @@ def _recommend(checkout: Checkout) -> Seconds:
     return checkout.timed("recommend", "grocery.store", "--user", "1")
 
 
-def _learn(checkout: Checkout) -> Seconds:
-    wall, processor = map(float, checkout.python("-c", _LEARN).split())
-    return wall, processor
+def _self_timed(script: str) -> Callable[[Checkout], Seconds]:
+    return lambda checkout: tuple(map(float, checkout.python("-c", script).split()))
 
 
 # Each row's title, its work, and whether that is short enough to repeat.
@@ -108,7 +119,8 @@ ROWS: dict[str, tuple[str, Callable[[Checkout], Seconds], bool]] = {
     "first": ("the first fit, 200 rows", _fit("small", STREAMREC_CACHE="kernels"), False),
     "small": ("a fit of 200 rows", _fit("small"), True),
     "nothing": ("a fit with nothing new", lambda checkout: checkout.timed("fit", "small.toml"), True),
-    "learn": ("1,000 times learn of one row", _learn, True),
+    "learn": ("1,000 times learn of one row", _self_timed(_LEARN), True),
+    "clicks": ("learn of 3 million clicks", _self_timed(_CLICKS), False),
     "tiny": ("a fit of tiny files", _fit("tiny"), False),
     "grocery": ("a fit of grocery", _fit("grocery"), False),
     "recommend": ("recommend on grocery", _recommend, True),

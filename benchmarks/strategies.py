@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.logs import Log
 from streamrec.features.families.popularity import prior
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.recommender import Recommender

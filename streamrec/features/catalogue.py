@@ -13,7 +13,7 @@ from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.values import Values
 from streamrec.features.variants import NO_PARENT, Variants
-from streamrec.jit.intrinsics import inline
+from streamrec.jit.compiler import inline
 from streamrec.jit.structs import Struct
 from streamrec.records import SEPARATOR, token
 from streamrec.settings.inputs import ItemSettings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.jit.intrinsics import inline
+from streamrec.jit.compiler import inline
 from streamrec.records import MICROSECONDS_A_DAY
 
 # Places in a clock's array. PRESENT is the latest time heard of that is not far ahead of it.

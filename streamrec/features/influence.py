@@ -7,7 +7,8 @@ counts with the chance (K / activity)², so a burst of any length counts for at 
 import numpy as np
 
 from streamrec.features.users import ACTIVITY, LATEST, Users
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, log2
+from streamrec.jit.compiler import inline
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved, log2
 from streamrec.records import MICROSECONDS_A_DAY
 
 USUAL, HEARD = range(2)  # places in `crowd`: the mean of log2(activity), and the weight behind it

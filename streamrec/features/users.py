@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, START, Tables
-from streamrec.jit.intrinsics import inline
+from streamrec.jit.compiler import inline
 from streamrec.jit.structs import Struct
 
 SHARDS = 16

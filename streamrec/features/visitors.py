@@ -44,7 +44,8 @@ from streamrec.features.users import (
     Users,
     push_recent,
 )
-from streamrec.jit.intrinsics import as_float, as_word, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import as_float, as_word
 
 _TABLES = ((ITEMS, WIDTH), (TOUCHED, TOUCHED_WIDTH), (TOKENS, SHORT_WIDTH), (FADED, 1))
 

@@ -17,8 +17,8 @@ from streamrec.forest.histograms import (
     zeroed,
 )
 from streamrec.forest.trees import NODE, Trees
-from streamrec.jit.compiler import kernel
-from streamrec.jit.intrinsics import inner, prefetch
+from streamrec.jit.compiler import inner, kernel
+from streamrec.jit.intrinsics import prefetch
 
 # Below this many rows a child's histograms are cheaper to fill than to get by subtraction.
 _SUBTRACT = 2048

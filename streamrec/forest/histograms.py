@@ -13,7 +13,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.cpython.unsafe import numbers
 
-from streamrec.jit.intrinsics import inner, prefetch
+from streamrec.jit.compiler import inner
+from streamrec.jit.intrinsics import prefetch
 
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros

@@ -87,9 +87,3 @@ class Cache(caching.FunctionCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):  # the folder is not writable, and may hold a damaged index for good
             super().save_overload(signature, result)
-
-
-def kernel(function: Any) -> Any:
-    from importlib import import_module
-
-    return import_module("streamrec.jit.compiler").kernel(function)

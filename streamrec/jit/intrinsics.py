@@ -11,9 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamrec.jit.compiler import inline, inner, lean
-
-__all__ = ["inline", "inner", "lean"]
+from streamrec.jit.compiler import inline
 
 f32: Any = np.float32
 i64: Any = np.int64

@@ -16,7 +16,8 @@ group of terms has a learned gain. Of a user or a last item, the first 16 values
   trains once. Randomness is keyed on the seed and the event's permanent number.
 - A basket of the goal is ranked against shared negatives: from the user's history, co-visits, the catalogue
   and the latest events. Each score is corrected by the logarithm of its chance of being drawn. An unavailable
-  item is left out once nobody has taken it for some weeks.
+  item is left out once nobody has taken it for some weeks. After a million baskets, each gets ever fewer
+  negatives and cart turns, down to a quarter.
 - A basket of another type stands in for the goal with the chance that such a touch leads to it. The two
   heaviest other types each have counters of their own, and the rest share a third set.
 - Where the log has `passed_over`, those items are the losers, and drawn negatives keep a tenth of their

@@ -7,7 +7,7 @@ from streamrec.features.families.popularity import Trends
 from streamrec.features.families.request import REST_OF_CART, STANDINGS, TASKS
 from streamrec.features.families.words import Words
 from streamrec.features.tables.pair_counts import Pairs
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
 from streamrec.ranking.layout import (
@@ -27,7 +27,7 @@ from streamrec.settings.ranker import RankerSettings
 SOFTMAX, LOGISTIC, HINGE = range(3)
 LEFT_OUT, AS_IT_IS, AS_LOGARITHM = range(3)  # how an input enters
 _CART_ITEMS = 1.5  # in a log whose baskets hold fewer on average, there are no carts to learn from
-_LONG_LOG, _LEAST_EFFORT = 200_000, 0.25  # baskets
+_LONG_LOG, _LEAST_EFFORT = 1_000_000, 0.25  # baskets
 DIMENSIONS = LANES  # of an item's vector
 
 # Places in `Model.tally`, of the goal's baskets that were heard: how many, their events, the number of the

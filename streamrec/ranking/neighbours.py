@@ -8,7 +8,8 @@ from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WE
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
 from streamrec.features.tables.registry import grown
-from streamrec.jit.intrinsics import as_float, f32, lean
+from streamrec.jit.compiler import lean
+from streamrec.jit.intrinsics import as_float, f32
 from streamrec.ranking.arrays import among, distinct, highest, run_starts
 from streamrec.ranking.model import DIMENSIONS
 from streamrec.ranking.ranker import Ranker

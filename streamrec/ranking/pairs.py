@@ -11,8 +11,8 @@ import numpy as np
 
 from streamrec.errors import InputError
 from streamrec.features.kernels import Kernel, Preference, context_tokens, tokens_of
-from streamrec.jit.compiler import kernel
-from streamrec.jit.intrinsics import f32, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner, kernel
+from streamrec.jit.intrinsics import f32, prefetch
 
 _HALF = np.uint64(32)
 _CACHED = 1 << 18  # a table of more weights than this is worth prefetching

@@ -41,7 +41,7 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker.
-_REVISION = 3
+_REVISION = 4
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, WIDTH, TOUCHED_WIDTH, COLUMNS, TOTALS)).encode())
 
 

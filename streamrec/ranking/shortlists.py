@@ -7,7 +7,7 @@ import numpy as np
 from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.request import WHO, Request
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 from streamrec.ranking.layout import DECLARED, FIRST_LEVEL
 
 BEST = 50

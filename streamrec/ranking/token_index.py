@@ -5,7 +5,8 @@ import numpy as np
 from streamrec.features.catalogue import Items
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
 from streamrec.features.tables.arena import START
-from streamrec.jit.intrinsics import f32, inline, lean, prefetch
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
 

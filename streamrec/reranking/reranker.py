@@ -9,7 +9,8 @@ import numpy as np
 from streamrec.features.hashing import combine, uniform
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import branch_count, branch_numbers
-from streamrec.jit.intrinsics import as_float, lean
+from streamrec.jit.compiler import lean
+from streamrec.jit.intrinsics import as_float
 from streamrec.jit.structs import Struct
 from streamrec.ranking.shortlists import FEATURES
 from streamrec.reranking.calibration import KNEE, Calibration

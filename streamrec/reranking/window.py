@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import combine, uniform
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 
 _EACH_LIST = ("sequence", "time", "user_hash", "history", "wanted", "wanted_new")

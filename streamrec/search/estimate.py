@@ -13,7 +13,8 @@ from streamrec.features.families.popularity import WEEKS
 from streamrec.features.families.request import VALUES_MET, WHO, Request, meet_value, value_row
 from streamrec.features.families.tastes import SHARE, TASTES
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean, log2
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32, log2
 from streamrec.ranking.layout import first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import describe_values

@@ -13,7 +13,8 @@ from streamrec.features.families.evidence import has_seen
 from streamrec.features.tables.arena import START
 from streamrec.features.users import Users
 from streamrec.features.values import Values
-from streamrec.jit.intrinsics import inline, lean, prefetch
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS

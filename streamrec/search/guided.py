@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamrec.jit.intrinsics import f32, i64, inline, lean, log2
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import f32, i64, log2
 from streamrec.search.partial import (
     ABOVE,
     BAND,

@@ -12,7 +12,8 @@ from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.hashing import combine
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import f32, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import f32
 from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model
 from streamrec.search.estimate import (

@@ -8,7 +8,7 @@ import numpy as np
 from streamrec.features.catalogue import Stock
 from streamrec.features.families.popularity import IN_HEAD
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 from streamrec.ranking.arrays import distinct, highest
 from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.ranker import Ranker

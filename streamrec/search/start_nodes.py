@@ -9,7 +9,8 @@ import numpy as np
 from streamrec.features.families.popularity import KNOWN
 from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.tables.registry import grown
-from streamrec.jit.intrinsics import as_word, f32, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_word, f32
 from streamrec.ranking.model import Model
 from streamrec.search.estimate import row_gain, weigh_labels
 from streamrec.search.filters import Tests

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.jit.structs import Struct
 from streamrec.search.filters import NOTHING, SPAN, Test
 from streamrec.search.tree import PARENT, Tree

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.ranking.scoring.query import NO_ITEMS
 
 NO_CAPS = np.zeros(0, np.int64)

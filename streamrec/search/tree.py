@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.families.popularity import ORIGIN, RING, TAKEN, WEEKS
 from streamrec.features.tables.registry import grown
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.hashing import combine
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.ranking.scoring.score import score_items
 from streamrec.search.partial import (
     ABOVE,

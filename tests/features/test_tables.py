@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from streamrec.features.tables.arena import Arena
 from streamrec.features.tables.hash_table import entry, find, grow, remove
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 
 
 @lean

@@ -110,7 +110,7 @@ def covisit_inputs(log, user, item):
     weights = 1 + sum(weight for weight, _, _ in steps)
     forwards = 2 * sum(weight * math.log2((on + 3) / (back + 3)) for weight, on, back in steps) / weights
     bridges = [second for first, second in list(soon) if first == last and next_share(last, second) > 20]
-    bridges = sorted(bridges, key=lambda one: -next_share(last, one))[:6]
+    bridges = sorted(bridges, key=lambda one: -next_share(last, one))[:16]
     counters = {
         "comes two steps after the last item": sum(
             next_share(last, one) * next_share(one, item) / 1000 for one in bridges

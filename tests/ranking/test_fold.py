@@ -45,6 +45,17 @@ def test_any_split_and_restart_gives_the_same_ranker(seed, cuts, preset):
         assert scores(parts, user, features={"device": 1}) == scores(whole, user, features={"device": 1})
 
 
+def test_two_threads_give_the_bits_of_one():
+    # Long enough for many tapes, and for arenas to fill while a tape is being learned.
+    events, states = frame(random_log(1, baskets=6000, users=900, items=700, days=400, largest=8)), []
+    for threads in (1, 2):
+        model = blank(catalogue(700, 9))
+        model.ranker.threads = threads
+        model.learn(events)
+        states.append([model.ranker.shared_state(), *map(model.ranker.shard_state, range(SHARDS))])
+    np.testing.assert_equal(*states)
+
+
 def test_learning_in_memory_equals_a_fit(tmp_path, client):
     events, items = frame(random_log(0)), pd.DataFrame({"item": list(KINDS), "kind": list(KINDS.values())})
     early, options = events["time"] < "2024-02-01", {"items": items, "client": client, "quiet": True}

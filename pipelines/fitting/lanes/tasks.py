@@ -58,6 +58,7 @@ class Job:
     def learn_lane(self, start: Snapshot, spills: list[Spill], parts: list[Part]) -> Outcome:
         store = self.scratch.store
         ranker = open_snapshot(store, self.settings, start)
+        ranker.threads = 1  # the other lanes keep the cores busy
         own, tops = Lane(ranker), {}
         learn_records(ranker, ((kind, scratch.read(key)) for kind, scratch, key in spills))
         for number, shard in enumerate(ranker.histories.shards):

@@ -24,7 +24,8 @@ from streamrec.features.tables.pair_counts import (
     widen,
 )
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import f32, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32
 
 _CHANCE_SCALE, _COSINE_SCALE, _LIFT_SCALE, _DOUBT = f32(500), f32(200), f32(2), f32(20)
 _COMPANY_SCALE, _OWN_SCALE = f32(2), f32(8)

@@ -21,7 +21,8 @@ from streamrec.features.tables.pair_counts import (
     way_at,
     way_of,
 )
-from streamrec.jit.intrinsics import as_float, f32, inline, inner, log2
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import as_float, f32, log2
 
 _STEPS = 7  # the user's latest, from item to item
 _LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge to others

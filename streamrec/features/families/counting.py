@@ -48,7 +48,8 @@ from streamrec.features.users import (
     pause_of,
     push_recent,
 )
-from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, lean
+from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32
 
 MOST_COUNTERS = (
     4096  # of items in one table, and twice as many of tokens; then the less recent half is evicted

@@ -21,7 +21,8 @@ from streamrec.features.tables.pair_counts import (
     widen,
 )
 from streamrec.features.users import RECENT, push_recent
-from streamrec.jit.intrinsics import f32, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, prefetch
 
 _GAPS = np.arange(1, RECENT + 1)
 _NEXT = np.where(_GAPS <= 3, 1 / _GAPS**2, 0).astype(np.float32)

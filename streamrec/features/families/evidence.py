@@ -23,7 +23,8 @@ from streamrec.features.families.user_counters import (
 from streamrec.features.tables.arena import Tables
 from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import FADED, KINDS, MICROSECONDS_A_MINUTE, STEPS, TOUCHED, Users
-from streamrec.jit.intrinsics import as_float, f32, halved, inline, lean, log2
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_float, f32, halved, log2
 
 GOAL = 0  # as a grade. The other types have 1 to GRADES
 GRADES = 3

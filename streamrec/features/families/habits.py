@@ -10,7 +10,8 @@ from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import Request
 from streamrec.features.families.user_counters import HABIT, history
 from streamrec.features.users import PLACES, Users, pause_of
-from streamrec.jit.intrinsics import f32, inline, log2
+from streamrec.jit.compiler import inline
+from streamrec.jit.intrinsics import f32, log2
 from streamrec.records import MICROSECONDS_A_DAY
 
 HOUR, WEEKDAY, PAUSE, SMALLNESS, LAST_SMALLNESS = 0, 2, 4, 6, 7

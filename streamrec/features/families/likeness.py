@@ -8,7 +8,8 @@ from streamrec.features.families.request import MOST_PAST, PAST, WHO, Request
 from streamrec.features.families.user_counters import BASKET, PACE, PACE_RATE, WIDTH
 from streamrec.features.tables.arena import LENGTH, SIZE, START
 from streamrec.features.users import BASKETS, ITEMS, KINDS, Users
-from streamrec.jit.intrinsics import as_float, f32, halved, inline, prefetch
+from streamrec.jit.compiler import inline
+from streamrec.jit.intrinsics import as_float, f32, halved, prefetch
 
 _FOR_A_REQUEST, _FOR_LEARNING = MOST_PAST - 16, 32  # about how many of a user's items are listed
 

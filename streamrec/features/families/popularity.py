@@ -7,7 +7,8 @@ import numpy as np
 
 from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import HEAD, UNSEEN, Request
-from streamrec.jit.intrinsics import f32, halved, inline, inner, log2, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, halved, log2, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.records import MICROSECONDS_A_DAY
 

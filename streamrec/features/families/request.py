@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.users import PLACES, RECENT
-from streamrec.jit.intrinsics import inline
+from streamrec.jit.compiler import inline
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
 
@@ -33,7 +33,7 @@ NEXT_GOAL, REST_OF_CART = range(TASKS := 2)  # what is wanted
 MOST_CONTEXTS = 512
 MOST_PAST = 256
 HEAD = 2048  # the best sellers that are kept in order
-_MOST_BRIDGES = 6
+_MOST_BRIDGES = 16
 _MOST_CART_VALUES = 128
 CART_WORDS = 1024  # slots
 

@@ -16,7 +16,8 @@ from streamrec.features.families.user_counters import (
 )
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import BASKETS, KINDS, MICROSECONDS_A_MINUTE, STEPS, TOKENS, Users
-from streamrec.jit.intrinsics import as_float, f32, halved, inline
+from streamrec.jit.compiler import inline
+from streamrec.jit.intrinsics import as_float, f32, halved
 
 # Added to the number of what was only touched, in a table that also holds what was taken.
 TOUCHED_VALUE = 1 << 28

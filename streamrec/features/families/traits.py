@@ -6,7 +6,8 @@ from streamrec.features.families.declaration import Facts, Family
 from streamrec.features.families.request import WHO, Request
 from streamrec.features.tables.pair_counts import NEAR, Pairs, add_pair, add_totals, age, pair_count, widen
 from streamrec.features.users import Users, trait_at, trait_count
-from streamrec.jit.intrinsics import f32, i64, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, i64
 
 TRAITS = 1 << 12  # the tables that traits are hashed into
 _ALL_WAYS, _MOST_WAYS = 1 << 19, 4096

@@ -7,7 +7,8 @@ from streamrec.features.families.request import NOW, TAKEN, WHO, Request
 from streamrec.features.tables.arena import Tables
 from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import BASKETS, FADED, ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved
 
 # An entry's words. The decayed counts are float32, as of the entry's MINUTE and BASKET.
 _ENTRY = Columns()

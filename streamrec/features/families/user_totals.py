@@ -13,7 +13,7 @@ from streamrec.features.users import (
     Users,
     pause_of,
 )
-from streamrec.jit.intrinsics import inline
+from streamrec.jit.compiler import inline
 
 _TEN_MINUTES = 600e6  # in microseconds
 _REPEAT_SCALE = 16

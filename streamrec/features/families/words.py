@@ -16,7 +16,8 @@ from streamrec.features.hashing import hash_texts
 from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import KINDS, STEPS, TOKENS, Users
-from streamrec.jit.intrinsics import as_float, f32, halved, i64, inline, inner, log2
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import as_float, f32, halved, i64, log2
 from streamrec.jit.structs import Struct
 
 WORDS = 1 << 19  # the tokens that words are hashed into

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamrec.features.tables.registry import grown
-from streamrec.jit.intrinsics import inline, lean
+from streamrec.jit.compiler import inline, lean
 from streamrec.jit.structs import Struct
 
 START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables, allocate
-from streamrec.jit.intrinsics import inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import prefetch
 
 _SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
 from streamrec.features.tables.registry import grown
-from streamrec.jit.intrinsics import as_float, as_word, f32, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import as_float, as_word, f32, prefetch
 from streamrec.jit.structs import Struct
 
 # A way's words: the target's number plus one, then three float32 counts. NEXT counts what came within

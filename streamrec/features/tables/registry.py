@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_text, hash_texts, text_buffers
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 
 
 def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:

@@ -26,7 +26,8 @@ from streamrec.features.tables.pair_counts import (
     way_of,
     widen,
 )
-from streamrec.jit.intrinsics import as_float, as_word, f32, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32
 
 _ALL_WAYS, _MOST_WAYS = 1 << 22, 4096  # a table may grow to its share of the first
 _ROUNDING = f32(1e-5)  # of a count; a smaller change is none

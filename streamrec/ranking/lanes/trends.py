@@ -15,7 +15,7 @@ from streamrec.features.families.popularity import (
     TAKEN,
     Trends,
 )
-from streamrec.jit.cache import kernel
+from streamrec.jit.compiler import kernel
 
 _ROUNDING, _NOBODY = 1e-5, 1e-9  # of a count, and of people: less is no change
 

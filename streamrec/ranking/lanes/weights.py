@@ -12,7 +12,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.jit.intrinsics import f32, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import f32
 from streamrec.ranking.model import Model, Weights
 
 _DENSE = ("dense", "sums")

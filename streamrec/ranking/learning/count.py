@@ -28,7 +28,8 @@ from streamrec.features.users import (
     Users,
     shard_of,
 )
-from streamrec.jit.intrinsics import f32, halved, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, halved, prefetch
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import GOAL_BASKETS, GOAL_EVENTS, Model

@@ -10,7 +10,8 @@ from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, 
 from streamrec.features.hashing import combine
 from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
 from streamrec.features.visitors import join
-from streamrec.jit.intrinsics import i64, inline, inner, lean
+from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
 from streamrec.ranking.learning.baskets import RETURN, Baskets
 from streamrec.ranking.learning.count import (

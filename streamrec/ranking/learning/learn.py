@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.families.request import VALUES_MET, Request
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 from streamrec.ranking.learning.negatives import (
     DESCRIBED,
     MOVES_VECTORS,

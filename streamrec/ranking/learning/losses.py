@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamrec.jit.intrinsics import f32, halved, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, halved
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import HINGE, SOFTMAX, Model
 

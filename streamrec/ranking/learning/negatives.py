@@ -21,7 +21,8 @@ from streamrec.features.tables.arena import LENGTH, SIZE, START
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.tables.pair_counts import way_at
 from streamrec.features.users import BASKETS, ITEMS, KINDS, STEPS, TOUCHED, Users
-from streamrec.jit.intrinsics import f32, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model, effort
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, Request
-from streamrec.jit.intrinsics import f32, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32
 from streamrec.ranking.layout import BY_VALUE, DENSE, GAINS
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import Model

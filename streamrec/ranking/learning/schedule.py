@@ -10,7 +10,8 @@ from streamrec.features.families.user_counters import has_taken
 from streamrec.features.hashing import combine, uniform
 from streamrec.features.influence import activity_with, voice
 from streamrec.features.users import STEPS, Users
-from streamrec.jit.intrinsics import f32, halved, inline
+from streamrec.jit.compiler import inline
+from streamrec.jit.intrinsics import f32, halved
 from streamrec.ranking.learning.count import (
     Hearing,
 )

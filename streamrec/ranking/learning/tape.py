@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamrec.features.families.request import ID_CONTEXTS, MOST_CONTEXTS, PAST, VALUES_MET, Request
-from streamrec.jit.intrinsics import exchange, inner
+from streamrec.jit.compiler import inner
+from streamrec.jit.intrinsics import exchange
 from streamrec.ranking.layout import INPUTS
 from streamrec.ranking.learning.negatives import DESCRIBED, POPULAR, ROWS, WINNERS, Contest
 from streamrec.ranking.model import Model

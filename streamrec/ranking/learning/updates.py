@@ -4,7 +4,8 @@ import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import NEXT_GOAL, TASK, VALUES_MET, Request, value_row
-from streamrec.jit.intrinsics import f32, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
 from streamrec.ranking.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, HIDDEN, OUTPUT

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamrec.features.families.request import PAST, Request
 from streamrec.features.hashing import combine, uniform
-from streamrec.jit.intrinsics import f32, halved, inline, inner
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, halved
 from streamrec.ranking.learning.negatives import Contest
 from streamrec.ranking.model import DIMENSIONS, Model
 from streamrec.ranking.scoring.vectors import (

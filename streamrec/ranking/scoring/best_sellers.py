@@ -6,7 +6,8 @@ import numpy as np
 
 from streamrec.features.families.popularity import DAYS, HEAD_SIZE, TOUCHED_WEEKS, WEEKS, sales
 from streamrec.features.families.request import HEAD, Request
-from streamrec.jit.intrinsics import f32, lean, log2
+from streamrec.jit.compiler import lean
+from streamrec.jit.intrinsics import f32, log2
 from streamrec.jit.simd import load, store
 from streamrec.jit.structs import Struct
 from streamrec.ranking.model import DIMENSIONS, Model

@@ -16,7 +16,8 @@ from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, W
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, inline, lean
+from streamrec.jit.compiler import inline, lean
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.best_sellers import BANDS
 

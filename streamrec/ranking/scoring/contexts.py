@@ -16,7 +16,8 @@ from streamrec.features.families.request import (
 from streamrec.features.hashing import combine
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.users import TOKEN, Users, trait_at, trait_count
-from streamrec.jit.intrinsics import f32, inline, inner, log2
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, log2
 from streamrec.ranking import layout as m
 from streamrec.ranking.model import Model
 from streamrec.records import MICROSECONDS_A_DAY

@@ -53,7 +53,8 @@ from streamrec.features.families.words import (
 )
 from streamrec.features.tables.arena import START
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
-from streamrec.jit.intrinsics import f32, inline, inner, lean, log2, prefetch
+from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.intrinsics import f32, log2, prefetch
 from streamrec.ranking.layout import FIRST_LEVEL, INPUTS, LEVELS, PER_LEVEL, first_of
 from streamrec.ranking.model import AS_IT_IS, AS_LOGARITHM, Model
 from streamrec.ranking.scoring.contexts import AGAIN, list_contexts

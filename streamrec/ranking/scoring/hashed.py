@@ -9,7 +9,8 @@ import numpy as np
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.request import ID_CONTEXTS, NEXT_GOAL, VALUES_MET, Request, value_row
 from streamrec.features.tables.arena import LENGTH
-from streamrec.jit.intrinsics import f32, inline, inner, lean, prefetch
+from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.ranking.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, VALUE_TERMS
 from streamrec.ranking.model import Model
 

@@ -7,7 +7,8 @@ how counters bend and interact. An item weighs the units by how it stands with t
 import numpy as np
 
 from streamrec.features.families.request import Request
-from streamrec.jit.intrinsics import f32, inner
+from streamrec.jit.compiler import inner
+from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store, where_above
 from streamrec.ranking.layout import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, VALUE_TERMS
 

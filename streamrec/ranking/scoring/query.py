@@ -8,7 +8,7 @@ import numpy as np
 from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.request import STAMP, VALUES_MET, WHO, Request
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import lean
+from streamrec.jit.compiler import lean
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.best_sellers import band_best_sellers
 from streamrec.ranking.scoring.candidates import (

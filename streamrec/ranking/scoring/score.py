@@ -5,7 +5,8 @@ import numpy as np
 from streamrec.features.families.likeness import LIKENESS
 from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, SERVES, TASK, VALUES_MET, Request
 from streamrec.features.users import Users
-from streamrec.jit.intrinsics import f32, inner, lean
+from streamrec.jit.compiler import inner, lean
+from streamrec.jit.intrinsics import f32
 from streamrec.ranking.layout import GAINS, first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import describe_items, scale_inputs

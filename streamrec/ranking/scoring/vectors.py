@@ -15,7 +15,8 @@ from streamrec.features.families.likeness import (
 )
 from streamrec.features.families.request import IN_CART, PAST, Request
 from streamrec.features.users import RECENT
-from streamrec.jit.intrinsics import f32, inline, inner, prefetch
+from streamrec.jit.compiler import inline, inner
+from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store
 from streamrec.ranking.model import DIMENSIONS, Model
 
