@@ -1,4 +1,4 @@
-"""What small jobs, cold processes and single clicks cost, as ratios against another checkout, such as an earlier release.
+"""What small jobs, cold processes and clicks cost, as ratios against a checkout of another release.
 
 The two take turns. A short row is the least of its repeats. Only the first row has an empty cache of kernels:
 the others use yours, so run this twice on a new machine. Processor seconds include those of children.
