@@ -93,12 +93,12 @@ def main():
     rate, peer = len(block) / ours, river_rate(log.events)
     print(f"learning pass: {ours:.1f} s, {rate:,.0f} events a second")
     print(f"river's BiasedMF: {peer:,.0f} events a second; streamrec is {rate / peer:.1f} times as fast")
-    print(f"ALS: {als:.1f} s; the pass takes {ours / als:.2f} times that (at most 1.5, aim 1)", flush=True)
+    print(f"ALS: {als:.1f} s; the pass takes {ours / als:.2f} times that", flush=True)
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         whole = min(fit_command(log, folder, f"store{run}") for run in repeats)
-        print(f"streamrec fit: {whole:.1f} s, {whole / als:.1f} times ALS (at most 8, aim 4)")
+        print(f"streamrec fit: {whole:.1f} s, {whole / als:.1f} times ALS (at most 3, aim 2)")
         request, empty = ("recommend", str(folder / "store0"), "--user", "1"), str(folder / "kernels")
         print(f"streamrec recommend from a cold process: {min(command(*request)[0] for _ in range(3)):.1f} s")
         print(f"streamrec --help: {command('--help')[0]:.2f} s", flush=True)

@@ -10,6 +10,7 @@ import numpy as np
 from distributed import Client, Future
 
 from streamrec.metrics import calibration, calibration_error
+from streamrec.pipelines.cluster.compiling import compiling_aside
 from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
@@ -69,6 +70,7 @@ def evaluate(
     checked, own = read_settings(settings), check_models({} if models is None else models)
     when = None if cut is None else instant(cut, checked.events.timezone)
     with (
+        compiling_aside(quiet),
         connect(client, dashboard=not quiet) as client,
         showing_progress(client.dashboard_link, quiet) as progress,
         temporary_store(client, checked) as store,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamrec.errors import InputError
 from streamrec.pipelines import quality
+from streamrec.pipelines.cluster.compiling import compiling_aside
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import Progress, showing_progress
 from streamrec.pipelines.cluster.tasks import OnDemand
@@ -116,7 +117,7 @@ def run_fit(
     began, store = time.monotonic(), Store(settings.store)
     if not rebuild:
         check_settings(store, store.head(missing_ok=True), settings)  # before a cluster starts
-    with closing(Intake(store, settings)) as intake, ExitStack() as opened:
+    with closing(Intake(store, settings)) as intake, compiling_aside(quiet), ExitStack() as opened:
         cluster = OnDemand(opened, client, scheduler, quiet)
         progress = opened.enter_context(showing_progress(None, quiet))
         if cluster.client:

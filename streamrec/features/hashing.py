@@ -35,6 +35,11 @@ def uniform(word: Any) -> float:
     return float(np.uint64(word) >> np.uint64(11)) * 2.0**-53
 
 
+_OFFSETS: dict[int, type] = {kind.id: np.int32 for kind in (pa.string(), pa.binary())}
+_OFFSETS |= {kind.id: np.int64 for kind in (pa.large_string(), pa.large_binary())}
+_NO_TEXT = np.zeros(1, np.int64)
+
+
 @kernel
 def _hash_buffers(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(offsets) - 1, np.uint64)
@@ -49,21 +54,25 @@ def _hash_buffers(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
 
 def text_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """The bytes of some texts end to end, after where each starts and the last ends. Both read-only."""
-    texts = texts.cast(pa.large_binary())
+    if texts.type.id not in _OFFSETS:
+        texts = texts.cast(pa.large_string())
     if isinstance(texts, pa.ChunkedArray):
-        texts = texts.combine_chunks()
-    _, offsets, data = texts.buffers()
+        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.cast(pa.large_binary()).combine_chunks()
+    (_, offsets, data), kind = texts.buffers(), _OFFSETS[texts.type.id]
     bounds = (
-        np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset) if len(texts) else np.zeros(1, int)
+        np.frombuffer(offsets, kind, texts.offset + len(texts) + 1)[texts.offset :]
+        if len(texts)
+        else _NO_TEXT
     )
-    bounds, characters = bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    characters = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    bounds = np.subtract(bounds, bounds[0], dtype=np.int64)
     bounds.flags.writeable = characters.flags.writeable = False  # one compiled version serves all
     return bounds, characters
 
 
 def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """The uint64 hash of each text's UTF-8 bytes. The hash of a null means nothing."""
-    return _hash_buffers(*text_buffers(texts.cast(pa.large_string())))
+    return _hash_buffers(*text_buffers(texts))
 
 
 def hash_text(text: str) -> np.uint64:

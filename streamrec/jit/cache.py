@@ -13,11 +13,13 @@ import os
 import pickle
 import re
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import locket
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
@@ -74,6 +76,22 @@ class _Files(caching.CompileResultCacheImpl):
 
 class Cache(caching.FunctionCache):
     _impl_class = _Files
+
+    @contextmanager
+    def turn(self, timeout: float | None = None) -> Iterator[None]:
+        """Wait for another process that is compiling this kernel, whose code can then be loaded."""
+        with ExitStack() as held:
+            with suppress(OSError):  # the folder is not writable, so there is nothing to wait for
+                (folder := Path(self.cache_path)).mkdir(parents=True, exist_ok=True)
+                held.enter_context(
+                    locket.lock_file(folder / f"{self._impl.filename_base}.lock", timeout=timeout)
+                )
+            yield
+
+    def is_taken(self) -> bool:
+        with suppress(locket.LockError), self.turn(timeout=0):
+            return False
+        return True
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # numba would also fill its registries, which only compiling needs

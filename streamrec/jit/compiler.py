@@ -101,6 +101,7 @@ class _Callee(registry.CPUDispatcher):
 
 class _Kernel(registry.CPUDispatcher):
     inlining = ""
+    _cache: Cache
 
     @cached_property
     def _callee(self) -> Any:
@@ -111,7 +112,8 @@ class _Kernel(registry.CPUDispatcher):
         collecting = gc.isenabled()
         gc.disable()  # numba makes millions of objects, and sweeps over them took a tenth of its time
         try:
-            return super()._compile_for_args(*arguments)  # type: ignore[misc]
+            with self._cache.turn():
+                return super()._compile_for_args(*arguments)  # type: ignore[misc]
         finally:
             if collecting:
                 gc.enable()
@@ -140,6 +142,11 @@ def _decorator(allocates: bool, inlining: str = "") -> Callable[[Kernel], Kernel
         return dispatcher
 
     return decorate
+
+
+def is_being_compiled(function: Any) -> bool:
+    """Whether a call of a kernel would wait for someone else to compile it."""
+    return isinstance(function, _Kernel) and not function.overloads and function._cache.is_taken()
 
 
 def kernel(function: Function) -> Function:

@@ -46,7 +46,7 @@ def halved(lists: Shortlists) -> Shortlists:
     for start in range(0, len(halves), _CACHED_ROWS):
         rows = slice(start, start + _CACHED_ROWS)
         clipped = pa.array(np.clip(lists.features[rows], -65_000, 65_000).ravel())
-        halves[rows] = clipped.cast(pa.float16()).to_numpy().reshape(-1, halves.shape[1])
+        halves[rows] = clipped.cast(pa.float16()).to_numpy().reshape(halves[rows].shape)
     return lists._replace(features=halves)
 
 

@@ -88,7 +88,7 @@ def test_a_basket_is_learned_from_the_inputs_that_a_request_just_before_it_gets(
     query.score(numbers)
     served = query.request.inputs[: len(items)].copy()
     model.learn(frame(log[-1:]))
-    assert np.array_equal(query.request.inputs[: len(items)], served)
+    assert np.array_equal(model.ranker._stages.learned.inputs[: len(items)], served)
 
 
 def test_collecting_shortlists_does_not_change_the_ranker():

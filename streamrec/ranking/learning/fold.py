@@ -13,6 +13,7 @@ import numpy as np
 
 from streamrec.features.families.request import HEAD, Request, blank_request
 from streamrec.features.users import Shards
+from streamrec.jit.compiler import is_being_compiled
 from streamrec.ranking.layout import DENSE, INPUTS, PER_LEVEL
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.describe import blank_scratch, describe_baskets
@@ -68,6 +69,9 @@ class Fold:
         """
         model, shards = state(None)
         words, waiting = _SHARED if threads > 1 else _ALONE, deque[Future]()
+        learning = self.learned, self.contest, self._gradients, self._codes
+        if is_being_compiled(describe_baskets):  # then compile the other stage meanwhile, on an empty tape
+            learn_turns(model, *learning, np.array([FIRST], np.int32))
         with ThreadPoolExecutor(1) as learner:
             for tape in cycle(self._tapes[: _TAPES if threads > 1 else 1]):
                 if len(waiting) == _TAPES:
@@ -75,11 +79,10 @@ class Fold:
                 tape[END] = FIRST
                 scratch = self.request, self._contest, self._scratch
                 first = describe_baskets(model, shards, *scratch, baskets, first, last, tape, words)
-                turns = model, self.learned, self.contest, self._gradients, self._codes, tape
                 if threads > 1 and (waiting or first < last):
-                    waiting.append(learner.submit(learn_turns, *turns))
+                    waiting.append(learner.submit(learn_turns, model, *learning, tape))
                 else:
-                    learn_turns(*turns)
+                    learn_turns(model, *learning, tape)
                 if first == last:
                     break
                 if tape[END] < words:

@@ -56,7 +56,7 @@ def number_items(
 
 def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories) -> np.ndarray:
     named, numbers = hashes != _NOBODY, np.full(len(hashes), GUEST, np.int64)
-    numbers[named] = histories.add(ids.filter(named), hashes[named])
+    numbers[named] = histories.add(ids if named.all() else ids.filter(named), hashes[named])
     return numbers
 
 
