@@ -86,7 +86,7 @@ def _zarr_array(values: np.ndarray, plain: bool) -> dict[str, bytes]:
         compressors=None if plain else codecs,
         config={"write_empty_chunks": True},
     )[:] = values
-    return {file: written.pop(file).to_bytes() for file in list(written)}
+    return {file: written.pop(file).to_bytes() for file in sorted(written)}  # Zarr's order varies
 
 
 class StoredObject:

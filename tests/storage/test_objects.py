@@ -38,6 +38,11 @@ def test_arrays_come_back_equal_and_writable(store):
         assert array.flags.writeable and array.flags.c_contiguous and array.flags.aligned
 
 
+def test_equal_arrays_of_many_chunks_have_one_checksum(store):
+    arrays = {"values": np.random.default_rng(0).random(200_000)}
+    assert len({store.write_arrays("test", arrays).checksum for _ in range(3)}) == 1
+
+
 def test_plain_zarr_reads_an_object(store):
     group = zarr.open_group(
         Path(store.location, "objects", store.write_arrays("test", ARRAYS).name), mode="r"
