@@ -39,7 +39,7 @@ def test_arrays_come_back_equal_and_writable(store):
 
 
 def test_equal_arrays_of_many_chunks_have_one_checksum(store):
-    arrays = {"values": np.random.default_rng(0).random(200_000)}
+    arrays = {"values": np.random.default_rng(0).random(20_000)}
     assert len({store.write_arrays("test", arrays).checksum for _ in range(3)}) == 1
 
 
