@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def test_every_command_listens_on_loopback_only(programs, tmp_path):
     config = write_shop(tmp_path / "shop")
-    for day in range(1, 8):
+    for day in range(1, 120):  # a smaller log would be fitted without a cluster
         write_orders(config.parent, day)
     commands = [
         ("fit", config),
