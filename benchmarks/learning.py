@@ -93,7 +93,7 @@ def main():
     rate, peer = len(block) / ours, river_rate(log.events)
     print(f"learning pass: {ours:.1f} s, {rate:,.0f} events a second")
     print(f"river's BiasedMF: {peer:,.0f} events a second; streamrec is {rate / peer:.1f} times as fast")
-    print(f"ALS: {als:.1f} s; the pass takes {ours / als:.2f} times that", flush=True)
+    print(f"ALS: {als:.1f} s; the pass takes {ours / als:.2f} times that (at most 1.5, aim 1)", flush=True)
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
