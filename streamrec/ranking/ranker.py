@@ -136,14 +136,14 @@ class Ranker:
             request = self._scratch(most_rows(self._recipe, baskets, first, last))
             if not self._stages or self._stages.request is not request:
                 self._stages = Fold(self._recipe, request)
-            self._stages.run(self._state, baskets, first, last, self.threads)
+            shards = self.histories.in_memory()
+            self._stages.run(self.model, shards, self._make_room, baskets, first, last, self.threads)
 
-    def _state(self, cramped: int | None) -> tuple[Model, Shards]:
-        if cramped is not None:
-            self.histories.reserve(cramped)
-            for counts in self.pairs.values():
-                counts.arena.reserve()
-            self.take_in_items()
+    def _make_room(self, user: int) -> tuple[Model, Shards]:
+        self.histories.reserve(user)
+        for counts in self.pairs.values():
+            counts.arena.reserve()
+        self.take_in_items()
         return self.model, self.histories.in_memory()
 
     def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:

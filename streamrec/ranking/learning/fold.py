@@ -57,7 +57,9 @@ class Fold:
 
     def run(
         self,
-        state: Callable[[int | None], tuple[Model, Shards]],
+        model: Model,
+        shards: Shards,
+        make_room: Callable[[int], tuple[Model, Shards]],
         baskets: Baskets,
         first: int,
         last: int,
@@ -65,10 +67,10 @@ class Fold:
     ) -> None:
         """Learn the baskets from `first` to before `last`, in one thread or two.
 
-        `state` gives the model and the users. Given a user, it first makes the room that their basket lacks.
+        `make_room` is given a user whose basket lacks room, and gives the model and the users that have it.
         """
-        model, shards = state(None)
         words, waiting = _SHARED if threads > 1 else _ALONE, deque[Future]()
+        describing = self.request, self._contest, self._scratch
         learning = self.learned, self.contest, self._gradients, self._codes
         if is_being_compiled(describe_baskets):  # then compile the other stage meanwhile, on an empty tape
             learn_turns(model, *learning, np.array([FIRST], np.int32))
@@ -77,8 +79,7 @@ class Fold:
                 if len(waiting) == _TAPES:
                     waiting.popleft().result()
                 tape[END] = FIRST
-                scratch = self.request, self._contest, self._scratch
-                first = describe_baskets(model, shards, *scratch, baskets, first, last, tape, words)
+                first = describe_baskets(model, shards, *describing, baskets, first, last, tape, words)
                 if threads > 1 and (waiting or first < last):
                     waiting.append(learner.submit(learn_turns, model, *learning, tape))
                 else:
@@ -86,6 +87,6 @@ class Fold:
                 if first == last:
                     break
                 if tape[END] < words:
-                    model, shards = state(int(baskets.user[first]))
+                    model, shards = make_room(int(baskets.user[first]))
         for turn in waiting:
             turn.result()
