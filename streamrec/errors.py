@@ -27,6 +27,10 @@ class InputError(StreamrecError, ValueError):
     """A log, a catalogue or an array cannot be used as it is."""
 
 
+class EncodingError(InputError):
+    """A file's bytes are not text in the encoding that the settings name."""
+
+
 class RequestError(StreamrecError, ValueError):
     """An argument of a request is wrong; `field` names it."""
 

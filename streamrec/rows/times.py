@@ -17,12 +17,13 @@ from streamrec.settings.inputs import TIME_UNITS
 
 UNREADABLE = np.iinfo(np.int64).min
 AMBIGUOUS = UNREADABLE + 1  # a date that fits both day-first and month-first
+# No shop's log is older than March 1973. A number of seconds below this is a count of something else.
+EARLIEST_UNIX_TIME = 10**8 * 10**6
 
 _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
+_FEW_TIMES = 10  # fewer small numbers than this are someone's trial, in which only their order matters
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_YEAR_1000, _YEAR_1973, _YEAR_10000 = (
-    np.array(["1000", "1973", "10000"], "datetime64[us]").astype(int).tolist()
-)
+_YEAR_1000, _YEAR_10000 = np.array(["1000", "10000"], "datetime64[us]").astype(int).tolist()
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"utc": 0, "gmt": 0, "z": 0, "cet": 1, "cest": 2, "bst": 1, "jst": 9}
@@ -50,8 +51,9 @@ _FORMS = [
 class Times(NamedTuple):
     """A column of times, and what its rows say about their form.
 
-    `evidence` counts the dates that are "day_first" only, "month_first" only or "ambiguous", and the
-    numbers that could be a spreadsheet's "serial" days.
+    `evidence` counts the dates that are "day_first" only, "month_first" only or "ambiguous". It also
+    counts the "numbers" whose unit was guessed, those of them that are too "small" for Unix times, and those
+    that could be a spreadsheet's "serial" days.
     """
 
     values: np.ndarray  # int64, with UNREADABLE and AMBIGUOUS
@@ -90,7 +92,8 @@ def read_times(
     if time_format and time_format not in TIME_UNITS:
         return Times(_formatted(as_texts(column), time_format, timezone), evidence)
     if time_format or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return Times(_counted(as_numbers(column), time_format, timezone, evidence), evidence)
+        times = _counted(as_numbers(column), time_format, timezone)
+        return Times(times, evidence if time_format else _evidence_of_numbers(times))
     texts = as_texts(column)
     # A cast that fails is slow, so the first cell chooses which one to try.
     for target in (pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.float64()):
@@ -109,6 +112,28 @@ def settled(evidence: Counter[str]) -> bool | None:
     """Whether dates are day-first, if at least nine in ten of those that can tell agree."""
     days, months = evidence["day_first"], evidence["month_first"]
     return days > months if days != months and max(days, months) >= 9 * min(days, months) else None
+
+
+def doubt_about_numbers(evidence: Counter[str]) -> str | None:
+    """Why numbers that were read as Unix times are probably something else, and what to set."""
+    if evidence["serial"] > 0.9 * evidence["numbers"]:
+        return (
+            "the times look like a spreadsheet's day numbers. Set events.time_format to "
+            '"excel" if they are, or to "unix" if they are seconds since 1970'
+        )
+    if evidence["small"] >= max(_FEW_TIMES, evidence["numbers"] / 2):
+        return (
+            "the times are numbers that are too small to be Unix times. Set events.time to a column of "
+            'dates. Or set events.time_format to "days" if they count days, or to "unix" if seconds'
+        )
+    return None
+
+
+def _evidence_of_numbers(times: np.ndarray) -> Counter[str]:
+    known = times[times != UNREADABLE]
+    small = known[np.abs(known) < EARLIEST_UNIX_TIME] / 1e6
+    serial = (small >= _EXCEL_1970) & (small < _EXCEL_2100)
+    return Counter(numbers=len(known), small=len(small), serial=int(serial.sum()))
 
 
 def _joined(columns: Sequence[pa.Array], time_format: str | None) -> pa.Array:
@@ -148,13 +173,11 @@ def _formatted(texts: pa.Array, time_format: str, timezone: str) -> np.ndarray:
     return _stamped(pa.array(parsed), timezone)
 
 
-def _counted(column: pa.Array, unit: str | None, timezone: str, evidence: Counter[str]) -> np.ndarray:
+def _counted(column: pa.Array, unit: str | None, timezone: str) -> np.ndarray:
     """Numbers as times. Without a unit, each one's size tells seconds from milliseconds and so on."""
     numbers = column.to_numpy(zero_copy_only=False)
     if unit is None and (packed := _packed(numbers)) is not None:
         return _from_wall_clock(packed, timezone)
-    if unit is None:
-        evidence["serial"] += int(np.count_nonzero((numbers >= _EXCEL_1970) & (numbers < _EXCEL_2100)))
     sizes = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
     scale = TIME_UNITS[unit] if unit else np.array([1e6, 1e3, 1.0, 1e-3])[sizes]
     with np.errstate(over="ignore"):
@@ -189,9 +212,10 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         zero_copy_only=False
     )
     numbers = as_numbers(distinct.filter(numeric))
-    counted = _counted(numbers, None, timezone, evidence)
+    counted = _counted(numbers, None, timezone)
     if 2 * weights[:-1][numeric].sum() < len(rows):  # among written dates, a small number is no Unix time
-        counted = np.where(counted < _YEAR_1973, UNREADABLE, counted)
+        counted = np.where(counted < EARLIEST_UNIX_TIME, UNREADABLE, counted)
+    evidence.update(_evidence_of_numbers(np.repeat(counted, weights[:-1][numeric])))
     times[:-1][numeric] = counted
     left = np.flatnonzero(~numeric)
     for form in _FORMS:
@@ -201,7 +225,8 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
         if not len(places):
             continue
         year, month, day = (_field(found, name).astype(np.int64) for name in ("year", "month", "day"))
-        year += (lengths(found.field("year")) == 2) * np.where(year < 70, 2000, 1900)
+        century = np.where(year < 70, 2000, 1900)
+        year = np.where(lengths(found.field("year")) == 2, century + year, year)
         midnight, unsure = _midnight(year, month, day), np.zeros(len(places), bool)
         if form == _EITHER_WAY:
             swapped = _midnight(year, day, month)

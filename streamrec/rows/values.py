@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import text_buffers
 from streamrec.records import TEXTS
+from streamrec.rows.numbers import spelled_number
 
 _PADDING = " \t\r\n\0\xa0\u3000\ufeff"
 # What exports write for an empty cell. A user or an item may really go by any but the first two.
@@ -38,12 +39,6 @@ _FLAGS = {
 }
 _FLOATED = re.compile(r"^(0|-?[1-9][0-9]*)\.0+$")  # a whole number that a tool has taken for a float
 _DECIMAL = re.compile(r"[1-9]\d{0,9}\.\d+", re.ASCII)
-_NEGATIVE = re.compile(r"^(?:\u2212(.+)|\((.+)\)|(.+)-)$")  # as typesetters and accountants write it
-_WHOLE = r"(?P<whole>[-+]?(?:0|[1-9]\d{0,299}|[1-9]\d{0,2}(?:[%s' ]\d{3}){1,9}))"
-_NUMBERS = [
-    re.compile(_WHOLE % "," + r"(?:\.(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
-    re.compile(_WHOLE % "." + r"(?:,(?P<part>\d+(?:[eE][-+]?\d{1,2})?))?", re.ASCII),
-]
 
 
 def id_text(value: Any) -> str:
@@ -87,7 +82,7 @@ def attribute_text(value: Any) -> str:
         return ""
     if lower in ("true", "false"):
         return lower
-    if text.isalnum() or (number := _spelled_number(text)) is None:
+    if text.isalnum() or (number := spelled_number(text)) is None:
         return text
     return id_text(number)
 
@@ -207,22 +202,12 @@ def _edges(texts: pa.Array) -> Iterator[np.ndarray]:
         yield data.take(places, mode="clip") if len(data) else data
 
 
-def _spelled_number(text: str) -> Decimal | None:
-    """A number with the usual marks for decimals, thousands and currency."""
-    bare = unicodedata.normalize("NFKC", text).strip("$€£¥₹₩₽ ").replace("’", "'")
-    for pattern in _NUMBERS:
-        found = pattern.fullmatch(bare)
-        if found and (found["part"] or " " not in text or bare != text):  # "205 100" may be a code
-            return Decimal(f"{re.sub(r'[^-0-9]', '', found['whole'])}.{found['part'] or 0}")
-    return None
-
-
 def _number(text: str) -> float | None:
     with suppress(ValueError):
         return float(text)
     if text in NULLS:
         return None
-    number = _spelled_number(_NEGATIVE.sub(r"-\1\2\3", text))
+    number = spelled_number(text, accounting=True)
     return math.nan if number is None else float(number)
 
 

@@ -64,7 +64,14 @@ Columns = Annotated[Names, AfterValidator(_columns)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 
 # The values of time_format for numbers, each with its microseconds.
-TIME_UNITS = {"unix": 1e6, "unix_ms": 1e3, "unix_us": 1.0, "unix_ns": 1e-3, "excel": 86_400e6}
+TIME_UNITS = {
+    "unix": 1e6,
+    "unix_ms": 1e3,
+    "unix_us": 1.0,
+    "unix_ns": 1e-3,
+    "excel": 86_400e6,
+    "days": 86_400e6,
+}
 _EXAMPLE = datetime(2017, 6, 30, tzinfo=UTC)
 
 
