@@ -12,6 +12,7 @@ import numpy as np
 from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
 from streamrec.reranking.drift import new_detector
+from streamrec.reranking.shares import Shares, thinned
 
 State = dict[str, Any]
 
@@ -28,7 +29,7 @@ _SCALE = 1000  # values are kept as whole thousandths, which keeps a commit smal
 
 def observe(state: State | None, shortlists: Shortlists) -> State | None:
     """The state after these shortlists. It is None until there was one of a returning user."""
-    returning = shortlists.history > 0
+    returning = (shortlists.history > 0) & _counted(shortlists)
     if not returning.any():
         return state
     state = state or {"recent": [], "since_drift": None, "drifted_at": None}
@@ -78,6 +79,14 @@ def sentence(state: State | None) -> str:
     return (
         f"Live quality over the last {now['baskets']:,} sampled baskets: "
         f"NDCG@10 {now['ndcg@10']:.3f}, hit rate {now['hit_rate@10']:.0%}.{drift}"
+    )
+
+
+def _counted(shortlists: Shortlists) -> np.ndarray:
+    """Which shortlists count. A burst that is small in the forests' window could still fill this one."""
+    runs = np.array_split(shortlists.user_hash, len(shortlists.user_hash) // WINDOW + 1)
+    return thinned(
+        np.concatenate([Shares.among(users).of(users) for users in runs]), shortlists.sequence, seed=1
     )
 
 

@@ -3,7 +3,8 @@
 The default cut leaves the last tenth of the events, or up to a quarter of a small log. streamrec answers as
 it would be served, with the basket's time and occasion, but without the discount for bad outcomes. A cart is
 a random half of a basket, at most five items, asked for as the user's and as a guest's. The bootstrap weighs
-users, not baskets, because one user's baskets resemble each other.
+users, not baskets, because one user's baskets resemble each other. A user who is far more active than the
+others counts less in the choice of the cut and the cases, and in the rules: see `streamrec.reranking.shares`.
 
 The rules count only the goal as sales, and what a visitor did before logging in as the account's:
 

@@ -42,11 +42,12 @@ def complete_carts(log: CutLog, census: Census, carts: list[Case]) -> dict[str, 
     waiting = deque(carts)
     for step in walk(log, census):
         histories.open(step.user[:, None], step.item, sold(log, step, AGAIN_DAYS)[:, None])
-        lately, is_goal = sold(log, step, TREND_DAYS), step.grade == GOAL
+        lately, is_goal = step.share * sold(log, step, TREND_DAYS), step.grade == GOAL
         numbers = np.arange(len(step.history)).repeat(np.diff(step.bounds))
         cells = numbers[is_goal], step.item[is_goal]
         baskets = sparse.csr_array((np.ones(is_goal.sum()), cells), (len(step.history), width)).sign()
         holding = baskets.T.tocsr()[asked]
+        baskets = sparse.diags_array(step.share[step.bounds[:-1]], format="csr") @ baskets
         for events, case in up_to_cases(step, waiting):
             trend.add(step.item[events], lately[events])
             if open_carts:

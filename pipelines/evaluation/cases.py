@@ -15,6 +15,7 @@ from streamrec.jit.compiler import kernel
 from streamrec.pipelines import aliases
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.records import GUEST, basket_bounds, basket_times
+from streamrec.reranking.shares import thinned
 from streamrec.settings.inputs import EventSettings
 
 RETURNING, GUESTS, CARTS = 3000, 500, 1000  # baskets scored
@@ -66,6 +67,7 @@ class Step(NamedTuple):
     item: np.ndarray
     time: np.ndarray
     grade: np.ndarray  # GOAL, INTENT or GLANCE
+    share: np.ndarray  # how far its user counts: 1, unless they are far too active
     trail: np.ndarray  # (events, TRAIL): the user's items before this one, latest first; -1 for none
 
 
@@ -118,7 +120,8 @@ def walk(log: CutLog, census: Census) -> Iterator[Step]:
         bounds = basket_bounds(block)
         history, trail = np.empty(len(bounds) - 1, np.int64), np.empty((len(block), TRAIL), np.int64)
         _follow(bounds, user, item, baskets, trails, history, trail)
-        yield Step(row, bounds, history, user, item, basket_times(block), _grades(block, log.names), trail)
+        grades, shares = _grades(block, log.names), log.shares.of(block["user_hash"].to_numpy())
+        yield Step(row, bounds, history, user, item, basket_times(block), grades, shares, trail)
         row += len(block)
 
 
@@ -153,7 +156,8 @@ def _eligible(step: Step) -> list[np.ndarray]:
     highest = np.maximum.reduceat(np.where(is_goal, step.item, -1), starts)
     lowest = np.minimum.reduceat(np.where(is_goal, step.item, np.inf), starts)
     kinds = (highest >= 0) & (step.history > 0), (highest >= 0) & (step.history == 0), lowest < highest
-    return list(map(np.flatnonzero, kinds))
+    counted = thinned(step.share[starts], step.row + starts)
+    return [np.flatnonzero(kind & counted) for kind in kinds]
 
 
 def _spaced(total: int, count: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.evaluation.sources import Log
 from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, PROFILES, basket_times
+from streamrec.reranking.shares import Shares
 from streamrec.rows.blocks import conformed
 from streamrec.rows.returns import returns_in
 from streamrec.settings.inputs import EventSettings, ItemSettings
@@ -39,6 +40,7 @@ class CutLog:
     cut: int
     end: int
     names: EventSettings
+    shares: Shares  # how far each user counts, in the whole log and after the cut
 
     @property
     def events_before(self) -> int:
@@ -75,7 +77,8 @@ def cut_log(log: Log, cut: int | None, names: EventSettings) -> CutLog:
     """Cut at the given time, or else choose one."""
     store, blocks = log.store, log.tables["block"]
     start, end = (int(read_times(store, blocks[side])[side]) for side in (0, -1))
-    cut = _choose(log, names.timezone) if cut is None else cut
+    shares = _shares(store, blocks)
+    cut = _choose(log, shares, names.timezone) if cut is None else cut
     past: list[Ref] = []
     future: list[Ref] = []
     for ref in blocks:
@@ -93,7 +96,10 @@ def cut_log(log: Log, cut: int | None, names: EventSettings) -> CutLog:
     returns = pa.concat_tables([OUTCOMES.empty_table(), *map(returns_in, outcomes)]).sort_by("time")
     split = int(returns["time"].to_numpy().searchsorted(cut))
     earlier, later = (store.write_table("outcomes", part) for part in (returns[:split], returns[split:]))
-    return CutLog(store, past, future, items, later_items, users, earlier, later, start, cut, end, names)
+    shares = shares.least_with(_shares(store, future))
+    return CutLog(
+        store, past, future, items, later_items, users, earlier, later, start, cut, end, names, shares
+    )
 
 
 def read_times(store: Store, block: Ref) -> np.ndarray:
@@ -101,17 +107,30 @@ def read_times(store: Store, block: Ref) -> np.ndarray:
     return basket_times(store.read_table(block, ["first", "time"]))
 
 
-def _choose(log: Log, timezone: str) -> int:
-    """Leave the last tenth of the events, or up to a quarter of a small log, from a whole day or second."""
-    blocks = log.tables["block"]
-    ends = np.cumsum([ref.rows for ref in blocks])
+def _shares(store: Store, blocks: list[Ref]) -> Shares:
+    return Shares.in_blocks(store.read_table(ref, ["first", "user_hash"]) for ref in blocks)
+
+
+def _choose(log: Log, shares: Shares, timezone: str) -> int:
+    """Leave the last tenth of the events, or up to a quarter of a small log, from a whole day or second.
+
+    An event counts by its user's share, so that the scored period is not one robot's.
+    """
+    blocks, totals, baskets = log.tables["block"], [0.0], 0.0
+    for ref in blocks:
+        block = log.store.read_table(ref, ["first", "user_hash"])
+        weights = shares.of(block["user_hash"].to_numpy())
+        totals.append(totals[-1] + weights.sum())
+        baskets += weights @ block["first"].to_numpy()
 
     def time_that_leaves(share: float) -> int:
-        row = int(ends[-1] * (1 - share))
-        place = np.searchsorted(ends, row, side="right")
-        return int(read_times(log.store, blocks[place])[row - ends[place]])
+        before = int(totals[-1] * (1 - share))
+        place = int(np.searchsorted(totals, before, side="right")) - 1
+        weights = shares.of(log.store.read_table(blocks[place], ["user_hash"])["user_hash"].to_numpy())
+        row = np.searchsorted(totals[place] + weights.cumsum()[:-1], before, side="right")
+        return int(read_times(log.store, blocks[place])[row])
 
-    share = min(max(_WANTED_BASKETS / log.baskets, _LEAST_SHARE), _MOST_SHARE)
+    share = min(max(_WANTED_BASKETS / baskets, _LEAST_SHARE), _MOST_SHARE)
     time = time_that_leaves(share)
     local = _local(time, timezone)
     # A day is little beside what the cut leaves. The log's end would not tell: it may be one stray event.

@@ -66,8 +66,8 @@ def apply_rules(log: CutLog, census: Census, cases: list[Case]) -> Baselines:
     new, waiting = [], deque(cases)
     for step in walk(log, census):
         histories.open(step.user[:, None], step.item, sold(log, step, AGAIN_DAYS)[:, None])
-        followers.open(step.trail, step.item, 1 / np.arange(1, TRAIL + 1))
-        ever, lately = sold(log, step, np.inf), sold(log, step, TREND_DAYS)
+        followers.open(step.trail, step.item, step.share[:, None] / np.arange(1, TRAIL + 1))
+        ever, lately = (step.share * sold(log, step, days) for days in (np.inf, TREND_DAYS))
         for events, case in up_to_cases(step, waiting):
             sales.add(step.item[events], ever[events])
             trend.add(step.item[events], lately[events])

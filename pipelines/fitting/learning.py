@@ -19,7 +19,7 @@ from streamrec.pipelines.cluster.task_progress import follow, reporter
 from streamrec.pipelines.cluster.tasks import Tasks
 from streamrec.pipelines.fitting.lanes.plan import plan_lanes
 from streamrec.pipelines.forests import refresh
-from streamrec.pipelines.forests.shortlists import add_shortlists, sample_baskets
+from streamrec.pipelines.forests.shortlists import add_shortlists, choose_baskets, sample_baskets
 from streamrec.records import basket_bounds
 from streamrec.reranking.window import halved
 from streamrec.settings import Settings
@@ -170,13 +170,13 @@ def learn(
         unlearned_events(store, commit) - start if closing else inf,
     )
     shortlists, done = [], 0
+    chosen = choose_baskets(store, settings, commit, last)
     for kind, table in records_between(store, commit, start):
         if kind != "block":
             learn_records(ranker, [(kind, table)])
             continue
         for baskets in _slices(table):
-            sample = sample_baskets(baskets, settings, commit.next_sequence, commit.baskets, last)
-            shortlists.append(halved(ranker.learn(baskets, sample)))
+            shortlists.append(halved(ranker.learn(baskets, sample_baskets(baskets, chosen))))
             report(done := done + len(baskets))
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)

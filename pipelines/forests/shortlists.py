@@ -12,15 +12,20 @@ from streamrec.records import basket_bounds
 from streamrec.reranking import window
 from streamrec.settings import Settings
 from streamrec.settings.forest import ForestSettings
-from streamrec.storage import ForestState, Store
+from streamrec.storage import Commit, ForestState, Store
 
 _LAYOUT = crc32(str(FEATURES).encode())
 
 
-def sample_baskets(block: pa.Table, settings: Settings, events: int, baskets: int, last: float) -> np.ndarray:
-    """Which of a block's baskets get a shortlist, of the `last` events. The totals are the log's."""
-    sequences = block["sequence"].to_numpy()[basket_bounds(block)[:-1]]
-    return window.sampled(sequences, settings.forest.shortlists, settings.ranker.seed, events, baskets, last)
+def choose_baskets(store: Store, settings: Settings, commit: Commit, last: float) -> np.ndarray:
+    """The sequence numbers of the baskets that get a shortlist, among the `last` events of a commit's log."""
+    blocks = (store.read_table(entry.ref, window.BLOCK_COLUMNS) for entry in commit.entries("block")[::-1])
+    return window.sampled(blocks, settings.forest.shortlists, settings.ranker.seed, last)
+
+
+def sample_baskets(block: pa.Table, chosen: np.ndarray) -> np.ndarray:
+    """Whether each of a block's baskets is among those that `choose_baskets` gave."""
+    return np.isin(block["sequence"].to_numpy()[basket_bounds(block)[:-1]], chosen)
 
 
 def add_shortlists(

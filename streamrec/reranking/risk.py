@@ -15,13 +15,25 @@ from streamrec.forest.posterior import draw_trees, draws_of
 from streamrec.forest.trees import join
 from streamrec.forest.trunk import grow_trunk, rows_by_branch
 from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.reranking.shares import NOBODY, Shares, thinned
 from streamrec.settings.forest import ForestSettings
 
-BLOCK_COLUMNS = ("user", "item", "basket", "event_id", "time", "item_hash", "type", "bad_outcome")
+BLOCK_COLUMNS = (
+    "user",
+    "item",
+    "basket",
+    "event_id",
+    "time",
+    "user_hash",
+    "item_hash",
+    "type",
+    "bad_outcome",
+)
 
 _FOLDS = 5
 _PRIOR = 10  # a rate is drawn towards the wider rate as if by this many purchases
 _USUAL_DAYS = 14  # that bad news takes, where the log does not tell
+_MOST_REPEATS = 3  # one user's purchases of one item count as this many at most
 _MOST_CHANCE = 0.99
 _LEAST_BRANCH = 20_000
 
@@ -38,6 +50,7 @@ def events_of(block: pa.Table, goals: Collection[str]) -> pd.DataFrame:
     """What the risk needs of a block, without its texts. `goals` are the types that can be returned."""
     types = block["type"].fill_null("")
     return _keys_of(block, pc.is_in(types, pa.array([*goals, ""])).to_numpy()).assign(
+        user=block["user_hash"].to_numpy(),
         item=block["item_hash"].to_numpy(),
         type=hash_texts(types),
         bad=block["bad_outcome"].fill_null(False).to_numpy(),
@@ -71,13 +84,15 @@ def bad_chances(
     by the other folds.
     """
     now = max(events["time"].max(), outcomes["time"].max() if len(outcomes) else 0)
-    events, delays = _marked(events, outcomes)
+    events = _marked(events, outcomes)
+    users = events["user"].to_numpy()
+    events = events[thinned(Shares.among(users).of(users), np.arange(len(users)))]
     events = events[events["type"].isin(events.loc[events["bad"], "type"])]  # a view is never returned
     if events.empty:
         return np.zeros(1), {"purchases": 0, "bad": 0, "rate": 0}
     ages, is_bad = now - events["time"].to_numpy(), events["bad"].to_numpy()
     # A purchase counts as good only as far as bad news would have come by now.
-    weights = np.where(is_bad, 1, _maturity(ages, delays, settings.outcome_days))
+    weights = np.where(is_bad, 1, _maturity(ages, events["delay"].to_numpy(), settings.outcome_days))
 
     values = np.vstack([items.values, np.zeros(items.values.shape[1], items.values.dtype)])
     item = pd.Index(items.hashes).get_indexer(events["item"]) % len(values)
@@ -85,7 +100,9 @@ def bad_chances(
         item = np.append(items.products, len(items.products))[item]
     cell = item * _FOLDS + np.random.default_rng(0).integers(_FOLDS, size=len(item))
     lately = ages <= np.quantile(ages[is_bad], 0.25)
-    parts = (is_bad, weights, is_bad * lately, weights * lately)
+    repeats = events.groupby(["user", "item"])["time"].transform("size").to_numpy()
+    shares = np.where(events["user"] == NOBODY, 1, np.minimum(_MOST_REPEATS / repeats, 1))
+    parts = [shares * part for part in (is_bad, weights, is_bad * lately, weights * lately)]
     tallies = np.stack(
         [np.bincount(cell, part, len(values) * _FOLDS).reshape(-1, _FOLDS).T for part in parts], 1
     )
@@ -114,9 +131,9 @@ def bad_chances(
     return chances.clip(0, _MOST_CHANCE), figures
 
 
-def _marked(events: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """Let each outcome mark the latest purchase before it that it names. Also gives the delays seen."""
-    bad, delays = events["bad"].to_numpy(copy=True), []
+def _marked(events: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
+    """Let each outcome mark the latest purchase before it that it names, and note the `delay` of its news."""
+    bad, delays = events["bad"].to_numpy(copy=True), np.zeros(len(events), np.int64)
     outcomes = outcomes.sort_values("time")
     for key in "by_id", "by_basket", "by_item":
         rows = np.flatnonzero(events[key].isin(outcomes[key]) & (events[key] > 0))
@@ -127,9 +144,9 @@ def _marked(events: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.DataFrame,
         fitting = (pairs["by_item"].to_numpy()[found] == 0) | (events["by_item"].to_numpy()[rows] > 0)
         found[found], rows = fitting, rows[fitting]  # a return is not of the view that followed its purchase
         bad[rows] = True
-        delays.append(pairs["time"].to_numpy()[found] - events["time"].to_numpy()[rows])
+        delays[rows] = pairs["time"].to_numpy()[found] - events["time"].to_numpy()[rows]
         outcomes = outcomes[~found]
-    return events.assign(bad=bad), np.concatenate(delays)
+    return events.assign(bad=bad, delay=delays)
 
 
 def _maturity(ages: np.ndarray, delays: np.ndarray, days: float | None) -> np.ndarray:

@@ -1,41 +1,57 @@
 """The window of sampled shortlists: which baskets enter it, and its table, which has a row a shortlist."""
 
+from collections.abc import Iterable
 from math import inf
 
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import combine, uniform
-from streamrec.jit.compiler import kernel
 from streamrec.ranking.shortlists import FEATURES, Shortlists
+from streamrec.records import basket_bounds
+from streamrec.reranking.shares import NOBODY, Shares, thinned
+
+BLOCK_COLUMNS = ("sequence", "first", "user_hash")  # what `sampled` reads
 
 _EACH_LIST = ("sequence", "time", "user_hash", "history", "wanted", "wanted_new")
 _EACH_ROW = ("item", "seen", "taken")
 _CACHED_ROWS = 1024  # of features, which stay in the processor's cache from one step to the next
 _WIDEST = 20  # the window spans at most this many baskets for each that it holds
+_LEAST_USERS = 50
+_SPANNED = 3  # and, in a log that is long enough, one basket in this many
 
 
-def sampled(
-    sequences: np.ndarray, size: int, seed: int, events: int, baskets: int, last: float = inf
-) -> np.ndarray:
-    """Which baskets enter a window of `size`, by their sequence numbers, in a log of these totals.
+def sampled(newest_first: Iterable[pa.Table], size: int, seed: int, last: float = inf) -> np.ndarray:
+    """The sequence numbers of the baskets that enter a window of `size`, from the log's blocks.
 
-    The window spans the log's latest third, where the ranker is much like the one that will serve.
-    A large basket teaches more than a small one, so down to a third as many are drawn. It spans no
-    more than the `last` events.
+    The window spans the log's latest third, where the ranker is much like the one that will serve, and no
+    more than the `last` events. A large basket teaches more than a small one, so down to a third as many are
+    drawn. Each basket counts by its user's share, so a robot neither fills the window nor shortens it.
     """
-    size = int(size / min(max(events / max(baskets, 1) / 2, 1), 3))
-    span = min(max(baskets // 3, size), _WIDEST * size, max(last * baskets / max(events, 1), 1))
-    recent = sequences >= events - span * events / max(baskets, 1)
-    return recent & (_lots(np.array(sequences, np.int64), seed) < size / span)
+    if not (blocks := _latest(newest_first, _SPANNED * _WIDEST * size)):
+        return np.zeros(0, np.int64)
+    log = pa.concat_tables(blocks[::-1])
+    bounds = basket_bounds(log)
+    sizes, sequences = np.diff(bounds), log["sequence"].to_numpy()[bounds[:-1]]
+    weights = Shares.in_blocks(blocks).of(log["user_hash"].to_numpy()[bounds[:-1]])
+    events_a_basket = weights @ sizes / weights.sum()
+    size = int(size / min(max(events_a_basket / 2, 1), 3))
+    span = min(max(weights.sum() // _SPANNED, size), _WIDEST * size, max(last / events_a_basket, 1))
+    recent = np.cumsum((weights * sizes)[::-1])[::-1] <= span * events_a_basket
+    return sequences[recent & thinned(weights * min(size / span, 1), sequences, seed)]
 
 
-@kernel
-def _lots(sequences: np.ndarray, seed: int) -> np.ndarray:
-    lots = np.empty(len(sequences))
-    for k in range(len(sequences)):
-        lots[k] = uniform(combine(combine(seed, 0x5A17), sequences[k]))
-    return lots
+def _latest(newest_first: Iterable[pa.Table], baskets: int) -> list[pa.Table]:
+    """The first blocks that hold so many baskets between them, of enough users to tell what is usual."""
+    blocks, users, next_look = [], [], baskets
+    for block in newest_first:
+        blocks.append(block)
+        users.append(block["user_hash"].filter(block["first"]).to_numpy())
+        if (read := sum(map(len, users))) >= next_look:
+            hashes, counts = np.unique(np.concatenate(users), return_counts=True)
+            if np.where(hashes == NOBODY, counts, counts.clip(max=baskets // _LEAST_USERS)).sum() >= baskets:
+                break
+            next_look = 2 * read
+    return blocks
 
 
 def halved(lists: Shortlists) -> Shortlists:

@@ -13,6 +13,8 @@ def shortlists(hits, day=0, history=1):
     ones = np.ones(len(hits), np.int32)
     return Shortlists(**dict.fromkeys(Shortlists._fields))._replace(
         time=np.full(len(hits), day * MICROSECONDS_A_DAY),
+        sequence=np.arange(len(hits)),
+        user_hash=np.arange(len(hits), dtype=np.uint64),
         history=history * ones,
         wanted=ones,
         bounds=2 * np.arange(len(hits) + 1),
@@ -33,6 +35,15 @@ def test_the_figure_is_the_mean_over_the_latest_window():
     now = figures(observe(observe(None, shortlists(hits[:-7])), shortlists(hits[-7:])))
     assert now["baskets"] == WINDOW
     assert now["ndcg@10"] == now["hit_rate@10"] == pytest.approx(hits[-WINDOW:].mean())
+
+
+def test_one_users_burst_is_no_drift():
+    hits = np.random.default_rng(1).random(2 * WINDOW) < 0.5
+    hits[-300:] = False
+    lists = shortlists(hits)
+    lists.user_hash[-300:] = 7
+    now = figures(observe(None, lists))
+    assert not now["drift"] and now["hit_rate@10"] == pytest.approx(0.5, abs=0.04)
 
 
 def test_newcomers_leave_no_figure():

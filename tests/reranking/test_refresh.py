@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from streamrec.forest.trees import Trees
@@ -222,12 +223,26 @@ def test_the_window_stays_bounded_and_forgets_a_user(shop):
     assert kept.tolist() == [number for number in range(kept[0], 700) if number % 10 != 3]
 
 
+def blocks_of(users, size=1):
+    """The blocks of a log that has a basket of `size` events for each of the users, the newest first."""
+    rows = np.arange(len(users) * size)
+    log = pa.table({"sequence": rows, "first": rows % size == 0, "user_hash": np.uint64(users).repeat(size)})
+    return [log[start : start + 5000] for start in range(0, len(log), 5000)][::-1]
+
+
 def test_about_a_window_of_baskets_is_sampled_from_the_latest_third():
-    sequences = np.arange(0, 900_000, 10)
-    chosen = sequences[window.sampled(sequences, 9000, seed=0, events=900_000, baskets=90_000)]
+    chosen = window.sampled(blocks_of(np.arange(90_000) % 5000, 10), 9000, seed=0)
     assert len(chosen) == pytest.approx(3000, rel=0.06)  # a third, since the baskets are large
     assert chosen.min() >= 600_000
-    assert window.sampled(sequences[:500], 3000, seed=0, events=5000, baskets=500).all()
+    assert len(window.sampled(blocks_of(np.arange(500), 10), 3000, seed=0)) == 500
+
+
+@pytest.mark.parametrize("size", [100, 9000])
+def test_a_robot_neither_fills_the_window_nor_shortens_it(size):
+    people = np.arange(30_000) % 3000
+    clean = window.sampled(blocks_of(people), size, seed=0)
+    chosen = window.sampled(blocks_of(np.append(people, np.full(200_000, 9999))), size, seed=0)
+    assert len(np.setxor1d(chosen, clean)) <= 0.02 * size
 
 
 @pytest.mark.parametrize(("slope", "found"), [(0.7, 0.7), (2.5, 2.5), (-1, 0.05)])

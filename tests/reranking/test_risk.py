@@ -102,10 +102,19 @@ def test_a_new_catalogue_row_gets_its_risk_without_a_new_event(fit):
     assert chances(fit(rows))["unsold"] > 0.3
 
 
+@pytest.mark.parametrize("count", [12, 5000])
+def test_one_user_who_returns_an_item_again_and_again_does_not_condemn_it(fit, count):
+    rows = purchases(2000)
+    rows["returned"] = rows.index % 20 == 0
+    robot = purchases(count, first=2000, items="i3").assign(user="robot", returned=True)
+    found = chances(fit(pd.concat([rows, robot])))
+    assert found["i3"] < 0.11 and max(found.values()) < 0.13
+
+
 @pytest.mark.parametrize("bad", [[False], [True], [True, False, False], [True] * 3])
 def test_a_tiny_log_at_one_time_without_attributes_gives_chances(bad):
     keys = np.arange(len(bad), dtype=np.uint64) + 1
-    named = dict.fromkeys(["by_id", "by_basket", "by_item", "item"], keys)
+    named = dict.fromkeys(["by_id", "by_basket", "by_item", "user", "item"], keys)
     events = pd.DataFrame(named | {"time": 5, "type": 0, "bad": bad})
     items = Items(keys, np.zeros((len(bad), 0), np.int32))
     found, figures = bad_chances(
