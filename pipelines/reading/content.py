@@ -16,6 +16,7 @@ import pyarrow as pa
 from fsspec.spec import AbstractBufferedFile
 
 from streamrec.errors import InputError
+from streamrec.pipelines.reading.database_files import file_engine
 from streamrec.pipelines.reading.formats.json_arrays import ARRAY, as_lines
 from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
 from streamrec.pipelines.reading.s3 import open_key
@@ -29,6 +30,7 @@ _FORMATS: dict[bytes, Literal["parquet", "excel"]] = {
     b"\xd0\xcf\x11\xe0": "excel",
 }
 _BUFFER = 2**20
+_DATABASE = re.compile(r"\.(db3?|sqlite3?|duckdb)$", re.I)  # such a file must not be opened in this process
 
 
 class Unfinished(InputError):
@@ -154,6 +156,10 @@ def open_content(path: str, encoding: str = "utf-8") -> Iterator[Content]:
 
 
 def _in_file(path: str, opened: ExitStack) -> tuple[int, Callable[[int, int], bytes]]:
+    if _DATABASE.search(path) and not is_web(path) and file_engine(path):
+        raise InputError(
+            f"{public_name(path)} is a database, which needs a query. Set `query` beside `path`."
+        )
     file = opened.enter_context(tempfile.TemporaryFile() if is_web(path) else open(path, "rb"))  # noqa: SIM115
     if is_web(path):
         with open_web(path) as response:

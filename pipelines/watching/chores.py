@@ -2,15 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import TypeVar
 
 from distributed import Client
 
 from streamrec.errors import ClusterError, StoreError
 from streamrec.pipelines import quality
+from streamrec.pipelines.background import in_background
 from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.fitting.damage import DamageFinder
@@ -21,24 +20,8 @@ from streamrec.storage import Commit, Damaged, Store
 from streamrec.storage.cleanup import sweep
 from streamrec.storage.snapshots import usable_snapshot
 
-Result = TypeVar("Result")
-
 RETRY_SECONDS = 10.0
 NICE = 5  # a snapshot is written by several threads, which would take the cores from fresh events
-
-
-def in_background(job: Callable[[], Result]) -> Future[Result]:
-    """Run a job in a thread. Unlike a pool's, it cannot keep the process from ending."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(job())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="streamrec-watch", daemon=True).start()
-    return future
 
 
 def stopping_on(event: threading.Event) -> Progress:

@@ -14,6 +14,7 @@ from distributed import Client
 from prometheus_client import CollectorRegistry
 
 from streamrec.errors import ClusterError, InputError, SettingsError, StoreError, StreamrecError
+from streamrec.pipelines.background import in_background
 from streamrec.pipelines.cluster.connection import explaining_losses
 from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.ingestion import Feed, Ingested, ingest
@@ -21,7 +22,7 @@ from streamrec.pipelines.ingestion.feeds.batch import Batch
 from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.reading.paths import find_places, public_name
-from streamrec.pipelines.watching.chores import Snapshots, Sweeps, in_background, stopping_on
+from streamrec.pipelines.watching.chores import Snapshots, Sweeps, stopping_on
 from streamrec.pipelines.watching.report import Report, log
 from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.rows import table_of

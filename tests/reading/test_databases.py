@@ -2,8 +2,11 @@
 
 import random
 import sqlite3
+import subprocess
 import sys
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
@@ -11,9 +14,10 @@ import pyarrow as pa
 import pytest
 
 from streamrec.errors import InputError, SettingsError
-from streamrec.pipelines.reading.sql import cursors
+from streamrec.pipelines.reading.sql import cursors, polling
 from tests.ingestion.shop import TINY, Shop, fates
 from tests.postgres import PASSWORD, postgres  # noqa: F401
+from tests.processes import until
 from tests.s3 import s3  # noqa: F401
 
 TABLE = "create table sales (n integer, who varchar, item varchar, sold timestamp, changed timestamp)"
@@ -101,6 +105,54 @@ def test_reading_on_leaves_the_old_rows_in_the_database(shop):
     assert len(shop.head.part("inputs").state["sources"]) == 1
 
 
+def orders(first, last):
+    rows = (f"({n}, 'u{n % 50}', 'i{n}', {moment(n)}, 'paid')" for n in range(first, last))
+    return f"insert into orders values {', '.join(rows)}"
+
+
+@pytest.fixture
+def ordering(shop):
+    """The shop, with 3,000 paid orders whose cursor is their id."""
+    shop.execute("create table orders (n integer, who varchar, item varchar, sold timestamp, status varchar)")
+    shop.execute(orders(0, 3000))
+    query = 'select n, who as "user", item, sold as "time", status from orders'
+    shop.events |= {"query": query, "cursor": "n", "id": "n", "keep": {"status": "paid"}}
+    assert shop.ingest().counts.events == 3000
+    return shop
+
+
+def test_a_cancellation_is_caught_though_the_cursor_does_not_move(ordering, monkeypatch):
+    monkeypatch.setattr(cursors, "_RECENT_ROWS", 100)
+    for changes, skipped in [
+        (["update orders set status = 'void' where n = 2999"], 1),
+        (["update orders set status = 'void' where n = 7"], 2),
+        (["update orders set status = 'void' where n = 8", "delete from orders where n = 9"], 3),
+        (["update orders set status = case n when 8 then 'paid' else 'void' end where n in (8, 10)"], 3),
+    ]:
+        for change in changes:
+            ordering.execute(change)
+        assert ordering.ingest().counts.skipped == skipped
+        ordering.ingest()
+        assert not ordering.ingest().changed
+    assert {"i2999", "i7", "i10"} <= set(ordering.column("item", "outcomes"))
+
+
+def test_following_counts_only_the_latest_rows_and_the_whole_table_seldom(ordering, monkeypatch):
+    monkeypatch.setattr(polling, "_WHOLE_SECONDS", 1000)
+    monkeypatch.setattr(polling, "_ANSWER_SECONDS", 60)
+    monkeypatch.setattr(polling, "_REST", 0)
+    assert not ordering.ingest(settle=30).changed
+    ordering.execute("update orders set status = 'void' where n = 7")
+    assert not ordering.ingest(settle=30).changed
+    ordering.execute(orders(3000, 3002))
+    assert fates(ordering.ingest(settle=30)) == (2, 0, 0, 0)
+    ordering.execute("update orders set status = 'void' where n = 2500")
+    assert ordering.ingest(settle=30).counts.skipped == 1
+    later = time.monotonic() + 100_000
+    monkeypatch.setattr(polling, "time", SimpleNamespace(monotonic=lambda: later))
+    assert ordering.ingest(settle=30).counts.skipped == 2
+
+
 def test_without_a_cursor_the_rule_for_repeats_decides_and_the_catalogue_comes_too(shop, client):
     del shop.events["cursor"]
     query = "select distinct item, 'k' as kind from sales"
@@ -139,6 +191,78 @@ def test_sqlite_columns_may_mix_types_and_start_with_nulls(tmp_path):
     shop = Shop(tmp_path, path=tmp_path / "shop.sqlite", query="select * from sales", basket="basket")
     assert fates(shop.ingest()) == (3001, 0, 0, 0)
     assert shop.rows("user", "item", "basket")[-2:] == [("7", "2999", None), ("007", "A12", "b")]
+
+
+@pytest.mark.parametrize("scheme", ["", "sqlite:///"])
+def test_the_callers_own_connection_to_sqlite_keeps_its_locks(tmp_path, scheme):
+    """Without them, another program takes itself for the last user, and deletes the write-ahead log."""
+    path = tmp_path / "shop.db"
+    count = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); print(*c.execute(sys.argv[2])); c.close()"
+
+    def seen_by_another_program():
+        command = [sys.executable, "-c", count, path, "select count(*) from sales"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    with closing(sqlite3.connect(path, isolation_level=None)) as own:
+        own.executescript(f"pragma journal_mode = wal; {TABLE}; {insert((0, 'a', 0))}")
+        assert Shop(tmp_path, path=f"{scheme}{path}", query=QUERY, cursor="n").ingest().counts.events == 1
+        with pytest.raises((InputError, SettingsError), match="needs a query"):
+            Shop(tmp_path, path=f"{scheme}{path}").ingest()
+        assert seen_by_another_program() == "(1,)"
+        for number in range(1, 51):
+            own.execute(insert((number, "a", number)))
+        assert seen_by_another_program() == "(51,)"
+
+
+def test_a_duckdb_file_takes_its_times_in_the_settings_zone(tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as own:
+        own.execute("create table sales as select 'u' as user, 'i' as item, '2024-01-01 09:00' as sold")
+    query = "select user, item, sold::timestamptz as time from sales"
+    shop = Shop(tmp_path, path=tmp_path / "shop.duckdb", query=query, timezone="Asia/Tokyo")
+    shop.ingest()
+    assert shop.column("time") == [pd.Timestamp("2024-01-01").value // 1000]
+
+
+@pytest.mark.slow
+def test_money_is_read_in_whole_units_and_a_uuid_is_a_cursor(postgres, tmp_path):  # noqa: F811
+    def sell(first, last):
+        postgres.execute(
+            "insert into sales select lpad(to_hex(n), 32, '0')::uuid, 'u', n, '2024-01-01', 12.5 "
+            f"from generate_series({first}, {last}) n"
+        )
+
+    postgres.execute('create table sales (key uuid, "user" text, item int, time timestamp, paid money)')
+    shop = Shop(tmp_path, path=postgres.address, query="select * from sales", cursor="key", amount="paid")
+    sell(1, 1000)
+    assert fates(shop.ingest()) == (1000, 0, 0, 0) and set(shop.column("amount")) == {12.5}
+    sell(1001, 1003)
+    assert fates(shop.ingest()) == (3, 0, 0, 0)
+
+
+@pytest.mark.slow
+def test_an_idle_poll_uses_the_index(postgres, tmp_path, monkeypatch):  # noqa: F811
+    def scans():
+        busy = "select count(*) from pg_stat_activity where backend_type = 'client backend'"
+        with postgres.connect() as connection, connection.cursor() as cursor:
+            until(lambda: cursor.execute(busy).fetchall() == [(1,)])  # a client reports when it leaves
+            cursor.execute("select seq_scan, idx_scan from pg_stat_user_tables")
+            return cursor.fetchall()[0]
+
+    monkeypatch.setattr(polling, "_ANSWER_SECONDS", 60)
+    monkeypatch.setattr(polling, "_REST", 0)
+    postgres.execute(
+        "create table sales as select n, 'u' || n % 99 as user, n % 7 as item, timestamp '2024-01-01' + "
+        "n * interval '1 s' as time from generate_series(1, 60000) n",
+        "create index on sales (n)",
+        "analyze sales",
+    )
+    shop = Shop(tmp_path, path=postgres.address, query="select * from sales", cursor="n")
+    shop.ingest()
+    shop.ingest(settle=30)
+    whole, indexed = scans()
+    for _ in range(3):
+        assert not shop.ingest(settle=30).changed
+    assert scans()[0] == whole and scans()[1] > indexed
 
 
 def test_a_missing_driver_and_a_written_password_are_named(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.postgres import postgres  # noqa: F401
 from tests.processes import programs, until  # noqa: F401
-from tests.watching.conftest import logged
+from tests.watching.conftest import logged, post
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +34,25 @@ def test_watch_follows_a_table_and_reports_an_outage_while_it_lasts(shop, databa
     database.execute(sell(21, 30))
     watcher.until(lambda: shop.store.head().totals.events == 30 and not watcher.metric("problems"))
     assert sorted(map(int, logged(shop))) == list(range(1, 31)) and not shop.store.head().totals.duplicates
+
+
+def test_a_lock_is_reported_and_posted_events_go_on(shop, database, watchers, capsys):
+    def events():
+        return shop.store.head(missing_ok=True).totals.events
+
+    shop.values["events"]["id"] = "n"
+    database.execute(sell(1, 10))
+    watcher = watchers(shop)
+    watcher.until(lambda: events() == 10)
+    with database.connect(autocommit=False) as holder, holder.cursor() as cursor:
+        cursor.execute("lock table sales")
+        cursor.execute(sell(11, 20))
+        watcher.until(lambda: watcher.metric("problems") == 1)
+        post(shop, events=[{"n": 99, "user": "ann", "item": "i1", "time": "2024-02-01"}])
+        watcher.until(lambda: events() == 11)
+        assert watcher.metric("problems") == 1 and "lock timeout" in capsys.readouterr().err
+        holder.commit()
+    watcher.until(lambda: events() == 21 and not watcher.metric("problems"))
 
 
 def test_a_kill_during_a_read_loses_and_doubles_nothing(shop, database, programs):  # noqa: F811

@@ -1,11 +1,12 @@
-"""A query in a database: in DuckDB's own files, and in any other through its ADBC driver."""
+"""A query in a database: in SQLite's and DuckDB's own files, and in any other through its ADBC driver."""
 
 import importlib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -14,15 +15,17 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import gathered, scan_rows
+from streamrec.pipelines.reading.database_files import SqliteConnection, file_engine
 from streamrec.pipelines.reading.paths import Place, Unreachable, public_name
 from streamrec.pipelines.reading.pieces import Request, Scan
-from streamrec.pipelines.reading.sql.quoting import enclosed, literal, quoted
+from streamrec.pipelines.reading.sql.quoting import enclosed, literal, quoted, set_timezone
 from streamrec.rows.columns import locate, require
 from streamrec.settings.addresses import VARIABLE, is_address, passwords
 
-CURSOR = "streamrec_cursor"  # the column that `Session.rows` adds
+Run = Callable[[str], pa.RecordBatchReader]  # gives a statement's rows
 
-_EXTRAS = {"postgresql": "'streamrec[postgres]'", "sqlite": "'streamrec[sqlite]'"}
+_BATCH_ROWS = 2**15
+_CONNECT_SECONDS = 10
 
 
 def engine_of(path: str) -> str:
@@ -30,10 +33,7 @@ def engine_of(path: str) -> str:
     if is_address(path):
         scheme = re.split("[:+]", _expanded(path))[0].lower()
         return "postgresql" if scheme == "postgres" else scheme
-    with suppress(OSError), open(path, "rb") as file:
-        start = file.read(16)
-        return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if start[8:12] == b"DUCK" else ""
-    return ""
+    return file_engine(path)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Database:
     name: str
     address: str
     text: str
+    timezone: str
+    lock_seconds: int  # the longest wait for another client's lock
 
     def scan(self, place: Place, request: Request) -> Scan:
         """Run the whole query."""
@@ -53,20 +55,51 @@ class Database:
     def session(self) -> Iterator["Session"]:
         """A connection that changes nothing. A fault becomes one message, which holds no password."""
         engine, shown = engine_of(self.address), public_name(self.address)
-        driver, faults = _driver(engine, shown)
-        try:
-            connection = _connect(driver, engine, _expanded(self.address))
-        except faults as error:
-            raise Unreachable(
-                f"Cannot connect to {shown}: {self._cause(error)}. "
-                "Check the address, the server and the password."
-            ) from None
-        try:
-            with closing(connection), closing(connection.cursor()) as cursor:
-                yield Session(self, engine, cursor)
-        except faults as error:
-            # A lost connection looks like a wrong query, so `watch` tries either again.
-            raise Unreachable(f"{self.name} failed in {shown}: {self._cause(error)}.") from None
+        driver = duckdb if engine in ("duckdb", "sqlite") else _adbc_driver(engine, shown)
+        faults = (driver.Error, OSError, pa.ArrowException)
+        with ExitStack() as opened:
+            try:
+                run = self._connect(driver, engine, opened)
+            except faults as error:
+                raise Unreachable(
+                    f"Cannot connect to {shown}: {self._cause(error)}. "
+                    "Check the address, the server and the password."
+                ) from None
+            try:
+                with opened.pop_all():
+                    yield Session(self, engine, run)
+            except faults as error:
+                # A lost connection looks like a wrong query, so `watch` tries either again.
+                raise Unreachable(f"{self.name} failed in {shown}: {self._cause(error)}.") from None
+
+    def _connect(self, driver: Any, engine: str, opened: ExitStack) -> Run:
+        address = _expanded(self.address)
+        if engine == "sqlite":
+            return opened.enter_context(closing(SqliteConnection(address, self.lock_seconds))).run
+        if engine == "duckdb":
+            options = {"autoinstall_known_extensions": False}
+            connection = opened.enter_context(driver.connect(address, read_only=True, config=options))
+            set_timezone(connection, self.timezone)
+            return lambda statement: connection.sql(statement).to_arrow_reader(_BATCH_ROWS)
+        if engine == "postgresql":
+            address = "postgresql://" + address.partition("://")[2]
+            if "connect_timeout" not in address:
+                address += f"{'&' if '?' in address else '?'}connect_timeout={_CONNECT_SECONDS}"
+        connection = opened.enter_context(closing(driver.connect(address)))
+        cursor = opened.enter_context(closing(connection.cursor()))
+
+        def run(statement: str) -> pa.RecordBatchReader:
+            cursor.execute(statement)
+            return cursor.fetch_record_batch()
+
+        if engine == "postgresql":
+            cursor.execute("set transaction read only")
+            # A limit that the address or the role has set stays.
+            run(
+                f"select set_config('lock_timeout', '{self.lock_seconds}s', true) "
+                "where current_setting('lock_timeout') = '0'"
+            ).read_all()
+        return run
 
     def _cause(self, error: Exception) -> str:
         text = re.sub(r"(?s)\s(LINE \d+:|Query was:|query: select).*", "", str(error))
@@ -82,99 +115,81 @@ class Session:
 
     database: Database
     engine: str
-    _cursor: Any
+    _run: Run
 
-    def one(self, columns: Sequence[str]) -> list[Any]:
-        """Some aggregates of the query's rows."""
-        self._cursor.execute(f"select {', '.join(columns)} from {enclosed(self.database.text)}")
-        return list(self._cursor.fetchall()[0])
+    def select(self, columns: Sequence[str], clauses: str = "") -> list[tuple[Any, ...]]:
+        """A few rows of expressions over the query's rows, as text. `clauses` follow FROM."""
+        texts = ", ".join(f"cast({column} as varchar) as c{place}" for place, column in enumerate(columns))
+        table = self._run(f"select {texts} from {enclosed(self.database.text)} {clauses}").read_all()
+        return list(zip(*(column.to_pylist() for column in table.columns)))
 
-    def column(self, name: str, setting: str) -> str:
-        """One of the query's columns in SQL."""
-        header = self._schema().names
-        require(header, {name: setting}, self.database.name)
-        return quoted(header[locate(header, [name], self.database.name)[name]])
+    def field(self, name: str, setting: str) -> pa.Field:
+        """The query's column that a setting names."""
+        require(self._schema.names, {name: setting}, self.database.name)
+        return self._schema.field(locate(self._schema.names, [name], self.database.name)[name])
 
-    def rows(self, request: Request, cursor: str = "", condition: str = "") -> Iterator[pa.Table]:
-        """The wanted columns of the rows that meet a condition, beside any `cursor` and in its order."""
-        schema, name = self._schema(), self.database.name
-        require(schema.names, request.wanted, name)
-        columns = [
-            f"{self._readable(schema[place])} as {quoted(wanted)}"
-            for wanted, place in locate(schema.names, request.wanted, name).items()
-        ]
-        if cursor:
-            form = "nullif(quote(source.{}), 'NULL')" if self.engine == "sqlite" else "source.{}"
-            columns.append(f"{form.format(cursor)} as {quoted(CURSOR)}")
-        statement = f"select {', '.join(columns)} from {enclosed(self.database.text)}"
-        statement += f" where {condition}" * bool(condition) + f" order by source.{cursor}" * bool(cursor)
-        if (
-            self.engine == "sqlite"
-        ):  # its driver goes by the first rows, and takes a column of nulls for numbers
-            statement = f"select {', '.join(['char()'] * len(columns))} union all select * from ({statement})"
-            names = [*locate(schema.names, request.wanted, name), CURSOR][: len(columns)]
-            batches = (
-                batch.rename_columns(names)[0 if at else 1 :] for at, batch in enumerate(self._run(statement))
-            )
-            return gathered(batches, request)
-        return gathered(self._run(statement), request)
+    def rows(
+        self, request: Request, extra: Mapping[str, str] | None = None, clauses: str = ""
+    ) -> Iterator[pa.Table]:
+        """The wanted columns of the query's rows, and `extra` expressions by name. `clauses` follow FROM."""
+        columns = {name: self.readable(self.field(name, setting)) for name, setting in request.wanted.items()}
+        columns |= extra or {}
+        listed = ", ".join(f"{expression} as {quoted(name)}" for name, expression in columns.items())
+        return gathered(self._run(f"select {listed} from {enclosed(self.database.text)} {clauses}"), request)
+
+    def readable(self, field: pa.Field) -> str:
+        """A column in SQL: as text in SQLite, and where Arrow has no plain type for it, as for a UUID."""
+        column = source_column(field)
+        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":  # the driver gives cents
+            return f"cast(cast({column} as numeric) as varchar)"
+        opaque = isinstance(field.type, pa.BaseExtensionType) or pa.types.is_binary(field.type)
+        return f"cast({column} as varchar)" if opaque or self.engine == "sqlite" else column
+
+    def cursor_value(self, field: pa.Field) -> str:
+        """A column in SQL, in the form whose values `bound` takes."""
+        if self.engine == "sqlite":  # where each cell has a type of its own
+            return f"nullif(quote({source_column(field)}), 'NULL')"
+        return self.readable(field)
 
     def bound(self, value: Any) -> str:
-        """A value of the column CURSOR in SQL."""
+        """A value of a cursor in SQL."""
         return str(value) if self.engine == "sqlite" or isinstance(value, int) else literal(str(value))
 
-    def _schema(self) -> pa.Schema:
-        rows = self._run(f"select * from {enclosed(self.database.text)} where 1 = 0")
-        return rows.read_all().schema
-
-    def _run(self, statement: str) -> pa.RecordBatchReader:
+    def checksum(self, fields: Sequence[pa.Field]) -> str:
+        """SQL for a 32-bit hash of some of a row's columns. Empty if none is known for this database."""
+        columns = list(map(source_column, fields))
+        if self.engine == "postgresql":
+            return f"hashtext(cast(row({', '.join(columns)}) as text))"
         if self.engine == "duckdb":
-            return self._cursor.sql(statement).to_arrow_reader(2**15)
-        self._cursor.execute(statement)
-        return self._cursor.fetch_record_batch()
+            return f"cast(hash(cast(row({', '.join(columns)}) as varchar)) >> 32 as bigint)"
+        if self.engine == "sqlite":
+            joined = " || ',' || ".join(f"quote({column})" for column in columns)
+            return f"streamrec_crc32(cast({joined} as blob))"
+        return ""
 
-    def _readable(self, field: pa.Field) -> str:
-        """A column as text if Arrow has no plain type for it, as for UUID, or if it is SQLite's."""
-        opaque = isinstance(field.type, pa.BaseExtensionType) or pa.types.is_binary(field.type)
-        name = f"source.{quoted(field.name)}"
-        return f"cast({name} as varchar)" if opaque or self.engine == "sqlite" else name
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return self._run(f"select * from {enclosed(self.database.text)} where 1 = 0").read_all().schema
 
 
-def _driver(engine: str, shown: str) -> tuple[Any, tuple[type[Exception], ...]]:
-    """A module with `connect`, and the errors that it raises."""
-    if engine == "duckdb":
-        return duckdb, (duckdb.Error, OSError)
+def source_column(field: pa.Field) -> str:
+    """One of the query's columns in SQL, as the database has it."""
+    return f"source.{quoted(field.name)}"
+
+
+def _adbc_driver(engine: str, shown: str) -> Any:
+    """The module that connects to a kind of server."""
     if not re.fullmatch("[a-z][a-z0-9]{1,19}", engine) or (
         "://" not in _expanded(shown) and is_address(shown)
     ):
         raise InputError(f"{shown} is no database's address. Write one such as postgresql://user@host/shop.")
     try:
-        driver = importlib.import_module(f"adbc_driver_{engine}.dbapi")
+        return importlib.import_module(f"adbc_driver_{engine}.dbapi")
     except ImportError:
-        package = _EXTRAS.get(engine, f"adbc-driver-{engine}")
+        package = "'streamrec[postgres]'" if engine == "postgresql" else f"adbc-driver-{engine}"
         raise InputError(
             f"Reading {shown} needs an ADBC driver for {engine}: pip install {package}."
         ) from None
-    return driver, (driver.Error, OSError, pa.ArrowException)
-
-
-def _connect(driver: Any, engine: str, address: str) -> Any:
-    if engine == "duckdb":
-        return driver.connect(address, read_only=True, config={"autoinstall_known_extensions": False})
-    if engine == "sqlite":
-        connection = driver.connect(f"file:{quote(address)}?mode=ro")
-        setup = "pragma busy_timeout = 10000"
-    elif engine == "postgresql":
-        address = "postgresql://" + address.partition("://")[2]
-        patience = (
-            "" if "connect_timeout" in address else f"{'&' if '?' in address else '?'}connect_timeout=10"
-        )
-        connection, setup = driver.connect(address + patience), "set transaction read only"
-    else:
-        return driver.connect(address)
-    with connection.cursor() as cursor:
-        cursor.execute(setup)
-    return connection
 
 
 def _expanded(address: str) -> str:
@@ -183,10 +198,6 @@ def _expanded(address: str) -> str:
             raise InputError(
                 f"{public_name(address)} names the environment variable {found[1]}, which is not set."
             )
-        return os.environ[found[1]] if found[0] == address else _escaped(os.environ[found[1]])
+        return os.environ[found[1]] if found[0] == address else quote(os.environ[found[1]], safe="")
 
     return VARIABLE.sub(value, address) if is_address(address) else address
-
-
-def _escaped(text: str) -> str:
-    return quote(text, safe="")

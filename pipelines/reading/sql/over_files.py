@@ -21,7 +21,7 @@ from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.sql.file_tables import FileTables
-from streamrec.pipelines.reading.sql.quoting import literal, quoted
+from streamrec.pipelines.reading.sql.quoting import quoted, set_timezone
 from streamrec.rows.columns import folded
 from streamrec.settings.queries import Mention, words_of
 
@@ -155,7 +155,7 @@ def _connect(folder: str, timezone: str) -> duckdb.DuckDBPyConnection:
     }
     connection = duckdb.connect(config={**options, "autoinstall_known_extensions": False})
     connection.execute("set enable_progress_bar = false; set python_enable_replacements = false").fetchall()
-    connection.execute(f"set timezone = {literal('GMT' * (timezone[0] in '+-') + timezone)}").fetchall()
+    set_timezone(connection, timezone)
     return connection
 
 

@@ -1,28 +1,22 @@
 """A section's query as one source, with a stamp that changes when its rows may have."""
 
 import os
-import secrets
-import time
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.paths import Place, Unreachable, find_places, in_natural_order, public_name
 from streamrec.pipelines.reading.sql.cursors import Cursor
 from streamrec.pipelines.reading.sql.databases import Database, engine_of
 from streamrec.pipelines.reading.sql.over_files import FileQuery
+from streamrec.pipelines.reading.sql.polling import database_place, poller_of
 from streamrec.rows.columns import Subject
 from streamrec.settings import Settings
 from streamrec.settings.queries import Mention, located, mentions
 
-_ROW_BYTES = 10  # of a database's row, as if it were packed
-
-# So as not to burden a database that is being followed, it rests many times as long as it took to answer.
-_REST = 10
-_ROWS_A_SECOND = 20_000  # and without a cursor, a second more for so many rows
-_resting: dict[Database, float] = {}  # until when
+# The longest wait for another client's lock. While `watch` reads a database, its other sources wait too.
+_LOCK_SECONDS, _FOLLOWING_LOCK_SECONDS = 30, 2
 
 
 def query_places(settings: Settings, subject: Subject, bookmark: str, following: bool) -> list[Place]:
@@ -37,13 +31,25 @@ def query_places(settings: Settings, subject: Subject, bookmark: str, following:
         return [_place(query)]
     if len(section.path) > 1:
         raise InputError(f"{subject}.path names a database, so it can name nothing else.")
-    database, began = Database(name, section.path[0], section.query), time.monotonic()
-    if following and began < _resting.get(database, 0):
-        return []
-    place = _surveyed(database, section.cursor, bookmark)
-    whole = 0 if section.cursor else (place.size or 0) / _ROW_BYTES / _ROWS_A_SECOND
-    _resting[database] = began + (_REST * (time.monotonic() - began) + whole) * following
-    return [place if subject == "events" else place._replace(scan=database.scan)]
+    lock_seconds = _FOLLOWING_LOCK_SECONDS if following else _LOCK_SECONDS
+    database = Database(name, section.path[0], section.query, settings.events.timezone, lock_seconds)
+    cursor = _cursor(settings, subject, database)
+    if following:
+        places = poller_of(settings.store, database, cursor).places(bookmark)
+    else:
+        places = [database_place(database, cursor, bookmark)]
+    if subject == "events":
+        return places
+    return [place._replace(scan=database.scan) for place in places]  # a table of profiles is read whole
+
+
+def _cursor(settings: Settings, subject: Subject, database: Database) -> Cursor | None:
+    column, events = getattr(settings, subject).cursor, settings.events
+    if not column:
+        return None
+    if subject != "events":
+        return Cursor(database, column)
+    return Cursor(database, column, tuple(events.keep), column in (events.id, events.basket, *events.time))
 
 
 def _place(query: FileQuery) -> Place:
@@ -62,16 +68,6 @@ def _for_each_file(query: FileQuery) -> Iterator[FileQuery]:
         if file.size != 0:
             tables = {**query.tables, **{mention: [file] for mention in own}}
             yield replace(query, name=f"{query.name} on {file.name}", tables=tables)
-
-
-def _surveyed(database: Database, column: str | None, bookmark: str) -> Place:
-    if not column:
-        with database.session() as session:
-            (rows,) = session.one(["count(*)"])
-        return Place(database.name, secrets.token_hex(8), _ROW_BYTES * rows, 0, database.scan)
-    cursor = Cursor(database, column)
-    stamp, standing, rows = cursor.survey(bookmark)
-    return Place(database.name, stamp, _ROW_BYTES * rows, 0, partial(cursor.scan, standing))
 
 
 def file_query(settings: Settings, subject: Subject) -> FileQuery:
