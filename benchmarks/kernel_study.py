@@ -26,7 +26,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks import logs
 from streamrec.features.kernels import Kernel, Preference, Transaction, feature_map
-from streamrec.ranking.pairs import PairLearner, Pairs, pairs_of
+from streamrec.ranking.pairs import PairLearner, TokenPairs, pairs_of
 
 BITS, FEWER_BITS = 22, (10, 14, 17)
 COSTS, RATES, PASSES = (0.001, 0.01, 0.1, 1), (0.001, 0.003, 0.01, 0.03), (1, 10)
@@ -115,10 +115,10 @@ def svm_margins(differences: sparse.csr_matrix, train: np.ndarray, cost: float, 
         return svm.fit(sparse.diags(signs) @ matrix[train], signs).decision_function(matrix)
 
 
-def online_margins(pairs: Pairs, train: np.ndarray, cost: float, passes: int, rate: float) -> np.ndarray:
+def online_margins(pairs: TokenPairs, train: np.ndarray, cost: float, passes: int, rate: float) -> np.ndarray:
     """The same under streamrec's learner, with the SVM's objective."""
     learner = PairLearner(BITS, rate, l2=1 / (cost * train.sum()))
-    training = Pairs(*(tokens[train] for tokens in pairs))
+    training = TokenPairs(*(tokens[train] for tokens in pairs))
     for _ in range(passes):
         learner.learn(training)
     return learner.margins(pairs)

@@ -27,7 +27,7 @@ from vowpalwabbit import Workspace
 from benchmarks import logs
 from streamrec.features.hashing import hash_texts
 from streamrec.jit.intrinsics import prefetch
-from streamrec.ranking.pairs import PairLearner, Pairs
+from streamrec.ranking.pairs import PairLearner, TokenPairs
 
 TEST = 20_000
 SETTINGS = {"--sgd --power_t 0": (0.002, 0.005, 0.01), "--adaptive": (0.02, 0.05, 0.1)}
@@ -64,7 +64,7 @@ def read_pairs(path):
         convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     hashes = np.column_stack([hash_texts(column.combine_chunks()) for column in table.columns])
-    return Pairs(*map(np.ascontiguousarray, np.hsplit(hashes, [10, 15])))
+    return TokenPairs(*map(np.ascontiguousarray, np.hsplit(hashes, [10, 15])))
 
 
 def best(runs):

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.logs import Log
 from streamrec.features.families.popularity import prior
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Query
 from streamrec.recommender import Recommender
@@ -49,7 +49,7 @@ def mcts(ranker: Ranker, searcher: Searcher, query: Query, budget: int, **settin
     return pool
 
 
-@lean
+@no_alloc_kernel
 def _priors(counts: np.ndarray, scale: np.ndarray, priors: np.ndarray) -> None:
     for item in range(len(priors)):
         priors[item] = prior(counts, scale, item)

@@ -16,19 +16,19 @@ def main():
         from streamrec.ranking import pairs
         from streamrec.ranking.learning import updates
         from streamrec.ranking.ranker import Ranker
-        from streamrec.ranking.scoring import dense, hashed, network
+        from streamrec.ranking.scoring import dense, network
         from streamrec.rows import records_of
         from streamrec.settings import read_settings
 
         settings = read_settings({"store": cache, "events": {"user": "user", "item": "item", "time": "time"}})
         events = pd.DataFrame({"user": ["u"], "item": ["i"], "time": ["2024-01-01"]})
         Ranker(settings).learn(records_of(events, settings, 0).block)
-        pairs.PairLearner().learn(pairs.Pairs(*np.ones((3, 1, 1), np.uint64)))
+        pairs.PairLearner().learn(pairs.TokenPairs(*np.ones((3, 1, 1), np.uint64)))
     for one in (
         dense.describe_items,
         network.forward,
         network.backward,
-        hashed.step_terms,
+        updates._step_terms,
         updates._step_dense,
         pairs._run,
     ):

@@ -11,9 +11,10 @@ from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
 from streamrec.features.event_types import NO_TYPE
 from streamrec.features.families.counting import Basket, make_room, remember
+from streamrec.features.families.entries import BASKET, KEY, MINUTE
 from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
 from streamrec.features.families.tastes import TOUCHED_VALUE
-from streamrec.features.families.user_counters import BASKET, KEY, MINUTE, VARIANT, WIDTH
+from streamrec.features.families.user_counters import VARIANT, WIDTH
 from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.shards import Shard, table_of

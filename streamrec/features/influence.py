@@ -34,7 +34,7 @@ def activity_with(users: Users, user: int, time: int, events: int, lately: float
 
 
 @inline
-def voice(crowd: np.ndarray, activity: float) -> float:
+def sampling_rate(crowd: np.ndarray, activity: float) -> float:
     """The chance that a basket counts in what users share."""
     return halved(f32(2) * max(log2(activity) - crowd[USUAL] - _LIMIT_DOUBLINGS, f32(0)))
 

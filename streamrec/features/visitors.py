@@ -2,24 +2,26 @@
 
 import numpy as np
 
-from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
-from streamrec.features.families.tastes import TOUCHED_VALUE
-from streamrec.features.families.user_counters import (
+from streamrec.features.families.entries import (
     BASKET,
     COUNT,
-    FAST,
-    FAST_RATE,
-    FIRST,
-    HELD,
     MINUTE,
     PACE,
     PACE_RATE,
     SHORT_WIDTH,
+    add_decayed,
+)
+from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
+from streamrec.features.families.tastes import TOUCHED_VALUE
+from streamrec.features.families.user_counters import (
+    FAST,
+    FAST_RATE,
+    FIRST,
+    HELD,
     SLOW,
     SLOW_RATE,
     VARIANT,
     WIDTH,
-    add_decayed,
 )
 from streamrec.features.tables.arena import LENGTH, SIZE
 from streamrec.features.tables.hash_table import entry, grow, slots_of
@@ -44,7 +46,7 @@ from streamrec.features.users import (
     Users,
     push_recent,
 )
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import as_float, as_word
 
 _TABLES = ((ITEMS, WIDTH), (TOUCHED, TOUCHED_WIDTH), (TOKENS, SHORT_WIDTH), (FADED, 1))
@@ -78,7 +80,7 @@ def _add_entry(own: np.ndarray, theirs: np.ndarray, kind: int, baskets: int, ste
         own[BASKET], own[COUNT] = place, own[COUNT] + theirs[COUNT]
 
 
-@inner
+@noinline
 def join(users: Users, user: int, others: Users, visitor: int) -> bool:
     """Move all of a visitor's counters to an account. False if its arena is full; a repeat does no harm."""
     totals, theirs = users.totals[user], others.totals[visitor]

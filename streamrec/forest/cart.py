@@ -17,7 +17,7 @@ from streamrec.forest.histograms import (
     zeroed,
 )
 from streamrec.forest.trees import NODE, Trees
-from streamrec.jit.compiler import inner, kernel
+from streamrec.jit.compiler import kernel, noinline
 from streamrec.jit.intrinsics import prefetch
 
 # Below this many rows a child's histograms are cheaper to fill than to get by subtraction.
@@ -143,7 +143,7 @@ def _grow(
     return size
 
 
-@inner
+@noinline
 def _best_split(
     histograms: np.ndarray,
     binned: Binned,
@@ -176,7 +176,7 @@ def _best_split(
     return best
 
 
-@inner
+@noinline
 def _partition(
     members: np.ndarray,
     moved: np.ndarray,
@@ -196,7 +196,7 @@ def _partition(
         left, right = left + goes_left, right + 1 - goes_left
 
 
-@inner
+@noinline
 def _subtract(parent: np.ndarray, child: np.ndarray) -> None:
     """Leave the other child's histograms in `parent`, with exact zeros in the bins that empty."""
     features, bins, cell = parent.shape
@@ -209,7 +209,7 @@ def _subtract(parent: np.ndarray, child: np.ndarray) -> None:
                 ) * remains
 
 
-@inner
+@noinline
 def _is_mixed(members: np.ndarray) -> bool:
     for k in range(1, len(members)):
         if members[k].target != members[0].target or members[k].output != members[0].output:
@@ -217,7 +217,7 @@ def _is_mixed(members: np.ndarray) -> bool:
     return False
 
 
-@inner
+@noinline
 def _set_means(means: np.ndarray, members: np.ndarray) -> None:
     weight = 0.0
     for k in range(len(members)):

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.cpython.unsafe import numbers
 
-from streamrec.jit.compiler import inner
+from streamrec.jit.compiler import noinline
 from streamrec.jit.intrinsics import prefetch
 
 intrinsic: Any = extending.intrinsic
@@ -48,7 +48,7 @@ def zeroed(*shape: int) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
-@inner
+@noinline
 def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Add a node's members to the histogram of each of `features`."""
     _, bins, cell = histograms.shape
@@ -73,7 +73,7 @@ def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, feature
                 histograms[feature, row[feature], SUMS + output] += amount
 
 
-@inner
+@noinline
 def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Undo `fill`, in time that follows the number of members."""
     _, bins, cell = histograms.shape
@@ -88,7 +88,7 @@ def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, featur
                     histograms[feature, code, part] = 0
 
 
-@inner
+@noinline
 def occupied(
     histogram: np.ndarray, column: np.ndarray, members: np.ndarray, bits: np.ndarray, found: np.ndarray
 ) -> int:
@@ -111,7 +111,7 @@ def occupied(
     return count
 
 
-@inner
+@noinline
 def best_cut(
     histogram: np.ndarray,
     bins: np.ndarray,

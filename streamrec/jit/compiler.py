@@ -154,8 +154,9 @@ def kernel(function: Function) -> Function:
     return cast(Function, _decorator(allocates=True)(function))
 
 
-# Kernels that allocate nothing need no reference counts, which cost more than most of their work.
-lean = _decorator(allocates=False)
+# A kernel that allocates no array needs no reference counts, which cost more than most kernels' work.
+no_alloc_kernel = _decorator(allocates=False)
+# The same, for a small kernel that is copied into each of its callers.
 inline = _decorator(allocates=False, inlining="alwaysinline")
-# A large one stays a function of its own within its callers, which compiles faster and shows in a profile.
-inner = _decorator(allocates=False, inlining="noinline")
+# The same, for a large one that stays a function of its own, which compiles faster and shows in a profile.
+noinline = _decorator(allocates=False, inlining="noinline")

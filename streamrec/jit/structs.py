@@ -8,14 +8,14 @@ import array as packed
 import ctypes
 import dataclasses
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self, dataclass_transform
 from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.core.imputils import lower_getattr_generic
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
@@ -23,16 +23,47 @@ _WORD = ir.IntType(64)
 _pointers: dict[tuple, "_Pointer"] = {}
 
 
+class Scalar:
+    """Declares an int64 of a `Struct` that kernels and Python can assign to. It starts at 0.
+
+    >>> class Stack(Struct):
+    ...     items: np.ndarray
+    ...     size = Scalar()
+    >>> stack = Stack(np.zeros(8))
+    >>> stack.size += 1
+    >>> stack.size, stack.scalars
+    (1, array([1]))
+    """
+
+    index: int  # in `Struct.scalars`
+
+    def __get__(self, struct: "Struct", owner: type) -> int:
+        return struct.scalars.item(self.index)
+
+    def __set__(self, struct: "Struct", value: int) -> None:
+        struct.scalars[self.index] = value
+
+
 @dataclass_transform(frozen_default=True)
 class Struct:
     """Like a named tuple, of contiguous arrays, numbers, other structs, and tuples of structs of one kind.
 
     Kernels read its fields and write into its arrays. They cannot make one, nor return its arrays.
+    A struct that declares any `Scalar` gets a last field, `scalars`, which holds them all.
     """
 
     _fields: ClassVar[tuple[str, ...]]
+    _scalar_names: ClassVar[tuple[str, ...]]
+    scalars: np.ndarray
 
     def __init_subclass__(cls) -> None:
+        cls._scalar_names = tuple(name for name, value in vars(cls).items() if isinstance(value, Scalar))
+        for index, name in enumerate(cls._scalar_names):
+            vars(cls)[name].index = index
+        if cls._scalar_names:
+            cls.__annotations__["scalars"] = np.ndarray
+            zeros = partial(np.zeros, len(cls._scalar_names), np.int64)
+            cls.scalars = dataclasses.field(default_factory=zeros)
         cls._fields = tuple(cls.__annotations__)
         dataclasses.dataclass(cls, eq=False, repr=False)
 
@@ -56,7 +87,7 @@ class Struct:
     def _numba_type_(self) -> "_Pointer":
         key = type(self), *map(_sort, self)  # numba's types are slow to hash, and requests make structs
         if key not in _pointers:
-            _pointers[key] = _pointer(type(self).__name__, self._fields, tuple(map(_kind, self)))
+            _pointers[key] = _Pointer(type(self), tuple(map(_kind, self)))
         return _pointers[key]
 
     @cached_property
@@ -115,17 +146,12 @@ def _kind(field: Any) -> Any:
 class _Pointer(types.Type):
     """A struct's type in kernels: the address of its table."""
 
-    def __init__(self, name: str, kinds: dict[str, Any]) -> None:
-        self.fields, at = {}, 0
-        for field, kind in kinds.items():
+    def __init__(self, struct: type[Struct], kinds: tuple) -> None:
+        self.fields, self.scalar_names, at = {}, struct._scalar_names, 0
+        for field, kind in zip(struct._fields, kinds):
             self.fields[field] = at, kind
             at += 1 + getattr(kind, "ndim", 0)
-        super().__init__(f"{name}{crc32(str(kinds).encode())}")
-
-
-@cache
-def _pointer(name: str, fields: tuple[str, ...], kinds: tuple) -> _Pointer:
-    return _Pointer(name, dict(zip(fields, kinds)))
+        super().__init__(f"{struct.__name__}{crc32(str((self.fields, self.scalar_names)).encode())}")
 
 
 @register_model(_Pointer)
@@ -149,11 +175,29 @@ class _Fields(AttributeTemplate):
     key = _Pointer
 
     def generic_resolve(self, struct: _Pointer, name: str) -> Any:  # type: ignore[override]
+        if name in struct.scalar_names:
+            return types.int64
         return struct.fields[name][1] if name in struct.fields else None
+
+
+def _scalar_address(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
+    scalars = _field(context, builder, struct, table, "scalars")
+    data = context.make_array(struct.fields["scalars"][1])(context, builder, scalars).data
+    return builder.gep(data, [_WORD(struct.scalar_names.index(name))])
+
+
+@lower_setattr_generic(_Pointer)
+def _assign(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    struct, (table, value) = signature.args[0], values
+    if name not in struct.scalar_names:
+        raise TypeError(f"A kernel cannot assign to {name!r}, which is not declared as a Scalar.")
+    builder.store(value, _scalar_address(context, builder, struct, table, name))
 
 
 @lower_getattr_generic(_Pointer)
 def _field(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
+    if name in struct.scalar_names:
+        return builder.load(_scalar_address(context, builder, struct, table, name))
     at, kind = struct.fields[name]
 
     def word(offset: int) -> Any:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamrec.arguments import one_of
-from streamrec.features.families.user_counters import COUNT, MINUTE, SLOW, SLOW_RATE, entry_of
+from streamrec.features.families.entries import COUNT, MINUTE
+from streamrec.features.families.user_counters import SLOW, SLOW_RATE, entry_of
 from streamrec.features.users import EARLIEST, EVENTS, LATEST, MICROSECONDS_A_MINUTE, STEPS
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.shelves import fill_shelf, not_defaults

@@ -74,11 +74,8 @@ def trending(shop: Shop, asked: Asked) -> Ranking:
         return np.log(lately.astype(float) + 1e-6 * earlier + _LEAST_SALES)
 
     # The best sellers as they were last ordered, and all that has sold since.
-    marks = trends.marks.tolist()
-    since = np.arange(
-        max(marks[popularity.HEAD_TAKEN], marks[popularity.TAKEN] - popularity.RING), marks[popularity.TAKEN]
-    )
-    selling = distinct(trends.head[: marks[popularity.HEAD_SIZE]], trends.ring[since % popularity.RING])
+    since = np.arange(max(trends.sorted_at_event, trends.event_count - popularity.RING), trends.event_count)
+    selling = distinct(trends.best_sellers[: trends.best_seller_count], trends.ring[since % popularity.RING])
     return make_list(shop, Ordered(shop, score, widening(selling, score(selling))), asked, asked["n"])
 
 

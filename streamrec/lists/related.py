@@ -4,7 +4,6 @@ from itertools import chain
 
 import numpy as np
 
-from streamrec.features.families.popularity import HEAD_SIZE
 from streamrec.lists.listing import Asked, Shop, make_list
 from streamrec.lists.ordered import Ordered, widening
 from streamrec.lists.visits import known_item, user_number
@@ -46,7 +45,7 @@ def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Rankin
         scores[is_related] = logs[known.searchsorted(products[is_related])]
         return scores
 
-    batches = chain(widening(known, logs), widening(trends.head[: trends.marks[HEAD_SIZE]]))
+    batches = chain(widening(known, logs), widening(trends.best_sellers[: trends.best_seller_count]))
     source = Ordered(shop, score, batches)
     source.hidden, source.guest = cart, asked["user"] is not None and user < 0
     return make_list(shop, source, asked, asked["n"])

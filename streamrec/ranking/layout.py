@@ -1,14 +1,14 @@
 """Where each input of the score, and each dense weight, lies in its array."""
 
-from streamrec.features.families.carts import CART, CART_KINDS, OWN_CARTS
+from streamrec.features.families.batch import STANDINGS
+from streamrec.features.families.carts import CART, CART_VALUES, OWN_CARTS
 from streamrec.features.families.click_direction import DIRECTION
 from streamrec.features.families.covisits import COVISITS
-from streamrec.features.families.declaration import Family, Input
+from streamrec.features.families.declaration import Family, Signal
 from streamrec.features.families.evidence import EVIDENCE
 from streamrec.features.families.habits import HABITS
 from streamrec.features.families.likeness import LIKENESS
 from streamrec.features.families.popularity import POPULARITY
-from streamrec.features.families.request import STANDINGS
 from streamrec.features.families.tastes import TASTES
 from streamrec.features.families.traits import PEERS
 from streamrec.features.families.user_counters import HISTORY
@@ -18,6 +18,7 @@ from streamrec.jit.simd import LANES
 
 # A hashed term is a context token times an item token. These are the two kinds of item token,
 BY_ID, BY_VALUE = range(2)
+TOKEN_KINDS = 2
 # and the groups of context tokens. Each pair of a kind and a group has a learned gain.
 (
     EVERYONE,
@@ -33,10 +34,12 @@ BY_ID, BY_VALUE = range(2)
     CART_ITEMS,
 ) = range(GROUPS := 11)
 
-_TERMS = Family("terms")
-ID_TERMS, VALUE_TERMS = (_TERMS.input(name, is_count=False) for name in ("id terms", "attribute terms"))
+# The sums of the hashed terms are added to the score, and are also the network's first two inputs.
+_TERMS = Family(Signal.TERMS)
+ID_TERMS = _TERMS.input("id terms", is_count=False)
+VALUE_TERMS = _TERMS.input("attribute terms", is_count=False)
 
-# The dense inputs: each family's in turn, and then those of a value once for each of the first attributes.
+# An item's inputs are those of FAMILIES, and then those of VALUE_FAMILIES for each of its first attributes.
 FAMILIES = (
     _TERMS,
     HISTORY,
@@ -53,8 +56,8 @@ FAMILIES = (
     OWN_CARTS,
     CART_TITLES,
 )
-VALUE_FAMILIES = (TASTES, CART_KINDS)
-LEVELS = 6  # any further attributes have hashed terms alone
+VALUE_FAMILIES = (TASTES, CART_VALUES)
+LEVELS = 6  # the attributes that have inputs; any further ones have hashed terms alone
 
 
 def first_of(family: Family) -> int:
@@ -63,22 +66,27 @@ def first_of(family: Family) -> int:
     return sum(len(earlier.inputs) for earlier in families[: families.index(family)])
 
 
-DECLARED = [one for family in FAMILIES for one in family.inputs]
-_OF_A_VALUE = [one for family in VALUE_FAMILIES for one in family.inputs]
-FIRST_LEVEL, PER_LEVEL = len(DECLARED), len(_OF_A_VALUE)
-for _level in range(LEVELS):
-    DECLARED += [one._replace(name=f"attribute {_level + 1} {one.name}") for one in _OF_A_VALUE]
+def padded(inputs: int) -> int:
+    """Rounded up to a whole number of vectors, so that loops over the inputs have no slow tail."""
+    return (inputs + LANES - 1) // LANES * LANES
 
-# Loops over a whole number of vectors have no slow tail.
-DECLARED += [Input("", "padding", None, 0, False, "padding")] * (-len(DECLARED) % LANES)
 
-INPUT_NAMES, INPUTS = tuple(one.name for one in DECLARED), len(DECLARED)
+_OF_AN_ITEM = [one for family in FAMILIES for one in family.close()]
+_OF_A_VALUE = [one for family in VALUE_FAMILIES for one in family.close()]
+FIRST_LEVEL = len(_OF_AN_ITEM)  # the first input of the first attribute
+PER_LEVEL = len(_OF_A_VALUE)
+DECLARED = _OF_AN_ITEM + [
+    one._replace(name=f"attribute {level + 1} {one.name}") for level in range(LEVELS) for one in _OF_A_VALUE
+]
+INPUT_NAMES = tuple(one.name for one in DECLARED)
+INPUTS = padded(len(DECLARED))
 
 # The dense weights lie end to end, so that vector loops step them. These are their offsets.
+# The hidden layer has one unit for each lane of a vector.
 HIDDEN = 0  # (INPUTS, LANES)
-BIAS = HIDDEN + INPUTS * LANES
+BIAS = HIDDEN + INPUTS * LANES  # (LANES,)
 OUTPUT = BIAS + LANES  # (STANDINGS, LANES)
-GAINS = OUTPUT + STANDINGS * LANES  # (kinds, GROUPS)
-DENSE = GAINS + 2 * GROUPS
+GAINS = OUTPUT + STANDINGS * LANES  # (TOKEN_KINDS, GROUPS)
+DENSE = GAINS + TOKEN_KINDS * GROUPS
 
-LINEAR_UNITS = STANDINGS
+LINEAR_UNITS = STANDINGS  # the first hidden units are not rectified: one for each standing

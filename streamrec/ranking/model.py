@@ -1,47 +1,37 @@
-"""The ranker's shared state, as kernels see it."""
+"""The state that all users share, as kernels see it."""
 
 import numpy as np
 
 from streamrec.features.catalogue import Items
+from streamrec.features.families.batch import STANDINGS
+from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.popularity import Trends
-from streamrec.features.families.request import REST_OF_CART, STANDINGS, TASKS
+from streamrec.features.families.visit import TASKS
 from streamrec.features.families.words import Words
 from streamrec.features.tables.pair_counts import Pairs
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.simd import LANES
-from streamrec.jit.structs import Struct
-from streamrec.ranking.layout import (
-    BIAS,
-    DECLARED,
-    DENSE,
-    FIRST_LEVEL,
-    GAINS,
-    INPUTS,
-    LINEAR_UNITS,
-    OUTPUT,
-    PER_LEVEL,
-)
-from streamrec.settings import Settings
-from streamrec.settings.ranker import RankerSettings
+from streamrec.jit.structs import Scalar, Struct
+from streamrec.ranking.layout import DENSE, GAINS, LINEAR_UNITS, OUTPUT
 
-SOFTMAX, LOGISTIC, HINGE = range(3)
-LEFT_OUT, AS_IT_IS, AS_LOGARITHM = range(3)  # how an input enters
+SOFTMAX, LOGISTIC, HINGE = range(3)  # the losses
+LEFT_OUT, AS_IT_IS, AS_LOGARITHM = range(3)  # how an input enters the network
+
 _CART_ITEMS = 1.5  # in a log whose baskets hold fewer on average, there are no carts to learn from
-_LONG_LOG, _LEAST_EFFORT = 1_000_000, 0.25  # baskets
-DIMENSIONS = LANES  # of an item's vector
-
-# Places in `Model.tally`, of the goal's baskets that were heard: how many, their events, the number of the
-# latest that was learned with no history, and how many were learned as carts. RANKED counts the baskets
-# of any type that were learned as the goal.
-GOAL_BASKETS, GOAL_EVENTS, LAST_GUEST, CARTS, RANKED = range(TALLY := 5)
+_LONG_LOG = 1_000_000  # baskets
+_LEAST_EFFORT = 0.25
 
 
 class Recipe(Struct):
     """The settings, for kernels."""
 
-    paper: bool
-    collective: bool
-    personal: bool
+    paper: bool  # the context tokens, the sampler and the learner are those of `streamrec.ranking.paper`
+    collective: bool  # there are terms and inputs that users share
+    personal: bool  # there are terms and inputs that are keyed by the user
+    uses_recent: bool  # a visit's context begins with the user's latest items
+    uses_carts: bool  # context items can be a cart; otherwise they are always the latest clicks
+    ids_beside_values: bool  # an item has terms for its id even if it has attribute values
+    # Whether each group of inputs is computed.
     history: bool
     trends: bool
     followers: bool
@@ -49,9 +39,10 @@ class Recipe(Struct):
     moment: bool
     words: bool
     vectors: bool
-    types: bool
+    types: bool  # the log has event types
     loss: int
-    bits: int
+    bits: int  # there are 2 ** bits hashed weights
+    weight_stride: int  # 2 if each hashed weight is followed by its AdaGrad sum, and otherwise 1
     seed: int
     negatives: int
     rate: float
@@ -63,110 +54,65 @@ class Recipe(Struct):
 
 
 class Weights(Struct):
-    hashed: np.ndarray  # float32: each weight, then its AdaGrad sum; under the paper's preset, no sums
-    dense: np.ndarray  # float32 (TASKS, DENSE). A cart's are added to the first, and have no gains
-    sums: np.ndarray  # float32, like `dense`: fading AdaGrad sums
+    hashed: np.ndarray  # float32: see `Recipe.weight_stride`
+    dense: np.ndarray  # float32 (TASKS, DENSE). A cart's are added to those of NEXT_GOAL, and have no gains
+    sums: np.ndarray  # float32, like `dense`: decayed AdaGrad sums
     served: np.ndarray  # float32: `dense`, averaged over its latest steps
-    steps: np.ndarray  # int64 a task
+    steps: np.ndarray  # int64 a task: the steps that its dense weights have taken
     vectors: np.ndarray  # float32 (items, DIMENSIONS)
     vector_sums: np.ndarray  # float32 an item: its AdaGrad sum; 0 while it has no vector
 
 
-class Model(Struct):
-    """All that is shared between users."""
+class Progress(Struct):
+    """How much has been learned. Baskets that an overactive user's sampling left out do not count."""
 
+    goal_baskets = Scalar()
+    goal_events = Scalar()  # the distinct items in those baskets
+    last_guest = Scalar()  # `goal_baskets` when a basket was last learned with no history
+    carts = Scalar()  # the baskets that were also learned as carts
+    ranked = Scalar()  # the baskets of any grade that were learned as the goal
+
+
+class Model(Struct):
     recipe: Recipe
     weights: Weights
     items: Items
     words: Words
     trends: Trends
     covisits: Pairs  # between items
-    kinds: Pairs  # between attribute values
+    value_pairs: Pairs  # between attribute values
     traits: Pairs  # from users' attribute values to items
-    clock: np.ndarray
-    crowd: np.ndarray
-    tally: np.ndarray
+    clock: np.ndarray  # see `streamrec.features.clock`
+    crowd: np.ndarray  # see `streamrec.features.influence`
+    progress: Progress
 
 
-@lean
-def fills_carts(tally: np.ndarray) -> bool:
-    """Whether context items are a cart. If not, they are the user's latest clicks."""
-    return tally[GOAL_EVENTS] >= _CART_ITEMS * tally[GOAL_BASKETS]
-
-
-@inline
-def effort(tally: np.ndarray) -> float:
-    """The share of the negatives, and of the extra turns, that a basket still gets.
-
-    In a long log each lesson comes many times, so more baskets teach what more negatives would.
-    """
-    return min(max(np.sqrt(_LONG_LOG / (tally[RANKED] + 1)), _LEAST_EFFORT), 1.0)
-
-
-def recipe_of(settings: Settings) -> Recipe:
-    ranker, items = settings.ranker, settings.items
-    paper, collective, personal = (
-        ranker.preset == "paper",
-        ranker.kernel != "personal",
-        ranker.kernel != "collective",
-    )
-    given = {
-        "cart": True,
-        "types": settings.events.type,
-        "words": items.name or items.text,
-        "traits": settings.users.attributes,
-    }
-
-    def has(part: str, needs: str = "") -> bool:
-        allowed = personal if part == "history" else collective
-        return not paper and allowed and part not in ranker.without and all(map(given.get, needs.split()))
-
-    forms = [
-        (AS_LOGARITHM if one.is_count else AS_IT_IS) if has(one.part, one.needs) else LEFT_OUT
-        for one in DECLARED
-    ]
-    columns, widths = np.zeros((TASKS, INPUTS), np.int32), np.zeros(TASKS, np.int64)
-    for task, row in enumerate(columns):
-        filled = enumerate(DECLARED[: FIRST_LEVEL + PER_LEVEL * len(items.attributes)])
-        used = [at for at, one in filled if forms[at] and (task == REST_OF_CART or "cart" not in one.needs)]
-        row[: len(used)], widths[task] = used, len(used)
-    return Recipe(
-        paper=paper,
-        collective=collective,
-        personal=personal,
-        **{part: has(part) for part in ("history", "trends", "followers", "context", "moment", "vectors")},
-        words=has("words", "words"),
-        types=bool(settings.events.type),
-        loss=("softmax", "logistic", "hinge").index(ranker.loss),
-        bits=ranker.bits,
-        seed=ranker.seed,
-        negatives=ranker.negatives,
-        rate=ranker.rate,
-        l2=ranker.l2,
-        span=min(-(-(FIRST_LEVEL + PER_LEVEL * len(items.attributes)) // LANES) * LANES, INPUTS),
-        forms=np.array(forms, np.int32),
-        columns=columns,
-        widths=widths,
-    )
-
-
-def first_weights(settings: RankerSettings) -> Weights:
-    paper, dense = settings.preset == "paper", np.zeros(DENSE, np.float32)
-    dense[GAINS:] = 1
-    dense[OUTPUT:GAINS].reshape(STANDINGS, LANES)[:, :LINEAR_UNITS] = np.eye(STANDINGS)
-    if not paper:  # it starts as a blend of the simple rules: best-sellers, buy it again, what follows
-        dense[:BIAS].reshape(-1, LANES)[:, :LINEAR_UNITS] = [[one.guess] for one in DECLARED]
-    if not paper and "network" not in settings.without:  # a rectified unit that starts at zero stays there
-        # The legacy generator is the one whose stream numpy promises never to change.
-        noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-1, 1, (INPUTS + 1, LANES))
-        dense[:OUTPUT].reshape(-1, LANES)[:, LINEAR_UNITS:] = noise[:, LINEAR_UNITS:] / 8
-    tasks = np.stack([dense, np.zeros_like(dense)])
+def blank_weights(recipe: Recipe) -> Weights:
+    """Weights that score every item 0. Each gain is 1, and each standing passes on its own linear unit."""
+    dense = np.zeros((TASKS, DENSE), np.float32)
+    dense[0, GAINS:] = 1
+    dense[0, OUTPUT:GAINS].reshape(STANDINGS, LANES)[:, :LINEAR_UNITS] = np.eye(STANDINGS)
     return Weights(
-        hashed=np.zeros((1 if paper else 2) << settings.bits, np.float32),
-        dense=tasks,
+        hashed=np.zeros(recipe.weight_stride << recipe.bits, np.float32),
+        dense=dense,
         sums=np.ones((TASKS, DENSE), np.float32),
-        served=tasks.copy(),
+        served=dense.copy(),
         steps=np.zeros(TASKS, np.int64),
         vectors=np.zeros((1, DIMENSIONS), np.float32),
         vector_sums=np.zeros(1, np.float32),
     )
+
+
+@no_alloc_kernel
+def has_carts(progress: Progress) -> bool:
+    """Whether the log's baskets are large enough for carts. If not, context items are the latest clicks."""
+    return progress.goal_events >= _CART_ITEMS * progress.goal_baskets
+
+
+@inline
+def effort(progress: Progress) -> float:
+    """The share of the negatives, and of the extra examples, that a basket still gets.
+
+    In a long log each pattern comes many times, so more baskets teach what more negatives would.
+    """
+    return min(max(np.sqrt(_LONG_LOG / (progress.ranked + 1)), _LEAST_EFFORT), 1.0)

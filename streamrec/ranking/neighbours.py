@@ -4,19 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamrec.features.families.popularity import HEAD_SIZE, SEASON, TOUCHED_WEEKS
+from streamrec.features.families.likeness import DIMENSIONS, fetch_vector
+from streamrec.features.families.likeness import product as dot_product
+from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32
 from streamrec.ranking.arrays import among, distinct, highest, run_starts
-from streamrec.ranking.model import DIMENSIONS
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.best_sellers import state_of
 from streamrec.ranking.scoring.query import NO_ITEMS, Query, Scored
-from streamrec.ranking.scoring.vectors import fetch_vector
-from streamrec.ranking.scoring.vectors import product as dot_product
 from streamrec.ranking.token_index import TokenIndex, likeness, sharing_tokens
 
 _LOOKED_AT = 1500  # products that share a token
@@ -108,7 +107,7 @@ class Neighbours:
 
     def sharing(self, query: Query, most: int) -> np.ndarray:
         """Up to `most` distinct products that share rare tokens with a request's cart or latest items."""
-        model, recent = self._ranker.model, query.request.recent
+        model, recent = self._ranker.model, query.workspace.visit.recent
         starts = list(dict.fromkeys([*query.cart[::-1].tolist(), *recent[recent >= 0].tolist()]))[
             : most // 16
         ]
@@ -142,7 +141,9 @@ class Neighbours:
     def _look_alikes(self, product: int, most: int) -> Scored:
         model, index, out = self._ranker.model, self._index.current(), np.empty(most, np.int32)
         count = sharing_tokens(index, model.items, model.words, product, out)
-        best = model.trends.head[: min(model.trends.marks[HEAD_SIZE], _BEST_SELLERS if count == most else 0)]
+        best = model.trends.best_sellers[
+            : min(model.trends.best_seller_count, _BEST_SELLERS if count == most else 0)
+        ]
         others = distinct(out[:count], best)
         likeness(
             index, model.items, model.words, product, others, cosines := np.empty(len(others), np.float32)
@@ -186,7 +187,7 @@ def _summed(parts: list[Scored]) -> Scored:
     return Scored(items[starts], np.add.reduceat(weights[keys & 0xFFFFFFFF], starts))
 
 
-@lean
+@no_alloc_kernel
 def _cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
     """Of a product's vector with each other's; 0 for a negative one, and for the product itself."""
     own = product * DIMENSIONS
@@ -198,7 +199,7 @@ def _cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.
         cosines[row] = max(dot_product(vectors, at, vectors, own), f32(0)) / lengths if at != own else f32(0)
 
 
-@lean
+@no_alloc_kernel
 def _pool(
     covisits: Pairs,
     sources: np.ndarray,
@@ -226,7 +227,7 @@ def _pool(
     return found
 
 
-@lean
+@no_alloc_kernel
 def _beyond_chance(
     covisits: Pairs,
     sources: np.ndarray,

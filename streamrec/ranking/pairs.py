@@ -1,7 +1,6 @@
-"""The published learner: a linear ranking SVM on hashed tensor features, one pair at a time (eq. 8).
+"""The paper's learner on explicit pairs of transactions, outside any log.
 
-It is stochastic gradient descent on max(0, 1 - θ·(ψ(winner) - ψ(loser))) + l2 |θ|² / 2. θ is kept as
-`scale * weights`, so that L2 shrinks every weight in one multiplication.
+`streamrec.ranking.paper.learner` has the step itself, and says what a code is.
 """
 
 from collections.abc import Sequence
@@ -11,14 +10,15 @@ import numpy as np
 
 from streamrec.errors import InputError
 from streamrec.features.kernels import Kernel, Preference, context_tokens, tokens_of
-from streamrec.jit.compiler import inline, inner, kernel
-from streamrec.jit.intrinsics import f32, prefetch
+from streamrec.jit.compiler import inline, kernel
+from streamrec.jit.intrinsics import prefetch
+from streamrec.ranking.paper.learner import margin, step_pair
 
 _HALF = np.uint64(32)
 _CACHED = 1 << 18  # a table of more weights than this is worth prefetching
 
 
-class Pairs(NamedTuple):
+class TokenPairs(NamedTuple):
     """Preferences as uint64 token hashes, a row each. A token 0 is padding."""
 
     contexts: np.ndarray  # (pairs, context tokens); each multiplies each item token
@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
     losers: np.ndarray  # (pairs, item tokens)
 
 
-def pairs_of(preferences: Sequence[Preference], kernel: Kernel = "combined") -> Pairs:
+def pairs_of(preferences: Sequence[Preference], kernel: Kernel = "combined") -> TokenPairs:
     """Preferences whose two sides differ only in the last source, hashed as `feature_map` hashes them.
 
     Parameters
@@ -50,21 +50,23 @@ def pairs_of(preferences: Sequence[Preference], kernel: Kernel = "combined") -> 
             row[: len(tokens)] = tokens
         return matrix
 
-    contexts = padded([context_tokens(winner, kernel)[0] for winner, _ in preferences])
-    return Pairs(
-        contexts, *(padded([tokens_of(pair[side].sources[-1])[0] for pair in preferences]) for side in (0, 1))
+    return TokenPairs(
+        contexts=padded([context_tokens(winner, kernel)[0] for winner, _ in preferences]),
+        winners=padded([tokens_of(winner.sources[-1])[0] for winner, _ in preferences]),
+        losers=padded([tokens_of(loser.sources[-1])[0] for _, loser in preferences]),
     )
 
 
 @inline
 def _hash_side(
-    contexts: np.ndarray, mine: np.ndarray, other: np.ndarray, flip: int, codes: np.ndarray, count: int
+    contexts: np.ndarray, tokens: np.ndarray, others: np.ndarray, flip: int, codes: np.ndarray, count: int
 ) -> int:
-    for token in mine:
-        shared = token == 0
-        for rival in other:
-            shared |= rival == token
-        if not shared:  # a token of both items cancels out
+    """Append the codes of one item's tokens, negated if `flip` is 1. Returns the new count."""
+    for token in tokens:
+        cancels = token == 0  # padding, or a token of both items
+        for other in others:
+            cancels |= other == token
+        if not cancels:
             run = codes[count : count + len(contexts)]
             for place in range(len(run)):
                 run[place] = np.uint32(contexts[place] * token >> _HALF) ^ np.uint32(flip)
@@ -73,73 +75,41 @@ def _hash_side(
 
 
 @inline
-def _hash_pair(contexts: np.ndarray, winner: np.ndarray, loser: np.ndarray, codes: np.ndarray) -> int:
-    """ψ(winner) - ψ(loser) as codes: the top bits are the slot, the lowest the sign. Returns their count."""
-    return _hash_side(contexts, loser, winner, 1, codes, _hash_side(contexts, winner, loser, 0, codes, 0))
-
-
-@inline
-def _signed(code: int, amount: float) -> np.float32:
-    return np.uint32(f32(amount).view(np.uint32) ^ np.uint32(code << np.uint32(31))).view(np.float32)
-
-
-@inline
-def _margin(weights: np.ndarray, codes: np.ndarray, shift: int) -> float:
-    even = odd = f32(0)  # two sums, so that an addition need not wait for the one before
-    for half in range(len(codes) // 2):
-        first, second = codes[2 * half], codes[2 * half + 1]
-        even += _signed(first, weights[first >> shift])
-        odd += _signed(second, weights[second >> shift])
-    if len(codes) % 2:
-        even += _signed(codes[-1], weights[codes[-1] >> shift])
-    return even + odd
-
-
-@inner
-def step_pair(
-    weights: np.ndarray, scale: float, codes: np.ndarray, bits: int, rate: float, l2: float
-) -> float:
-    """One step on the codes of a pair. Returns the new scale."""
-    shift = np.uint32(32 - bits)
-    violated = scale * _margin(weights, codes, shift) < 1
-    scale *= 1 - rate * l2
-    if violated:
-        step = f32(rate / scale)
-        for code in codes:
-            weights[code >> shift] += _signed(code, step)
-    if scale < 1e-3:
-        for place in range(len(weights)):
-            weights[place] *= f32(scale)
-        return 1.0
-    return scale
-
-
-@inline
-def _hash_row(pairs: Pairs, row: int, contexts: np.ndarray, codes: np.ndarray) -> int:
-    count = 0
+def _hash_row(pairs: TokenPairs, row: int, contexts: np.ndarray, codes: np.ndarray) -> int:
+    """Write ψ(winner) - ψ(loser) of a row as codes, and return their count. `contexts` is scratch space."""
+    used = 0
     for token in pairs.contexts[row]:
-        contexts[count] = token | np.uint64(1)
-        count += token != 0
-    return _hash_pair(contexts[:count], pairs.winners[row], pairs.losers[row], codes)
+        if token != 0:
+            contexts[used] = token | np.uint64(1)
+            used += 1
+    winner, loser = pairs.winners[row], pairs.losers[row]
+    count = _hash_side(contexts[:used], winner, loser, 0, codes, 0)
+    return _hash_side(contexts[:used], loser, winner, 1, codes, count)
 
 
 @kernel
-def _run(weights: np.ndarray, pairs: Pairs, bits: int, rate: float, l2: float, margins: np.ndarray) -> float:
-    """Learn the pairs in order, or only write their `margins` if there is room for them."""
+def _run(
+    weights: np.ndarray, pairs: TokenPairs, bits: int, rate: float, l2: float, margins: np.ndarray
+) -> float:
+    """Learn the pairs in order and return the scale. If `margins` is not empty, only write those."""
     contexts = np.empty(pairs.contexts.shape[1], np.uint64)
     codes = np.empty((2, len(contexts) * (pairs.winners.shape[1] + pairs.losers.shape[1])), np.uint32)
-    scale, count, shift = 1.0, 0, np.uint32(32 - bits)
-    # A pair is hashed one turn early, so that its weights load while the one before is learned.
+    scale = 1.0
+    count = 0
+    # Each pair is hashed one row early, so that its weights load while the pair before it is learned.
     for row in range(len(pairs.contexts) + 1):
-        ready = codes[(row + 1) % 2, :count]
+        previous = codes[(row + 1) % 2, :count]
         if row < len(pairs.contexts):
             count = _hash_row(pairs, row, contexts, codes[row % 2])
-            for code in codes[row % 2, : count if len(weights) > _CACHED else 0]:
-                prefetch(weights, code >> shift)
-        if row and len(margins):
-            margins[row - 1] = _margin(weights, ready, shift)
-        elif row:
-            scale = step_pair(weights, scale, ready, bits, rate, l2)
+            if len(weights) > _CACHED:
+                for code in codes[row % 2, :count]:
+                    prefetch(weights, code >> np.uint32(32 - bits))
+        if row == 0:
+            continue
+        if len(margins):
+            margins[row - 1] = margin(weights, previous, bits)
+        else:
+            scale = step_pair(weights, scale, previous, bits, rate, l2)
     return scale
 
 
@@ -168,10 +138,12 @@ class PairLearner:
     def __init__(self, bits: int = 17, rate: float = 0.01, l2: float = 1e-6) -> None:
         if not 1 <= bits <= 30 or not 0 <= rate * l2 < 1:
             raise InputError(f"bits must be 1 to 30 and rate * l2 below 1, not {bits} and {rate * l2}.")
-        self.bits, self.rate, self.l2 = bits, float(rate), float(l2)
+        self.bits = bits
+        self.rate = float(rate)
+        self.l2 = float(l2)
         self.weights = np.zeros(1 << bits, np.float32)
 
-    def learn(self, pairs: Pairs) -> None:
+    def learn(self, pairs: TokenPairs) -> None:
         """One pass over the pairs, in order.
 
         Parameters
@@ -181,7 +153,7 @@ class PairLearner:
         """
         self.weights *= self._pass(pairs, np.empty(0, np.float32))
 
-    def margins(self, pairs: Pairs) -> np.ndarray:
+    def margins(self, pairs: TokenPairs) -> np.ndarray:
         """θ·(ψ(winner) - ψ(loser)) for each pair: positive where the winner is ranked first.
 
         Parameters
@@ -193,8 +165,8 @@ class PairLearner:
         self._pass(pairs, margins)
         return margins
 
-    def _pass(self, pairs: Pairs, margins: np.ndarray) -> float:
-        pairs = Pairs(*(np.ascontiguousarray(tokens, np.uint64) for tokens in pairs))
+    def _pass(self, pairs: TokenPairs, margins: np.ndarray) -> float:
+        pairs = TokenPairs(*(np.ascontiguousarray(tokens, np.uint64) for tokens in pairs))
         if any(tokens.ndim != 2 or len(tokens) != len(pairs.contexts) for tokens in pairs):
             raise InputError(f"Pairs need three matrices with a row a pair, not {[a.shape for a in pairs]}.")
         return _run(self.weights, pairs, self.bits, self.rate, self.l2, margins)

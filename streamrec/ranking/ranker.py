@@ -12,10 +12,10 @@ from streamrec.features.clock import PRESENT, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
 from streamrec.features.families.evidence import GOAL, TOUCHED_WIDTH
-from streamrec.features.families.popularity import COLUMNS, KNOWN, Trends, no_trends
-from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request, blank_request
+from streamrec.features.families.popularity import COLUMNS, Trends, new_trends
 from streamrec.features.families.traits import TRAITS
 from streamrec.features.families.user_counters import WIDTH
+from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
 from streamrec.features.families.words import Vocabulary
 from streamrec.features.hashing import hash_text
 from streamrec.features.histories import Histories
@@ -24,16 +24,17 @@ from streamrec.features.shards import Shard
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS, Shards
-from streamrec.ranking.layout import DENSE, INPUT_NAMES, INPUTS, PER_LEVEL
+from streamrec.ranking.layout import INPUT_NAMES
 from streamrec.ranking.learning.baskets import Baskets
-from streamrec.ranking.learning.fold import Fold, most_rows
 from streamrec.ranking.learning.numbering import baskets_of
-from streamrec.ranking.model import TALLY, Model, Weights, fills_carts, first_weights, recipe_of
+from streamrec.ranking.learning.trainer import Trainer, most_rows
+from streamrec.ranking.model import Model, Progress, Weights, has_carts
+from streamrec.ranking.presets import recipe_and_weights
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.dense import Visit
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
-from streamrec.ranking.scoring.score import BATCH
 from streamrec.ranking.shortlists import FEATURES, Shortlists
+from streamrec.ranking.workspace import ThreadWorkspaces, Workspace
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
 
@@ -52,21 +53,15 @@ class Ranker:
         self.settings, self.types = settings, EventTypes(settings.events)
         self.catalogue, self.vocabulary = Catalogue(settings.items), Vocabulary()
         self.histories = Histories(settings.users.numbers)
-        self.pairs = {"covisits": PairCounts(), "kinds": PairCounts(), "traits": PairCounts(TRAITS)}
+        self.pairs = {"covisits": PairCounts(), "value_pairs": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
         self.threads = 2  # that a long run is learned in: 1 or 2, with the same bits
-        self._recipe, self._weights, self._trends = (
-            recipe_of(settings),
-            first_weights(settings.ranker),
-            no_trends(),
-        )
-        self._marks: dict[str, np.ndarray] = {
-            "clock": new_clock(),
-            "crowd": new_crowd(),
-            "tally": np.zeros(TALLY, np.int64),
-        }
-        self._request = blank_request(0, 0, 0, 0, 0, 0)
-        self._stages: Fold | None = None
+        self._recipe, self._weights = recipe_and_weights(settings)
+        self._trends = new_trends()
+        self._progress = Progress()
+        self._marks: dict[str, np.ndarray] = {"clock": new_clock(), "crowd": new_crowd()}
+        self._workspaces = ThreadWorkspaces()
+        self._trainer: Trainer | None = None
         self.take_in_items()
 
     @property
@@ -103,7 +98,7 @@ class Ranker:
         """Learn item rows, in the form of `records.PROFILES`."""
         if len(profiles):
             self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
-            self._trends.marks[KNOWN] = len(self.catalogue)
+            self._trends.item_count = len(self.catalogue)
             self.take_in_items()
             if self.settings.items.name or self.settings.items.text:
                 changed = self.catalogue.changes[-1]
@@ -133,11 +128,15 @@ class Ranker:
 
     def _fold(self, baskets: Baskets, first: int, last: int) -> None:
         if first < last:
-            request = self._scratch(most_rows(self._recipe, baskets, first, last))
-            if not self._stages or self._stages.request is not request:
-                self._stages = Fold(self._recipe, request)
+            sizes = (
+                len(self.catalogue),
+                self.catalogue.values.count,
+                most_rows(self._recipe, baskets, first, last),
+            )
+            if self._trainer is None or not self._trainer.has_room(*sizes):
+                self._trainer = Trainer(self._recipe, *sizes)
             shards = self.histories.in_memory()
-            self._stages.run(self.model, shards, self._make_room, baskets, first, last, self.threads)
+            self._trainer.run(self.model, shards, self._make_room, baskets, first, last, self.threads)
 
     def _make_room(self, user: int) -> tuple[Model, Shards]:
         self.histories.reserve(user)
@@ -180,17 +179,15 @@ class Ranker:
         In a log of purchases, the context items are a cart. In a log of clicks, they are the latest clicks.
         """
         users, row = self.histories.users_of(user)
-        task = (
-            REST_OF_CART
-            if len(context) and fills_carts(self.model.tally) and not self._recipe.paper
-            else NEXT_GOAL
-        )
+        is_cart = len(context) > 0 and self._recipe.uses_carts and has_carts(self._progress)
+        task = REST_OF_CART if is_cart else NEXT_GOAL
         if len(context) and task == NEXT_GOAL:
             code, one = np.array([self.types.lightest], np.int32), np.ones(1, np.float32)
             grade = int(self.types.grades[code[0]])
             clicks = (Basket(item, item, one, code, grade, time, False) for item in context.reshape(-1, 1))
             users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
-        return Query(self.model, users, self._scratch(), Visit(row, time, task, context, occasion, -1), seeds)
+        visit = Visit(row, time, task, context, occasion, NO_EXAMPLE)
+        return Query(self.model, users, self.workspace(), visit, seeds)
 
     def take_in_items(self) -> None:
         """Extend the arrays that have a row for each item, and gather them for the kernels."""
@@ -200,20 +197,15 @@ class Ranker:
             vectors=grown(weights.vectors, max(count, 1)), vector_sums=grown(weights.vector_sums, count)
         )
         self.pairs["covisits"].extend(count)
-        self.pairs["kinds"].extend(self.catalogue.values.count)
+        self.pairs["value_pairs"].extend(self.catalogue.values.count)
         self.vocabulary.arena.extend(count)
         parts: dict[str, Any] = {name: counts.pairs for name, counts in self.pairs.items()}
         parts |= self._marks | {"items": self.catalogue.items, "words": self.vocabulary.words}
-        self.model = Model(self._recipe, self._weights, trends=self._trends, **parts)
+        self.model = Model(self._recipe, self._weights, trends=self._trends, progress=self._progress, **parts)
 
-    def _scratch(self, rows: int = BATCH) -> Request:
-        request, items, values = self._request, len(self.catalogue), self.catalogue.values.count
-        small = (
-            len(request.item_place) < items or len(request.value_place) < values or len(request.inputs) < rows
-        )
-        if small or request.state[STAMP] > 1 << 30:
-            self._request = blank_request(2 * items, 2 * values, max(rows, BATCH), INPUTS, PER_LEVEL, DENSE)
-        return self._request
+    def workspace(self) -> Workspace:
+        """The calling thread's own scratch space, with room for the whole catalogue."""
+        return self._workspaces.get(len(self.catalogue), self.catalogue.values.count)
 
     def forget(self, user_ids: Collection[str]) -> None:
         """Drop users' ids, attributes and counters. What the shared weights learned from them remains."""
@@ -229,7 +221,7 @@ class Ranker:
         arrays = self.catalogue.state() | self.vocabulary.state(count) | self._marks
         for name, counts in self.pairs.items():
             arrays |= counts.state(name)
-        for name, parts in (("weights", weights), ("trends", trends)):
+        for name, parts in (("weights", weights), ("trends", trends), ("progress", self._progress)):
             arrays |= {f"{name}_{part}": array for part, array in parts._asdict().items()}
         return arrays, {"recipe": RECIPE, "next_sequence": self.next_sequence}
 
@@ -259,6 +251,7 @@ class Ranker:
         ranker._marks = {name: arrays[name].copy() for name in ranker._marks}
         ranker._weights = Weights(*(arrays[f"weights_{name}"].copy() for name in Weights._fields))
         ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
+        ranker._progress.scalars[:] = arrays["progress_scalars"]
         ranker.take_in_items()
         opened = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]
         ranker.histories = Histories(settings.users.numbers, opened)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.families.evidence import has_seen
-from streamrec.features.families.request import WHO, Request
 from streamrec.features.users import Users
-from streamrec.jit.compiler import lean
-from streamrec.ranking.layout import DECLARED, FIRST_LEVEL
+from streamrec.jit.compiler import no_alloc_kernel
+from streamrec.ranking.layout import DECLARED
+from streamrec.ranking.workspace import Workspace
 
 BEST = 50
 
@@ -34,20 +34,15 @@ class Shortlists(NamedTuple):
 
 
 # The first two columns are fixed: the score less the log-sum-exp of the shortlist's scores, and the
-# number of its items that score higher. The others are inputs; of an attribute's, only the shares.
-FEATURE_INPUTS = np.flatnonzero(
-    [
-        "cart" not in one.needs and (at < FIRST_LEVEL or ("share" in one.name and not one.needs))
-        for at, one in enumerate(DECLARED)
-    ]
-)
+# number of its items that score higher. The others are the inputs that are declared for the forest.
+FEATURE_INPUTS = np.flatnonzero([declared.for_forest for declared in DECLARED])
 FEATURES: tuple[str, ...] = ("normalised score", "rank", *(DECLARED[at].name for at in FEATURE_INPUTS))
 
 
-@lean
-def mark_seen(users: Users, request: Request, items: np.ndarray, seen: np.ndarray) -> None:
+@no_alloc_kernel
+def mark_seen(users: Users, workspace: Workspace, items: np.ndarray, seen: np.ndarray) -> None:
     """seen[k] = whether the request's user ever took `items[k]`."""
     for row in range(len(items)):
-        seen[row] = request.state[WHO] >= 0 and has_seen(
-            users.tables, request.state[WHO], np.int64(items[row])
+        seen[row] = workspace.visit.user >= 0 and has_seen(
+            users.tables, workspace.visit.user, np.int64(items[row])
         )

@@ -5,7 +5,7 @@ import numpy as np
 from streamrec.features.catalogue import Items
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
 from streamrec.features.tables.arena import START
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
@@ -63,7 +63,7 @@ def _having(index: Index, token: int) -> int:
     return index.starts[token + 1] - index.starts[token]
 
 
-@lean
+@no_alloc_kernel
 def sharing_tokens(index: Index, items: Items, words: Words, product: int, out: np.ndarray) -> int:
     """Write products that share a token with one: of its rarest first, and the newest first. Some repeat."""
     count, done = 0, -1
@@ -82,14 +82,14 @@ def sharing_tokens(index: Index, items: Items, words: Words, product: int, out: 
     return count
 
 
-@lean
+@no_alloc_kernel
 def _weigh_tokens(having: np.ndarray, products: int, weights: np.ndarray) -> None:
     """A token of one product alone links it to nothing. Attributes from coarse to fine all count somewhat."""
     for token in range(len(having)):
         weights[token] = rarity(having[token], products) + f32(0.1) if having[token] > 1 else f32(0)
 
 
-@lean
+@no_alloc_kernel
 def likeness(
     index: Index, items: Items, words: Words, product: int, others: np.ndarray, out: np.ndarray
 ) -> None:

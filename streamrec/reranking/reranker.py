@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.hashing import combine, uniform
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import branch_count, branch_numbers
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import as_float
 from streamrec.jit.structs import Struct
 from streamrec.ranking.shortlists import FEATURES
@@ -105,13 +105,13 @@ class Reranker:
         return Verdict(*verdict)
 
 
-@lean
+@no_alloc_kernel
 def _chance(calibration: np.ndarray, score: float) -> float:
     log_odds = calibration[0] + calibration[1] * score + calibration[2] * max(score - KNEE, 0)
     return 1 / (1 + math.exp(-min(max(log_odds, -30), 30)))
 
 
-@lean
+@no_alloc_kernel
 def _descend(nodes: np.ndarray, row: np.ndarray, reached: np.ndarray) -> None:
     """Move nodes down to a row's leaves. All step together, with no branch, so that waits overlap."""
     moved = np.uint64(1)
@@ -124,7 +124,7 @@ def _descend(nodes: np.ndarray, row: np.ndarray, reached: np.ndarray) -> None:
             moved |= step
 
 
-@lean
+@no_alloc_kernel
 def _judge(
     forest: _Forest,
     features: np.ndarray,

@@ -10,16 +10,15 @@ import numpy as np
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.evidence import has_seen
 from streamrec.features.families.popularity import WEEKS
-from streamrec.features.families.request import VALUES_MET, WHO, Request, meet_value, value_row
 from streamrec.features.families.tastes import SHARE, TASTES
+from streamrec.features.families.value_cache import add_value, value_row
 from streamrec.features.users import Users
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32, log2
 from streamrec.ranking.layout import first_of
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.dense import describe_values
-from streamrec.ranking.scoring.hashed import weigh_values
 from streamrec.ranking.scoring.query import Query
+from streamrec.ranking.workspace import Workspace
 from streamrec.search.tree import MISSING
 
 CONSTANT, SEEN, POPULARITY, FIRST_TASTE = range(4)  # places among the slopes; a taste for each level
@@ -38,34 +37,30 @@ def log_sales(model: Model, sales: int) -> float:
 
 
 @inline
-def _log_share(request: Request, row: int) -> float:
-    return log2(f32(1) + request.value_rows[row, _SHARE])
+def _log_share(workspace: Workspace, row: int) -> float:
+    return log2(f32(1) + workspace.values.inputs[row, _SHARE])
 
 
 @inline
-def row_gain(request: Request, slopes: np.ndarray, level: int, row: int) -> float:
+def row_gain(workspace: Workspace, slopes: np.ndarray, level: int, row: int) -> float:
     """What the value in a row of the request adds to the estimate."""
-    return request.value_terms[row] + slopes[FIRST_TASTE + level] * _log_share(request, row)
+    return workspace.values.terms[row] + slopes[FIRST_TASTE + level] * _log_share(workspace, row)
 
 
 @inline
-def meet_label(request: Request, label: int) -> None:
+def meet_label(workspace: Workspace, label: int) -> None:
     if label != MISSING:
-        meet_value(request, label >> 1)
-
-
-@lean
-def weigh_labels(model: Model, users: Users, request: Request, met: int) -> None:
-    """Work out the values that were met after the first `met`. Together, their waits for memory overlap."""
-    if met < request.state[VALUES_MET]:
-        describe_values(model, users, request, met)
-        weigh_values(model, request, met)
+        add_value(workspace.values, label >> 1)
 
 
 @inline
-def label_gain(request: Request, slopes: np.ndarray, level: int, label: int) -> float:
+def label_gain(workspace: Workspace, slopes: np.ndarray, level: int, label: int) -> float:
     """What a node's value adds to the estimate, once it is met and weighed."""
-    return f32(0) if label == MISSING else row_gain(request, slopes, level, value_row(request, label >> 1))
+    return (
+        f32(0)
+        if label == MISSING
+        else row_gain(workspace, slopes, level, value_row(workspace.values, label >> 1))
+    )
 
 
 @inline
@@ -81,18 +76,18 @@ def _solve(system: np.ndarray, solution: np.ndarray) -> None:
         solution[row] = system[row, size] / system[row, row]
 
 
-@lean
+@no_alloc_kernel
 def _fit(
     model: Model,
     users: Users,
-    request: Request,
+    workspace: Workspace,
     items: np.ndarray,
     scores: np.ndarray,
     table: np.ndarray,
     slopes: np.ndarray,
 ) -> float:
     """`table` is zeros: a row for each slope's equation, then each item's; one wider than `slopes`."""
-    size, user = len(slopes), request.state[WHO]
+    size, user = len(slopes), workspace.visit.user
     for slope in range(size):
         table[slope, slope] = _RIDGE if slope != CONSTANT else 1e-6
         table[slope, size] = _RIDGE * _USUAL_SLOPE if slope != CONSTANT else 0.0
@@ -102,9 +97,9 @@ def _fit(
         inputs[POPULARITY] = log_sales(model, as_word(model.trends.counts[item, WEEKS]))
         for word in value_words(model.items, item):
             value = value_at(model.items, word)
-            row, taste = value_row(request, value), FIRST_TASTE + model.items.attribute[value]
-            inputs[taste] = max(inputs[taste], _log_share(request, row))
-            inputs[size] += request.value_terms[row]
+            row, taste = value_row(workspace.values, value), FIRST_TASTE + model.items.attribute[value]
+            inputs[taste] = max(inputs[taste], _log_share(workspace, row))
+            inputs[size] += workspace.values.terms[row]
         for slope in range(size):
             weight = inputs[slope] * (_SEEN_WEIGHT if inputs[SEEN] else 1.0)
             for other in range(size):
@@ -130,4 +125,4 @@ def fit_guide(query: Query, slopes: np.ndarray) -> float:
     step = len(query.obvious.items) // _SAMPLE + 1
     items, scores = (column[::step].copy() for column in query.obvious)
     table = np.zeros((len(slopes) + len(items), len(slopes) + 1))
-    return _fit(query.model, query.users, query.request, items, scores, table, slopes)
+    return _fit(query.model, query.users, query.workspace, items, scores, table, slopes)

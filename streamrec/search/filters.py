@@ -13,7 +13,7 @@ from streamrec.features.families.evidence import has_seen
 from streamrec.features.tables.arena import START
 from streamrec.features.users import Users
 from streamrec.features.values import Values
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct
@@ -141,7 +141,7 @@ def holds(ascending: np.ndarray, number: int) -> bool:
     return low < len(ascending) and ascending[low] == number
 
 
-@lean
+@no_alloc_kernel
 def _passes(tests: Tests, stock: Stock, item: int, first: int, last: int) -> bool:
     """Whether an item passes all of a run of the filter's tests."""
     for row in range(first, last):
@@ -164,7 +164,7 @@ def _passes(tests: Tests, stock: Stock, item: int, first: int, last: int) -> boo
     return True
 
 
-@lean
+@no_alloc_kernel
 def allows(only: Filter, stock: Stock, users: Users, item: int) -> bool:
     product, tests = np.int64(stock.product[item]), only.tests
     if not stock.listed[item] or holds(only.excluded, product):
@@ -186,14 +186,14 @@ def fetch_ahead(only: Filter, stock: Stock, items: np.ndarray, row: int) -> None
         prefetch(stock.values.words, stock.values.heads[items[row + _AHEAD], START])
 
 
-@lean
+@no_alloc_kernel
 def _mark_allowed(only: Filter, stock: Stock, users: Users, items: np.ndarray, marks: np.ndarray) -> None:
     for row in range(len(items)):
         fetch_ahead(only, stock, items, row)
         marks[row] = allows(only, stock, users, items[row])
 
 
-@lean
+@no_alloc_kernel
 def _mark_passing(only: Filter, stock: Stock, items: np.ndarray, marks: np.ndarray) -> None:
     for row in range(len(items)):
         marks[row] = _passes(only.tests, stock, np.int64(items[row]), 0, only.tests.required)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64, log2
 from streamrec.search.partial import (
     ABOVE,
@@ -42,7 +42,7 @@ def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float
     return chosen, best - second
 
 
-@lean
+@no_alloc_kernel
 def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarray, ends: np.ndarray) -> int:
     """Choose the next products, and note their slots. Returns how many: fewer if items or slots ran out.
 
@@ -71,7 +71,7 @@ def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarr
     return count
 
 
-@lean
+@no_alloc_kernel
 def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
     """Share each estimate's error among the slots above its item: the more visited, the less a slot moves."""
     slots, gain, hope = partial.slots, partial.gain, partial.hope

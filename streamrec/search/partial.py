@@ -8,14 +8,15 @@ that is left below it, and minus infinity once nothing is, which prunes it.
 import numpy as np
 
 from streamrec.features.catalogue import Stock
-from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.hashing import combine
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import Users
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.score import score_values
+from streamrec.ranking.workspace import Workspace
 from streamrec.search.estimate import (
     CONSTANT,
     FIRST_TASTE,
@@ -23,7 +24,6 @@ from streamrec.search.estimate import (
     label_gain,
     log_sales,
     meet_label,
-    weigh_labels,
 )
 from streamrec.search.filters import Filter, Tests, allows, holds
 from streamrec.search.summaries import Signs, may_hold
@@ -46,7 +46,7 @@ class Scope(Struct):
 
     model: Model
     users: Users
-    request: Request
+    workspace: Workspace
     tree: Tree
     only: Filter
     stock: Stock
@@ -128,7 +128,7 @@ def meet_way(scope: Scope, node: int) -> bool:
         label, node = scope.tree.nodes[node, LABEL], scope.tree.nodes[node, PARENT]
         if not _may_enter(scope.only.tests, level, label):
             return False
-        meet_label(scope.request, label)
+        meet_label(scope.workspace, label)
     return True
 
 
@@ -138,7 +138,7 @@ def way_to(scope: Scope, partial: Partial, node: int) -> tuple[int, float, np.ui
     below, gain, token = _level_below(scope, node), partial.slopes[CONSTANT], np.uint64(0)
     for level in range(below - 1, -1, -1):
         label, node = scope.tree.nodes[node, LABEL], scope.tree.nodes[node, PARENT]
-        gain += label_gain(scope.request, partial.slopes, level, label)
+        gain += label_gain(scope.workspace, partial.slopes, level, label)
         token = combine(token, np.uint64(label))
     return below, gain, token
 
@@ -150,10 +150,10 @@ def _is_open(scope: Scope, level: int, node: int) -> bool:
     return allowed and scope.tree.marks[node] != scope.stamp and may_hold(scope.signs, node)
 
 
-@lean
+@no_alloc_kernel
 def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
     """Open a slot into its allowed nodes, or into bands if they exceed `band`. False if slots are short."""
-    model, users, request, tree, stock = scope.model, scope.users, scope.request, scope.tree, scope.stock
+    model, users, workspace, tree, stock = scope.model, scope.users, scope.workspace, scope.tree, scope.stock
     level, low, high = partial.slots[slot, LEVEL], partial.slots[slot, LOW], partial.slots[slot, HIGH]
     nodes, state, step = tree.nodes, partial.state, 1
     state[WANTED] = state[USED] + min(high - low, band)
@@ -161,12 +161,12 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
         return False
     while step * band < high - low:
         step *= band
-    partial.slots[slot, FIRST], met = state[USED], request.state[VALUES_MET]
+    partial.slots[slot, FIRST] = state[USED]
     if step == 1 and ENTRANCES < level < tree.depth:
         for child in tree.children[low:high]:
             if _is_open(scope, level, np.int64(child)):
-                meet_label(request, nodes[child, LABEL])
-        weigh_labels(model, users, request, met)
+                meet_label(workspace, nodes[child, LABEL])
+        score_values(model, users, workspace)
     for at in range(low, high, step):
         node = np.int64(partial.entrances[at] if level == ENTRANCES else tree.children[at])
         label, below, gain = nodes[node, LABEL], np.int64(level), f32(0)
@@ -181,7 +181,7 @@ def expand(scope: Scope, partial: Partial, slot: int, band: int) -> bool:
                 _add(partial, slot, level + 1, node, node, gain, f32(0))
         elif level == ENTRANCES or _is_open(scope, level, node):
             if level != ENTRANCES:
-                below, gain = below + 1, label_gain(request, partial.slopes, level, label)
+                below, gain = below + 1, label_gain(workspace, partial.slopes, level, label)
             start, hope = nodes[node, START], hope_below(model, tree, partial, below, node)
             _add(partial, slot, below, start, start + nodes[node, SIZE], gain, hope)
     partial.slots[slot, LAST] = state[USED]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamrec.features.catalogue import Stock
-from streamrec.features.families.popularity import IN_HEAD
+from streamrec.features.families.popularity import IS_BEST_SELLER
 from streamrec.features.users import Users
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.arrays import distinct, highest
 from streamrec.ranking.neighbours import Neighbours
 from streamrec.ranking.ranker import Ranker
@@ -118,7 +118,7 @@ class _Search:
             pool.add(products, query.score(products))
         if may_go_on(pool, plan, budget, leaders) and self._needs_tree(side, leaders.last):
             signs = indexes.summaries.signs(tree, side.tests, side.unless)
-            scope = Scope(query.model, query.users, query.request, tree, side.only, stock, signs, stamp)
+            scope = Scope(query.model, query.users, query.workspace, tree, side.only, stock, signs, stamp)
             Pass(query, scope, indexes.partial, pool, plan).run(budget, leaders, side.ceiling)
 
     def _further(self, side: Side, most: int) -> tuple[np.ndarray, int]:
@@ -143,7 +143,7 @@ class _Search:
             return False
         pool = self.pool
         products = pool.rules.stock.product[pool.items[highest(pool.scores, max(self.plan.n, _LEADERS))]]
-        others = products[self.query.model.trends.counts[products, IN_HEAD] == 0]
+        others = products[self.query.model.trends.counts[products, IS_BEST_SELLER] == 0]
         return not len(others) or bool(self.query.seen(others).all())
 
     def _needs_tree(self, side: Side, last: float) -> bool:
@@ -170,7 +170,7 @@ class _Search:
                 last = -np.inf
 
 
-@lean
+@no_alloc_kernel
 def _take(
     only: Filter,
     stock: Stock,

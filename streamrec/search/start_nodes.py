@@ -6,13 +6,13 @@ categories. Nothing above it shows the way, so the search enters at its nodes.
 
 import numpy as np
 
-from streamrec.features.families.popularity import KNOWN
-from streamrec.features.families.request import VALUES_MET, Request
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_word, f32
 from streamrec.ranking.model import Model
-from streamrec.search.estimate import row_gain, weigh_labels
+from streamrec.ranking.scoring.score import score_values
+from streamrec.ranking.workspace import Workspace
+from streamrec.search.estimate import row_gain
 from streamrec.search.filters import Tests
 from streamrec.search.partial import HIGH, Partial, Scope, hope_below, meet_way, way_to
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
@@ -54,19 +54,19 @@ def _filtered_level(model: Model, tree: Tree, tests: Tests, most: int) -> int:
 
 @inline
 def _gather_favourites(
-    model: Model, request: Request, tree: Tree, partial: Partial, above: int, nodes: np.ndarray
+    model: Model, workspace: Workspace, tree: Tree, partial: Partial, above: int, nodes: np.ndarray
 ) -> int:
     """Fill `nodes` from the best values that the request has met, below level `above`. Returns how many.
 
     The rest of those values set `partial.ahead`: at each level, a rollout may hope for the best of them.
     """
-    attribute, values = model.items.attribute, request.value_number[: request.state[VALUES_MET]]
+    attribute, values = model.items.attribute, workspace.values.numbers[: workspace.values.count]
     ahead, least, count = partial.ahead, _LEAST_GAIN, 0
     for row in range(len(values)):
-        least = max(least, row_gain(request, partial.slopes, attribute[values[row]], row) / f32(2))
+        least = max(least, row_gain(workspace, partial.slopes, attribute[values[row]], row) / f32(2))
     for row in range(len(values)):
         level = attribute[values[row]]
-        gain = row_gain(request, partial.slopes, level, row)
+        gain = row_gain(workspace, partial.slopes, level, row)
         if level > above and gain >= least and count + _node_count(tree, values[row]) <= len(nodes):
             count = _gather(tree, values[row], nodes, count)
         else:
@@ -76,22 +76,22 @@ def _gather_favourites(
     return count
 
 
-@lean
+@no_alloc_kernel
 def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
     """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
-    model, request, tree, tests = scope.model, scope.request, scope.tree, scope.only.tests
-    filtered = _filtered_level(model, tree, tests, min(len(nodes), model.trends.marks[KNOWN] // _NARROW))
+    model, workspace, tree, tests = scope.model, scope.workspace, scope.tree, scope.only.tests
+    filtered = _filtered_level(model, tree, tests, min(len(nodes), model.trends.item_count // _NARROW))
     nodes[0], count = ROOT, np.int64(filtered < 0)
     for value in tests.bands:
         if model.items.attribute[value] == filtered:
             count = _gather(tree, value, nodes, count)
     room = nodes[count : count + len(nodes) // 4]
-    count += _gather_favourites(model, request, tree, partial, max(filtered, 0), room)
-    kept, met = 0, request.state[VALUES_MET]
+    count += _gather_favourites(model, workspace, tree, partial, max(filtered, 0), room)
+    kept = 0
     for node in nodes[:count]:
         nodes[kept] = node
         kept += meet_way(scope, np.int64(node))
-    weigh_labels(model, scope.users, request, met)
+    score_values(model, scope.users, workspace)
     for row in range(kept):
         below, gain, token = way_to(scope, partial, np.int64(nodes[row]))
         bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, nodes[row])))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
 from streamrec.search.filters import NOTHING, SPAN, Test
 from streamrec.search.tree import PARENT, Tree
@@ -98,7 +98,7 @@ def _mask(buckets: _Buckets, test: Test, passes: bool) -> np.uint64:
     return _BITS[:_BUCKETS] @ possible + _BITS[_EMPTY] * (test.empty == passes)
 
 
-@lean
+@no_alloc_kernel
 def _sum_up(tree: Tree, stock: Stock, column: int, buckets: np.ndarray, words: np.ndarray) -> None:
     for item in range(len(tree.leaves)):
         if tree.leaves[item] < 0:

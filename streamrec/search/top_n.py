@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.ranking.scoring.query import NO_ITEMS
 
 NO_CAPS = np.zeros(0, np.int64)
@@ -23,7 +23,7 @@ class _Order(NamedTuple):
     ids: np.ndarray
 
 
-@lean
+@no_alloc_kernel
 def _wins_tie(order: _Order, one: int, other: int) -> bool:
     if order.product[one] != order.product[other]:
         one, other = order.product[one], order.product[other]
@@ -66,7 +66,7 @@ def _admit(stock: Stock, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
     return True
 
 
-@lean
+@no_alloc_kernel
 def _fill(stock: Stock, caps: np.ndarray, used: np.ndarray, items: np.ndarray, full: np.ndarray) -> int:
     """Count the items' values as used. Write each that so reaches its cap, and return how many did."""
     count = 0
@@ -79,7 +79,7 @@ def _fill(stock: Stock, caps: np.ndarray, used: np.ndarray, items: np.ndarray, f
     return count
 
 
-@lean
+@no_alloc_kernel
 def _select(
     order: _Order,
     stock: Stock,

@@ -7,9 +7,9 @@ search as one that was just built.
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.families.popularity import ORIGIN, RING, TAKEN, WEEKS
+from streamrec.features.families.popularity import RING, WEEKS
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
 from streamrec.ranking.ranker import Ranker
 
@@ -49,7 +49,7 @@ def _place(nodes: np.ndarray, siblings: np.ndarray, sales: int, label: int) -> i
     return low
 
 
-@lean
+@no_alloc_kernel
 def _set_sales(tree: Tree, changed: np.ndarray, amounts: np.ndarray) -> None:
     """Give nodes new sales, and keep them and their ancestors in order. Sales of -1 remove a node."""
     nodes = tree.nodes
@@ -107,8 +107,8 @@ class AttributeTree:
         return self._tree
 
     def _state(self) -> tuple[int, ...]:
-        catalogue, marks = self._ranker.catalogue, self._ranker.model.trends.marks
-        return len(catalogue), catalogue.revision, int(marks[TAKEN]), int(marks[ORIGIN])
+        catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
+        return len(catalogue), catalogue.revision, trends.event_count, trends.origin
 
     def _sales(self, items: np.ndarray) -> np.ndarray:
         products = self._ranker.catalogue.variants.product[items]
@@ -145,9 +145,9 @@ class AttributeTree:
     def _catch_up(self, size: int, revision: int, taken: int, origin: int) -> bool:
         """Apply what changed since that state. False where building anew is needed, or quicker."""
         catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
-        changed, events = catalogue.changed_since(revision), trends.marks[TAKEN] - taken
+        changed, events = catalogue.changed_since(revision), trends.event_count - taken
         littered = self._count > 2 * self._built + 1000
-        if littered or trends.marks[ORIGIN] != origin or events > RING or changed is None:
+        if littered or trends.origin != origin or events > RING or changed is None:
             return False
         if len(items := np.union1d(changed, np.arange(size, len(catalogue)))) and not self._move(items):
             return False
@@ -217,7 +217,7 @@ def _nodes(parents: np.ndarray, labels: np.ndarray | int, sales: np.ndarray | in
     return nodes
 
 
-@lean
+@no_alloc_kernel
 def _link(layer: np.ndarray, first: int, alike: np.ndarray) -> None:
     """Enter new nodes, numbered from `first`, under their labels."""
     for row in range(len(layer)):

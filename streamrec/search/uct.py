@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.hashing import combine
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.ranking.scoring.score import score_items
 from streamrec.search.partial import (
     ABOVE,
@@ -53,7 +53,7 @@ def _back_up(partial: Partial, means: np.ndarray, slot: int, score: float) -> No
         slot = slots[slot, ABOVE]
 
 
-@lean
+@no_alloc_kernel
 def play(
     scope: Scope,
     partial: Partial,
@@ -67,7 +67,7 @@ def play(
     λ is meant for values from 0 to 1, so it is scaled by `span`, the lowest and highest score so far.
     """
     count = slot = 0
-    means, seed = partial.spare, combine(scope.model.recipe.seed, scope.request.recent[0])
+    means, seed = partial.spare, combine(scope.model.recipe.seed, scope.workspace.visit.recent[0])
     while count < len(items) and partial.hope[0] > EXHAUSTED:
         level = partial.slots[slot, LEVEL]
         if level > scope.tree.depth:
@@ -76,7 +76,7 @@ def play(
                 slot = 0
                 continue
             score_items(
-                scope.model, scope.users, scope.request, items[count : count + 1], scores[count : count + 1]
+                scope.model, scope.users, scope.workspace, items[count : count + 1], scores[count : count + 1]
             )
             span[0], span[1] = min(span[0], scores[count]), max(span[1], scores[count])
             _back_up(partial, means, slot, scores[count])

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from streamrec.features.tables.arena import Arena
 from streamrec.features.tables.hash_table import entry, find, grow, remove
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 
 
-@lean
+@no_alloc_kernel
 def toggle(tables, numbers, found):
     for number in numbers:
         at = find(tables, 0, 2, number)

@@ -56,7 +56,9 @@ def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop, monkeypat
     assert laned.commit.users == ordered.commit.users
     for name, array in ordered.ranker.catalogue.state().items():
         np.testing.assert_array_equal(laned.ranker.catalogue.state()[name], array)
-    assert laned.ranker.model.tally[:2].tolist() == ordered.ranker.model.tally[:2].tolist()
+    assert (
+        laned.ranker.model.progress.scalars[:2].tolist() == ordered.ranker.model.progress.scalars[:2].tolist()
+    )
     assert laned.ranker.next_sequence == ordered.ranker.next_sequence
     store = shop.store
     assert set(store.files.names("objects")) == needed_names(store, store.head())

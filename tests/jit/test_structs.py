@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
 
 
@@ -27,7 +27,7 @@ def corner(part, row):
     return part.factor * part.grid[row, -1]
 
 
-@lean
+@no_alloc_kernel
 def gather(whole, count):
     for place in range(count):
         whole.first.grid[0, place] = corner(whole.parts[place], whole.row) * (-1 if whole.negated else 1)

@@ -127,7 +127,7 @@ def network(hidden, bias, outputs, inputs, standing):
     return units @ outputs[standing]
 
 
-def contest_loss(loss, scores, odds, winners):
+def example_loss(loss, scores, odds, winners):
     """The loss of a basket whose items are the first rows."""
     total = 0
     for winner in range(winners):

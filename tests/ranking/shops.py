@@ -73,7 +73,7 @@ def query_of(model, user, day, cart=()):
 def inputs_of(query, items):
     """The items' scores, and a copy of their dense inputs."""
     scores = query.score(np.array(items, np.int32))
-    return scores, query.request.inputs[: len(items)].astype(float)
+    return scores, query.workspace.batch.inputs[: len(items)].astype(float)
 
 
 def titled(titles, events=None, **sections):

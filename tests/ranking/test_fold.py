@@ -86,9 +86,9 @@ def test_a_basket_is_learned_from_the_inputs_that_a_request_just_before_it_gets(
     number = model.ranker.histories.find(user)
     query = model.ranker.query(number, frame(log)["time"].iloc[-1].value // 1000)
     query.score(numbers)
-    served = query.request.inputs[: len(items)].copy()
+    served = query.workspace.batch.inputs[: len(items)].copy()
     model.learn(frame(log[-1:]))
-    assert np.array_equal(model.ranker._stages.learned.inputs[: len(items)], served)
+    assert np.array_equal(model.ranker._trainer.learning.workspace.batch.inputs[: len(items)], served)
 
 
 def test_collecting_shortlists_does_not_change_the_ranker():
@@ -127,7 +127,7 @@ def test_a_late_basket_counts_each_attribute_value_once():
     model.learn(frame([("u", ["i1", "i5", "i9"], 8)]))
     query = model.ranker.query(model.ranker.histories.find("u"), model.ranker.clock)
     query.score(np.array([13], np.int32))
-    assert query.request.value_rows[0, 0] == 64 * 3 / 4
+    assert query.workspace.values.inputs[0, 0] == 64 * 3 / 4
 
 
 def test_a_catalogue_gives_the_same_ranker_however_it_is_cut_up():
@@ -173,9 +173,9 @@ def test_a_snapshot_needs_only_the_shards_of_the_users_who_changed():
 
 @pytest.mark.parametrize("part", ["history", "trends", "followers"])
 def test_a_part_that_is_left_out_gives_no_inputs(part):
-    columns = [one.part == part for one in layout.DECLARED]
+    columns = [column for column, one in enumerate(layout.DECLARED) if one.signal == part]
     for without in ([], [part]):
         ranker = learned(random_log(6), KINDS, without=without).ranker
         query = ranker.query(ranker.histories.find("u1"), 0)
         query.score(np.arange(30, dtype=np.int32))
-        assert query.request.inputs[:30, columns].any() == (not without)
+        assert query.workspace.batch.inputs[:30, columns].any() == (not without)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamrec.features.families.popularity import HALF_LIVES, IN_RING, TAKEN, sales_of
+from streamrec.features.families.popularity import HALF_LIVES, IN_RING, sales_of
 from streamrec.features.tables.pair_counts import NEXT
 from streamrec.ranking.lanes.merging import Lane, merge, merge_part
 from tests.ranking.shops import catalogue, frame, learned, random_log
@@ -56,7 +56,7 @@ def test_one_lane_merged_is_the_ranker_that_learned_in_order(days):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=1e-5)
     assert people(merged) == pytest.approx(people(whole), rel=1e-3, abs=1e-5)
     assert merged.model.trends.ring.tolist() == whole.model.trends.ring.tolist()
-    for name, sources in (("covisits", 40), ("kinds", 5)):
+    for name, sources in (("covisits", 40), ("value_pairs", 5)):
         assert pairs(merged, name, sources) == pytest.approx(pairs(whole, name, sources), rel=1e-3, abs=1e-4)
         assert merged.pairs[name].pairs.whole == pytest.approx(whole.pairs[name].pairs.whole, rel=1e-3)
     assert (merged.clock, merged.next_sequence) == (whole.clock, whole.next_sequence)
@@ -69,7 +69,7 @@ def test_four_lanes_count_what_one_ranker_counts():
     assert people(merged)[slow] == pytest.approx(people(whole)[slow], rel=0.02)
     assert pairs(merged).sum(axis=1) == pytest.approx(pairs(whole).sum(axis=1), rel=0.05)
     trends, others = merged.model.trends, whole.model.trends
-    assert trends.marks[TAKEN] == others.marks[TAKEN]
+    assert trends.event_count == others.event_count
     assert trends.counts[:40, IN_RING].tolist() == others.counts[:40, IN_RING].tolist()
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from tests.ranking.shops import add_items, blank, catalogue, frame, random_log
-from tests.ranking.test_twins import rows_of_the_last_contest
+from tests.ranking.test_twins import last_example
 
 GONE = {f"i{number}" for number in range(20)}
 
@@ -12,7 +12,8 @@ def drawn(model, day):
     found = set()
     for user in range(12):
         model.learn(frame([(f"u{user}", ["i39"], day)]))
-        found.update(model.ranker._stages.contest.items[1 : rows_of_the_last_contest(model)].tolist())
+        example = last_example(model)
+        found.update(example.items[1 : example.rows].tolist())
     return set(model.ranker.catalogue.ids(found))
 
 

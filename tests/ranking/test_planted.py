@@ -62,7 +62,11 @@ def test_in_a_log_of_clicks_the_context_brings_what_follows_it(kernel):
     for item in (3, 20):
         assert model.recommend(None, 1, context=[f"i{item}"]).items == [f"i{item + 1}"]
     assert model.recommend("u5", 1, context=["i30", "i11"]).items == ["i12"]
-    assert model.ranker.query(-1, 0, np.array([4, 9], np.int32)).request.recent[:3].tolist() == [9, 4, -1]
+    assert model.ranker.query(-1, 0, np.array([4, 9], np.int32)).workspace.visit.recent[:3].tolist() == [
+        9,
+        4,
+        -1,
+    ]
 
 
 def test_in_a_log_of_baskets_the_cart_and_similar_bring_what_goes_with_an_item():

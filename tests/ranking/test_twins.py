@@ -7,12 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamrec.features.families.habits import HABITS
-from streamrec.features.families.popularity import HEAD_SIZE
-from streamrec.features.families.request import ID_CONTEXTS, PAST
 from streamrec.features.hashing import combine, hash_text, hash_texts
 from streamrec.ranking import layout
-from streamrec.ranking.learning.negatives import POPULAR, ROWS
-from streamrec.ranking.scoring.contexts import AGAIN
+from streamrec.ranking.tokens import AGAIN
 from tests.naive import inputs as shared
 from tests.naive import ranker as naive
 from tests.ranking.shops import START, catalogue, frame, inputs_of, learned, query_of, random_log
@@ -21,8 +18,9 @@ KINDS = catalogue(40, 5)
 
 
 def contexts_of(query, kind):
-    count = query.request.state[ID_CONTEXTS + kind]
-    return list(zip(query.request.slots[kind, :count].tolist(), query.request.amounts[kind, :count].tolist()))
+    contexts = query.workspace.contexts
+    count = contexts.counts[kind]
+    return list(zip(contexts.slots[kind, :count].tolist(), contexts.weighted[kind, :count].tolist()))
 
 
 def tokens_of(item, inputs):
@@ -31,8 +29,8 @@ def tokens_of(item, inputs):
     return item + AGAIN * int(had[0]), item % 5 + AGAIN * int(had[1])
 
 
-def rows_of_the_last_contest(model):
-    return model.ranker._stages.contest.sizes[ROWS]
+def last_example(model):
+    return model.ranker._trainer.learning.example
 
 
 def dense_score(dense, inputs):
@@ -68,8 +66,8 @@ def test_counters_equal_counting_the_log_anew(seed):
     for number, inputs in enumerate(inputs_of(query, range(40))[1]):
         expected = naive.history_inputs(log, "u1", f"i{number}", KINDS, 63)
         expected |= shared.trend_inputs(log, f"i{number}", "seen" in expected)
-        for column, (name, part, *_) in enumerate(layout.DECLARED):
-            if part not in ("history", "trends") or layout.DECLARED[column] in HABITS.inputs:
+        for column, (name, signal, *_) in enumerate(layout.DECLARED):
+            if signal not in ("history", "trends") or layout.DECLARED[column] in HABITS.inputs:
                 continue
             assert inputs[column] == pytest.approx(np.log2(1 + expected.get(name, 0)), abs=2e-4), name
 
@@ -89,7 +87,7 @@ def test_the_priors_head_lists_the_items_by_their_decayed_sales():
     weights = {"sold in hours": 8, "sold in days": 4, "first tries": 4, "sold in weeks": 0.5}
     inputs = [shared.trend_inputs(log, item) for item in KINDS]
     priors = np.array([sum(weight * one[name] for name, weight in weights.items()) for one in inputs])
-    assert trends.head[: trends.marks[HEAD_SIZE]].tolist() == np.argsort(-priors).tolist()
+    assert trends.best_sellers[: trends.best_seller_count].tolist() == np.argsort(-priors).tolist()
 
 
 @pytest.mark.parametrize("user", ["u3", "nobody"])
@@ -119,7 +117,10 @@ def test_a_score_is_its_hashed_terms_plus_the_network(bits):
 
 @pytest.mark.parametrize("loss", ["softmax", "logistic", "hinge"])
 def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
-    log = [*random_log(3, baskets=700, largest=1), ("newcomer", ["i0"], 60)]  # so that no guest's turn is due
+    log = [
+        *random_log(3, baskets=700, largest=1),
+        ("newcomer", ["i0"], 60),
+    ]  # so that no guest's example is due
     model, size = learned(log, KINDS, loss=loss, bits=20, negatives=6), 1 << 20
     query = query_of(model, "u3", day=61)
     contexts = [contexts_of(query, kind) for kind in range(2)]
@@ -128,13 +129,13 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
     dense, sums = dense[0], sums[0]
 
     model.learn(frame([("u3", ["i7", "i8"], 61)]))
-    contest = model.ranker._stages.contest
-    rows = rows_of_the_last_contest(model)
-    items, odds = contest.items[:rows].tolist(), contest.drawn[:rows].astype(float)
+    example = last_example(model)
+    rows = example.rows
+    items, odds = example.items[:rows].tolist(), example.importance[:rows].astype(float)
     scores = np.array([dense_score(dense, inputs[item]) for item in items])
-    slopes = naive.slopes(lambda at: naive.contest_loss(loss, at, odds, 2), scores)
+    slopes = naive.slopes(lambda at: naive.example_loss(loss, at, odds, 2), scores)
     assert items[:2] == [7, 8]
-    assert contest.slopes[:rows] == pytest.approx(slopes, abs=1e-4)
+    assert model.ranker._trainer.learning.gradients.slopes[:rows] == pytest.approx(slopes, abs=1e-4)
 
     stepped, squares = hashed[::2].copy(), hashed[1::2]
     tokens = [tokens_of(item, inputs[item]) for item in items]
@@ -162,13 +163,13 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
 
 def test_a_basket_steps_the_vectors_of_its_items_its_context_and_some_popular_items():
     log = [*random_log(3, baskets=700, largest=1), ("x", ["i1"], 60), ("x", ["i2"], 60.5)]
-    model = learned([*log, ("newcomer", ["i0"], 60.6)], KINDS)  # so that no guest's turn is due
-    weights, contest = model.ranker.model.weights, model.ranker._stages.contest
+    model = learned([*log, ("newcomer", ["i0"], 60.6)], KINDS)  # so that no guest's example is due
+    weights, example = model.ranker.model.weights, last_example(model)
     vectors, sums = weights.vectors.astype(float), weights.vector_sums.astype(float)
     model.learn(frame([("x", ["i2", "i7"], 61)]))
-    request = model.ranker._request
-    past = [(item, 2 ** (-int(item == 1) / 12)) for item in request.past[: request.state[PAST]]]
-    fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], contest.popular[: contest.sizes[POPULAR]]
+    blended = model.ranker._trainer.learning.workspace.vectors
+    past = [(item, 2 ** (-int(item == 1) / 12)) for item in blended.past[: blended.past_count]]
+    fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], example.popular[: example.popular_count]
     expected = naive.vector_step(vectors, sums, [2, 7], fresh, past, [(2, 1), (1, 0.85)], popular)
     assert np.abs(expected - vectors).max() > 1e-3
     assert weights.vectors == pytest.approx(expected, abs=1e-4)
@@ -179,8 +180,8 @@ def test_corrected_negatives_count_each_item_once_on_average():
     model, total = learned(log, KINDS), np.zeros(40)
     for draw in range(800):
         model.learn(frame([(f"u{draw % 3}", [f"i{draw % 40}"], 4 + draw / 100)]))
-        contest, rows = model.ranker._stages.contest, rows_of_the_last_contest(model)
-        total[contest.items[1:rows]] += contest.drawn[1:rows]
+        example, rows = last_example(model), last_example(model).rows
+        total[example.items[1:rows]] += example.importance[1:rows]
     assert total / 780 == pytest.approx(1, abs=0.3)
     assert total.mean() / 780 == pytest.approx(1, abs=0.04)
 
@@ -197,7 +198,7 @@ def test_the_papers_preset_is_hinge_descent_on_attribute_products():
     )
 
     model.learn(frame([("u3", ["i7"], 61)]))
-    difference = features[7 % 5] - features[model.ranker._stages.contest.items[1] % 5]
+    difference = features[7 % 5] - features[last_example(model).items[1] % 5]
     hashed, dense, *_ = model.ranker.model.weights
     assert difference.any()
     assert hashed * dense[0, -1] == pytest.approx(

@@ -5,9 +5,8 @@ import pytest
 
 import streamrec
 from streamrec.storage import Store, cleanup, snapshots
-from tests.storage.fixture import FIXTURES, USERS, events, lists, settings
+from tests.storage.fixture import CURRENT, FIXTURES, USERS, events, lists, settings
 
-LATEST = max(FIXTURES.glob("*/"))
 every_store = pytest.mark.parametrize("name", sorted(folder.name for folder in FIXTURES.glob("*/")))
 
 
@@ -30,14 +29,14 @@ def test_a_released_store_knows_its_events_and_takes_new_ones(name, tmp_path, cl
 
 
 def test_the_store_of_this_release_has_a_live_forest():
-    model = streamrec.load(LATEST)
+    model = streamrec.load(CURRENT)
     assert model.reranker.live
     assert any(model.recommend("anna").spreads)
 
 
 def test_the_ranker_learns_as_it_did_unless_its_recipe_has_risen(monkeypatch):
     def scores():
-        tops = [streamrec.load(LATEST).recommend(user, rerank=False) for user in USERS["user"]]
+        tops = [streamrec.load(CURRENT).recommend(user, rerank=False) for user in USERS["user"]]
         return [dict(zip(top.items, top.scores)) for top in tops]
 
     stored = scores()

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamrec.ranking.lanes.pairs import Part
+from streamrec.features.tables.pair_merging import Part
 from streamrec.settings import Settings
 
 LEAST_EVENTS = 20_000_000  # of a run that gets lanes under "auto"; below, a task is short beside its setup

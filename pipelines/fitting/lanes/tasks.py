@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.tables.pair_merging import Part
 from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
 from streamrec.ranking.lanes.merging import Lane, Standing, merge, merge_part
-from streamrec.ranking.lanes.pairs import Part
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.layers import write_layer

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES, MAX_VALUES
-from streamrec.features.families.user_counters import COUNT, KEY
+from streamrec.features.families.entries import COUNT, KEY
 from streamrec.lists.arms import arm_number
 from streamrec.lists.shelves import page
 from streamrec.pipelines.serving.bodies import Body, Text

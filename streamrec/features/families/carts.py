@@ -1,13 +1,19 @@
-"""What shares baskets with the items in the cart, and with their attribute values."""
+"""What shares baskets with the items in the cart, and with their attribute values.
+
+For items, this reads the co-visits' count WITH. For values it keeps pair counts of its own, between values of
+one attribute, such as two categories.
+"""
 
 import numpy as np
 
 from streamrec.features.catalogue import Items, value_at, value_words
-from streamrec.features.families.covisits import NEAR_DOUBT
-from streamrec.features.families.declaration import Facts, Family
+from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.covisits import NEAR_SHRINKAGE
+from streamrec.features.families.declaration import Facts, Family, Needs, Signal
+from streamrec.features.families.entries import MINUTE
 from streamrec.features.families.popularity import SEASON, Trends, sales
-from streamrec.features.families.request import CART_VALUES, IN_CART, WHO, Request
-from streamrec.features.families.user_counters import FIRST, MINUTE, entry_of
+from streamrec.features.families.user_counters import FIRST, entry_of
+from streamrec.features.families.visit import VisitState
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import (
     NEAR,
@@ -21,20 +27,33 @@ from streamrec.features.tables.pair_counts import (
     fetch_pair,
     pair_count,
     way_of,
+    ways_in,
     widen,
 )
 from streamrec.features.users import Users
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import f32
+from streamrec.jit.structs import Scalar, Struct
 
-_CHANCE_SCALE, _COSINE_SCALE, _LIFT_SCALE, _DOUBT = f32(500), f32(200), f32(2), f32(20)
-_COMPANY_SCALE, _OWN_SCALE = f32(2), f32(8)
-_VALUE_WAYS = 1 << 20  # shared between the values by their counts
-_MOST_WAYS = 1024
-_MOST_PAIRED = 24  # of a basket's items, for the pairs of their values
+_CHANCE_SCALE = f32(500)
+_COSINE_SCALE = f32(200)
+_LIFT_SCALE = f32(2)
+_COMPANY_SCALE = f32(2)
+_OWN_SCALE = f32(8)
+_SHRINKAGE = f32(20)  # added to a total of shared baskets, so that a rare item or value says little
+
+_ALL_WAYS = 1 << 20  # the targets in all tables of values, shared between the values by their counts
+_MOST_WAYS = 1024  # the targets in one table
+_MOST_PAIRED = 24  # of a basket's items, whose values are paired
+MOST_VALUES = 128  # of a basket or a cart
+
+# `explain` says that things go together only if they share 1.5 times the baskets that chance gives.
+# The inputs VALUE_LIFT and PROVEN then reach:
+_CLEAR_LIFT = 1.5
+_CLEARLY_PROVEN = 1.0
 
 
-def _with_cart(facts: Facts) -> str:
+def with_cart(facts: Facts) -> str:
     return f"often {facts.taken} together with {facts.cart}"
 
 
@@ -46,151 +65,207 @@ def _own_pair(facts: Facts) -> str:
     return f"{facts.taken} together with {facts.cart} before"
 
 
-def _company(facts: Facts) -> str:
+def company(facts: Facts) -> str:
     return f"how often it is {facts.taken} with other things"
 
 
-def _kind_with_cart(facts: Facts) -> str:
-    return f"{facts.value} goes with {facts.cart}"
+def _value_with_cart(facts: Facts) -> str:
+    if facts.inputs[SAME_VALUE]:
+        return f"{facts.value} is in the cart already"
+    if facts.inputs[VALUE_LIFT] >= _CLEAR_LIFT:
+        return f"{facts.value} goes with {facts.cart}"
+    return f"how well {facts.value} suits {facts.cart}"
 
 
-CART = Family("followers", needs="cart")
+def cautious_wording(facts: Facts) -> dict[str, str]:
+    """Words to use in place of `with_cart`, unless the inputs of CART in `facts` bear that claim out."""
+    if facts.inputs[PROVEN] >= _CLEARLY_PROVEN:
+        return {}
+    return {with_cart(facts): f"how well it suits {facts.cart}"}
+
+
+CART = Family(Signal.FOLLOWERS, Needs.CART)
 CART_SIZE = CART.input("items in the cart")
-COMPANY = CART.input("company that it keeps", _company)
-CHANCE = CART.input("chance beside the cart's items", _with_cart, guess=0.2)
-COSINE = CART.input("cosine with the cart's items", _with_cart, guess=0.3)
-CLOSEST = CART.input("cosine with the closest of them", _with_cart)
-PROVEN = CART.input("shared baskets beyond chance", _with_cart, guess=0.2)
-NEARBY = CART.input("cosine of nearby events", _with_cart, guess=0.1)
-AVOIDED = CART.input("baskets short of chance", _apart, guess=-0.3)
-OWN_CARTS = Family("history", needs="cart")
+COMPANY = CART.input("company that it keeps", company)
+CHANCE = CART.input("chance beside the cart's items", with_cart, initial_weight=0.2)
+COSINE = CART.input("cosine with the cart's items", with_cart, initial_weight=0.3)
+CLOSEST = CART.input("cosine with the closest of them", with_cart)
+PROVEN = CART.input("shared baskets beyond chance", with_cart, initial_weight=0.2)
+NEARBY = CART.input("cosine of nearby events", with_cart, initial_weight=0.1)
+AVOIDED = CART.input("baskets short of chance", _apart, initial_weight=-0.3)
+
+OWN_CARTS = Family(Signal.HISTORY, Needs.CART)
 KNOWN_SHARE = OWN_CARTS.input("share of the cart that the user has had")
-LAST_TOGETHER = OWN_CARTS.input("last taken with the cart's items", _own_pair, guess=0.1)
+LAST_TOGETHER = OWN_CARTS.input("last taken with the cart's items", _own_pair, initial_weight=0.1)
 FIRST_TOGETHER = OWN_CARTS.input("first taken with the cart's items", _own_pair)
-CART_KINDS = Family("followers", needs="cart")
-SAME = CART_KINDS.input("is in the cart", _kind_with_cart)
-KIND_COSINE = CART_KINDS.input("cosine with the cart's", _kind_with_cart)
-KIND_LIFT = CART_KINDS.input("lift beside the cart's", _kind_with_cart, guess=0.1)
+
+CART_VALUES = Family(Signal.FOLLOWERS, Needs.CART)  # inputs of a value, not of an item
+SAME_VALUE = CART_VALUES.input("is in the cart", _value_with_cart)
+VALUE_COSINE = CART_VALUES.input("cosine with the cart's", _value_with_cart)
+VALUE_LIFT = CART_VALUES.input("lift beside the cart's", _value_with_cart, initial_weight=0.1)
+
+
+class CartScratch(Struct):
+    values: np.ndarray  # int32: the first `value_count` are the cart's distinct values, by attribute
+    matching_rows: np.ndarray  # int32: room for a list of rows of the value cache
+    value_count = Scalar()
+    draws = Scalar()  # the negatives that are drawn among the co-visits of the cart's items
+
+
+def new_cart_scratch(values: int) -> CartScratch:
+    return CartScratch(values=np.zeros(MOST_VALUES, np.int32), matching_rows=np.zeros(values, np.int32))
 
 
 @inline
-def list_values(items: Items, basket: np.ndarray, out: np.ndarray) -> int:
-    """Write the distinct values of some items, by attribute, as far as there is room. Returns how many."""
+def list_values(catalogue: Items, basket: np.ndarray, out: np.ndarray) -> int:
+    """Write the distinct values of some items to `out`, sorted by attribute. Returns how many fitted."""
     count = 0
     for item in basket[:_MOST_PAIRED]:
-        for word in value_words(items, item):
-            value, known = np.int32(value_at(items, word)), False
+        for word in value_words(catalogue, item):
+            value = np.int32(value_at(catalogue, word))
+            is_listed = False
             for other in out[:count]:
-                known |= other == value
-            if not known and count < len(out):
-                place = count
-                while place and items.attribute[out[place - 1]] > items.attribute[value]:
-                    out[place] = out[place - 1]
-                    place -= 1
-                out[place] = value
-                count += 1
+                is_listed |= other == value
+            if is_listed or count == len(out):
+                continue
+            place = count
+            while place > 0 and catalogue.attribute[out[place - 1]] > catalogue.attribute[value]:
+                out[place] = out[place - 1]
+                place -= 1
+            out[place] = value
+            count += 1
     return count
 
 
 @inline
-def _akin(items: Items, values: np.ndarray) -> int:
-    """How many of some listed values are of the first one's attribute."""
+def _run_length(catalogue: Items, values: np.ndarray) -> int:
+    """How many of the values that `list_values` gave are of the first one's attribute."""
     count = 1
-    while count < len(values) and items.attribute[values[count]] == items.attribute[values[0]]:
+    while count < len(values) and catalogue.attribute[values[count]] == catalogue.attribute[values[0]]:
         count += 1
     return count
 
 
-@inner
-def widen_kinds(kinds: Pairs, values: np.ndarray) -> bool:
+@noinline
+def widen_value_pairs(pairs: Pairs, values: np.ndarray) -> bool:
+    """Let the tables of some values grow, up to their shares of all ways. False if the arena is full."""
     for value in values:
-        share = (kinds.totals[value, WITH] + 1) / (kinds.whole[WITH] + 1)
-        if not widen(kinds, value, min(len(values), 4), min(_VALUE_WAYS * share, _MOST_WAYS)):
+        share = (pairs.totals[value, WITH] + 1) / (pairs.whole[WITH] + 1)
+        if not widen(pairs, value, min(len(values), 4), min(_ALL_WAYS * share, _MOST_WAYS)):
             return False
     return True
 
 
-@inner
-def count_kinds(kinds: Pairs, items: Items, values: np.ndarray, today: int) -> None:
-    """Count each two values of one attribute as having shared a basket."""
+@noinline
+def count_value_pairs(pairs: Pairs, catalogue: Items, values: np.ndarray, today: int) -> None:
+    """Count each two of a basket's values that are of one attribute as having shared a basket."""
     while len(values):
-        akin = values[: _akin(items, values)]
-        for value in akin:
-            for other in akin:
-                fetch_pair(kinds, value, other)
-        for value in akin:
-            age(kinds, value, today)
-            for other in akin:
+        run = values[: _run_length(catalogue, values)]
+        for value in run:
+            for other in run:
+                fetch_pair(pairs, value, other)
+        for value in run:
+            age(pairs, value, today)
+            for other in run:
                 if other != value:
-                    add_pair(kinds, value, other, f32(0), f32(1), f32(1))
-            add_totals(kinds, value, f32(0), f32(len(akin) - 1), f32(len(akin) - 1))
-        values = values[len(akin) :]
+                    add_pair(pairs, value, other, f32(0), f32(1), f32(1))
+            add_totals(pairs, value, f32(0), f32(len(run) - 1), f32(len(run) - 1))
+        values = values[len(run) :]
 
 
-@inner
-def fill_cart(covisits: Pairs, trends: Trends, request: Request, batch: np.ndarray, first: int) -> None:
+@inline
+def prepare_cart(catalogue: Items, visit: VisitState, scratch: CartScratch) -> None:
+    scratch.value_count = list_values(catalogue, visit.cart[: visit.cart_size], scratch.values)
+    scratch.draws = 0
+
+
+@noinline
+def fill_cart(
+    covisits: Pairs,
+    trends: Trends,
+    visit: VisitState,
+    scratch: CartScratch,
+    items: np.ndarray,
+    batch: ItemBatch,
+    first: int,
+) -> None:
     words, heads, totals = covisits.tables.words, covisits.tables.heads, covisits.totals
     everything = f32(covisits.whole[WITH] + 1)
-    for row in range(len(batch)):
-        item, inputs = batch[row], request.inputs[row, first:]
-        inputs[CART_SIZE] = request.state[IN_CART]
-        if not totals[item, NEAR]:
+    draws_per_source = f32(scratch.draws / visit.cart_size)
+    for row in range(len(items)):
+        item = items[row]
+        inputs = batch.inputs[row, first:]
+        inputs[CART_SIZE] = visit.cart_size
+        if totals[item, NEAR] == 0:
             continue
-        inputs[COMPANY] = _COMPANY_SCALE * totals[item, WITH] / (sales(trends, item, SEASON) + f32(1))
-        for source in request.cart[: request.state[IN_CART]]:
-            if not heads[source, LENGTH]:
+        item_total = totals[item, WITH]
+        inputs[COMPANY] = _COMPANY_SCALE * item_total / (sales(trends, item, SEASON) + f32(1))
+        for source in visit.cart[: visit.cart_size]:
+            if heads[source, LENGTH] == 0:
                 continue
-            fetch_pair(covisits, source, batch[min(row + 2, len(batch) - 1)])
+            fetch_pair(covisits, source, items[min(row + 2, len(items) - 1)])
             at, mask = way_of(words, bucket_of(heads[source, START], heads[source, LENGTH], item), item)
-            count, one, other = count_at(words, at, mask, WITH), totals[source, WITH], totals[item, WITH]
-            expected = one * other / everything
-            inputs[AVOIDED] += max(expected / (count + f32(1)) - f32(1), f32(0))
-            if mask:
-                cosine = _COSINE_SCALE * count / np.sqrt((one + _DOUBT) * (other + _DOUBT))
-                inputs[CHANCE] += _CHANCE_SCALE * count / (one + _DOUBT)
-                inputs[COSINE], inputs[CLOSEST] = inputs[COSINE] + cosine, max(inputs[CLOSEST], cosine)
-                inputs[PROVEN] += _LIFT_SCALE * max(count - expected - f32(1), f32(0)) / (expected + f32(1))
-                spread = np.sqrt((totals[source, NEAR] + NEAR_DOUBT) * (totals[item, NEAR] + NEAR_DOUBT))
-                inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, mask, NEAR) / spread
-                request.reach[row] += request.cart_draws[0] / f32(heads[source, LENGTH] // 4)
+            shared = count_at(words, at, mask, WITH)
+            source_total = totals[source, WITH]
+            expected = source_total * item_total / everything  # the baskets that they would share by chance
+            inputs[AVOIDED] += max(expected / (shared + f32(1)) - f32(1), f32(0))
+            if not mask:
+                continue
+            cosine = _COSINE_SCALE * shared / np.sqrt((source_total + _SHRINKAGE) * (item_total + _SHRINKAGE))
+            inputs[CHANCE] += _CHANCE_SCALE * shared / (source_total + _SHRINKAGE)
+            inputs[COSINE] += cosine
+            inputs[CLOSEST] = max(inputs[CLOSEST], cosine)
+            inputs[PROVEN] += _LIFT_SCALE * max(shared - expected - f32(1), f32(0)) / (expected + f32(1))
+            norm = np.sqrt((totals[source, NEAR] + NEAR_SHRINKAGE) * (totals[item, NEAR] + NEAR_SHRINKAGE))
+            inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, mask, NEAR) / norm
+            batch.expected_draws[row] += draws_per_source / f32(ways_in(heads[source, LENGTH]))
 
 
-@inner
-def fill_own_carts(users: Users, request: Request, rows: int, first: int) -> None:
-    """What the user's own baskets say of the cart, after `fill_history` has found the items' entries."""
-    words, share = users.tables.words, _OWN_SCALE / f32(request.state[IN_CART])
-    for source in request.cart[: request.state[IN_CART]]:
-        own = entry_of(users.tables, request.state[WHO], np.int64(source))
-        for row in range(rows if own >= 0 else 0):
-            at, inputs = request.entries[row], request.inputs[row, first:]
+@noinline
+def fill_own_carts(users: Users, visit: VisitState, items: np.ndarray, batch: ItemBatch, first: int) -> None:
+    """What the user's own baskets say of the cart. Two items with the same minute were in one basket."""
+    words = users.tables.words
+    share = _OWN_SCALE / f32(visit.cart_size)
+    for source in visit.cart[: visit.cart_size]:
+        source_entry = entry_of(users.tables, visit.user, np.int64(source))
+        if source_entry < 0:
+            continue
+        for row in range(len(items)):
+            inputs = batch.inputs[row, first:]
             inputs[KNOWN_SHARE] += share
-            if at >= 0:
-                inputs[LAST_TOGETHER] += share * f32(words[at + MINUTE] == words[own + MINUTE])
-                inputs[FIRST_TOGETHER] += share * f32(words[at + FIRST] == words[own + FIRST])
+            at = batch.entries[row]
+            if at >= 0 and words[at + MINUTE] == words[source_entry + MINUTE]:
+                inputs[LAST_TOGETHER] += share
+            if at >= 0 and words[at + FIRST] == words[source_entry + FIRST]:
+                inputs[FIRST_TOGETHER] += share
 
 
-@inner
-def fill_cart_kinds(
-    kinds: Pairs, items: Items, request: Request, values: np.ndarray, rows: np.ndarray, first: int
+@noinline
+def fill_cart_values(
+    pairs: Pairs, catalogue: Items, scratch: CartScratch, values: np.ndarray, rows: np.ndarray, first: int
 ) -> None:
-    totals, everything = kinds.totals, f32(kinds.whole[WITH] + 1)
-    sources, own = request.cart_values[: request.state[CART_VALUES]], request.akin
+    """Fill a row of inputs for each of the values, from the cart's values of the same attribute."""
+    everything = f32(pairs.whole[WITH] + 1)
+    sources = scratch.values[: scratch.value_count]
     while len(sources):
-        akin, count = sources[: _akin(items, sources)], 0
-        for row in range(len(values)):  # a list without branches, so that the waits for memory overlap below
-            own[count] = row
-            count += items.attribute[values[row]] == items.attribute[akin[0]]
-        for source in akin:
-            for row in own[:count]:
-                fetch_pair(kinds, source, values[row])
-            for row in own[:count]:
-                value, inputs = values[row], rows[row, first:]
-                shared, one, other = (
-                    pair_count(kinds, source, value, WITH),
-                    totals[source, WITH],
-                    totals[value, WITH],
-                )
-                inputs[SAME] = max(inputs[SAME], f32(source == value))
-                inputs[KIND_COSINE] += _COSINE_SCALE * shared / np.sqrt((one + _DOUBT) * (other + _DOUBT))
-                inputs[KIND_LIFT] = max(inputs[KIND_LIFT], shared / (one * other / everything + f32(2)))
-        sources = sources[len(akin) :]
+        run = sources[: _run_length(catalogue, sources)]
+        count = 0
+        for row in range(len(values)):
+            if catalogue.attribute[values[row]] == catalogue.attribute[run[0]]:
+                scratch.matching_rows[count] = row
+                count += 1
+        for source in run:
+            for row in scratch.matching_rows[:count]:
+                fetch_pair(pairs, source, values[row])
+            for row in scratch.matching_rows[:count]:
+                value = values[row]
+                inputs = rows[row, first:]
+                shared = pair_count(pairs, source, value, WITH)
+                source_total, value_total = pairs.totals[source, WITH], pairs.totals[value, WITH]
+                if source == value:
+                    inputs[SAME_VALUE] = 1
+                norm = np.sqrt((source_total + _SHRINKAGE) * (value_total + _SHRINKAGE))
+                inputs[VALUE_COSINE] += _COSINE_SCALE * shared / norm
+                expected = source_total * value_total / everything
+                inputs[VALUE_LIFT] = max(inputs[VALUE_LIFT], shared / (expected + f32(2)))
+        sources = sources[len(run) :]

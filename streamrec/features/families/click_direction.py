@@ -1,13 +1,15 @@
 """The course of a visit: where the last item leads, and which way the user has been going.
 
 Others mostly go from a to b, and seldom back. A user who goes against that stream tends to go on doing so.
+These inputs read the co-visits' count NEXT, and store nothing of their own.
 """
 
 import numpy as np
 
-from streamrec.features.families.covisits import NEXT_DOUBT, NEXT_SCALE, after_last
-from streamrec.features.families.declaration import Family
-from streamrec.features.families.request import BRIDGES, LAST, Request
+from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.covisits import NEXT_SCALE, NEXT_SHRINKAGE, after_last
+from streamrec.features.families.declaration import Family, Signal
+from streamrec.features.families.visit import VisitState
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import (
     NEAR,
@@ -20,15 +22,21 @@ from streamrec.features.tables.pair_counts import (
     pair_count,
     way_at,
     way_of,
+    ways_in,
 )
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import as_float, f32, log2
+from streamrec.jit.structs import Scalar, Struct
 
-_STEPS = 7  # the user's latest, from item to item
-_LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge to others
-_STEP_FADE, _STEP_DOUBT, _USUAL_STEP, _COURSE_SCALE = f32(0.8), f32(3), f32(4), f32(0.05)
+_MOVES = 7  # the user's latest moves from item to item that count
+_MOVE_FADE = f32(0.8)  # the weight of each move against the one after it
+_MOVE_SHRINKAGE = f32(3)  # added to a move's shares in both directions, so that a rare move has no direction
+_USUAL_MOVE = f32(4)  # the logarithm of the share of a move that is neither common nor rare
+_COURSE_SCALE = f32(0.05)
+_MOST_BRIDGES = 16
+_LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge
 
-DIRECTION = Family("followers")
+DIRECTION = Family(Signal.FOLLOWERS)
 AFTER_LAST = DIRECTION.input("comes after the last item", after_last, is_count=False)
 BEFORE_LAST = DIRECTION.input("comes before the last item", after_last, is_count=False)
 TWO_STEPS = DIRECTION.input("comes two steps after the last item", after_last)
@@ -37,64 +45,104 @@ FORWARDS = DIRECTION.input("user goes forwards", is_count=False)
 PREDICTABLE = DIRECTION.input("user's steps are common", is_count=False)
 
 
+class DirectionScratch(Struct):
+    """The bridges: the last item's strongest followers, through which it leads to items two steps on."""
+
+    bridges: np.ndarray  # int32, strongest first
+    weights: np.ndarray  # float32 a bridge: what a count in its table adds to the input TWO_STEPS
+    bridge_count = Scalar()
+
+
+def new_direction_scratch() -> DirectionScratch:
+    return DirectionScratch(np.zeros(_MOST_BRIDGES, np.int32), np.zeros(_MOST_BRIDGES, np.float32))
+
+
 @inline
 def _next_share(covisits: Pairs, first: int, second: int) -> float:
     """Of a thousand times that `first` was followed, how often by `second`."""
-    return (
-        NEXT_SCALE * pair_count(covisits, first, second, NEXT) / (covisits.totals[first, NEXT] + NEXT_DOUBT)
-    )
+    followed = covisits.totals[first, NEXT] + NEXT_SHRINKAGE
+    return NEXT_SCALE * pair_count(covisits, first, second, NEXT) / followed
 
 
-@inner
-def trace_course(covisits: Pairs, request: Request, first: int) -> None:
-    """Sum up the user's latest steps, and list the last item's strongest followers as bridges."""
+@inline
+def _describe_moves(covisits: Pairs, recent: np.ndarray, inputs: np.ndarray) -> None:
+    """Fill the two inputs that are the same for every item: weighted means over the user's latest moves."""
     forwards = predictable = f32(0)
-    total = weight = f32(1)
-    for age in range(_STEPS):
-        later, earlier = np.int64(request.recent[age]), np.int64(request.recent[age + 1])
+    weight = f32(1)
+    total_weight = f32(1)  # as if there were one more move, which says nothing
+    for age in range(_MOVES):
+        later, earlier = np.int64(recent[age]), np.int64(recent[age + 1])
         if earlier >= 0 and earlier != later:
-            there, back = _next_share(covisits, earlier, later), _next_share(covisits, later, earlier)
-            forwards += weight * log2((there + _STEP_DOUBT) / (back + _STEP_DOUBT))
-            predictable += weight * (log2(f32(1) + there) - _USUAL_STEP)
-            total += weight
-        weight *= _STEP_FADE
-    request.common[first + FORWARDS] = f32(2) * forwards / total
-    request.common[first + PREDICTABLE] = f32(2) * predictable / total
+            there = _next_share(covisits, earlier, later)
+            back = _next_share(covisits, later, earlier)
+            forwards += weight * log2((there + _MOVE_SHRINKAGE) / (back + _MOVE_SHRINKAGE))
+            predictable += weight * (log2(f32(1) + there) - _USUAL_MOVE)
+            total_weight += weight
+        weight *= _MOVE_FADE
+    inputs[FORWARDS] = f32(2) * forwards / total_weight
+    inputs[PREDICTABLE] = f32(2) * predictable / total_weight
 
-    words, heads, last = covisits.tables.words, covisits.tables.heads, request.state[LAST]
-    whole, bridges, shares = covisits.totals[last, NEXT] + NEXT_DOUBT, request.bridges, request.bridge_shares
-    count, floor = 0, _LEAST_SHARE * whole
-    for way in range(heads[last, LENGTH] // 4):
-        at = way_at(heads[last, START], way)
+
+@inline
+def _list_bridges(covisits: Pairs, last_item: int, scratch: DirectionScratch) -> None:
+    words, heads = covisits.tables.words, covisits.tables.heads
+    bridges, weights = scratch.bridges, scratch.weights
+    followed = covisits.totals[last_item, NEXT] + NEXT_SHRINKAGE
+    count = 0
+    threshold = _LEAST_SHARE * followed
+    for way in range(ways_in(heads[last_item, LENGTH])):
+        at = way_at(heads[last_item, START], way)
         times = as_float(words[at + NEXT * WAYS])
-        if times > floor:
+        if times > threshold:  # an insertion sort by `times`, which drops the weakest once the list is full
             count = min(count + 1, len(bridges))
             place = count - 1
-            while place and shares[place - 1] < times:
-                bridges[place], shares[place] = bridges[place - 1], shares[place - 1]
+            while place > 0 and weights[place - 1] < times:
+                bridges[place] = bridges[place - 1]
+                weights[place] = weights[place - 1]
                 place -= 1
-            bridges[place], shares[place] = words[at] - 1, times
-            floor = shares[count - 1] if count == len(bridges) else floor
+            bridges[place] = words[at] - 1
+            weights[place] = times
+            if count == len(bridges):
+                threshold = weights[count - 1]
     for place in range(count):
-        shares[place] *= NEXT_SCALE / (whole * (covisits.totals[bridges[place], NEXT] + NEXT_DOUBT))
-    request.state[BRIDGES] = count
+        weights[place] *= NEXT_SCALE / (followed * (covisits.totals[bridges[place], NEXT] + NEXT_SHRINKAGE))
+    scratch.bridge_count = count
 
 
-@inner
-def fill_course(covisits: Pairs, request: Request, batch: np.ndarray, first: int) -> None:
-    last, words, heads = request.state[LAST], covisits.tables.words, covisits.tables.heads
-    for item in batch:
-        fetch_pair(covisits, item, last)
-    for place in range(request.state[BRIDGES]):
-        bridge, share = request.bridges[place], request.bridge_shares[place]
+@noinline
+def prepare_direction(
+    covisits: Pairs, visit: VisitState, scratch: DirectionScratch, inputs: np.ndarray
+) -> None:
+    """For a visit that has a last item. `inputs` are the family's among those that all items start with."""
+    _describe_moves(covisits, visit.recent, inputs)
+    _list_bridges(covisits, visit.last_item, scratch)
+
+
+@noinline
+def fill_direction(
+    covisits: Pairs,
+    last_item: int,
+    scratch: DirectionScratch,
+    items: np.ndarray,
+    batch: ItemBatch,
+    first: int,
+) -> None:
+    words, heads = covisits.tables.words, covisits.tables.heads
+    for item in items:
+        fetch_pair(covisits, item, last_item)
+    for place in range(scratch.bridge_count):
+        bridge, weight = scratch.bridges[place], scratch.weights[place]
         start, length = heads[bridge, START], heads[bridge, LENGTH]
-        for row in range(len(batch) if length else 0):
-            at, mask = way_of(words, bucket_of(start, length, batch[row]), batch[row])
-            request.inputs[row, first + TWO_STEPS] += share * count_at(words, at, mask, NEXT)
-    for row in range(len(batch)):
-        item, inputs = np.int64(batch[row]), request.inputs[row, first:]
-        if not covisits.totals[item, NEAR]:
+        if length == 0:
             continue
-        after = inputs[AFTER_LAST] = log2(f32(1) + _next_share(covisits, last, item))
-        before = inputs[BEFORE_LAST] = log2(f32(1) + _next_share(covisits, item, last))
-        inputs[ON_COURSE] = _COURSE_SCALE * inputs[FORWARDS] * (after - before)
+        for row in range(len(items)):
+            at, mask = way_of(words, bucket_of(start, length, items[row]), items[row])
+            batch.inputs[row, first + TWO_STEPS] += weight * count_at(words, at, mask, NEXT)
+    for row in range(len(items)):
+        item = np.int64(items[row])
+        if covisits.totals[item, NEAR] == 0:
+            continue
+        inputs = batch.inputs[row, first:]
+        inputs[AFTER_LAST] = log2(f32(1) + _next_share(covisits, last_item, item))
+        inputs[BEFORE_LAST] = log2(f32(1) + _next_share(covisits, item, last_item))
+        inputs[ON_COURSE] = _COURSE_SCALE * inputs[FORWARDS] * (inputs[AFTER_LAST] - inputs[BEFORE_LAST])

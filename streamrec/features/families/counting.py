@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import Items
+from streamrec.features.families.entries import COUNT, MINUTE, SHORT_WIDTH, count_entry, has_counted
 from streamrec.features.families.evidence import (
     GOAL,
     STEP_OF,
@@ -13,17 +14,13 @@ from streamrec.features.families.evidence import (
     count_touch,
     touched_entry,
 )
-from streamrec.features.families.habits import follow_item, follow_user, note_size, note_time
+from streamrec.features.families.habits import count_item_habit, count_user_habit, note_size, note_time
 from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import (
-    COUNT,
-    HABIT,
     HELD,
-    MINUTE,
-    SHORT_WIDTH,
     VARIANT,
     WIDTH,
-    count_once,
+    count_item,
     entry_of,
     has_taken,
     uncount,
@@ -48,7 +45,7 @@ from streamrec.features.users import (
     pause_of,
     push_recent,
 )
-from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
 from streamrec.jit.intrinsics import as_float, as_word, f32
 
 MOST_COUNTERS = (
@@ -68,7 +65,7 @@ class Basket(NamedTuple):
     late: bool
 
 
-@inner
+@noinline
 def _evict(users: Users, user: int, kind: int, width: int, most: int) -> bool:
     """Keep the user's latest counters, at most half of the limit."""
     tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
@@ -100,7 +97,7 @@ def _token(items: Items, words: Words, item: int, place: int, grade: int) -> int
     return WORD + token if token < WORDS else token - WORDS + TOUCHED_VALUE * (grade != GOAL)
 
 
-@lean
+@no_alloc_kernel
 def make_room(users: Users, items: Items, words: Words, user: int, basket: Basket) -> bool:
     """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
     tables = users.tables
@@ -133,9 +130,10 @@ def _count_tokens(
     for item in basket.items:
         for at in range(token_count(items, words, item)):
             number = _token(items, words, item, at, basket.grade)
-            at = count_once(
-                tables, table, SHORT_WIDTH, number, minute, step if number >= WORD else place, f32(1)
-            )
+            position = step if number >= WORD else place
+            at = entry(tables, table, SHORT_WIDTH, number)
+            if own[at + COUNT] >= 0 and not has_counted(own, at, minute, position):
+                count_entry(own, at, minute, position)
             if basket.late:  # an entry's clock does not show that it has counted a late basket
                 own[at + COUNT] = -abs(own[at + COUNT])
     if basket.late:
@@ -145,7 +143,7 @@ def _count_tokens(
                 own[at + COUNT] = abs(own[at + COUNT])
 
 
-@lean
+@no_alloc_kernel
 def remember(users: Users, items: Items, words: Words, user: int, basket: Basket, now: np.ndarray) -> None:
     """Count a basket, after `make_room`. `now` is scratch for its circumstances."""
     totals, own, is_goal = users.totals[user], users.tables.words, basket.grade == GOAL
@@ -163,16 +161,16 @@ def remember(users: Users, items: Items, words: Words, user: int, basket: Basket
         if is_goal:
             totals[EVENTS] += 1
             totals[REPEATS] += has_taken(users.tables, user, item)
-            at = count_once(users.tables, KINDS * user + ITEMS, WIDTH, item, minute, place, f32(1))
+            at = count_item(users.tables, user, item, minute, place)
             own[at + HELD] = as_word(as_float(own[at + HELD]) + basket.quantities[row])
             if not basket.late or own[at + COUNT] == 1:  # these follow the latest baskets
                 own[at + VARIANT] = basket.variants[row]
-                follow_item(own, at + HABIT, np.int64(own[at + COUNT]), users.habits[user], now)
+                count_item_habit(own, at, np.int64(own[at + COUNT]), users.habits[user], now)
         if not basket.late:
             push_recent(users.recent[user], item)
     _count_tokens(users, items, words, user, basket, place, step)
     if is_goal and not basket.late:
-        follow_user(users.habits[user], totals[BASKETS], now)
+        count_user_habit(users.habits[user], totals[BASKETS], now)
 
 
 @inline
@@ -185,7 +183,7 @@ def _leave_recent(recent: np.ndarray, item: int) -> None:
         recent[age] = -1
 
 
-@inner
+@noinline
 def take_back(users: Users, items: Items, words: Words, user: int, item: int, quantity: float) -> int:
     """Undo the purchases that a return covers; an infinite quantity is the latest. Returns how many."""
     tables, own, at = users.tables, users.tables.words, entry_of(users.tables, user, item)

@@ -1,10 +1,13 @@
-"""Co-visits: how often others took an item with the user's latest items, or after them."""
+"""Co-visits: how often others took an item with the user's latest items, or after them.
+
+Each item has a table of pair counts, in which it is the source and the items around it are the targets.
+"""
 
 import numpy as np
 
-from streamrec.features.families.declaration import Facts, Family
-from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales
-from streamrec.features.families.request import SOURCES, Request
+from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.declaration import Facts, Family, Signal
+from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales, total_sales
 from streamrec.features.hashing import combine
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import (
@@ -21,23 +24,36 @@ from streamrec.features.tables.pair_counts import (
     widen,
 )
 from streamrec.features.users import RECENT, push_recent
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import f32, prefetch
+from streamrec.jit.structs import Scalar, Struct
 
-_GAPS = np.arange(1, RECENT + 1)
-_NEXT = np.where(_GAPS <= 3, 1 / _GAPS**2, 0).astype(np.float32)
-_NEAR = (1 / np.sqrt(_GAPS)).astype(np.float32)
-_BACKWARDS = f32(0.3)  # what a later item counts for an earlier one's being near
-# In a large basket, an item pairs with so many before it: the adjacent ones, and an even sample of the rest.
-_PARTNERS, _ADJACENT = 12, 4
-_ALL_WAYS, _MOST_WAYS, _SPARE_WAYS = 1 << 22, 4096, 8
+# What a pair adds to its counts NEXT and NEAR, by the number of items that came between the two.
+_DISTANCES = np.arange(1, RECENT + 1)
+_NEXT_BY_GAP = np.where(_DISTANCES <= 3, 1 / _DISTANCES**2, 0).astype(np.float32)
+_NEAR_BY_GAP = (1 / np.sqrt(_DISTANCES)).astype(np.float32)
+_BACKWARDS = f32(0.3)  # the share of that which a pair of two baskets adds in the later item's table
+# In a large basket, an item pairs with only so many before it: the adjacent ones, and a sample of the rest.
+_PARTNERS = 12
+_ADJACENT = 4
 
-# A count enters as a share of its source's total plus a doubt, times a scale that fades with each source.
-NEXT_SCALE, NEXT_DOUBT, _NEXT_FADE = f32(1000), f32(2), f32(0.3)
-_LATEST_SCALE, _ANY_SCALE, NEAR_DOUBT, _LATEST_FADE = f32(800), f32(200), f32(10), f32(0.8)
-_LIFT_SCALE, _COSINE_SCALE = f32(8 / 4000), f32(200)
+_ALL_WAYS = 1 << 22  # the targets in all tables, shared between the items by their sales
+_MOST_WAYS = 4096  # the targets in one table
+_SPARE_WAYS = 8  # the room that a table is given before a basket is counted
+
+# A count enters as a share of its source's total. The shrinkage is added to that total, so that a rare source
+# says little. The fade is the weight of each source against the one after it in the user's history.
+NEXT_SCALE = f32(1000)
+NEXT_SHRINKAGE = f32(2)
+_NEXT_FADE = f32(0.3)
+NEAR_SHRINKAGE = f32(10)
+_LATEST_SCALE = f32(800)
+_LATEST_FADE = f32(0.8)
+_ANY_SCALE = f32(200)
+_LIFT_SCALE = f32(8 / 4000)
+_COSINE_SCALE = f32(200)
+
 _IN_FLIGHT = 32  # about how many cache lines are asked for ahead of their use
-_SOON, _LATEST, _ANY, _LATEST_ROOT, _ROOT, DRAW = range(6)  # columns of `Request.source_weights`
 
 
 def after_last(facts: Facts) -> str:
@@ -48,120 +64,177 @@ def with_latest(facts: Facts) -> str:
     return "what others take with the latest items"
 
 
-COVISITS = Family("followers")
-COMES_NEXT = COVISITS.input("comes next", after_last, guess=0.1)
+COVISITS = Family(Signal.FOLLOWERS)
+COMES_NEXT = COVISITS.input("comes next", after_last, initial_weight=0.1)
 FOLLOWS_LATEST = COVISITS.input("follows latest", with_latest)
 FOLLOWS_ANY = COVISITS.input("follows any", with_latest)
 FOLLOWS_LIFT = COVISITS.input("follows more than chance", with_latest)
 LIKE_LATEST = COVISITS.input("cosine with the latest", with_latest)
 LIKE_ANY = COVISITS.input("cosine with any", with_latest)
 SUPPORT = COVISITS.input("latest items that it follows", with_latest)
+_INPUTS = len(COVISITS.close())
+
+
+class CovisitScratch(Struct):
+    """A row for each source: those of the user's latest items that have co-visits, latest first."""
+
+    starts: np.ndarray  # int64: the first word of its table
+    lengths: np.ndarray  # int64: the words of its table
+    weights: np.ndarray  # float32, a column for each input: what a count in its table adds to that input
+    draws_per_way: np.ndarray  # float32: how many negatives are expected from each way of its table
+    source_count = Scalar()
+
+
+def new_covisit_scratch() -> CovisitScratch:
+    return CovisitScratch(
+        starts=np.zeros(RECENT, np.int64),
+        lengths=np.zeros(RECENT, np.int64),
+        weights=np.zeros((RECENT, _INPUTS), np.float32),
+        draws_per_way=np.zeros(RECENT, np.float32),
+    )
 
 
 @inline
 def widen_covisits(covisits: Pairs, trends: Trends, item: int) -> bool:
-    """An item's table may grow to its share of all ways. False if the arena is full."""
+    """Let an item's table grow, up to its share of all ways. False if the arena is full."""
     own = sales(trends, item, SEASON) + sales(trends, item, TOUCHED_WEEKS) + 1
-    whole = (
-        trends.total[SEASON] * trends.scale[SEASON]
-        + trends.total[TOUCHED_WEEKS] * trends.scale[TOUCHED_WEEKS]
-    )
+    whole = total_sales(trends, SEASON) + total_sales(trends, TOUCHED_WEEKS)
     return widen(covisits, item, _SPARE_WAYS, min(_ALL_WAYS * own / (whole + 1), _MOST_WAYS))
-
-
-@inner
-def count_covisits(
-    covisits: Pairs, recent: np.ndarray, basket: np.ndarray, weights: np.ndarray, together: float, today: int
-) -> None:
-    """Count a basket as following `recent`, a scratch copy of the user's latest items, once widened.
-
-    A pair counts as the product of its items' `weights`, and that times `together` among shared baskets.
-    Every pair of a large basket counts for as little on average, be it sampled or adjacent.
-    """
-    together *= f32((_PARTNERS - _ADJACENT) / (max(len(basket) - 1, _PARTNERS) - _ADJACENT))
-    before = 0
-    for earlier in recent:
-        before += earlier >= 0
-    for row in range(len(basket)):
-        item = basket[row]
-        offset = np.int64(combine(item, basket[row - 1]) >> np.uint64(48))
-        age(covisits, item, today)
-        reach = min(before + row, max(_PARTNERS, before)) if row <= _PARTNERS else _PARTNERS
-        if row > _PARTNERS:
-            for gap in range(_ADJACENT, _PARTNERS):
-                recent[gap] = basket[_partner(row, gap, offset)]
-        for earlier in recent[:reach]:
-            if earlier >= 0:
-                fetch_pair(covisits, earlier, item)
-                fetch_pair(covisits, item, earlier)
-        backwards = shared = f32(0)
-        for gap in range(reach):
-            earlier = recent[gap]
-            if earlier >= 0 and earlier != item and covisits.tables.heads[earlier, LENGTH]:
-                weight = weights[row] * weights[_partner(row, gap, offset) if gap < row else row]
-                near, both = weight * _NEAR[gap], weight * together if gap < row else f32(0)
-                if row > _PARTNERS and gap >= _ADJACENT:
-                    both *= f32((row - _ADJACENT) / (_PARTNERS - _ADJACENT))
-                add_pair(covisits, earlier, item, weight * _NEXT[gap], near, both)
-                add_totals(covisits, earlier, weight * _NEXT[gap], near, both)
-                near *= f32(1) if gap < row else _BACKWARDS
-                add_pair(covisits, item, earlier, f32(0), near, both)
-                backwards, shared = backwards + near, shared + both
-        add_totals(covisits, item, f32(0), backwards, shared)
-        push_recent(recent, item)
 
 
 @inline
 def _partner(row: int, gap: int, offset: int) -> int:
-    """The earlier row of its basket that a row pairs with at a gap. `offset` shifts the sample at random."""
+    """The earlier row of its basket that a row pairs with at a gap.
+
+    The sampled partners lie evenly over the earlier rows, shifted by `offset`, which has 16 random bits.
+    """
     if row <= _PARTNERS or gap < _ADJACENT:
         return row - 1 - gap
     rest = row - _ADJACENT
-    return (rest * (gap - _ADJACENT) + (rest * offset >> 16)) // (_PARTNERS - _ADJACENT)
+    return (rest * (gap - _ADJACENT) + ((rest * offset) >> 16)) // (_PARTNERS - _ADJACENT)
+
+
+@noinline
+def count_covisits(
+    covisits: Pairs, recent: np.ndarray, basket: np.ndarray, weights: np.ndarray, together: float, today: int
+) -> None:
+    """Pair each item of a basket with the items before it: in the basket, and then in `recent`.
+
+    `recent` is a copy of the user's latest items, which is overwritten. A pair counts as the product of its
+    items' `weights`. If both are of this basket, it also adds `together` times that to the count WITH.
+    """
+    # In a large basket every pair counts for equally little in WITH on average, be it sampled or adjacent.
+    together *= f32((_PARTNERS - _ADJACENT) / (max(len(basket) - 1, _PARTNERS) - _ADJACENT))
+    earlier_count = 0
+    for earlier in recent:
+        if earlier >= 0:
+            earlier_count += 1
+    for row in range(len(basket)):
+        item = basket[row]
+        offset = np.int64(combine(item, basket[row - 1]) >> np.uint64(48))
+        age(covisits, item, today)
+        is_sampled = row > _PARTNERS
+        if is_sampled:
+            partners = _PARTNERS
+            for gap in range(_ADJACENT, _PARTNERS):
+                recent[gap] = basket[_partner(row, gap, offset)]
+        else:
+            partners = min(earlier_count + row, max(_PARTNERS, earlier_count))
+        for earlier in recent[:partners]:
+            if earlier >= 0:
+                fetch_pair(covisits, earlier, item)
+                fetch_pair(covisits, item, earlier)
+        total_near = f32(0)
+        total_with = f32(0)
+        for gap in range(partners):
+            earlier = recent[gap]
+            if earlier < 0 or earlier == item or covisits.tables.heads[earlier, LENGTH] == 0:
+                continue
+            if gap < row:  # both are of this basket
+                weight = weights[row] * weights[_partner(row, gap, offset)]
+                shared = weight * together
+                if is_sampled and gap >= _ADJACENT:  # it stands for the rows that the sample leaves out
+                    shared *= f32((row - _ADJACENT) / (_PARTNERS - _ADJACENT))
+            else:
+                weight = weights[row] * weights[row]
+                shared = f32(0)
+            near = weight * _NEAR_BY_GAP[gap]
+            add_pair(covisits, earlier, item, weight * _NEXT_BY_GAP[gap], near, shared)
+            add_totals(covisits, earlier, weight * _NEXT_BY_GAP[gap], near, shared)
+            if gap >= row:
+                near *= _BACKWARDS
+            add_pair(covisits, item, earlier, f32(0), near, shared)
+            total_near += near
+            total_with += shared
+        add_totals(covisits, item, f32(0), total_near, total_with)
+        push_recent(recent, item)
 
 
 @inline
-def weigh_sources(covisits: Pairs, request: Request, sources: np.ndarray) -> None:
-    """Note the tables of some items, latest first, and what turns their counts into inputs."""
-    heads, totals, soon, latest = covisits.tables.heads, covisits.totals, NEXT_SCALE, f32(1)
-    for source in sources:
-        if source >= 0 and totals[source, NEAR]:
-            at, near = request.state[SOURCES], totals[source, NEAR] + NEAR_DOUBT
-            request.sources[at, 0], request.sources[at, 1] = heads[source, START], heads[source, LENGTH]
-            weights, root = request.source_weights[at], _COSINE_SCALE / np.sqrt(near)
-            weights[_SOON] = soon / (totals[source, NEXT] + NEXT_DOUBT)
-            weights[_LATEST], weights[_ANY] = latest * _LATEST_SCALE / near, _ANY_SCALE / near
-            weights[_LATEST_ROOT], weights[_ROOT], weights[DRAW] = latest * root, root, 0
-            request.state[SOURCES] += 1
-        soon, latest = soon * _NEXT_FADE, latest * _LATEST_FADE
+def prepare_covisits(covisits: Pairs, latest_items: np.ndarray, scratch: CovisitScratch) -> None:
+    """Make sources of a visit's latest items, which come latest first."""
+    heads, totals = covisits.tables.heads, covisits.totals
+    next_weight = NEXT_SCALE
+    latest_weight = f32(1)
+    count = 0
+    for item in latest_items:
+        if item >= 0 and totals[item, NEAR]:
+            scratch.starts[count] = heads[item, START]
+            scratch.lengths[count] = heads[item, LENGTH]
+            scratch.draws_per_way[count] = 0
+            near = totals[item, NEAR] + NEAR_SHRINKAGE
+            weights = scratch.weights[count]
+            weights[COMES_NEXT] = next_weight / (totals[item, NEXT] + NEXT_SHRINKAGE)
+            weights[FOLLOWS_LATEST] = latest_weight * _LATEST_SCALE / near
+            weights[FOLLOWS_ANY] = _ANY_SCALE / near
+            weights[LIKE_ANY] = _COSINE_SCALE / np.sqrt(near)
+            weights[LIKE_LATEST] = latest_weight * weights[LIKE_ANY]
+            count += 1
+        next_weight *= _NEXT_FADE
+        latest_weight *= _LATEST_FADE
+    scratch.source_count = count
 
 
-@inner
-def fill_covisits(covisits: Pairs, request: Request, batch: np.ndarray, first: int) -> None:
-    words, sources, everything = covisits.tables.words, request.sources, f32(covisits.whole[NEAR])
-    lead = 2 + _IN_FLIGHT // (request.state[SOURCES] + 1)
-    for item in batch[:lead]:
-        for source in range(request.state[SOURCES]):
-            prefetch(words, bucket_of(sources[source, 0], sources[source, 1], item))
-    for row in range(len(batch) if request.state[SOURCES] else 0):
-        item, ahead, inputs = batch[row], batch[min(row + lead, len(batch) - 1)], request.inputs[row, first:]
+@noinline
+def fill_covisits(
+    covisits: Pairs, scratch: CovisitScratch, items: np.ndarray, batch: ItemBatch, first: int
+) -> None:
+    sources = scratch.source_count
+    if sources == 0:
+        return
+    words, starts, lengths = covisits.tables.words, scratch.starts, scratch.lengths
+    everything = f32(covisits.whole[NEAR])
+    lead = 2 + _IN_FLIGHT // (sources + 1)  # how many items ahead the buckets are prefetched
+    for item in items[:lead]:
+        for source in range(sources):
+            prefetch(words, bucket_of(starts[source], lengths[source], item))
+    for row in range(len(items)):
+        item = items[row]
+        ahead = items[min(row + lead, len(items) - 1)]
         own = covisits.totals[item, NEAR]
         if own == 0:
             continue
-        soon = latest = near = like_latest = like = support = reach = f32(0)
-        for source in range(request.state[SOURCES]):
-            start, length, weights = sources[source, 0], sources[source, 1], request.source_weights[source]
-            prefetch(words, bucket_of(start, length, ahead))
-            at, mask = way_of(words, bucket_of(start, length, item), item)
-            count, held = count_at(words, at, mask, NEAR), f32(mask & 1)
-            soon += weights[_SOON] * count_at(words, at, mask, NEXT)
-            latest, near = latest + weights[_LATEST] * count, near + weights[_ANY] * count
-            like_latest, like = like_latest + weights[_LATEST_ROOT] * count, like + weights[_ROOT] * count
-            support, reach = support + held, reach + held * weights[DRAW]
-        inputs[COMES_NEXT], inputs[FOLLOWS_LATEST], inputs[FOLLOWS_ANY] = soon, latest, near
-        inputs[FOLLOWS_LIFT], root = (
-            near * _LIFT_SCALE * everything / (own + NEAR_DOUBT),
-            np.sqrt(own + NEAR_DOUBT),
-        )
-        inputs[LIKE_LATEST], inputs[LIKE_ANY], inputs[SUPPORT] = like_latest / root, like / root, support
-        request.reach[row] += reach
+        comes_next = follows_latest = follows_any = like_latest = like_any = support = draws = f32(0)
+        for source in range(sources):
+            weights = scratch.weights[source]
+            prefetch(words, bucket_of(starts[source], lengths[source], ahead))
+            at, mask = way_of(words, bucket_of(starts[source], lengths[source], item), item)
+            near = count_at(words, at, mask, NEAR)
+            comes_next += weights[COMES_NEXT] * count_at(words, at, mask, NEXT)
+            follows_latest += weights[FOLLOWS_LATEST] * near
+            follows_any += weights[FOLLOWS_ANY] * near
+            like_latest += weights[LIKE_LATEST] * near
+            like_any += weights[LIKE_ANY] * near
+            found = f32(mask & 1)  # 1 or 0; `way_of` says why there is no branch
+            support += found
+            draws += found * scratch.draws_per_way[source]
+        inputs = batch.inputs[row, first:]
+        inputs[COMES_NEXT] = comes_next
+        inputs[FOLLOWS_LATEST] = follows_latest
+        inputs[FOLLOWS_ANY] = follows_any
+        inputs[FOLLOWS_LIFT] = follows_any * _LIFT_SCALE * everything / (own + NEAR_SHRINKAGE)
+        norm = np.sqrt(own + NEAR_SHRINKAGE)
+        inputs[LIKE_LATEST] = like_latest / norm
+        inputs[LIKE_ANY] = like_any / norm
+        inputs[SUPPORT] = support
+        batch.expected_draws[row] += draws

@@ -1,7 +1,8 @@
-"""How a family declares its inputs and its counters. Offsets, strides and explanations follow from that."""
+"""How a family declares its inputs. The network's size, the forest's features and explanations follow."""
 
 import re
 from collections.abc import Callable, Sequence
+from enum import Flag, StrEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamrec.features.users import Users
 
 _PURCHASE = re.compile("bought|buy|purchase|order|transaction|sale|paid", re.IGNORECASE)
+_MINUTES_A_DAY = 1440
 
 
 class Facts(NamedTuple):
@@ -29,50 +31,88 @@ class Facts(NamedTuple):
 
     @property
     def taken(self) -> str:
-        return "bought" if _PURCHASE.search(self.goal or "bought") else "chosen"
+        """The verb for a goal event."""
+        if self.goal is None or _PURCHASE.search(self.goal):
+            return "bought"
+        return "chosen"
 
 
 Reason = Callable[[Facts], str]
 
 
+class Signal(StrEnum):
+    """A group of inputs. The setting `ranker.without` leaves groups out by these names."""
+
+    HISTORY = auto()
+    TRENDS = auto()
+    FOLLOWERS = auto()
+    CONTEXT = auto()
+    MOMENT = auto()
+    WORDS = auto()
+    VECTORS = auto()
+    TERMS = auto()  # the sums of the hashed terms, which no setting leaves out
+
+
+class Needs(Flag):
+    """What an input needs of the log or the visit. Without it the input is zero, and is not computed."""
+
+    NOTHING = 0
+    CART = auto()
+    TYPES = auto()
+    WORDS = auto()
+    TRAITS = auto()
+
+
 class Input(NamedTuple):
     name: str
-    part: str  # `ranker.without` leaves it out by this name
+    signal: Signal
     reason: Reason | None  # how `explain` words its share of a score. Without one, it is baseline
-    guess: float  # its weight before anything is learned
-    is_count: bool  # a count x enters as log2(1 + x); anything else as it is
-    needs: str  # "cart", "types", "words" or "traits", if it is zero without them
+    initial_weight: float  # before anything is learned
+    is_count: bool  # a count x enters the network as log2(1 + x); anything else as it is
+    needs: Needs
+    for_forest: bool  # whether the re-ranking forest has it as a feature
 
 
 class Family:
-    """Inputs that one kernel fills. Each declaration gives the input's column among the family's own."""
+    """Inputs that one kernel fills. The arguments are the defaults of its inputs."""
 
-    def __init__(self, part: str, needs: str = "") -> None:
-        self.part, self.needs = part, needs
-        self.inputs: list[Input] = []
+    def __init__(self, signal: Signal, needs: Needs = Needs.NOTHING) -> None:
+        self._signal = signal
+        self._needs = needs
+        self._inputs: list[Input] = []
+        self._closed = False
 
     def input(
         self,
         name: str,
         reason: Reason | None = None,
-        guess: float = 0,
+        *,
+        initial_weight: float = 0,
         is_count: bool = True,
-        part: str = "",
-        needs: str = "",
+        signal: Signal | None = None,
+        needs: Needs = Needs.NOTHING,
+        for_forest: bool = True,
     ) -> int:
-        self.inputs.append(Input(name, part or self.part, reason, guess, is_count, needs or self.needs))
-        return len(self.inputs) - 1
+        """Declare an input, and return its column among the family's own."""
+        if self._closed:
+            raise ValueError(
+                f"Declare the input {name!r} in its family's file: the inputs are laid out by now."
+            )
+        needs |= self._needs
+        if Needs.CART in needs:  # the forest learns from visits without a cart
+            for_forest = False
+        declared = Input(name, signal or self._signal, reason, initial_weight, is_count, needs, for_forest)
+        self._inputs.append(declared)
+        return len(self._inputs) - 1
 
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(self._inputs)
 
-class Columns:
-    """The layout of a row of counters. Each declaration gives its offset; `width` is the stride."""
-
-    def __init__(self) -> None:
-        self.width = 0
-
-    def add(self, width: int = 1) -> int:
-        self.width += width
-        return self.width - width
+    def close(self) -> tuple[Input, ...]:
+        """End the declarations, since a later input would lie in the next family's columns."""
+        self._closed = True
+        return self.inputs
 
 
 def times(count: float) -> str:
@@ -80,5 +120,7 @@ def times(count: float) -> str:
 
 
 def ago(minutes: int) -> str:
-    days = max(minutes, 0) // 1440
-    return ("in the past day", "1 day ago", f"{days} days ago")[min(days, 2)]
+    days = minutes // _MINUTES_A_DAY
+    if days < 1:
+        return "in the past day"
+    return "1 day ago" if days == 1 else f"{days} days ago"

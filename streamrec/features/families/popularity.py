@@ -1,59 +1,89 @@
-"""What is selling: for each item, decayed counts of people; a ring of the latest events; the best sellers.
+"""What is selling: decayed counts of people for each item, a ring of the latest events, and the best sellers.
 
-A repeat restores its user's share of a count to 1, and the first few add a little. So nobody counts twice.
+The counts are of people, not events. A repeat restores its user's share of a count to 1, and the first few
+repeats add a little more, so that nobody counts twice.
 """
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from streamrec.features.families.declaration import Facts, Family
-from streamrec.features.families.request import HEAD, UNSEEN, Request
-from streamrec.jit.compiler import inline, inner
+from streamrec.features.columns import Columns
+from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.declaration import Facts, Family, Needs, Signal
+from streamrec.jit.compiler import inline, kernel, noinline
 from streamrec.jit.intrinsics import f32, halved, log2, prefetch
-from streamrec.jit.structs import Struct
+from streamrec.jit.structs import Scalar, Struct
 from streamrec.records import MICROSECONDS_A_DAY
 
-# Whom a counter counts: users who took the item, for the first time, or again; or who touched it.
+# Whom a counter counts: users who took the item, took it for the first time, took it again, or touched it.
 TAKERS, FIRST_TAKERS, REPEATERS, TOUCHERS = range(4)
-_counters: list[tuple[float, int]] = []
+
+TREND_COLUMNS = Columns("row of trends")
+_half_lives: list[float] = []
+_audiences: list[int] = []
 
 
-def _counter(half_life_days: float, whom: int = TAKERS) -> int:
-    _counters.append((half_life_days * MICROSECONDS_A_DAY, whom))
-    return len(_counters) - 1
+def _counter(name: str, half_life_days: float, whom: int) -> int:
+    """Declare a decayed counter. Counting it, storing it and merging it across lanes follow from this."""
+    column = TREND_COLUMNS.add(name)
+    if column != len(_half_lives):
+        raise ValueError(f"Declare the counter {name!r} before the columns that do not decay.")
+    _half_lives.append(half_life_days * MICROSECONDS_A_DAY)
+    _audiences.append(whom)
+    return column
 
 
-# Columns of `counts`.
-HOURS = _counter(0.25)
-DAYS = _counter(3)
-WEEKS = _counter(40)
-TRIED = _counter(7, FIRST_TAKERS)
-SEASON = _counter(120)
-AGAIN = _counter(120, REPEATERS)
-TOUCHED_DAYS = _counter(3, TOUCHERS)
-TOUCHED_WEEKS = _counter(40, TOUCHERS)
-HALF_LIVES, _WHOM = map(np.array, zip(*_counters))
-IN_RING, IN_HEAD, COLUMNS = range(len(HALF_LIVES), len(HALF_LIVES) + 3)  # the item's places in each
+HOURS = _counter("hours", 0.25, TAKERS)
+DAYS = _counter("days", 3, TAKERS)
+WEEKS = _counter("weeks", 40, TAKERS)
+TRIED = _counter("tried", 7, FIRST_TAKERS)
+SEASON = _counter("season", 120, TAKERS)
+AGAIN = _counter("again", 120, REPEATERS)
+TOUCHED_DAYS = _counter("touched in days", 3, TOUCHERS)
+TOUCHED_WEEKS = _counter("touched in weeks", 40, TOUCHERS)
+IN_RING = TREND_COLUMNS.add("in ring")  # how many of the events in the ring are the item's
+IS_BEST_SELLER = TREND_COLUMNS.add("is best seller")  # 1 or 0
+COLUMNS = TREND_COLUMNS.close()
+HALF_LIVES = np.array(_half_lives)  # in microseconds, of each decayed column
+_WHOM = np.array(_audiences)
 
-_RATE_SCALE, _RATE_DOUBT = f32(64), f32(4)
+RING = 1 << 16  # the latest events that are kept
+BEST_SELLERS = 2048  # the items that are kept in order of their sales
+
+# Stored counts grow as the clock leaves their origin. After this long, and one more step of the clock, the
+# shortest half-life has grown them by 2 ** 64, so they are rescaled to a new origin.
+_REBASE_AFTER = 12 * MICROSECONDS_A_DAY
+# A longer gap in the log decays the counts by no more than this, so that best sellers keep their order.
+_LONGEST_STEP = 4 * MICROSECONDS_A_DAY
+_NOBODY = 1e-9  # a smaller count is set to 0, because arithmetic on subnormal numbers is slow
+_ROUNDING = 1e-5  # a lane that changed a count by a smaller share has not changed it
+
 _REPEAT = f32(0.5)  # what a user's first repeat adds; their n-th adds this over n squared
-_HALF_A_PERSON = f32(0.5)
-_BRISK = 5  # people in recent days; fewer say less than those of recent months
+_RATE_SCALE = f32(64)
+_RATE_SHRINKAGE = f32(4)  # added to an item's takers, so that a rare item has no high repeat rate
+_HALF_A_PERSON = f32(0.5)  # added to both sides of a ratio of counts
+_ENOUGH_FOR_DAYS = 5  # with fewer people in recent days, `explain` speaks of recent months
 
 
-def _people(facts: Facts, days: int, months: int, verb: str) -> str:
-    """A rank, which the log bears out, where a faded count would not."""
+def _rank_in_words(facts: Facts, days: int, months: int, verb: str) -> str:
+    """A reason gives a rank, which a reader can check in the log, and never a decayed count."""
     trends = facts.model.trends
-    span, when = (days, "days") if sales_of(trends, facts.item, days) >= _BRISK else (months, "months")
-    head, own = trends.head[: trends.marks[HEAD_SIZE]], sales_of(trends, facts.item, span)
-    ahead = (sales_of(trends, head, span) > own).sum()
+    if sales_of(trends, facts.item, days) >= _ENOUGH_FOR_DAYS:
+        column, when = days, "days"
+    else:
+        column, when = months, "months"
+    own = sales_of(trends, facts.item, column)
+    best_sellers = trends.best_sellers[: trends.best_seller_count]
+    ahead = (sales_of(trends, best_sellers, column) > own).sum()
     for top in (10, 100, 1000):
-        if ahead < top <= len(head) // 2 and own >= _HALF_A_PERSON:
+        if ahead < top <= len(best_sellers) // 2 and own >= _HALF_A_PERSON:
             return f"among the {top:,} most {verb} in recent {when}"
     return f"{verb} by others"
 
 
 def _sales(facts: Facts) -> str:
-    return _people(facts, DAYS, WEEKS, facts.taken)
+    return _rank_in_words(facts, DAYS, WEEKS, facts.taken)
 
 
 def _surge(facts: Facts) -> str:
@@ -69,48 +99,50 @@ def _converts(facts: Facts) -> str:
 
 
 def _interest(facts: Facts) -> str:
-    return _people(facts, TOUCHED_DAYS, TOUCHED_WEEKS, "looked at")
+    return _rank_in_words(facts, TOUCHED_DAYS, TOUCHED_WEEKS, "looked at")
 
 
-POPULARITY = Family("trends")
-SOLD_HOURS = POPULARITY.input("sold in hours", _sales, guess=0.1)
-SOLD_DAYS = POPULARITY.input("sold in days", _sales, guess=0.2)
-SOLD_WEEKS = POPULARITY.input("sold in weeks", _sales, guess=0.4)
-SURGE = POPULARITY.input("surge", _surge, guess=0.3)
+POPULARITY = Family(Signal.TRENDS)
+SOLD_HOURS = POPULARITY.input("sold in hours", _sales, initial_weight=0.1)
+SOLD_DAYS = POPULARITY.input("sold in days", _sales, initial_weight=0.2)
+SOLD_WEEKS = POPULARITY.input("sold in weeks", _sales, initial_weight=0.4)
+SURGE = POPULARITY.input("surge", _surge, initial_weight=0.3)
 FIRST_TRIES = POPULARITY.input("first tries", _sales)
 REPEAT_RATE = POPULARITY.input("repeat rate", _repeats)
-BOUGHT_AGAIN = POPULARITY.input("taken again by others", _repeats, guess=0.5, is_count=False)
-INTEREST_DAYS = POPULARITY.input("touched in days", _interest, needs="types")
-INTEREST_WEEKS = POPULARITY.input("touched in weeks", _interest, guess=0.05, needs="types")
-CONVERSION = POPULARITY.input("taken once touched", _converts, guess=0.8, is_count=False, needs="types")
-
-# Places in `marks`. KNOWN is the number of items that the log has named so far. TAKEN counts the events
-# that entered the ring. The counts are as of CLOCK, and ORIGIN moves with it across a gap. PASSED sums the
-# time for which they have faded.
-CLOCK, ORIGIN, TAKEN, KNOWN, HEAD_SIZE, HEAD_TAKEN, HEAD_CLOCK, PASSED = range(_MARKS := 8)
-
-RING = 1 << 16
-_REBASE = 12 * MICROSECONDS_A_DAY  # with one more step, the shortest half-life grows a float32 by 2 ** 64
-_LONGEST_STEP = (
-    4 * MICROSECONDS_A_DAY
-)  # a longer gap fades no more than this, so best-sellers keep their order
+BOUGHT_AGAIN = POPULARITY.input("taken again by others", _repeats, initial_weight=0.5, is_count=False)
+INTEREST_DAYS = POPULARITY.input("touched in days", _interest, needs=Needs.TYPES)
+INTEREST_WEEKS = POPULARITY.input("touched in weeks", _interest, initial_weight=0.05, needs=Needs.TYPES)
+CONVERSION = POPULARITY.input(
+    "taken once touched", _converts, initial_weight=0.8, is_count=False, needs=Needs.TYPES
+)
 
 
 class Trends(Struct):
-    """A count is stored as of ORIGIN and read times its `scale`, so time passing touches no item."""
+    """A count is stored as of `origin` and read times its `scale`, so that passing time touches no item."""
 
     counts: np.ndarray  # float32 (items, COLUMNS)
-    scale: np.ndarray  # float32: what turns each decayed column into a count as of CLOCK
+    scale: np.ndarray  # float32: what turns each decayed column into a count as of `clock`
     total: np.ndarray  # float64: the sum of each decayed column
-    marks: np.ndarray  # int64
-    ring: np.ndarray  # int32 (RING,)
-    head: np.ndarray  # int32 (HEAD,): the items with the highest `prior`, best first
+    ring: np.ndarray  # int32 (RING,): the item of event number n lies at n % RING
+    best_sellers: np.ndarray  # int32 (BEST_SELLERS,), best first; `best_seller_list` keeps it
+    clock = Scalar()
+    origin = Scalar()  # across a long gap in the log, it moves with the clock
+    event_count = Scalar()  # the events that have entered the ring
+    item_count = Scalar()  # the items that the log has named so far
+    best_seller_count = Scalar()
+    sorted_at_event = Scalar()  # `event_count` when the best sellers were last sorted
+    sorted_at_time = Scalar()  # and `clock`
+    decayed_for = Scalar()  # the time over which the counts have decayed: all but the long gaps
 
 
-def no_trends() -> Trends:
-    counts, scale = np.zeros((1, COLUMNS), np.float32), np.ones(len(HALF_LIVES), np.float32)
-    items = np.zeros(RING, np.int32), np.zeros(HEAD, np.int32)
-    return Trends(counts, scale, np.zeros(len(scale)), np.zeros(_MARKS, np.int64), *items)
+def new_trends() -> Trends:
+    return Trends(
+        counts=np.zeros((1, COLUMNS), np.float32),
+        scale=np.ones(len(HALF_LIVES), np.float32),
+        total=np.zeros(len(HALF_LIVES)),
+        ring=np.zeros(RING, np.int32),
+        best_sellers=np.zeros(BEST_SELLERS, np.int32),
+    )
 
 
 def sales_of(trends: Trends, items: np.ndarray | int, column: int) -> np.ndarray:
@@ -125,38 +157,9 @@ def sales(trends: Trends, item: int, column: int) -> float:
 
 
 @inline
-def usual_conversion(trends: Trends) -> float:
-    """How many take an item for each who touches one."""
-    touched = trends.total[TOUCHED_WEEKS] * trends.scale[TOUCHED_WEEKS]
-    return f32((trends.total[WEEKS] * trends.scale[WEEKS] + _HALF_A_PERSON) / (touched + 1))
-
-
-@inline
-def conversion_lift(trends: Trends, item: int, usual: float) -> float:
-    """An item's takers, against as many as usually follow from its touches."""
-    return (sales(trends, item, WEEKS) + _HALF_A_PERSON) / (
-        usual * sales(trends, item, TOUCHED_WEEKS) + _HALF_A_PERSON
-    )
-
-
-@inline
-def fill_popularity(trends: Trends, request: Request, batch: np.ndarray, first: int) -> None:
-    today = f32(trends.total[HOURS] * trends.scale[HOURS] / (trends.total[WEEKS] * trends.scale[WEEKS] + 1))
-    converts = usual_conversion(trends)
-    again = f32(trends.total[AGAIN] / (trends.total[SEASON] + 1e-9))
-    for row in range(len(batch)):
-        item, inputs = batch[row], request.inputs[row, first:]
-        inputs[SOLD_HOURS], inputs[SOLD_DAYS] = sales(trends, item, HOURS), sales(trends, item, DAYS)
-        inputs[SOLD_WEEKS], inputs[FIRST_TRIES] = sales(trends, item, WEEKS), sales(trends, item, TRIED)
-        usual = today * inputs[SOLD_WEEKS] + f32(1)
-        inputs[SURGE] = max(inputs[SOLD_HOURS] / usual - f32(2), f32(0))
-        sold, repeaters = sales(trends, item, SEASON), sales(trends, item, AGAIN)
-        inputs[REPEAT_RATE] = _RATE_SCALE * repeaters / (sold + _RATE_DOUBT)
-        if request.standing[row] != UNSEEN:  # against the shop's usual share of buyers who come again
-            inputs[BOUGHT_AGAIN] = log2((repeaters + _HALF_A_PERSON) / (again * sold + _HALF_A_PERSON))
-        inputs[CONVERSION] = log2(min(conversion_lift(trends, item, converts), f32(1)))
-        inputs[INTEREST_DAYS] = sales(trends, item, TOUCHED_DAYS)
-        inputs[INTEREST_WEEKS] = sales(trends, item, TOUCHED_WEEKS)
+def total_sales(trends: Trends, column: int) -> float:
+    """The sum of one count over all items, as of the clock."""
+    return trends.total[column] * trends.scale[column]
 
 
 @inline
@@ -167,30 +170,82 @@ def prior(counts: np.ndarray, scale: np.ndarray, item: int) -> float:
     return fresh + settled + f32(0.1) * counts[item, TOUCHED_DAYS] * scale[TOUCHED_DAYS]
 
 
-@inner
+@inline
+def usual_conversion(trends: Trends) -> float:
+    """How many take an item for each who touches one."""
+    return f32((total_sales(trends, WEEKS) + _HALF_A_PERSON) / (total_sales(trends, TOUCHED_WEEKS) + 1))
+
+
+@inline
+def conversion_lift(trends: Trends, item: int, usual: float) -> float:
+    """An item's takers, against as many as usually follow from its touches."""
+    expected = usual * sales(trends, item, TOUCHED_WEEKS)
+    return (sales(trends, item, WEEKS) + _HALF_A_PERSON) / (expected + _HALF_A_PERSON)
+
+
+@inline
+def fill_popularity(trends: Trends, items: np.ndarray, batch: ItemBatch, first: int) -> None:
+    usual_hours_share = f32(total_sales(trends, HOURS) / (total_sales(trends, WEEKS) + 1))
+    usual_repeat_share = f32(trends.total[AGAIN] / (trends.total[SEASON] + 1e-9))
+    conversion = usual_conversion(trends)
+    for row in range(len(items)):
+        item = items[row]
+        inputs = batch.inputs[row, first:]
+        inputs[SOLD_HOURS] = sales(trends, item, HOURS)
+        inputs[SOLD_DAYS] = sales(trends, item, DAYS)
+        inputs[SOLD_WEEKS] = sales(trends, item, WEEKS)
+        inputs[FIRST_TRIES] = sales(trends, item, TRIED)
+        # A surge is what the last hours have sold beyond twice the usual.
+        usual = usual_hours_share * inputs[SOLD_WEEKS] + f32(1)
+        inputs[SURGE] = max(inputs[SOLD_HOURS] / usual - f32(2), f32(0))
+        takers = sales(trends, item, SEASON)
+        repeaters = sales(trends, item, AGAIN)
+        inputs[REPEAT_RATE] = _RATE_SCALE * repeaters / (takers + _RATE_SHRINKAGE)
+        if batch.taken[row]:
+            expected = usual_repeat_share * takers
+            inputs[BOUGHT_AGAIN] = log2((repeaters + _HALF_A_PERSON) / (expected + _HALF_A_PERSON))
+        inputs[CONVERSION] = log2(min(conversion_lift(trends, item, conversion), f32(1)))
+        inputs[INTEREST_DAYS] = sales(trends, item, TOUCHED_DAYS)
+        inputs[INTEREST_WEEKS] = sales(trends, item, TOUCHED_WEEKS)
+
+
+@noinline
 def advance(trends: Trends, time: int) -> None:
-    """Follow the log's clock."""
-    marks = trends.marks
-    step = time - marks[CLOCK]
-    marks[CLOCK] = time
-    faded = min(max(step, 0), _LONGEST_STEP)
-    marks[PASSED], marks[ORIGIN] = marks[PASSED] + faded, marks[ORIGIN] + step - faded
+    """Move the trends' clock to the log's. A step backwards decays nothing."""
+    step = time - trends.clock
+    decaying = min(max(step, 0), _LONGEST_STEP)
+    trends.clock = time
+    trends.decayed_for += decaying
+    trends.origin += step - decaying
     if step <= 0:
         return
-    rebase = time - marks[ORIGIN] > _REBASE
+    rebase = time - trends.origin > _REBASE_AFTER
     for column in range(len(HALF_LIVES)):
-        scale = 2.0 ** ((marks[ORIGIN] - time) / HALF_LIVES[column])
-        trends.scale[column] = 1 if rebase else scale
+        scale = 2.0 ** ((trends.origin - time) / HALF_LIVES[column])
         if rebase:
+            trends.scale[column] = 1
             trends.total[column] *= scale
-            for item in range(marks[KNOWN]):
+            for item in range(trends.item_count):
                 count = trends.counts[item, column] * scale
-                trends.counts[item, column] = count if count > 1e-9 else 0  # subnormal numbers are slow
+                trends.counts[item, column] = count if count > _NOBODY else 0
+        else:
+            trends.scale[column] = scale
     if rebase:
-        marks[ORIGIN] = time
+        trends.origin = time
 
 
-@inner
+@inline
+def _is_counted(whom: int, is_goal: bool, earlier: int) -> bool:
+    if whom == TOUCHERS:
+        return not is_goal
+    if whom == FIRST_TAKERS:
+        return is_goal and earlier == 0
+    if whom == REPEATERS:
+        return is_goal and earlier > 0
+    return is_goal
+
+
+@noinline
 def count_person(
     trends: Trends, item: int, is_goal: bool, earlier: int, pause: int, time: int, sign: int
 ) -> None:
@@ -200,14 +255,15 @@ def count_person(
     """
     for column in range(len(HALF_LIVES)):
         whom = _WHOM[column]
-        if is_goal == (whom == TOUCHERS) or whom == (FIRST_TAKERS if earlier else REPEATERS):
+        if not _is_counted(whom, is_goal, earlier):
             continue
         amount = f32(sign) / trends.scale[column]
-        if earlier > (whom == REPEATERS):
+        is_in_count = earlier > 1 if whom == REPEATERS else earlier > 0
+        if is_in_count:  # restore what has decayed of the user's share, and add a little for the repeat
             kept = halved(f32(max(pause, 0) / HALF_LIVES[column]))
             amount *= f32(1) - kept + kept * _REPEAT / f32(earlier * earlier)
-        if time < trends.marks[CLOCK]:
-            amount *= halved(f32((trends.marks[CLOCK] - time) / HALF_LIVES[column]))
+        if time < trends.clock:
+            amount *= halved(f32((trends.clock - time) / HALF_LIVES[column]))
         amount = max(amount, -trends.counts[item, column])
         trends.counts[item, column] += amount
         trends.total[column] += amount
@@ -215,51 +271,87 @@ def count_person(
 
 @inline
 def enter_ring(trends: Trends, item: int) -> None:
-    counts, marks = trends.counts, trends.marks
-    place = marks[TAKEN] % RING
-    prefetch(counts, COLUMNS * trends.ring[(place + 8) % RING])
-    if marks[TAKEN] >= RING:
-        counts[trends.ring[place], IN_RING] -= 1
+    """Put an event in the ring, in place of the oldest."""
+    place = trends.event_count % RING
+    prefetch(trends.counts, COLUMNS * trends.ring[(place + 8) % RING])
+    if trends.event_count >= RING:
+        trends.counts[trends.ring[place], IN_RING] -= 1
     trends.ring[place] = item
-    counts[item, IN_RING] += 1
-    marks[TAKEN] += 1
+    trends.counts[item, IN_RING] += 1
+    trends.event_count += 1
 
 
-@inline
-def _settle(head: np.ndarray, keys: np.ndarray, place: int, item: int, key: float) -> None:
-    """Insert an item among the ordered ones before `place`. Separate loops become block moves."""
-    low, high = (0, place) if place and keys[place - 1] < key else (place, place)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if keys[middle] < key else (middle + 1, high)
-    for back in range(place - low):
-        head[np.uint64(place - back)] = head[np.uint64(place - back - 1)]
-    for back in range(place - low):
-        keys[np.uint64(place - back)] = keys[np.uint64(place - back - 1)]
-    head[low], keys[low] = item, key
+# Merging across lanes, which learn side by side from the same trends. The people whom they counted are added
+# up, and their latest events share the ring.
 
 
-@inner
-def refresh_head(trends: Trends, keys: np.ndarray) -> None:
-    """Every few thousand events or six hours, reorder the head and let in what sold. `keys` is scratch."""
-    counts, marks, head = trends.counts, trends.marks, trends.head
-    waiting = marks[TAKEN] - marks[HEAD_TAKEN]
-    due = max(min(marks[TAKEN] // 16, 2048), min(marks[TAKEN] // 256, 16384))
-    if waiting < due and marks[CLOCK] - marks[HEAD_CLOCK] < MICROSECONDS_A_DAY // 4:
-        return
-    for place in range(marks[HEAD_SIZE]):  # in a loop without branches, the waits for memory overlap
-        keys[place] = prior(counts, trends.scale, head[place])
-    for place in range(marks[HEAD_SIZE]):
-        _settle(head, keys, place, head[place], keys[place])
-    for event in range(marks[TAKEN] - min(waiting, RING), marks[TAKEN]):
-        item = trends.ring[event % RING]
-        prefetch(counts, COLUMNS * trends.ring[(event + 8) % RING])
-        key = prior(counts, trends.scale, item)
-        if counts[item, IN_HEAD] or (marks[HEAD_SIZE] == HEAD and key <= keys[HEAD - 1]):
-            continue
-        if marks[HEAD_SIZE] == HEAD:
-            counts[head[HEAD - 1], IN_HEAD] = 0
-        marks[HEAD_SIZE] = min(marks[HEAD_SIZE] + 1, HEAD)
-        counts[item, IN_HEAD] = 1
-        _settle(head, keys, marks[HEAD_SIZE] - 1, item, key)
-    marks[HEAD_TAKEN], marks[HEAD_CLOCK] = marks[TAKEN], marks[CLOCK]
+@kernel
+def _decay_over(microseconds: int) -> np.ndarray:
+    """What is left of each count after a time."""
+    kept = np.empty(len(HALF_LIVES), np.float32)
+    for column in range(len(kept)):
+        kept[column] = 2.0 ** (-max(microseconds, 0) / HALF_LIVES[column])
+    return kept
+
+
+def _decayed_counts(trends: Trends, decayed_for: int) -> np.ndarray:
+    """The counts as they will be once `trends.decayed_for` has that value."""
+    kept = trends.scale * _decay_over(decayed_for - trends.decayed_for)
+    return trends.counts[:, : len(HALF_LIVES)] * kept
+
+
+def trend_changes(start: Trends, end: Trends) -> dict[str, np.ndarray]:
+    """What a lane changed of the trends. The people whom it counted are as of its own clock."""
+    before = _decayed_counts(start, end.decayed_for)
+    added = _decayed_counts(end, end.decayed_for) - before
+    items = np.flatnonzero((abs(added) > _ROUNDING * before + _NOBODY).any(axis=1))
+    events = np.arange(max(start.event_count, end.event_count - RING), end.event_count)
+    return {"counted": items, "people": added[items], "scalars": end.scalars, "ring": end.ring[events % RING]}
+
+
+class TrendMerger:
+    """Adds lanes' `trend_changes` to the trends that they started from.
+
+    `scalars` are those of the lane whose clock the merged trends will have.
+    """
+
+    def __init__(self, trends: Trends, scalars: np.ndarray) -> None:
+        self._trends = trends
+        leader = trends._replace(scalars=scalars)
+        self._clock = leader.clock
+        self._decayed_for = leader.decayed_for
+        self._counts = _decayed_counts(trends, self._decayed_for)
+        self._rings: list[np.ndarray] = []
+        self._events = 0
+
+    def add(self, changes: Mapping[str, np.ndarray]) -> None:
+        trends = self._trends
+        lane = trends._replace(scalars=changes["scalars"])
+        decay = _decay_over(self._decayed_for - lane.decayed_for)
+        self._counts[changes["counted"]] += changes["people"] * decay
+        self._rings.append(changes["ring"])
+        self._events += lane.event_count - trends.event_count
+        trends.item_count = max(trends.item_count, lane.item_count)
+
+    def finish(self) -> None:
+        """Write the merged trends. The best sellers follow when the next basket is counted."""
+        trends = self._trends
+        counts = np.where(self._counts > _NOBODY, self._counts, 0)
+        trends.counts[:, : len(HALF_LIVES)] = counts
+        trends.scale[:] = 1
+        trends.total[:] = counts[: trends.item_count].sum(axis=0, dtype=np.float64)
+        trends.clock = self._clock
+        trends.origin = self._clock
+        trends.decayed_for = self._decayed_for
+        trends.event_count += self._events
+        latest = _interleaved(self._rings)[-RING:]
+        trends.ring[np.arange(trends.event_count - len(latest), trends.event_count) % RING] = latest
+        trends.counts[:, IN_RING] = np.bincount(
+            trends.ring[: trends.event_count], minlength=len(trends.counts)
+        )
+
+
+def _interleaved(runs: Sequence[np.ndarray]) -> np.ndarray:
+    """The runs' values, each run spread evenly over the whole."""
+    places = np.concatenate([np.arange(1, len(run) + 1) / max(len(run), 1) for run in runs])
+    return np.concatenate(runs)[np.argsort(places, kind="stable")]

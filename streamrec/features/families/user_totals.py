@@ -1,7 +1,8 @@
 """What kind of user this is. These inputs are the same for every item, and act through the others."""
 
-from streamrec.features.families.declaration import Family
-from streamrec.features.families.request import Request
+import numpy as np
+
+from streamrec.features.families.declaration import Family, Needs, Signal
 from streamrec.features.users import (
     BASKETS,
     EARLIEST,
@@ -17,52 +18,62 @@ from streamrec.jit.compiler import inline
 
 _TEN_MINUTES = 600e6  # in microseconds
 _REPEAT_SCALE = 16
-_FEW_EVENTS, _HABIT_POWER = 20, 8
+_PRIOR_EVENTS = 20  # a user's share of repeats is shrunk as if they had this many more events and no repeat
+_HABIT_POWER = 8  # how steeply repeats shorten the run of latest items that count
 
-USER = Family("history")
+USER = Family(Signal.HISTORY)
 BASKET_COUNT = USER.input("user's baskets")
 PAUSE = USER.input("user's pause")
 REPEAT_RATE = USER.input("user's repeat rate")
 EXTRA_ITEMS = USER.input("user's basket size")
-OTHER_STEPS = USER.input("user's other events", needs="types")
+OTHER_STEPS = USER.input("user's other events", needs=Needs.TYPES)
 
 
 @inline
 def count_step(users: Users, user: int, time: int, is_goal: bool, late: bool) -> int:
-    """Returns the basket's place among the user's goal baskets, or among all if it is none.
+    """Count a basket in the user's totals.
 
-    A late one takes the place that its time suggests.
+    Returns its position among the user's goal baskets, or among all their steps if it is of another grade.
+    A late basket gets the position that its time suggests, between the user's earliest and latest.
     """
     totals = users.totals[user]
     if totals[STEPS] == 0:
-        totals[EARLIEST] = totals[LATEST] = time
+        totals[EARLIEST] = time
+        totals[LATEST] = time
+    totals[EARLIEST] = min(time, totals[EARLIEST])
     totals[STEPS] += 1
-    totals[BASKETS] += is_goal
-    totals[EARLIEST], place = min(time, totals[EARLIEST]), totals[BASKETS if is_goal else STEPS]
+    if is_goal:
+        totals[BASKETS] += 1
+    position = totals[BASKETS] if is_goal else totals[STEPS]
     if late:
-        return int((place - 1) * ((time - totals[EARLIEST]) / (totals[LATEST] - totals[EARLIEST])))
+        return int((position - 1) * ((time - totals[EARLIEST]) / (totals[LATEST] - totals[EARLIEST])))
     totals[LATEST] = time
-    return place
+    return position
 
 
 @inline
 def depths(users: Users, user: int) -> tuple[int, int]:
-    """How many of a user's latest items have co-visits that count, and of how many the order does.
+    """For how many of a user's latest items the co-visits count, and for how many their order does.
 
-    The more a user repeats, the more their own counters say beside other people's steps. And within a large
-    basket, order is chance.
+    The more a user repeats, the more their own counters say beside what other people did. And within a large
+    basket, the order of the items is chance.
     """
     totals = users.totals[user]
-    novelty = 1 - totals[REPEATS] / (totals[EVENTS] + _FEW_EVENTS)
-    size = (totals[EVENTS] + totals[STEPS] - totals[BASKETS]) / totals[STEPS] if totals[STEPS] else 1.0
-    depth = RECENT * novelty ** (_HABIT_POWER * (1 - 1 / size))
-    return max(int(depth + 0.5), 2), int(depth / size)
+    novelty = 1 - totals[REPEATS] / (totals[EVENTS] + _PRIOR_EVENTS)
+    basket_size = 1.0
+    if totals[STEPS]:
+        touches = totals[STEPS] - totals[BASKETS]
+        basket_size = (totals[EVENTS] + touches) / totals[STEPS]
+    depth = RECENT * novelty ** (_HABIT_POWER * (1 - 1 / basket_size))
+    return max(int(depth + 0.5), 2), int(depth / basket_size)
 
 
 @inline
-def describe_user(users: Users, request: Request, user: int, time: int, first: int) -> None:
-    inputs, totals = request.common[first:], users.totals[user]
-    inputs[BASKET_COUNT], inputs[OTHER_STEPS] = totals[BASKETS], totals[STEPS] - totals[BASKETS]
+def describe_user(users: Users, user: int, time: int, inputs: np.ndarray) -> None:
+    """Fill the family's `inputs`, once for a visit."""
+    totals = users.totals[user]
+    inputs[BASKET_COUNT] = totals[BASKETS]
+    inputs[OTHER_STEPS] = totals[STEPS] - totals[BASKETS]
     inputs[PAUSE] = pause_of(users, user, time) / _TEN_MINUTES
     if totals[EVENTS]:
         inputs[REPEAT_RATE] = _REPEAT_SCALE * totals[REPEATS] / totals[EVENTS]

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
 
-START, LENGTH, SIZE = range(3)  # a table's first word, its words, and the entries in use
-USED, WANTED = range(2)
+# The columns of `Tables.heads`: a table's first word, its words, and the entries in use.
+START, LENGTH, SIZE = range(HEAD_COLUMNS := 3)
+USED, WANTED = range(2)  # places in `Tables.space`
 _LARGE = 1 << 26
 _LINE = 16  # the words of a cache line
 
@@ -33,7 +34,7 @@ def allocate(tables: Tables, length: int) -> int:
     return start
 
 
-@lean
+@no_alloc_kernel
 def _copy_runs(
     source: np.ndarray, starts: np.ndarray, lengths: np.ndarray, target: np.ndarray, at: int
 ) -> None:

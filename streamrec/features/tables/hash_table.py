@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables, allocate
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import prefetch
 
 _SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short
@@ -57,7 +57,7 @@ def slots_of(tables: Tables, table: int, width: int) -> range:
     return range(tables.heads[table, START], tables.heads[table, START] + tables.heads[table, LENGTH], width)
 
 
-@inner
+@noinline
 def resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
     words, length = tables.words, (entries * 3 // 2 + 2 if entries <= _SMALL else entries * 5 // 2) * width
@@ -79,7 +79,7 @@ def has_room(tables: Tables, table: int, width: int, more: int) -> bool:
     return 6 * entries * width <= (5 if entries <= _SMALL else 4) * tables.heads[table, LENGTH]
 
 
-@inner
+@noinline
 def grow(tables: Tables, table: int, width: int, more: int) -> bool:
     """Have room for `more` entries. False if the arena is full."""
     entries = tables.heads[table, SIZE] + more

@@ -10,15 +10,15 @@ import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import as_float, as_word, f32, prefetch
 from streamrec.jit.structs import Struct
 
 # A way's words: the target's number plus one, then three float32 counts. NEXT counts what came within
 # three items, NEAR what came within twenty on either side, and WITH what shared a basket.
 WAYS = 4
-TARGET, NEXT, NEAR, WITH = range(4)
-BUCKET = 4 * WAYS
+TARGET, NEXT, NEAR, WITH = range(WAY_WORDS := 4)
+BUCKET = WAY_WORDS * WAYS
 AGED = 0  # in `totals`, the day when the table was last halved; the other columns sum each count
 
 _WEAR = f32(0.25)
@@ -101,12 +101,18 @@ def fetch_pair(pairs: Pairs, source: int, target: int) -> None:
 
 
 @inline
+def ways_in(length: int) -> int:
+    """The ways of a table of so many words."""
+    return length // WAY_WORDS
+
+
+@inline
 def way_at(start: int, way: int) -> int:
     """The first word of a table's way, counted over all its buckets."""
     return start + way // WAYS * BUCKET + way % WAYS
 
 
-@inner
+@noinline
 def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
     """Have room for `more` targets, within `most` ways. False if the arena is full; a repeat does no harm."""
     words, heads = pairs.tables.words, pairs.tables.heads
@@ -118,7 +124,7 @@ def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
     start = allocate(pairs.tables, length)
     if start < 0:
         return False
-    for way in range(heads[source, LENGTH] // 4):
+    for way in range(ways_in(heads[source, LENGTH])):
         old = way_at(heads[source, START], way)
         if words[old]:
             new = np.int64(bucket_of(start, length, words[old] - 1))
@@ -130,7 +136,7 @@ def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
     return True
 
 
-@inner
+@noinline
 def age(pairs: Pairs, source: int, today: float) -> None:
     """Halve a source's counts once for each half-life that has passed."""
     words, heads, totals = pairs.tables.words, pairs.tables.heads, pairs.totals
@@ -142,7 +148,7 @@ def age(pairs: Pairs, source: int, today: float) -> None:
         for count in (NEXT, NEAR, WITH):
             pairs.whole[count] -= totals[source, count] * (1 - factor)
             totals[source, count] *= factor
-            for way in range(heads[source, LENGTH] // 4):
+            for way in range(ways_in(heads[source, LENGTH])):
                 at = way_at(heads[source, START], way) + count * WAYS
                 words[at] = as_word(as_float(words[at]) * factor)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_text, hash_texts, text_buffers
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 
 
 def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
@@ -20,7 +20,7 @@ def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
     return longer
 
 
-@lean
+@no_alloc_kernel
 def _look_up(
     slots: np.ndarray, known: np.ndarray, count: int, hashes: np.ndarray, room: int, out: np.ndarray
 ) -> int:

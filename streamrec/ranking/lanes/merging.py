@@ -6,10 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamrec.features.clock import TIME
-from streamrec.ranking.lanes.pairs import Part, in_use, merge_pairs, pair_changes, part_state, restore_part
-from streamrec.ranking.lanes.trends import TrendMerger, trend_changes
+from streamrec.features.families.popularity import TrendMerger, trend_changes
+from streamrec.features.tables.pair_merging import (
+    Part,
+    in_use,
+    merge_pairs,
+    pair_changes,
+    part_state,
+    restore_part,
+)
 from streamrec.ranking.lanes.weights import WeightMerger, weight_changes
-from streamrec.ranking.model import GOAL_BASKETS, LAST_GUEST
 from streamrec.ranking.ranker import Ranker
 
 Arrays = Mapping[str, np.ndarray]
@@ -20,7 +26,7 @@ class Standing(NamedTuple):
 
     clock: np.ndarray
     crowd: np.ndarray
-    marks: np.ndarray  # of the trends
+    trend_scalars: np.ndarray
     next_sequence: int
 
 
@@ -29,7 +35,7 @@ class Lane:
 
     def __init__(self, ranker: Ranker) -> None:
         model = ranker.model
-        changing: dict[str, Any] = {name: getattr(model, name) for name in ("weights", "trends", "tally")}
+        changing: dict[str, Any] = {name: getattr(model, name) for name in ("weights", "trends", "progress")}
         changing |= {name: in_use(counts.pairs) for name, counts in ranker.pairs.items()}
         self._ranker = ranker
         self._start = model._replace(**{name: _copy(part) for name, part in changing.items()})
@@ -38,7 +44,7 @@ class Lane:
         """All but the pairs."""
         start, end = self._start, self._ranker.model
         changes = weight_changes(start, end) | trend_changes(start.trends, end.trends)
-        return changes | {"tally": end.tally - start.tally}
+        return changes | {"progress": end.progress.scalars - start.progress.scalars}
 
     def pair_changes(self, part: Part) -> dict[str, np.ndarray]:
         changes: dict[str, np.ndarray] = {}
@@ -48,7 +54,7 @@ class Lane:
 
     def standing(self) -> Standing:
         model = self._ranker.model
-        return Standing(model.clock, model.crowd, model.trends.marks, self._ranker.next_sequence)
+        return Standing(model.clock, model.crowd, model.trends.scalars, self._ranker.next_sequence)
 
 
 def _copy(part: Any) -> Any:
@@ -82,15 +88,15 @@ def merge(
     # A few wrong timestamps may have moved one lane's clock, but not most lanes'.
     moved = [lane for lane in standings if (lane.clock != model.clock).any()] or standings
     middle = sorted(moved, key=lambda lane: lane.clock[TIME])[len(moved) // 2]
-    weights, trends = WeightMerger(model), TrendMerger(model.trends, middle.marks)
+    weights, trends = WeightMerger(model), TrendMerger(model.trends, middle.trend_scalars)
     for changes in lanes:
         weights.add(changes)
         trends.add(changes)
-        model.tally[:] += changes["tally"]
+        model.progress.scalars[:] += changes["progress"]
     mean = weights.finish(earlier)
     trends.finish()
     model.clock[:], model.crowd[:] = middle.clock, np.mean([lane.crowd for lane in moved], axis=0)
-    model.tally[LAST_GUEST] = model.tally[GOAL_BASKETS]
+    model.progress.last_guest = model.progress.goal_baskets
     ranker.next_sequence = max(lane.next_sequence for lane in standings)
     ranker.take_in_items()
     return mean

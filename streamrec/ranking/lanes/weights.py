@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.ranking.model import Model, Weights
 
@@ -95,7 +95,7 @@ def _way(before: float, added: float, pull: float) -> float:
     return length / (f32(1) + length)
 
 
-@lean
+@no_alloc_kernel
 def _add_ways(before: np.ndarray, added: np.ndarray, pull: float, ways: np.ndarray) -> None:
     for place in range(len(ways)):
         ways[place] += _way(before[place], added[place], pull)

@@ -1,26 +1,27 @@
-"""The fold's last stage: counting a basket, in the shared counters and in its user's."""
-
-from typing import NamedTuple
+"""Counting a basket: in its user's own counters, and in those that users share."""
 
 import numpy as np
 
 from streamrec.features.clock import TIME, witness
-from streamrec.features.families.carts import count_kinds, list_values, widen_kinds
+from streamrec.features.families.best_seller_list import refresh_best_sellers
+from streamrec.features.families.carts import MOST_VALUES, count_value_pairs, list_values, widen_value_pairs
 from streamrec.features.families.counting import Basket, make_room, remember, take_back
 from streamrec.features.families.covisits import count_covisits, widen_covisits
+from streamrec.features.families.entries import COUNT, MINUTE
 from streamrec.features.families.evidence import GOAL, touched_entry
-from streamrec.features.families.popularity import COLUMNS, advance, count_person, enter_ring, refresh_head
-from streamrec.features.families.request import Request
+from streamrec.features.families.popularity import BEST_SELLERS, COLUMNS, advance, count_person, enter_ring
 from streamrec.features.families.traits import count_traits, widen_traits
-from streamrec.features.families.user_counters import COUNT, MINUTE, SLOW_RATE, WIDTH, count_lately, entry_of
+from streamrec.features.families.user_counters import SLOW_RATE, WIDTH, count_lately, entry_of
 from streamrec.features.families.user_totals import depths
 from streamrec.features.influence import count_activity
-from streamrec.features.tables.arena import START
+from streamrec.features.tables.arena import HEAD_COLUMNS, START
 from streamrec.features.tables.hash_table import fetch
+from streamrec.features.tables.pair_counts import WAY_WORDS
 from streamrec.features.users import (
     ITEMS,
     KINDS,
     MICROSECONDS_A_MINUTE,
+    PLACES,
     PROFILE,
     RECENT,
     TOTALS,
@@ -28,133 +29,151 @@ from streamrec.features.users import (
     Users,
     shard_of,
 )
-from streamrec.jit.compiler import inline, inner
+from streamrec.jit.compiler import inline, noinline
 from streamrec.jit.intrinsics import f32, halved, prefetch
+from streamrec.jit.structs import Struct
+from streamrec.ranking.examples import Sampling
 from streamrec.ranking.learning.baskets import Baskets
-from streamrec.ranking.learning.negatives import Contest
-from streamrec.ranking.model import GOAL_BASKETS, GOAL_EVENTS, Model
+from streamrec.ranking.model import Model
 from streamrec.records import MICROSECONDS_A_DAY
 
 
-class Hearing(NamedTuple):
-    """How far a basket counts in what users share."""
+class CountingScratch(Struct):
+    pair_weights: np.ndarray  # float32: each item's weight in pairs, as `weigh_repeats` gives it
+    recent: np.ndarray  # int32 (RECENT,): a copy of the user's latest items
+    values: np.ndarray  # int32: the basket's attribute values
+    circumstances: np.ndarray  # float32 (PLACES,): the basket's, for habits
+    selling_scores: np.ndarray  # float32 (BEST_SELLERS,)
 
-    activity: float  # its user's, with it
-    heard: bool  # its user is not too active
-    current: bool  # as well, and it is not long before the log's clock: it is learned, and enters the ring
-    kinds: bool  # as well, and it is one of those whose values are counted in pairs
 
-
-@inner
-def make_way(
-    model: Model, users: Users, user: int, request: Request, basket: Basket, hearing: Hearing
-) -> bool:
-    """Grow every table that a basket will change. False if an arena is full; a repeat does no harm."""
-    for item in basket.items:
-        prefetch(model.items.values.words, model.items.values.heads[item, START])
-    if model.recipe.followers and hearing.heard:
-        for item in basket.items:
-            if not widen_covisits(model.covisits, model.trends, item):
-                return False
-    if hearing.kinds:
-        values = request.cart_values[: list_values(model.items, basket.items, request.cart_values)]
-        if not widen_kinds(model.kinds, values):
-            return False
-    if user < 0:
-        return True
-    return widen_traits(model.traits, users, user, len(basket.items)) and make_room(
-        users, model.items, model.words, user, basket
+def new_counting_scratch(rows: int) -> CountingScratch:
+    return CountingScratch(
+        pair_weights=np.zeros(rows, np.float32),
+        recent=np.zeros(RECENT, np.int32),
+        values=np.zeros(MOST_VALUES, np.int32),
+        circumstances=np.zeros(PLACES, np.float32),
+        selling_scores=np.zeros(BEST_SELLERS, np.float32),
     )
 
 
 @inline
 def _own_entry(users: Users, user: int, item: int, grade: int) -> int:
+    """The entry that counts a user's events of a grade for an item, or -1."""
     if user < 0:
         return -1
     return entry_of(users.tables, user, item) if grade == GOAL else touched_entry(users.tables, user, item)
 
 
 @inline
-def weigh_repeats(users: Users, user: int, basket: Basket, contest: Contest) -> float:
-    """The more often a user has lately had an item, the less it weighs in pairs: one habit makes no pair.
+def weigh_repeats(users: Users, user: int, basket: Basket, pair_weights: np.ndarray) -> float:
+    """Write each item's weight in pairs. It falls the more often the user has lately had the item.
 
-    Returns how often they have lately had the basket's items in all.
+    So one user's habit makes no pair look common. Returns how often they have lately had the items in all.
     """
-    words, minute, total = users.tables.words, basket.time // MICROSECONDS_A_MINUTE, f32(0)
+    words = users.tables.words
+    minute = basket.time // MICROSECONDS_A_MINUTE
+    total = f32(0)
     for row in range(len(basket.items)):
-        at, lately = _own_entry(users, user, np.int64(basket.items[row]), basket.grade), f32(0)
-        if at >= 0:
-            lately = count_lately(words, at, minute) if basket.grade == GOAL else f32(words[at + COUNT])
-        contest.fresh[row], total = f32(1) / np.sqrt(f32(1) + lately), total + lately
+        at = _own_entry(users, user, np.int64(basket.items[row]), basket.grade)
+        if at < 0:
+            lately = f32(0)
+        elif basket.grade == GOAL:
+            lately = count_lately(words, at, minute)
+        else:
+            lately = f32(words[at + COUNT])
+        pair_weights[row] = f32(1) / np.sqrt(f32(1) + lately)
+        total += lately
     return total
 
 
-@inner
-def count_basket(
-    model: Model,
-    users: Users,
-    user: int,
-    request: Request,
-    contest: Contest,
-    basket: Basket,
-    hearing: Hearing,
-    who: int,
-) -> None:
-    """Count a basket, after `make_way` and `weigh_repeats`. `who` tells its user from others."""
-    trends, words, is_goal = model.trends, users.tables.words, basket.grade == GOAL
-    witness(model.clock, who, basket.time)
-    advance(trends, model.clock[TIME])
-    for item in basket.items[: len(basket.items) if hearing.heard else 0]:
+@noinline
+def grow_tables(
+    model: Model, users: Users, user: int, basket: Basket, sampling: Sampling, scratch: CountingScratch
+) -> bool:
+    """Grow every table that counting a basket will change.
+
+    Returns False if an arena is full. It counts nothing, so it can be called again once there is room.
+    """
+    for item in basket.items:
+        prefetch(model.items.values.words, model.items.values.heads[item, START])
+    if model.recipe.followers and sampling.is_sampled:
+        for item in basket.items:
+            if not widen_covisits(model.covisits, model.trends, item):
+                return False
+    if sampling.pairs_values:
+        count = list_values(model.items, basket.items, scratch.values)
+        if not widen_value_pairs(model.value_pairs, scratch.values[:count]):
+            return False
+    if user < 0:
+        return True
+    if not widen_traits(model.traits, users, user, len(basket.items)):
+        return False
+    return make_room(users, model.items, model.words, user, basket)
+
+
+@inline
+def _count_popularity(model: Model, users: Users, user: int, basket: Basket, sampling: Sampling) -> None:
+    words = users.tables.words
+    # While the log's clock stands still, nothing decays that a repeat could restore.
+    minute = min(basket.time, model.clock[TIME]) // MICROSECONDS_A_MINUTE
+    for item in basket.items:
         at = _own_entry(users, user, np.int64(item), basket.grade)
         earlier = np.int64(words[at + COUNT]) if at >= 0 else 0
-        # While the clock stands, nothing fades that a repeat could restore.
-        minute = min(basket.time, model.clock[TIME]) // MICROSECONDS_A_MINUTE
         pause = (minute - words[at + MINUTE]) * MICROSECONDS_A_MINUTE if earlier else 0
-        count_person(trends, item, is_goal, earlier, pause, basket.time, 1)
-        if hearing.current:
-            enter_ring(trends, item)
-    refresh_head(trends, contest.keys)
-    if hearing.heard:
-        _count_pairs(model, users, user, request, contest, basket, hearing)
-        model.tally[GOAL_BASKETS] += is_goal
-        model.tally[GOAL_EVENTS] += is_goal * len(basket.items)
-    if user >= 0:
-        count_activity(model.crowd, users, user, hearing.activity, hearing.heard)
-        remember(users, model.items, model.words, user, basket, request.now)
+        count_person(model.trends, item, basket.grade == GOAL, earlier, pause, basket.time, 1)
+        if sampling.is_trained:
+            enter_ring(model.trends, item)
 
 
 @inline
 def _count_pairs(
-    model: Model,
-    users: Users,
-    user: int,
-    request: Request,
-    contest: Contest,
-    basket: Basket,
-    hearing: Hearing,
+    model: Model, users: Users, user: int, basket: Basket, sampling: Sampling, scratch: CountingScratch
 ) -> None:
-    today, minutes_old = (
-        model.clock[TIME] // MICROSECONDS_A_DAY,
-        (model.clock[TIME] - basket.time) / MICROSECONDS_A_MINUTE,
-    )
-    for row in range(len(basket.items) if minutes_old > 0 else 0):
-        contest.fresh[row] *= halved(f32(minutes_old / 2) * SLOW_RATE)
+    today = model.clock[TIME] // MICROSECONDS_A_DAY
+    minutes_old = (model.clock[TIME] - basket.time) / MICROSECONDS_A_MINUTE
+    if minutes_old > 0:  # a pair counts as the product of two weights, so each takes half of the decay
+        for row in range(len(basket.items)):
+            scratch.pair_weights[row] *= halved(f32(minutes_old / 2) * SLOW_RATE)
     if model.recipe.followers:
         # A late basket did not follow the user's latest items.
         depth = 0 if user < 0 or basket.late else depths(users, user)[0]
         for age in range(RECENT):
-            request.recent[age] = users.recent[user, age] if age < depth else -1
-        count_covisits(
-            model.covisits, request.recent, basket.items, contest.fresh, f32(basket.grade == GOAL), today
-        )
-    if hearing.kinds:
-        values = request.cart_values[: list_values(model.items, basket.items, request.cart_values)]
-        count_kinds(model.kinds, model.items, values, today)
+            scratch.recent[age] = users.recent[user, age] if age < depth else -1
+        together = f32(1) if basket.grade == GOAL else f32(0)  # only the goal's baskets are like carts
+        count_covisits(model.covisits, scratch.recent, basket.items, scratch.pair_weights, together, today)
+    if sampling.pairs_values:
+        count = list_values(model.items, basket.items, scratch.values)
+        count_value_pairs(model.value_pairs, model.items, scratch.values[:count], today)
     if basket.grade == GOAL:
-        count_traits(model.traits, users, user, basket.items, contest.fresh, today)
+        count_traits(model.traits, users, user, basket.items, scratch.pair_weights, today)
 
 
-@inner
+@noinline
+def count_basket(
+    model: Model,
+    users: Users,
+    user: int,
+    basket: Basket,
+    sampling: Sampling,
+    scratch: CountingScratch,
+    user_key: int,
+) -> None:
+    """Count a basket for which `grow_tables` has made room. `user_key` tells its user from any other."""
+    witness(model.clock, user_key, basket.time)
+    advance(model.trends, model.clock[TIME])
+    if sampling.is_sampled:
+        _count_popularity(model, users, user, basket, sampling)
+        _count_pairs(model, users, user, basket, sampling, scratch)
+        if basket.grade == GOAL:
+            model.progress.goal_baskets += 1
+            model.progress.goal_events += len(basket.items)
+    refresh_best_sellers(model.trends, scratch.selling_scores)
+    if user >= 0:  # last, because the shared counts depend on what the user had before this basket
+        count_activity(model.crowd, users, user, sampling.activity, sampling.is_sampled)
+        remember(users, model.items, model.words, user, basket, scratch.circumstances)
+
+
+@noinline
 def count_return(model: Model, users: Users, user: int, item: int, quantity: float) -> None:
     """Take back what a return covers. A user who keeps none of an item no longer counts as its buyer."""
     at = entry_of(users.tables, user, item)
@@ -166,13 +185,16 @@ def count_return(model: Model, users: Users, user: int, item: int, quantity: flo
 
 @inline
 def _fetch_covisits(model: Model, item: int) -> None:
-    prefetch(model.covisits.tables.heads, 3 * item)
-    prefetch(model.covisits.totals, 4 * item)
+    prefetch(model.covisits.tables.heads, HEAD_COLUMNS * item)
+    prefetch(model.covisits.totals, WAY_WORDS * item)
 
 
 @inline
 def look_ahead(model: Model, shards: Shards, baskets: Baskets, basket: int) -> None:
-    """Start loading what the next two baskets begin with, which is nearly always out of the cache."""
+    """Start loading what the next two baskets begin with, which is nearly always out of the cache.
+
+    For the second, that is its user's rows. For the first, whose rows have arrived, it is what they point to.
+    """
     if basket + 2 >= len(baskets.user):
         return
     users, user = shard_of(shards, max(baskets.user[basket + 2], 0))
@@ -182,12 +204,12 @@ def look_ahead(model: Model, shards: Shards, baskets: Baskets, basket: int) -> N
     for word in (0, RECENT - 1):
         prefetch(users.recent, user * RECENT + word)
     for kind in (ITEMS, PROFILE):
-        prefetch(users.tables.heads, 3 * (KINDS * user + kind))
+        prefetch(users.tables.heads, HEAD_COLUMNS * (KINDS * user + kind))
     users, user = shard_of(shards, max(baskets.user[basket + 1], 0))
     for item in users.recent[user]:
         _fetch_covisits(model, item)
     for item in baskets.item[baskets.bounds[basket + 1] : baskets.bounds[basket + 2]]:
         fetch(users.tables, KINDS * user + ITEMS, WIDTH, item)
         prefetch(model.trends.counts, COLUMNS * item)
-        prefetch(model.items.values.heads, 3 * item)
+        prefetch(model.items.values.heads, HEAD_COLUMNS * item)
         _fetch_covisits(model, item)

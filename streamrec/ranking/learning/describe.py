@@ -1,193 +1,240 @@
-"""Describing each basket beside its negatives, and then counting it. Nothing here reads a weight."""
+"""The first stage of learning: describing a basket's examples, and then counting it. It reads no weight."""
 
 import numpy as np
 
 from streamrec.features.clock import TIME
 from streamrec.features.families.counting import Basket
 from streamrec.features.families.evidence import GOAL
-from streamrec.features.families.popularity import KNOWN
-from streamrec.features.families.request import NEXT_GOAL, REST_OF_CART, STAMP, Request
+from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART
 from streamrec.features.hashing import combine
+from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, row_of, set_row
 from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
 from streamrec.features.visitors import join
-from streamrec.jit.compiler import inline, inner, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
+from streamrec.ranking.examples import (
+    BARRED,
+    Sampling,
+    TrainingBatch,
+    add_item,
+    new_training_batch,
+    random_below,
+)
 from streamrec.ranking.learning.baskets import RETURN, Baskets
 from streamrec.ranking.learning.count import (
+    CountingScratch,
     count_basket,
     count_return,
+    grow_tables,
     look_ahead,
-    make_way,
+    new_counting_scratch,
     weigh_repeats,
 )
-from streamrec.ranking.learning.negatives import (
-    DESCRIBED,
-    MOVES_VECTORS,
-    POPULAR,
-    ROWS,
-    SHOWN,
-    WINNERS,
-    Contest,
-    bar,
-    below,
-    draw_negatives,
-    enter,
-    is_barred,
-    weigh_negatives,
-)
+from streamrec.ranking.learning.example_buffer import ExampleBuffer, write_example
+from streamrec.ranking.learning.negatives import add_negatives
 from streamrec.ranking.learning.schedule import (
-    CART_TURN,
-    DRAWS,
-    GUEST_TURN,
-    OWN_TURN,
-    SPLIT,
-    TURNS,
-    hear,
-    lot_of,
-    turns_of,
+    CART_EXAMPLE,
+    CART_SPLIT,
+    GUEST_EXAMPLE,
+    OWN_EXAMPLE,
+    draw_number,
+    random_key,
+    sample_basket,
 )
-from streamrec.ranking.learning.tape import END, carry
-from streamrec.ranking.model import CARTS, GOAL_BASKETS, LAST_GUEST, RANKED, Model
-from streamrec.ranking.scoring.dense import Visit, describe_items, prepare
+from streamrec.ranking.model import Model
+from streamrec.ranking.paper.sampler import draw_losers
+from streamrec.ranking.scoring.dense import Visit, describe_visit
+from streamrec.ranking.workspace import Workspace, new_workspace
 
-_MOST_IN_CART = 6
+_MOST_IN_CART = 6  # of a basket's items, which a cart example is given
 
 
-class Scratch(Struct):
-    """Room for one basket's distinct items."""
+class DescribingStage(Struct):
+    """This stage's scratch space. The arrays have a row for each distinct item of a basket."""
 
+    workspace: Workspace
+    example: TrainingBatch
+    counting: CountingScratch
     items: np.ndarray  # int32
     variants: np.ndarray  # int32
     types: np.ndarray  # int32
-    cart: np.ndarray  # int32
     quantities: np.ndarray  # float32
-    weights: np.ndarray  # float32
+    type_weights: np.ndarray  # float32
+    shuffled: np.ndarray  # int32: the items in another order
 
 
-def blank_scratch(rows: int) -> Scratch:
-    return Scratch(*np.zeros((4, rows), np.int32), *np.zeros((2, rows), np.float32))
-
-
-@inline
-def _gather(
-    model: Model, request: Request, scratch: Scratch, baskets: Baskets, number: int, late: bool
-) -> Basket:
-    """A basket's distinct items."""
-    request.state[STAMP] += 1
-    stamp, count, marks = request.state[STAMP] << 32, 0, model.trends.marks
-    for event in range(baskets.bounds[number], baskets.bounds[number + 1]):
-        item = baskets.item[event]
-        marks[KNOWN] = max(marks[KNOWN], item + 1)
-        if request.item_place[item] < stamp:
-            request.item_place[item], scratch.items[count] = stamp | count, item
-            scratch.quantities[count] = scratch.weights[count] = 0
-            count += 1
-        row = request.item_place[item] - stamp
-        scratch.types[row], scratch.weights[row] = (
-            baskets.type[event],
-            max(scratch.weights[row], baskets.weight[event]),
-        )
-        scratch.quantities[row] += baskets.quantity[event]
-        scratch.variants[row] = baskets.variant[event]
-    for item in baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]:
-        marks[KNOWN] = max(marks[KNOWN], item + 1)
-    grade, time = i64(baskets.grade[number]), baskets.time[number]
-    return Basket(
-        scratch.items[:count],
-        scratch.variants[:count],
-        scratch.quantities[:count],
-        scratch.types[:count],
-        grade,
-        time,
-        late,
+def new_describing_stage(items: int, values: int, rows: int) -> DescribingStage:
+    return DescribingStage(
+        workspace=new_workspace(items, values, rows),
+        example=new_training_batch(rows),
+        counting=new_counting_scratch(rows),
+        items=np.zeros(rows, np.int32),
+        variants=np.zeros(rows, np.int32),
+        types=np.zeros(rows, np.int32),
+        quantities=np.zeros(rows, np.float32),
+        type_weights=np.zeros(rows, np.float32),
+        shuffled=np.zeros(rows, np.int32),
     )
 
 
 @inline
-def _fill_cart(scratch: Scratch, basket: Basket, word: np.uint64) -> int:
-    """Put at least one of a basket's items into the cart, and not all. Returns how many."""
-    size = len(basket.items)
-    given = 1 + below(word, min(size - 1, _MOST_IN_CART))
-    for row in range(size):
-        scratch.cart[row] = basket.items[row]
-    for row in range(given):
-        other = row + below(combine(word, row), size - row)
-        scratch.cart[row], scratch.cart[other] = scratch.cart[other], scratch.cart[row]
-    return given
+def _gather(model: Model, stage: DescribingStage, baskets: Baskets, number: int, late: bool) -> Basket:
+    """A basket's distinct items. An item that it repeats is learned and counted once."""
+    trends, item_rows = model.trends, stage.workspace.item_rows
+    clear_rows(item_rows)
+    count = 0
+    for event in range(baskets.bounds[number], baskets.bounds[number + 1]):
+        item = baskets.item[event]
+        trends.item_count = max(trends.item_count, item + 1)
+        if not has_row(item_rows, item):
+            set_row(item_rows, item, count)
+            stage.items[count] = item
+            stage.quantities[count] = 0
+            stage.type_weights[count] = 0
+            count += 1
+        row = row_of(item_rows, item)
+        stage.variants[row] = baskets.variant[event]
+        stage.types[row] = baskets.type[event]
+        stage.quantities[row] += baskets.quantity[event]
+        stage.type_weights[row] = max(stage.type_weights[row], baskets.weight[event])
+    for item in baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]:
+        trends.item_count = max(trends.item_count, item + 1)
+    return Basket(
+        items=stage.items[:count],
+        variants=stage.variants[:count],
+        quantities=stage.quantities[:count],
+        types=stage.types[:count],
+        grade=i64(baskets.grade[number]),
+        time=baskets.time[number],
+        late=late,
+    )
 
 
 @inline
-def _enter_basket(
-    request: Request, contest: Contest, scratch: Scratch, basket: Basket, passed: np.ndarray
-) -> tuple[int, int]:
-    """Give rows to a basket's items, then to those passed over. Returns where each run ends."""
-    count = 0
-    for row in range(len(basket.items)):
-        if not is_barred(enter(request, contest, count, basket.items[row])):
-            contest.weights[count] = scratch.weights[row]
-            count += 1
-    winners = count
+def _split_cart(items: np.ndarray, key: np.uint64, shuffled: np.ndarray) -> int:
+    """Choose at least one of a basket's items, and not all. Returns how many: the first of `shuffled`."""
+    size = len(items)
+    chosen = 1 + random_below(key, min(size - 1, _MOST_IN_CART))
+    for row in range(size):
+        shuffled[row] = items[row]
+    for row in range(chosen):
+        other = row + random_below(combine(key, row), size - row)
+        shuffled[row], shuffled[other] = shuffled[other], shuffled[row]
+    return chosen
+
+
+@inline
+def _add_basket(stage: DescribingStage, item_rows: RowMap, items: np.ndarray, passed: np.ndarray) -> None:
+    """Begin an example with a basket's items, and then those that were passed over."""
+    example = stage.example
+    example.rows = 0
+    example.popular_count = 0
+    for place in range(len(items)):
+        row = add_item(example, item_rows, items[place])
+        if row != BARRED:
+            example.type_weights[row] = stage.type_weights[place]
+            example.pair_weights[row] = stage.counting.pair_weights[place]
+    example.positives = example.rows
     for item in passed:
-        row = enter(request, contest, count, item)
-        if not is_barred(row):
-            count += row == count
-            contest.passed[row] = row >= winners
-    return winners, count
+        row = add_item(example, item_rows, item)
+        if row != BARRED and row >= example.positives:
+            example.passed[row] = 1
+    example.shown = example.rows
 
 
-@inner
-def _describe_turn(
+@noinline
+def _describe_example(
     model: Model,
     users: Users,
-    request: Request,
-    contest: Contest,
-    scratch: Scratch,
-    basket: Basket,
-    passed: np.ndarray,
+    stage: DescribingStage,
     visit: Visit,
-    ranks: bool,
+    items: np.ndarray,
+    passed: np.ndarray,
+    trains_ranker: bool,
+    trains_vectors: bool,
+    buffer: ExampleBuffer,
 ) -> None:
-    """Describe a basket and its negatives as a visit meets them. Unless it `ranks`, only vectors learn."""
-    prepare(model, users, request, visit)
+    """Write one example to the buffer: that in this visit, the `items` were taken."""
+    workspace, example = stage.workspace, stage.example
+    describe_visit(model, users, workspace, visit)
     if visit.task == REST_OF_CART:
         for item in visit.context:
-            bar(request, item)
-    sizes = contest.sizes
-    sizes[WINNERS], sizes[SHOWN] = _enter_basket(request, contest, scratch, basket, passed)
-    sizes[ROWS], sizes[POPULAR] = draw_negatives(model, users, request, contest, sizes[SHOWN], visit.turn)
-    sizes[DESCRIBED] = sizes[ROWS] if ranks and not model.recipe.paper else 0
-    sizes[MOVES_VECTORS] = model.recipe.vectors and visit.turn % DRAWS == OWN_TURN
-    describe_items(model, users, request, contest.items[: sizes[DESCRIBED]])
-    weigh_negatives(request, contest, sizes[DESCRIBED])
+            set_row(workspace.item_rows, item, BARRED)
+    _add_basket(stage, workspace.item_rows, items, passed)
+    example.trains_ranker = trains_ranker and not model.recipe.paper  # whose learner reads no inputs
+    example.trains_vectors = trains_vectors and model.recipe.vectors
+    key = random_key(model, visit.example)
+    if model.recipe.paper:
+        draw_losers(model, example, workspace.item_rows, key)
+    else:
+        add_negatives(model, users, workspace, example, key)
+    write_example(model, workspace, example, buffer)
 
 
-@lean
+@inline
+def _describe_examples(
+    model: Model,
+    users: Users,
+    user: int,
+    stage: DescribingStage,
+    baskets: Baskets,
+    number: int,
+    items: np.ndarray,
+    sampling: Sampling,
+    buffer: ExampleBuffer,
+) -> None:
+    """Write the examples of the basket `number`, whose distinct items are given."""
+    progress, time, sequence = model.progress, baskets.time[number], baskets.sequence[number]
+    occasion = baskets.occasion[baskets.occasion_bounds[number] : baskets.occasion_bounds[number + 1]]
+    passed = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
+    nothing = items[:0]
+
+    visit = Visit(user, time, i64(NEXT_GOAL), nothing, occasion, draw_number(sequence, OWN_EXAMPLE))
+    _describe_example(model, users, stage, visit, items, passed, sampling.as_goal, True, buffer)
+    if sampling.as_guest:
+        # Under the collective kernel, this is where the user's last item serves as a context.
+        context = nothing if model.recipe.personal else users.recent[user, :1]
+        visit = Visit(
+            i64(GUEST), time, i64(NEXT_GOAL), context, occasion, draw_number(sequence, GUEST_EXAMPLE)
+        )
+        _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
+    if sampling.as_cart:
+        progress.carts += 1
+        owner = user if progress.carts % 2 else GUEST  # every other cart is a guest's
+        key = random_key(model, draw_number(sequence, CART_SPLIT))
+        cart = stage.shuffled[: _split_cart(items, key, stage.shuffled)]
+        visit = Visit(owner, time, i64(REST_OF_CART), cart, occasion, draw_number(sequence, CART_EXAMPLE))
+        _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
+
+    if sampling.as_goal:
+        progress.ranked += 1
+    is_newcomer = user < 0 or users.totals[user, STEPS] == 0
+    if baskets.grade[number] == GOAL and (is_newcomer or sampling.as_guest):
+        progress.last_guest = progress.goal_baskets
+
+
+@no_alloc_kernel
 def describe_baskets(
     model: Model,
     shards: Shards,
-    request: Request,
-    contest: Contest,
-    scratch: Scratch,
+    stage: DescribingStage,
     baskets: Baskets,
     first: int,
     last: int,
-    tape: np.ndarray,
+    buffer: ExampleBuffer,
     words: int,
 ) -> int:
-    """Put the turns of the baskets from `first` to before `last` on the tape, and count the baskets.
+    """Write the examples of the baskets from `first` to before `last` to the buffer, and count the baskets.
 
-    Returns where it stopped: early once the tape holds so many words, or if an arena is full.
+    Returns the first basket that is not done. It stops early once the buffer holds so many `words`, or if an
+    arena is full.
     """
-    tally = model.tally
     for number in range(first, last):
-        if tape[END] >= words:
+        if buffer.end >= words:
             return number
-        (users, user), time, sequence = (
-            shard_of(shards, baskets.user[number]),
-            baskets.time[number],
-            baskets.sequence[number],
-        )
+        users, user = shard_of(shards, baskets.user[number])
+        time, sequence = baskets.time[number], baskets.sequence[number]
         if baskets.visitor[number] >= 0:
             others, visitor = shard_of(shards, baskets.visitor[number])
             if not join(users, user, others, visitor):
@@ -197,44 +244,17 @@ def describe_baskets(
             if user >= 0 and baskets.item[event] >= 0:
                 count_return(model, users, user, np.int64(baskets.item[event]), -baskets.quantity[event])
             continue
-        basket = _gather(
-            model,
-            request,
-            scratch,
-            baskets,
-            number,
-            user >= 0 and is_late(users, user, time, model.clock[TIME]),
-        )
-        hearing, newcomer = (
-            hear(model, users, user, basket, weigh_repeats(users, user, basket, contest), sequence),
-            user < 0 or users.totals[user, STEPS] == 0,
-        )
-        if not make_way(model, users, user, request, basket, hearing):
+        late = user >= 0 and is_late(users, user, time, model.clock[TIME])
+        basket = _gather(model, stage, baskets, number, late)
+        repeats = weigh_repeats(users, user, basket, stage.counting.pair_weights)
+        sampling = sample_basket(model, users, user, basket, repeats, sequence)
+        if not grow_tables(model, users, user, basket, sampling, stage.counting):
             return number
-        if newcomer and user >= 0:
+        if user >= 0 and users.totals[user, STEPS] == 0:
             users.totals[user, TOKEN] = combine(users.hashes[user], time) | np.uint64(1)
-
-        occasion = baskets.occasion[baskets.occasion_bounds[number] : baskets.occasion_bounds[number + 1]]
-        passed = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
-        ranks, as_guest, as_cart = turns_of(model, users, user, basket, sequence)
-        for turn in range(TURNS if hearing.current else 0):
-            asker, task, context = user, NEXT_GOAL, scratch.cart[:0]
-            if turn == GUEST_TURN and as_guest:
-                asker, context = GUEST, users.recent[user, : 0 if model.recipe.personal else 1]
-            elif turn == CART_TURN and as_cart:
-                tally[CARTS] += 1
-                asker, task = user if tally[CARTS] % 2 else GUEST, REST_OF_CART
-                context = scratch.cart[: _fill_cart(scratch, basket, lot_of(model, sequence, SPLIT))]
-            elif turn != OWN_TURN:
-                continue
-            visit = Visit(asker, time, task, context, occasion, DRAWS * sequence + turn)
-            _describe_turn(model, users, request, contest, scratch, basket, passed, visit, ranks)
-            tape[END] = carry(model, request, contest, tape, tape[END], False)
-        tally[RANKED] += hearing.current and ranks
-        if hearing.current and basket.grade == GOAL and (newcomer or as_guest):
-            tally[LAST_GUEST] = tally[GOAL_BASKETS]
-
+        if sampling.is_trained:
+            _describe_examples(model, users, user, stage, baskets, number, basket.items, sampling, buffer)
         look_ahead(model, shards, baskets, number)
-        who = np.int64(users.hashes[user]) if user >= 0 else sequence
-        count_basket(model, users, user, request, contest, basket, hearing, who)
+        user_key = np.int64(users.hashes[user]) if user >= 0 else sequence
+        count_basket(model, users, user, basket, sampling, stage.counting, user_key)
     return last

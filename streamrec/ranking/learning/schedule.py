@@ -1,4 +1,4 @@
-"""How far each basket counts in what users share, and in which turns it is learned."""
+"""How far each basket counts in what users share, and as which training examples it is learned."""
 
 import numpy as np
 
@@ -8,89 +8,124 @@ from streamrec.features.families.evidence import GOAL
 from streamrec.features.families.popularity import AGAIN, SEASON, conversion_lift, sales, usual_conversion
 from streamrec.features.families.user_counters import has_taken
 from streamrec.features.hashing import combine, uniform
-from streamrec.features.influence import activity_with, voice
+from streamrec.features.influence import activity_with, sampling_rate
 from streamrec.features.users import STEPS, Users
 from streamrec.jit.compiler import inline
 from streamrec.jit.intrinsics import f32, halved
-from streamrec.ranking.learning.count import (
-    Hearing,
-)
-from streamrec.ranking.model import CARTS, GOAL_BASKETS, LAST_GUEST, RANKED, Model, effort, fills_carts
+from streamrec.ranking.examples import Sampling
+from streamrec.ranking.model import Model, Progress, effort, has_carts
+from streamrec.ranking.paper.sampler import published_sampling
 from streamrec.records import MICROSECONDS_A_DAY
 
-# A basket from before the log's clock is learned with a chance that halves in this time, after as much grace.
-# Today's counters say little about what was on offer then.
+# A basket that lies more than this before the log's clock is learned with a chance that halves in as much
+# time again, because today's counters say little about what was on offer then.
 _STALE = 4 * MICROSECONDS_A_DAY
-# The shares of baskets that are also learned as carts, and whose values count in pairs. At first, all.
-_CART_SHARE, _KINDS_SHARE, _EARLY = 0.1, 0.2, 2000
-OWN_TURN, GUEST_TURN, CART_TURN = range(TURNS := 3)
-_HEARING, _KINDS, _CART, SPLIT, _AIM = range(TURNS, DRAWS := TURNS + 5)  # the keys of a basket's other draws
+
+_CART_SHARE = 0.1  # of the baskets, which are also learned as carts
+_VALUE_PAIRS_SHARE = 0.2  # of the baskets, whose attribute values are counted in pairs
+_EARLY = 2000  # while there are about this few of some kind of example, nearly every basket gives one
+_GUEST_RAMP = 200  # the gap between two examples as a guest grows by one in so many baskets,
+_LONGEST_GUEST_GAP = 48  # up to this
+
+# A basket has eight random draws. The first three are its examples, and seed the negatives of each.
+OWN_EXAMPLE, GUEST_EXAMPLE, CART_EXAMPLE, _SAMPLED, _VALUE_PAIRS, _AS_CART, CART_SPLIT, _AS_GOAL = range(8)
+MOST_EXAMPLES = 3
+_DRAWS = 8
 
 
 @inline
-def lot_of(model: Model, sequence: int, key: int) -> np.uint64:
-    return combine(np.uint64(model.recipe.seed), np.uint64(DRAWS * sequence + key))
+def draw_number(sequence: int, draw: int) -> int:
+    """The number, among all of the log's, of one of the draws of the basket with that sequence number."""
+    return _DRAWS * sequence + draw
 
 
 @inline
-def hear(model: Model, users: Users, user: int, basket: Basket, lately: float, sequence: int) -> Hearing:
-    size, lot = len(basket.items), uniform(lot_of(model, sequence, _HEARING))
-    activity = activity_with(users, user, basket.time, size, lately) if user >= 0 else f32(size)
-    chance, age = (
-        voice(model.crowd, activity),
-        model.clock[TIME] - basket.time if model.clock[WITNESSED] else 0,
-    )
-    current = lot < chance * halved(f32(max(age - _STALE, 0) / _STALE))
-    if model.recipe.paper:  # it learns every basket
-        return Hearing(activity, True, True, False)
-    share = _KINDS_SHARE * effort(model.tally) + _EARLY / (_EARLY + model.tally[GOAL_BASKETS])
-    kinds = (
-        current and model.recipe.followers and basket.grade == GOAL and size > 1 and fills_carts(model.tally)
-    )
-    return Hearing(
-        activity, lot < chance, current, kinds and uniform(lot_of(model, sequence, _KINDS)) < share
-    )
+def random_key(model: Model, number: int) -> np.uint64:
+    """The random bits of the draw that has this `draw_number`."""
+    return combine(np.uint64(model.recipe.seed), np.uint64(number))
 
 
 @inline
-def _conversion(model: Model, users: Users, user: int, basket: Basket) -> float:
+def _random_share(model: Model, sequence: int, draw: int) -> float:
+    return uniform(random_key(model, draw_number(sequence, draw)))
+
+
+@inline
+def _early_share(examples: int) -> float:
+    return _EARLY / (_EARLY + examples)
+
+
+@inline
+def _conversion_chance(model: Model, users: Users, user: int, basket: Basket) -> float:
     """The chance that a touch leads to the goal, by how others went on from the basket's items.
 
     With this chance a touch is learned as if it were the goal. The goal itself mostly follows a touch of
-    its item at once, and so teaches little about what is worth showing before that. While few have been
-    learned, any touch will do that leads to the goal as often as is usual.
+    its item at once, and so teaches little about what is worth showing before that. While few baskets have
+    been learned, every touch is learned whose items convert as often as is usual.
     """
-    trends, total = model.trends, 0.0
+    trends = model.trends
     usual = usual_conversion(trends)
+    base_chance = max(usual, _early_share(model.progress.ranked))
+    total = 0.0
     for item in basket.items:
         lift = conversion_lift(trends, item, usual)
         if user >= 0 and has_taken(users.tables, user, np.int64(item)):
             lift *= sales(trends, item, AGAIN) / (sales(trends, item, SEASON) + 1)
-        total += min(lift * max(usual, _EARLY / (_EARLY + model.tally[RANKED])), 1)
+        total += min(lift * base_chance, 1)
     return total / len(basket.items)
 
 
 @inline
-def _guest_is_due(model: Model) -> bool:
+def _guest_is_due(progress: Progress) -> bool:
     """Where newcomers are rare, some baskets are also learned as a guest's, or guests' lists would go stale.
 
-    It is every basket at first, and one in 49 later.
+    It is every basket at first, and one in 49 later. The gap is odd, so that it does not fall into step with
+    users who alternate.
     """
-    baskets = model.tally[GOAL_BASKETS]
-    return baskets - model.tally[LAST_GUEST] >= min(baskets // 200, 48) | 1
+    gap = min(progress.goal_baskets // _GUEST_RAMP, _LONGEST_GUEST_GAP) | 1
+    return progress.goal_baskets - progress.last_guest >= gap
 
 
 @inline
-def turns_of(model: Model, users: Users, user: int, basket: Basket, sequence: int) -> tuple[bool, bool, bool]:
-    """Whether a basket is learned as the goal, and whether also as a guest's and as a cart."""
-    recipe, is_goal = model.recipe, basket.grade == GOAL
+def sample_basket(
+    model: Model, users: Users, user: int, basket: Basket, repeats: float, sequence: int
+) -> Sampling:
+    """Decide how a basket is learned. `repeats` is how often its user has lately had its items."""
+    recipe, progress, size = model.recipe, model.progress, len(basket.items)
+    activity = activity_with(users, user, basket.time, size, repeats) if user >= 0 else f32(size)
     if recipe.paper:
-        return True, False, False
-    if not is_goal:
-        return uniform(lot_of(model, sequence, _AIM)) < _conversion(model, users, user, basket), False, False
-    # The collective kernel knows no user's past, so a guest's turn is its one way to learn of contexts.
-    returning = user >= 0 and users.totals[user, STEPS] > 0
-    as_guest = returning and (not recipe.personal or (recipe.history and _guest_is_due(model)))
-    share = _CART_SHARE * effort(model.tally) + _EARLY / (_EARLY + model.tally[CARTS])
-    splits = len(basket.items) > 1 and fills_carts(model.tally)
-    return True, as_guest, splits and uniform(lot_of(model, sequence, _CART)) < share
+        return published_sampling(activity)
+
+    draw = _random_share(model, sequence, _SAMPLED)
+    rate = sampling_rate(model.crowd, activity)
+    age = model.clock[TIME] - basket.time if model.clock[WITNESSED] else 0
+    is_sampled = draw < rate
+    is_trained = draw < rate * halved(f32(max(age - _STALE, 0) / _STALE))
+    if basket.grade != GOAL:
+        as_goal = _random_share(model, sequence, _AS_GOAL) < _conversion_chance(model, users, user, basket)
+        return Sampling(
+            activity,
+            is_sampled,
+            is_trained,
+            pairs_values=False,
+            as_goal=as_goal,
+            as_guest=False,
+            as_cart=False,
+        )
+
+    as_guest = False
+    if user >= 0 and users.totals[user, STEPS] > 0:
+        # The collective kernel knows no user's past, so only a guest's example teaches it about contexts.
+        as_guest = not recipe.personal or (recipe.history and _guest_is_due(progress))
+    pairs_values = False
+    as_cart = False
+    if size > 1 and has_carts(progress):
+        share = _VALUE_PAIRS_SHARE * effort(progress) + _early_share(progress.goal_baskets)
+        pairs_values = (
+            is_trained and recipe.followers and _random_share(model, sequence, _VALUE_PAIRS) < share
+        )
+        share = _CART_SHARE * effort(progress) + _early_share(progress.carts)
+        as_cart = _random_share(model, sequence, _AS_CART) < share
+    return Sampling(
+        activity, is_sampled, is_trained, pairs_values, as_goal=True, as_guest=as_guest, as_cart=as_cart
+    )

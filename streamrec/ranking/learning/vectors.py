@@ -1,103 +1,141 @@
-"""Learning the items' vectors: a softmax of each item of a basket against popular ones, given its context."""
+"""Learning the items' vectors, whose blend over a user's history points to what they take next.
+
+Each positive has a context: a blend of the user's past, their latest items and the rest of its basket. The
+loss is a softmax of the positive against popular items, by their vectors' dot products with that context.
+Under this loss of their own, the vectors find the groups that items fall into. The ranker reads their
+products as inputs, in `streamrec.features.families.likeness`, and sends no gradient back.
+"""
 
 import numpy as np
 
-from streamrec.features.families.request import PAST, Request
-from streamrec.features.hashing import combine, uniform
-from streamrec.jit.compiler import inline, inner
-from streamrec.jit.intrinsics import f32, halved
-from streamrec.ranking.learning.negatives import Contest
-from streamrec.ranking.model import DIMENSIONS, Model
-from streamrec.ranking.scoring.vectors import (
-    OF_BASKET,
-    OF_CONTEXT,
+from streamrec.features.families.likeness import (
+    DIMENSIONS,
     OF_PAST,
     OF_RECENT,
     RECENT_WEIGHTS,
-    SLOPE,
-    STEP,
     add_scaled,
     blend_scale,
+    clear_vector,
     product,
 )
+from streamrec.features.hashing import combine, uniform
+from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.intrinsics import f32, halved
+from streamrec.jit.structs import Struct
+from streamrec.ranking.examples import TrainingBatch
+from streamrec.ranking.learning.losses import LOG2_E
+from streamrec.ranking.model import Model, Weights
+from streamrec.ranking.workspace import Workspace
 
-_RATE, _FIRST_SUM, _FIRST_WIDTH = f32(0.7), f32(0.5), 0.1
-_SHARE = f32(0.5)  # of each of the three blends in a context
-_LOG2_E, _MOST_SCORE = f32(1 / np.log(2)), f32(20)
+_RATE = f32(0.7)
+_INITIAL_SUM = f32(0.5)  # added to each AdaGrad sum, so that the first steps are not too long
+_INITIAL_RANGE = 0.1  # of the random numbers that a vector starts with
+_BLEND_SHARE = f32(0.5)  # of each of the three blends in a context
+_MOST_SCORE = f32(20)
 
 
-@inline
-def _odds(score: float) -> float:
-    return halved((_MOST_SCORE - min(score, _MOST_SCORE)) * _LOG2_E)
+class VectorGradients(Struct):
+    """Scratch space for a step. All are float32, and the first three are vectors."""
+
+    context: np.ndarray  # with all of the basket's items
+    own_context: np.ndarray  # the same, less one positive
+    slope: np.ndarray  # of the loss in the context
+    exponentials: np.ndarray  # of each popular item's score
 
 
-@inline
-def _step(model: Model, item: int, factor: float, blends: np.ndarray, at: int, square: float) -> None:
-    """AdaGrad, with one sum a vector, along `factor` times a blend whose square is given."""
-    sums = model.weights.vector_sums
-    sums[item] += factor * factor * square
-    add_scaled(
-        model.weights.vectors,
-        item * DIMENSIONS,
-        1,
-        -_RATE * factor / np.sqrt(sums[item] + _FIRST_SUM),
-        blends,
-        at,
+def new_vector_gradients(rows: int) -> VectorGradients:
+    return VectorGradients(
+        context=np.zeros(DIMENSIONS, np.float32),
+        own_context=np.zeros(DIMENSIONS, np.float32),
+        slope=np.zeros(DIMENSIONS, np.float32),
+        exponentials=np.zeros(rows, np.float32),
     )
 
 
 @inline
+def _exponential(vectors: np.ndarray, item: int, context: np.ndarray) -> float:
+    """e to an item's score, times a constant that keeps it from overflowing."""
+    score = product(vectors, item * DIMENSIONS, context, 0)
+    return halved((_MOST_SCORE - min(score, _MOST_SCORE)) * LOG2_E)
+
+
+@inline
+def _step(weights: Weights, item: int, factor: float, direction: np.ndarray, square: float) -> None:
+    """An AdaGrad step, with one sum a vector, for the gradient `factor * direction`.
+
+    `square` is |direction|².
+    """
+    weights.vector_sums[item] += factor * factor * square
+    length = -_RATE * factor / np.sqrt(weights.vector_sums[item] + _INITIAL_SUM)
+    add_scaled(weights.vectors, item * DIMENSIONS, 1, length, direction, 0)
+
+
+@inline
 def _step_blend(
-    model: Model, items: np.ndarray, weights: np.ndarray, blends: np.ndarray, square: float
+    weights: Weights, items: np.ndarray, item_weights: np.ndarray, slope: np.ndarray, square: float
 ) -> None:
-    scale = _SHARE * blend_scale(items, weights)
+    """Step the vector of each item of a blend, by its share in the context."""
+    scale = _BLEND_SHARE * blend_scale(items, item_weights)
     for row in range(len(items)):
         if items[row] >= 0:
-            _step(model, items[row], weights[row] * scale, blends, SLOPE, square)
+            _step(weights, items[row], item_weights[row] * scale, slope, square)
 
 
-@inner
-def learn_vectors(model: Model, request: Request, contest: Contest, winners: int, popular: int) -> None:
-    """Each of the first rows has as its context the user's past, their latest items and its basket."""
-    vectors, blends = model.weights.vectors, request.blends
-    add_scaled(blends, OF_BASKET, 0, 0, vectors, 0)
-    mate = _SHARE / f32(winners - 1) if winners > 1 else f32(0)
-    for item in contest.items[:winners]:
-        if not model.weights.vector_sums[item]:  # a vector starts at random, or all would stay zero
-            model.weights.vector_sums[item] = 1e-9
-            for place in range(DIMENSIONS):
-                vectors[item, place] = (
-                    uniform(combine(model.items.hashes[item], place)) - 0.5
-                ) * _FIRST_WIDTH
-        add_scaled(blends, OF_BASKET, 1, mate, vectors, item * DIMENSIONS)
-    if winners == 1 and request.recent[0] < 0:
+@inline
+def _start_vector(model: Model, item: int) -> None:
+    """A vector starts at random, since among vectors that are all zero none has a gradient."""
+    model.weights.vector_sums[item] = 1e-9
+    for place in range(DIMENSIONS):
+        centred = uniform(combine(model.items.hashes[item], place)) - 0.5
+        model.weights.vectors[item, place] = centred * _INITIAL_RANGE
+
+
+@noinline
+def learn_vectors(
+    model: Model, workspace: Workspace, example: TrainingBatch, gradients: VectorGradients
+) -> None:
+    """Step the vectors of an example's positives, its popular negatives, and the items of its context."""
+    weights, vectors, blended = model.weights, model.weights.vectors, workspace.vectors
+    context, own_context, slope = gradients.context, gradients.own_context, gradients.slope
+    positives = example.items[: example.positives]
+    popular = example.popular[: example.popular_count]
+
+    share_in_basket = _BLEND_SHARE / f32(len(positives) - 1) if len(positives) > 1 else f32(0)
+    clear_vector(context, 0)
+    for item in positives:
+        if weights.vector_sums[item] == 0:
+            _start_vector(model, item)
+        add_scaled(context, 0, 1, share_in_basket, vectors, item * DIMENSIONS)
+    if len(positives) == 1 and workspace.visit.recent[0] < 0:  # there is no context
         return
-    add_scaled(blends, OF_CONTEXT, 0, 1, blends, OF_BASKET)
-    add_scaled(blends, OF_CONTEXT, 1, _SHARE, blends, OF_PAST)
-    add_scaled(blends, OF_CONTEXT, 1, _SHARE, blends, OF_RECENT)
-    add_scaled(blends, SLOPE, 0, 0, vectors, 0)
-    rest, share, square = f32(1e-30), f32(0), product(blends, OF_CONTEXT, blends, OF_CONTEXT)
-    for row in range(popular):
-        contest.keys[row] = _odds(product(vectors, contest.popular[row] * DIMENSIONS, blends, OF_CONTEXT))
-        rest += contest.keys[row]
-    for row in range(winners):
-        item = contest.items[row]
-        add_scaled(blends, STEP, 0, 1, blends, OF_CONTEXT)
-        add_scaled(blends, STEP, 1, -mate, vectors, item * DIMENSIONS)
-        part = (
-            contest.fresh[row]
-            * contest.fresh[row]
-            / (_odds(product(vectors, item * DIMENSIONS, blends, STEP)) + rest)
-        )
-        share += part
-        add_scaled(blends, SLOPE, 1, -part * rest, vectors, item * DIMENSIONS)
-        _step(model, item, -part * rest, blends, STEP, product(blends, STEP, blends, STEP))
-    for row in range(popular):
-        add_scaled(blends, SLOPE, 1, share * contest.keys[row], vectors, contest.popular[row] * DIMENSIONS)
-        _step(model, contest.popular[row], share * contest.keys[row], blends, OF_CONTEXT, square)
-    square = product(blends, SLOPE, blends, SLOPE)
-    _step_blend(model, request.past[: request.state[PAST]], request.past_weights, blends, square)
-    _step_blend(model, request.recent, RECENT_WEIGHTS, blends, square)
-    if winners > 1:
-        for item in contest.items[:winners]:
-            _step(model, item, mate, blends, SLOPE, square)
+    add_scaled(context, 0, 1, _BLEND_SHARE, blended.blends, OF_PAST)
+    add_scaled(context, 0, 1, _BLEND_SHARE, blended.blends, OF_RECENT)
+
+    negatives_sum = f32(1e-30)
+    for row in range(len(popular)):
+        gradients.exponentials[row] = _exponential(vectors, popular[row], context)
+        negatives_sum += gradients.exponentials[row]
+
+    clear_vector(slope, 0)
+    total = f32(0)
+    for row in range(len(positives)):
+        item = positives[row]
+        add_scaled(own_context, 0, 0, 1, context, 0)
+        add_scaled(own_context, 0, 1, -share_in_basket, vectors, item * DIMENSIONS)
+        weight = example.pair_weights[row] * example.pair_weights[row]
+        part = weight / (_exponential(vectors, item, own_context) + negatives_sum)
+        total += part
+        add_scaled(slope, 0, 1, -part * negatives_sum, vectors, item * DIMENSIONS)
+        _step(weights, item, -part * negatives_sum, own_context, product(own_context, 0, own_context, 0))
+
+    square = product(context, 0, context, 0)
+    for row in range(len(popular)):
+        add_scaled(slope, 0, 1, total * gradients.exponentials[row], vectors, popular[row] * DIMENSIONS)
+        _step(weights, popular[row], total * gradients.exponentials[row], context, square)
+
+    square = product(slope, 0, slope, 0)
+    _step_blend(weights, blended.past[: blended.past_count], blended.past_weights, slope, square)
+    _step_blend(weights, workspace.visit.recent, RECENT_WEIGHTS, slope, square)
+    if len(positives) > 1:
+        for item in positives:
+            _step(weights, item, share_in_basket, slope, square)

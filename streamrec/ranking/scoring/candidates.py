@@ -2,24 +2,24 @@
 
 import numpy as np
 
+from streamrec.features.families.entries import MINUTE
 from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.popularity import (
-    HEAD_SIZE,
-    HEAD_TAKEN,
-    KNOWN,
+    BEST_SELLERS,
     RING,
-    TAKEN,
 )
-from streamrec.features.families.request import IN_CART, NOW, SOURCES, STAMP, WHO, Request
 from streamrec.features.families.traits import table_of
-from streamrec.features.families.user_counters import MINUTE, SLOW, SLOW_RATE, WIDTH
+from streamrec.features.families.user_counters import SLOW, SLOW_RATE, WIDTH
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, way_at
+from streamrec.features.tables.row_map import has_row, set_row
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, TOUCHED, Users, trait_count
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved
+from streamrec.jit.structs import Struct
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.best_sellers import BANDS
+from streamrec.ranking.workspace import Workspace
 
 OBVIOUS = 320  # how many a shortlist is chosen from
 _FEWEST = 12  # candidates from one source
@@ -27,17 +27,29 @@ MOST_SLOTS = 1 << 15  # no table has so many
 _STRETCH = 128  # slots of a table
 
 
+class CandidateScratch(Struct):
+    bands: np.ndarray  # int32, for each best seller
+    counts: np.ndarray  # int64 a band
+    noted: np.ndarray  # int32 a slot of a table
+
+
+def new_candidate_scratch() -> CandidateScratch:
+    return CandidateScratch(
+        np.empty(BEST_SELLERS, np.int32), np.empty(BANDS, np.int64), np.empty(MOST_SLOTS, np.int32)
+    )
+
+
 @inline
-def claim(request: Request, item: int) -> bool:
+def claim(workspace: Workspace, item: int) -> bool:
     """Mark an item as a candidate of this request. False if it already is one."""
-    fresh = request.item_place[item] >> 32 != request.state[STAMP]
-    request.item_place[item] = request.state[STAMP] << 32
+    fresh = not has_row(workspace.item_rows, item)
+    set_row(workspace.item_rows, item, 0)
     return fresh
 
 
 @inline
-def _offer(model: Model, request: Request, item: int, out: np.ndarray, count: int) -> int:
-    if count < len(out) and model.items.available[item] and claim(request, item):
+def _offer(model: Model, workspace: Workspace, item: int, out: np.ndarray, count: int) -> int:
+    if count < len(out) and model.items.available[item] and claim(workspace, item):
         out[count] = item
         return count + 1
     return count
@@ -75,11 +87,11 @@ def _lowest_band(tally: np.ndarray, room: int) -> tuple[int, int]:
     return floor, room
 
 
-@lean
+@no_alloc_kernel
 def _offer_strongest(
     model: Model,
-    request: Request,
-    noted: np.ndarray,
+    workspace: Workspace,
+    scratch: CandidateScratch,
     tables: Tables,
     table: int,
     width: int,
@@ -87,7 +99,8 @@ def _offer_strongest(
     count: int,
 ) -> int:
     """Fill `out` from the strongest entries of a user's table or one of pairs, in one pass and no sort."""
-    minute, tally = request.state[NOW] // MICROSECONDS_A_MINUTE, request.tally
+    minute, tally = workspace.visit.time // MICROSECONDS_A_MINUTE, scratch.counts
+    noted = scratch.noted
     start, room = tables.heads[table, START], len(out) - count
     if room <= 0:
         return count
@@ -113,13 +126,18 @@ def _offer_strongest(
         band = note & BANDS - 1
         if band > floor or (band == floor and room > 0):
             room -= band == floor
-            count = _offer(model, request, words[note // BANDS] - 1, out, count)
+            count = _offer(model, workspace, words[note // BANDS] - 1, out, count)
     return count
 
 
 @inline
 def _offer_covisits(
-    model: Model, request: Request, noted: np.ndarray, sources: np.ndarray, out: np.ndarray, count: int
+    model: Model,
+    workspace: Workspace,
+    scratch: CandidateScratch,
+    sources: np.ndarray,
+    out: np.ndarray,
+    count: int,
 ) -> int:
     """Each source fills a third of the room that is left, or its even share if that is more."""
     left = 0
@@ -131,8 +149,8 @@ def _offer_covisits(
             break
         count = _offer_strongest(
             model,
-            request,
-            noted,
+            workspace,
+            scratch,
             model.covisits.tables,
             np.int64(source),
             BUCKET,
@@ -143,61 +161,63 @@ def _offer_covisits(
     return count
 
 
-@lean
-def offer_best_sellers(model: Model, request: Request, out: np.ndarray, count: int) -> int:
+@no_alloc_kernel
+def offer_best_sellers(
+    model: Model, workspace: Workspace, scratch: CandidateScratch, out: np.ndarray, count: int
+) -> int:
     """Fill `out` past `count` from the highest bands of the head. Returns the new count."""
-    head, tally = model.trends.head[: model.trends.marks[HEAD_SIZE]], request.tally
+    head, tally = model.trends.best_sellers[: model.trends.best_seller_count], scratch.counts
     for band in range(BANDS):
         tally[band] = 0
     for place in range(len(head)):
-        is_claimed = request.item_place[np.uint32(head[place])] >> 32 == request.state[STAMP]
-        band = request.bands[place] = request.bands[place] | -np.int32(is_claimed)
+        is_claimed = has_row(workspace.item_rows, head[place])
+        band = scratch.bands[place] = scratch.bands[place] | -np.int32(is_claimed)
         tally[max(band, 0)] += band >= 0
     floor, room = _lowest_band(tally, len(out) - count)
     for place in range(len(head)):
-        band = request.bands[place]
+        band = scratch.bands[place]
         if band > floor or (band == floor and room > 0):
             room -= band == floor
-            count = _offer(model, request, head[place], out, count)
+            count = _offer(model, workspace, head[place], out, count)
     return count
 
 
-@lean
+@no_alloc_kernel
 def obvious_candidates(
-    model: Model, users: Users, request: Request, noted: np.ndarray, out: np.ndarray
+    model: Model, users: Users, workspace: Workspace, scratch: CandidateScratch, out: np.ndarray
 ) -> int:
     """Write up to `len(out)` distinct available items, and `claim` them. Returns how many.
 
-    `band_best_sellers` comes first, once a request. `noted` is int32 scratch, of `MOST_SLOTS`.
+    `band_best_sellers` comes first, once a request.
     """
-    trends, user, count, room = model.trends, request.state[WHO], 0, len(out)
-    if trends.marks[KNOWN] <= room:
-        for item in range(trends.marks[KNOWN]):
-            count = _offer(model, request, item, out, count)
+    trends, user, count, room = model.trends, workspace.visit.user, 0, len(out)
+    if trends.item_count <= room:
+        for item in range(trends.item_count):
+            count = _offer(model, workspace, item, out, count)
         return count
     if user >= 0 and model.recipe.personal:
         for kind, width, most in ((TOUCHED, TOUCHED_WIDTH, room // 5), (ITEMS, WIDTH, room * 2 // 5)):
             count = _offer_strongest(
-                model, request, noted, users.tables, KINDS * user + kind, width, out[:most], count
+                model, workspace, scratch, users.tables, KINDS * user + kind, width, out[:most], count
             )
     for place in range(trait_count(users, user)):
         share = out[: count + room // (10 * trait_count(users, user))]
         count = _offer_strongest(
-            model, request, noted, model.traits.tables, table_of(users, user, place), BUCKET, share, count
+            model, workspace, scratch, model.traits.tables, table_of(users, user, place), BUCKET, share, count
         )
     if model.recipe.followers:
-        cart = request.cart[: request.state[IN_CART]]
-        count = _offer_covisits(model, request, noted, cart, out[: count + (room - count) // 2], count)
-        sources = request.recent[: request.state[SOURCES]]
+        cart = workspace.visit.cart[: workspace.visit.cart_size]
+        count = _offer_covisits(model, workspace, scratch, cart, out[: count + (room - count) // 2], count)
+        sources = workspace.visit.recent[: workspace.covisits.source_count]
         count = _offer_covisits(
             model,
-            request,
-            noted,
+            workspace,
+            scratch,
             sources,
             out[: count + (room - count) * min(len(sources) + 1, 4) // 8],
             count,
         )
-    latest = trends.marks[TAKEN]  # what has sold since the head was last ordered
-    for event in range(max(trends.marks[HEAD_TAKEN], latest - len(out) // 40), latest):
-        count = _offer(model, request, trends.ring[event % RING], out, count)
-    return offer_best_sellers(model, request, out, count)
+    latest = trends.event_count  # what has sold since the head was last ordered
+    for event in range(max(trends.sorted_at_event, latest - len(out) // 40), latest):
+        count = _offer(model, workspace, trends.ring[event % RING], out, count)
+    return offer_best_sellers(model, workspace, scratch, out, count)

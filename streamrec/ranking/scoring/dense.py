@@ -1,69 +1,69 @@
-"""Describing a request and its items by counters. Nothing here reads a weight."""
+"""Describing a visit and its items by counters: this calls each family of inputs in turn.
+
+Nothing here reads a weight, so one thread can describe training examples while another learns earlier ones.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.batch import UNSEEN
 from streamrec.features.families.carts import (
     CART,
-    CART_KINDS,
+    CART_VALUES,
     OWN_CARTS,
     fill_cart,
-    fill_cart_kinds,
+    fill_cart_values,
     fill_own_carts,
-    list_values,
+    prepare_cart,
 )
-from streamrec.features.families.click_direction import DIRECTION, fill_course, trace_course
-from streamrec.features.families.covisits import COVISITS, fill_covisits, weigh_sources
+from streamrec.features.families.click_direction import DIRECTION, fill_direction, prepare_direction
+from streamrec.features.families.covisits import COVISITS, fill_covisits, prepare_covisits
 from streamrec.features.families.evidence import EVIDENCE, fill_evidence
-from streamrec.features.families.habits import HABITS, describe_moment, fill_habits
+from streamrec.features.families.habits import HABITS, fill_habits, prepare_habits
 from streamrec.features.families.likeness import list_past
 from streamrec.features.families.popularity import COLUMNS, POPULARITY, fill_popularity
-from streamrec.features.families.request import (
-    BRIDGES,
-    CART_VALUES,
-    IN_CART,
-    LAST,
-    NOW,
-    ORDERED,
-    PAST,
-    REST_OF_CART,
-    SERVES,
-    SOURCES,
-    STAMP,
-    TASK,
-    UNSEEN,
-    VALUES_MET,
-    WHO,
-    Request,
-    meet_value,
-    value_row,
-)
 from streamrec.features.families.tastes import SHARE, TASTES, fill_tastes
 from streamrec.features.families.traits import PEERS, fill_traits
-from streamrec.features.families.user_counters import HISTORY, fill_history
-from streamrec.features.families.user_totals import BASKET_COUNT, PAUSE, USER, depths, describe_user
+from streamrec.features.families.user_counters import HISTORY, fill_history, look_up_items
+from streamrec.features.families.user_totals import USER, depths, describe_user
+from streamrec.features.families.value_cache import add_value, clear_values, value_row
+from streamrec.features.families.visit import REST_OF_CART, VisitState
 from streamrec.features.families.words import (
     CART_TITLES,
     TITLES,
     fill_cart_titles,
     fill_titles,
-    note_cart_words,
+    prepare_cart_titles,
 )
 from streamrec.features.tables.arena import START
+from streamrec.features.tables.pair_counts import WAY_WORDS
+from streamrec.features.tables.row_map import clear_rows
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
-from streamrec.jit.compiler import inline, inner, lean
-from streamrec.jit.intrinsics import f32, log2, prefetch
+from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
+from streamrec.jit.intrinsics import prefetch
 from streamrec.ranking.layout import FIRST_LEVEL, INPUTS, LEVELS, PER_LEVEL, first_of
-from streamrec.ranking.model import AS_IT_IS, AS_LOGARITHM, Model
-from streamrec.ranking.scoring.contexts import AGAIN, list_contexts
+from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.contexts import list_contexts
+from streamrec.ranking.tokens import AGAIN
+from streamrec.ranking.workspace import Workspace
 
-_HISTORY, _HABITS, _EVIDENCE, _USER, _TASTES, _TITLES = map(
-    first_of, (HISTORY, HABITS, EVIDENCE, USER, TASTES, TITLES)
-)
-_POPULARITY, _PEERS, _COVISITS, _DIRECTION = map(first_of, (POPULARITY, PEERS, COVISITS, DIRECTION))
-_CART, _OWN_CARTS, _CART_KINDS, _CART_TITLES = map(first_of, (CART, OWN_CARTS, CART_KINDS, CART_TITLES))
+# Where each family's inputs start.
+_HISTORY = first_of(HISTORY)
+_HABITS = first_of(HABITS)
+_POPULARITY = first_of(POPULARITY)
+_COVISITS = first_of(COVISITS)
+_DIRECTION = first_of(DIRECTION)
+_USER = first_of(USER)
+_TITLES = first_of(TITLES)
+_PEERS = first_of(PEERS)
+_EVIDENCE = first_of(EVIDENCE)
+_CART = first_of(CART)
+_OWN_CARTS = first_of(OWN_CARTS)
+_CART_TITLES = first_of(CART_TITLES)
+_TASTES = first_of(TASTES)
+_CART_VALUES = first_of(CART_VALUES)
 
 
 class Visit(NamedTuple):
@@ -74,123 +74,135 @@ class Visit(NamedTuple):
     task: int
     context: np.ndarray  # int32 items, oldest first: a cart for that task, and otherwise the latest clicks
     occasion: np.ndarray  # uint64 tokens
-    turn: int  # for a basket that is learned, its number; -1 for a request
+    example: int  # the number of the training example, or NO_EXAMPLE if the visit is served
 
 
-@lean
-def prepare(model: Model, users: Users, request: Request, visit: Visit) -> None:
-    """Begin a request."""
-    state, recipe, user, about = request.state, model.recipe, visit.user, request.common[_USER:]
-    state[WHO], state[NOW], state[TASK] = user, visit.time, visit.task
-    state[SERVES] = visit.turn < 0
-    state[STAMP] += 1
-    state[VALUES_MET] = state[SOURCES] = state[BRIDGES] = state[IN_CART] = state[CART_VALUES] = state[
-        PAST
-    ] = 0
-    remembered = user >= 0 and (recipe.personal or recipe.paper)
+@inline
+def _note_visit(model: Model, users: Users, visit: Visit, state: VisitState) -> None:
+    state.user = visit.user
+    state.time = visit.time
+    state.task = visit.task
+    state.example = visit.example
+    uses_recent = visit.user >= 0 and model.recipe.uses_recent
     for age in range(RECENT):
-        request.recent[age] = users.recent[user, age] if remembered else -1
+        state.recent[age] = users.recent[visit.user, age] if uses_recent else -1
+    is_cart = visit.task == REST_OF_CART
     for item in visit.context:
-        push_recent(request.cart if visit.task == REST_OF_CART else request.recent, item)
+        push_recent(state.cart if is_cart else state.recent, item)
+    state.cart_size = min(len(visit.context), RECENT) if is_cart else 0
+
+
+@no_alloc_kernel
+def describe_visit(model: Model, users: Users, workspace: Workspace, visit: Visit) -> None:
+    """Replace the workspace's visit, and let each family work out what is the same for all items."""
+    recipe, state, common = model.recipe, workspace.visit, workspace.batch.common
+    _note_visit(model, users, visit, state)
+    clear_rows(workspace.item_rows)
+    clear_values(workspace.values)
     for column in range(INPUTS):
-        request.common[column] = 0
-    depth = ordered = RECENT
-    if user >= 0 and recipe.history and users.totals[user, STEPS]:
-        describe_user(users, request, user, visit.time, _USER)
-        describe_moment(users, request, user, visit.time)
-        if visit.task == REST_OF_CART or not len(visit.context):
-            depth, ordered = depths(users, user)
+        common[column] = 0
+
+    depth = RECENT  # how many of the latest items have co-visits that count
+    state.ordered_count = RECENT
+    workspace.vectors.past_count = 0
+    if visit.user >= 0 and recipe.history and users.totals[visit.user, STEPS]:
+        describe_user(users, visit.user, visit.time, common[_USER:])
+        prepare_habits(users, state, workspace.habits)
+        has_clicks = visit.task != REST_OF_CART and len(visit.context) > 0
+        if not has_clicks:  # clicks that the caller names all count, and are in order
+            depth, state.ordered_count = depths(users, visit.user)
         if recipe.vectors:
-            list_past(users, request, visit.turn)
-    state[ORDERED], state[LAST] = ordered, request.recent[0] if ordered else -1
+            list_past(users, state, workspace.vectors)
+    state.last_item = state.recent[0] if state.ordered_count else -1
+
     if recipe.followers:
-        weigh_sources(model.covisits, request, request.recent[:depth])
-        if state[LAST] >= 0:
-            trace_course(model.covisits, request, _DIRECTION)
-    if visit.task == REST_OF_CART:
-        state[IN_CART] = min(len(visit.context), RECENT)
-        state[CART_VALUES] = list_values(model.items, request.cart[: state[IN_CART]], request.cart_values)
+        prepare_covisits(model.covisits, state.recent[:depth], workspace.covisits)
+        if state.last_item >= 0:
+            prepare_direction(model.covisits, state, workspace.direction, common[_DIRECTION:])
+    else:
+        workspace.covisits.source_count = 0
+    if state.cart_size:
+        prepare_cart(model.items, state, workspace.cart)
         if recipe.words:
-            note_cart_words(model.words, request)
-    list_contexts(model, users, request, visit.occasion, about[BASKET_COUNT], about[PAUSE])
+            prepare_cart_titles(model.words, state, workspace.words)
+    list_contexts(model, users, state, visit.occasion, common[_USER:], workspace.contexts)
 
 
-@inner
-def describe_values(model: Model, users: Users, request: Request, first: int) -> None:
-    """Fill the inputs of the values that the request has met, from row `first` on."""
-    values, rows = request.value_number[first : request.state[VALUES_MET]], request.value_rows[first:]
-    flat = rows.reshape(-1)[: len(values) * PER_LEVEL]
+@noinline
+def describe_values(model: Model, users: Users, workspace: Workspace) -> None:
+    """Fill the inputs and the tokens of those values in the cache that have none yet."""
+    cache, visit = workspace.values, workspace.visit
+    first = cache.described
+    values = cache.numbers[first : cache.count]
+    rows = cache.inputs[first : cache.count]
+    flat = rows.reshape(-1)
     for place in range(len(flat)):
         flat[place] = 0
-    if request.state[WHO] >= 0 and model.recipe.history:
-        fill_tastes(users, request, values, rows, _TASTES)
-    if request.state[IN_CART] and model.recipe.followers:
-        fill_cart_kinds(model.kinds, model.items, request, values, rows, _CART_KINDS)
+    if visit.user >= 0 and model.recipe.history:
+        fill_tastes(users, visit, values, rows, _TASTES)
+    if visit.cart_size and model.recipe.followers:
+        fill_cart_values(model.value_pairs, model.items, workspace.cart, values, rows, _CART_VALUES)
     for row in range(len(values)):
-        request.value_token[first + row] = values[row] + AGAIN * (rows[row, _TASTES + SHARE] > 0)
+        was_taken = rows[row, _TASTES + SHARE] > 0
+        cache.tokens[first + row] = values[row] + AGAIN if was_taken else values[row]
+    cache.described = cache.count
 
 
 @inline
-def _fill_levels(model: Model, users: Users, request: Request, batch: np.ndarray) -> None:
+def _fill_from_values(model: Model, users: Users, workspace: Workspace, items: np.ndarray) -> None:
     """An item has its values' inputs. Of several values of one attribute, it has the highest."""
-    items, first = model.items, request.state[VALUES_MET]
-    for item in batch:
-        for word in value_words(items, item):
-            meet_value(request, value_at(items, word))
-    describe_values(model, users, request, first)
-    for row in range(len(batch)):
-        for word in value_words(items, batch[row]):
-            value = value_at(items, word)
-            if items.attribute[value] < LEVELS:
-                inputs = request.inputs[row, np.uint32(FIRST_LEVEL + PER_LEVEL * items.attribute[value]) :]
-                known = request.value_rows[value_row(request, value)]
+    catalogue, cache = model.items, workspace.values
+    for item in items:
+        for word in value_words(catalogue, item):
+            add_value(cache, value_at(catalogue, word))
+    describe_values(model, users, workspace)
+    for row in range(len(items)):
+        for word in value_words(catalogue, items[row]):
+            value = value_at(catalogue, word)
+            level = catalogue.attribute[value]
+            if level < LEVELS:
+                inputs = workspace.batch.inputs[row, np.uint32(FIRST_LEVEL + PER_LEVEL * level) :]
+                of_value = cache.inputs[value_row(cache, value)]
                 for column in range(PER_LEVEL):
-                    inputs[column] = max(inputs[column], known[column])
+                    inputs[column] = max(inputs[column], of_value[column])
 
 
-@inner
-def describe_items(model: Model, users: Users, request: Request, batch: np.ndarray) -> None:
-    """Fill the first rows of `request.inputs`, one for each item of the batch, but for the learned ones."""
-    inputs, recipe = request.inputs, model.recipe
-    for row in range(len(batch)):
-        prefetch(model.trends.counts, COLUMNS * batch[row])
-        prefetch(model.items.values.words, model.items.values.heads[batch[row], START])
-        request.standing[row], request.reach[row] = UNSEEN, 0
-        prefetch(model.covisits.totals, 4 * batch[row])
+@noinline
+def describe_items(model: Model, users: Users, workspace: Workspace, items: np.ndarray) -> None:
+    """Fill a row of the workspace's batch for each item, but for the inputs that depend on weights."""
+    recipe, visit, batch = model.recipe, workspace.visit, workspace.batch
+    for row in range(len(items)):
+        prefetch(model.trends.counts, COLUMNS * items[row])
+        prefetch(model.items.values.words, model.items.values.heads[items[row], START])
+        prefetch(model.covisits.totals, WAY_WORDS * items[row])
+        batch.taken[row] = False
+        batch.standing[row] = UNSEEN
+        batch.expected_draws[row] = 0
         for column in range(recipe.span):
-            inputs[row, column] = request.common[column]
-    personal = request.state[WHO] >= 0 and recipe.history
-    if personal:
-        fill_history(users, request, batch, _HISTORY)
-        fill_habits(users, request, len(batch), _HABITS)
+            batch.inputs[row, column] = batch.common[column]
+
+    if visit.user >= 0 and recipe.history:
+        look_up_items(users, visit.user, items, batch)
+        fill_history(users, visit, items, batch, _HISTORY)
+        fill_habits(users, workspace.habits, items, batch, _HABITS)
+        if recipe.types:
+            fill_evidence(users, visit, items, batch, _EVIDENCE)
+        if visit.cart_size:
+            fill_own_carts(users, visit, items, batch, _OWN_CARTS)
+        if recipe.words:
+            fill_titles(model.words, users, visit.user, items, batch, _TITLES)
     if recipe.trends:
-        fill_popularity(model.trends, request, batch, _POPULARITY)
-        fill_traits(model.traits, users, request, batch, _PEERS)
-    if personal and recipe.types:
-        fill_evidence(users, request, batch, _EVIDENCE)
-    if personal and request.state[IN_CART]:
-        fill_own_carts(users, request, len(batch), _OWN_CARTS)
-    if personal and recipe.words:
-        fill_titles(model.words, users, request, batch, _TITLES)
-    _fill_levels(model, users, request, batch)
+        fill_popularity(model.trends, items, batch, _POPULARITY)
+        fill_traits(model.traits, users, visit.user, items, batch, _PEERS)
+    _fill_from_values(model, users, workspace, items)
     if recipe.followers:
-        fill_covisits(model.covisits, request, batch, _COVISITS)
-        if request.state[LAST] >= 0:
-            fill_course(model.covisits, request, batch, _DIRECTION)
-        if request.state[IN_CART]:
-            fill_cart(model.covisits, model.trends, request, batch, _CART)
-    if recipe.words and request.state[IN_CART]:
-        fill_cart_titles(model.words, request, batch, _CART_TITLES)
-    for row in range(len(batch)):
-        request.item_token[row] = batch[row] + AGAIN * request.standing[row]
+        fill_covisits(model.covisits, workspace.covisits, items, batch, _COVISITS)
+        if visit.last_item >= 0:
+            fill_direction(model.covisits, visit.last_item, workspace.direction, items, batch, _DIRECTION)
+        if visit.cart_size:
+            fill_cart(model.covisits, model.trends, visit, workspace.cart, items, batch, _CART)
+    if recipe.words and visit.cart_size:
+        fill_cart_titles(model.words, workspace.words, items, batch, _CART_TITLES)
 
-
-@inline
-def scale_inputs(model: Model, request: Request, rows: int) -> None:
-    """Give each input of a batch that was described the form in which it enters the network."""
-    inputs, recipe = request.inputs, model.recipe
-    for row in range(rows):
-        for column in range(recipe.span):
-            value, form = inputs[row, column], recipe.forms[column]
-            plain = value if form == AS_IT_IS else f32(0)
-            inputs[row, column] = log2(f32(1) + value) if form == AS_LOGARITHM else plain
+    for row in range(len(items)):
+        batch.tokens[row] = items[row] + AGAIN * batch.standing[row]

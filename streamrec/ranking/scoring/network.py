@@ -1,30 +1,40 @@
-"""The dense part of the score: one small layer over the counters.
+"""The dense part of the score: a network with one hidden layer, whose units fill one vector.
 
 Its first units are linear, so that it learns from the first baskets on. The others are rectified, and find
-how counters bend and interact. An item weighs the units by how it stands with the user.
+how counters bend and interact. The output weights depend on how the item stands with the user.
 """
 
 import numpy as np
 
-from streamrec.features.families.request import Request
-from streamrec.jit.compiler import inner
-from streamrec.jit.intrinsics import f32
+from streamrec.features.families.batch import ItemBatch
+from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.intrinsics import f32, log2
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store, where_above
 from streamrec.ranking.layout import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, VALUE_TERMS
+from streamrec.ranking.model import AS_IT_IS, AS_LOGARITHM, Recipe
 
+# A unit is active above its floor, and 0 otherwise.
 FLOORS = np.where(np.arange(LANES) < LINEAR_UNITS, -np.inf, 0).astype(np.float32)
 
 
-@inner
-def forward(dense: np.ndarray, request: Request, columns: np.ndarray, scores: np.ndarray) -> None:
-    """The score of each row of the request's inputs, from their `columns`. It leaves the units' values."""
-    floors, inputs, hidden, last = (
-        load(FLOORS, 0),
-        request.inputs.reshape(-1),
-        request.hidden,
-        len(scores) - 1,
-    )
-    for row in range(0, len(scores), 4):  # four sums at a time, so that no addition waits for the one before
+@inline
+def scale_inputs(recipe: Recipe, batch: ItemBatch, rows: int) -> None:
+    """Give each input of a batch's first rows the form in which it enters the network."""
+    for row in range(rows):
+        for column in range(recipe.span):
+            value, form = batch.inputs[row, column], recipe.forms[column]
+            unscaled = value if form == AS_IT_IS else f32(0)
+            batch.inputs[row, column] = log2(f32(1) + value) if form == AS_LOGARITHM else unscaled
+
+
+@noinline
+def forward(
+    dense: np.ndarray, batch: ItemBatch, columns: np.ndarray, hidden: np.ndarray, scores: np.ndarray
+) -> None:
+    """Write each row's hidden units and its score, from the `columns` of its inputs."""
+    inputs = batch.inputs.reshape(-1)
+    last = len(scores) - 1
+    for row in range(0, len(scores), 4):  # four rows at a time, so that no addition waits for the one before
         rows = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
         first = second = third = fourth = load(dense, BIAS)
         for column in columns:
@@ -37,32 +47,41 @@ def forward(dense: np.ndarray, request: Request, columns: np.ndarray, scores: np
         store(hidden, rows[1] * LANES, second)
         store(hidden, rows[2] * LANES, third)
         store(hidden, rows[3] * LANES, fourth)
+    floors = load(FLOORS, 0)
     for row in range(len(scores)):
         units = load(hidden, row * LANES)
         units = where_above(units, floors, units)
         store(hidden, row * LANES, units)
-        terms = request.inputs[row, ID_TERMS] + request.inputs[row, VALUE_TERMS]
-        scores[row] = terms + dot(units, load(dense, OUTPUT + LANES * request.standing[row]))
+        terms = batch.inputs[row, ID_TERMS] + batch.inputs[row, VALUE_TERMS]
+        scores[row] = terms + dot(units, load(dense, OUTPUT + LANES * batch.standing[row]))
 
 
-@inner
+@noinline
 def backward(
-    dense: np.ndarray, request: Request, columns: np.ndarray, slopes: np.ndarray, gradient: np.ndarray
+    dense: np.ndarray,
+    batch: ItemBatch,
+    columns: np.ndarray,
+    hidden: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
-    """Add the loss's gradient in the layer's weights, after `forward`. It overwrites the units' values."""
-    floors, zero, inputs, hidden = load(FLOORS, 0), spread(f32(0)), request.inputs.reshape(-1), request.hidden
+    """Fill the loss's `gradient` in the network's weights, given its slope in each row's score.
+
+    `hidden` holds the units that `forward` wrote, and is overwritten by the loss's slopes in them.
+    """
+    floors = load(FLOORS, 0)
+    zero = spread(f32(0))
     for row in range(len(slopes)):
-        units, slope, output = (
-            load(hidden, row * LANES),
-            spread(slopes[row]),
-            OUTPUT + LANES * request.standing[row],
-        )
+        units = load(hidden, row * LANES)
+        slope = spread(slopes[row])
+        output = OUTPUT + LANES * batch.standing[row]
         store(gradient, output, add_product(load(gradient, output), slope, units))
         active = where_above(units, floors, slope)
         store(hidden, row * LANES, add_product(zero, active, load(dense, output)))
         store(gradient, BIAS, add_product(load(gradient, BIAS), active, load(dense, output)))
+    inputs = batch.inputs.reshape(-1)
     last = len(columns) - 1
-    for at in range(0, len(columns), 4):
+    for at in range(0, len(columns), 4):  # four columns at a time, as in `forward`
         four = columns[at], columns[min(at + 1, last)], columns[min(at + 2, last)], columns[min(at + 3, last)]
         first = second = third = fourth = zero
         for row in range(len(slopes)):

@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.families.evidence import has_seen
-from streamrec.features.families.request import STAMP, VALUES_MET, WHO, Request
 from streamrec.features.users import Users
-from streamrec.jit.compiler import lean
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.best_sellers import band_best_sellers
 from streamrec.ranking.scoring.candidates import (
-    MOST_SLOTS,
     OBVIOUS,
+    new_candidate_scratch,
     obvious_candidates,
     offer_best_sellers,
 )
-from streamrec.ranking.scoring.dense import Visit, prepare
-from streamrec.ranking.scoring.score import BATCH, score_items, weigh_request
+from streamrec.ranking.scoring.dense import Visit
+from streamrec.ranking.scoring.score import BATCH, prepare_visit, score_items
 from streamrec.ranking.shortlists import BEST, FEATURE_INPUTS, FEATURES, mark_seen
+from streamrec.ranking.workspace import Workspace
 
 NO_ITEMS = np.zeros(0, np.int32)
 NO_SCORES = np.zeros(0, np.float32)
@@ -33,83 +33,83 @@ class Scored(NamedTuple):
 
 
 class Query:
-    """Holds the ranker's scratch space, so only the latest query of a ranker may be used.
+    """Holds its thread's workspace, so only a thread's latest query of a ranker may be used.
 
-    A kernel that takes (model, users, request) continues this request.
+    A kernel that takes (model, users, workspace) continues this request.
     """
 
     def __init__(
-        self, model: Model, users: Users, request: Request, visit: Visit, seeds: int = OBVIOUS
+        self, model: Model, users: Users, workspace: Workspace, visit: Visit, seeds: int = OBVIOUS
     ) -> None:
-        self.model, self.users, self.request, self.user, self.cart = (
+        self.model, self.users, self.workspace, self.user, self.cart = (
             model,
             users,
-            request,
+            workspace,
             visit.user,
             visit.context,
         )
         self._seeds = seeds
-        prepare(model, users, request, visit)
-        weigh_request(model, request)
-        self._stamp, self._met = request.state[STAMP], 0
+        prepare_visit(model, users, workspace, visit)
+        self._scratch = new_candidate_scratch()
+        self._generation, self._met = workspace.item_rows.generation, 0
         self._further: dict[bool, np.ndarray] = {}
 
     def rewind(self) -> bool:
         """Make the query as it was once it had `obvious`, for another list. False if it is not the latest."""
-        request = self.request
-        if request.state[STAMP] != self._stamp:
+        values = self.workspace.values
+        if self.workspace.item_rows.generation != self._generation:
             return False
-        request.value_place[request.value_number[self._met : request.state[VALUES_MET]]] = 0
-        request.state[VALUES_MET] = self._met
+        values.rows.entries[values.numbers[self._met : values.count]] = 0
+        values.count = values.described = values.scored = self._met
         return True
 
     def score(self, items: np.ndarray) -> np.ndarray:
         """The ranker's float32 score of each int32 item number."""
         scores = np.empty(len(items), np.float32)
-        score_items(self.model, self.users, self.request, items, scores)
+        score_items(self.model, self.users, self.workspace, items, scores)
         return scores
 
     def seen(self, items: np.ndarray) -> np.ndarray:
         """Whether the user ever took each item."""
         seen = np.empty(len(items), bool)
-        mark_seen(self.users, self.request, items, seen)
+        mark_seen(self.users, self.workspace, items, seen)
         return seen
 
     @cached_property
     def obvious(self) -> Scored:
         """The obvious candidates, whatever the filters, best first. They are claimed in the request."""
-        band_best_sellers(self.model, self.request)
+        band_best_sellers(self.model, self.workspace, self._scratch.bands)
         items = self._candidates(self._seeds)
         scores = self.score(items)
-        order, self._met = (-scores).argsort(kind="stable"), self.request.state[VALUES_MET]
+        order, self._met = (-scores).argsort(kind="stable"), self.workspace.values.count
         return Scored(items[order], scores[order])
 
     def further(self, best_sellers: bool = False) -> np.ndarray:
         """Less obvious candidates, not yet scored: of the same kinds, or mostly best sellers."""
         if best_sellers not in self._further:
-            request, obvious = self.request, self.obvious.items
+            workspace, obvious = self.workspace, self.obvious.items
             if self._further:  # what the other kind has claimed is free again
                 for items in self._further.values():
-                    request.item_place[items] = 0
-                band_best_sellers(self.model, request)
+                    workspace.item_rows.entries[items] = 0
+                band_best_sellers(self.model, workspace, self._scratch.bands)
             first = self._candidates(len(obvious) * 2 // 3)
             if best_sellers:
                 more = np.empty(len(obvious) * 5 // 4, np.int32)
-                more = more[: offer_best_sellers(self.model, request, more, 0)]
+                more = more[: offer_best_sellers(self.model, workspace, self._scratch, more, 0)]
             else:
                 more = self._candidates(_FURTHER * len(obvious))
             self._further[best_sellers] = np.concatenate([first, more])
         return self._further[best_sellers]
 
     def _candidates(self, most: int) -> np.ndarray:
-        items, noted = np.empty(most, np.int32), np.empty(MOST_SLOTS, np.int32)
-        return items[: obvious_candidates(self.model, self.users, self.request, noted, items)]
+        items = np.empty(most, np.int32)
+        return items[: obvious_candidates(self.model, self.users, self.workspace, self._scratch, items)]
 
     @cached_property
     def shortlist(self) -> Scored:
         """The best of the obvious candidates and the best unseen ones, best first."""
         items, scores = self.obvious
-        _mark_shortlisted(self.users, self.request, items, kept := np.zeros(len(items), bool))
+        _mark_shortlisted(self.users, self.workspace, items, kept := np.zeros(len(items), bool))
         return Scored(items[kept], scores[kept])
 
     def features(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,15 +118,15 @@ class Query:
         scores, features = np.empty(len(items), np.float32), np.empty((len(items), len(FEATURES)), np.float32)
         for start in range(0, len(items), BATCH):
             batch = slice(start, start + BATCH)
-            score_items(self.model, self.users, self.request, items[batch], scores[batch])
-            _describe(best, scores[batch], self.request.inputs, features[batch])
+            score_items(self.model, self.users, self.workspace, items[batch], scores[batch])
+            _describe(best, scores[batch], self.workspace.batch.inputs, features[batch])
         return scores, features
 
 
-@lean
-def _mark_shortlisted(users: Users, request: Request, items: np.ndarray, marks: np.ndarray) -> None:
+@no_alloc_kernel
+def _mark_shortlisted(users: Users, workspace: Workspace, items: np.ndarray, marks: np.ndarray) -> None:
     """The items come best first, and `marks` are false."""
-    user, unseen = request.state[WHO], 0
+    user, unseen = workspace.visit.user, 0
     for row in range(len(items)):
         if unseen == BEST:
             break
@@ -134,7 +134,7 @@ def _mark_shortlisted(users: Users, request: Request, items: np.ndarray, marks: 
         marks[row], unseen = row < BEST or is_new, unseen + is_new
 
 
-@lean
+@no_alloc_kernel
 def _describe(best: np.ndarray, scores: np.ndarray, inputs: np.ndarray, features: np.ndarray) -> None:
     total = 0.0
     for score in best:

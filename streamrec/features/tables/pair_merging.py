@@ -26,14 +26,14 @@ from streamrec.features.tables.pair_counts import (
     way_of,
     widen,
 )
-from streamrec.jit.compiler import inline, lean
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32
 
 _ALL_WAYS, _MOST_WAYS = 1 << 22, 4096  # a table may grow to its share of the first
 _ROUNDING = f32(1e-5)  # of a count; a smaller change is none
 _CHANGES = ("sources", "most", "totals", "ends", "targets", "counts")
 
-Part = tuple[int, int]  # every so many sources (the second), from one on (the first)
+Part = tuple[int, int]  # (first, step): the sources in range(first, all of them, step)
 
 
 def in_use(pairs: Pairs) -> Pairs:
@@ -95,7 +95,7 @@ def _find(pairs: Pairs, source: int, target: int) -> tuple[np.uint64, np.int32]:
     return way_of(pairs.tables.words, bucket_of(start, length, target), target)
 
 
-@lean
+@no_alloc_kernel
 def _subtract(
     start: Pairs,
     end: Pairs,
@@ -145,7 +145,7 @@ def _wear(pairs: Pairs, source: int, target: int, amount: float) -> None:
                 words[first + word] = 0
 
 
-@lean
+@no_alloc_kernel
 def _apply(
     pairs: Pairs,
     first: int,
