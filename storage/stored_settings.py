@@ -97,7 +97,7 @@ def _remedy(key: str, old: Any, new: Any) -> Remedy:
         or (key == "events.weights" and set(old) == set(new))
     ):
         return Remedy.RELEARN
-    if section not in _TABLES or name in ("encoding", "max_rejected", "cursor", "folder"):
+    if section not in _TABLES or name in ("encoding", "max_rejected", "cursor", "folder", "complete"):
         return Remedy.NOTHING
     fewer = name in ("weights", "context") and set(new) < set(old)
     served = section != "events" or fewer or (name == "passed_over" and new is None)

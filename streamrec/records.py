@@ -50,6 +50,11 @@ PROFILES = pa.schema(
     ]
 )
 
+# Item rows may have three further columns.
+COMPLETE = "complete"  # from a true one on, until a false one, an item is listed only once it has a row
+DROPPED = "dropped"  # true if the item has left a complete catalogue; any later row brings it back
+NAME_SALES = "name_sales"  # of rows made from events: `token(count, name)` for each name that they gave
+
 # Separates an attribute's name from its value in a profile. Column names may hold "=", but not this.
 SEPARATOR = "\x1f"
 

@@ -1,6 +1,7 @@
 """The tables of items and of users. Of one that has changed, the rows that differ are learned."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from streamrec.conditions import folded
 from streamrec.errors import InputError
+from streamrec.pipelines.ingestion import on_sale
 from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
@@ -21,14 +23,15 @@ from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.pieces import Piece, Request, Scan
 from streamrec.pipelines.reading.spills import Spill, gather, spill
-from streamrec.records import GUEST
+from streamrec.records import COMPLETE, GUEST
 from streamrec.rows import check_profiles
-from streamrec.rows.columns import Subject, wanted_columns
+from streamrec.rows.columns import Subject, wanted_columns, whole
 from streamrec.rows.erased import among, belonging_to
 from streamrec.rows.profiles import NAMED, changed_profiles, merge_profiles
-from streamrec.storage import Ref, Store
+from streamrec.rows.values import as_texts
+from streamrec.storage import Damaged, Ref, Store
 from streamrec.storage.cleanup import find_damage
 from streamrec.storage.withdrawals import PROFILE_SOURCES
 
@@ -54,6 +57,9 @@ class CatalogueReader:
     earlier: Sequence[Ref]  # the log's tables of this subject
     anew: bool  # whether the new tables replace those
     _posts: list[Row] = field(default_factory=list)
+    # Of a complete catalogue that this run has read: its files, and the table that it would replace.
+    _whole: Sequence[Place] = ()
+    _replaced: Catalogue = field(default_factory=Catalogue)
 
     def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
         request = replace(self._request(), settle=settle)
@@ -68,20 +74,19 @@ class CatalogueReader:
             for place, scan in zip(places, scans):
                 if fault := scan.missing_key(request.wanted, place.name):
                     raise fault
-            return self._learn(
-                [place.name for place in places], scans, tuple(place.stamp for place in places)
-            )
+            return self._learn_files(places, scans)
         except InputError as error:
             if settle is None:
                 raise
-            self.report.set_aside[places[0].name] = str(error)
-            stamps = tuple(set_aside_stamp(place, error) for place in places)
-            self.ledger.state.catalogues[self.subject] = self._learned._replace(stamps=stamps)
+            self._set_aside(places, error, self._learned)
             return []
 
     def frame(self, frame: Any) -> list[Spill]:
         name = f"The dataframe of {self.subject}"
-        return self._learn([name.lower()], [scan_frame(self.runner, frame, self._request(), name)], ())
+        scans = [scan_frame(self.runner, frame, self._request(), name)]
+        rejected = [] if self._unchanged(scans) else self._add([name.lower()], scans)
+        self.ledger.state.catalogues[self.subject] = Catalogue((), (scans[0].fingerprint,))
+        return rejected
 
     def feed(self, feed: Feed) -> list[Spill]:
         rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
@@ -89,12 +94,63 @@ class CatalogueReader:
         self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
         return self._noted(tally)
 
-    def finish(self) -> None:
-        """Lay what was posted over all other rows, those from the log's columns included."""
-        store, tables = self.job.store, self.report.tables[self.subject]
+    def finish(self, learned: Sequence[Ref], following: bool) -> None:
+        """Judge a complete catalogue by the `learned` blocks and the new ones, and lay the posts over it."""
+        tables, items = self.report.tables[self.subject], self.job.settings.items
+        if self.subject == "items" and not items.is_whole_catalogue and self._was_complete():
+            tables.append(on_sale.write_incomplete(self.job.store, self.earlier))
+        tables += self._overlay(tables)
+        if self.subject != "items" or not items.is_whole_catalogue:
+            return
+        with suppress(Damaged):  # a block that nothing else needs must not hold up the run
+            if self._whole:
+                self._judge([*learned, *self.report.tables["block"]], following)
+            elif self.report.tables["block"] and not following and self._was_complete():
+                self._note_hidden(self._hidden(self.report.tables["block"]), " (of this run's events)")
+
+    def _judge(self, blocks: Sequence[Ref], following: bool) -> None:
+        """Refuse a catalogue that would hide most of the recent sales, or else say what it hides."""
+        tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent=following)
+        refusal = hidden.refusal(" and ".join(place.name for place in self._whole[:3]))
+        if not refusal:
+            self._note_hidden(hidden, " (of the latest events)" if following else "")
+            return
+        refusal = mismatch(self.job.store, "items", [*self._standing, *tables], blocks) or refusal
+        if not following:
+            raise refusal
+        self._set_aside(self._whole, refusal, self._replaced)
+        tables[:] = self._overlay([])
+
+    def _hidden(self, blocks: Sequence[Ref], only_recent: bool = False) -> on_sale.HiddenSales:
+        tables = [*self._standing, *self.report.tables["items"]]
+        task = partial(on_sale.hidden_sales, self.job.store, self.job.settings, tables, blocks, only_recent)
+        return self.runner.run("compare", [task])[0]
+
+    def _note_hidden(self, hidden: on_sale.HiddenSales, scope: str) -> None:
+        if hidden.items:
+            self.report.notes.insert(0, hidden.sentence(scope))
+
+    def _overlay(self, tables: Sequence[Ref]) -> list[Ref]:
+        """The table that lays what was posted over all other rows, those from the log's columns included."""
+        store = self.job.store
         damaged = find_damage(store, self.earlier) if self.anew else {}  # reading anew is the remedy for that
         earlier = [ref for ref in self.earlier if ref not in damaged]
-        tables += overlay(store, self.job.settings, self.subject, earlier, tables, self._posts, self.anew)
+        return overlay(store, self.job.settings, self.subject, earlier, tables, self._posts, self.anew)
+
+    def _set_aside(self, places: Sequence[Place], error: InputError, kept: Catalogue) -> None:
+        self.report.set_aside[places[0].name] = str(error)
+        stamps = tuple(set_aside_stamp(place, error) for place in places)
+        self.ledger.state.catalogues[self.subject] = kept._replace(stamps=stamps)
+
+    def _was_complete(self) -> bool:
+        with suppress(Damaged):
+            return on_sale.is_complete(self.job.store, self._standing)
+        return False
+
+    @property
+    def _standing(self) -> Sequence[Ref]:
+        """The earlier tables that stay in the log."""
+        return () if self.anew else self.earlier
 
     @property
     def _learned(self) -> Catalogue:
@@ -105,19 +161,36 @@ class CatalogueReader:
         encoding = getattr(settings, self.subject).encoding or settings.events.encoding
         return Request(wanted_columns(settings, self.subject), encoding, self.job.scratch, self.job.sizes)
 
-    def _learn(self, names: list[str], scans: list[Scan], stamps: tuple[str, ...]) -> list[Spill]:
+    def _unchanged(self, scans: Sequence[Scan]) -> int:
+        """How many of the scans, from the first on, have the content that was learned last."""
+        old = self._learned.fingerprints
+        return next((k for k, scan in enumerate(scans) if old[k : k + 1] != (scan.fingerprint,)), len(scans))
+
+    def _learn_files(self, places: Sequence[Place], scans: list[Scan]) -> list[Spill]:
         """A later file overrides an earlier one, so learn all from the first that changed."""
-        contents, old = tuple(scan.fingerprint for scan in scans), self._learned.fingerprints
-        same = next((k for k, new in enumerate(contents) if old[k : k + 1] != (new,)), len(contents))
-        rejected = self._add(names[same:], scans[same:])
-        self.ledger.state.catalogues[self.subject] = Catalogue(stamps, contents)
+        names, contents = [place.name for place in places], tuple(scan.fingerprint for scan in scans)
+        if self.subject != "items" or not self.job.settings.items.is_whole_catalogue:
+            first = self._unchanged(scans)
+            rejected = self._add(names[first:], scans[first:])
+        elif contents == self._learned.fingerprints and self._was_complete():
+            rejected = []
+        else:
+            rejected = self._add(names, scans, complete=True)
+            self._whole, self._replaced = places, self._learned
+        self.ledger.state.catalogues[self.subject] = Catalogue(tuple(at.stamp for at in places), contents)
         return rejected
 
-    def _add(self, names: list[str], scans: list[Scan]) -> list[Spill]:
-        check = partial(_check_piece, self.job, self.subject, self.forgotten)
-        tasks = [partial(check, name) for name, scan in zip(names, scans) for _ in scan.pieces]
+    def _add(self, names: list[str], scans: list[Scan], complete: bool = False) -> list[Spill]:
+        # A variant is judged beside its relatives, which any piece of its file may hold.
+        together = self.subject == "items" and bool(self.job.settings.items.parent)
+        tasks, sizes = [], []
+        for name, scan in zip(names, scans):
+            groups = [scan.pieces] if together else [[piece] for piece in scan.pieces]
+            for pieces in filter(None, groups):
+                tasks.append(partial(_check_pieces, self.job, self.subject, self.forgotten, name, pieces))
+                sizes.append(sum(piece.size for piece in pieces))
         found = []
-        for result in self.runner.read([piece for scan in scans for piece in scan.pieces], tasks):
+        for result in self.runner.attempt("check", tasks, sizes):
             if isinstance(result, InputError):
                 raise result
             found.append(result)
@@ -126,8 +199,13 @@ class CatalogueReader:
         if fault := too_many_rejected(name, tally, share) or all_rejected(name, tally):
             raise fault
         if spills := [rows for _, rows in found if rows.rows]:
-            write = partial(_write_changes, self.job, self.subject, spills, () if self.anew else self.earlier)
+            write = partial(_write_changes, self.job, self.subject, spills, self._standing, complete)
             self.report.tables[self.subject] += self.runner.run("compare", [write])[0]
+        elif complete:
+            raise InputError(
+                f"{name} has no items, and is probably cut short. The catalogue stays as it was. Export it "
+                "again, or set items.complete = false."
+            )
         return self._noted(tally)
 
     def _noted(self, tally: Tally) -> list[Spill]:
@@ -139,10 +217,20 @@ class CatalogueReader:
         return tally.rejected
 
 
-def _check_piece(
-    job: Job, subject: Subject, forgotten: frozenset[int], name: str, rows: pa.Table
+def _check_pieces(
+    job: Job, subject: Subject, forgotten: frozenset[int], name: str, pieces: Sequence[Piece]
 ) -> tuple[Tally, Spill]:
-    tally, profiles = _check(job, subject, forgotten, name, rows)
+    tables = [piece.read() for piece in pieces]
+    if any(table.schema != tables[0].schema for table in tables):  # JSON's numbers may turn into text
+        tables = [
+            pa.table(
+                {key: rows[key] if key == LINE else as_texts(whole(rows[key])) for key in rows.schema.names}
+            )
+            for rows in tables
+        ]
+    tally, profiles = _check(
+        job, subject, forgotten, name, pa.concat_tables(tables, promote_options="default")
+    )
     return tally, spill(job.scratch, profiles)
 
 
@@ -162,11 +250,20 @@ def _check(
     return tally, profiles
 
 
-def _write_changes(job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref]) -> list[Ref]:
-    rows, size = gather(spills), job.sizes.block_rows
+def _write_changes(
+    job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref], complete: bool
+) -> list[Ref]:
+    """Store the rows that differ from the `earlier` tables, and which items a `complete` catalogue has."""
+    store, size = job.store, job.sizes.block_rows
+    given = rows = gather(spills)
     if earlier:
-        rows = changed_profiles(merge_profiles([rows]), merge_profiles(list(filed_rows(job.store, earlier))))
-    return [job.store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]
+        rows = changed_profiles(merge_profiles([given]), merge_profiles(list(filed_rows(store, earlier))))
+    elif complete:
+        rows = rows.append_column(COMPLETE, pa.repeat(True, len(rows)))
+    refs = [store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]
+    if complete and earlier:
+        refs += on_sale.write_membership(store, [*earlier, *refs], given["id"].combine_chunks())
+    return refs
 
 
 def mismatch(

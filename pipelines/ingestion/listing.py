@@ -66,6 +66,8 @@ def changed_places(
     catalogues: set[str] = set()  # which may lie among the log's files
     for subject in PROFILED:
         places, stamps = listed(subject), ledger.state.catalogues.get(subject, Catalogue()).stamps
+        if subject == "items" and settings.items.complete:  # so that changing the setting has it read again
+            places = [place._replace(stamp=f"{place.stamp} complete") for place in places]
         catalogues.update(place.name for place in places)
         changed[subject] = places if len(stamps) != len(places) or any(map(is_new, places, stamps)) else []
     logs = listed("events", catalogues, lambda at: is_new(at, _sighted(ledger, at.name)[0]))

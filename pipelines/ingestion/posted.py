@@ -14,14 +14,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import PROFILES, SEPARATOR, TEXTS
+from streamrec.records import DROPPED, NAME_SALES, PROFILES, SEPARATOR, TEXTS
 from streamrec.rows.columns import AVAILABLE, Subject
+from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings
+from streamrec.settings.inputs import ItemSettings, UserSettings
 from streamrec.storage import Ref, Store
 
 # Two more columns of stored rows: whether a row came by HTTP, and then the fields whose values did.
 POSTED, FIELDS = "posted", "posted_fields"
-STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (FIELDS, TEXTS)])
+STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (FIELDS, TEXTS), (DROPPED, pa.bool_())])
 
 # A field is a column whose values are tokens, or one of these two. Each has its value when cleared.
 _NAME = "\x1fname"
@@ -36,10 +38,12 @@ class _Profile:
 
     filed: dict[str, Any] = field(default_factory=dict)
     posted: dict[str, Any] = field(default_factory=dict)
+    dropped: bool = False  # from a complete catalogue, since the last post
 
     def replay(self, row: Row, columns: Sequence[str]) -> None:
         """Take in a stored row."""
         given = _fields(row, columns)
+        self.dropped = bool(row.get(DROPPED))
         if not row.get(POSTED):
             self.filed |= given
             self.posted = {name: value for name, value in self.posted.items() if name not in given}
@@ -55,13 +59,30 @@ class _Profile:
         self.posted = {name: value for name, value in self.posted.items() if name not in changed}
         self.filed = {**({} if anew else self.filed), **given}
 
-    def stored(self, key: str, columns: Sequence[str]) -> Row:
+    def stored(self, key: str, section: UserSettings) -> Row:
         """The row that makes the posted fields count."""
-        row = {"id": key, POSTED: True, FIELDS: list(self.posted)}
-        if self.posted.keys() & columns:
+        row = {"id": key, POSTED: True, FIELDS: list(self.posted), DROPPED: self.dropped}
+        row |= {column: self.posted.get(name) for name, (column, _) in _PLAIN.items()}
+        if self.posted.keys() & section.token_columns:
             values = self.filed | self.posted
-            row["attributes"] = [text for name in columns for text in values.get(name, ())]
-        return row | {column: self.posted.get(name) for name, (column, _) in _PLAIN.items()}
+            row["attributes"] = [text for name in section.token_columns for text in values.get(name, ())]
+        if isinstance(section, ItemSettings) and row["available"] is None:
+            row["available"] = self._meets_conditions(section)
+        return row
+
+    def _meets_conditions(self, items: ItemSettings) -> bool | None:
+        """Whether the item is available, if a post has changed a column that `items.available` tests."""
+        if not any(condition.column in self.posted for condition in items.conditions):
+            return None
+        values = self.filed | self.posted
+        if values.get(items.parent or ""):  # a variant may leave columns to its parent's row
+            values = {name: value for name, value in values.items() if value or name in self.posted}
+        known = [condition for condition in items.conditions if condition.column in values]
+        cells = {
+            name: pa.array(["|".join(text.partition(SEPARATOR)[2] for text in values[name])])
+            for name in (condition.column for condition in known)
+        }
+        return bool(matching_rows(cells, known, 1)[0])
 
 
 def as_posted(
@@ -98,17 +119,19 @@ def overlay(
     filed: dict[str, dict[str, Any]] = defaultdict(dict)
     for ref in new if len(once_posted) else ():
         for row in _rows_of(store, ref, once_posted):
-            filed[row["id"]] |= _fields(row, columns)
+            if not row.get(DROPPED):
+                filed[row["id"]] |= _fields(row, columns)
     keys = once_posted.to_pylist() if anew else [*filed, *ids]
     profiles = {key: _Profile() for key in keys}
     for row in _history(store, earlier, profiles, () if anew else _filled(settings, subject)):
         profiles[row["id"]].replay(row, columns)
     for key, profile in profiles.items():
         profile.refile(filed.get(key, {}), anew)
+        profile.dropped &= key not in filed
     for row in posts:
         profiles[row["id"]].replay(row, columns)
     rows = [
-        profile.stored(key, columns)
+        profile.stored(key, getattr(settings, subject))
         for key, profile in profiles.items()
         if profile.posted or key in ids or anew
     ]
@@ -118,17 +141,32 @@ def overlay(
 def filed_rows(store: Store, refs: Iterable[Ref]) -> Iterator[pa.Table]:
     """Stored tables as PROFILES, less the rows that came by HTTP."""
     for table in map(store.read_table, refs):
-        yield table.filter(~_posted(table)).select(PROFILES.names)
+        names = [name for name in (*PROFILES.names, NAME_SALES) if name in table.column_names]
+        yield table.filter(~_posted(table)).select(names)
+
+
+def stored_flags(store: Store, refs: Iterable[Ref]) -> pa.Table:
+    """The `id` and `available` of stored item rows, and whether each is POSTED and DROPPED."""
+    names = ["id", "available", POSTED, DROPPED]
+    tables = [STORED.empty_table().select(names), *(store.read_table(ref, names) for ref in refs)]
+    rows = pa.concat_tables(tables, promote_options="default")
+    flags = {name: rows[name].fill_null(False) for name in (POSTED, DROPPED)}
+    return pa.table({"id": rows["id"], "available": rows["available"], **flags})
+
+
+def last_rows(rows: pa.Table) -> pa.Table:
+    """The last row for each `id`, in their order."""
+    numbered = rows.select(["id"]).append_column("row", pa.array(np.arange(len(rows))))
+    return rows.take(np.sort(numbered.group_by("id").aggregate([("row", "max")])["row_max"].to_numpy()))
 
 
 def hiding_rows(store: Store, refs: Sequence[Ref]) -> pa.Table:
-    """For each item that these tables leave unavailable, a row that says just that, posted if it was."""
-    tables = [store.read_table(ref, ["id", "available", POSTED]) for ref in refs]
-    rows = pa.concat_tables([STORED.empty_table(), *tables], promote_options="default")
-    rows = rows.filter(rows["available"].is_valid())
-    last = rows.select(["id"]).append_column("row", pa.array(np.arange(len(rows))))
-    rows = rows.take(np.sort(last.group_by("id").aggregate([("row", "max")])["row_max"].to_numpy()))
-    return rows.filter(pc.invert(rows["available"]))
+    """For each item that these tables leave unavailable or dropped, a row that says just that."""
+    rows = stored_flags(store, refs)
+    stocked, latest = last_rows(rows.filter(rows["available"].is_valid())), last_rows(rows)
+    unavailable = stocked.filter(pc.invert(stocked["available"]))
+    dropped = latest.filter(pc.and_not(latest[DROPPED], pc.is_in(latest["id"], unavailable["id"])))
+    return pa.concat_tables([STORED.empty_table(), unavailable, dropped], promote_options="default")
 
 
 def _history(store: Store, refs: Sequence[Ref], ids: Collection[str], enough: Sequence[str]) -> list[Row]:

@@ -105,7 +105,7 @@ def ingest(
         if missing := admission.missing():
             _check_nothing_lost(runner, store, head, report, missing)
         for catalogue in catalogues:
-            catalogue.finish()
+            catalogue.finish([entry.ref for entry in learned if entry.kind == "block"], following)
         for subject in PROFILED:
             if subject in ledger.state.catalogues and (
                 not head.next_sequence or (report.tables[subject] and (subject in frames or places[subject]))

@@ -15,7 +15,7 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 from fsspec.spec import AbstractBufferedFile
 
-from streamrec.errors import InputError
+from streamrec.errors import EncodingError, InputError
 from streamrec.pipelines.reading.database_files import file_engine
 from streamrec.pipelines.reading.formats.json_arrays import ARRAY, as_lines
 from streamrec.pipelines.reading.paths import Unreachable, fetching, is_web, open_web, public_name
@@ -140,7 +140,7 @@ class Content:
         try:
             yield from (text.encode() for text in codecs.iterdecode(self._unpacked(0, size), self.encoding))
         except UnicodeError as error:
-            kind = Unfinished if "truncated" in str(error) or "incomplete" in str(error) else InputError
+            kind = Unfinished if "truncated" in str(error) or "incomplete" in str(error) else EncodingError
             raise kind(
                 f"{self.name} is not text in {self.encoding}. Set its `encoding` in the settings."
             ) from None

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.pipelines.reading.partitions import Partitions
-from streamrec.records import BLOCK, GUEST, OUTCOMES, PROFILES, TEXTS, token
+from streamrec.records import BLOCK, GUEST, NAME_SALES, OUTCOMES, PROFILES, TEXTS, token
 from streamrec.rows.blocks import conformed
 from streamrec.rows.columns import PROFILED, TAKEN_BACK, Subject, profiled_in_log
 from streamrec.rows.profiles import merge_profiles
@@ -86,7 +86,7 @@ def _read(store: Store, entry: Entry, settings: Settings, profiles: Profiles, co
 
 @lru_cache(maxsize=2)
 def _latest(location: str, refs: Sequence[Ref]) -> pa.Table:
-    tables = [Store(location).read_table(ref, PROFILES.names) for ref in refs]
+    tables = [Store(location).read_table(ref, [*PROFILES.names, NAME_SALES]) for ref in refs]
     return merge_profiles([PROFILES.empty_table(), *tables])
 
 
@@ -117,7 +117,7 @@ def _as_rows(rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Tabl
         for name in section.token_columns:
             columns.setdefault(name, cells_of(own["attributes"], token(name, ""), name in section.verbatim))
         for field in ("name", "available"):
-            if named := getattr(section, field, None):
+            if isinstance(named := getattr(section, field, None), str):
                 columns.setdefault(named, own[field])
     return pa.table(columns)
 

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from streamrec.errors import InputError
+from streamrec.errors import EncodingError, InputError
 from streamrec.pipelines.reading.content import Content
 from streamrec.pipelines.reading.formats.boundaries import Rows
 from streamrec.pipelines.reading.formats.dialects import BLANKS, HEAD_BYTES, JsonLines, Layout, find_layout
@@ -152,8 +152,8 @@ def _check_encoding(text: bytes, line: int, name: str, whole: bool = True) -> No
         raise _not_utf8(name, line + text.count(b"\n", 0, error.start)) from None
 
 
-def _not_utf8(name: str, line: int) -> InputError:
-    return InputError(
+def _not_utf8(name: str, line: int) -> EncodingError:
+    return EncodingError(
         f"{name}, line {line}: the text is not UTF-8. Set `encoding` in the settings to what the file was "
         'saved in, such as encoding = "cp1252" (Windows) or "utf-16".'
     )

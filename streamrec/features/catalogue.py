@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.features.names import NameSales
 from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.values import Values
 from streamrec.features.variants import NO_PARENT, Variants
 from streamrec.jit.compiler import inline
 from streamrec.jit.structs import Struct
-from streamrec.records import SEPARATOR, token
+from streamrec.records import COMPLETE, DROPPED, NAME_SALES, SEPARATOR, token
 from streamrec.settings.inputs import ItemSettings
 
 UNDATED = np.iinfo(np.int64).max  # the product was in the first catalogue, and has no event
@@ -79,6 +80,7 @@ class Catalogue:
         self.appeared = np.zeros(0, np.int64)  # a product: its first event's time, or an earlier row's
         self.arrivals = 0  # rises when that changes
         self._wordings, self._wording = Registry(), np.zeros((0, 2), np.int32)  # names and texts
+        self._name_sales = NameSales()
         # Exact values as the rows give them; the same with what variants inherit; and learned values.
         self._given, self._learned = Arena(), Arena()
         self._exact = Arena() if settings.parent else self._given
@@ -101,17 +103,15 @@ class Catalogue:
         return self._stock
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray | None = None) -> np.ndarray:
-        """The items' numbers. A new item is available and has no attributes."""
+        """The items' numbers. A new one has no attributes. It is listed unless the catalogue is complete."""
         numbers = self.registry.add(ids, hashes)
         self._extend()
         return numbers
 
     def _extend(self) -> None:
         if (count := len(self)) > len(self.appeared):
-            self.appeared, self._wording = (
-                grown(self.appeared, count, UNDATED),
-                grown(self._wording, count, -1),
-            )
+            self.appeared = grown(self.appeared, count, UNDATED)
+            self._wording = grown(self._wording, count, -1)
             for part in (self.variants, self._given, self._exact, self._learned):
                 part.extend(len(self.appeared))
 
@@ -131,13 +131,17 @@ class Catalogue:
         tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
         numbers, parents = self._number_rows(profiles["id"], *_column(tokens, owners, self._settings.parent))
         if len(self) > known:
-            self.appeared[known : len(self)], self.arrivals = time, self.arrivals + 1
-        variants.implied[known : len(self)], variants.implied[numbers] = True, False
+            self.appeared[known : len(self)] = time
+            self.arrivals += 1
+        variants.implied[known : len(self)] = True
+        variants.implied[numbers] = False
         items, in_stock = latest_given(numbers, profiles["available"])
         variants.in_stock[items] = in_stock.to_numpy(zero_copy_only=False)
-        items, names = latest_given(numbers, profiles["name"])
-        named = pc.not_equal(names, "").to_numpy(zero_copy_only=False)  # the empty text clears a name
-        self._wording[items, _NAME] = np.where(named, self._wordings.add(names), -1)
+        variants.catalogued[numbers] = True
+        if DROPPED in profiles.column_names:
+            items, dropped = latest_given(numbers, profiles[DROPPED].fill_null(False))
+            variants.catalogued[items] = ~dropped.to_numpy(zero_copy_only=False)
+        self._learn_names(numbers, profiles)
 
         rows = _latest_rows(numbers, profiles["attributes"])
         variants.parent[numbers[rows]] = parents[rows]
@@ -148,8 +152,22 @@ class Catalogue:
             tokens, owners = tokens.filter(valued), owners[valued]
         values, counts = self.columns.add(tokens), np.bincount(owners, minlength=len(numbers))
         self._given.write(numbers[rows], counts[rows], values[np.isin(owners, rows)])
-        self.changes.append(self._derive(np.union1d(numbers, np.arange(known, len(self), dtype=np.int32))))
+        changed = np.union1d(numbers, np.arange(known, len(self), dtype=np.int32))
+        if COMPLETE in profiles.column_names and len(said := profiles[COMPLETE].drop_null()):
+            changed = np.union1d(changed, variants.set_complete(said[-1].as_py(), len(self)))
+        self.changes.append(self._derive(changed))
         self.revision += 1
+
+    def _learn_names(self, numbers: np.ndarray, profiles: pa.Table) -> None:
+        """Names from events count by their sales. Any other replaces the item's name at once."""
+        names = profiles["name"]
+        if NAME_SALES in profiles.column_names and profiles[NAME_SALES].null_count < len(profiles):
+            items, leading = self._name_sales.count(numbers, profiles[NAME_SALES].combine_chunks())
+            self._wording[items, _NAME] = self._wordings.add(leading)
+            names = pc.if_else(profiles[NAME_SALES].is_null(), names, None)
+        items, names = latest_given(numbers, names)
+        named = pc.not_equal(names, "").to_numpy(zero_copy_only=False)  # the empty text clears a name
+        self._wording[items, _NAME] = np.where(named, self._wordings.add(names), -1)
 
     def _number_rows(
         self, ids: pa.ChunkedArray, parents: pa.Array, rows: np.ndarray
@@ -189,9 +207,8 @@ class Catalogue:
         mine, theirs = (width * np.arange(len(own)).repeat(n) + self.columns.column[of] for n, of in sides)
         missing = ~np.isin(theirs, mine)
         cells, values = np.append(mine, theirs[missing]), np.append(sides[0][1], sides[1][1][missing])
-        return np.bincount(cells // max(width, 1), minlength=len(own)), values[
-            np.argsort(cells, kind="stable")
-        ]
+        counts = np.bincount(cells // max(width, 1), minlength=len(own))
+        return counts, values[np.argsort(cells, kind="stable")]
 
     def changed_since(self, revision: int) -> np.ndarray | None:
         """The items, ascending, that rows have changed since a revision; None if that is too long ago."""
@@ -260,6 +277,7 @@ class Catalogue:
             **self.variants.state(len(self)),
             **self.columns.state(),
             **self._wordings.state("wording"),
+            **self._name_sales.state(),
             **self._given.state("item_values", np.arange(len(self))),
             "item_wording": self._wording[: len(self)],
             "item_appeared": self.appeared[: len(self)],
@@ -271,11 +289,10 @@ class Catalogue:
         self.variants.restore(arrays)
         self.columns.restore(arrays)
         self._wordings.restore("wording", arrays)
+        self._name_sales.restore(arrays)
         self._given.restore("item_values", arrays)
-        self._wording[: len(self)], self.appeared[: len(self)] = (
-            arrays["item_wording"],
-            arrays["item_appeared"],
-        )
+        self._wording[: len(self)] = arrays["item_wording"]
+        self.appeared[: len(self)] = arrays["item_appeared"]
         self._derive(np.arange(len(self), dtype=np.int32))
 
 

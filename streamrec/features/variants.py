@@ -13,26 +13,20 @@ from streamrec.features.tables.registry import grown
 
 NO_PARENT = -1
 
-# The arrays that have a row for each id, and what a new id starts with. The first four are saved.
-_ARRAYS = {
-    "parent": NO_PARENT,
-    "in_stock": True,
-    "implied": False,
-    "sales": 0,
-    "listed": True,
-    "available": True,
-}
-_SAVED = list(_ARRAYS)[:4]
+# The saved arrays, which have a row for each id, and what a new id starts with.
+_SAVED = {"parent": NO_PARENT, "in_stock": True, "implied": False, "sales": 0}
 
 
 class Variants:
-    """The catalogue writes `parent`, `in_stock`, `implied` and `sales`, and then calls `regroup`."""
+    """The catalogue writes what the items' rows and events say, and then calls `regroup`."""
 
     def __init__(self) -> None:
         self.parent = np.zeros(0, np.int32)  # as the item's row gives it
         self.in_stock = np.zeros(0, bool)  # as well
         self.implied = np.zeros(0, bool)  # the id came as a parent, and has no row of its own
         self.sales = np.zeros(0, np.int64)  # the item's events, which choose among a product's variants
+        self.complete = False  # whether a list may show only the items that are `catalogued`
+        self.catalogued = np.zeros(0, bool)  # the item has a row, and has not been dropped since
         self.product = np.zeros(0, np.int32)
         self.listed = np.zeros(0, bool)  # a list may show the item
         self.available = np.zeros(0, bool)  # the product has such an item
@@ -41,17 +35,31 @@ class Variants:
 
     def extend(self, count: int) -> None:
         if count > (known := len(self.product)):
-            for name, fill in _ARRAYS.items():
+            for name, fill in _SAVED.items():
                 setattr(self, name, grown(getattr(self, name), count, fill))
+            self.catalogued = grown(self.catalogued, count)
+            self.listed = grown(self.listed, count, not self.complete)
+            self.available = grown(self.available, count, not self.complete)
             self.product = grown(self.product, count)
             self.product[known:] = np.arange(known, len(self.product))
             self._members.extend(len(self.product))
+
+    def set_complete(self, complete: bool, count: int) -> np.ndarray:
+        """Say whether lists keep to the catalogued among `count` items. Returns the others, to `regroup`."""
+        self.complete = complete
+        self.listed[count:] = self.available[count:] = not complete  # for the ids that events will bring
+        return np.flatnonzero(~self.catalogued[:count]).astype(np.int32)
+
+    def _on_sale(self, items: np.ndarray) -> np.ndarray:
+        if self.complete:
+            return self.in_stock[items] & self.catalogued[items]
+        return self.in_stock[items]
 
     def regroup(self, changed: np.ndarray) -> np.ndarray:
         """Follow the rows of items, distinct and ascending. Returns them with all their relatives."""
         self.any = self.any or bool(((self.parent[changed] >= 0) | self.implied[changed]).any())
         if not self.any:
-            self.listed[changed] = self.available[changed] = self.in_stock[changed]
+            self.listed[changed] = self.available[changed] = self._on_sale(changed)
             return changed
         roots = np.unique(np.concatenate([changed, self.product[changed], self.parent[changed]]))
         roots = roots[roots >= 0]
@@ -65,7 +73,7 @@ class Variants:
         parent, alone = self.parent[family], ~self._is_parent(family) & ~self.implied[family]
         self.product[family] = np.where(parent >= 0, parent, family)
         offered = self.in_stock[parent] | (self.parent[parent] >= 0)  # a product's own row can withdraw it
-        self.listed[family] = self.in_stock[family] & np.where(parent >= 0, offered, alone)
+        self.listed[family] = self._on_sale(family) & np.where(parent >= 0, offered, alone)
         self.available[family] = np.where(
             self._is_parent(family), self.available[family], self.listed[family] & (parent < 0)
         )
@@ -101,9 +109,16 @@ class Variants:
         return own, np.where(is_parent, first, above)
 
     def state(self, count: int) -> dict[str, np.ndarray]:
-        return {f"item_{name}": getattr(self, name)[:count] for name in _SAVED}
+        arrays = {f"item_{name}": getattr(self, name)[:count] for name in _SAVED}
+        if self.complete:
+            arrays["item_catalogued"] = self.catalogued[:count]
+        return arrays
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.extend(count := len(arrays["item_parent"]))
+        count = len(arrays["item_parent"])
+        self.extend(count)
         for name in _SAVED:
             getattr(self, name)[:count] = arrays[f"item_{name}"]
+        if "item_catalogued" in arrays:
+            self.catalogued[:count] = arrays["item_catalogued"]
+            self.set_complete(True, count)

@@ -1,5 +1,6 @@
 """Item rows and user rows, from their own table or from the log's columns."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -7,17 +8,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import PROFILES, SEPARATOR, TEXTS, token
+from streamrec.errors import InputError
+from streamrec.features.names import split_name_sales
+from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
+from streamrec.rows.families import filled_down, left_to_relatives, only_name_a_parent
+from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
-from streamrec.rows.values import NULLS, attribute_values, by_distinct, lists_of, present
+from streamrec.rows.values import NULLS, as_texts, attribute_values, by_distinct, lengths, lists_of, present
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()
 
 # A column beside posted rows: the wanted columns that each had a key for, even with the value null.
 NAMED = "\x1fnamed"
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_VECTOR = rf'^[\[({{]?[\s"]*{_NUMBER}(?:[\s",;|]+{_NUMBER}){{3,}}[\s"]*[\])}}]?$'  # four numbers or more
+_JUDGED_CELLS = 20
 
 
 class CheckedProfiles(NamedTuple):
@@ -30,12 +39,33 @@ class CheckedProfiles(NamedTuple):
 
 def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str = "") -> CheckedProfiles:
     """Check the rows of a catalogue or a user table, given as a pandas dataframe or an Arrow table."""
-    verdicts = Verdicts(select(rows, wanted_columns(settings, subject), origin or f"The table of {subject}"))
-    ids = verdicts.ids(id_column(settings, subject))
-    cells = profile_cells(verdicts, settings, subject)
-    if AVAILABLE in verdicts.columns:
+    origin, key = origin or f"The table of {subject}", id_column(settings, subject)
+    columns = select(rows, wanted_columns(settings, subject), origin)
+    posted = NAMED in getattr(rows, "column_names", ())
+    parent = settings.items.parent if subject == "items" and not posted else None
+    if parent and parent in columns and parent != key:
+        verdicts = Verdicts(filled_down(columns, key, parent))
+        verdicts.skip(only_name_a_parent(columns, parent), "it names only a parent")
+    else:
+        verdicts = Verdicts(columns)
+    if not posted:
+        for name in getattr(settings, subject).attributes:
+            if _holds_embeddings(as_texts(verdicts.column(name))):
+                raise InputError(f"{origin}: {_embeddings_problem(name, subject)}.")
+    ids = verdicts.ids(key)
+    cells = _cells(verdicts, settings, subject)
+    if AVAILABLE in verdicts.columns:  # a post's conditions are judged with the fields that it leaves out
         flags = verdicts.flags(AVAILABLE)
         cells["items.available"] = pc.coalesce(flags, cells.get("items.available", flags))
+    elif subject == "items" and settings.items.conditions:
+        passing = np.ones(len(ids), bool)
+        for condition in settings.items.conditions:
+            column = verdicts.column(condition.column)
+            passes = matching_rows({condition.column: column}, [condition], len(ids))
+            if parent:
+                passes |= left_to_relatives(ids, verdicts.column(parent), column)
+            passing &= passes
+        cells["items.available"] = pa.array(passing)
     good = verdicts.kept({"id": ids, **cells})
     verdicts.counts.events = len(good)
     rejected = verdicts.rejected(ids if subject == "users" else None)
@@ -43,20 +73,58 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
 
 
 def profile_cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
-    """The checked columns that describe an item or a user, under names that start with `subject`."""
+    """The log's checked columns that describe an item or a user, under names that start with `subject`."""
+    cells = _cells(verdicts, settings, subject)
+    if subject == "items" and (conditions := settings.items.conditions):
+        tested = {condition.column: as_texts(verdicts.column(condition.column)) for condition in conditions}
+        silent = ~np.any([present(column) for column in tested.values()], axis=0)
+        cells["items.available"] = pa.array(matching_rows(tested, conditions, len(silent)), mask=silent)
+    return cells
+
+
+def _cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
     section = getattr(settings, subject)
 
     def read(name: str) -> pa.Array:
         if name not in section.verbatim:
-            return verdicts.cells(name)
+            texts = verdicts.cells(name)
+            if name in section.attributes and _holds_embeddings(texts):
+                vectors = pc.match_substring_regex(texts, _VECTOR).fill_null(False)
+                verdicts.reject(vectors.to_numpy(zero_copy_only=False), _embeddings_problem(name, subject))
+            return texts
         return verdicts.ids(name, NULLS) if name == settings.items.parent else verdicts.texts(name)
 
     cells = {f"{subject}.{level}": read(name) for level, name in enumerate(section.token_columns)}
     if subject == "items" and section.name:
         cells["items.name"] = verdicts.texts(section.name)
-    if subject == "items" and section.available:
+    if subject == "items" and isinstance(section.available, str):
         cells["items.available"] = verdicts.flags(section.available)
     return cells
+
+
+def _holds_embeddings(texts: pa.Array) -> bool:
+    """Whether most of a column's first cells are vectors: numbers in no order, and fractions or negative.
+
+    Lists of sizes or prices rise, and lists of ids are whole numbers.
+    """
+    first = texts.drop_null()[:_JUDGED_CELLS]
+    if lengths(first).max(initial=0) < len("0,1,2,3"):
+        return False
+    vectors = 0
+    for text in first.filter(pc.match_substring_regex(first, _VECTOR)).to_pylist():
+        numbers = np.array(re.findall(_NUMBER, text), float)
+        steps = np.diff(numbers)
+        unordered = steps.min() < 0 < steps.max()
+        if numbers.min() < 0 or (unordered and np.mean(numbers % 0.5 != 0) > 0.5):
+            vectors += 1
+    return 2 * vectors > len(first)
+
+
+def _embeddings_problem(name: str, subject: Subject) -> str:
+    return (
+        f"{name!r} holds embeddings, whose numbers would each be learned as a label. Take it out of "
+        f"{subject}.attributes, and name the columns that they were made from"
+    )
 
 
 def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Table:
@@ -68,14 +136,47 @@ def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Ta
     key = subject.removesuffix("s")
     levels = [name for name in names if name.partition(".")[2].isdigit()]
     fields = [levels, *([name] for name in names if name not in levels)]
-    return _profiles(
-        _latest(events.select([key, *names]).filter(telling), key, fields), key, settings, subject
-    )
+    rows = events.select([key, *names]).filter(telling)
+    profiles = _profiles(_latest(rows, key, fields), key, settings, subject)
+    if f"{subject}.name" not in names:
+        return profiles
+    named = rows.filter(rows["items.name"].is_valid())
+    owners = pc.index_in(named[key], profiles["id"]).to_numpy()
+    return _named_by_sales(profiles, owners, named["items.name"].combine_chunks(), np.ones(len(named), int))
 
 
 def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
-    """One row for each id, which says what the tables' rows say in turn."""
-    return _latest(pa.concat_tables(tables), "id", [[name] for name in PROFILES.names[1:]])
+    """One row for each id, which says what the tables' rows say in turn. Their NAME_SALES add up."""
+    rows = pa.concat_tables(tables, promote_options="default")
+    if NAME_SALES not in rows.column_names:
+        return _latest(rows, "id", [[name] for name in PROFILES.names[1:]])
+    merged = _latest(rows, "id", [["attributes"], ["name", NAME_SALES], ["available"]])
+    places, names, sales = split_name_sales(rows[NAME_SALES].combine_chunks())
+    owners = pc.index_in(rows["id"], merged["id"]).to_numpy()[places]
+    counted = present(merged[NAME_SALES])[owners]  # or else a later row has given the name outright
+    return _named_by_sales(
+        merged.select(PROFILES.names), owners[counted], names.filter(counted), sales[counted]
+    )
+
+
+def _named_by_sales(profiles: pa.Table, owners: np.ndarray, names: pa.Array, sales: np.ndarray) -> pa.Table:
+    """Profiles with NAME_SALES, and the name on most sales, given sales in order and the row of each."""
+    encoded = names.dictionary_encode()
+    width = max(len(encoded.dictionary), 1)
+    pairs, places = np.unique(
+        owners.astype(np.int64) * width + encoded.indices.to_numpy(), return_inverse=True
+    )
+    totals, latest = np.zeros((2, len(pairs)), np.int64)
+    np.add.at(totals, places, sales)
+    np.maximum.at(latest, places, np.arange(len(places)))
+    order = np.lexsort((latest, totals, pairs // width))  # each item's leading name comes last
+    rows, spelled = pairs[order] // width, encoded.dictionary.take(pairs[order] % width)
+    entries = pc.binary_join_element_wise(pa.array(totals[order]).cast(pa.string()), spelled, SEPARATOR)
+    leader = np.full(len(profiles), -1)
+    np.maximum.at(leader, rows, np.arange(len(rows)))
+    leading = pc.coalesce(spelled.take(pa.array(leader, mask=leader < 0)), profiles["name"])
+    profiles = profiles.set_column(PROFILES.get_field_index("name"), "name", leading)
+    return profiles.append_column(NAME_SALES, lists_of(entries, rows, len(profiles)))
 
 
 def changed_profiles(new: pa.Table, known: pa.Table) -> pa.Table:

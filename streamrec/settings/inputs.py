@@ -58,6 +58,17 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _conditions(key: str, table: dict[str, Any]) -> dict[str, Any]:
+    try:
+        for condition in read_conditions(key, table):
+            for value in condition.wanted or ():
+                if isinstance(value, str) and value.lstrip().startswith(("<", ">", "!=", "≤", "≥")):
+                    refuse_comparison(key, condition.column, value)
+    except RequestError as error:
+        raise ValueError(error.problem) from None
+    return table
+
+
 Paths = Annotated[tuple[str, ...], BeforeValidator(_as_texts), AfterValidator(_readable)]
 Column = Annotated[str, AfterValidator(_column)]
 Columns = Annotated[Names, AfterValidator(_columns)]
@@ -144,14 +155,7 @@ class EventSettings(SourceSettings):
     @field_validator("keep")
     @classmethod
     def _known_conditions(cls, keep: dict[str, Any]) -> dict[str, Any]:
-        try:
-            for condition in read_conditions("keep", keep):
-                for value in condition.wanted or ():
-                    if isinstance(value, str) and value.lstrip().startswith(("<", ">", "!=", "≤", "≥")):
-                        refuse_comparison("keep", condition.column, value)
-        except RequestError as error:
-            raise ValueError(error.problem) from None
-        return keep
+        return _conditions("keep", keep)
 
     @field_validator("columns")
     @classmethod
@@ -240,16 +244,39 @@ class UserSettings(SourceSettings):
 class ItemSettings(UserSettings):
     """`[items]`."""
 
-    available: Column | None = None
+    complete: bool = True  # only the items at `path`, and posted ones, are listed
+    available: Column | dict[Column, Any] | None = None  # a column of flags, or conditions
     name: Column | None = None
     text: Columns = ()  # learned as words, like the name
     parent: Column | None = None  # variants share one
     fields: Columns = ()  # for conditions only
 
     @property
+    def is_whole_catalogue(self) -> bool:
+        """Whether there is a table at `path` that says what is on sale."""
+        return self.complete and bool(self.path or self.query)
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """`available`, unless it is a column, as `rows.matching` takes it."""
+        return read_conditions("items.available", self.available) if isinstance(self.available, dict) else ()
+
+    @field_validator("available", mode="before")
+    @classmethod
+    def _known_conditions(cls, available: Any) -> Any:
+        if isinstance(available, dict):
+            return _conditions("available", available) or None
+        if available is None or isinstance(available, str):
+            return available
+        raise ValueError(
+            'expected a column, or conditions such as { status = "active", stock = { gt = 0 } }.'
+        )
+
+    @property
     def token_columns(self) -> tuple[str, ...]:
         parent = [self.parent] if self.parent else []
-        return tuple(dict.fromkeys([*self.attributes, *self.fields, *parent, *self.text]))
+        tested = self.available if isinstance(self.available, dict) else ()  # a post may change one of them
+        return tuple(dict.fromkeys([*self.attributes, *self.fields, *parent, *self.text, *tested]))
 
     @property
     def verbatim(self) -> set[str]:

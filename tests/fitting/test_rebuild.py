@@ -44,6 +44,7 @@ def test_other_attributes_give_the_model_of_a_store_that_always_had_them(shop, c
 
 
 def test_a_new_attribute_keeps_what_was_posted_and_can_be_rolled_back(shop):
+    shop.values["items"]["complete"] = False
     shop.fit(0)
     post(shop, items=[{"item": "i1", "available": False}, {"item": "i0", "kind": "k9"}])
     posted(shop, day(1))

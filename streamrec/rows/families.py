@@ -1,0 +1,53 @@
+"""A catalogue's rows as products and their variants, which shops' exports describe in two ways.
+
+Either a product has a row of its own, or its fields stand on the row of its first variant only.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamrec.rows.values import NULLS, as_texts, plain_ids, present, without
+
+# A column is taken for a product's if at most this share of the later variants repeat it. A merchant may have
+# edited a few of them by hand.
+_STRAY_SHARE = 0.1
+
+
+def filled_down(columns: Mapping[str, pa.Array], key: str, parent: str) -> dict[str, pa.Array]:
+    """The columns, with the fields that stand on a product's first row only also on its later rows.
+
+    That layout shows in a column that nearly all first rows fill, and hardly any later ones. Without such a
+    column nothing is filled, since a sale price may happen to stand on first variants only.
+    """
+    parents = without(as_texts(columns[parent]), NULLS).dictionary_encode()
+    products = parents.indices.fill_null(-1).to_numpy()
+    _, firsts, places = np.unique(products, return_index=True, return_inverse=True)
+    first = np.where(products < 0, np.arange(len(products)), firsts[places])
+    later = first != np.arange(len(products))
+
+    filled, has_layout = {}, False
+    for name in columns.keys() - {key, parent} if later.any() else ():
+        given = present(as_texts(columns[name]))
+        on_first, on_later = given[first][later], given[later]
+        if on_first.any() and not on_later[~on_first].any() and on_later[on_first].mean() <= _STRAY_SHARE:
+            filled[name] = columns[name].take(np.where(given, np.arange(len(first)), first))
+            has_layout |= on_first.mean() >= 1 - _STRAY_SHARE
+    return {**columns, **filled} if has_layout else dict(columns)
+
+
+def only_name_a_parent(columns: Mapping[str, pa.Array], parent: str) -> np.ndarray:
+    """Whether each row holds its parent's id and nothing else, as those for a product's further images do."""
+    others = [present(as_texts(column)) for name, column in columns.items() if name != parent]
+    return present(as_texts(columns[parent])) & ~np.any(others, axis=0)
+
+
+def left_to_relatives(ids: pa.Array, parents: pa.Array, cells: pa.Array) -> np.ndarray:
+    """Whether each cell is empty because it is a parent's own, or because its parent's row has the value."""
+    parents = plain_ids(without(as_texts(parents), NULLS))
+    given = present(as_texts(cells))
+    is_parent = pc.and_(pc.is_in(ids, parents.drop_null()), pc.not_equal(ids, parents).fill_null(True))
+    inherits = pc.is_in(parents, ids.filter(given).drop_null())
+    return ~given & pc.or_(is_parent, inherits).to_numpy(zero_copy_only=False)
