@@ -13,7 +13,8 @@ ENV PATH=/opt/streamrec/bin:$PATH \
 
 COPY . /opt/source
 RUN python -m venv /opt/streamrec
-RUN pip install --no-cache-dir --constraint /opt/source/constraints.txt "/opt/source[kafka]"
+RUN pip install --no-cache-dir --constraint /opt/source/constraints.txt \
+    "/opt/source[delta,kafka,postgres,sqlite]"
 RUN python /opt/source/deploy/compile_kernels.py && chmod -R a+rX /opt/streamrec/kernels
 
 USER 10001:10001

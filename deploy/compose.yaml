@@ -14,17 +14,25 @@ x-node: &node
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  tmpfs: [/tmp]
 
 x-job: &job
   <<: *node
   depends_on: [scheduler]
-  volumes: ["${SHOP:?set SHOP to the folder that holds streamrec.toml}:/shop"]
+  volumes:
+    - "${SHOP:?set SHOP to the folder that holds streamrec.toml}:/shop"
+    - /tmp  # on disk: queries copy their files there, which in a tmpfs would count against mem_limit
+
+# Each is passed on from the shell if it is set. Add any other variable that a database's address names.
+x-passwords: &passwords
+  PGPASSWORD:
+  SHOP_PASSWORD:
+  STREAMREC_KAFKA_PASSWORD:
 
 services:
   # Whoever reaches port 8786 can run any code on the workers, so only the dashboard is published.
   scheduler:
     <<: *node
+    tmpfs: [/tmp]
     command: dask scheduler --host 0.0.0.0 --port 8786 --dashboard-address 0.0.0.0:8787
     environment:
       DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING: "False"  # keeps tasks off the workers that serve
@@ -37,6 +45,7 @@ services:
     command: >-
       dask worker tcp://scheduler:8786 --host 0.0.0.0 --nthreads 2 --memory-limit ${WORKER_MEMORY:-4g}
       --no-dashboard --dashboard-address 127.0.0.1:0
+    environment: *passwords
     mem_limit: ${WORKER_MEMORY:-4g}
     deploy:
       replicas: 3
@@ -46,6 +55,7 @@ services:
     command: >-
       streamrec watch /shop/streamrec.toml --scheduler tcp://scheduler:8786
       --metrics-host 0.0.0.0 --metrics-port 9464
+    environment: *passwords
     ports: ["127.0.0.1:9464:9464"]
 
   api:

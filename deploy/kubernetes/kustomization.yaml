@@ -1,6 +1,7 @@
 # Put two files beside this one, name your image below, and run `kubectl apply -k deploy/kubernetes`:
 #   streamrec.toml   the settings, with the store and the logs on S3
-#   secrets.env      STREAMREC_API_KEY=..., AWS_ACCESS_KEY_ID=... and the other AWS_* variables
+#   secrets.env      STREAMREC_API_KEY=..., AWS_ACCESS_KEY_ID=... and the other AWS_* variables,
+#                    and PGPASSWORD=... for a database
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: streamrec

@@ -92,7 +92,13 @@ def ingest(
         in_log = profiled_in_log(settings, ledger.state.catalogues)
         wanted = wanted_columns(settings, "events", in_log)
         request = Request(
-            wanted, settings.events.encoding, scratch, sizes, settle=settle, header=settings.events.columns
+            wanted,
+            settings.events.encoding,
+            scratch,
+            sizes,
+            settle=settle,
+            header=settings.events.columns,
+            day_first=ledger.state.day_first,
         )
         admission = Admission(runner, request, ledger, former, report)
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)

@@ -65,7 +65,7 @@ class Content:
 
     def text(self, start: int, size: int) -> Iterator[bytes]:
         """The text in UTF-8 from its byte `start`, in chunks of about `size`. A JSON array is JSON Lines."""
-        return _after(start, self._elements(size)) if self._is_array else self._decoded(start, size)
+        return _after(start, self._elements(size)) if self._is_array else self.decoded(start, size)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -80,18 +80,19 @@ class Content:
 
     @cached_property
     def _is_array(self) -> bool:
-        return bool(ARRAY.match(next(self._decoded(0, 4096), b"")))
+        return bool(ARRAY.match(next(self.decoded(0, 4096), b"")))
 
     def _elements(self, size: int) -> Iterator[bytes]:
         try:
-            yield from filter(None, as_lines(self._decoded(0, max(size, _BUFFER))))
+            yield from filter(None, as_lines(self.decoded(0, max(size, _BUFFER))))
         except InputError:
             raise
         except (EOFError, ValueError) as error:
             kind = Unfinished if isinstance(error, EOFError) else InputError
             raise kind(f"{self.name} is not a whole JSON array: {error}. Export it again.") from None
 
-    def _decoded(self, start: int, size: int) -> Iterator[bytes]:
+    def decoded(self, start: int, size: int) -> Iterator[bytes]:
+        """The same as `text`, but a JSON array stays as it is written."""
         return self._unpacked(start, size) if self.encoding == "utf-8" else _after(start, self._recoded(size))
 
     def _zipped_table(self) -> str | None:

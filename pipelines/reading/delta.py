@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import gathered, scan_rows
@@ -38,6 +39,15 @@ def sample_delta(place: Place, rows: int, holder: str) -> pa.Table | None:
     with _opened(place) as opened:
         first = next(filter(len, _batches(*opened, ())), None)
         return first and unnest_table(flattened(pa.Table.from_batches([first[:rows]])), holder)
+
+
+def copy_delta(place: Place, path: str) -> None:
+    """Write a table's rows to one Parquet file, with their types, records and lists."""
+    with _opened(place) as (deltalake, table):
+        schema = pa.schema(table.schema().to_arrow())
+        with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+            for batch in _batches(deltalake, table, ()):
+                writer.write_batch(batch.cast(schema))
 
 
 @contextmanager

@@ -45,6 +45,7 @@ class Request:
     settle: float | None = None  # seconds for which a file may be half-written
     pieces: int | None = None  # stop a text after so many
     header: tuple[str, ...] = ()  # for text files and sheets that have none
+    day_first: bool | None = None  # whether the log's dates are, if that is settled
 
 
 class Range(NamedTuple):

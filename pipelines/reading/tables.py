@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.reading.content import Content, Unfinished
@@ -149,10 +149,12 @@ def _parquet(file: IO[bytes], rows: int, holder: str) -> Iterator[pa.Table]:
 
 
 def _excel(file: IO[bytes], wanted: Mapping[str, str], given: Sequence[str]) -> Iterator[pa.Table]:
-    """The sheets that name most of the wanted columns. Lines count on from one to the next."""
+    """The visible sheets that name most of the wanted columns. Lines count on from one to the next."""
     book = CalamineWorkbook.from_filelike(file)
     sheets = []
-    for index in range(len(book.sheet_names)):
+    for index, listed in enumerate(book.sheets_metadata):
+        if listed.visible != SheetVisibleEnum.Visible:
+            continue
         sheet = book.get_sheet_by_index(index, load_merged_cells=False)
         top = [list(map(id_text, row)) for row in sheet.to_python(False, SEARCHED_ROWS)]
         if any(chain(*top)) and lacks_header(top, given):

@@ -99,16 +99,27 @@ def _misnamed_users(keys: Iterable[str], name: str, wanted: Mapping[str, str]) -
 
 def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
     """A JSON object's fields with nested keys joined by dots, or else what is wrong with it."""
+    _, fields, fault = _parsed(row)
+    return fields, fault
+
+
+def load_object(row: Any) -> tuple[dict[str, Any], str | None]:
+    """A JSON object as it is, or else what is wrong with it."""
+    value, _, fault = _parsed(row)
+    return value, fault
+
+
+def _parsed(row: Any) -> tuple[dict[str, Any], dict[str, Any], str | None]:
     try:
         value = json.loads(row) if isinstance(row, bytes) else row
         if not isinstance(value, dict):
-            return {}, "not a JSON object"
+            return {}, {}, "not a JSON object"
         nested = not {dict, list}.isdisjoint(map(type, value.values()))
-        return (_flattened(value, "", 1) if nested else value), None
+        return value, (_flattened(value, "", 1) if nested else value), None
     except RecursionError:
-        return {}, f"JSON nested deeper than the limit of {limits.NESTING}"
+        return {}, {}, f"JSON nested deeper than the limit of {limits.NESTING}"
     except ValueError:
-        return {}, "not valid JSON in UTF-8"
+        return {}, {}, "not valid JSON in UTF-8"
 
 
 def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from streamrec.settings.experiments import Experiment, ExperimentSection, read_e
 from streamrec.settings.forest import ForestSettings
 from streamrec.settings.inputs import EventSettings, ItemSettings, UserSettings
 from streamrec.settings.kafka import KafkaSettings
-from streamrec.settings.queries import located, mentions
+from streamrec.settings.queries import located, named_files
 from streamrec.settings.ranker import RankerSettings
 from streamrec.settings.retention import RetentionSettings
 from streamrec.settings.search import SearchSettings
@@ -163,7 +163,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         if section.query:
             own["folder"] = absolute(section.folder, folder)
         if section.query and not section.path:  # so that whatever looks after a section's files knows these
-            names = [file for mention in mentions(section.query) for file in mention.files]
+            names = named_files(section.query)
             own["path"] = tuple(dict.fromkeys(located(file, own["folder"]) for file in names))
         changes[name] = section.model_copy(update=own)
     return settings.model_copy(update=changes)

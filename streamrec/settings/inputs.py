@@ -13,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, fiel
 from streamrec.conditions import Condition, read_conditions, refuse_comparison
 from streamrec.errors import RequestError, suggest
 from streamrec.settings.addresses import is_address, passwords
-from streamrec.settings.queries import mentions
 from streamrec.settings.section import Names, Section
 
 
@@ -103,8 +102,6 @@ class SourceSettings(Section):
                 raise ValueError(
                     f"{scheme[1]}:// cannot be read. Use a path, s3:// or https://. A database needs a query."
                 )
-        if self.query and not any(map(is_address, self.path)):
-            mentions(self.query)
         return self
 
 

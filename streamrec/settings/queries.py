@@ -1,16 +1,18 @@
-"""The tables that a query over files names. The query is only cut into words here; DuckDB parses it."""
+"""A query over files as DuckDB's parser sees it, and the tables that it names.
 
+A syntax tree is the JSON of DuckDB's `json_serialize_sql`.
+"""
+
+import json
 import os
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-_WORD = re.compile(
-    r"""--[^\n]*|/\*.*?\*/|(?P<word>'(?:[^']|'')*'|"(?:[^"]|"")*"|\w+(?:\.(?:csv|tsv|jsonl?|parquet)\b)?|\S)""",
-    re.S,
-)
-_OPENERS = {"from", "join", "pivot", "unpivot"}
-_CLOSERS = {"select", "where", "group", "having", "qualify", "window", "order", "limit", "into"}
+Node = dict[str, Any]
+
 _READER = re.compile(r"read_\w+|parquet_scan")
 _FILE = re.compile(r"\.[a-z]\w*$|[/*]", re.I)
 
@@ -18,17 +20,71 @@ _FILE = re.compile(r"\.[a-z]\w*$|[/*]", re.I)
 class Mention(NamedTuple):
     """A place in a query where a table stands."""
 
-    start: int
-    stop: int
+    start: int  # in the query's bytes
     files: tuple[str, ...] = ()  # as written
     table: str = ""  # a plain name, where no files are given
     reader: str = ""  # the function that is called on the files, such as read_csv
-    options: str = ""  # its further arguments, with the comma before them
+    options: tuple[tuple[str, str], ...] = ()  # its further arguments: each one's name, and its value in SQL
 
 
-def words_of(query: str) -> set[str]:
-    """The words of a query that may be names of columns."""
-    return {_unquoted(word[0]) for word in _words(query) if word[0][0] != "'"}
+def parse(query: str) -> Node:
+    """The syntax tree of one SELECT, which the caller may change. Any other text is a `ValueError`."""
+    parsed = json.loads(_call_duckdb("json_serialize_sql", query))
+    if parsed["error"] and parsed["error_type"] == "parser":
+        raise ValueError(f"{parsed['error_message']}.")
+    if parsed["error"] or len(parsed["statements"]) != 1:
+        raise ValueError("it must be one SELECT statement, in which a PIVOT lists its values with IN.")
+    return parsed["statements"][0]["node"]
+
+
+def unparse(tree: Node) -> str:
+    """The SQL of a syntax tree."""
+    statements = {"error": False, "statements": [{"node": tree, "named_param_map": []}]}
+    return _call_duckdb("json_deserialize_sql", json.dumps(statements))
+
+
+@lru_cache(maxsize=256)  # a watcher asks at every poll
+def _call_duckdb(function: str, text: str) -> str:
+    import duckdb  # it takes time to load, and most settings have no query
+
+    with duckdb.connect(config={"threads": 1}) as connection:
+        return connection.execute(f"select {function}(?)", [text]).fetchall()[0][0]
+
+
+def nodes_of(tree: Any) -> Iterator[Node]:
+    """Every node of a syntax tree, each after those within it."""
+    if isinstance(tree, dict | list):
+        for part in list(tree.values() if isinstance(tree, dict) else tree):
+            yield from nodes_of(part)
+    if isinstance(tree, dict):
+        yield tree
+
+
+def column_names(tree: Node) -> set[str]:
+    """The names by which a query refers to columns and their fields."""
+    names: set[str] = set()
+    for node in nodes_of(tree):
+        for key in ("column_names", "using_columns", "exclude_list", "groups"):
+            names.update(node.get(key, ()))
+        names.update(entry["key"] for entry in node.get("replace_list", ()))
+        if field := field_name(node):
+            names.add(field)
+    return names
+
+
+def field_name(node: Node) -> str:
+    """The column or the field of a record that an expression is, if it is one."""
+    if node.get("class") == "COLUMN_REF":
+        return node["column_names"][-1]
+    if node.get("type") in ("STRUCT_EXTRACT", "ARRAY_EXTRACT"):
+        return string_of(node["children"][-1]) or ""
+    return ""
+
+
+def string_of(node: Node) -> str | None:
+    """The text of a constant in quotes."""
+    literal = node.get("literal", {})
+    return literal["text"] if literal.get("kind") == "STRING" else None
 
 
 def mentions(query: str) -> list[Mention]:
@@ -37,32 +93,40 @@ def mentions(query: str) -> list[Mention]:
     >>> [each.files for each in mentions("select 'x.csv' from 'a.csv' join read_csv(['b', 'c']) using (k)")]
     [('a.csv',), ('b', 'c')]
     """
-    words = _words(query)
-    texts = ["", "", *(word[0].lower() for word in words), "", "", ""]
-    defined = {
-        _unquoted(texts[at])
-        for at in range(len(texts) - 2)
-        if texts[at + 1] == "as" and texts[at + 2] in ("(", "materialized")
-    }
-    found: list[Mention] = []
-    listing = [False]  # for each open bracket, whether its tables are being listed
-    for at, word in enumerate(words):
-        earlier, before, text, after = texts[at : at + 4]
-        if listing[-1] and (before in _OPENERS or before == ",") and earlier != "distinct":
-            name = _unquoted(word[0])
-            if after == "(" and _READER.fullmatch(text):
-                found += _call(query, words[at:])
-            elif _FILE.search(name) or (text[0] == "'" and len(listing) == 1):
-                found.append(Mention(*word.span(), files=(name,)))
-            elif after not in ("(", ".") and text[0] not in "'(" and name.lower() not in defined:
-                found.append(Mention(*word.span(), table=name.lower()))
-        if text in ("(", "[", "{"):
-            listing.append(False)
-        elif text in (")", "]", "}") and len(listing) > 1:
-            listing.pop()
-        elif (text in _OPENERS and before != "distinct") or text in _CLOSERS:
-            listing[-1] = text in _OPENERS
-    return found
+    return sorted(mention for mention, _ in mentions_in(parse(query), query))
+
+
+def named_files(query: str) -> list[str]:
+    """The files that a query names. None if it is wrong, which is reported when it is run."""
+    with suppress(ValueError):
+        return [file for mention in mentions(query) for file in mention.files]
+    return []
+
+
+def mentions_in(tree: Any, query: str, defined: Collection[str] = ()) -> Iterator[tuple[Mention, Node]]:
+    """The mentions in a query's tree, each with its node. `defined` are the names of the tables of WITH."""
+    if isinstance(tree, list):
+        for part in tree:
+            yield from mentions_in(part, query, defined)
+    if not isinstance(tree, dict):
+        return
+    if tree.get("type") == "RECURSIVE_CTE_NODE":
+        defined = {*defined, tree["cte_name"].lower()}
+    for entry in tree.get("cte_map", {}).get("map", ()):
+        yield from mentions_in(entry["value"], query, defined)
+        defined = {*defined, entry["key"].lower()}
+    if tree.get("type") == "BASE_TABLE":
+        name, start = ".".join(tree["qualified_name"]["path"]), tree["query_location"]
+        if _FILE.search(name) or query.encode()[start : start + 1] == b"'":
+            yield Mention(start, files=(name,)), tree
+        elif name.lower() not in defined:
+            yield Mention(start, table=name.lower()), tree
+    elif tree.get("type") == "TABLE_FUNCTION" and _READER.fullmatch(
+        tree["function"]["function_name"].lower()
+    ):
+        yield _reader_call(tree), tree
+    else:
+        yield from mentions_in([part for key, part in tree.items() if key != "cte_map"], query, defined)
 
 
 def located(name: str, folder: str, paths: tuple[str, ...] = ()) -> str:
@@ -74,27 +138,24 @@ def located(name: str, folder: str, paths: tuple[str, ...] = ()) -> str:
     return next(filter(os.path.exists, options), options[0])
 
 
-def _call(query: str, words: list[re.Match[str]]) -> Iterator[Mention]:
-    """The call with which the words start."""
-    depth, comma = 0, None
-    files: list[str] = []
-    for word in words[1:]:
-        depth += (word[0] in "([{") - (word[0] in ")]}")
-        if not depth:
-            options = query[comma : word.start()] if comma else ""
-            yield Mention(words[0].start(), word.end(), tuple(files), "", words[0][0].lower(), options)
-            return
-        if comma is None and word[0] == "," and depth == 1:
-            comma = word.start()
-        elif comma is None and word[0][0] in "'\"":
-            files.append(_unquoted(word[0]))
-        elif comma is None and word[0] not in "([,]":
-            raise ValueError(f"{words[0][0]} needs its files in quotes, as in {words[0][0]}('orders.csv').")
+def _reader_call(table: Node) -> Mention:
+    reader, arguments = table["function"]["function_name"].lower(), table["function"]["arguments"]
+    listed = arguments[:1]
+    if listed and listed[0]["expression"].get("function_name") == "list_value":
+        listed = listed[0]["expression"]["arguments"]
+    paths = [argument["expression"] for argument in listed]
+    files = tuple(string_of(path) or ".".join(path.get("column_names", ())) for path in paths)
+    if not (files and all(files)):
+        raise ValueError(f"{reader} needs its files in quotes, as in {reader}('orders.csv').")
+    return Mention(table["query_location"], files, "", reader, tuple(map(_option, arguments[1:])))
 
 
-def _words(query: str) -> list[re.Match[str]]:
-    return [word for word in _WORD.finditer(query) if word["word"]]
-
-
-def _unquoted(word: str) -> str:
-    return word[1:-1].replace(word[0] * 2, word[0]) if word[:1] in ("'", '"') else word
+def _option(argument: Node) -> tuple[str, str]:
+    """The name and the value of an argument that is written `name = value` or `name := value`."""
+    name, value = argument.get("name", ""), argument["expression"]
+    if not name and value["type"] == "COMPARE_EQUAL":
+        name, value = field_name(value["left"]), value["right"]
+    if not name:
+        raise ValueError("a reader's options need their names, as in read_csv('orders.csv', delim = ';').")
+    select = parse("select 1") | {"select_list": [value | {"alias": ""}]}
+    return name.lower(), unparse(select).removeprefix("SELECT ")

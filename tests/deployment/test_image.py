@@ -49,6 +49,7 @@ def test_image_works_read_only_and_without_a_home_with_or_without_its_kernels(pr
     variables |= {"HOME": tmp_path / "opt/home", "XDG_CACHE_HOME": "", "NUMBA_DEBUG_CACHE": 1}
     assert programs(*confined, "touch", tmp_path / "opt/streamrec/file").wait() != 0
 
+    programs("python", "-c", "import adbc_driver_postgresql, deltalake, sqlite3", **variables).succeeds()
     config = write_shop(tmp_path / "shop")
     assert "data loaded" in programs(*confined, "streamrec", "fit", config, **variables).succeeds()
     server = programs(*confined, "streamrec", "serve", config, "--port", 0, **variables)

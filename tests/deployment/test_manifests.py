@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import tomllib
 from collections import defaultdict
 from pathlib import Path
 
@@ -66,6 +67,19 @@ def test_compose_states_each_workers_memory_to_dask_and_to_docker(programs, vari
     assert (parse_bytes(limit), int(worker["mem_limit"])) == (gigabytes * 10**9, gigabytes * 2**30)
 
 
+def test_compose_passes_the_databases_password_and_keeps_temporary_files_on_disk(programs):
+    config = compose_config(programs, STREAMREC_API_KEY=KEY, PGPASSWORD="made-up").succeeds()
+    for service in map(json.loads(config)["services"].get, ("worker", "watcher")):
+        assert service["environment"]["PGPASSWORD"] == "made-up" and "tmpfs" not in service
+        assert {volume["target"]: volume["type"] for volume in service["volumes"]}["/tmp"] == "volume"
+
+
+def test_the_image_has_the_extras_for_every_source():
+    extras = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    installed = re.search(r"/opt/source\[(.*)\]", (DEPLOY / "Dockerfile").read_text())[1].split(",")
+    assert set(installed) == extras.keys() - {"demo", "test", "lint", "bench"}
+
+
 def test_compose_commands_learn_and_serve(programs, tmp_path):
     services = json.loads(compose_config(programs, STREAMREC_API_KEY=KEY).succeeds())["services"]
     published = [port for service in services.values() for port in service.get("ports", ())]
@@ -75,8 +89,8 @@ def test_compose_commands_learn_and_serve(programs, tmp_path):
     here, started = Here(write_shop(tmp_path / "shop").parent), []
     for name, service in services.items():
         for _ in range(service.get("deploy", {}).get("replicas", 1)):
-            command, variables = map(here, service["command"]), service.get("environment", {})
-            started.append(programs(*command, folder=tmp_path / name, **variables))
+            variables = {key: value for key, value in service.get("environment", {}).items() if value}
+            started.append(programs(*map(here, service["command"]), folder=tmp_path / name, **variables))
     api, key = here("http://127.0.0.1:8000"), {"Authorization": f"Bearer {KEY}"}
     wait_until_ready(api, replicas=2)
     programs(*map(here, services["api"]["healthcheck"]["test"][1:])).succeeds()

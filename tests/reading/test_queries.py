@@ -6,6 +6,7 @@ import os
 import time
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tomli_w
 
@@ -73,6 +74,186 @@ def test_a_column_becomes_a_number_or_a_time_only_where_the_query_needs_one(tmp_
     shop.ingest()
     assert shop.rows("user", "item") == [("007", "1.10"), ("7", "1e3")]
     assert shop.column("time")[0] == pd.Timestamp("2024-01-01 23:00").value // 1000
+
+
+SALES = [
+    ("item", "price", "cost", "qty", "time", "test"),
+    ("0012", "5", "20", "0.4", "25/12/2019", "no"),
+    ("9", "100", "20.00", "0", "03/01/2024", "yes"),
+    ("10", "20", "20.00", "-2", "13/02/2024 10:00", ""),
+    ("007", "1234.5", "3", "10", "01/03/2024", "no"),
+    ("0", "N/A", "1", "", "02/02/2024", "no"),
+]
+
+
+def sales(folder, query, form="csv", **events):
+    """The items that a query gives, in its order."""
+    frame = pd.DataFrame(SALES[1:], columns=SALES[0]).assign(user="u")
+    name = f"sales.{form}"
+    shop = queried(folder, f"select item, user, '2024-01-01' as time from ({query})".replace("SALES", name))
+    shop.events |= {"basket": False, **events}
+    if form == "tsv":  # as a spreadsheet saves it in German
+        frame[["price", "cost", "qty"]] = frame[["price", "cost", "qty"]].map(lambda at: at.replace(".", ","))
+        shop.write(name, frame.to_csv(sep=";", index=False, lineterminator="\r\n").encode("utf-8-sig"))
+    else:
+        shop.save(name, frame.replace("", None))
+    shop.ingest()
+    return " ".join(shop.column("item"))
+
+
+@pytest.mark.parametrize("form", ["csv", "tsv", "xlsx", "jsonl", "parquet"])
+def test_a_query_compares_numbers_and_times_in_any_format(tmp_path, form):
+    query = "from SALES where price > cost and qty <> 0 and time >= '2024-01-01' or qty = 0.4 and item > 0"
+    assert sales(tmp_path, query, form) == "0012 007"
+
+
+@pytest.mark.parametrize(
+    ("query", "items"),
+    [
+        ("from SALES where price > cost", "9 007"),
+        ("from SALES where price = cost", "10"),
+        ("from SALES where price between '20' and '200'", "9 10"),
+        ("from SALES where qty <> 0", "0012 10 007"),
+        ("from SALES where qty not in (0, 10) and coalesce(qty, 1) * price < 3", "0012 10"),
+        ("from SALES where item > 0", "0012 9 10 007"),
+        ("from SALES where item = '7' or item like '001%' or item = 10", "0012 10"),
+        ("select * replace (coalesce(nullif(item, 0), 99) as item) from SALES", "0012 9 10 007 99"),
+        ("from SALES where time >= '2024-01-01'", "9 10 007 0"),
+        ("from SALES where time < '01/02/2024' or time = '2024-03-01'", "0012 9 007"),
+        ("from SALES where time >= '2024-02'", "10 007 0"),
+        ("from SALES where month(time) = 2 and strftime(time, '%d') = '13'", "10"),
+        ("from SALES where time::date = date '2024-01-03'", "9"),
+        (
+            "from SALES where time - interval 1 day > (select min(time) from SALES) and time < now()",
+            "9 10 007 0",
+        ),
+        ("from SALES where test = true", "9"),
+        ("from SALES where not coalesce(test, false) and abs(qty) > 1", "10 007"),
+        ("with named as (select *, price as p, cost as c from SALES) from named where p > c", "9 007"),
+        ("from SALES where price > (select avg(cost) from SALES) and greatest(price, cost) < 200", "9 10"),
+        ("from SALES where regexp_extract(item, '[1-9]+') > '8' and item <> '0'", "0012 9"),
+        ("from SALES order by price desc", "007 9 10 0012 0"),
+        ("select item, user, time as day from SALES order by 3", "0012 9 0 10 007"),
+        ("select item, user, cost as price from SALES order by price, item desc", "0 007 0012 10 9"),
+        ("from SALES union from SALES order by price limit 2", "0012 10"),
+        ("from SALES qualify row_number() over (order by time desc) = 1", "007"),
+        ("from SALES qualify price = max(price) over ()", "007"),
+        ("from SALES qualify count(*) over (order by time range interval 12 day preceding) > 1", "10"),
+        ("select max(item) as item, user from SALES group by user having sum(qty) = 8.4", "0012"),
+        ("select arg_min(item, price) as item, any_value(user) as user from SALES", "0012"),
+        ("with sales as (from sales.csv where qty < 0) from sales", "10"),
+    ],
+)
+def test_cells_are_read_as_numbers_and_times_where_they_are_used_so_and_leave_as_text(tmp_path, query, items):
+    assert sales(tmp_path, query) == items
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("from SALES where test > 0", "uses test as a number, but that holds 'no'.*try_cast"),
+        ("from SALES where year(user) = 2024", "uses user as a time, but that holds 'u'"),
+        ("from SALES where upper(price) > upper(cost)", "not clear whether text such as"),
+        (
+            "select * from (values ('u', 'i', '01/02/2024')) t(user, item, day) where day > '2024-01-05'",
+            "time_format",
+        ),
+    ],
+)
+def test_what_the_rule_cannot_settle_is_an_error(tmp_path, query, cause):
+    with pytest.raises(InputError, match=f"events.query failed: .*{cause}"):
+        sales(tmp_path, query)
+
+
+def test_unclear_dates_follow_the_format_or_the_earlier_files(tmp_path):
+    query, unclear = (
+        "from events where time >= '2024-02-01'",
+        "user,item,time\nu,a,01/03/2024\nu,b,03/01/2024\n",
+    )
+    shop = Shop(tmp_path, query=query, per_file=True)
+    with pytest.raises(InputError, match="time_format"):
+        shop.load(unclear, "1.csv")
+    shop.load("user,item,time\nu,c,13/02/2024\n", "1.csv")
+    shop.load(unclear, "2.csv")
+    assert shop.column("item") == ["c", "a"]
+    shop = Shop(tmp_path / "formatted", query=query, time_format="%m/%d/%Y")
+    shop.load(unclear)
+    assert shop.column("item") == ["b"]
+
+
+def test_a_number_in_the_query_is_not_taken_for_a_column(tmp_path):
+    shop = Shop(tmp_path, query="select columns('^c_(.*)') as '\\1' from events where 0 <> 1 and 2 < 3")
+    shop.load("c_user,c_item,c_time,n\n0,1,2024-01-01,2\n3,4,2024-01-02,5\n")
+    assert shop.rows("user", "item") == [("0", "1"), ("3", "4")]
+
+
+ORDER = '{"user": "%s", "time": "2024-01-02", "products": %s, "context": {"page": "home"}%s}'
+PRODUCTS = '[{"id": "a", "price": "9.50", "cost": "10"}, {"id": "b", "price": "10", "cost": "9.50"}]'
+
+
+@pytest.mark.parametrize("array", [False, True])
+@pytest.mark.parametrize(
+    ("products", "more", "rejected"),
+    [
+        (PRODUCTS, ', "User": "other", "TIME": 1', 0),
+        (PRODUCTS.replace('"id"', '"ID"'), "", 0),
+        (PRODUCTS, ', "note": 1, "note": {"a": 1, "a": 2}', 0),
+        (PRODUCTS, r', "note": "cut \ud83d", "\ud83d": 1, "": 2, "a\u0000": NaN', 0),
+        (PRODUCTS, ', "context": "none"', 0),
+        ('"a, b"', "", 1),
+        ('["a"]', "", 1),
+        ('{"id": "b"}', "", 1),
+    ],
+)
+def test_one_odd_json_event_costs_at_most_its_own_row(tmp_path, products, more, rejected, array):
+    query = """select user, time, p.id as item from (select *, unnest(products) as p from events)
+        where p.price > p.cost"""
+    shop = Shop(tmp_path, query=query)
+    lines = [ORDER % ("u", PRODUCTS, ""), ORDER % ("odd", products, more), ORDER % ("v", PRODUCTS, "")]
+    assert shop.load(f"[{','.join(lines)}]" if array else "\n".join(lines), "log.json")[:2] == (
+        3 - rejected,
+        rejected,
+    )
+    assert set(shop.rows("user", "item")) - {("odd", "b")} == {("u", "b"), ("v", "b")}
+    if rejected:
+        assert shop.column("line", "rejected") == [2] and "'products'" in shop.column("reason", "rejected")[0]
+    plain = Shop(tmp_path / "plain", item="products.id")
+    assert plain.load("\n".join(lines), "log.json")[0] >= 4
+
+
+def test_a_query_over_a_delta_table_has_its_records_and_lists(tmp_path):
+    from deltalake import write_deltalake
+
+    rows = [
+        {"who": {"id": "007"}, "time": "2024-01-02", "items": [{"sku": "a", "n": 0}, {"sku": "b", "n": 2}]}
+    ]
+    write_deltalake(tmp_path / "logs/orders", pa.Table.from_pylist(rows), partition_by=["time"])
+    query = (
+        "select who.id as user, time, line.sku as item from events, unnest(items) as t(line) where line.n > 0"
+    )
+    shop = Shop(tmp_path, query=query)
+    shop.ingest()
+    assert shop.rows("user", "item") == [("007", "b")]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_reader_with_options_follows_the_encoding(tmp_path, encoding):
+    shop = queried(tmp_path, "from read_csv('log.dat', delim := '::')", encoding=encoding)
+    shop.load("user::item::time\r\nJörg::5 €::2024-01-02\r\n".encode(encoding), "log.dat")
+    assert shop.rows("user", "item") == [("Jörg", "5 €")]
+
+
+@pytest.mark.parametrize("query", [None, "from events"])
+def test_hidden_sheets_are_not_learned(tmp_path, query):
+    shop = Shop(tmp_path, query=query)
+    with pd.ExcelWriter(tmp_path / "logs/log.xlsx") as book:
+        for state in ("visible", "hidden", "veryHidden"):
+            pd.DataFrame({"user": ["u"], "item": state, "time": "2024-01-02"}).to_excel(
+                book, sheet_name=state
+            )
+            book.sheets[state].sheet_state = state
+    shop.ingest()
+    assert shop.column("item") == ["visible"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ The usual readers parse them, so that a file means the same with and without a q
 """
 
 import codecs
+import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -20,14 +22,17 @@ import pyarrow.parquet
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Content, open_content
+from streamrec.pipelines.reading.delta import copy_delta
 from streamrec.pipelines.reading.files import sample_file, scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE, Delimited, find_layout
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.sql.json_shapes import KeyShape, MisshapenError, encoded
 from streamrec.pipelines.reading.sql.quoting import literal
 from streamrec.pipelines.reading.texts import head_of
+from streamrec.rows import limits
 from streamrec.rows.columns import FAULT, RAW, locate, whole
-from streamrec.rows.json import parse_object
+from streamrec.rows.json import load_object, parse_object
 from streamrec.rows.values import as_texts
 
 _DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*[\r\n]")
@@ -35,7 +40,7 @@ _OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _JSON = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0, union_by_name = true"
 # What DuckDB makes of texts in JSON that look like something else, and of ids that are numbers only in part.
 _GUESSED = re.compile(r"\b(JSON|UUID|DATE|TIME(STAMP)?( WITH TIME ZONE)?|\"NULL\")(?=[,)\[]|$)")
-_TYPED = re.compile(r"\b(all_varchar|auto_type_candidates|columns|column_types|d?types)\s*:?=", re.I)
+_TYPE_OPTIONS = {"all_varchar", "auto_type_candidates", "columns", "column_types", "types", "dtypes"}
 
 
 @dataclass
@@ -46,14 +51,21 @@ class FileTables:
     folder: Path
     request: Request
     hints: Collection[str]  # words that a header may hold
+    nested: Collection[str]  # the columns and fields that the query takes for lists or records
     faults: list[dict[str, Any]] = field(default_factory=list)  # the malformed rows
     waiting: bool = False  # the half-written end of a file was left out
     _copies: int = 0
+    # Of the table that is being copied: the shape of its JSON events, and the file that each copy is of.
+    _shape: KeyShape = field(default_factory=KeyShape)
+    _originals: dict[str, Place] = field(default_factory=dict)
 
     def table(self, places: Sequence[Place], header: tuple[str, ...]) -> str:
         """SQL for the rows of some files. `header` names the columns of those that have none."""
         self.request = replace(self.request, header=header)
+        self._shape, self._originals = KeyShape(), {}
         copies = [copy for place in places for copy in self._copy(place)]
+        if not self._shape.is_uniform:
+            copies = [self._conformed(path) if path in self._originals else path for path in copies]
         tables = [path for path in copies if not path.endswith(".json")]
         parts = []
         if tables:
@@ -66,19 +78,20 @@ class FileTables:
             raise InputError(f"There are no rows in {places[0].name}.")
         return " union all by name ".join(parts)
 
-    def called(self, reader: str, places: Sequence[Place], options: str) -> str:
+    def called(self, reader: str, places: Sequence[Place], options: dict[str, str]) -> str:
         """SQL for a call with options, by which DuckDB's own reader parses the files."""
-        arguments = _listed([self._on_disk(place) for place in places]) + options
-        if _TYPED.search(options):
-            return f"from {reader}({arguments})"
-        if re.fullmatch(r"read_(nd)?json(_auto)?", reader):
-            return self._json(reader, arguments + "\n, sample_size = -1" * ("sample_size" not in options))
-        if "csv" in reader:
-            # DuckDB would guess that a first row of text is a header, and drop it.
-            if re.search(r"\b(column_)?names\s*:?=", options, re.I) and "header" not in options.lower():
-                arguments += "\n, header = false"
-            arguments += "\n, all_varchar = true"
-        return f"from {reader}({arguments})"
+        is_json = bool(re.fullmatch(r"read_(nd)?json(_auto)?", reader))
+        is_text = (is_json or "csv" in reader) and "encoding" not in options
+        paths = [self._in_utf8(place) if is_text else self._on_disk(place) for place in places]
+        guesses_types = _TYPE_OPTIONS.isdisjoint(options)
+        if guesses_types and is_json:
+            options = {"sample_size": "-1"} | options
+        elif guesses_types and "csv" in reader:
+            options = options | {"all_varchar": "true"}
+            if "names" in options or "column_names" in options:
+                options = {"header": "false"} | options  # DuckDB would take a first row of text for one
+        arguments = ", ".join([_listed(paths), *(f"{name} = {value}" for name, value in options.items())])
+        return self._json(reader, arguments) if guesses_types and is_json else f"from {reader}({arguments})"
 
     def _json(self, reader: str, arguments: str) -> str:
         found = self.connection.sql(f"from {reader}({arguments})")
@@ -88,7 +101,8 @@ class FileTables:
 
     def _copy(self, place: Place) -> Iterator[str]:
         if place.path.endswith(DELTA_LOG):
-            yield from self._sampled(place)
+            copy_delta(place, path := self._name(".parquet"))
+            yield path
             return
         with open_content(place.path, self.request.encoding) as content:
             if content.format == "parquet":
@@ -147,11 +161,45 @@ class FileTables:
                 rest = lines.pop() if unsure else b""
                 for line in lines:
                     number += 1
-                    if line.strip() and (fault := parse_object(line)[1]):
-                        self._note(place, number, fault, line[:2000].decode(errors="replace").strip())
-                    else:
-                        file.write(line.strip() + b"\n")
+                    file.write(self._checked(place, number, line) if line.strip() else b"\n")
         self.waiting |= bool(rest.strip())
+        self._originals[path] = place
+        return path
+
+    def _checked(self, place: Place, number: int, line: bytes) -> bytes:
+        """A line of JSON without repeated keys, or a blank one in the place of a malformed one."""
+        fault: str | None = f"longer than the limit of {limits.ROW_BYTES:,} bytes"
+        if len(line) <= limits.ROW_BYTES:
+            event, fault = load_object(line)
+        if fault:
+            self._note(place, number, fault, _excerpt(line))
+            return b"\n"
+        self._shape.count(event)
+        return encoded(event)
+
+    def _conformed(self, path: str) -> str:
+        """A copy of JSON Lines with all events in one shape, less those that cannot have it."""
+        used = {part.lower() for name in self.hints for part in name.split(".")}
+        nested = {name.lower() for name in self.nested}
+        nested |= {part.lower() for name in self.request.wanted for part in name.split(".")[:-1]}
+        with open(path, "rb") as lines, open(copy := self._name(".json"), "wb") as file:
+            for number, line in enumerate(lines, 1):
+                try:
+                    if line.strip():
+                        file.write(encoded(self._shape.conformed(json.loads(line), used, nested)))
+                except MisshapenError as fault:
+                    self._note(self._originals[path], number, str(fault), _excerpt(line))
+        os.remove(path)
+        return copy
+
+    def _in_utf8(self, place: Place) -> str:
+        if codecs.lookup(self.request.encoding).name.startswith("utf-8"):
+            return self._on_disk(place)
+        with (
+            open_content(place.path, self.request.encoding) as content,
+            open(path := self._name(""), "wb") as file,
+        ):
+            file.writelines(content.decoded(0, 2**24))
         return path
 
     def _on_disk(self, place: Place) -> str:
@@ -168,6 +216,10 @@ class FileTables:
     def _name(self, ending: str) -> str:
         self._copies += 1
         return str(self.folder / f"{self._copies}{ending}")
+
+
+def _excerpt(line: bytes) -> str:
+    return line[:2000].decode(errors="replace").strip()
 
 
 def _listed(paths: Sequence[str]) -> str:

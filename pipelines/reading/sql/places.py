@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.paths import Place, Unreachable, find_places, in_natural_order, public_name
+from streamrec.pipelines.reading.sql.cells import TimeForm
 from streamrec.pipelines.reading.sql.cursors import Cursor
 from streamrec.pipelines.reading.sql.databases import Database, engine_of
 from streamrec.pipelines.reading.sql.over_files import FileQuery
@@ -75,11 +76,16 @@ def file_query(settings: Settings, subject: Subject) -> FileQuery:
     section = getattr(settings, subject)
     tables: dict[Mention, list[Place]] = {}
     named = {os.path.basename(path).partition(".")[0].lower(): (path,) for path in section.path}
-    for mention in mentions(section.query):
+    try:
+        mentioned = mentions(section.query)
+    except ValueError as error:
+        raise InputError(f"{subject}.query failed: {error}") from None
+    for mention in mentioned:
         paths = tuple(located(name, section.folder, section.path) for name in mention.files)
         for path in paths or (named | {subject: section.path}).get(mention.table, ()):
             if not (found := in_natural_order(find_places(path, settings.store))):
                 raise Unreachable(f"There is no file to read at {public_name(path)}. Check {subject}.query.")
             tables.setdefault(mention, []).extend(found)
     header = settings.events.columns if subject == "events" else ()
-    return FileQuery(f"{subject}.query", section.query, tables, settings.events.timezone, header)
+    times = TimeForm(settings.events.timezone, settings.events.time_format)
+    return FileQuery(f"{subject}.query", section.query, tables, times, header)
