@@ -4,12 +4,18 @@ import argparse
 import os
 import shutil
 import tempfile
+import timeit
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import pyarrow.csv
 
 from benchmarks.ingestion import MEMORY_LIMIT, time_ingestion, write_log
+from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.sql.cursors import Cursor
+from streamrec.pipelines.reading.sql.databases import Database
+from streamrec.pipelines.reading.sql.polling import database_place
 from tests.postgres import PASSWORD, Postgres
 
 
@@ -19,6 +25,19 @@ def compare(label, log, warm_up, **source):
         print(f"{name:<24} {seconds:6.1f} s  CPU {used:5.1f} s  peak {memory:4.0f} MB (limit {MEMORY_LIMIT})")
     wall, cpu = (figures[1][place] / figures[0][place] for place in (0, 1))
     print(f"{wall:.2f} times as long (at most 2), and {cpu:.2f} times the CPU", flush=True)
+
+
+def time_polls(server, source):
+    """An idle poll of `watch`, beside the count of the whole table that finds late rows."""
+    database = Database("events.query", server.address, source["query"], "UTC", 2)
+    cursor = Cursor(database, source["cursor"])
+    place = database_place(database, cursor, "")
+    bookmark = place.scan(place, Request({"user": "events.user"})).bookmark
+    idle, whole = (
+        min(timeit.repeat(partial(cursor.recount, bookmark, each), number=1, repeat=9))
+        for each in (False, True)
+    )
+    print(f"an idle poll takes {idle * 1e3:.0f} ms, {idle / whole:.2f} of counting the whole table")
 
 
 def main():
@@ -48,6 +67,7 @@ def main():
             server.execute("create index on sales (event)", "vacuum analyze sales")
             source = {"path": server.address, "query": "select * from sales", "cursor": "event"}
             compare(f"{rows // 10:,} from PostgreSQL", log, warm_up, **source)
+            time_polls(server, source)
         finally:
             server.stop()
 

@@ -106,14 +106,14 @@ class CatalogueReader:
             if self._whole:
                 self._judge([*learned, *self.report.tables["block"]], following)
             elif self.report.tables["block"] and not following and self._was_complete():
-                self._note_hidden(self._hidden(self.report.tables["block"]), " (of this run's events)")
+                self._note_hidden(self._hidden(self.report.tables["block"]), "Among the new events, ")
 
     def _judge(self, blocks: Sequence[Ref], following: bool) -> None:
         """Refuse a catalogue that would hide most of the recent sales, or else say what it hides."""
         tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent=following)
         refusal = hidden.refusal(" and ".join(place.name for place in self._whole[:3]))
         if not refusal:
-            self._note_hidden(hidden, " (of the latest events)" if following else "")
+            self._note_hidden(hidden, "Among the latest events, " if following else "")
             return
         refusal = mismatch(self.job.store, "items", [*self._standing, *tables], blocks) or refusal
         if not following:
@@ -278,7 +278,9 @@ def mismatch(
     listed, logged = distinct(tables, "id"), distinct(blocks[-_JUDGED_BLOCKS:], key) - {GUEST}
     lacking, spare = sorted(logged - listed), sorted(listed - logged)
     problem = f"{len(lacking):,} of the log's {len(logged):,} {subject} are not in the table of {subject}"
-    for cause, loosened in _ALTERATIONS.items() if len(lacking) >= _FEW_IDS else ():
+    if len(lacking) < _FEW_IDS:
+        return None
+    for cause, loosened in _ALTERATIONS.items():
         originals = {loosened(text): text for text in spare}
         pairs = [(text, originals[form]) for text in lacking if (form := loosened(text)) in originals]
         if len(pairs) >= max(_FEW_IDS, len(lacking) / 2):

@@ -39,7 +39,7 @@ class HiddenSales(NamedTuple):
         shown = ", ".join(self.items[:5]) + (", ..." if len(self.items) > 5 else "")
         count = "1 sold item is" if len(self.items) == 1 else f"{len(self.items):,} sold items are"
         return (
-            f"{count} not in the catalogue, and so not listed{scope}: {shown}. If the catalogue is only a "
+            f"{scope}{count} not in the catalogue, and so not listed: {shown}. If the catalogue is only a "
             "part of what is on sale, set items.complete = false."
         )
 

@@ -117,7 +117,9 @@ def overlay(
     overridden = [_posted_ids(store.location, ref) for ref in earlier] if new or anew else []
     once_posted = pa.chunked_array([*overridden, pa.array(ids, pa.string())], pa.string()).unique()
     filed: dict[str, dict[str, Any]] = defaultdict(dict)
-    for ref in new if len(once_posted) else ():
+    if not len(once_posted):
+        return []
+    for ref in new:
         for row in _rows_of(store, ref, once_posted):
             if not row.get(DROPPED):
                 filed[row["id"]] |= _fields(row, columns)
@@ -177,8 +179,8 @@ def _history(store: Store, refs: Sequence[Ref], ids: Collection[str], enough: Se
         if not pending:
             break
         rows.append(_rows_of(store, ref, pa.array(pending, pa.string())))
-        for row in rows[-1] if enough else ():
-            if not row.get(POSTED) and all(row[name] is not None for name in enough):
+        for row in rows[-1]:
+            if enough and not row.get(POSTED) and all(row[name] is not None for name in enough):
                 pending.discard(row["id"])
     return [row for table in reversed(rows) for row in table]
 

@@ -14,7 +14,9 @@ def gathered(batches: Iterable[pa.RecordBatch], request: Request) -> Iterator[pa
     held: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
-        held, rows, size = [*held, batch], rows + len(batch), size + batch.nbytes
+        held.append(batch)
+        rows += len(batch)
+        size += batch.nbytes
         if 4 * rows >= request.sizes.task_rows or size >= request.sizes.piece_bytes:
             yield pa.Table.from_batches(held)
             held, rows, size = [], 0, 0

@@ -86,4 +86,4 @@ def _as_text(cells: tuple[bytes | None, ...]) -> pa.Array:
     try:
         return pa.array(cells, pa.binary()).cast(pa.string())
     except pa.ArrowInvalid:  # an id may be a blob
-        return pa.array([cell and id_text(cell) for cell in cells], pa.string())
+        return pa.array([None if cell is None else id_text(cell) for cell in cells], pa.string())

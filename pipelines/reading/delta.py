@@ -26,7 +26,7 @@ def scan_delta(place: Place, request: Request) -> Scan:
             with suppress(deltalake.exceptions.DeltaError), _opened(place, int(version)) as (_, before):
                 earlier = _files(deltalake, before) or {}
         appended = bool(files and earlier and earlier.keys() <= files.keys())
-        batches = _batches(deltalake, table, earlier if appended else ())
+        batches = _batches(deltalake, table, skipped=earlier if appended else ())
         scan = scan_rows(
             gathered(batches, request), replace(request, known=None) if appended else request, place.name
         )
@@ -38,7 +38,9 @@ def sample_delta(place: Place, rows: int, holder: str) -> pa.Table | None:
     """A table's first rows, with the list `holder` unnested."""
     with _opened(place) as opened:
         first = next(filter(len, _batches(*opened, ())), None)
-        return first and unnest_table(flattened(pa.Table.from_batches([first[:rows]])), holder)
+        if first is None:
+            return None
+        return unnest_table(flattened(pa.Table.from_batches([first[:rows]])), holder)
 
 
 def copy_delta(place: Place, path: str) -> None:

@@ -34,7 +34,8 @@ def read_ids(path: str | os.PathLike[str], column: str) -> list[str]:
         if any(FAULT in table.column_names and table[FAULT].null_count < len(table) for table in tables):
             raise InputError(f"{place.name} has a malformed row, which may hide an id. Mend it.")
         ids = [text for table in tables for text in as_texts(whole(table[column])).to_pylist()]
-        ids = ids if tables else [text for text in _lines(place.path) or () if text != column]
+        if not tables:
+            ids = [text for text in _lines(place.path) or () if text != column]
     return list(filter(None, dict.fromkeys(ids)))
 
 
@@ -44,8 +45,6 @@ def _lines(path: str) -> list[str] | None:
             return None
         text = content.read(0, 2**31).decode()
     rows = [row for row in csv.reader(text.splitlines()) if row]
-    return (
-        None
-        if any(len(row) > 1 or row[0].startswith("{") for row in rows)
-        else [id_text(row[0]) for row in rows]
-    )
+    if any(len(row) > 1 or row[0].startswith("{") for row in rows):
+        return None
+    return [id_text(row[0]) for row in rows]

@@ -172,7 +172,9 @@ def _in_folder(folder: str, store: str) -> Iterator[Place]:
     if os.path.isdir(log := os.path.join(folder, DELTA_LOG)):
         yield _delta_place(log, [place[:2] for name in os.listdir(log) for place in _file(f"{log}/{name}")])
         return
-    for entry in [] if folder == store else list(os.scandir(folder)):
+    if folder == store:
+        return
+    for entry in list(os.scandir(folder)):
         if _SIDE_FILE.search(entry.name) and "=" not in entry.name:
             continue
         if entry.is_dir():

@@ -16,7 +16,8 @@ def split_s3(url: str) -> tuple[str, str]:
 
 def list_keys(bucket: str, folder: str) -> Iterator[tuple[str, int, str]]:
     """The key, size and ETag of each file below a folder, or else of the file with that key."""
-    pages = _client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=folder and f"{folder}/")
+    prefix = f"{folder}/" if folder else ""
+    pages = _client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
     found = [each for page in pages for each in page.get("Contents", ())]
     yield from ((each["Key"], each["Size"], each["ETag"]) for each in found if not each["Key"].endswith("/"))
     try:

@@ -163,7 +163,9 @@ def _excel(file: IO[bytes], wanted: Mapping[str, str], given: Sequence[str]) -> 
             place = find_header(top, wanted)
             sheets.append((matches(top[place], wanted), sheet, top[place], place + 1))
     best, before = max((found for found, *_ in sheets), default=0), 0
-    for found, sheet, header, start in sheets if wanted else sorted(sheets, key=lambda s: -s[1].height):
+    if not wanted:  # a sample is of the longest sheet
+        sheets.sort(key=lambda entry: -entry[1].height)
+    for found, sheet, header, start in sheets:
         if found == best:
             rows = sheet.to_python(False)
             yield _sheet(header, enumerate(rows[start:], before + start + 1), wanted)

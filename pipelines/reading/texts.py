@@ -162,7 +162,9 @@ def _not_utf8(name: str, line: int) -> EncodingError:
 def _absent_keys(content: Content, header: list[str], request: Request) -> list[str]:
     """The wanted keys that neither the first objects nor the text after them show."""
     absent = request.wanted.keys() - locate(header, request.wanted, content.name)
-    for chunk in map(bytes.lower, content.text(0, _CHUNK)) if absent else ():
+    if not absent:
+        return []
+    for chunk in map(bytes.lower, content.text(0, _CHUNK)):
         absent = {name for name in absent if f'{name.rpartition(".")[2].lower()}"'.encode() not in chunk}
         if not absent:
             break

@@ -14,7 +14,7 @@ from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import Learned, learn_draft, unlearn
-from streamrec.pipelines.watching.report import Report, log
+from streamrec.pipelines.watching.report import WatchReport, log
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Store
 from streamrec.storage.cleanup import sweep
@@ -37,7 +37,7 @@ def stopping_on(event: threading.Event) -> Progress:
 class Snapshots:
     """Has a worker bring the snapshot, live quality and the forests up to a recent version."""
 
-    def __init__(self, client: Client, store: Store, settings: Settings, report: Report) -> None:
+    def __init__(self, client: Client, store: Store, settings: Settings, report: WatchReport) -> None:
         self._client, self._settings, self._report = client, settings, report
         self._store = Store(store.location)  # another writer, whose objects outlive a batch that fails
         self._job: Future[Commit] | None = None
@@ -105,7 +105,7 @@ class Snapshots:
 class Sweeps:
     """Removes what no kept version needs, each time that the horizon has moved."""
 
-    def __init__(self, store: Store, report: Report) -> None:
+    def __init__(self, store: Store, report: WatchReport) -> None:
         self._store, self._report = store, report
         self._job: Future[None] | None = None
         self._horizon = self._retry = 0.0

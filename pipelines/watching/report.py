@@ -30,7 +30,7 @@ def log(message: str) -> None:
         note(f"{datetime.now(UTC):%FT%TZ} {message}")
 
 
-class Report:
+class WatchReport:
     """Sums up commits now and then, and writes a lasting problem once."""
 
     def __init__(self, registry: prometheus.CollectorRegistry) -> None:
@@ -82,8 +82,8 @@ class Report:
         if scanned:
             self._unusable = set(ingested.set_aside)
         for name, fault in ingested.set_aside.items():
-            if fault:
-                self._aside.inc(self.once(f"Set aside {name} until it changes. {fault}"))
+            if fault and self.once(f"Set aside {name} until it changes. {fault}"):
+                self._aside.inc()
         if ingested.notes:
             self.once("\n".join(ingested.notes[:20]))
 
@@ -97,11 +97,10 @@ class Report:
             if rows := sum(ref.rows for ref in ingested.tables[kind]):
                 self._profiles[f"rows of {kind}"] += rows
         if ingested.changed:
-            self._commits, self._counts = self._commits + 1, self._counts + ingested.counts
-            self._lag, self._examples = (
-                max(self._lag, now - self._caught_up),
-                ingested.examples | self._examples,
-            )
+            self._commits += 1
+            self._counts += ingested.counts
+            self._lag = max(self._lag, now - self._caught_up)
+            self._examples = ingested.examples | self._examples
 
     def lost(self, batch: Batch) -> None:
         """Count and write what a feed dropped before it was read."""

@@ -23,7 +23,7 @@ from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.reading.paths import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, stopping_on
-from streamrec.pipelines.watching.report import Report, log
+from streamrec.pipelines.watching.report import WatchReport, log
 from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.rows import table_of
 from streamrec.settings import Settings, read_settings
@@ -56,7 +56,7 @@ def watch(
     check_workers(client, settings)
     _warm_up()
     gc.freeze()  # or else each full collection halts every thread while it walks all the loaded code
-    running = in_background(Watcher(settings, client, stop, Report(registry), config).run)
+    running = in_background(Watcher(settings, client, stop, WatchReport(registry), config).run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
         pass
     asked = stop.is_set()
@@ -84,7 +84,7 @@ class Watcher:
         settings: Settings,
         client: Client,
         stop: threading.Event,
-        report: Report,
+        report: WatchReport,
         config: str | Path | None = None,
     ) -> None:
         self._settings, self._client, self._stop, self._report = settings, client, stop, report
@@ -126,7 +126,9 @@ class Watcher:
         self._snapshots.tend(self._head)
         self._sweeps.tend(self._head)
         self._report.sum_up(self._head)
-        return 0 if batch.more and batch.feeds else max(0, began + plan.batch_seconds - time.monotonic())
+        if batch.more and batch.feeds:
+            return 0
+        return max(0, began + plan.batch_seconds - time.monotonic())
 
     def close(self) -> None:
         self._snapshots.drop()
@@ -225,6 +227,7 @@ def _sources(settings: Settings) -> Iterator[str]:
     for path in (*settings.events.path, *settings.items.path, *settings.users.path):
         with suppress(InputError):  # the first round reports it
             yield public_name(path) + ("" if find_places(path) else " (no file there yet)")
-    for topic in settings.kafka.topic if settings.kafka else ():
-        yield f"the Kafka topic {topic}"
+    if settings.kafka:
+        for topic in settings.kafka.topic:
+            yield f"the Kafka topic {topic}"
     yield f"the inbox of {settings.store}"

@@ -29,7 +29,7 @@ def filled_down(columns: Mapping[str, pa.Array], key: str, parent: str) -> dict[
     later = first != np.arange(len(products))
 
     filled, has_layout = {}, False
-    for name in columns.keys() - {key, parent} if later.any() else ():
+    for name in columns.keys() - {key, parent}:
         given = present(as_texts(columns[name]))
         on_first, on_later = given[first][later], given[later]
         if on_first.any() and not on_later[~on_first].any() and on_later[on_first].mean() <= _STRAY_SHARE:

@@ -61,7 +61,7 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         fields, fault = parse_object(row)
         objects.append(fields)
         faults.append(fault)
-        raws.append(fault and _excerpt(row))
+        raws.append(_excerpt(row) if fault else None)
     spellings = sorted(set[str]().union(*objects))
     columns = {}
     for name, setting in wanted.items():
@@ -72,15 +72,16 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
         for key in reversed(keys):
             values = [fields.get(key, value) for fields, value in zip(objects, values)]
-        for key in {*keys, name.rpartition(".")[0]}.intersection(spellings) if setting in ESSENTIAL else ():
-            fault = holds_list(key)
-            faults = [fault if type(fields.get(key)) is list else old for fields, old in zip(objects, faults)]
-        for key in _misnamed_users(spellings, name, wanted) if setting == "events.user" else ():
-            fault = f"has {key!r} and no {name!r}; check events.user"
-            faults = [
-                fault if fields.get(key) is not None and fields.keys().isdisjoint(keys) else old
-                for fields, old in zip(objects, faults)
-            ]
+        if setting in ESSENTIAL:
+            for key in {*keys, name.rpartition(".")[0]}.intersection(spellings):
+                for row, fields in enumerate(objects):
+                    if type(fields.get(key)) is list:
+                        faults[row] = holds_list(key)
+        if setting == "events.user":
+            for key in _misnamed_users(spellings, name, wanted):
+                for row, fields in enumerate(objects):
+                    if fields.get(key) is not None and fields.keys().isdisjoint(keys):
+                        faults[row] = f"has {key!r} and no {name!r}; check events.user"
         if setting == "events.quantity":  # NaN is no empty cell here
             values = [value if value == value else "nan" for value in values]
         columns[name] = array_of(values)
@@ -99,27 +100,29 @@ def _misnamed_users(keys: Iterable[str], name: str, wanted: Mapping[str, str]) -
 
 def parse_object(row: Any) -> tuple[dict[str, Any], str | None]:
     """A JSON object's fields with nested keys joined by dots, or else what is wrong with it."""
-    _, fields, fault = _parsed(row)
-    return fields, fault
+    return _parsed(row, flatten=True)
 
 
-def load_object(row: Any) -> tuple[dict[str, Any], str | None]:
+def load_object(line: bytes) -> tuple[dict[str, Any], str | None]:
     """A JSON object as it is, or else what is wrong with it."""
-    value, _, fault = _parsed(row)
-    return value, fault
+    may_be_deep = line.count(b"{") + line.count(b"[") > limits.NESTING
+    if may_be_deep and (fault := parse_object(line)[1]):
+        return {}, fault
+    return _parsed(line, flatten=False)
 
 
-def _parsed(row: Any) -> tuple[dict[str, Any], dict[str, Any], str | None]:
+def _parsed(row: Any, flatten: bool) -> tuple[dict[str, Any], str | None]:
     try:
         value = json.loads(row) if isinstance(row, bytes) else row
         if not isinstance(value, dict):
-            return {}, {}, "not a JSON object"
-        nested = not {dict, list}.isdisjoint(map(type, value.values()))
-        return value, (_flattened(value, "", 1) if nested else value), None
+            return {}, "not a JSON object"
+        if flatten and not {dict, list}.isdisjoint(map(type, value.values())):
+            return _flattened(value, "", 1), None
+        return value, None
     except RecursionError:
-        return {}, {}, f"JSON nested deeper than the limit of {limits.NESTING}"
+        return {}, f"JSON nested deeper than the limit of {limits.NESTING}"
     except ValueError:
-        return {}, {}, "not valid JSON in UTF-8"
+        return {}, "not valid JSON in UTF-8"
 
 
 def _flattened(value: Any, prefix: str, depth: int) -> dict[str, Any]:

@@ -82,7 +82,7 @@ SALES = [
     ("9", "100", "20.00", "0", "03/01/2024", "yes"),
     ("10", "20", "20.00", "-2", "13/02/2024 10:00", ""),
     ("007", "1234.5", "3", "10", "01/03/2024", "no"),
-    ("0", "N/A", "1", "", "02/02/2024", "no"),
+    ("0", "N/A", "1", "#DIV/0!", "02/02/2024", "no"),
 ]
 
 
@@ -153,6 +153,7 @@ def test_cells_are_read_as_numbers_and_times_where_they_are_used_so_and_leave_as
     [
         ("from SALES where test > 0", "uses test as a number, but that holds 'no'.*try_cast"),
         ("from SALES where year(user) = 2024", "uses user as a time, but that holds 'u'"),
+        ("from SALES where cost >= '2024-01-01'", "too small for a Unix time.*excel"),
         ("from SALES where upper(price) > upper(cost)", "not clear whether text such as"),
         (
             "select * from (values ('u', 'i', '01/02/2024')) t(user, item, day) where day > '2024-01-05'",

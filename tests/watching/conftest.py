@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from prometheus_client import CollectorRegistry
 
 from streamrec.pipelines.serving.posting import router
-from streamrec.pipelines.watching.report import Report
+from streamrec.pipelines.watching.report import WatchReport
 from streamrec.pipelines.watching.watcher import Watcher
 from streamrec.storage import Store
 from tests.fitting.shop import day, shop  # noqa: F401
@@ -54,7 +54,7 @@ class SteppedWatcher(Watcher):
         shop.values["watch"] = {"scan_seconds": 0} | shop.values.get("watch", {})
         age(shop.folder / "items.csv")
         self.registry = CollectorRegistry()
-        super().__init__(shop.settings, shop.client, threading.Event(), Report(self.registry), config)
+        super().__init__(shop.settings, shop.client, threading.Event(), WatchReport(self.registry), config)
 
     def until(self, condition):
         until(lambda: self.round() >= 0 and condition())

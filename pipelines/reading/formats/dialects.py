@@ -191,7 +191,7 @@ def find_layout(
             return layout
         if best is None or score > best[0]:
             best = score, layout
-    return best and best[1]
+    return best[1] if best else None
 
 
 def _top(text: bytes, delimiter: str) -> tuple[Rows, list[int], list[list[str]]]:

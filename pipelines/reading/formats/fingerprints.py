@@ -36,7 +36,9 @@ def heads(content: bytes, salt: str) -> list[str]:
 def prefixes(chunks: Iterable[bytes], known: Iterable[Fingerprint]) -> Iterator[Fingerprint]:
     """Those of the known fingerprints with which the content starts, shortest first."""
     waiting, seen = sorted(known, reverse=True), Fingerprint()
-    for chunk in chunks if waiting else ():
+    if not waiting:
+        return
+    for chunk in chunks:
         while waiting and waiting[-1].length <= seen.length + len(chunk):
             other = waiting.pop()
             step = other.length - seen.length

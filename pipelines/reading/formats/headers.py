@@ -25,8 +25,11 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
         return found.index(max(found))
     filled = [sum(map(bool, cells)) for cells in rows]
     usual = usual_width([[cell for cell in cells if cell] for cells in rows])
-    indexed = [len(cells) > 2 and not cells[0] and all(cells[1:]) for cells in rows]  # pandas names no index
-    full = [place for place, count in enumerate(filled) if count + indexed[place] >= usual]
+    full = []
+    for place, cells in enumerate(rows):
+        has_unnamed_index = len(cells) > 2 and not cells[0] and all(cells[1:])  # as pandas writes it
+        if (len(cells) if has_unnamed_index else filled[place]) >= usual:
+            full.append(place)
     # A row of group names repeats them, or leaves gaps.
     distinct = [place for place in full[:3] if len(set(rows[place]) - {""}) == filled[place]]
     return (distinct or full)[0]

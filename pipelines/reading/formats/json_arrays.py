@@ -24,8 +24,9 @@ def as_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chain(codecs.iterdecode(chunks, "utf-8", "surrogateescape"), [None]):
         text, start, lines = text + (chunk or ""), 0, list[str]()
         while (start := _BETWEEN.match(text, start).end()) < len(text):  # type: ignore[union-attr]
-            if text[start] == "[]"[inside]:
-                start, inside = start + 1, not inside
+            if text[start] == ("]" if inside else "["):
+                inside = not inside
+                start += 1
                 continue
             try:
                 end = decoder.raw_decode(text, start)[1]

@@ -18,12 +18,14 @@ import pyarrow as pa
 from streamrec.pipelines.reading.sql.quoting import quoted
 from streamrec.rows.columns import folded, whole
 from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times, settled
-from streamrec.rows.values import NULLS, as_flags, as_numbers, as_texts, present, without
+from streamrec.rows.values import NULLS, as_flags, as_numbers, as_texts, attribute_text, present, without
 
 # "" is a kind that is not known, and "other" one that text is never read as, such as a list.
 Kind = Literal["number", "time", "flag", "interval", "text", "other", ""]
 
 _SAMPLED_CELLS = 2000
+_FIRST_UNIX_TIME = 1e14  # in microseconds, early in 1973; a smaller number counts something else
+_NUMBER = re.compile(r"-?\d{1,7}([.,]\d+)?")
 _WHOLE = r"[-+]?\d{1,18}"
 _DAY_AND_MONTH = r"^\D*(\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d))"  # in either order
 _TYPES: dict[Kind, str] = {
@@ -115,8 +117,8 @@ class Cells:
     def require_numbers(self, name: str) -> None:
         """Refuse a column of ids that has one which is no number. `NA` is an id like any other."""
         others = f"select cell from {self._texts(name)} where try_cast(cell as double) is null limit 1"
-        for (cell,) in self._connection.sql(others).fetchall():
-            raise CellError(_misfit(name, cell, "a number", "double"))
+        if found := self._connection.sql(others).fetchall():
+            raise CellError(_misfit(name, found[0][0], "a number", "double"))
 
     def _texts(self, name: str) -> str:
         """A table of the column `cell`, with all the text that stands under a name."""
@@ -202,9 +204,19 @@ class Cells:
         self, cells: pa.ChunkedArray, name: pa.ChunkedArray, day_first: pa.ChunkedArray
     ) -> pa.Array:
         times = self._instants(texts := _values(cells), day_first[0].as_py())
-        for cell in texts.filter(times == AMBIGUOUS)[:1].to_pylist():
+        if (times == AMBIGUOUS).any():
+            cell = texts.filter(times == AMBIGUOUS)[0].as_py()
             self.fault = CellError(
                 f'{cell!r} fits both day-first and month-first. Set events.time_format, such as "%d/%m/%Y".'
+            )
+            raise self.fault
+        early = texts.filter((times != UNREADABLE) & (np.abs(times.astype(float)) < _FIRST_UNIX_TIME))
+        if not self._form.time_format and (
+            numbers := [cell for cell in early.to_pylist() if _NUMBER.fullmatch(cell)]
+        ):
+            self.fault = CellError(
+                f'{numbers[0]!r} is too small for a Unix time. Set events.time_format, to "excel" if it is a '
+                "spreadsheet's day number."
             )
             raise self.fault
         self._refuse(texts, present(texts) & (times == UNREADABLE), name, "a time", "timestamptz")
@@ -230,9 +242,13 @@ class Cells:
     def _refuse(
         self, texts: pa.Array, misfits: np.ndarray, name: pa.ChunkedArray, kind: str, cast: str
     ) -> None:
-        if misfits.any() and name[0].as_py():
-            self.fault = CellError(_misfit(name[0].as_py(), texts.filter(misfits)[0].as_py(), kind, cast))
-            raise self.fault
+        """Raise for the first misfit, unless it only marks a missing value, as a spreadsheet's error does."""
+        if not name[0].as_py():
+            return
+        for cell in texts.filter(misfits).unique().to_pylist():
+            if attribute_text(cell):
+                self.fault = CellError(_misfit(name[0].as_py(), cell, kind, cast))
+                raise self.fault
 
 
 def _values(cells: pa.ChunkedArray) -> pa.Array:

@@ -156,9 +156,11 @@ class FileTables:
         with open(path := self._name(".json"), "wb") as file:
             for chunk in chain(islice(_without_mark(content), self.request.pieces), [b""]):
                 lines = (rest + chunk).splitlines(keepends=True)
-                cut = bool(lines) and lines[-1][-1:] != b"\n"
-                unsure = cut and (chunk or young or (self.request.pieces and parse_object(lines[-1])[1]))
-                rest = lines.pop() if unsure else b""
+                rest = b""
+                if lines and not lines[-1].endswith(b"\n"):
+                    sample_ends = self.request.pieces and parse_object(lines[-1])[1]
+                    if chunk or young or sample_ends:  # the line may go on
+                        rest = lines.pop()
                 for line in lines:
                     number += 1
                     file.write(self._checked(place, number, line) if line.strip() else b"\n")
@@ -168,9 +170,9 @@ class FileTables:
 
     def _checked(self, place: Place, number: int, line: bytes) -> bytes:
         """A line of JSON without repeated keys, or a blank one in the place of a malformed one."""
-        fault: str | None = f"longer than the limit of {limits.ROW_BYTES:,} bytes"
-        if len(line) <= limits.ROW_BYTES:
-            event, fault = load_object(line)
+        event, fault = load_object(line)
+        if len(line) > limits.ROW_BYTES:
+            fault = f"longer than the limit of {limits.ROW_BYTES:,} bytes"
         if fault:
             self._note(place, number, fault, _excerpt(line))
             return b"\n"

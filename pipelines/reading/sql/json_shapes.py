@@ -11,6 +11,7 @@ from collections.abc import Collection
 from typing import Any
 
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SHAPES: dict[type, str] = {list: "a list", dict: "an object", str: "a plain value"}
 
 
@@ -20,7 +21,7 @@ class MisshapenError(Exception):
 
 def encoded(event: Any) -> bytes:
     """A line of JSON. Half of a character, as where an emoji was cut, is spelled out as it is elsewhere."""
-    text = json.dumps(event, ensure_ascii=False)
+    text = _ENCODER.encode(event)
     try:
         return text.encode() + b"\n"
     except UnicodeEncodeError:
