@@ -22,7 +22,7 @@ from streamrec.storage import Ref, Store
 # A catalogue is judged by the events of the log's last 30 days, but by no fewer and no more than these.
 _RECENT = 30 * MICROSECONDS_A_DAY
 _FEWEST_JUDGED, _MOST_JUDGED = 100, 100_000
-_FEW_HIDDEN = 10  # fewer hidden events than this say nothing about a catalogue
+_FEW_HIDDEN = 20  # fewer hidden events than this say nothing about a catalogue
 
 _ROWS = STORED.append(pa.field(COMPLETE, pa.bool_()))
 

@@ -1,6 +1,5 @@
 """Item rows and user rows, from their own table or from the log's columns."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -13,20 +12,18 @@ from streamrec.features.names import split_name_sales
 from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
+from streamrec.rows.embeddings import VECTOR, embeddings_problem, holds_embeddings
 from streamrec.rows.families import filled_down, left_to_relatives, only_name_a_parent
+from streamrec.rows.item_names import named_by_sales
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
-from streamrec.rows.values import NULLS, as_texts, attribute_values, by_distinct, lengths, lists_of, present
+from streamrec.rows.values import NULLS, as_texts, attribute_values, by_distinct, lists_of, present
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()
 
 # A column beside posted rows: the wanted columns that each had a key for, even with the value null.
 NAMED = "\x1fnamed"
-
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_VECTOR = rf'^[\[({{]?[\s"]*{_NUMBER}(?:[\s",;|]+{_NUMBER}){{3,}}[\s"]*[\])}}]?$'  # four numbers or more
-_JUDGED_CELLS = 20
 
 
 class CheckedProfiles(NamedTuple):
@@ -50,8 +47,8 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
         verdicts = Verdicts(columns)
     if not posted:
         for name in getattr(settings, subject).attributes:
-            if _holds_embeddings(as_texts(verdicts.column(name))):
-                raise InputError(f"{origin}: {_embeddings_problem(name, subject)}.")
+            if holds_embeddings(as_texts(verdicts.column(name))):
+                raise InputError(f"{origin}: {embeddings_problem(name, subject)}.")
     ids = verdicts.ids(key)
     cells = _cells(verdicts, settings, subject)
     if AVAILABLE in verdicts.columns:  # a post's conditions are judged with the fields that it leaves out
@@ -88,9 +85,9 @@ def _cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str
     def read(name: str) -> pa.Array:
         if name not in section.verbatim:
             texts = verdicts.cells(name)
-            if name in section.attributes and _holds_embeddings(texts):
-                vectors = pc.match_substring_regex(texts, _VECTOR).fill_null(False)
-                verdicts.reject(vectors.to_numpy(zero_copy_only=False), _embeddings_problem(name, subject))
+            if name in section.attributes and holds_embeddings(texts):
+                vectors = pc.match_substring_regex(texts, VECTOR).fill_null(False)
+                verdicts.reject(vectors.to_numpy(zero_copy_only=False), embeddings_problem(name, subject))
             return texts
         return verdicts.ids(name, NULLS) if name == settings.items.parent else verdicts.texts(name)
 
@@ -100,31 +97,6 @@ def _cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str
     if subject == "items" and isinstance(section.available, str):
         cells["items.available"] = verdicts.flags(section.available)
     return cells
-
-
-def _holds_embeddings(texts: pa.Array) -> bool:
-    """Whether most of a column's first cells are vectors: numbers in no order, and fractions or negative.
-
-    Lists of sizes or prices rise, and lists of ids are whole numbers.
-    """
-    first = texts.drop_null()[:_JUDGED_CELLS]
-    if lengths(first).max(initial=0) < len("0,1,2,3"):
-        return False
-    vectors = 0
-    for text in first.filter(pc.match_substring_regex(first, _VECTOR)).to_pylist():
-        numbers = np.array(re.findall(_NUMBER, text), float)
-        steps = np.diff(numbers)
-        unordered = steps.min() < 0 < steps.max()
-        if numbers.min() < 0 or (unordered and np.mean(numbers % 0.5 != 0) > 0.5):
-            vectors += 1
-    return 2 * vectors > len(first)
-
-
-def _embeddings_problem(name: str, subject: Subject) -> str:
-    return (
-        f"{name!r} holds embeddings, whose numbers would each be learned as a label. Take it out of "
-        f"{subject}.attributes, and name the columns that they were made from"
-    )
 
 
 def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Table:
@@ -142,7 +114,7 @@ def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Ta
         return profiles
     named = rows.filter(rows["items.name"].is_valid())
     owners = pc.index_in(named[key], profiles["id"]).to_numpy()
-    return _named_by_sales(profiles, owners, named["items.name"].combine_chunks(), np.ones(len(named), int))
+    return named_by_sales(profiles, owners, named["items.name"].combine_chunks(), np.ones(len(named), int))
 
 
 def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
@@ -154,29 +126,9 @@ def merge_profiles(tables: Sequence[pa.Table]) -> pa.Table:
     places, names, sales = split_name_sales(rows[NAME_SALES].combine_chunks())
     owners = pc.index_in(rows["id"], merged["id"]).to_numpy()[places]
     counted = present(merged[NAME_SALES])[owners]  # or else a later row has given the name outright
-    return _named_by_sales(
+    return named_by_sales(
         merged.select(PROFILES.names), owners[counted], names.filter(counted), sales[counted]
     )
-
-
-def _named_by_sales(profiles: pa.Table, owners: np.ndarray, names: pa.Array, sales: np.ndarray) -> pa.Table:
-    """Profiles with NAME_SALES, and the name on most sales, given sales in order and the row of each."""
-    encoded = names.dictionary_encode()
-    width = max(len(encoded.dictionary), 1)
-    pairs, places = np.unique(
-        owners.astype(np.int64) * width + encoded.indices.to_numpy(), return_inverse=True
-    )
-    totals, latest = np.zeros((2, len(pairs)), np.int64)
-    np.add.at(totals, places, sales)
-    np.maximum.at(latest, places, np.arange(len(places)))
-    order = np.lexsort((latest, totals, pairs // width))  # each item's leading name comes last
-    rows, spelled = pairs[order] // width, encoded.dictionary.take(pairs[order] % width)
-    entries = pc.binary_join_element_wise(pa.array(totals[order]).cast(pa.string()), spelled, SEPARATOR)
-    leader = np.full(len(profiles), -1)
-    np.maximum.at(leader, rows, np.arange(len(rows)))
-    leading = pc.coalesce(spelled.take(pa.array(leader, mask=leader < 0)), profiles["name"])
-    profiles = profiles.set_column(PROFILES.get_field_index("name"), "name", leading)
-    return profiles.append_column(NAME_SALES, lists_of(entries, rows, len(profiles)))
 
 
 def changed_profiles(new: pa.Table, known: pa.Table) -> pa.Table:
