@@ -265,6 +265,16 @@ def test_an_idle_poll_uses_the_index(postgres, tmp_path, monkeypatch):  # noqa: 
     assert scans()[0] == whole and scans()[1] > indexed
 
 
+@pytest.mark.slow
+def test_a_database_that_does_not_answer_is_reported_and_not_waited_for(postgres, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(polling, "_ANSWER_SECONDS", 0)
+    monkeypatch.setattr(polling, "_SILENT_SECONDS", 0)
+    postgres.execute(TABLE, insert((1, "a", 0)))
+    query = QUERY.replace(";", " where (select pg_sleep(600)) is not null")
+    shop = Shop(tmp_path, path=postgres.address, query=query, cursor="n")
+    assert "has not answered" in shop.ingest(settle=30).set_aside["events.query"]
+
+
 def test_a_missing_driver_and_a_written_password_are_named(tmp_path, monkeypatch):
     shop = Shop(tmp_path, path="postgresql://shop@127.0.0.1:1/shop", query=QUERY)
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql.dbapi", None)
