@@ -15,6 +15,7 @@ SPEED = [
     "pages",
     "experiments",
     "ingestion",
+    "corrections",
     "queries",
     "forest_speed",
 ]

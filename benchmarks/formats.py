@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.paths import find_places
-from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.rows import id_text
 from streamrec.rows.values import as_texts
 
@@ -18,7 +18,7 @@ from streamrec.rows.values import as_texts
 def read(path, names):
     """Columns as `fit` reads them."""
     (place,) = find_places(str(path))
-    tables = [piece.read() for piece in scan_file(place, Request(dict.fromkeys(names, ""))).pieces]
+    tables = [piece.read() for piece in scan_file(place, ReadRequest(dict.fromkeys(names, ""))).pieces]
     return {
         name: [text or "" for table in tables for text in as_texts(table[name].combine_chunks()).to_pylist()]
         for name in names

@@ -12,7 +12,7 @@ import duckdb
 import pyarrow.csv
 
 from benchmarks.ingestion import MEMORY_LIMIT, time_ingestion, write_log
-from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.pipelines.reading.sql.cursors import Cursor
 from streamrec.pipelines.reading.sql.databases import Database
 from streamrec.pipelines.reading.sql.polling import database_place
@@ -32,7 +32,7 @@ def time_polls(server, source):
     database = Database("events.query", server.address, source["query"], "UTC", 2)
     cursor = Cursor(database, source["cursor"])
     place = database_place(database, cursor, "")
-    bookmark = place.scan(place, Request({"user": "events.user"})).bookmark
+    bookmark = place.scan(place, ReadRequest({"user": "events.user"})).bookmark
     idle, whole = (
         min(timeit.repeat(partial(cursor.recount, bookmark, each), number=1, repeat=9))
         for each in (False, True)

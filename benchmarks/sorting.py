@@ -42,7 +42,7 @@ def by_dask(job, runner, checked, *_):
     )
     frame = frame.persist().sort_values("start", sort_function=lambda part, **_: part)
     written = runner.over("hash", frame, [partial(write_block, store=job.store)])
-    return sort.Ordered([], counts=Counts(sum(written)))
+    return sort.Ordered(counts=Counts(sum(written)))
 
 
 def measure(sorter, path, warm_up):

@@ -194,7 +194,8 @@ def _users_of(model: Recommender, part: int, parts: int) -> pa.ChunkedArray:
     own, first, ids = _part_of(range(model.ranker.user_count), part, parts), 0, []
     for shard in model.ranker.histories.shards:
         if max(own.start, first) < min(own.stop, first + shard.count):
-            ids.append(shard.ids().sort()[max(own.start - first, 0) : own.stop - first])
+            some = shard.ids().sort()[max(own.start - first, 0) : own.stop - first]
+            ids.append(model.ranker.histories.public_ids(some))
         first += shard.count
     return pa.chunked_array(ids, pa.large_string())
 

@@ -10,7 +10,7 @@
 
 A commit is JSON. Its first key, `checksum`, is the CRC-32 of the bytes after the first comma.
 
-    format, version, time, action  2; the commit's number; seconds since 1970; what made it
+    format, version, time, action  3; the commit's number; seconds since 1970; what made it
     settings                       every setting that reading and serving need, defaults included
     log                            tables of the kinds items, users, block, outcomes and rejected, each
                                    with the `first` and `last` version that its rows arrived with
@@ -24,9 +24,9 @@ A commit is JSON. Its first key, `checksum`, is the CRC-32 of the bytes after th
     kept, horizon                  the earlier versions, and the time before which unneeded files may go
 
 A version's ranker is its snapshot, followed by the later records: in order of arrival, and within one version
-item rows, then user rows, then blocks. A merged table gives each row's version in a column `arrival`. Item
-and user rows that came by HTTP are stored whole: they are true in a column `posted`, and `posted_fields`
-names what was posted.
+item rows, then user rows, then blocks with the outcomes among them by time. `streamrec.records` has the
+columns. A merged table gives each row's version in a column `arrival`. Item and user rows that came by HTTP
+are stored whole: they are true in a column `posted`, and `posted_fields` names what was posted.
 
 A commit names an object with the CRC-32 of the group's `zarr.json`, whose attribute `checksums` holds that of
 every other file. All are synced to disk before the commit is made. The attribute `arrays` gives each array's
@@ -34,7 +34,8 @@ every other file. All are synced to disk before the commit is made. The attribut
 array `packed`, at a byte `offset`. In a table, a text column is codes into `NAME.text` cut at `NAME.bounds`,
 a list column is lengths into `NAME.values`, `NAME.null` marks nulls, and a column that is all null has no
 array. Tables of format 1 have no `format` in their `meta`. They lack the columns `order`, `amount`, `visitor`
-and `returned`, and their ids such as `14006.0` are read as `14006`.
+and `returned`, and their ids such as `14006.0` are read as `14006`. Tables of format 2 lack `updated`, `copy`
+and `kind`, and do not mark visitors' ids; `migration` says how they are read.
 
 Users are divided into 16 shards by the hash of their id. A snapshot writes the users who changed as a new
 layer of their shard, and merges it with the layers below unless they have four times the users. A layer's

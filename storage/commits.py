@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from streamrec.errors import StoreError
 from streamrec.storage.backends.faults import Damaged
 
-FORMAT = 2
+FORMAT = 3
 
 WATCH = "watch"  # the action of a watcher's commits
 

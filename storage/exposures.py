@@ -9,7 +9,7 @@ import json
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_texts
 from streamrec.records import TEXTS
+from streamrec.rows.erased import Marks
 from streamrec.settings.experiments import Experiment
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.backends.local import new_name
@@ -126,15 +126,12 @@ def mergeable(files: list[File]) -> list[File]:
     return next((group[:_MERGED] for group in groups.values() if len(group) >= _MERGED), [])
 
 
-def unforgotten(table: pa.Table, marks: Mapping[int, int]) -> pa.Table:
-    """The rows that `forget` has not erased, given its marks as `forgetting.forgotten` has them."""
-    if not marks:
-        return table
-    until = [marks.get(user, -np.inf) for user in hash_texts(table["user"]).tolist()]
-    return table.filter(table["time"].to_numpy() > np.array(until))
+def unforgotten(table: pa.Table, marks: Marks) -> pa.Table:
+    """The rows that `forget` has not erased."""
+    return table.filter(~marks.cover(table["user"], table["time"].to_numpy())) if marks else table
 
 
-def erase_from(store: Store, file: File, marks: Mapping[int, int]) -> int:
+def erase_from(store: Store, file: File, marks: Marks) -> int:
     """Take forgotten users out of a file, and count their rows. A damaged file goes, as it may hold them."""
     try:
         if (table := read(store, file)) is None:
@@ -150,7 +147,7 @@ def erase_from(store: Store, file: File, marks: Mapping[int, int]) -> int:
     return len(table) - len(rest)
 
 
-def erase(store: Store, head: Commit, marks: Mapping[int, int]) -> int:
+def erase(store: Store, head: Commit, marks: Marks) -> int:
     """`erase_from` every file, also from those that other writers make of them meanwhile."""
     expire(store, head)
     erased, seen = 0, set[File]()

@@ -2,30 +2,32 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
-from streamrec.rows.erased import belonging_to
+from streamrec.rows.erased import Marks, among, belonging_to
 from streamrec.storage.backends.faults import Conflict, Unavailable
 from streamrec.storage.cleanup import discard, own_names, sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
-from streamrec.storage.log import read_entry, write_entry
+from streamrec.storage.log import read_entry, select, write_entry
+from streamrec.storage.migration import unmarked_visitors
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log
 
 
-def forgotten(store: Store, commit: Commit) -> dict[int, int]:
-    """The time up to which rows are erased, in microseconds, by the hash of each erased user's id."""
-    if commit.forgotten is None:
-        return {}
-    marks = store.read_table(commit.forgotten)
-    return dict(zip(marks["user_hash"].to_pylist(), marks["until"].to_pylist()))
+def forgotten(store: Store, commit: Commit) -> Marks:
+    """Whose rows are erased, and up to when."""
+    marks = Marks()
+    for row in store.read_table(commit.forgotten).to_pylist() if commit.forgotten else ():
+        if row.get("since") is None:
+            marks.until[row["user_hash"]] = row["until"]
+        else:
+            marks.periods.append((row["user_hash"], row["since"], row["until"]))
+    return marks
 
 
 @contextmanager
@@ -47,38 +49,11 @@ def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
             raise Conflict(f"`forget` changed the store {store.location} meanwhile. Run again.")
 
 
-def with_linked(store: Store, head: Commit, ids: Collection[str], waiting: Iterable[pa.Table]) -> set[str]:
-    """Some ids, the accounts that those which are visitors' last logged in to, and all their visitors.
-
-    No further account joins through a shared device. `waiting` are checked events that the log lacks.
-    """
-    entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
-    blocks, waiting = [entry.ref for entry in entries if entry.kind == "block"], list(waiting)
-
-    def logins(column: str, among: Collection[str]) -> list[tuple[str, str]]:
-        """The visitor and the account of some ids' logins, in order. Nobody else's are kept."""
-        found, wanted = list[tuple[str, str]](), pa.array(list(among), pa.string())
-        tables = chain((store.read_table(ref, ["user", "visitor"]) for ref in blocks), waiting)
-        for table in tables if among else ():
-            if "visitor" in table.column_names:
-                own = table.select(["visitor", "user"]).filter(pc.is_in(table[column], wanted)).drop_null()
-                found += zip(own["visitor"].to_pylist(), own["user"].to_pylist())
-        return found
-
-    latest = dict(logins("visitor", ids))
-    links = logins("user", {*ids, *latest.values()})
-    known = {account for _, account in links}  # one account never joins another
-    accounts = {*ids, *(account for visitor, account in latest.items() if visitor not in known)}
-    visitors = {visitor for visitor, account in links if account in accounts}
-    return accounts | visitors - {account for _, account in logins("user", visitors)}
-
-
 class Eraser:
-    """Rewrites the tables that hold some users, each once, however many versions share it."""
+    """Rewrites the tables that hold some people's rows, each once, however many versions share it."""
 
-    def __init__(self, store: Store, users: Collection[str]) -> None:
-        self._store, self._users = store, pa.array(users, pa.string())
-        self._hashes: list[int] = hash_texts(self._users).tolist()
+    def __init__(self, store: Store, rows: Marks) -> None:
+        self._store, self._rows = store, rows
         self._remains: dict[Entry, tuple[Entry, ...]] = {}
         self._erased: dict[Entry, Counter[str]] = {}
         self._timed: list[pa.Table] = []  # the user and the time of each erased row
@@ -119,13 +94,22 @@ class Eraser:
         A mark is at the present, or at the user's latest row where a clock or a time zone was ahead.
         """
         marks, now = forgotten(self._store, commit), time.time_ns() // 1000
-        marks |= {key: max(now, marks.get(key, now)) for key in self._hashes}
+        latest = dict[int, int]()
         for table in (*self._timed, *elsewhere):
             ahead = table.filter(table["time"].to_numpy() > now)
             for key, moment in zip(hash_texts(ahead["user"]).tolist(), ahead["time"].to_pylist()):
-                marks[key] = max(moment, marks.get(key, now))
-        columns = {"user_hash": pa.array(marks, pa.uint64()), "until": pa.array(marks.values(), pa.int64())}
-        return self._store.write_table("forgotten", pa.table(columns))
+                latest[key] = max(moment, latest.get(key, now))
+        marks.until |= {key: max(latest.get(key, now), marks.until.get(key, now)) for key in self._rows.until}
+        marks.periods += [
+            (key, since, min(until, latest.get(key, now))) for key, since, until in self._rows.periods
+        ]
+        keys, sinces, untils = zip(
+            *((key, None, until) for key, until in marks.until.items()), *marks.periods
+        )
+        columns = {"user_hash": pa.array(keys, pa.uint64()), "since": pa.array(sinces, pa.int64())}
+        return self._store.write_table(
+            "forgotten", pa.table(columns | {"until": pa.array(untils, pa.int64())})
+        )
 
     def _erase(self, log: tuple[Entry, ...]) -> tuple[Entry, ...]:
         for entry in log:
@@ -139,17 +123,27 @@ class Eraser:
         if not theirs.any():
             return (entry,)
         table = read_entry(self._store, entry)
-        erased, rest = table.filter(theirs), table.filter(~theirs)
+        erased, rest = table.filter(theirs), select(entry.kind, table, ~theirs)
         self._erased[entry][entry.kind] = rows_of_the_log(erased) if entry.kind == "rejected" else len(erased)
         if entry.kind == "block":
-            self._erased[entry]["baskets"] = pc.sum(erased["first"]).as_py()
+            self._erased[entry]["baskets"] = (
+                table["first"].to_numpy().sum().item() - rest["first"].to_numpy().sum().item()
+            )
         if entry.kind in ("block", "outcomes"):
             self._timed.append(erased.select(["user", "time"]))
         return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()
 
     def _theirs(self, entry: Entry) -> np.ndarray:
-        column = "id" if entry.kind == "users" else "user"
-        table = self._store.read_table(entry.ref, [column, "row"])
+        table = self._store.read_table(entry.ref, ["id", "user", "time", "row"])
+        if entry.kind == "users":
+            return among(table["id"], self._rows.until)
         if entry.kind == "rejected":
-            return belonging_to(table, self._hashes)
-        return pc.is_in(table[column], self._users).to_numpy()
+            return belonging_to(table, self._rows.until)
+        return self._rows.cover(table["user"], table["time"].to_numpy())
+
+
+def marks_of(store: Store, commit: Commit) -> Marks:
+    """All that checking new rows needs to know of the ids that a store has had."""
+    marks = forgotten(store, commit)
+    marks.unmarked = unmarked_visitors(store.read_table, commit)
+    return marks

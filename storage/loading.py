@@ -4,10 +4,14 @@ import os
 
 from streamrec.recommender import Recommender
 from streamrec.reranking.reranker import Reranker
+from streamrec.rows.erased import Marks
 from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
+from streamrec.storage.forgetting import marks_of
 from streamrec.storage.log import records
+from streamrec.storage.migration import has_line_index
+from streamrec.storage.recall import StoredPast
 from streamrec.storage.recorder import Recorder
 from streamrec.storage.snapshots import learn_records, ranker_at, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
@@ -63,7 +67,8 @@ def open_commit(store: Store, commit: Commit, lazy: bool = False) -> Recommender
     for shard in () if lazy else ranker.histories.shards:
         shard.open()
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
-    model.commit, model.conventions, model.recorder = commit, _conventions(commit), Recorder(store)
+    model.commit, model.recorder = commit, Recorder(store)
+    _follow_past(model, store, commit, marks_of(store, commit))
     return model
 
 
@@ -83,18 +88,23 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
     if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):
         settings = settings_of(store, head)
         reranker = _reranker(store, settings, head)
-    tables = list(records(store, head, after=known.version))
+    tables, marks = list(records(store, head, after=known.version)), model.past.marks
+    if (head.forgotten, has_line_index(head)) != (known.forgotten, has_line_index(known)):
+        marks = marks_of(store, head)
     with model.lock:
         # Should the disk fail in between, the next call opens the store anew, and learns no record twice.
         model.commit = known.model_copy(update={"lineage": "-"})
         learn_records(model.ranker, tables)
         model.settings, model.reranker, model.version, model.commit = settings, reranker, head.version, head
-        model.conventions = _conventions(head)
+        _follow_past(model, store, head, marks)
     return model
 
 
-def _conventions(commit: Commit) -> Conventions:
-    return Conventions.model_validate(commit.part(INPUTS).state or {})
+def _follow_past(model: Recommender, store: Store, commit: Commit, marks: Marks) -> None:
+    """Tell a model what `learn` needs to know of the commit that it holds."""
+    model.past.conventions = Conventions.model_validate(commit.part(INPUTS).state or {})
+    model.past.marks, model.past.stored = marks, StoredPast(store, commit, model.settings.events)
+    model.ranker.histories.unmarked_visitors = marks.unmarked
 
 
 def _reranker(store: Store, settings: Settings, commit: Commit) -> Reranker:

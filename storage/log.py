@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.records import BLOCK
-from streamrec.rows.returns import basket_times, returns_in, with_returns
+from streamrec.records import BLOCK, OUTCOMES, conformed
+from streamrec.rows.lines import basket_starts, in_order_of_time, learned_outcomes, with_outcomes
+from streamrec.settings.inputs import EventSettings
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import KINDS, Commit, Entry, Kind
+from streamrec.storage.migration import with_kinds
 from streamrec.storage.store import Store
 
 # The column that gives each row's version, in tables that hold the rows of several.
@@ -40,26 +42,28 @@ class _Span(NamedTuple):
 def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind, pa.Table]]:
     """What arrived after a version, as the ranker learns it: by version, then items, users and blocks.
 
-    A version's returns stand among its baskets, by their times.
+    A version's outcomes stand among its baskets, by their times.
     """
-    returns = _returns(store, commit, after)
+    outcomes = _outcomes(store, commit, after)
     spans = heapq.merge(*(_spans(store, commit, kind, after) for kind in _LEARNED), key=lambda s: s.arrival)
     # Where blocks end means nothing to the ranker, so a compacted block is cut only where it must be.
-    cuts = sorted(returns)
+    cuts = sorted(outcomes)
     for _, group in groupby(
         spans, lambda s: (s.entry, _stretch(cuts, s.arrival) if s.entry.kind == "block" else s.arrival)
     ):
         run = list(group)
         kind, arrival = run[0].entry.kind, run[0].arrival
         table = run[0].table[run[0].start : run[-1].stop].drop_columns(ARRIVAL)
-        for version in [version for version in returns if version < arrival]:
-            yield "block", with_returns(BLOCK.empty_table(), returns.pop(version))
-        if kind == "block" and arrival in returns:
-            due = returns[arrival]["time"].to_numpy().searchsorted(basket_times(table)[-1])
-            table, returns[arrival] = with_returns(table, returns[arrival][:due]), returns[arrival][due:]
+        if kind == "block":
+            table = conformed(table, BLOCK)
+        for version in [version for version in outcomes if version < arrival]:
+            yield "block", with_outcomes(BLOCK.empty_table(), outcomes.pop(version))
+        if kind == "block" and arrival in outcomes:
+            due = outcomes[arrival]["time"].to_numpy().searchsorted(basket_starts(table)[-1])
+            table, outcomes[arrival] = with_outcomes(table, outcomes[arrival][:due]), outcomes[arrival][due:]
         yield kind, table
-    for rest in returns.values():
-        yield "block", with_returns(BLOCK.empty_table(), rest)
+    for rest in outcomes.values():
+        yield "block", with_outcomes(BLOCK.empty_table(), rest)
 
 
 def unlearned_events(store: Store, commit: Commit) -> int:
@@ -100,7 +104,7 @@ def records_between(
             if begun:
                 yield kind, table
             continue
-        events = table["sequence"].to_numpy() >= 0  # the others are returns
+        events = table["sequence"].to_numpy() >= 0  # the others are outcomes
         rows = np.append(np.flatnonzero(events & table["first"].to_numpy()), len(table))
         positions = position + events.cumsum()[rows[:-1]] - 1
         first, last = rows[positions.searchsorted([start, stop])]
@@ -117,13 +121,16 @@ def _stretch(cuts: list[int], arrival: int) -> int:
     return bisect_left(cuts, arrival) + bisect_right(cuts, arrival)
 
 
-def _returns(store: Store, commit: Commit, after: int) -> dict[int, pa.Table]:
-    """The returns of each version that has some."""
+def _outcomes(store: Store, commit: Commit, after: int) -> dict[int, pa.Table]:
+    """The outcomes that the ranker learns, of each version that has some."""
     found: dict[int, list[pa.Table]] = {}
     for span in _spans(store, commit, "outcomes", after):
-        if len(returns := returns_in(span.table[span.start : span.stop])):
-            found.setdefault(span.arrival, []).append(returns.select(["user", "item", "time", "returned"]))
-    return {version: pa.concat_tables(found[version]).sort_by("time") for version in sorted(found)}
+        rows = conformed(span.table[span.start : span.stop], OUTCOMES)
+        if rows["kind"].null_count:
+            rows = with_kinds(rows, EventSettings.model_validate(commit.settings["events"]))
+        if len(rows := learned_outcomes(rows)):
+            found.setdefault(span.arrival, []).append(rows)
+    return {version: in_order_of_time(pa.concat_tables(found[version])) for version in sorted(found)}
 
 
 def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Span]:

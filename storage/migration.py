@@ -1,16 +1,25 @@
-"""Tables that format 1 wrote, as today's rules would have read their rows. The files stay as they are."""
+"""What formats 1 and 2 stored, as today's rules would have it. The files stay as they are."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
-from streamrec.rows.values import as_lists, plain_ids
+from streamrec.records import BAD_OUTCOME, CANCELLATION, RETURN, with_columns
+from streamrec.rows.guests import INPUTS
+from streamrec.rows.values import as_lists, plain_ids, present
+from streamrec.settings.inputs import EventSettings
+from streamrec.storage.commits import Commit, Ref
 
 HASHED = {"user_hash": "user", "item_hash": "item"}
+UNMARKED = "visitors"  # the label of the object that holds `unmarked_visitors`
 _IDS = ("user", "item", "basket", "event_id", "id")
 
 
 def migrated(table: pa.Table) -> pa.Table:
-    """With ids such as 14006.0 as 14006. A column in `HASHED` follows its ids, where the table has them."""
+    """A table of format 1, with ids such as 14006.0 as 14006. A column in `HASHED` follows its ids."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     for name in set(_IDS).intersection(columns):
         given, columns[name] = columns[name], plain_ids(columns[name])
@@ -19,3 +28,48 @@ def migrated(table: pa.Table) -> pa.Table:
     if "passed_over" in columns and columns["passed_over"].null_count < len(table):
         columns["passed_over"] = as_lists(columns["passed_over"])
     return pa.table(columns)
+
+
+def with_kinds(outcomes: pa.Table, names: EventSettings) -> pa.Table:
+    """OUTCOMES, with a `kind` for those that format 2 wrote. It stored a cancellation as a return of all."""
+    is_old = ~present(outcomes["kind"])
+    if not is_old.any():
+        return outcomes
+    returned = outcomes["returned"].to_numpy()
+    kinds = np.where(np.isnan(returned), BAD_OUTCOME, RETURN)
+    is_cancelled = is_old & np.isinf(returned) & bool(names.keep and not names.undo)
+    kinds[is_cancelled] = CANCELLATION
+    return with_columns(
+        outcomes,
+        kind=pc.coalesce(outcomes["kind"], pa.array(kinds, pa.int8())),
+        returned=pc.if_else(is_cancelled, None, outcomes["returned"]),
+        type=pc.if_else(is_cancelled, names.goals[0], outcomes["type"]) if names.goals else outcomes["type"],
+    )
+
+
+def has_line_index(commit: Commit) -> bool:
+    """Whether a commit's index is of this format. An older one is made anew by the next writer."""
+    state = commit.part(INPUTS).state
+    return not state or state.get("format", 2) >= 3
+
+
+def unmarked_visitors(read: Callable[[Ref, Sequence[str]], pa.Table], commit: Commit) -> np.ndarray:
+    """The ascending hashes of the ids that format 2 stored, and that may be visitors'. See `visitor_ids`.
+
+    These are all but the accounts that were seen to log in. The first writer keeps them in the store.
+    """
+    if has_line_index(commit):
+        kept = commit.part(INPUTS).objects.get(UNMARKED)
+        return read(kept[0], ["hash"])["hash"].to_numpy() if kept else np.zeros(0, np.uint64)
+    ids, accounts = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
+    if commit.settings["events"].get("visitor"):
+        for entry in (*(entry for held in commit.withdrawn for entry in held.log), *commit.log):
+            if entry.kind in ("block", "outcomes"):
+                rows = read(entry.ref, ["user", "visitor"])
+                ids.append(hash_texts(rows["user"].unique()))
+                if "visitor" in rows.column_names:
+                    ids.append(hash_texts(rows["visitor"].unique().drop_null()))
+                    accounts.append(hash_texts(rows["user"].filter(rows["visitor"].is_valid()).unique()))
+        if commit.forgotten:
+            ids.append(read(commit.forgotten, ["user_hash"])["user_hash"].to_numpy())
+    return np.setdiff1d(np.concatenate(ids), np.concatenate(accounts))

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from streamrec.errors import StoreError
 from streamrec.lists.arms import Exposure
+from streamrec.rows.erased import Marks
 from streamrec.settings.experiments import Experiment
 from streamrec.storage import exposures
 from streamrec.storage.backends.faults import Damaged
@@ -37,7 +38,7 @@ class Recorder:
         self._store, self._waiting = store, deque[Exposure]()
         self._timer: threading.Thread = threading.Thread()
         self._scheduling, self._writing = threading.Lock(), threading.Lock()
-        self._head, self._marks, self._stored = Commit(), dict[int, int](), dict[str, str]()
+        self._head, self._marks, self._stored = Commit(), Marks(), dict[str, str]()
         self._noted: dict[str, Shown] = {}
         self._day = self._problem = ""
         _recorders.add(self)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.histories import Histories
 from streamrec.features.shards import Shard
 from streamrec.ranking.ranker import RECIPE, SHARDS, Ranker
 from streamrec.settings import Settings
@@ -35,7 +34,7 @@ def page_out(store: Store, ranker: Ranker, previous: Snapshot) -> Snapshot:
     """Move a ranker's users from memory to the store. The result is the next call's `previous`."""
     shards = tuple(_save_shard(store, ranker, number, previous) for number in range(SHARDS))
     paged = previous.model_copy(update={"shards": shards})
-    ranker.histories = Histories(ranker.settings.users.numbers, shards_of(store, paged))
+    ranker.histories.shards = shards_of(store, paged)
     return paged
 
 

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import StoreError
-from streamrec.features.hashing import hash_texts
-from streamrec.rows.keys import COMPARED, as_checked, occurrences, row_keys
+from streamrec.features.occurrences import occurrences
+from streamrec.records import kinds_of
+from streamrec.rows.keys import has, id_keys, row_keys
 from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
 from streamrec.storage.log import ARRIVAL, read_entry, replace_column, select, write_entry
 from streamrec.storage.store import Store
@@ -98,8 +99,10 @@ def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence
     """
 
     def keys(entry: Entry) -> np.ndarray:
-        rows = as_checked(entry.kind, store.read_table(entry.ref, COMPARED))
-        return np.where(rows["event_id"].is_valid(), hash_texts(rows["event_id"]), row_keys(rows, ["order"]))
+        rows = store.read_table(entry.ref)
+        return np.where(has(rows, "event_id"), id_keys(rows), row_keys(rows)) + kinds_of(rows).astype(
+            np.uint64
+        )
 
     used = {kind: np.empty(0, np.uint64) for kind in ("block", "outcomes")}
     for entry in withdrawn:

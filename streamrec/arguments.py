@@ -183,6 +183,7 @@ _FLAG = Argument(flag, bool)
 
 ARGUMENTS = {
     "user": Argument(_user, _Id | None),
+    "visitor": Argument(_user, _Id | None),
     "users": Argument(partial(_ids, most=MAX_USERS), _Ids),
     "item": Argument(_id, _Id),
     "items": Argument(_ids, _Items),

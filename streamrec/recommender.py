@@ -14,13 +14,14 @@ from streamrec.lists.answers import ANSWERS
 from streamrec.lists.arms import Exposure, Page
 from streamrec.lists.listing import Shop
 from streamrec.lists.shelves import fill_shelf
+from streamrec.lists.visits import with_one_id
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.records import PROFILES, token
 from streamrec.requests import Call, Requests
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows import Counts, records_of
-from streamrec.rows.guests import Conventions
-from streamrec.rows.returns import returns_in, with_returns
+from streamrec.rows.lines import learned_outcomes, with_outcomes
+from streamrec.rows.past import Past
 from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings, read_settings
 from streamrec.settings.experiments import Experiment
@@ -56,7 +57,7 @@ class Recommender(Requests):
         self.settings, self.ranker, self.version = settings, ranker, version
         self.reranker = reranker or Reranker(settings.forest)
         self.commit: Any = None  # the store's record of `version`, which only the store reads
-        self.conventions = Conventions()
+        self.past = Past()  # a store tells it of the log
         self.lock = RLock()
         self._searcher = Searcher(ranker)
         self.recorder: Callable[[Iterable[Exposure]], None] | None = None  # a store sets it
@@ -79,7 +80,7 @@ class Recommender(Requests):
 
     def answer(self, call: Call) -> Any:
         with self.lock:
-            answer = ANSWERS[call.name](self.shop(self.shelves), call.arguments)
+            answer = ANSWERS[call.name](self.shop(self.shelves), with_one_id(self.ranker, call.arguments))
         if self.recorder is not None and isinstance(answer, Page):
             self.recorder(answer.exposures)
         return answer
@@ -124,7 +125,9 @@ class Recommender(Requests):
             self._shelved = checked
 
     def learn(self, events: Any) -> Counts:
-        """Learn more events in memory, as `fit` would. This changes neither the store nor the forest.
+        """Learn more events in memory, by the steps of `fit`. This changes neither the store nor the forest.
+
+        A row that repeats or corrects one of the store's, or one of an earlier call, is treated as such.
 
         Parameters
         ----------
@@ -144,10 +147,13 @@ class Recommender(Requests):
         if hasattr(events, "__dask_graph__"):
             events = events.compute()
         with self.lock:
-            records = records_of(events, self.settings, self.ranker.next_sequence, self.conventions)
+            records = records_of(events, self.settings, self.ranker.next_sequence, self.past)
             self.ranker.learn_items(records.items)
             self.ranker.learn_users(records.users)
-            self.ranker.learn(with_returns(records.block, returns_in(records.outcomes)))
+            outcomes = learned_outcomes(records.outcomes) if len(records.outcomes) else records.outcomes
+            self.ranker.learn(with_outcomes(records.block, outcomes))
+            self.past.add(records.block)
+            self.past.add(records.outcomes)
         if (counts := records.counts).rejected:
             why = "; ".join(f"{reason} ({rows:,})" for reason, rows in counts.rejections.most_common())
             warnings.warn(f"learn rejected {counts.rejected:,} of {counts.read:,} rows: {why}", stacklevel=2)
@@ -191,7 +197,7 @@ class Recommender(Requests):
                 self.reranker,
                 self.version,
                 self.commit,
-                self.conventions,
+                copy.copy(self.past),
                 self._shelved,
                 self.recorder,
             )
@@ -199,7 +205,8 @@ class Recommender(Requests):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         settings, snapshot, reranker, version, *rest = state
         Recommender.__init__(self, settings, Ranker.restore(settings, *snapshot), reranker, version)
-        self.commit, self.conventions, self._shelved, self.recorder = rest
+        self.commit, self.past, self._shelved, self.recorder = rest
+        self.ranker.histories.unmarked_visitors = self.past.marks.unmarked
 
     def __repr__(self) -> str:
         users, items = self.ranker.user_count, self.ranker.item_count

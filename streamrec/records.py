@@ -1,18 +1,35 @@
 """The records of the log, as Arrow tables: readers make them, the store keeps them, the ranker learns."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 TEXTS = pa.list_(pa.string())
 
 GUEST = ""  # in the place of a user
+# Starts a visitor's id wherever the log holds one, so that visitor 42 is not customer 42.
+VISITOR_MARK = "\x1f"
+
+# What a row of the log says, as its column `kind` has it. A line is an event or a return. It has a key, and
+# a later row with that key is another version of it.
+EVENT = 0  # the first version of a line that was kept. Only these rows are in blocks, where `kind` is null
+CORRECTION = 1  # a later version, which stands in the place of the earlier ones
+CANCELLATION = 2  # a later version that fails `events.keep`, so that the purchase no longer stands
+UNKEPT = 3  # such a version of a return, or of a purchase that has never been kept
+MOVED = 4  # the line is no longer this user's. A correction or a return gives it to another
+RETURN = 5  # a line that is set against purchases. Without an item it stands for a whole order
+BAD_OUTCOME = 6  # word that an earlier purchase went badly
+LOGIN = 7  # a row that is no event, and names both an account and a visitor
+SHOWN = 8  # a list that the user was shown. Its items are in `passed_over`, in order
+DISMISSED = 9  # the user does not want the item
 
 # A block: whole baskets in the order of learning. The rows of a basket are adjacent and share a user.
 BLOCK = pa.schema(
     [
         ("sequence", pa.int64()),  # the event's permanent number; a basket goes by its first event's
         ("first", pa.bool_()),  # true where a basket starts
-        ("user", pa.string()),  # GUEST in a basket that has an id and no user
+        ("user", pa.string()),  # an account; a visitor if the row names no account; or else GUEST
         ("item", pa.string()),
         ("user_hash", pa.uint64()),
         ("item_hash", pa.uint64()),
@@ -25,18 +42,20 @@ BLOCK = pa.schema(
         ("occasion", TEXTS),  # "column=value" for each context column that has a value
         ("passed_over", TEXTS),  # item ids
         ("source", pa.int32()),  # the store's number for the file, dataframe or feed that it came from
-        # Blocks of format 1 lack the rest.
         ("order", pa.float64()),  # infinite for an empty cell
         ("amount", pa.float64()),  # money
-        ("visitor", pa.string()),  # null unless the row named both a user and a visitor, which links them
+        ("visitor", pa.string()),  # null unless the row named both an account and a visitor, which links them
+        ("updated", pa.int64()),  # the time of this version, from `events.updated`
+        # Which of several lines with one key this is, from 0. Where it is null, they count in their order.
+        ("copy", pa.int32()),
+        ("kind", pa.int8()),
+        ("returned", pa.float64()),  # of a return: the quantity taken back, or infinite if it gives none
     ]
 )
 
-# Later word that an earlier purchase went badly: matched by event id, or else by (user, item, basket).
-# `returned` is the quantity taken back: infinite for all of it, and null for mere word of a bad outcome.
-# Format 1 lacks it. The outcomes of one commit are in order of time, and may have their purchase's very time.
+# The rows that are no events. Those of one commit are in order of time, and are learned among its baskets.
 OUTCOMES = pa.schema(
-    [*map(BLOCK.field, ("user", "item", "basket", "event_id", "time", "source")), ("returned", pa.float64())]
+    [field for field in BLOCK if field.name not in ("sequence", "first", "user_hash", "item_hash")]
 )
 
 # Item rows and user rows. A later row for an id replaces each field that it gives. A null
@@ -75,3 +94,24 @@ def basket_times(block: pa.Table) -> np.ndarray:
     """For each row of a block, the time of its basket, which is that of its earliest event."""
     bounds = basket_bounds(block)
     return np.minimum.reduceat(block["time"].to_numpy(), bounds[:-1]).repeat(np.diff(bounds))
+
+
+def kinds_of(rows: pa.Table) -> np.ndarray:
+    """What each of some rows says. A row that has no `kind` is an event."""
+    if "kind" not in rows.schema.names or rows["kind"].null_count == len(rows):
+        return np.zeros(len(rows), np.int8)
+    return rows["kind"].fill_null(EVENT).to_numpy()
+
+
+def conformed(rows: pa.Table, schema: pa.Schema, **added: Any) -> pa.Table:
+    """The schema's columns of some rows, or of those `added`. One that neither has is null."""
+    columns = dict(zip(rows.schema.names, rows.columns)) | added
+    filled = [
+        columns[field.name] if field.name in columns else pa.nulls(len(rows), field.type) for field in schema
+    ]
+    return pa.Table.from_arrays(filled, schema=schema)
+
+
+def with_columns(rows: pa.Table, **columns: Any) -> pa.Table:
+    """Some rows with other values in some columns, or with further columns."""
+    return pa.table(dict(zip(rows.schema.names, rows.columns)) | columns)

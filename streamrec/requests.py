@@ -114,6 +114,7 @@ class Requests(ABC):
         user: Id | None = None,
         n: int = 10,
         *,
+        visitor: Id | None = None,
         context: Ids = None,
         features: Columns = None,
         at: Any = None,
@@ -138,7 +139,10 @@ class Requests(ABC):
         Parameters
         ----------
         user
-            No id, or an unknown one, is a guest.
+            An account's id; or a visitor's, if no account has it. No id, or an unknown one, is a guest.
+        visitor
+            An id of the log's `events.visitor`. It stands for the account that last logged in there. Beside
+            `user`, it counts only while that account is unknown and nobody has logged in there.
         n
             The length of the list. It is shorter only if too few items are allowed.
         context
@@ -196,6 +200,7 @@ class Requests(ABC):
         items: Iterable[Id],
         n: int | None = None,
         *,
+        visitor: Id | None = None,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
@@ -216,7 +221,7 @@ class Requests(ABC):
             Your own candidates. Unavailable ones are left out, and unknown ones come last.
         n
             The most items to give; by default all.
-        user, exclude, where, max_per, boost, pin, context, features, at, rerank, explore, seed
+        user, visitor, exclude, where, max_per, boost, pin, context, features, at, rerank, explore, seed
             As for `recommend`.
 
         Examples
@@ -233,6 +238,7 @@ class Requests(ABC):
         n: int = 10,
         *,
         user: Id | None = None,
+        visitor: Id | None = None,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
@@ -245,7 +251,7 @@ class Requests(ABC):
         ----------
         item
             An item of the catalogue or the log, or a list of up to 1,000.
-        user
+        user, visitor
             With one, the best of them are ordered for that user.
         n, exclude, where, max_per, boost, pin
             As for `recommend`.
@@ -264,6 +270,7 @@ class Requests(ABC):
         n: int = 10,
         *,
         user: Id | None = None,
+        visitor: Id | None = None,
         exclude: Ids = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
@@ -276,7 +283,7 @@ class Requests(ABC):
         ----------
         item
             An item of the catalogue or the log, or a list of up to 1,000.
-        user
+        user, visitor
             With one, the best of them are ordered for that user.
         n, exclude, where, max_per, boost, pin
             As for `recommend`.
@@ -352,6 +359,7 @@ class Requests(ABC):
         user: Id | None,
         shelves: Iterable[str],
         *,
+        visitor: Id | None = None,
         context: Ids = None,
         features: Columns = None,
         at: Any = None,
@@ -372,7 +380,7 @@ class Requests(ABC):
         context
             Items just viewed or in the cart. Shelves of the kinds `similar` and `alternatives` start from
             them, and are empty without them.
-        user, features, at
+        user, visitor, features, at
             As for `recommend`.
         exclude, where, boost
             They apply to every shelf, beside its own.
@@ -481,6 +489,7 @@ class Requests(ABC):
         user: Id | None,
         item: Id,
         *,
+        visitor: Id | None = None,
         context: Ids = None,
         features: Columns = None,
         at: Any = None,
@@ -493,7 +502,7 @@ class Requests(ABC):
         ----------
         item
             An item of the catalogue or the log.
-        user, context, features, at, boost, rerank
+        user, visitor, context, features, at, boost, rerank
             As for `recommend`.
 
         Examples
@@ -505,13 +514,13 @@ class Requests(ABC):
         """
         return self._ask("explain", locals())
 
-    def history(self, user: Id | None, n: int = 20) -> list[Entry]:
+    def history(self, user: Id | None = None, n: int = 20, *, visitor: Id | None = None) -> list[Entry]:
         """A user's latest distinct items, newest first, with the time and type of each one's last event.
 
         Parameters
         ----------
-        user
-            An unknown user has none.
+        user, visitor
+            As for `recommend`. An unknown user has none.
         n
             The most items to give.
 

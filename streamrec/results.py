@@ -150,7 +150,7 @@ class Entry(tuple):
     time
         Its latest event's, in microseconds since 1970.
     type
-        As in `events.weights`, or "return". None in a log without types.
+        As in `events.weights`. None in a log without types.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from river.reco import base
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
 from streamrec.rows import id_text, table_of
+from streamrec.rows.past import Past
 from streamrec.settings import read_settings
 
 _COLUMNS = {"user": "user", "item": "item", "time": "time", "context": "x", "passed_over": "passed_over"}
@@ -88,6 +89,7 @@ class RiverRanker(base.Ranker):
                 "x": _occasion(x),
                 "passed_over": [other for other in self._passed_over.pop(user, ()) if other != item],
             }
+            model.past = Past()  # each reward is an event of its own, even if it equals an earlier one
             model.learn(table_of([row], model.settings))
             return
         passed = self._passed_over.setdefault(user, Counter())

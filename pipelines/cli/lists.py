@@ -92,6 +92,7 @@ class _Option(NamedTuple):
 _SEVERAL = list[str] | None
 _OPTIONS = {
     "user": _Option(str | None, "ID", "Whom the list is for. Default: a guest."),
+    "visitor": _Option(str | None, "ID", "A browser's or device's id, as in events.visitor."),
     "context": _Option(_SEVERAL, "ITEM", "An item just viewed or in the cart; may repeat."),
     "n": _Option(int | None, "COUNT", "How many items a list holds. Default: 10."),
     "exclude": _Option(_SEVERAL, "ITEM", "Leave this item out; may repeat."),

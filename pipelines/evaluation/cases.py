@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
+from streamrec.features.logins import Logins
 from streamrec.jit.compiler import kernel
-from streamrec.pipelines import aliases
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.records import GUEST, basket_bounds, basket_times
 from streamrec.reranking.shares import thinned
 from streamrec.settings.inputs import EventSettings
+from streamrec.storage.outcomes import all_logins
 
 RETURNING, GUESTS, CARTS = 3000, 500, 1000  # baskets scored
 MOST_IN_A_CART = 5
@@ -41,7 +42,7 @@ class Census(NamedTuple):
 
     users: np.ndarray  # ascending
     items: pd.Index
-    accounts: pd.Series  # by visitor. The rules count what someone did before logging in as theirs
+    logins: Logins  # the rules count what someone did before logging in as theirs
     baskets: Baskets
 
 
@@ -74,9 +75,10 @@ class Step(NamedTuple):
 def take_census(log: CutLog) -> Census:
     """Count the log."""
     blocks = log.past + log.future
-    accounts = aliases.accounts(aliases.logins(log.store, ref) for ref in blocks if log.names.visitor)
+    logins = all_logins(log.store, [*blocks, log.past_outcomes, log.future_outcomes], log.names)
     users, items = (_distinct(log, column) for column in ("user_hash", "item_hash"))
-    census = Census(users[users != _GUEST], pd.Index(items), accounts, Baskets(0, 0, 0, 0))
+    users = np.union1d(users, logins.periods["account"])
+    census = Census(users[users != _GUEST], pd.Index(items), logins, Baskets(0, 0, 0, 0))
     counts = np.zeros(4, int)
     for step in walk(log, census):
         counts += (
@@ -114,7 +116,7 @@ def walk(log: CutLog, census: Census) -> Iterator[Step]:
     row = 0
     for ref in log.past + log.future:
         block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time", "type"])
-        hashes = aliases.as_accounts(block["user_hash"].to_numpy(), census.accounts)
+        hashes = census.logins.owners(block["user_hash"].to_numpy(), basket_times(block))
         user = np.where(hashes == _GUEST, -1, census.users.searchsorted(hashes))
         item = census.items.get_indexer(block["item_hash"].to_numpy())
         bounds = basket_bounds(block)

@@ -11,14 +11,21 @@ import pyarrow.compute as pc
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.evaluation.sources import Log
-from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES, PROFILES, basket_times
+from streamrec.records import (
+    BAD_OUTCOME,
+    MICROSECONDS_A_DAY,
+    PROFILES,
+    UNKEPT,
+    basket_times,
+    kinds_of,
+)
 from streamrec.reranking.shares import Shares
-from streamrec.rows.blocks import conformed
-from streamrec.rows.returns import returns_in
+from streamrec.rows.lines import in_order_of_time, learned_outcomes
 from streamrec.settings.inputs import EventSettings, ItemSettings
 from streamrec.storage import Ref, Store
 from streamrec.storage.commits import Kind
 from streamrec.storage.log import replace_column
+from streamrec.storage.outcomes import read_outcomes, standing_changes
 
 _WANTED_BASKETS = 4000
 _LEAST_SHARE, _MOST_SHARE = 0.1, 0.25
@@ -34,8 +41,8 @@ class CutLog:
     items: list[Ref]  # the item rows known before the cut
     later_items: list[Ref]  # the others, each known from its item's first event on
     users: list[Ref]
-    past_returns: Ref
-    future_returns: Ref
+    past_outcomes: Ref  # corrections, returns and logins
+    future_outcomes: Ref
     start: int
     cut: int
     end: int
@@ -92,14 +99,23 @@ def cut_log(log: Log, cut: int | None, names: EventSettings) -> CutLog:
     items, later_items = _cut_items(log, past)
     # From the log's own columns a user has only their latest row, which may describe a scored basket.
     users = log.tables["users"] if log.has_user_table else []
-    outcomes = (conformed(store.read_table(ref), OUTCOMES) for ref in log.tables.get("outcomes", ()))
-    returns = pa.concat_tables([OUTCOMES.empty_table(), *map(returns_in, outcomes)]).sort_by("time")
-    split = int(returns["time"].to_numpy().searchsorted(cut))
-    earlier, later = (store.write_table("outcomes", part) for part in (returns[:split], returns[split:]))
-    shares = shares.least_with(_shares(store, future))
+    outcomes = _outcomes(log, names)
+    split = int(outcomes["time"].to_numpy().searchsorted(cut))
+    earlier, later = (store.write_table("outcomes", part) for part in (outcomes[:split], outcomes[split:]))
     return CutLog(
         store, past, future, items, later_items, users, earlier, later, start, cut, end, names, shares
     )
+
+
+def _outcomes(log: Log, names: EventSettings) -> pa.Table:
+    """The outcomes that the ranker learns, in order of time. Of a line, only the version that stands."""
+    refs = log.tables.get("outcomes", ())
+    changes = standing_changes(log.store, refs, names)
+    tables = [changes.filter(kinds_of(changes) != UNKEPT)]
+    for ref in refs:
+        rows = read_outcomes(log.store, ref, names)
+        tables.append(rows.filter(kinds_of(rows) > BAD_OUTCOME))
+    return in_order_of_time(learned_outcomes(pa.concat_tables(tables)))
 
 
 def read_times(store: Store, block: Ref) -> np.ndarray:

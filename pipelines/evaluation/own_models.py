@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
+from streamrec.features.logins import plain_ids_of
 from streamrec.pipelines.evaluation.carts import CartLists
 from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
@@ -18,9 +19,8 @@ from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
 from streamrec.pipelines.evaluation.replay import cart_of, hashes_of, replay
 from streamrec.pipelines.evaluation.rules import RULES, Lists
 from streamrec.pipelines.reading.stored_events import cells_of
-from streamrec.records import BLOCK, GUEST, PROFILES, basket_bounds, basket_times, token
+from streamrec.records import BLOCK, GUEST, PROFILES, basket_bounds, basket_times, conformed, token
 from streamrec.rows import id_text
-from streamrec.rows.blocks import conformed
 from streamrec.rows.profiles import merge_profiles
 from streamrec.settings.inputs import ItemSettings
 
@@ -82,7 +82,7 @@ def replay_model(
     model.fit(past, _catalogue(log, items, past["item"]))
     found = Answers([], [])
     for case, rows in replay(log, cases, carts if _takes(model, 4) else [], learn):
-        user, at = rows["user"][0].as_py() or None, _local(np.array([case.time]), log)[0]
+        user, at = plain_ids_of(rows["user"][:1])[0].as_py() or None, _local(np.array([case.time]), log)[0]
         if case.cart:
             found.carts.append(CartLists(*(ask(who, at, False, cart_of(case, rows)) for who in (user, None))))
         else:
@@ -102,11 +102,14 @@ def _takes(model: Model, arguments: int) -> bool:
 def _events(block: pa.Table, log: CutLog) -> pd.DataFrame:
     block, bounds = conformed(block, BLOCK), basket_bounds(block)
     columns = {
-        "user": pc.if_else(pc.equal(block["user"], GUEST), None, block["user"]),
+        "user": pc.if_else(pc.equal(block["user"], GUEST), None, plain_ids_of(block["user"])),
         "item": block["item"],
         "basket": block["sequence"].take(bounds[:-1].repeat(np.diff(bounds))).cast(pa.string()),
-        **{role: block[role] for role in ("type", "visitor") if getattr(log.names, role)},
     }
+    if log.names.type:
+        columns["type"] = block["type"]
+    if log.names.visitor:
+        columns["visitor"] = plain_ids_of(block["visitor"])
     return pa.table(columns).to_pandas(use_threads=False).assign(time=_local(basket_times(block), log))
 
 

@@ -17,9 +17,9 @@ from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
 from streamrec.pipelines.evaluation.replay import cart_of, hashes_of, replay
 from streamrec.pipelines.evaluation.rules import Baselines, Lists
 from streamrec.recommender import Recommender
-from streamrec.records import PROFILES
+from streamrec.records import PROFILES, VISITOR_MARK
 from streamrec.results import Ranking
-from streamrec.rows.returns import with_returns
+from streamrec.rows.lines import with_outcomes
 from streamrec.storage.loading import load
 from streamrec.storage.snapshots import page_out
 
@@ -107,23 +107,23 @@ def _requests(
         for row in log.store.read_table(ref).to_pylist():
             waiting[row["id"]].append(row)
 
-    returns = log.store.read_table(log.future_returns)
-    return_times, returned, snapshot = returns["time"].to_numpy(), 0, model.commit.snapshot
+    outcomes = log.store.read_table(log.future_outcomes)
+    outcome_times, learned, snapshot = outcomes["time"].to_numpy(), 0, model.commit.snapshot
 
     def learn(events: pa.Table, now: int) -> None:
-        nonlocal returned, snapshot
+        nonlocal learned, snapshot
         if model.ranker.users_in_memory > _MOST_USERS:
             snapshot = page_out(log.store, model.ranker, snapshot)
         if waiting and (due := [row for item in events["item"].to_pylist() for row in waiting.pop(item, ())]):
             model.ranker.learn_items(pa.Table.from_pylist(due, PROFILES))
-        before, returned = returned, int(return_times.searchsorted(now))
-        model.ranker.learn(with_returns(events, returns[before:returned]))
+        before, learned = learned, int(outcome_times.searchsorted(now))
+        model.ranker.learn(with_outcomes(events, outcomes[before:learned]))
 
     for case, rows in replay(log, cases, carts, learn):
         (event,) = rows[:1].to_pylist()
         user, occasion = event["user"] or None, event["occasion"] or ()
-        if event.get("visitor") and model.ranker.histories.find(event["user"]) < 0:
-            user = event["visitor"]  # who logs in with this very basket
+        if visitor := event["visitor"]:  # who may log in with this very basket
+            user = model.ranker.histories.shopper_id(event["user"], visitor.removeprefix(VISITOR_MARK))
         features = {
             name: [cell.removeprefix(f"{name}=") for cell in occasion if cell.startswith(f"{name}=")]
             for name in log.names.context
@@ -163,4 +163,4 @@ def _sample(model: Recommender, request: Request, served: Ranking, taken: list[b
         for item, probability, hit in zip(served.items, served.probabilities, taken)
     ]
     history = [label(item) for item, _ in model.history(request["user"], LENGTH)]
-    return {"user": request["user"], "history": history, "list": rows}
+    return {"user": request["user"].removeprefix(VISITOR_MARK), "history": history, "list": rows}

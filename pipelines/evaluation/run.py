@@ -117,7 +117,7 @@ def _show_progress(progress: Progress, stage: str, total: int, done: int) -> Non
 
 def _caveats(settings: Settings, log: Log) -> Iterator[str]:
     """Where the replayed model is not the one that `fit` would make."""
-    if settings.events.bad_outcome or log.tables.get("outcomes"):
+    if settings.events.bad_outcome or (log.tables.get("outcomes") and settings.events.has_outcomes):
         yield "Every purchase counts here, so no list is discounted by its risk."
     if settings.users.attributes and not log.has_user_table:
         yield "The users' attributes are left out, since their latest values could give the future away."
@@ -131,7 +131,7 @@ def _fit_past(client: Client, settings: Settings, log: CutLog, baskets: int, pro
     draft.append("items", log.items)
     draft.append("users", log.users)
     draft.append("block", log.past)
-    draft.append("outcomes", [log.past_returns] if log.past_returns.rows else [])
+    draft.append("outcomes", [log.past_outcomes] if log.past_outcomes.rows else [])
     learn_draft(client, log.store, settings, draft, progress)
     return log.store.commit(draft)
 

@@ -1,6 +1,6 @@
 """The tasks of `experiment`: from exposures and the log to each person's figures, and their sums by arm.
 
-A person is an account with the visitors who last logged in to it, and goes by the hash of its id. Rows are
+A person is an account with the anonymous rows that are its own, and goes by the hash of its id. Rows are
 dealt into parts by person, so each part is summed alone.
 """
 
@@ -15,10 +15,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
-from streamrec.pipelines.aliases import Products, as_accounts
+from streamrec.features.lines import LINE, are_taken, kept_quantities, latest_versions, short_hash
+from streamrec.features.logins import NOBODY, Logins, plain_ids_of
+from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.experiments.inference import DRAWS
-from streamrec.records import BLOCK, OUTCOMES
-from streamrec.rows.blocks import conformed
+from streamrec.records import (
+    BAD_OUTCOME,
+    OUTCOMES,
+    RETURN,
+    VISITOR_MARK,
+    conformed,
+    kinds_of,
+    with_columns,
+)
+from streamrec.rows.keys import has
+from streamrec.rows.lines import held_keys, lines_of
+from streamrec.settings.inputs import EventSettings
 from streamrec.storage import Ref, Store, exposures
 
 # What is summed over an arm's people. The last are those who were also shown another arm.
@@ -42,14 +54,19 @@ class Dealer:
 
     store: Store
     parts: int
-    goals: tuple[str, ...]
-    accounts: pd.Series  # by visitor, as hashes
+    names: EventSettings
+    logins: Logins
+    only_visitors: np.ndarray  # see `ids_of_visitors_alone`
     products: Products | None
 
     def shown(self, files: Sequence[exposures.File]) -> list[pd.DataFrame]:
         """When each person was first shown each item in each arm."""
         tables = exposures.read_all(self.store, files)
         table = pa.concat_tables([exposures.EXPOSURES.empty_table(), *tables]).combine_chunks()
+        if len(self.only_visitors):  # a page may name a visitor as its `user`
+            marked = pc.binary_join_element_wise(VISITOR_MARK, table["user"], "")
+            is_visitor = np.isin(hash_texts(table["user"]), self.only_visitors)
+            table = with_columns(table, user=pc.if_else(is_visitor, marked, table["user"]))
         visits = self._frame(table, arm=table["arm"].to_numpy(), item=np.uint64(0))  # also of an empty list
         items = pa.chunked_array([pc.list_flatten(table["items"])], pa.string())
         listed = visits.iloc[pc.list_parent_indices(table["items"]).to_numpy()].assign(
@@ -57,41 +74,58 @@ class Dealer:
         )
         return self._deal(_earliest(pd.concat([visits, listed]), ["person", "arm", "item"]))
 
-    def purchases(self, ref: Ref, since: int, returned: np.ndarray) -> list[pd.DataFrame]:
-        """A block's purchases since a time, and those of the baskets that returns name."""
-        columns = ["user", "item", "time", "basket", "type", "quantity", "amount"]
-        block = conformed(self.store.read_table(ref, columns), pa.schema(map(BLOCK.field, columns)))
-        wanted = (block["time"].to_numpy() > since - _SECOND) | np.isin(_baskets(block), returned)
-        if self.goals:
-            wanted &= pc.is_in(block["type"], pa.array(self.goals)).to_numpy()
-        block = block.filter(wanted)
-        quantity, amount = block["quantity"].fill_null(1).to_numpy(), block["amount"].fill_null(0).to_numpy()
-        return self._deal(self._lines(block).assign(quantity=quantity, amount=amount))
+    def purchases(self, ref: Ref, since: int, changed: np.ndarray) -> list[pd.DataFrame]:
+        """A block's purchases since a time, and those of the baskets that changes name."""
+        block = conformed(self.store.read_table(ref), OUTCOMES)
+        wanted = (block["time"].to_numpy() > since - _SECOND) | np.isin(_baskets(block), changed)
+        return self._lines(block.filter(wanted))
 
-    def returns(self, ref: Ref) -> list[pd.DataFrame]:
-        table = _returns(self.store, ref)
-        return self._deal(self._lines(table).assign(quantity=table["returned"].to_numpy()))
+    def changes(self, changes: pa.Table) -> list[pd.DataFrame]:
+        """The corrections, cancellations and returns among what `standing_changes` gave."""
+        return self._lines(changes.filter(kinds_of(changes) != BAD_OUTCOME))
 
-    def _lines(self, table: pa.Table) -> pd.DataFrame:
-        items = table["item"]
-        return self._frame(table, item=self._items(items), variant=hash_texts(items), basket=_baskets(table))
+    def _lines(self, rows: pa.Table) -> list[pd.DataFrame]:
+        if self.names.goals:
+            rows = rows.filter(
+                pc.is_in(rows["type"], pa.array(self.names.goals)).to_numpy() | has(rows, "returned")
+            )
+        lines, products = lines_of(rows, self.names), self._items(rows["item"])
+        columns = {name: lines[name] for name in ("order", "quantity", "kind", "numbered")}
+        columns |= {"key": held_keys(rows, self.names), "variant": lines["item"], "item": products}
+        return self._deal(self._frame(rows, amount=rows["amount"].fill_null(0).to_numpy(), **columns))
 
     def _frame(self, table: pa.Table, **columns: object) -> pd.DataFrame:
-        people = as_accounts(hash_texts(table["user"]), self.accounts)
-        return pd.DataFrame({"person": people, "time": table["time"].to_numpy(), **columns})
+        times = table["time"].to_numpy()
+        people = self.logins.owners(hash_texts(table["user"]), times)
+        return pd.DataFrame({"person": people, "time": times, **columns})
 
     def _items(self, ids: pa.ChunkedArray) -> np.ndarray:
         return hash_texts(self.products(ids) if self.products else ids)
 
     def _deal(self, rows: pd.DataFrame) -> list[pd.DataFrame]:
         part = rows["person"].to_numpy() % np.uint64(self.parts)
-        return [rows[part == number] for number in range(self.parts)]
+        is_person = rows["person"].to_numpy() != NOBODY
+        return [rows[is_person & (part == number)] for number in range(self.parts)]
 
 
-def returned_baskets(store: Store, refs: Sequence[Ref]) -> np.ndarray:
-    """The hashes of the baskets that returns name."""
-    none = np.zeros(1, np.uint64)
-    return np.setdiff1d(np.concatenate([none, *(_baskets(_returns(store, ref)) for ref in refs)]), none)
+def changed_baskets(changes: pa.Table) -> np.ndarray:
+    """The hashes of the baskets that some changes name."""
+    return np.setdiff1d(_baskets(changes), np.zeros(1, np.uint64))
+
+
+def distinct_ids(store: Store, ref: Ref) -> np.ndarray:
+    """Two rows for a table's ids: the hash of each as the shop spells it, and 1 for a visitor."""
+    columns = store.read_table(ref, ["user", "visitor"]).columns
+    ids = pa.concat_arrays([column.unique().drop_null() for column in columns])
+    return np.stack(
+        [hash_texts(plain_ids_of(ids)), pc.starts_with(ids, VISITOR_MARK).cast(pa.uint64()).to_numpy()]
+    )
+
+
+def ids_of_visitors_alone(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The hashes of the ids that a visitor has and no account does, given what `distinct_ids` found."""
+    hashes, is_visitor = np.concatenate([np.zeros((2, 0), np.uint64), *parts], axis=1)
+    return np.setdiff1d(hashes[is_visitor == 1], hashes[is_visitor == 0])
 
 
 def first_time(parts: Sequence[pd.DataFrame]) -> int:
@@ -101,7 +135,7 @@ def first_time(parts: Sequence[pd.DataFrame]) -> int:
 def sum_part(
     shown: Sequence[pd.DataFrame],
     bought: Sequence[pd.DataFrame],
-    returns: Sequence[pd.DataFrame],
+    changes: pd.DataFrame,
     arms: int,
     seed: int,
 ) -> Sums:
@@ -112,8 +146,8 @@ def sum_part(
     items = _earliest(seen[seen["item"] != 0], ["person", "item"])
     people["shown"] = items.groupby("person").size()
     if bought:
-        lines = pd.concat([part[part["person"].isin(people.index)] for part in bought], ignore_index=True)
-        lines = _less_returns(lines, pd.concat(returns)) if returns else lines
+        parts = [part[part["person"].isin(people.index)] for part in (*bought, changes)]
+        lines = _kept(pd.concat(parts, ignore_index=True))
         # A log that has only seconds cannot tell what came first within one.
         lines["time"] += np.where(lines["time"] % _SECOND, 0, _SECOND - 1)
         lines = lines[lines["time"].to_numpy() >= people["time"].loc[lines["person"]].to_numpy()]
@@ -140,33 +174,23 @@ def _drawn(people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
     return sums
 
 
-def _less_returns(lines: pd.DataFrame, returns: pd.DataFrame) -> pd.DataFrame:
-    """What was kept. A return takes from the basket that it names, or else from the latest purchases."""
-    keys = ["person", "variant"]
-    pairs = returns.reset_index(drop=True).reset_index(names="number")
-    pairs = pairs.merge(
-        lines[[*keys, "time", "basket"]].reset_index(names="line"), on=keys, suffixes=("", "_line")
-    )
-    pairs["named"] = (pairs["basket"] == pairs["basket_line"]) & (pairs["basket"] != 0)
-    has_named = pairs.groupby("number")["named"].transform("any")
-    pairs = pairs[pairs["named"] | (~has_named & (pairs["time_line"] <= pairs["time"]))]
-    pairs = pairs.sort_values(["time", "number", "time_line"], ascending=[True, True, False])
-    kept, owed = lines["quantity"].to_numpy(float, copy=True), dict(zip(pairs["number"], pairs["quantity"]))
-    for number, line, named in zip(pairs["number"], pairs["line"], pairs["named"]):
-        if back := min(owed[number], kept[line]):
-            kept[line] -= back
-            # Without a quantity or a basket, it stands for one whole purchase.
-            owed[number] = owed[number] - back if named or np.isfinite(owed[number]) else 0
-    return lines.assign(amount=lines["amount"] * kept / lines["quantity"])[kept > 0]
+def _kept(rows: pd.DataFrame) -> pd.DataFrame:
+    """The purchases that stand among some lines, each with the amount of as much as was kept."""
+    rows = rows.iloc[latest_versions(*(rows[name].to_numpy() for name in ("key", "kind", "numbered")))]
+    lines = np.zeros(len(rows), LINE)
+    for name in ("time", "order", "quantity", "kind"):
+        lines[name] = rows[name]
+    variants, products = rows["variant"].to_numpy(), short_hash(rows["item"].to_numpy())
+    kept = np.where(are_taken(lines), lines["quantity"], 0).astype(float)
+    returning = np.flatnonzero(rows["person"].isin(rows["person"][lines["kind"] == RETURN]))
+    for places in rows.iloc[returning].groupby("person").indices.values():
+        own = returning[places]
+        kept[own] = kept_quantities(lines[own], np.ones(len(own), bool), variants[own], products[own])
+    return rows.assign(amount=rows["amount"] * kept / lines["quantity"])[kept > 0]
 
 
 def _earliest(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return rows.sort_values(["time", "arm"]).drop_duplicates(keys)
-
-
-def _returns(store: Store, ref: Ref) -> pa.Table:
-    table = conformed(store.read_table(ref), OUTCOMES)
-    return table.filter(table["returned"].is_valid())
 
 
 def _baskets(table: pa.Table) -> np.ndarray:

@@ -9,6 +9,7 @@ from dask import delayed
 from distributed import Client
 
 from streamrec.errors import InputError, suggest
+from streamrec.features.logins import Logins
 from streamrec.pipelines import aliases
 from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.cluster.preflight import check_store
@@ -20,6 +21,7 @@ from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.settings import Settings, read_settings
 from streamrec.settings.experiments import Experiment
 from streamrec.storage import Commit, Ref, Store, exposures
+from streamrec.storage.outcomes import read_logins, standing_changes
 from streamrec.storage.recorder import flush_all
 from streamrec.storage.stored_settings import settings_of
 
@@ -105,11 +107,14 @@ def _sums(
         [entry.ref for entry in head.entries(kind)] for kind in ("block", "outcomes", "items")
     )
     parts = -(-sum(file.rows for file in files) // EXPOSURES_A_PART)
-    logins = [delayed(aliases.logins)(store, ref) for ref in blocks if settings.events.visitor]
-    products = delayed(aliases.Products)(store, items, settings.items) if settings.items.parent else None
-    dealer = delayed(people.Dealer)(
-        store, parts, settings.events.goals, delayed(aliases.accounts)(logins), products
+    names = settings.events
+    with_ids = [*blocks, *outcomes] if names.visitor else []
+    logins = delayed(Logins)([delayed(read_logins)(store, ref) for ref in with_ids])
+    visitors = delayed(people.ids_of_visitors_alone)(
+        [delayed(people.distinct_ids)(store, ref) for ref in with_ids]
     )
+    products = delayed(aliases.Products)(store, items, settings.items) if settings.items.parent else None
+    dealer = delayed(people.Dealer)(store, parts, names, logins, visitors, products)
     dealer = client.persist(dealer, **options)
     tasks = groupby(zip(accumulate(file.rows for file in files), files), lambda at: at[0] // EXPOSURES_A_TASK)
     shown = client.persist(
@@ -124,12 +129,12 @@ def _sums(
     outcomes = list(filter(is_recent, outcomes))
     # A return may name an earlier basket, and then takes nothing from a later one.
     blocks = blocks if outcomes and settings.events.basket else list(filter(is_recent, blocks))
-    named = delayed(people.returned_baskets)(store, outcomes)
-    bought = [dealer.purchases(ref, since, named) for ref in blocks]
-    returns = [dealer.returns(ref) for ref in outcomes]
+    changes = delayed(standing_changes)(store, outcomes, names)
+    named = delayed(people.changed_baskets)(changes)
+    bought, changed = [dealer.purchases(ref, since, named) for ref in blocks], dealer.changes(changes)
     summed = [
         delayed(people.sum_part)(
-            *([some[part] for some in rows] for rows in (shown, bought, returns)), arms, part
+            [some[part] for some in shown], [some[part] for some in bought], changed[part], arms, part
         )
         for part in range(parts)
     ]

@@ -3,17 +3,22 @@
 import time
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_text
+from streamrec.features.logins import LATEST
 from streamrec.pipelines.forests import shortlists
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox, without_held
 from streamrec.rows import check_events
+from streamrec.rows.erased import Marks
 from streamrec.storage import exposures
 from streamrec.storage.cleanup import amend, needed_names, sweep
 from streamrec.storage.commits import Commit
-from streamrec.storage.forgetting import Eraser, forgotten, with_linked
+from streamrec.storage.forgetting import Eraser, forgotten, marks_of
+from streamrec.storage.people import Erasure, People
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -27,34 +32,46 @@ class Forgotten(NamedTuple):
     commit: Commit
     rows: Counter[str]
     linked: int  # the further ids that a login ties to those given, and that went with them
+    only_visitors: list[str]  # ids that were given as users and left alone, since only a visitor has them
 
 
-def forget_users(store: Store, ids: Collection[str]) -> Forgotten:
-    """Commit the store without some users and with their marks, then remove every file that held them."""
-    if not ids or not all(ids):
-        raise InputError("The id of a user to forget is empty. Give some with --user or --users.")
+def forget_users(store: Store, users: Collection[str], visitors: Collection[str] = ()) -> Forgotten:
+    """Commit the store without some people and with their marks, then remove every file that held them."""
+    if not (users or visitors) or not all([*users, *visitors]):
+        raise InputError("The id of a user to forget is empty. Give some with --user, --users or --visitor.")
+    spelled_plainly: list[int] = []
     replaced: set[str] = set()  # removed by name, whatever the clocks that dated them
 
     def attempt(head: Commit) -> Forgotten:
         replaced.update(needed_names(store, head))
-        settings, users = settings_of(store, head), set(ids)
+        settings, marks = settings_of(store, head), marks_of(store, head)
+        check = partial(check_events, settings=settings, marks=Marks(unmarked=marks.unmarked))
         if settings.events.visitor:
             feeds = [feed for feed in Inbox(store).take(head, settings, inf).feeds if feed.kind == "events"]
-            users = with_linked(
-                store, head, ids, [check_events(feed.table, settings).events for feed in feeds]
+            erasure = People(store, head, marks, [check(feed.table).rows for feed in feeds]).named(
+                users, visitors
             )
-        eraser = Eraser(store, users)
+        elif visitors:
+            raise InputError(
+                f"The store {store.location} has no visitors, as events.visitor is not set. Use --user."
+            )
+        else:
+            erasure = Erasure(
+                Marks(dict.fromkeys((int(hash_text(user)) for user in users), LATEST)), 0, [], []
+            )
+        erasure.rows.unmarked, spelled_plainly[:] = marks.unmarked, erasure.spelled_plainly
+        eraser = Eraser(store, erasure.rows)
         draft = eraser.without_users(head).draft("forget")
         amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
-        waiting = Inbox(store).erase(head, draft, settings, users)
+        waiting = Inbox(store).erase(head, draft, settings, erasure.rows)
         # Also those whom no version holds get a mark, since a source may have rows of theirs that are unread.
-        draft.forgotten = eraser.mark(head, [check_events(waiting, settings).events])
+        draft.forgotten = eraser.mark(head, [check(waiting).rows])
         draft.totals = draft.totals.plus(skipped=len(waiting))
         if eraser.found:
             ranker = ranker_at(store, settings, head)
-            ranker.forget(users)
+            ranker.forget(erasure.rows.until)
             draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
-            draft.forest = shortlists.forget_users(store, usable_forest(head), users)
+            draft.forest = shortlists.forget_users(store, usable_forest(head), erasure.rows.until)
             draft.users, draft.items = ranker.user_count, ranker.item_count
             draft.lacking = dict(Counter(head.lacking) - (withdrawn(store, head) - withdrawn(store, draft)))
             draft.start_lineage()
@@ -62,10 +79,15 @@ def forget_users(store: Store, ids: Collection[str]) -> Forgotten:
         rows = eraser.count(head)
         if eraser.found or len(waiting):
             rows["block"] += len(waiting)
-        return Forgotten(store.commit(draft), rows, len(users.difference(ids)))
+        return Forgotten(store.commit(draft), rows, erasure.linked, erasure.only_visitors)
+
+    def erase_exposures(head: Commit) -> int:
+        marks = forgotten(store, head)
+        marks.until |= dict.fromkeys(spelled_plainly, LATEST)
+        return exposures.erase(store, head, marks)
 
     done = in_turn(store, attempt)
-    if shown := store.with_head(lambda head: exposures.erase(store, head, forgotten(store, head))):
+    if shown := store.with_head(erase_exposures):
         done.rows["exposures"] = shown
     store.drop_retired(done.commit)
     Inbox(store).clear(done.commit)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import ingest
-from streamrec.pipelines.ingestion.ledger import PART, Catalogue, Ledger
+from streamrec.pipelines.ingestion.ledger import PART, LearnedTable, Ledger
 from streamrec.pipelines.ingestion.posted import filed_rows, overlay
 from streamrec.pipelines.reading.paths import find_places
 from streamrec.records import PROFILES
@@ -82,7 +82,7 @@ def _describe_anew(
         base.log = (*entries, *(entry for entry in base.log if entry.kind != name))
     ledger.state.catalogues |= Ledger(store, Commit(parts={PART: fresh.part})).state.catalogues
     if "items" in subjects and settings.items.is_whole_catalogue:  # the run reads it again, against the log
-        ledger.state.catalogues["items"] = Catalogue()
+        ledger.state.catalogues["items"] = LearnedTable()
     base.parts[PART] = ledger.to_part()
 
 

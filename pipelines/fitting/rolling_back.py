@@ -14,7 +14,7 @@ from streamrec.pipelines.cluster.preflight import check_workers
 from streamrec.pipelines.cluster.progress import showing_progress
 from streamrec.pipelines.fitting.learning import learn_draft, unlearn
 from streamrec.pipelines.ingestion import sources
-from streamrec.pipelines.ingestion.ledger import PART, Catalogue, Ledger
+from streamrec.pipelines.ingestion.ledger import PART, LearnedTable, Ledger
 from streamrec.pipelines.ingestion.posted import hiding_rows
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.cleanup import find_damage, tidy
@@ -94,9 +94,9 @@ def _read_again(store: Store, head: Commit, draft: Commit, subjects: Sequence[st
     ledger, lost = Ledger(store, draft), {entry.kind for entry in set(head.log) - set(draft.log)}
     for name, (stamps, contents) in list(ledger.state.catalogues.items()):
         if name not in subjects and contents[:1] == (None,):
-            ledger.state.catalogues[name] = Catalogue(stamps[1:], contents[1:])
+            ledger.state.catalogues[name] = LearnedTable(stamps[1:], contents[1:])
         elif name in subjects and contents[:1] != (None,) and name in lost:
-            ledger.state.catalogues[name] = Catalogue(("", *stamps), (None, *contents))
+            ledger.state.catalogues[name] = LearnedTable(("", *stamps), (None, *contents))
     draft.parts[PART] = ledger.to_part()
 
 

@@ -27,7 +27,7 @@ from streamrec.storage.loading import load
 from streamrec.storage.log import compact
 from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
-from streamrec.storage.stored_settings import Remedy, changes, check_settings, stored_form
+from streamrec.storage.stored_settings import Remedy, changes, check_settings, settings_of, stored_form
 from streamrec.storage.writer_pause import in_turn
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class _Run:
             check_settings(store, head, settings)
         changed = changes(store, head, settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
-        base = self._with_whole_index(head) if self.rebuild and not reread else head
+        base = self._with_new_index(head) if self.rebuild and not reread else head
         if not reread and Remedy.REWRITE in changed.values():
             base = rewritten(store, base, settings, cluster.start(), self.frames)
         batch = self.intake.take_all(head)
@@ -174,8 +174,9 @@ class _Run:
             draft.withdrawn = head.without(self.damage.among(head.refs())).withdrawn
         ingested.add_to(draft)
         draft.parts |= batch.parts
-        risks = ingested.tables["outcomes"] or (ingested.tables["items"] and "risk" in draft.forest.parts)
-        if changed or risks or is_snapshot_due(draft):
+        # New items need their risks. Outcomes wait like events, so that one costs no more than its user.
+        needs_risks = ingested.tables["items"] and "risk" in draft.forest.parts
+        if changed or needs_risks or is_snapshot_due(draft):
             client = cluster.start() if is_large(store, settings, draft) else cluster.client
             learn_draft(client, store, settings, draft, self.progress)
         else:
@@ -183,12 +184,15 @@ class _Run:
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
 
-    def _with_whole_index(self, head: Commit) -> Commit:
-        """`head`, with its index of event ids made anew from the blocks if that is damaged."""
-        mended = head.model_copy(update={"parts": dict(head.parts)})
-        if self.damage(head.part(PART).refs()):
+    def _with_new_index(self, head: Commit) -> Commit:
+        """`head`, with its index of lines made anew if that is damaged, or other types are now purchases."""
+        mended = head.model_copy(update={"parts": dict(head.parts), "settings": stored_form(self.settings)})
+        if self.damage(head.part(PART).refs()) or (head.version and self._has_other_goals(head)):
             sources.withdraw(self.store, head, mended, set(head.lacking))
-        return mended
+        return head.model_copy(update={"parts": mended.parts})
+
+    def _has_other_goals(self, head: Commit) -> bool:
+        return settings_of(self.store, head).events.goals != self.settings.events.goals
 
     def _reading(self, step: str, done: int, tasks: int) -> None:
         self.progress(f"Reading: {step}", done, tasks)

@@ -8,13 +8,15 @@ import pandas as pd
 
 from streamrec.pipelines.cluster.tasks import Tasks
 from streamrec.pipelines.forests.shortlists import read_window
-from streamrec.records import MICROSECONDS_A_DAY, OUTCOMES
+from streamrec.records import BAD_OUTCOME, CANCELLATION, MICROSECONDS_A_DAY, RETURN, kinds_of
 from streamrec.reranking import refit, risk
 from streamrec.reranking.reranker import Part
 from streamrec.settings import Settings
 from streamrec.settings.forest import ForestSettings
+from streamrec.settings.inputs import EventSettings
 from streamrec.storage import ForestState, Ref, Store
 from streamrec.storage.commits import Entry
+from streamrec.storage.outcomes import standing_changes
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -55,11 +57,11 @@ def refresh_forests(
     blocks, outcomes, _ = tables
     basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
     tasks, written = Tasks(client), []
-    if not (blocks and (settings.events.bad_outcome or outcomes)):
+    if not (blocks and (settings.events.bad_outcome or (outcomes and settings.events.has_outcomes))):
         state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
     elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
         stamp = {"version": version, "basis": basis}
-        arguments = store, blocks, outcomes, items, settings.events.goals, forest, seed, stamp
+        arguments = store, blocks, outcomes, items, settings.events, forest, seed, stamp
         written.append(tasks.submit("fit-risk", _fit_risk, *arguments))
     if _is_due(store, state, forest):
         lists = tasks.submit("read-shortlists", read_window, store, state, forest)
@@ -115,7 +117,7 @@ def _fit_risk(
     blocks: Sequence[Ref],
     outcomes: Sequence[Ref],
     items: risk.Items,
-    goals: Sequence[str],
+    names: EventSettings,
     settings: ForestSettings,
     seed: int,
     stamp: refit.Notes,
@@ -127,10 +129,13 @@ def _fit_risk(
     )
     stride = (sum(ref.rows for ref in blocks) - 1) // _RISK_EVENTS + 1
     events = [
-        risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS), goals) for ref in blocks[::-stride][::-1]
+        risk.events_of(store.read_table(ref, risk.BLOCK_COLUMNS), names.goals)
+        for ref in blocks[::-stride][::-1]
     ]
-    news = [risk.news_of(store.read_table(ref, OUTCOMES.names)) for ref in outcomes]
-    news.append(risk.news_of(OUTCOMES.empty_table()))
-    chances, figures = risk.bad_chances(pd.concat(events), pd.concat(news), items, settings, seed)
+    changes = standing_changes(store, outcomes, names)
+    news = risk.news_of(changes.filter(np.isin(kinds_of(changes), (CANCELLATION, RETURN, BAD_OUTCOME))))
+    if news.empty and not names.bad_outcome:  # the outcomes are only logins and corrections
+        return {"risk": None}, {"risk": None}
+    chances, figures = risk.bad_chances(pd.concat(events), news, items, settings, seed)
     part: Part = {"chances": chances.astype(np.float32)}, None
     return _write(store, ({"risk": part}, {"risk": stamp | figures}))

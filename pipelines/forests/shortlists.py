@@ -6,7 +6,6 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_texts
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.records import basket_bounds
 from streamrec.reranking import window
@@ -47,9 +46,9 @@ def add_shortlists(
     return state.model_copy(update={"window": kept})
 
 
-def forget_users(store: Store, state: ForestState, users: Collection[str]) -> ForestState:
-    """The state without these users' shortlists. Nothing else in it names a user."""
-    kept, hashes = [], hash_texts(pa.array(users, pa.string()))
+def forget_users(store: Store, state: ForestState, users: Collection[int]) -> ForestState:
+    """The state without the shortlists of the users with these hashes. Nothing else in it names a user."""
+    kept, hashes = [], np.fromiter(users, np.uint64)
     for ref in state.window:
         others = ~np.isin(store.read_table(ref, ["user_hash"])["user_hash"].to_numpy(), hashes)
         if others.all():

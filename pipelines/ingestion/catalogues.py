@@ -15,7 +15,7 @@ from streamrec.pipelines.ingestion import on_sale
 from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
-from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
+from streamrec.pipelines.ingestion.ledger import LearnedTable, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
 from streamrec.pipelines.ingestion.posted import Row, as_posted, filed_rows, overlay
@@ -23,7 +23,7 @@ from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Piece, Request, Scan
+from streamrec.pipelines.reading.pieces import Piece, ReadRequest, Scan
 from streamrec.pipelines.reading.spills import Spill, gather, spill
 from streamrec.records import COMPLETE, GUEST
 from streamrec.rows import check_profiles
@@ -59,7 +59,7 @@ class CatalogueReader:
     _posts: list[Row] = field(default_factory=list)
     # Of a complete catalogue that this run has read: its files, and the table that it would replace.
     _whole: Sequence[Place] = ()
-    _replaced: Catalogue = field(default_factory=Catalogue)
+    _replaced: LearnedTable = field(default_factory=LearnedTable)
 
     def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
         request = replace(self._request(), settle=settle)
@@ -85,7 +85,7 @@ class CatalogueReader:
         name = f"The dataframe of {self.subject}"
         scans = [scan_frame(self.runner, frame, self._request(), name)]
         rejected = [] if self._unchanged(scans) else self._add([name.lower()], scans)
-        self.ledger.state.catalogues[self.subject] = Catalogue((), (scans[0].fingerprint,))
+        self.ledger.state.catalogues[self.subject] = LearnedTable((), (scans[0].fingerprint,))
         return rejected
 
     def feed(self, feed: Feed) -> list[Spill]:
@@ -137,7 +137,7 @@ class CatalogueReader:
         earlier = [ref for ref in self.earlier if ref not in damaged]
         return overlay(store, self.job.settings, self.subject, earlier, tables, self._posts, self.anew)
 
-    def _set_aside(self, places: Sequence[Place], error: InputError, kept: Catalogue) -> None:
+    def _set_aside(self, places: Sequence[Place], error: InputError, kept: LearnedTable) -> None:
         self.report.set_aside[places[0].name] = str(error)
         stamps = tuple(set_aside_stamp(place, error) for place in places)
         self.ledger.state.catalogues[self.subject] = kept._replace(stamps=stamps)
@@ -153,13 +153,13 @@ class CatalogueReader:
         return () if self.anew else self.earlier
 
     @property
-    def _learned(self) -> Catalogue:
-        return self.ledger.state.catalogues.get(self.subject, Catalogue())
+    def _learned(self) -> LearnedTable:
+        return self.ledger.state.catalogues.get(self.subject, LearnedTable())
 
-    def _request(self) -> Request:
+    def _request(self) -> ReadRequest:
         settings = self.job.settings
         encoding = getattr(settings, self.subject).encoding or settings.events.encoding
-        return Request(wanted_columns(settings, self.subject), encoding, self.job.scratch, self.job.sizes)
+        return ReadRequest(wanted_columns(settings, self.subject), encoding, self.job.scratch, self.job.sizes)
 
     def _unchanged(self, scans: Sequence[Scan]) -> int:
         """How many of the scans, from the first on, have the content that was learned last."""
@@ -177,7 +177,7 @@ class CatalogueReader:
         else:
             rejected = self._add(names, scans, complete=True)
             self._whole, self._replaced = places, self._learned
-        self.ledger.state.catalogues[self.subject] = Catalogue(tuple(at.stamp for at in places), contents)
+        self.ledger.state.catalogues[self.subject] = LearnedTable(tuple(at.stamp for at in places), contents)
         return rejected
 
     def _add(self, names: list[str], scans: list[Scan], complete: bool = False) -> list[Spill]:

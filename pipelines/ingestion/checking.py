@@ -1,7 +1,7 @@
 """Checking the pieces of a log's sources, with one form of date for each source, and what they found."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,15 +10,18 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
-from streamrec.pipelines.ingestion.duplicates import Batch, spans_of
+from streamrec.pipelines.ingestion.judging import Batch
 from streamrec.pipelines.ingestion.ledger import State
 from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
+from streamrec.records import with_columns
 from streamrec.rows import Counts, check_events
 from streamrec.rows.columns import REQUEST, Subject
+from streamrec.rows.erased import Marks
 from streamrec.rows.guests import ZERO, Conventions, is_stand_in
+from streamrec.rows.keys import order_keys
 from streamrec.rows.times import settled, telling
 from streamrec.storage import Ref
 
@@ -34,7 +37,6 @@ class Tally:
 
     counts: Counts = field(default_factory=Counts)
     events: list[Batch] = field(default_factory=list)
-    unkept: list[Spill] = field(default_factory=list)
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
@@ -51,7 +53,6 @@ class Tally:
         for tally in tallies:
             total.counts += tally.counts
             total.events += tally.events
-            total.unkept += tally.unkept
             total.rejected += tally.rejected
             total.examples = tally.examples | total.examples
             total.evidence += tally.evidence
@@ -80,7 +81,8 @@ class Checker:
 
     job: Job
     in_log: Sequence[Subject]
-    forgotten: Mapping[int, int]
+    marks: Marks
+    feeds: Collection[int] = ()  # the sources that are topics, or posted rows
 
     def check_all(
         self, runner: Runner, arrivals: Sequence[Arrival], state: State
@@ -140,25 +142,24 @@ class Checker:
     def check_piece(self, source: int, name: str, known: Conventions, table: pa.Table) -> Tally:
         """Check some rows of the source with that number and name."""
         checked = check_events(
-            table, self.job.settings, name, self.in_log, known.day_first, self.forgotten, known.zero_is_guest
+            table, self.job.settings, name, self.in_log, known.day_first, self.marks, known.zero_is_guest
         )
         tally, columns = Tally(checked.counts, evidence=checked.evidence), {"line": table[LINE].to_numpy()}
         tally.note_rejections(self.job, checked.rejected, columns["line"], source, name)
         columns["source"] = np.full(len(table), source, np.int32)
         if REQUEST in table.column_names and table[REQUEST].null_count < len(table):
             columns[REQUEST] = hash_texts(table[REQUEST].fill_null(""))
-
-        def traced(rows: pa.Table) -> pa.Table:
-            for column, values in columns.items():
-                rows = rows.append_column(column, pa.array(values[rows["index"].to_numpy()]))
-            return rows.drop_columns("index")
-
-        if len(checked.events):
-            events = traced(checked.events)
-            tally.events = [Batch(spill(self.job.scratch, events), events.schema, source, spans_of(events))]
-            tally.earliest = events["time"].to_numpy().min()
-        if len(checked.unkept):
-            tally.unkept = [spill(self.job.scratch, traced(checked.unkept))]
+        if len(rows := checked.rows):
+            places = rows["index"].to_numpy()
+            traced = {name: values[places] for name, values in columns.items()}
+            names = self.job.settings.events
+            if names.keep and source in self.feeds and REQUEST not in traced:
+                # A topic tells of an order each time that its status changes, so each message is a version.
+                messages = traced["line"].astype(np.uint64)
+                traced[REQUEST] = pa.array(messages, mask=order_keys(rows, names) == 0)
+            tally.events = [Batch.of(self.job, with_columns(rows.drop_columns("index"), **traced), source)]
+        if checked.counts.events:
+            tally.earliest = checked.events["time"].to_numpy().min()
         return tally
 
 

@@ -2,24 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import faults, sources
 from streamrec.pipelines.ingestion.checking import Checker, Tally
-from streamrec.pipelines.ingestion.duplicates import without_repeats
+from streamrec.pipelines.ingestion.indexing import index_of
+from streamrec.pipelines.ingestion.judging import sift
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
-from streamrec.pipelines.ingestion.outcomes import cancellations, write_outcomes
+from streamrec.pipelines.ingestion.outcomes import write_outcomes
 from streamrec.pipelines.ingestion.sort import checked_events, order_events
 from streamrec.pipelines.reading.spills import Spill
+from streamrec.records import CANCELLATION, CORRECTION
 from streamrec.rows import Counts
 from streamrec.rows.guests import Conventions, stand_ins
 from streamrec.rows.times import telling
-from streamrec.storage import Damaged
-from streamrec.storage.commits import Entry
+from streamrec.storage.commits import FORMAT, Entry
 
 Tallies = dict[Arrival, Tally]
 Faults = Mapping[Arrival, InputError | None]
@@ -45,41 +45,36 @@ class EventReader:
         self._drop(tallies, self._faults_of_rows(tallies))
         total, job = Tally.of(tallies.values()), self.checker.job
         log = self._less_cut_rows(list(tallies), known)
-        if report.corrected or not ledger.state.plain_index:
-            with suppress(Damaged):  # the old index serves until the block is mended
-                ledger.index = sources.index_of(job, log)
-            ledger.state.plain_index = True
-        ranks, kept = {at.number: k for k, at in enumerate(tallies)}, [batch.rows for batch in total.events]
-        cancelled, ledger.index = cancellations(job, runner, kept, total.unkept, ranks, ledger.index)
+        if ledger.state.format < FORMAT:
+            ledger.upgrade(index_of(job, log), self.checker.marks.unmarked)
         continued = {arrival.number: arrival.continued for arrival in tallies}
-        rows, repeats = without_repeats(
-            job, runner, total.events, log, continued, stand_ins(job.settings.events, known.zero_is_guest)
-        )
-        checked = checked_events(job, rows, [batch.schema for batch in total.events])
-        ordered = order_events(job, runner, checked, ledger.index, self.first_sequence)
+        guests = stand_ins(job.settings.events, known.zero_is_guest)
+        sifted, ledger.index = sift(job, runner, total.events, log, ledger.index, continued, guests)
+        checked = checked_events(job, sifted.events, [batch.schema for batch in total.events])
+        ordered = order_events(job, runner, checked, self.first_sequence)
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
         if strict and (fault := faults.oversized_baskets(ordered.counts, job.settings.events.max_rejected)):
             raise fault
 
-        duplicates = ordered.duplicates + repeats
         for arrival, tally in tallies.items():
-            grown = _grown(arrival, tally, ordered.events[arrival.number], duplicates[arrival.number])
+            grown = _grown(arrival, tally, ordered.events[arrival.number], sifted.duplicates[arrival.number])
             self.admission.record(arrival, grown)
         if telling(total.evidence):
             ledger.state.day_first = known.day_first
         if ledger.state.zero_is_guest is None:
             ledger.state.zero_is_guest = known.zero_is_guest
             ledger.state.evidence = Counter(ledger.state.evidence) + total.evidence
-            report.notes += [_ZERO_NOTE] * bool(known.zero_is_guest)
-        ledger.index = ordered.index
+            if known.zero_is_guest:
+                report.notes.append(_ZERO_NOTE)
         for kind, refs in ordered.tables.items():
             report.tables[kind] += refs
-        report.tables["outcomes"] = write_outcomes(job, runner, ordered.outcomes + cancelled)
-        if taken_back := sum(rows.rows for rows in cancelled):
-            report.notes.append(f"Took back {taken_back:,} purchases whose rows no longer meet events.keep.")
-        report.counts = ordered.counts + Counts(
-            0, repeats.total(), total.counts.rejections, total.counts.skips
-        )
+        report.tables["outcomes"] = write_outcomes(job, runner, sifted.outcomes)
+        if count := sifted.kinds[CANCELLATION]:
+            report.notes.append(f"Took back {count:,} purchases whose rows no longer meet events.keep.")
+        if count := sifted.kinds[CORRECTION]:
+            report.notes.append(f"Corrected {count:,} lines by later rows, which count among the duplicates.")
+        skips = total.counts.skips + sifted.skips
+        report.counts = ordered.counts + Counts(0, sifted.duplicates.total(), total.counts.rejections, skips)
         report.baskets, report.examples = ordered.baskets, total.examples
         return total.rejected + ordered.oversized
 

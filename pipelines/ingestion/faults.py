@@ -7,7 +7,7 @@ from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import Counts
 from streamrec.rows.blocks import OVERSIZED
-from streamrec.rows.events import UNKEPT, UNMAPPED
+from streamrec.rows.events import NOT_KEPT, UNMAPPED
 from streamrec.settings.inputs import EventSettings
 
 _FEW_ROWS = 10  # fewer rejected rows than this say nothing about the settings
@@ -47,7 +47,7 @@ def all_unmapped(name: str, counts: Counts, names: EventSettings) -> InputError 
 
 def none_kept(name: str, counts: Counts) -> InputError | None:
     """The conditions of `keep` leave no event."""
-    if counts.events or not any(UNKEPT in reason for reason in +counts.skips):
+    if counts.events or not any(NOT_KEPT in reason for reason in +counts.skips):
         return None
     reasons = "".join(f"\n{line}" for line in reason_lines(counts.skips, {}))
     return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")

@@ -30,7 +30,7 @@ class Ingested:
     tables: dict[Kind, list[Ref]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
     counts: Counts = field(default_factory=Counts)  # of the log's rows
     baskets: int = 0
-    part: Part = field(default_factory=Part)  # the ledger of sources and the id index
+    part: Part = field(default_factory=Part)  # the ledger of sources and the index of lines
     corrected: Correction | None = None  # if so, the whole log must be learned again
     set_aside: dict[str, str] = field(default_factory=dict)  # what is wrong with each file
     waiting: list[str] = field(default_factory=list)  # files whose end is half-written

@@ -6,11 +6,14 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator, Field
 
 from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.rows.guests import INPUTS, Conventions
-from streamrec.storage import Commit, Part, Ref, Store
+from streamrec.storage import Commit, Part, Ref, Store, line_index
+from streamrec.storage.commits import FORMAT
+from streamrec.storage.migration import UNMARKED
 
 PART = INPUTS
 _RECENT = 32  # entries that a commit may hold
@@ -36,7 +39,7 @@ class Sighting(NamedTuple):
     source: int | None = None
 
 
-class Catalogue(NamedTuple):
+class LearnedTable(NamedTuple):
     """The table of items or of users that was learned last."""
 
     stamps: tuple[str, ...] = ()  # of its files
@@ -58,8 +61,8 @@ class State(Entries, Conventions):
 
     next_number: int = 0
     evidence: dict[str, int] = Field(default_factory=dict)  # on user 0, until that is settled
-    plain_index: bool = False  # whether the id index has 42.0 as 42, which format 1 did not
-    catalogues: dict[str, Catalogue] = Field(default_factory=dict)
+    format: int = 2  # of the index and of the visitors' ids
+    catalogues: dict[str, LearnedTable] = Field(default_factory=dict)
 
 
 class _Archive(Entries):
@@ -72,12 +75,13 @@ class _Archive(Entries):
 
 
 class Ledger:
-    """A commit's ledger, open for changes. `index` is the id index, as `duplicates` keeps it."""
+    """A commit's ledger, open for changes. `index` is the index of lines."""
 
     def __init__(self, store: Store, commit: Commit) -> None:
         part = commit.part(PART)
-        self.state = State.model_validate(part.state or {})
-        self.index = [refs for label, refs in part.objects.items() if label.startswith("ids")]
+        self.state = State.model_validate(part.state or {"format": FORMAT})
+        self.index = line_index.runs_in(part)
+        self._unmarked = part.objects.get(UNMARKED, [])
         self._store, self._archived = store, part.objects.get("sources", [])
 
     @property
@@ -116,11 +120,18 @@ class Ledger:
         """The contents that may be the start of one that has these heads."""
         return list({source.fingerprint for source in self._with_heads(heads).values()})
 
-    def clear(self) -> None:
+    def upgrade(self, index: list[line_index.Run], unmarked: np.ndarray) -> None:
+        """Take the index and the `unmarked_visitors` that this format needs."""
+        self.state.format, self.index, self._unmarked = FORMAT, index, []
+        if len(unmarked):
+            self._unmarked = [self._store.write_table("visitors", pa.table({"hash": unmarked}))]
+
+    def clear(self, unmarked: np.ndarray) -> None:
         """Start again. Only the sources' names and what was withdrawn remain."""
         sources = {n: old if old.withdrawn else Source(old.name) for n, old in self.sources.items()}
         self.state = State(sources=sources, next_number=self.state.next_number)
-        self.index, self._archived = [], []
+        self._archived = []
+        self.upgrade([], unmarked)
 
     def to_part(self, committing: bool = True) -> Part:
         """The ledger as a commit keeps it. If none follows, it names no new object, which could be swept."""
@@ -129,7 +140,8 @@ class Ledger:
             text = np.frombuffer(whole.model_dump_json().encode(), np.uint8)
             self._archived = [self._store.write_arrays("sources", {"json": text})]
             self.state.sources, self.state.sightings = {}, {}
-        objects = {"sources": self._archived} | {f"ids-{level}": run for level, run in enumerate(self.index)}
+        objects = {"sources": self._archived, UNMARKED: self._unmarked}
+        objects |= {f"{line_index.LABEL}-{level}": run for level, run in enumerate(self.index)}
         return Part(state=self.state.model_dump(mode="json"), objects=objects)
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.ingested import Ingested
-from streamrec.pipelines.ingestion.ledger import Catalogue, Ledger
+from streamrec.pipelines.ingestion.ledger import LearnedTable, Ledger
 from streamrec.pipelines.reading.paths import Place, Unreachable, find_places, in_natural_order, public_name
 from streamrec.rows.columns import PROFILED, Subject
 from streamrec.settings import Settings
@@ -65,7 +65,7 @@ def changed_places(
     changed: dict[Subject, list[Place]] = {}
     catalogues: set[str] = set()  # which may lie among the log's files
     for subject in PROFILED:
-        places, stamps = listed(subject), ledger.state.catalogues.get(subject, Catalogue()).stamps
+        places, stamps = listed(subject), ledger.state.catalogues.get(subject, LearnedTable()).stamps
         if subject == "items" and settings.items.complete:  # so that changing the setting has it read again
             places = [place._replace(stamp=f"{place.stamp} complete") for place in places]
         catalogues.update(place.name for place in places)

@@ -17,7 +17,7 @@ from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.nesting import holder_of_items
 from streamrec.pipelines.reading.paths import Place, find_places, siblings
-from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan, TablePiece
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
 from streamrec.rows.columns import Subject, essential, header_of, require
@@ -47,7 +47,7 @@ class Arrival:
     original: "Arrival | None" = None  # the file of this run that it is a copy of
 
 
-def scan_frame(runner: Runner, frame: Any, request: Request, name: str) -> Scan:
+def scan_frame(runner: Runner, frame: Any, request: ReadRequest, name: str) -> Scan:
     """Scan a pandas or Dask dataframe."""
     if is_dask(frame):
         found = runner.over("read", frame, [partial(parse_rows, request=request, name=name)])
@@ -69,7 +69,7 @@ class Admission:
     """
 
     def __init__(
-        self, runner: Runner, request: Request, ledger: Ledger, former: Ledger | None, report: Ingested
+        self, runner: Runner, request: ReadRequest, ledger: Ledger, former: Ledger | None, report: Ingested
     ) -> None:
         self.runner, self.ledger, self.report = runner, ledger, report
         self.following = request.settle is not None

@@ -6,6 +6,8 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.catalogues import CatalogueReader, mismatch
 from streamrec.pipelines.ingestion.checking import Checker, write_rejections
@@ -17,12 +19,13 @@ from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.sources import unmatched
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import USUAL_SIZES, Request, Sizes
+from streamrec.pipelines.reading.pieces import USUAL_SIZES, ReadRequest, Sizes
 from streamrec.rows.columns import PROFILED, Subject, header_of, profiled_in_log, wanted_columns
+from streamrec.rows.erased import Marks
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Ref, Store
 from streamrec.storage.commits import Entry
-from streamrec.storage.forgetting import forgotten
+from streamrec.storage.forgetting import marks_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,7 +66,7 @@ def ingest(
     report, ledger, former = Ingested(part=head.part(PART)), Ledger(store, head), None
     if reread:
         former = Ledger(store, head)
-        ledger.clear()
+        ledger.clear(_marks(store, head, settings, reread).unmarked)
     places = changed_places(
         settings, ledger, frames if scan else passed, settle is not None, bool(feeds), report
     )
@@ -74,13 +77,13 @@ def ingest(
     small = (client is None or following) and _weight(ledger, places, frames, feeds, following) < _SMALL_BYTES
     if start and (not small or head.totals.events > _SHORT_LOG):
         client, small = start(), False
-    runner, erased = Runner(None if small else client, progress), _erased(store, head, settings)
+    runner, marks = Runner(None if small else client, progress), _marks(store, head, settings, reread)
     with nullcontext() if small else store.scratch() as scratch:
         job, rejected, catalogues = Job(settings, store, scratch, sizes), [], []
         for subject in PROFILED:
             earlier = [entry.ref for entry in head.entries(subject)]
             catalogue = CatalogueReader(
-                job, runner, subject, ledger, report, frozenset(erased), earlier, reread
+                job, runner, subject, ledger, report, frozenset(marks.until), earlier, reread
             )
             catalogues.append(catalogue)
             if subject in frames:
@@ -91,7 +94,7 @@ def ingest(
 
         in_log = profiled_in_log(settings, ledger.state.catalogues)
         wanted = wanted_columns(settings, "events", in_log)
-        request = Request(
+        request = ReadRequest(
             wanted,
             settings.events.encoding,
             scratch,
@@ -104,9 +107,8 @@ def ingest(
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
         learned = () if reread else head.log
-        reader = EventReader(
-            admission, Checker(job, in_log, erased), learned, 0 if reread else head.next_sequence
-        )
+        checker = Checker(job, in_log, marks, {arrival.number for arrival in arrivals if arrival.is_feed})
+        reader = EventReader(admission, checker, learned, 0 if reread else head.next_sequence)
         rejected += reader.read(arrivals)
         if missing := admission.missing():
             _check_nothing_lost(runner, store, head, report, missing)
@@ -187,15 +189,17 @@ def _weight(
     return weight
 
 
-def _erased(store: Store, head: Commit, settings: Settings) -> dict[int, int]:
-    """The time up to which each forgotten user's rows are skipped.
+def _marks(store: Store, head: Commit, settings: Settings, reread: bool) -> Marks:
+    """Whose rows are skipped as forgotten, and which visitors' ids stay as format 2 spelled them.
 
     Under other time settings the erased rows get other times, so then a user who has not returned loses all.
     """
-    marks, now = forgotten(store, head), settings.events.model_dump(mode="json")
+    marks, now = marks_of(store, head), settings.events.model_dump(mode="json")
+    if reread:  # the sources tell the two kinds of id apart, and the marks of forgotten users do not
+        marks.unmarked = marks.unmarked[np.isin(marks.unmarked, np.array(list(marks.until), np.uint64))]
     if marks and any(now[key] != head.settings["events"][key] for key in ("time", "time_format", "timezone")):
-        gone = set(marks)
+        gone = set(marks.until)
         for entry in head.entries("block"):
             gone -= set(store.read_table(entry.ref, ["user_hash"])["user_hash"].unique().to_pylist())
-        marks |= dict.fromkeys(gone, 2**62)
+        marks.until |= dict.fromkeys(gone, 2**62)
     return marks

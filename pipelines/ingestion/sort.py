@@ -1,6 +1,6 @@
 """Sorting a dataframe of events into blocks, with no task holding more than a partition of it.
 
-Only keys travel to find duplicates and each basket's earliest row. The rows then move once, to the
+Only keys travel to find each basket's earliest row. The rows then move once, to the
 task that owns their basket's time. The result is that of `rows.records_of`, however the rows were cut.
 Dask's own shuffle would move them twice; `benchmarks/sorting.py` compares the two.
 """
@@ -16,20 +16,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.pipelines.ingestion import duplicates
 from streamrec.pipelines.ingestion.checking import kept_rejections
-from streamrec.pipelines.ingestion.duplicates import Run, part_count, parts_of
+from streamrec.pipelines.ingestion.indexing import part_count
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
-from streamrec.records import BLOCK, OUTCOMES, basket_bounds, basket_times
+from streamrec.records import BLOCK, basket_bounds, basket_times
 from streamrec.rows import Counts, limits
-from streamrec.rows.blocks import OVERSIZED, block_of, conformed, in_order, skips_of
+from streamrec.rows.blocks import OVERSIZED, block_of, in_order
 from streamrec.rows.columns import PROFILED, REQUEST, Subject
-from streamrec.rows.keys import Keys, basket_keys, earliest, fates, identity_keys
+from streamrec.rows.keys import Keys, basket_keys, earliest
 from streamrec.rows.profiles import merge_profiles, profiles_in
 from streamrec.storage import Ref
 from streamrec.storage.commits import Kind
+from streamrec.storage.line_index import parts_of
 
 Scattered = dict[int, Spill]
 
@@ -42,22 +42,11 @@ _SAMPLES = 64  # for each task that makes blocks
 class Ordered:
     """New tables in the store, and what became of the rows."""
 
-    index: list[Run]
     tables: dict[Kind, list[Ref]] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
     baskets: int = 0
-    events: Counter[int] = field(default_factory=Counter)  # by source, like the next
-    duplicates: Counter[int] = field(default_factory=Counter)
-    outcomes: list[Spill] = field(default_factory=list)
+    events: Counter[int] = field(default_factory=Counter)  # by source
     oversized: list[Spill] = field(default_factory=list)  # rejected rows
-
-
-class _Grouped(NamedTuple):
-    keys: Scattered
-    outcomes: list[Spill]
-    skips: Counter[str]
-    events: Counter[int]
-    duplicates: Counter[int]
 
 
 class _Hashed(NamedTuple):
@@ -69,36 +58,25 @@ class _Hashed(NamedTuple):
 def checked_events(job: Job, spills: Sequence[Spill], schemas: Sequence[pa.Schema]) -> Partitions:
     """The rows that passed their checks, in the order of their sources, in partitions of a task's size."""
     fields = {field.name: field for schema in schemas for field in schema if field.name != REQUEST}
+    fields["copy"] = BLOCK.field("copy")  # which judging may have added
     bundles = bundled(spills, job.sizes.task_rows, job.sizes.task_bytes)
     return Partitions([partial(_gathered, bundle) for bundle in bundles], pa.schema(fields.values()))
 
 
-def order_events(
-    job: Job, runner: Runner, checked: Partitions, index: list[Run], first_sequence: int
-) -> Ordered:
-    """Turn checked events into records."""
-    ordered, numbers = Ordered(index), range(len(checked.reads))
+def order_events(job: Job, runner: Runner, checked: Partitions, first_sequence: int) -> Ordered:
+    """Turn checked events into blocks."""
+    ordered, numbers = Ordered(), range(len(checked.reads))
     if not numbers:
         return ordered
     parts = part_count(len(numbers) * job.sizes.task_rows, job)
 
-    seen: list[Scattered] = []
-    if job.settings.events.id or job.settings.events.bad_outcome:
-        keys = runner.each("identify", checked, [partial(_identify, job, k, parts) for k in numbers])
-        found = runner.run(
-            "dedupe", (partial(_dedupe, job, addressed_to(k, keys), index) for k in range(parts))
-        )
-        seen = [answers for answers, _ in found]
-        ordered.index = duplicates.extended(job, runner, index, [segment for _, segment in found])
-
-    sifted = [(job, k, addressed_to(k, seen)) for k in numbers]
-    grouped = runner.each("group", checked, [partial(_group, *each, parts) for each in sifted])
-    keys = [each.keys for each in grouped]
+    grouped = runner.each("group", checked, [partial(_group, job, k, parts) for k in numbers])
+    keys = [scattered for scattered, _ in grouped]
     led = runner.run("match", (partial(_match, job, addressed_to(k, keys)) for k in range(parts)))
     cuts = _cuts(np.concatenate([sample for _, sample in led]), len(numbers))
     leaders = [answers for answers, _ in led]
     routed = runner.each(
-        "route", checked, [partial(_route, *sifted[k], addressed_to(k, leaders), cuts) for k in numbers]
+        "route", checked, [partial(_route, job, k, addressed_to(k, leaders), cuts) for k in numbers]
     )
     hashed = _write_ranges(job, runner, [rows for rows, _ in routed], first_sequence)
 
@@ -109,12 +87,8 @@ def order_events(
         if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
             ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
     ordered.oversized = [rejected for _, rejected in routed if rejected]
-    for each in grouped:
-        ordered.outcomes += each.outcomes
-        ordered.events += each.events
-        ordered.duplicates += each.duplicates
-    ordered.counts = Counts(sum(ref.rows for ref in ordered.tables["block"]), ordered.duplicates.total())
-    ordered.counts.skips = sum((each.skips for each in grouped), Counter())
+    ordered.events = sum((by_source for _, by_source in grouped), Counter())
+    ordered.counts = Counts(sum(ref.rows for ref in ordered.tables["block"]))
     ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
     ordered.baskets = sum(each.baskets for each in hashed)
     return ordered
@@ -134,53 +108,16 @@ def _gathered(bundle: list[Spill], columns: list[str]) -> pa.Table:
     return gather(bundle)
 
 
-def _identify(job: Job, number: int, parts: int, rows: pa.Table) -> Scattered:
-    keys, kinds = identity_keys(rows, job.settings.events, number * _ROW)
-    return scatter(job.scratch, pa.table({**keys._asdict(), "kind": kinds}), parts_of(keys.high, parts))
+def _group(job: Job, number: int, parts: int, events: pa.Table) -> tuple[Scattered, Counter[int]]:
+    """Send out the earliest row of each basket in a partition, with the basket's number of rows.
 
-
-def _dedupe(job: Job, spills: list[Spill], index: list[Run]) -> tuple[Scattered, Ref]:
-    """Tell each partition which of its keys were seen earlier, and add the others to the index."""
-    if not spills:
-        return {}, duplicates.write_segment(job.store, *np.empty((2, 0), np.uint64))
-    table = gather(spills)
-    keys = _keys_in(table)
-    firsts = np.flatnonzero(earliest(keys) == np.arange(len(table)))
-    firsts = firsts[np.argsort(keys.high[firsts])]
-    new = firsts[~duplicates.contains(job, index, keys.high[firsts], keys.low[firsts])]
-    seen = np.ones(len(table), bool)
-    seen[new] = False
-    answers = scatter(
-        job.scratch, table.select(["position", "kind"]).filter(seen), keys.position[seen] // _ROW
-    )
-    return answers, duplicates.write_segment(job.store, keys.high[new], keys.low[new])
-
-
-def _sift(rows: pa.Table, seen: list[Spill]) -> tuple[pa.Table, pa.Table, pa.Table]:
-    """A partition's events, its outcomes and its duplicates."""
-    places, kinds = np.empty(0, int), np.empty(0, int)
-    if seen:
-        places, kinds = (column.to_numpy() for column in gather(seen).columns)
-    duplicate, outcome = fates(rows, places % _ROW, kinds)
-    if not (duplicate | outcome).any():
-        return rows, rows[:0], rows[:0]
-    return rows.filter(~duplicate & ~outcome), rows.filter(outcome), rows.filter(duplicate)
-
-
-def _group(job: Job, number: int, seen: list[Spill], parts: int, rows: pa.Table) -> _Grouped:
-    """Send out the earliest row of each basket in a partition, with the basket's number of rows."""
-    events, outcomes, repeated = _sift(rows, seen)
-    keys, outcomes = basket_keys(events, job.settings.events, number * _ROW), conformed(outcomes, OUTCOMES)
+    Also returns the partition's events by source.
+    """
+    keys = basket_keys(events, job.settings.events, number * _ROW)
     sizes = np.bincount(earliest(keys), minlength=len(events))
     leaders = keys.take(sizes > 0)
     table = pa.table({**leaders._asdict(), "rows": sizes[sizes > 0]})
-    return _Grouped(
-        scatter(job.scratch, table, parts_of(leaders.high, parts)),
-        [spill(job.scratch, outcomes)] if len(outcomes) else [],
-        skips_of(outcomes),
-        _by_source(events),
-        _by_source(repeated),
-    )
+    return scatter(job.scratch, table, parts_of(leaders.high, parts)), _by_source(events)
 
 
 def _match(job: Job, spills: list[Spill]) -> tuple[Scattered, np.ndarray]:
@@ -207,10 +144,9 @@ def _cuts(sample: np.ndarray, count: int) -> np.ndarray:
 
 
 def _route(
-    job: Job, number: int, seen: list[Spill], told: list[Spill], cuts: np.ndarray, checked: pa.Table
+    job: Job, number: int, told: list[Spill], cuts: np.ndarray, events: pa.Table
 ) -> tuple[Scattered, Spill | None]:
     """Send each row to the range of its basket's earliest row. Also returns the rejected rows."""
-    events, _, _ = _sift(checked, seen)
     keys = basket_keys(events, job.settings.events, number * _ROW)
     places, oversized, leaders = _places(keys), np.zeros(len(events), bool), earliest(keys)
     if told:

@@ -1,24 +1,27 @@
 """The ledger of sources as other jobs need it, and keeping it true when rows leave the log."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.pipelines.ingestion import duplicates
+from streamrec.features.logins import plain_ids_of
+from streamrec.pipelines.ingestion.indexing import index_of
 from streamrec.pipelines.ingestion.ingested import Correction
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
-from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.ingestion.tasks import Job
 from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import USUAL_SIZES
+from streamrec.records import with_columns
 from streamrec.rows.columns import Subject
-from streamrec.rows.keys import are_purchases, as_checked, identity_keys, purchase_keys, row_keys
+from streamrec.rows.keys import hash_cells, row_keys
 from streamrec.rows.values import present
 from streamrec.storage import Commit, Ref, Store
 from streamrec.storage.commits import Entry
 from streamrec.storage.log import read_entry, select, write_entry
+from streamrec.storage.migration import unmarked_visitors
 from streamrec.storage.stored_settings import settings_of
 
 
@@ -41,7 +44,8 @@ def withdraw(
     to be as if they had never come, so the files whose duplicates they may have given are read again.
     """
     ledger, events = Ledger(store, head), Counter[int]()
-    ledger.index = index_of(Job(settings_of(store, draft), store, None, USUAL_SIZES), draft.log)
+    job = Job(settings_of(store, draft), store, None, USUAL_SIZES)
+    ledger.upgrade(index_of(job, draft.log), unmarked_visitors(store.read_table, head))
     for entry in draft.entries("block"):
         found, counts = np.unique(store.read_table(entry.ref, ["source"])["source"], return_counts=True)
         events.update(dict(zip(found.tolist(), counts.tolist())))
@@ -57,24 +61,6 @@ def withdraw(
     draft.parts[PART] = ledger.to_part()
 
 
-def index_of(job: Job, log: Iterable[Entry]) -> list[duplicates.Run]:
-    """The id index of a log, made anew."""
-    names, index = job.settings.events, list[duplicates.Run]()
-    for entry in log if names.id or names.bad_outcome or names.keep else ():
-        if entry.kind in ("block", "outcomes"):
-            rows = as_checked(entry.kind, job.store.read_table(entry.ref))
-            rows = rows.append_column("purchase", pa.repeat(entry.kind == "block", len(rows)))
-            keys = [identity_keys(rows, names)[0][:2]]
-            if names.keep and entry.kind == "block":
-                keys.append(purchase_keys(rows.filter(are_purchases(rows, names))))
-            elif names.keep and "returned" in rows.column_names:
-                high, low = purchase_keys(rows.filter(pc.is_inf(rows["returned"])))
-                keys.append((high, ~low))
-            segment = duplicates.write_segment(job.store, *np.concatenate(keys, axis=1))
-            index = duplicates.extended(job, Runner(), index, [segment])
-    return index
-
-
 def without_rows(
     job: Job, log: Sequence[Entry], rows: pa.Table, sources: Collection[int], in_log: Sequence[Subject]
 ) -> list[Entry]:
@@ -83,7 +69,7 @@ def without_rows(
     A user or an item goes too if only these rows, as columns of the log, told of it.
     """
     store, times, rest = job.store, rows["time"].to_numpy(), list(log)
-    wanted = Counter(row_keys(rows, ["order"]).tolist())
+    wanted = Counter(row_keys(rows).tolist())
 
     def keep(place: int, table: pa.Table, kept: np.ndarray) -> None:
         if not kept.all():
@@ -96,7 +82,7 @@ def without_rows(
         span = entry.ref.span if entry.kind in ("block", "outcomes") else None
         if span and +wanted and span[0] <= times.max() and times.min() <= span[1]:
             table = read_entry(store, entry)
-            keys, kept = row_keys(as_checked(entry.kind, table), ["order"]), np.ones(len(table), bool)
+            keys, kept = row_keys(table), np.ones(len(table), bool)
             own = np.isin(keys, np.array(list(wanted), np.uint64)) & np.isin(table["source"], list(sources))
             for row in np.flatnonzero(own)[::-1]:
                 kept[row] = wanted[int(keys[row])] <= 0
@@ -133,7 +119,8 @@ def unmatched(store: Store, old: Sequence[Ref], new: Sequence[Ref], sources: Col
 
     def pairs(ref: Ref) -> tuple[np.ndarray, np.ndarray]:
         rows = store.read_table(ref, ["user", "item", "source"])
-        return row_keys(rows), rows["source"].to_numpy()
+        plain = plain_ids_of(rows["user"])  # format 2 had no mark
+        return hash_cells(with_columns(rows, user=plain), ["user", "item"]), rows["source"].to_numpy()
 
     theirs = [
         np.stack([keys, owners.astype(np.uint64)])[:, np.isin(owners, list(sources))]

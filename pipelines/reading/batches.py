@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
-from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
 
 
-def gathered(batches: Iterable[pa.RecordBatch], request: Request) -> Iterator[pa.Table]:
+def gathered(batches: Iterable[pa.RecordBatch], request: ReadRequest) -> Iterator[pa.Table]:
     """A driver's batches, of whatever size, as tables that each are worth a task."""
     held: list[pa.RecordBatch] = []
     rows = size = 0
@@ -24,7 +24,7 @@ def gathered(batches: Iterable[pa.RecordBatch], request: Request) -> Iterator[pa
         yield pa.Table.from_batches(held)
 
 
-def scan_rows(tables: Iterable[pa.Table], request: Request, name: str) -> Scan:
+def scan_rows(tables: Iterable[pa.Table], request: ReadRequest, name: str) -> Scan:
     """Scan rows as those of a Parquet file are scanned."""
     holder = holder_of_items(request.wanted)
     flat = (unnest_table(flattened(table), holder) for table in tables)

@@ -12,11 +12,11 @@ from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import gathered, scan_rows
 from streamrec.pipelines.reading.nesting import flattened, unnest_table
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, Unreachable, public_name
-from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.storage.backends.s3 import endpoint
 
 
-def scan_delta(place: Place, request: Request) -> Scan:
+def scan_delta(place: Place, request: ReadRequest) -> Scan:
     """Scan a table. Of one that has only gained files since its bookmark, just those are read."""
     with _opened(place) as (deltalake, table):
         key, latest = table.metadata().id, table.version()

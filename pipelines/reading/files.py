@@ -11,7 +11,7 @@ from streamrec.pipelines.reading.delta import sample_delta, scan_delta
 from streamrec.pipelines.reading.formats.dialects import LINE, JsonLines, find_layout
 from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
-from streamrec.pipelines.reading.pieces import Request, Scan, Sizes, with_constants
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan, Sizes, with_constants
 from streamrec.pipelines.reading.tables import scan_tables, tables_in
 from streamrec.pipelines.reading.texts import head_of, scan_text, text_at
 from streamrec.rows.columns import FAULT, RAW
@@ -20,7 +20,7 @@ from streamrec.rows.json import objects_table, parse_object
 _SAMPLED_KEYS = 1000  # objects that use ids as keys have no end of them
 
 
-def scan_file(place: Place, request: Request) -> Scan:
+def scan_file(place: Place, request: ReadRequest) -> Scan:
     """Pass once over a file, and cut what is new in it into pieces."""
     if place.scan or place.path.endswith(DELTA_LOG):
         return (place.scan or scan_delta)(place, request)
@@ -56,7 +56,7 @@ def sample_file(
             table = _sample_objects(text.splitlines()[:rows], holder)
         elif layout:
             names = {name: "" for name, count in Counter(layout.header).items() if name and count == 1}
-            request = Request(
+            request = ReadRequest(
                 names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1, header=tuple(header)
             )
             table = next((piece.read() for piece in scan_text(content, request, young=False).pieces), None)

@@ -7,7 +7,7 @@ from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import open_content
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.paths import find_places, public_name
-from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.rows.columns import FAULT, whole
 from streamrec.rows.values import as_texts, id_text
 
@@ -21,7 +21,7 @@ def read_ids(path: str | os.PathLike[str], column: str) -> list[str]:
         )
     place, wanted = places[0], {column: "events.user"}
     try:
-        scan = scan_file(place, Request(wanted))
+        scan = scan_file(place, ReadRequest(wanted))
         if fault := scan.missing_key(wanted, place.name):
             raise fault
     except InputError:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamrec.rows.blocks import conformed
+from streamrec.records import conformed
 
 Read = Callable[[list[str]], pa.Table]  # gives a part with at least those of the columns that it has
 

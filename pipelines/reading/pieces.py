@@ -31,7 +31,7 @@ USUAL_SIZES = Sizes()
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """What to read from a source."""
 
     wanted: Mapping[str, str]  # columns, each with the setting that names it

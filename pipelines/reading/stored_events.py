@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,19 +10,53 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.features.hashing import hash_texts
+from streamrec.features.logins import plain_ids_of
+from streamrec.features.occurrences import occurrences
 from streamrec.pipelines.reading.partitions import Partitions
-from streamrec.records import BLOCK, GUEST, NAME_SALES, OUTCOMES, PROFILES, TEXTS, token
-from streamrec.rows.blocks import conformed
-from streamrec.rows.columns import PROFILED, TAKEN_BACK, Subject, profiled_in_log
+from streamrec.records import (
+    BAD_OUTCOME,
+    CANCELLATION,
+    CORRECTION,
+    GUEST,
+    LOGIN,
+    MOVED,
+    NAME_SALES,
+    OUTCOMES,
+    PROFILES,
+    RETURN,
+    TEXTS,
+    UNKEPT,
+    VISITOR_MARK,
+    conformed,
+    kinds_of,
+    token,
+    with_columns,
+)
+from streamrec.rows.columns import COPY, PROFILED, TAKEN_BACK, Subject, profiled_in_log
+from streamrec.rows.keys import are_of_orders, has
+from streamrec.rows.lines import are_latest, held_keys
 from streamrec.rows.profiles import merge_profiles
 from streamrec.rows.values import by_distinct, lists_of
 from streamrec.settings import Settings
+from streamrec.settings.inputs import EventSettings
 from streamrec.storage import Commit, Ref, Store
-from streamrec.storage.commits import Entry
+from streamrec.storage.migration import unmarked_visitors
+from streamrec.storage.outcomes import all_logins, read_outcomes, standing_changes
 from streamrec.storage.stored_settings import settings_of
 
-_STORED = BLOCK.append(OUTCOMES.field("returned"))
-_ROLES = ("basket", "id", "type", "quantity", "amount", "order", "visitor", "passed_over", "bad_outcome")
+_ROLES = (
+    "basket",
+    "id",
+    "type",
+    "quantity",
+    "amount",
+    "order",
+    "visitor",
+    "passed_over",
+    "bad_outcome",
+    "updated",
+)
 _JOINT = "\0"  # between the values of one cell, until they are spelled as a list
 
 Profiles = tuple[tuple[Subject, tuple[Ref, ...]], ...]
@@ -31,8 +65,10 @@ Profiles = tuple[tuple[Subject, tuple[Ref, ...]], ...]
 def events(store: str | os.PathLike[str], version: int | None = None) -> Any:
     """A store's events as a Dask dataframe, under the log's own column names and in the order of learning.
 
-    Returns and other outcomes follow the events, as rows with a negative quantity, a type in `events.undo`
-    or `events.bad_outcome` true. With `events.keep`, the column `streamrec_taken_back` marks cancellations.
+    The events are followed by the corrected ones, in their latest version, and by returns and other outcomes:
+    rows with a negative quantity, a type in `events.undo` or `events.bad_outcome` true, and logins, which
+    have no item. With `events.keep`, the column `streamrec_taken_back` marks cancellations, and
+    `streamrec_copy` tells the lines of one order and item apart.
     Attributes that are columns of the log have their latest values.
 
     Parameters
@@ -62,26 +98,83 @@ def stored_events(store: Store, commit: Commit) -> Partitions:
         for subject in PROFILED
         if subject in profiled_in_log(settings)
     )
-    entries = [*commit.entries("block"), *commit.entries("outcomes")]
-    schema = _as_rows(
-        _STORED.empty_table(), settings, {name: PROFILES.empty_table() for name, _ in profiles}
-    ).schema
-    return Partitions([partial(_read, store, entry, settings, profiles) for entry in entries], schema)
+    names, outcomes = settings.events, tuple(entry.ref for entry in commit.entries("outcomes"))
+    old_visitors = unmarked_visitors(store.read_table, commit)
+    if len(old_visitors):
+        logins = all_logins(store, [*(entry.ref for entry in commit.entries("block")), *outcomes], names)
+        old_visitors = np.intersect1d(old_visitors, logins.periods["visitor"])
+    parts = [partial(_events_of, store, entry.ref, outcomes, names) for entry in commit.entries("block")]
+    if outcomes:
+        # A line that was never kept comes first, so that it cancels nothing.
+        if names.keep:
+            parts.insert(0, partial(_changes_of, store, outcomes, names, (UNKEPT,)))
+        parts.append(
+            partial(_changes_of, store, outcomes, names, (CORRECTION, CANCELLATION, RETURN, BAD_OUTCOME))
+        )
+        parts += [partial(_logins_of, store, ref, names) for ref in outcomes if names.visitor]
+    no_profiles: dict[Subject, pa.Table] = {name: PROFILES.empty_table() for name, _ in profiles}
+    schema = _as_rows(OUTCOMES.empty_table(), settings, no_profiles, old_visitors).schema
+    return Partitions(
+        [partial(_read, store, part, settings, profiles, old_visitors) for part in parts], schema
+    )
 
 
-def _read(store: Store, entry: Entry, settings: Settings, profiles: Profiles, columns: list[str]) -> pa.Table:
-    rows, names = conformed(store.read_table(entry.ref), _STORED), settings.events
-    if entry.kind == "outcomes":
-        returned = rows["returned"]
-        quantity = pc.negate(returned).fill_null(0)
-        told = {
-            "bad_outcome": returned.is_null(),
-            "quantity": pc.if_else(pc.is_inf(quantity), None, quantity),
-        }
-        if names.undo:
-            told["type"] = pc.if_else(returned.is_valid(), names.undo[0], None)
-        rows = conformed(rows, _STORED, **told)
-    return _as_rows(rows, settings, {subject: _latest(store.location, refs) for subject, refs in profiles})
+def _read(
+    store: Store,
+    part: Callable[[], pa.Table],
+    settings: Settings,
+    profiles: Profiles,
+    old_visitors: np.ndarray,
+    columns: list[str],
+) -> pa.Table:
+    tables = {subject: _latest(store.location, refs) for subject, refs in profiles}
+    return _as_rows(part(), settings, tables, old_visitors)
+
+
+@lru_cache(maxsize=1)
+def _standing(location: str, outcomes: tuple[Ref, ...], settings: str) -> pa.Table:
+    return standing_changes(Store(location), outcomes, EventSettings.model_validate_json(settings))
+
+
+def _events_of(store: Store, block: Ref, outcomes: tuple[Ref, ...], names: EventSettings) -> pa.Table:
+    """A block's events. Of one that a correction has replaced or moved, only its login is left."""
+    events = conformed(store.read_table(block), OUTCOMES)
+    if names.keep:
+        copies = occurrences(held_keys(events, names)).astype(np.int32)
+        events = with_columns(
+            events, copy=pc.coalesce(events["copy"], pa.array(copies, mask=~are_of_orders(events, names)))
+        )
+    changes = _standing(store.location, outcomes, names.model_dump_json())
+    changes = changes.filter(np.isin(kinds_of(changes), (CORRECTION, MOVED)))
+    if not len(changes):
+        return events
+    stands = are_latest(pa.concat_tables([events, changes]), names)[: len(events)]
+    return pa.concat_tables([events.filter(stands), _as_logins(events.filter(~stands))])
+
+
+def _changes_of(
+    store: Store, outcomes: tuple[Ref, ...], names: EventSettings, kinds: tuple[int, ...]
+) -> pa.Table:
+    """The outcomes of some kinds that stand, spelled as a log would spell them."""
+    rows = _standing(store.location, outcomes, names.model_dump_json())
+    rows = rows.filter(np.isin(kinds_of(rows), kinds) & ((kinds_of(rows) == RETURN) | ~has(rows, "returned")))
+    is_return, is_word = kinds_of(rows) == RETURN, kinds_of(rows) == BAD_OUTCOME
+    returned = pc.if_else(pc.is_inf(rows["returned"]), None, pc.negate(rows["returned"]))
+    return with_columns(
+        rows,
+        bad_outcome=pc.if_else(is_word, True, rows["bad_outcome"]),
+        quantity=pc.if_else(is_return, returned, pc.if_else(is_word, 0.0, rows["quantity"])),
+        type=pc.if_else(is_return, names.undo[0], rows["type"]) if names.undo else rows["type"],
+    )
+
+
+def _logins_of(store: Store, outcomes: Ref, names: EventSettings) -> pa.Table:
+    return _as_logins(read_outcomes(store, outcomes, names))
+
+
+def _as_logins(rows: pa.Table) -> pa.Table:
+    rows = rows.filter(rows["visitor"].is_valid()).select(["user", "visitor", "time"])
+    return conformed(rows, OUTCOMES, kind=np.full(len(rows), LOGIN, np.int8))
 
 
 @lru_cache(maxsize=2)
@@ -90,10 +183,16 @@ def _latest(location: str, refs: Sequence[Ref]) -> pa.Table:
     return merge_profiles([PROFILES.empty_table(), *tables])
 
 
-def _as_rows(rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Table]) -> pa.Table:
-    names = settings.events
+def _as_rows(
+    rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Table], old_visitors: np.ndarray
+) -> pa.Table:
+    """Stored rows under the log's own names. `old_visitors` are hashes of visitors' ids that have no mark."""
+    names, users = settings.events, rows["user"]
+    is_visitor = pc.starts_with(users, VISITOR_MARK).to_numpy() | np.isin(hash_texts(users), old_visitors)
+    is_visitor &= ~has(rows, "visitor")
+    rows = with_columns(rows, visitor=plain_ids_of(pc.if_else(is_visitor, users, rows["visitor"])))
     columns = {
-        names.user: pc.if_else(pc.equal(rows["user"], GUEST), None, rows["user"]),
+        names.user: pc.if_else(is_visitor | pc.equal(users, GUEST).to_numpy(), None, users),
         names.item: rows["item"],
     }
     columns |= dict.fromkeys(names.time, rows["time"].cast(pa.timestamp("us", names.timezone)))
@@ -101,11 +200,14 @@ def _as_rows(rows: pa.Table, settings: Settings, profiles: dict[Subject, pa.Tabl
         column = rows["event_id" if role == "id" else role]
         if role == "order":
             column = pc.if_else(pc.is_inf(column), None, column)
+        elif role == "updated":
+            column = column.cast(pa.timestamp("us", names.timezone))
         elif role == "quantity" and not names.type:
-            column = pc.if_else(rows["returned"].is_valid(), column, column.fill_null(1))
+            column = pc.if_else(has(rows, "returned") | ~has(rows, "item"), column, column.fill_null(1))
         columns.setdefault(getattr(names, role), column)
     if names.keep:
-        columns[TAKEN_BACK] = pc.is_inf(rows["returned"]).fill_null(False)
+        columns[TAKEN_BACK] = pa.array(np.isin(kinds_of(rows), (CANCELLATION, UNKEPT)))
+        columns[COPY] = rows["copy"]
     for name in names.context:
         columns.setdefault(name, cells_of(rows["occasion"], f"{name}=", verbatim=False))
     for subject, table in profiles.items():

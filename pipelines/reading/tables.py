@@ -23,9 +23,10 @@ from streamrec.pipelines.reading.formats.headers import (
 )
 from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
 from streamrec.pipelines.reading.paths import partition_values
-from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece, constants_for, with_constants
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan, TablePiece, constants_for, with_constants
 from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows.columns import (
+    COPY,
     FAULT,
     TAKEN_BACK,
     array_of,
@@ -64,7 +65,7 @@ def tables_in(
             ) from None
 
 
-def scan_tables(content: Content, request: Request) -> Scan:
+def scan_tables(content: Content, request: ReadRequest) -> Scan:
     """Scan a Parquet or Excel file."""
     folders, holder, parts = partition_values(content.path), holder_of_items(request.wanted), []
     for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1, holder, request.header):
@@ -73,12 +74,12 @@ def scan_tables(content: Content, request: Request) -> Scan:
     return scan_parsed(parts, request, repr(folders))
 
 
-def parse_rows(rows: Any, request: Request, name: str) -> list[Parsed]:
+def parse_rows(rows: Any, request: ReadRequest, name: str) -> list[Parsed]:
     """Keep the wanted columns of a pandas dataframe or an Arrow table for later tasks."""
     header, parts, step = header_of(rows, name), [], request.sizes.task_rows // 2 + 1
     if len(rows):
         require(header, request.wanted, name)
-    places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK], name)
+    places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK, COPY], name)
     for start in range(0, len(rows), step):
         some = rows.slice(start, step) if isinstance(rows, pa.Table) else rows.iloc[start : start + step]
         # A log is known by all its columns, so that it is still known when the settings name others.
@@ -96,7 +97,7 @@ def parse_rows(rows: Any, request: Request, name: str) -> list[Parsed]:
     return parts
 
 
-def scan_parsed(parts: Sequence[Parsed], request: Request, salt: str = "{}") -> Scan:
+def scan_parsed(parts: Sequence[Parsed], request: ReadRequest, salt: str = "{}") -> Scan:
     """Find where learning stopped in a source whose rows have all been parsed."""
 
     def chunks() -> Iterator[bytes]:

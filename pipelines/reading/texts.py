@@ -13,7 +13,7 @@ from streamrec.pipelines.reading.formats.boundaries import Rows
 from streamrec.pipelines.reading.formats.dialects import BLANKS, HEAD_BYTES, JsonLines, Layout, find_layout
 from streamrec.pipelines.reading.formats.fingerprints import TAIL_BYTES, Fingerprint, heads, prefixes
 from streamrec.pipelines.reading.paths import partition_values
-from streamrec.pipelines.reading.pieces import Range, Request, Scan, TextPiece, constants_for
+from streamrec.pipelines.reading.pieces import Range, ReadRequest, Scan, TextPiece, constants_for
 from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows import limits
 from streamrec.rows.columns import locate, require
@@ -31,7 +31,7 @@ def head_of(content: Content) -> bytes:
     return head
 
 
-def scan_text(content: Content, request: Request, young: bool) -> Scan:
+def scan_text(content: Content, request: ReadRequest, young: bool) -> Scan:
     """Scan CSV or JSON Lines. The last row of a `young` file must have its line end."""
     head, folders = head_of(content), partition_values(content.path)
     if young and len(head) < HEAD_BYTES and b"\n" not in head and b"\r" not in head:
@@ -72,7 +72,9 @@ def _row_ends(content: Content, offset: int) -> bool:
     return text_at(content, offset, 1) in b"\r\n"
 
 
-def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: bytes, young: bool) -> None:
+def _cut(
+    content: Content, request: ReadRequest, layout: Layout, scan: Scan, head: bytes, young: bool
+) -> None:
     """Fill in the scan's pieces and fingerprint."""
     seen, start, line = Fingerprint().plus(head[: layout.start]), layout.start, layout.line
     constants = constants_for(layout.header, request.wanted, partition_values(content.path), content.name)
@@ -109,11 +111,11 @@ def _cut(content: Content, request: Request, layout: Layout, scan: Scan, head: b
             return
 
 
-def _spilled(text: bytes, request: Request) -> Spill:
+def _spilled(text: bytes, request: ReadRequest) -> Spill:
     return spill(request.scratch, pa.table({"text": pa.array([text], pa.large_binary())}))
 
 
-def _last_row(text: bytes, rows: Rows, layout: Layout, request: Request, whole: bool) -> tuple[int, int]:
+def _last_row(text: bytes, rows: Rows, layout: Layout, request: ReadRequest, whole: bool) -> tuple[int, int]:
     """The number of the last row that is neither blank nor a total, and where it ends; else zeros.
 
     Unless the text is `whole`, the row after its last line end does not count.
@@ -159,7 +161,7 @@ def _not_utf8(name: str, line: int) -> EncodingError:
     )
 
 
-def _absent_keys(content: Content, header: list[str], request: Request) -> list[str]:
+def _absent_keys(content: Content, header: list[str], request: ReadRequest) -> list[str]:
     """The wanted keys that neither the first objects nor the text after them show."""
     absent = request.wanted.keys() - locate(header, request.wanted, content.name)
     if not absent:

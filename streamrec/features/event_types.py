@@ -11,13 +11,13 @@ NO_TYPE = -1  # the code of every event in a log without types
 
 
 class EventTypes:
-    """Each type's name, grade and weight, by its code. Code 0 is a return, and the last is no type."""
+    """Each type's name, grade and weight, by its code. Code 0 is a type that is not learned."""
 
     def __init__(self, events: EventSettings) -> None:
         weights = {name: weight for name, weight in events.weights.items() if name not in events.undo}
         ordered = sorted(weights, key=lambda name: (name not in events.goals, -weights[name], name))
         self.goal = ordered[0] if ordered else None
-        self.names = ("return", *ordered)
+        self.names = ("", *ordered)
         goals, logs = len(set(events.goals)), np.log([weights[name] for name in ordered])
         others = (min(place + 1, GRADES) for place in range(len(ordered) - goals))
         self.grades = np.array([GOAL] * (1 + goals) + [*others, GOAL], np.int8)

@@ -1,6 +1,6 @@
 """Everything that is kept for each user, in shards that each own their memory."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,28 +10,43 @@ from streamrec.conditions import folded
 from streamrec.features.bands import banded
 from streamrec.features.catalogue import Items, latest_given
 from streamrec.features.event_types import NO_TYPE
-from streamrec.features.families.counting import Basket, make_room, remember
+from streamrec.features.families.counting import Basket, clear_counters, make_room, remember
 from streamrec.features.families.entries import BASKET, KEY, MINUTE
 from streamrec.features.families.evidence import GRADES, MINUTE_OF, STEP_OF, TOUCHED_WIDTH, TYPE
 from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import VARIANT, WIDTH
 from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.lines import LINE
+from streamrec.features.logins import LOGIN, Logins, plain_ids_of, visitor_ids
+from streamrec.features.occurrences import occurrences
 from streamrec.features.shards import Shard, table_of
+from streamrec.features.tables.arena import SIZE
 from streamrec.features.users import (
     FADED,
     GUEST,
     ITEMS,
     KINDS,
+    LINES,
     LINK,
+    LINKS,
     MICROSECONDS_A_MINUTE,
+    MOST_LINES,
+    NO_PERSON,
     PLACES,
     PROFILE,
     SHARDS,
+    TOTALS,
     TOUCHED,
     Shards,
     Users,
 )
+from streamrec.records import VISITOR_MARK
+
+# A visitor's entries are its logins: their times, and their accounts' hashes. An account's are the hashes of
+# its visitors, with this in the place of a time.
+LINK_ENTRY = np.dtype([("time", "<i8"), ("other", "<u8")])
+AN_ACCOUNTS_VISITOR = np.iinfo(np.int64).max
 
 
 class Histories:
@@ -39,6 +54,9 @@ class Histories:
 
     def __init__(self, amounts: Sequence[str] = (), shards: Sequence[Shard] = ()) -> None:
         self.shards, self._amounts = list(shards) or [Shard() for _ in range(SHARDS)], tuple(amounts)
+        self.unmarked_visitors = np.zeros(0, np.uint64)  # see `visitor_ids`
+        # Gives a copy of a user who is counted again, if their items have come under other products.
+        self.regrouped: Callable[[Histories, int], Users | None] | None = None
 
     def in_memory(self) -> Shards:
         """The users who are in memory, as kernels read them, until any of their arrays grows."""
@@ -50,51 +68,97 @@ class Histories:
 
     def users_of(self, user: int) -> tuple[Users, int]:
         """A user as kernels read them, and their row there."""
+        if self.regrouped and user >= 0 and (copy := self.regrouped(self, user)):
+            return copy, 0
+        return self._as_stored(user)
+
+    def _as_stored(self, user: int) -> tuple[Users, int]:
         return self.shards[user % SHARDS].users_at(user // SHARDS)
 
     def find(self, user_id: str) -> int:
-        """A user's number, or -1, until more is learned. A visitor who has logged in has their account's."""
-        return self._account(self._number(int(hash_text(user_id))))
+        """The number of the account with an id, or else of the visitor, or -1.
 
-    def _number(self, hashed: int) -> int:
+        It holds until more is learned. A visitor stands for the account that last logged in there.
+        """
+        user = self.number_of(int(hash_text(user_id)))
+        if user < 0:
+            user = self.number_of(int(hash_text(VISITOR_MARK + user_id)))
+        link = int(self.totals(user)[LINK]) if user >= 0 else 0
+        return self.number_of(link % 2**64) if link else user
+
+    def shopper_id(self, user_id: str, visitor_id: str) -> str:
+        """The id by which to `find` someone who has an account, a visitor's id or both; empty for nobody.
+
+        An account that is not known yet goes by its visitor, unless another account has logged in there.
+        """
+        if not visitor_id:
+            return user_id
+        (marked,) = visitor_ids(pa.array([visitor_id]), self.unmarked_visitors).to_pylist()
+        if not user_id:
+            return marked
+        if self.number_of(int(hash_text(user_id))) >= 0:
+            return user_id
+        visitor = self.number_of(int(hash_text(marked)))
+        return user_id if visitor >= 0 and self.totals(visitor)[LINK] else marked
+
+    def number_of(self, hashed: int) -> int:
+        """The number of the account or the visitor whose id has a hash, or -1."""
         return max(SHARDS * self.shards[hashed % SHARDS].find(hashed) + hashed % SHARDS, GUEST)
 
-    def _woken(self, user: int) -> int:
+    def woken(self, hashed: int) -> int:
         """The number in memory of a user who is about to change."""
-        users, row = self.users_of(user)
-        hashed, shard = users.hashes[row : row + 1].copy(), self.shards[user % SHARDS]
-        shard.wake(hashed)
-        return self._number(int(hashed[0]))
+        self.shards[hashed % SHARDS].wake(np.array([hashed], np.uint64))
+        return self.number_of(hashed)
+
+    def hash_of(self, user: int) -> int:
+        users, row = self._as_stored(user)
+        return int(users.hashes[row])
+
+    def id_of(self, user: int) -> str:
+        """The id of a user who is in memory."""
+        shard, row = self.shard_of(user)
+        return shard.registry.texts([row])[0]
 
     def totals(self, user: int) -> np.ndarray:
-        users, row = self.users_of(user)
+        users, row = self._as_stored(user)
         return users.totals[row]
 
-    def _account(self, user: int) -> int:
-        link = int(self.totals(user)[LINK]) if user >= 0 else 0
-        return account if link and (account := self._number(link % 2**64)) >= 0 else user
-
-    def link(self, users: np.ndarray, visitors: np.ndarray) -> None:
-        """Follow logins through baskets, given the numbers of their users and of their visitors, or -1.
-
-        A visitor's later baskets become those of the account that they last logged in to. `visitors` keeps
-        those who are to join their basket's account. One account never joins another.
-        """
-        linked = np.isin(users, visitors[visitors >= 0]) | (visitors >= 0)
+    def totals_of(self, users: np.ndarray) -> np.ndarray:
+        """A row of totals for each of some users in memory. A guest's are zero."""
+        totals = np.empty((len(users), TOTALS), np.int64)
         for shard, own in _by_shard(users):
-            linked[own] |= self.shards[shard].rows["totals"][users[own] // SHARDS, LINK] != 0
-        for basket in np.flatnonzero(linked & (users >= 0)).tolist():
-            user, visitor = int(users[basket]), int(visitors[basket])
-            if visitor < 0:
-                account = self._account(user)
-                users[basket] = account if account == user else self._woken(account)
-                continue
-            home, row = self.shard_of(user)
-            self.totals(user)[LINK] = home.registry.hashes.view(np.int64)[row]
-            if self.totals(visitor)[LINK] and self._account(visitor) == visitor:
-                visitors[basket] = GUEST
-            else:
-                self.totals(visitor)[LINK] = self.totals(user)[LINK]
+            totals[own] = self.shards[shard].rows["totals"][users[own] // SHARDS]
+        totals[users < 0] = 0
+        return totals
+
+    def table(self, user: int, kind: int, entry: np.dtype) -> np.ndarray:
+        """One of a user's tables that are plain lists, as a view."""
+        users, row = self._as_stored(user)
+        return table_of(users, row, kind).view(entry)[: users.tables.heads[KINDS * row + kind, SIZE]]
+
+    def links(self, user: int) -> np.ndarray:
+        return self.table(user, LINKS, LINK_ENTRY)
+
+    def append(self, kind: int, users: np.ndarray, entries: np.ndarray) -> None:
+        """Add entries to such tables of users in memory. A guest's are dropped."""
+        words = entries.view(np.int32).reshape(len(entries), -1)
+        for shard, own in _by_shard(users):
+            own = own[users[own] >= 0]
+            self.shards[shard].arena.append(KINDS * (users[own] // SHARDS) + kind, words[own])
+
+    def replace(self, user: int, kind: int, entries: np.ndarray) -> None:
+        """Put entries in the place of such a table."""
+        shard, row = self.shard_of(user)
+        words, table = entries.copy().view(np.int32), KINDS * row + kind
+        shard.arena.write(np.array([table]), np.array([len(words)]), words)
+        shard.arena.tables.heads[table, SIZE] = len(entries)
+
+    def trim_lines(self, users: np.ndarray) -> None:
+        """Keep only the latest lines of those of some users who have too many."""
+        for shard, own in _by_shard(users):
+            sizes = self.shards[shard].arena.tables.heads[KINDS * (users[own] // SHARDS) + LINES, SIZE]
+            for user in set(users[own[sizes > MOST_LINES]].tolist()) - {GUEST}:
+                self.replace(user, LINES, self.table(user, LINES, LINE)[-MOST_LINES:])
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
         """The numbers of users who are about to change."""
@@ -151,28 +215,84 @@ class Histories:
 
     def supposing(self, user: int, items: Items, words: Words, clicks: Iterable[Basket]) -> Users:
         """A copy of one user, in row 0, who has also just had some baskets. A guest is -1."""
-        shard, row = self.shard_of(user)
-        copy = shard.copy_of(row)
-        recent, scratch = copy.users.recent.copy(), np.empty(PLACES, np.float32)
-        for basket in clicks:
-            while not make_room(copy.users, items, words, 0, basket):
-                copy.arena.reserve()
-            remember(copy.users, items, words, 0, basket, scratch)
+        copy = Shard.copy_of(*self.users_of(user))
+        recent = copy.users.recent.copy()
+        _count(copy, items, words, clicks)
         return copy.users._replace(recent=recent)  # a request puts its context in front of them itself
+
+    def recounted(self, user: int, items: Items, words: Words, baskets: Iterable[Basket]) -> Users:
+        """A copy of one user, in row 0, who has had just these baskets."""
+        copy = Shard.copy_of(*self._as_stored(user))
+        clear_counters(copy.users, 0)
+        _count(copy, items, words, baskets)
+        return copy.users
+
+    def public_ids(self, ids: pa.Array) -> pa.Array:
+        """Some users' ids as the shop spells them. A visitor is left out where an account has the same id."""
+        is_visitor = pc.starts_with(ids, VISITOR_MARK)
+        if not is_visitor.true_count:
+            return ids
+        plain = plain_ids_of(ids)
+        hashes, hidden = hash_texts(plain), is_visitor.to_numpy(zero_copy_only=False, writable=True)
+        for shard, own in _by_shard(hashes):
+            hidden[own] &= self.shards[shard].has(hashes[own])
+        return plain.filter(~hidden)
 
     def sample(self, count: int) -> list[str]:
         """The ids of up to `count` users who have a basket."""
         ids: list[str] = []
         for shard in self.shards:
-            ids += shard.ids(count - len(ids)).to_pylist() if len(ids) < count else []
+            ids += self.public_ids(shard.ids(count - len(ids))).to_pylist() if len(ids) < count else []
         return ids
 
-    def forget(self, user_ids: Collection[str]) -> None:
-        """Drop all that is kept for some users, their ids included."""
-        known = [hashed for hashed in map(hash_text, user_ids) if self._number(int(hashed)) >= 0]
-        hashes = np.array(known, np.uint64)
-        for shard, own in _by_shard(hashes):
-            self.shards[shard].forget(hashes[own])
+    def forget(self, hashes: Collection[int]) -> None:
+        """Drop all that is kept for some accounts and visitors, and the accounts' part of other visitors."""
+        gone = {hashed for hashed in hashes if self.number_of(hashed) >= 0}
+        links = [self.links(self.number_of(hashed)) for hashed in gone]
+        visitors = {other for own in links for time, other in own.tolist() if time == AN_ACCOUNTS_VISITOR}
+        for visitor in sorted(visitors - gone):
+            if self.number_of(visitor) >= 0 and not self._leave_visitor(
+                visitor, np.fromiter(gone, np.uint64)
+            ):
+                gone.add(visitor)
+        keys = np.fromiter(gone, np.uint64)
+        for shard, own in _by_shard(keys):
+            self.shards[shard].forget(keys[own])
+
+    def _leave_visitor(self, hashed: int, accounts: np.ndarray) -> bool:
+        """Take some accounts' logins and anonymous lines from a visitor. Returns whether anything is left."""
+        visitor = self.woken(hashed)
+        if self.totals(visitor)[LINK] == NO_PERSON:
+            return True
+        links, lines = self.links(visitor).copy(), self.table(visitor, LINES, LINE).copy()
+        logins = Logins([np.array([(hashed, *link) for link in links.tolist()], LOGIN)])
+        owners = logins.owners(np.full(len(lines), hashed, np.uint64), lines["time"])
+        links = links[~np.isin(links["other"], accounts)]
+        self.replace(visitor, LINES, lines[~np.isin(owners, accounts)])
+        self.replace(visitor, LINKS, links)
+        if len(links):
+            self.totals(visitor).view(np.uint64)[LINK] = links["other"][
+                links["time"].argsort(kind="stable")[-1]
+            ]
+        return bool(len(links))
+
+
+def shard_ties(shard: Shard) -> np.ndarray:
+    """Two rows of hashes: each visitor in a shard's memory, beside each account that has logged in there."""
+    rows = np.flatnonzero(shard.rows["totals"][: shard.registry.count, LINK])
+    lengths, words = shard.arena.read(KINDS * rows + LINKS)
+    links, owners = words.view(LINK_ENTRY), rows.repeat(lengths * words.itemsize // LINK_ENTRY.itemsize)
+    places = occurrences(owners)
+    in_use = places < shard.arena.tables.heads[KINDS * owners + LINKS, SIZE]
+    return np.unique(np.stack([shard.registry.hashes[owners], links["other"]])[:, in_use], axis=1)
+
+
+def _count(copy: Shard, items: Items, words: Words, baskets: Iterable[Basket]) -> None:
+    scratch = np.empty(PLACES, np.float32)
+    for basket in baskets:
+        while not make_room(copy.users, items, words, 0, basket):
+            copy.arena.reserve()
+        remember(copy.users, items, words, 0, basket, scratch)
 
 
 def _by_shard(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

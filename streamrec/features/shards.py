@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamrec.features.packing import Layer, ids_where, pack, unpack, view
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena
 from streamrec.features.tables.registry import Registry, grown
-from streamrec.features.users import KINDS, PLACES, RECENT, STEPS, TOTALS, Users
+from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS, TOTALS, Users
 
 # Rows from here on stand for users on disk: `STORED * (layer + 1) + position`. Kernels never see them.
 STORED = 1 << 32
@@ -90,6 +90,10 @@ class Shard:
                 return STORED * (number + 1) + position
         return -1
 
+    def has(self, hashes: np.ndarray) -> np.ndarray:
+        """Whether each of some users is known."""
+        return (self.registry.find(hashes) >= 0) | (self._stored_rows(hashes) >= 0)
+
     def _stored_rows(self, hashes: np.ndarray) -> np.ndarray:
         rows = np.full(len(hashes), -1)
         for number, layer in enumerate(self.open()):
@@ -104,10 +108,11 @@ class Shard:
         """A user as kernels read them, and their row there. One who is on disk stays there."""
         if row < STORED:
             return self.users, row
-        if self._viewed is None or self._viewed[0] != row:
+        viewed = self._viewed  # another reader may replace it
+        if viewed is None or viewed[0] != row:
             layer, position = self.open()[row // STORED - 1], row % STORED
-            self._viewed = row, view(layer.one(position), layer.hashes[position : position + 1])
-        return self._viewed[1], 0
+            viewed = self._viewed = row, view(layer.one(position), layer.hashes[position : position + 1])
+        return viewed[1], 0
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
         """The rows in memory of users who are about to change."""
@@ -186,13 +191,14 @@ class Shard:
         own = {name: array[rows] for name, array in self.rows.items()}
         return self.registry.state("user", rows) | self.arena.state("counters", _tables_of(rows)) | own
 
-    def copy_of(self, row: int) -> "Shard":
-        """A shard whose row 0 is that user, or a guest for -1."""
-        copy = Shard()
+    @classmethod
+    def copy_of(cls, users: Users, row: int) -> "Shard":
+        """A shard whose row 0 has that user's counters, or a guest's for -1."""
+        copy = cls()
         if row >= 0:
-            users, row = self.users_at(row)
-            heads = users.tables.heads[KINDS * row : KINDS * (row + 1)]
-            words = np.concatenate([table_of(users, row, kind) for kind in range(KINDS)])
+            heads = users.tables.heads[KINDS * row : KINDS * (row + 1)].copy()
+            heads[[LINES, LINKS]] = 0  # scoring never reads them
+            words = np.concatenate([users.tables.words[at : at + length] for at, length, _ in heads.tolist()])
             copy.arena.write(np.arange(KINDS), heads[:, LENGTH], words)
             copy.arena.tables.heads[:KINDS, SIZE] = heads[:, SIZE]
             copy.registry.hashes[0] = users.hashes[row]

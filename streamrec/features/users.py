@@ -10,18 +10,25 @@ SHARDS = 16
 
 # Each user's tables. ITEMS counts goal events, and TOUCHED those of other types. TOKENS counts attribute
 # values and words. FADED holds only the keys of the items whose counters were evicted, so that "seen" stays
-# exact. PROFILE holds the hashes of the user's attributes, two words each.
-ITEMS, TOUCHED, TOKENS, FADED, PROFILE = range(KINDS := 5)
+# exact. PROFILE holds the hashes of the user's attributes, two words each. LINES holds the rows from which
+# the first four can be counted again, and LINKS a visitor's logins or an account's visitors.
+ITEMS, TOUCHED, TOKENS, FADED, PROFILE, LINES, LINKS = range(KINDS := 7)
 
 # BASKETS, EVENTS and REPEATS count goal events, and STEPS baskets of any type. Times are in microseconds.
 # TOKEN keys the user's personal weights. It stems from their first basket, so those of a user who was
 # forgotten are out of anyone's reach. LINK is the hash of the account that a visitor last logged in
-# to; an account that was logged in to has its own. ORIGIN is the visitor that an account began as.
-BASKETS, EVENTS, REPEATS, EARLIEST, LATEST, STEPS, ACTIVITY, TOKEN, LINK, ORIGIN = range(TOTALS := 10)
+# to, or NO_PERSON. ORIGIN is the hash of the visitor's id that an account began as. RETURNS counts the
+# returns among the user's lines. GROUPING is `Variants.regroupings` when the user was last counted.
+TOTALS = 12
+BASKETS, EVENTS, REPEATS, EARLIEST, LATEST, STEPS, ACTIVITY, TOKEN, LINK, ORIGIN, RETURNS, GROUPING = range(
+    TOTALS
+)
+NO_PERSON = 1  # in the place of an account's hash: so many accounts use the visitor that it is no person
 
 GUEST = -1  # as a user's number or row
 RECENT = 20  # the latest items that are kept in order
 MOST_TRAITS = 16
+MOST_LINES = 1 << 15  # a user's latest. It bounds the time of counting a robot again, and its room
 PLACES = 8  # the numbers of a habit
 NO_EARLIER_BASKET = 1 << 60  # as a pause
 MICROSECONDS_A_MINUTE = 60_000_000

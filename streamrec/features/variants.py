@@ -14,7 +14,7 @@ from streamrec.features.tables.registry import grown
 NO_PARENT = -1
 
 # The saved arrays, which have a row for each id, and what a new id starts with.
-_SAVED = {"parent": NO_PARENT, "in_stock": True, "implied": False, "sales": 0}
+_SAVED = {"parent": NO_PARENT, "in_stock": True, "implied": False, "sales": 0, "regrouped": 0}
 
 
 class Variants:
@@ -28,6 +28,8 @@ class Variants:
         self.complete = False  # whether a list may show only the items that are `catalogued`
         self.catalogued = np.zeros(0, bool)  # the item has a row, and has not been dropped since
         self.product = np.zeros(0, np.int32)
+        self.regroupings = 0  # rises when an item that has events comes under another product
+        self.regrouped = np.zeros(0, np.int32)  # an item: the latest of those that moved it
         self.listed = np.zeros(0, bool)  # a list may show the item
         self.available = np.zeros(0, bool)  # the product has such an item
         self.any = False  # whether an item ever had a parent
@@ -71,7 +73,11 @@ class Variants:
 
         family = np.union1d(roots, variants)
         parent, alone = self.parent[family], ~self._is_parent(family) & ~self.implied[family]
-        self.product[family] = np.where(parent >= 0, parent, family)
+        products = np.where(parent >= 0, parent, family)
+        if len(moved := family[(products != self.product[family]) & (self.sales[family] > 0)]):
+            self.regroupings += 1
+            self.regrouped[moved] = self.regroupings
+        self.product[family] = products
         offered = self.in_stock[parent] | (self.parent[parent] >= 0)  # a product's own row can withdraw it
         self.listed[family] = self._on_sale(family) & np.where(parent >= 0, offered, alone)
         self.available[family] = np.where(
@@ -122,3 +128,5 @@ class Variants:
         if "item_catalogued" in arrays:
             self.catalogued[:count] = arrays["item_catalogued"]
             self.set_complete(True, count)
+        self.product[:count] = np.where(self.parent[:count] >= 0, self.parent[:count], np.arange(count))
+        self.regroupings = int(self.regrouped.max(initial=0))

@@ -9,6 +9,7 @@ from streamrec.features.users import ORIGIN
 from streamrec.lists import shelves
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import user_number
+from streamrec.records import VISITOR_MARK
 from streamrec.results import Ranking
 from streamrec.rows import id_text, instant
 from streamrec.rows.guests import stand_ins
@@ -34,14 +35,15 @@ class Page(dict[str, Ranking]):
 def arm_number(shop: Shop, experiment: Experiment, asked: Asked) -> int | None:
     """None for a request that names nobody: no purchase could ever be traced to it."""
     user = id_text(asked["user"])
-    if not user or user in stand_ins(shop.settings.events, None):
+    if not user or user.removeprefix(VISITOR_MARK) in stand_ins(shop.settings.events, None):
         return None
     histories = shop.ranker.histories
-    if not shop.settings.events.visitor or (number := histories.find(user)) < 0:
-        return _arm_by_id(experiment, user)
+    number = histories.find(user) if shop.settings.events.visitor else -1
+    plain = user.removeprefix(VISITOR_MARK)
+    if number < 0 or histories.hash_of(number) == hash_text(VISITOR_MARK + plain):
+        return _arm_by_id(experiment, plain)
     # An account that began as a visitor goes by that visitor's id, so logging in moves nobody who is new.
-    users, row = histories.users_of(number)
-    return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or int(users.hashes[row]))
+    return experiment.arm_of(int(histories.totals(number)[ORIGIN]) % 2**64 or histories.hash_of(number))
 
 
 @lru_cache(maxsize=2**14)  # a visit is several pages

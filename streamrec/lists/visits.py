@@ -37,6 +37,14 @@ def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) ->
     return Visit(user, time, context, occasion)
 
 
+def with_one_id(ranker: Ranker, asked: dict[str, Any]) -> dict[str, Any]:
+    """A request's arguments, with its `visitor` folded into its `user`."""
+    if asked.get("visitor") is None:
+        return asked
+    user = ranker.histories.shopper_id(id_text(asked["user"]), id_text(asked["visitor"]))
+    return asked | {"user": user or None, "visitor": None}
+
+
 def user_number(ranker: Ranker, user: Any) -> int:
     """-1 for a guest."""
     return -1 if user is None else ranker.histories.find(id_text(user))

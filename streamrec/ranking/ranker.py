@@ -17,7 +17,6 @@ from streamrec.features.families.traits import TRAITS
 from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
 from streamrec.features.families.words import Vocabulary
-from streamrec.features.hashing import hash_text
 from streamrec.features.histories import Histories
 from streamrec.features.influence import new_crowd
 from streamrec.features.shards import Shard
@@ -26,7 +25,7 @@ from streamrec.features.tables.registry import grown
 from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS, Shards
 from streamrec.ranking.layout import INPUT_NAMES
 from streamrec.ranking.learning.baskets import Baskets
-from streamrec.ranking.learning.numbering import baskets_of
+from streamrec.ranking.learning.recounts import Recounts
 from streamrec.ranking.learning.trainer import Trainer, most_rows
 from streamrec.ranking.model import Model, Progress, Weights, has_carts
 from streamrec.ranking.presets import recipe_and_weights
@@ -35,14 +34,14 @@ from streamrec.ranking.scoring.dense import Visit
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.ranking.workspace import ThreadWorkspaces, Workspace
-from streamrec.records import basket_bounds
+from streamrec.records import EVENT, basket_bounds
 from streamrec.settings import Settings
 
 __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker.
-_REVISION = 4
+_REVISION = 5
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, WIDTH, TOUCHED_WIDTH, COLUMNS, TOTALS)).encode())
 
 
@@ -53,6 +52,9 @@ class Ranker:
         self.settings, self.types = settings, EventTypes(settings.events)
         self.catalogue, self.vocabulary = Catalogue(settings.items), Vocabulary()
         self.histories = Histories(settings.users.numbers)
+        self._recounts = Recounts(settings, self.catalogue, self.vocabulary, self.types)
+        if settings.items.parent:
+            self.histories.regrouped = self._recounts.regrouped
         self.pairs = {"covisits": PairCounts(), "value_pairs": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
         self.threads = 2  # that a long run is learned in: 1 or 2, with the same bits
@@ -91,7 +93,7 @@ class Ranker:
 
     def user_ids(self) -> pa.Array:
         """The users who have an event, in the order of their ids."""
-        ids = [shard.ids() for shard in self.histories.shards]
+        ids = [self.histories.public_ids(shard.ids()) for shard in self.histories.shards]
         return pa.concat_arrays(ids).cast(pa.string()).sort()
 
     def learn_items(self, profiles: pa.Table) -> None:
@@ -114,8 +116,7 @@ class Ranker:
     def learn(self, block: pa.Table, sample: np.ndarray | None = None) -> Shortlists:
         """Learn a block, and give the shortlists of the baskets with a goal event where `sample` is true."""
         found = [_NO_SHORTLIST]
-        if len(block):
-            baskets = baskets_of(block, self.catalogue, self.histories, self.types)
+        for baskets in self._recounts.runs_of(block, self.histories) if len(block) else ():
             self.take_in_items()
             done = 0
             for basket in _sampled(block, baskets, sample) if sample is not None else ():
@@ -182,9 +183,9 @@ class Ranker:
         is_cart = len(context) > 0 and self._recipe.uses_carts and has_carts(self._progress)
         task = REST_OF_CART if is_cart else NEXT_GOAL
         if len(context) and task == NEXT_GOAL:
-            code, one = np.array([self.types.lightest], np.int32), np.ones(1, np.float32)
+            code = np.array([self.types.lightest], np.int32)
             grade = int(self.types.grades[code[0]])
-            clicks = (Basket(item, item, one, code, grade, time, False) for item in context.reshape(-1, 1))
+            clicks = (Basket(item, item, code, grade, time, False) for item in context.reshape(-1, 1))
             users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
         visit = Visit(row, time, task, context, occasion, NO_EXAMPLE)
         return Query(self.model, users, self.workspace(), visit, seeds)
@@ -207,11 +208,14 @@ class Ranker:
         """The calling thread's own scratch space, with room for the whole catalogue."""
         return self._workspaces.get(len(self.catalogue), self.catalogue.values.count)
 
-    def forget(self, user_ids: Collection[str]) -> None:
-        """Drop users' ids, attributes and counters. What the shared weights learned from them remains."""
-        self.histories.forget(user_ids)
-        clock, hashes = self._marks["clock"], np.array(list(map(hash_text, user_ids)), np.uint64)
-        clock[np.isin(clock, hashes.view(np.int64))] = 0  # it names its latest witnesses
+    def forget(self, hashes: Collection[int]) -> None:
+        """Drop the ids, attributes and counters of the users whose ids have these hashes.
+
+        What the shared weights learned from them remains.
+        """
+        self.histories.forget(hashes)
+        clock = self._marks["clock"]
+        clock[np.isin(clock, np.fromiter(hashes, np.uint64).view(np.int64))] = 0  # it names its witnesses
 
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
@@ -253,15 +257,15 @@ class Ranker:
         ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
         ranker._progress.scalars[:] = arrays["progress_scalars"]
         ranker.take_in_items()
-        opened = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]
-        ranker.histories = Histories(settings.users.numbers, opened)
+        ranker.histories.shards = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]
         return ranker
 
 
 def _sampled(block: pa.Table, baskets: Baskets, sample: np.ndarray) -> list[int]:
     """The first goal events of each sampled basket of the log, unless they are a nameless guest's."""
-    owners = np.searchsorted(basket_bounds(block), baskets.bounds[:-1], "right") - 1
-    chosen = np.flatnonzero(sample[owners] & (baskets.grade == GOAL) & (baskets.user >= 0))
+    owners = np.searchsorted(basket_bounds(block), baskets.row, "right") - 1
+    chosen = np.flatnonzero((baskets.kind == EVENT) & (baskets.grade == GOAL) & (baskets.user >= 0))
+    chosen = chosen[sample[owners[chosen]]]
     return chosen[np.diff(owners[chosen], prepend=-1) > 0].tolist()
 
 

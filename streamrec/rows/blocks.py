@@ -1,6 +1,5 @@
 """Checked rows in the order of learning."""
 
-from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,23 +7,21 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_texts
-from streamrec.records import BLOCK, OUTCOMES
+from streamrec.features.occurrences import NONE
+from streamrec.records import BLOCK, EVENT, OUTCOMES, conformed, kinds_of, with_columns
 from streamrec.rows import limits
 from streamrec.rows.counts import Counts
 from streamrec.rows.events import check_events
-from streamrec.rows.guests import ZERO, Conventions, is_stand_in
-from streamrec.rows.keys import (
-    are_purchases,
-    basket_keys,
-    earliest,
-    fates,
-    identity_keys,
-    last_words,
-    purchase_keys,
-)
+from streamrec.rows.guests import ZERO, is_stand_in, stand_ins
+from streamrec.rows.keys import basket_keys, earliest
+from streamrec.rows.lines import in_order_of_time
+from streamrec.rows.past import Past
 from streamrec.rows.profiles import profiles_in
+from streamrec.rows.relatives import are_doubtful, contested, has_probes, probes_of
 from streamrec.rows.times import telling
+from streamrec.rows.versions import judge, skips_of
 from streamrec.settings import Settings
+from streamrec.settings.inputs import EventSettings
 
 OVERSIZED = f"basket of more than the limit of {limits.BASKET_ROWS:,} rows; check events.basket"
 _NO_OUTCOMES = OUTCOMES.empty_table()
@@ -40,35 +37,32 @@ class Records(NamedTuple):
     counts: Counts
 
 
-def records_of(
-    rows: Any, settings: Settings, first_sequence: int, conventions: Conventions | None = None
-) -> Records:
-    """Check and order a pandas dataframe or an Arrow table in memory, as `fit` does for one commit.
+def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | None = None) -> Records:
+    """Check, judge and order a pandas dataframe or an Arrow table in memory.
 
-    `conventions` are those of the log's earlier rows. Its form of date counts if these do not tell their own.
+    These are the steps of `fit` for one commit, which `pipelines.ingestion` spreads over tasks.
     """
-    names, known = settings.events, conventions or Conventions()
-    check = partial(check_events, rows, settings, "The dataframe")
-    events, _, counts, evidence, unkept = check()
-    day_first = known.day_first if evidence["ambiguous"] and not telling(evidence) else None
-    zero = evidence[ZERO] > 0 and (
-        is_stand_in(evidence) if known.zero_is_guest is None else known.zero_is_guest
-    )
-    if day_first is not None or zero:
-        events, _, counts, _, unkept = check(day_first=day_first, zero_is_guest=zero)
-    outcomes = _NO_OUTCOMES
-    if names.id or names.has_outcomes:
-        cancelled = [_cancelled(events.filter(are_purchases(events, names)), unkept)] if len(unkept) else []
-        keys, kinds = identity_keys(events, names)
-        seen = earliest(keys) != np.arange(len(kinds))
-        duplicate, outcome = fates(events, keys.position[seen], kinds[seen])
-        counts.duplicates = int(duplicate.sum())
-        if outcome.any() or cancelled:
-            outcomes = conformed(events.filter(outcome), OUTCOMES)
-            counts.skips += skips_of(outcomes)
-            outcomes = outcomes_of(pa.concat_tables([outcomes, *cancelled]))
-        if (duplicate | outcome).any():
-            events = events.filter(~duplicate & ~outcome)
+    names, past = settings.events, past or Past()
+    known = past.conventions
+    check = partial(check_events, rows, settings, "The dataframe", marks=past.marks)
+    checked = check()
+    day_first = known.day_first if checked.evidence["ambiguous"] and not telling(checked.evidence) else None
+    zero = known.zero_is_guest
+    if zero is None and checked.evidence[ZERO]:
+        zero = is_stand_in(checked.evidence)
+    if day_first is not None or (zero and checked.evidence[ZERO]):
+        checked = check(day_first=day_first, zero_is_guest=zero)
+    events, counts, outcomes = checked.rows, checked.counts, _NO_OUTCOMES
+    earlier = past.related(events, names) if len(events) else []
+    if earlier or _bear_on_each_other(events, names):
+        judged = judge(events, pa.concat_tables([_NO_OUTCOMES, *earlier]), names, {}, stand_ins(names, zero))
+        counts.duplicates, counts.skips = int(judged.is_duplicate.sum()), counts.skips + judged.skips
+        events, outcomes = events_among(events, judged.is_event, judged.copies), judged.outcomes
+    elif (is_outcome := kinds_of(events) != EVENT).any():
+        events, outcomes = events.filter(~is_outcome), events.filter(is_outcome)
+        counts.skips += skips_of(kinds_of(outcomes))
+    if len(outcomes):
+        outcomes = outcomes_of(outcomes)
     keys = basket_keys(events, names)
     leaders = earliest(keys)
     if len(events) > limits.BASKET_ROWS:
@@ -81,6 +75,23 @@ def records_of(
     counts.events = len(events)
     items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
     return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
+
+
+def _bear_on_each_other(rows: pa.Table, names: EventSettings) -> bool:
+    """Whether some checked rows of one source must be judged."""
+    if names.has_orders and are_doubtful(rows, names).any():
+        return True
+    if len(rows) < 2 or not has_probes(names):
+        return False
+    probes = probes_of(rows, names)
+    return bool(contested(probes[np.argsort(probes["key"])]).any())
+
+
+def events_among(rows: pa.Table, is_event: np.ndarray, copies: np.ndarray) -> pa.Table:
+    """The events among checked rows, given what `judge` said of each."""
+    if (copies != NONE).any():
+        rows = with_columns(rows, copy=pa.array(copies, pa.int32(), mask=copies == NONE))
+    return rows if is_event.all() else rows.filter(is_event)
 
 
 def in_order(events: pa.Table, times: np.ndarray, orders: np.ndarray, positions: np.ndarray) -> pa.Table:
@@ -101,35 +112,11 @@ def block_of(events: pa.Table, first_sequence: int) -> pa.Table:
         "sequence": np.arange(first_sequence, first_sequence + len(events)),
         "user_hash": hash_texts(events["user"]),
         "item_hash": hash_texts(events["item"]),
+        "kind": pa.nulls(len(events), pa.int8()),
     }
     return conformed(events, BLOCK, **added)
 
 
-def outcomes_of(events: pa.Table) -> pa.Table:
-    """Rows that mark earlier purchases, as OUTCOMES."""
-    return conformed(events, OUTCOMES).sort_by("time")
-
-
-def skips_of(outcomes: pa.Table) -> Counter[str]:
-    """Why some rows, as OUTCOMES, are no events."""
-    words = outcomes["returned"].null_count
-    return +Counter({"outcome": words, "return": len(outcomes) - words})
-
-
-def _cancelled(purchases: pa.Table, unkept: pa.Table) -> pa.Table:
-    """The rows that are not kept and are the last word on a purchase, as OUTCOMES."""
-    keys = np.append(purchase_keys(purchases)[0], purchase_keys(unkept)[0])
-    kept = np.arange(len(keys)) < len(purchases)
-    last, bought = last_words(keys, kept, np.append(purchases["time"], unkept["time"]).astype(np.int64))
-    gone = np.sort(last[bought & ~kept[last]]) - len(purchases)
-    return conformed(unkept.take(gone), OUTCOMES, returned=np.full(len(gone), np.inf))
-
-
-def conformed(events: pa.Table, schema: pa.Schema, **added: np.ndarray) -> pa.Table:
-    """The schema's columns of some rows, or of those `added`. One that neither has is null."""
-    columns = dict(zip(events.column_names, events.columns)) | added
-    filled = [
-        columns[field.name] if field.name in columns else pa.nulls(len(events), field.type)
-        for field in schema
-    ]
-    return pa.Table.from_arrays(filled, schema=schema)
+def outcomes_of(rows: pa.Table) -> pa.Table:
+    """Rows that are no events, as OUTCOMES in their order."""
+    return in_order_of_time(conformed(rows, OUTCOMES))

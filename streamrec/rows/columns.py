@@ -24,8 +24,10 @@ FAULT, RAW = "\x1ffault", "\x1fraw"
 AVAILABLE = "\x1favailable"
 # A key of posted events, with one value for the rows of each request.
 REQUEST = "\x1frequest"
-# A store's own rows have met `keep` already. They have this column instead, true where one takes all back.
+# A store's own rows have met `keep` already. They have this column instead, true for a cancellation.
 TAKEN_BACK = "streamrec_taken_back"
+# Beside it stands which line a row tells of, among those of one order and item.
+COPY = "streamrec_copy"
 
 ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
 _ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")
@@ -58,7 +60,7 @@ def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subjec
         return _first_wins(
             {id_column(settings, subject): f"{subject}.id"}, profile_columns(settings, subject)
         )
-    own = _named(settings.events, subject, (*_ROLES, "bad_outcome", "visitor", "amount", "keep"))
+    own = _named(settings.events, subject, (*_ROLES, "bad_outcome", "visitor", "amount", "updated", "keep"))
     return _first_wins(own, *(profile_columns(settings, other) for other in in_log))
 
 
@@ -145,7 +147,7 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
 def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Array]:
     """The wanted columns that a dataframe or table has. It must have the essential ones."""
     header = header_of(rows, origin)
-    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK], origin)
+    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK, COPY], origin)
     if essential(wanted).keys() - places:
         require(header, essential(wanted), origin)
     return {name: column_at(rows, place, header[place]) for name, place in places.items()}

@@ -1,16 +1,18 @@
-"""Checking the rows of a log, one by one. `keys` and `blocks` then relate them to each other."""
+"""Checking the rows of a log, one by one. `versions` and `blocks` then relate them to each other."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import GUEST, MICROSECONDS_A_DAY
+from streamrec.features.logins import visitor_ids
+from streamrec.records import BAD_OUTCOME, EVENT, GUEST, LOGIN, MICROSECONDS_A_DAY, RETURN, UNKEPT, kinds_of
 from streamrec.rows.columns import (
+    COPY,
     TAKEN_BACK,
     Subject,
     folded,
@@ -20,18 +22,20 @@ from streamrec.rows.columns import (
     wanted_columns,
 )
 from streamrec.rows.counts import Counts
-from streamrec.rows.erased import belonging_to, spellings
-from streamrec.rows.guests import stand_ins, zero_evidence
+from streamrec.rows.erased import Marks, belonging_to
+from streamrec.rows.guests import USUAL_STAND_INS, stand_ins, zero_evidence
+from streamrec.rows.keys import are_of_orders
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
 from streamrec.rows.rejections import Verdicts
-from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times
+from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times, settled
 from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, by_distinct, present, without
 from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
 
 UNMAPPED = "type not in events.weights"
-UNKEPT = "not in events.keep"
+NOT_KEPT = "not in events.keep"
+_NO_VISITOR = (*NULLS, *USUAL_STAND_INS)
 _YEAR_1900 = -25_567 * MICROSECONDS_A_DAY
 _NAMED_VALUES = 30
 
@@ -39,17 +43,24 @@ _NAMED_VALUES = 30
 class Checked(NamedTuple):
     """What `check_events` found.
 
-    `events` holds the good rows: their `index` in the input, those columns of a block that the log
-    fills, `order`, and the `profile_cells`. With `bad_outcome` comes `purchase`, which is false for a
-    row that can only mark an earlier one, and returns have a `returned`. `counts.events` counts them all,
-    duplicates included. `unkept` holds the skipped rows that may take a purchase back, as they fail `keep`.
+    `rows` are those that may enter the log: their `index` in the input, those columns of a block that the
+    log fills, and the `profile_cells`. Their `kind` is EVENT, RETURN or BAD_OUTCOME, and `counts.events`
+    counts all of these, duplicates included. Or it is UNKEPT or LOGIN, for a row that is counted already.
     """
 
-    events: pa.Table
+    rows: pa.Table
     rejected: pa.Table  # verdicts.REJECTED
     counts: Counts
     evidence: Counter[str]  # of the times' form, and of what user 0 is
-    unkept: pa.Table
+    users: pa.Array  # of every row of the input, as the log spells them; null for a guest
+    times: np.ndarray  # likewise
+
+    @property
+    def events(self) -> pa.Table:
+        """The rows that are neither rejected nor skipped."""
+        if "kind" not in self.rows.schema.names:
+            return self.rows
+        return self.rows.filter(np.isin(kinds_of(self.rows), (EVENT, RETURN, BAD_OUTCOME)))
 
 
 def check_events(
@@ -58,66 +69,117 @@ def check_events(
     origin: str = "The table of events",
     in_log: Sequence[Subject] | None = None,
     day_first: bool | None = None,
-    forgotten: Mapping[int, int] | None = None,
+    marks: Marks | None = None,
     zero_is_guest: bool | None = None,
 ) -> Checked:
     """Check a pandas dataframe or an Arrow table that has the log's own columns.
 
     `in_log` says whose attributes are among the columns. `day_first` settles ambiguous dates.
-    `forgotten` maps a user's hash to the time up to which their rows are skipped. `zero_is_guest` says
-    whether user 0 stands for all guests.
+    `marks` say whose rows were erased. `zero_is_guest` says whether user 0 stands for all guests.
     """
-    names = settings.events
+    names, marks = settings.events, Marks() if marks is None else marks
     in_log = profiled_in_log(settings) if in_log is None else in_log
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
-    for condition in () if TAKEN_BACK in verdicts.columns else names.conditions:
-        failing = ~matching_rows(
-            {condition.column: verdicts.column(condition.column)}, [condition], len(verdicts.good)
-        )
-        _by_value(
-            verdicts.spare,
-            as_texts(verdicts.column(condition.column)),
-            failing & verdicts.good,
-            f"{condition.column!r} {UNKEPT}",
-        )
-    columns = _purchases(verdicts, names)  # first, since a page view that is skipped needs no item
-    columns |= _shoppers(verdicts, names, zero_is_guest)
+    unkept = _unkept(verdicts, names)
+    if names.visitor:
+        _skip_logins(verdicts, names, zero_is_guest)
+    columns, kinds = _purchases(verdicts, names)  # first, since a page view that is skipped needs no item
+    columns |= _shoppers(verdicts, names, zero_is_guest, marks.unmarked)
     named, users = columns.pop("named"), columns["user"]
-    columns["user"] = users.fill_null(GUEST)
-    columns["item"] = verdicts.ids(names.item)
-    columns["time"], evidence = _times(verdicts, names, day_first)
+    if users.null_count:
+        columns["user"] = users.fill_null(GUEST)
+    columns["item"] = verdicts.ids(names.item, NO_VALUE)
+    if columns["item"].null_count:
+        of_an_order = (kinds == RETURN) & (present(columns["basket"]) if names.basket else False)
+        verdicts.reject(~present(columns["item"]) & ~of_an_order, f"{names.item!r} is empty")
+    times, evidence = _times(verdicts, names, day_first)
+    columns["time"] = pa.array(times)
     evidence += zero_evidence(named, columns.get("basket", columns["time"]), names)
-    columns["index"] = pa.array(np.arange(len(verdicts.good), dtype=np.int32))
+    columns["index"] = pa.array(np.arange(len(times), dtype=np.int32))
     columns |= _details(verdicts, names)
+    if names.updated:
+        columns["updated"] = _updated(verdicts, names, settled(evidence) if day_first is None else day_first)
+    if TAKEN_BACK in verdicts.columns:
+        copies = as_numbers(verdicts.column(COPY)).cast(pa.int32(), safe=False)
+        columns["copy"] = pc.if_else(unkept, copies.fill_null(0), copies)
     for subject in in_log:
         if profile_columns(settings, subject).keys() & verdicts.columns:
             cells = profile_cells(verdicts, settings, subject)
             if subject == "users":  # a guest has no row
                 cells = {name: pc.if_else(users.is_valid(), cells[name], None) for name in cells}
             columns |= cells
-    if forgotten:
-        until = _forgotten_until(users, forgotten)
-        verdicts.skip(columns["time"].to_numpy() <= until, "forgotten")
+    erased = marks.cover(users, times) if marks else np.zeros(len(times), bool)
+    verdicts.skip(erased, "forgotten")
     rejected = verdicts.rejected(users)
-    if forgotten:
-        rejected = rejected.filter(~belonging_to(rejected, forgotten))
-    events = verdicts.kept(columns)
-    verdicts.counts.events = len(events)
-    unkept = events[:0]
-    if verdicts.spared.any():
-        unkept = pa.table(columns).filter(verdicts.spared & verdicts.good)
-        if names.type:
-            telling = pa.array([*names.goals, *names.undo], pa.string())
-            unkept = unkept.filter(pc.is_in(unkept["type"], telling))
-    return Checked(events, rejected, verdicts.counts, evidence, unkept)
+    if marks:
+        rejected = rejected.filter(~belonging_to(rejected, marks.until))
+
+    is_counted = verdicts.good & ~verdicts.spared
+    verdicts.counts.events = int(is_counted.sum())
+    if unkept.any():  # only a purchase or a return can be cancelled
+        unkept &= verdicts.good & (kinds != BAD_OUTCOME) & are_of_orders(pa.table(columns), names)
+        kinds[unkept] = UNKEPT
+    if kinds.any():
+        columns["kind"] = pa.array(kinds)
+    table = pa.table(columns)
+    found = table if is_counted.all() else table.filter(is_counted | unkept)
+    if names.visitor:
+        is_login = present(columns["visitor"]) & ~is_counted & ~erased & _is_possible(times)
+        found = _with_logins(found, table.filter(is_login)) if is_login.any() else found
+    return Checked(found, rejected, verdicts.counts, evidence, users, times)
 
 
-def _shoppers(verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | None) -> dict[str, pa.Array]:
+def _unkept(verdicts: Verdicts, names: EventSettings) -> np.ndarray:
+    """Skip the rows that fail `events.keep`, and go on checking them, as they may cancel a purchase."""
+    if TAKEN_BACK in verdicts.columns:
+        taken_back = verdicts.flags(TAKEN_BACK).fill_null(False).to_numpy(zero_copy_only=False)
+        if names.undo:  # release 0.2.0 also marked some returns so
+            taken_back = taken_back & ~_among(verdicts.texts(str(names.type)), names.undo)
+        verdicts.spare(taken_back, "cancellation")
+        return verdicts.spared.copy()
+    for condition in names.conditions:
+        cells = verdicts.column(condition.column)
+        failing = ~matching_rows({condition.column: cells}, [condition], len(verdicts.good))
+        _by_value(
+            verdicts.spare, as_texts(cells), failing & verdicts.good, f"{condition.column!r} {NOT_KEPT}"
+        )
+    return verdicts.spared.copy()
+
+
+def _skip_logins(verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | None) -> None:
+    """A row that has both ids, and neither an item nor a type nor an order, is a login and nothing else."""
+    is_login = ~present(without(as_texts(verdicts.column(names.item)), NO_VALUE))
+    if not is_login.any():
+        return
+    if names.type:
+        is_login &= ~present(as_texts(verdicts.column(names.type)))
+    if names.quantity:  # less than none is a refund
+        is_login &= ~(as_numbers(verdicts.column(names.quantity)).fill_null(0).to_numpy() < 0)
+    accounts = without(as_texts(verdicts.column(names.user)), (*NO_VALUE, *stand_ins(names, zero_is_guest)))
+    visitors = without(as_texts(verdicts.column(str(names.visitor))), _NO_VISITOR)
+    verdicts.skip(is_login & present(accounts) & present(visitors), "login")
+
+
+def _with_logins(rows: pa.Table, logins: pa.Table) -> pa.Table:
+    """Some rows, followed by the two ids and the time of each of some others."""
+    logins = logins.select(["user", "visitor", "time", "index"])
+    logins = logins.append_column("kind", pa.array(np.full(len(logins), LOGIN, np.int8)))
+    return pa.concat_tables([rows, logins], promote_options="default").combine_chunks()
+
+
+def _shoppers(
+    verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | None, unmarked: np.ndarray
+) -> dict[str, pa.Array]:
     """The basket, the user as `named`, and the `user`: that one, or the visitor, or null for a guest."""
     columns = {"basket": verdicts.ids(names.basket, NULLS)} if names.basket else {}
     users = without(named := verdicts.ids(names.user, NO_VALUE), stand_ins(names, zero_is_guest))
     if names.visitor:
-        visitors = verdicts.ids(names.visitor, NULLS)
+        visitors = verdicts.ids(names.visitor, _NO_VISITOR)
+        # Some tools put the visitor's id where the account is missing. Numbers may be equal by chance.
+        is_filled_in = pc.and_not(pc.equal(users, visitors), pc.utf8_is_digit(visitors))
+        if is_filled_in.true_count:
+            users = pc.if_else(is_filled_in.fill_null(False), None, users)
+        visitors = visitor_ids(visitors, unmarked)
         columns["visitor"] = pc.if_else(pc.not_equal(users, visitors), visitors, None)
         users = pc.coalesce(users, visitors)
     if users.null_count:
@@ -126,7 +188,26 @@ def _shoppers(verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | No
     return columns | {"user": users, "named": named}
 
 
-def _times(verdicts: Verdicts, names: EventSettings, day_first: bool | None) -> tuple[pa.Array, Counter[str]]:
+def _is_possible(times: np.ndarray) -> np.ndarray:
+    return (times >= _YEAR_1900) & (times <= time.time_ns() // 1000 + MICROSECONDS_A_DAY)
+
+
+def _updated(verdicts: Verdicts, names: EventSettings, day_first: bool | None) -> pa.Array:
+    """When each version was made. It may be spelled otherwise than the log's times, and may be empty."""
+    cells = verdicts.column(str(names.updated))
+    times = read_times([cells], names.time_format, names.timezone, day_first)[0]
+    if names.time_format and not _is_possible(times).all():
+        times = np.where(_is_possible(times), times, read_times([cells], None, names.timezone, day_first)[0])
+    unknown = ~_is_possible(times)
+    if unknown.any():
+        given = present(without(as_texts(cells), (*NULLS, "0000-00-00 00:00:00")))
+        verdicts.reject(unknown & given, f"{names.updated!r} is not a time; check events.updated")
+    return pa.array(times, mask=unknown)
+
+
+def _times(
+    verdicts: Verdicts, names: EventSettings, day_first: bool | None
+) -> tuple[np.ndarray, Counter[str]]:
     columns = [verdicts.column(name) for name in names.time]
     times, evidence = read_times(columns, names.time_format, names.timezone, day_first)
     label = " + ".join(map(repr, names.time))
@@ -141,9 +222,8 @@ def _times(verdicts: Verdicts, names: EventSettings, day_first: bool | None) -> 
             times == AMBIGUOUS, f"{label} could be day-first or month-first; set events.time_format"
         )
         verdicts.reject(times < _YEAR_1900, f"{label} is before 1900")
-    tomorrow = time.time_ns() // 1000 + MICROSECONDS_A_DAY
-    verdicts.reject(times > tomorrow, f"{label} is more than a day in the future")
-    return pa.array(times), evidence
+    verdicts.reject(~_is_possible(times), f"{label} is more than a day in the future")
+    return times, evidence
 
 
 def _details(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
@@ -168,21 +248,18 @@ def _details(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
     return columns
 
 
-def _purchases(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
-    """Skip the rows that are no events, except returns and those that bring word of a bad outcome."""
+def _purchases(verdicts: Verdicts, names: EventSettings) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Skip the rows that are no events, but for returns and bad outcomes. Also gives each row's kind."""
     count, columns = len(verdicts.good), {}
     purchase, returning, amounts = np.ones(count, bool), np.zeros(count, bool), np.full(count, np.nan)
     plain = purchase.copy()
     if names.bad_outcome:
         columns["bad_outcome"] = verdicts.flags(names.bad_outcome).fill_null(False)
         plain = ~columns["bad_outcome"].to_numpy(zero_copy_only=False)
-    if TAKEN_BACK in verdicts.columns:
-        returning = verdicts.flags(TAKEN_BACK).fill_null(False).to_numpy(zero_copy_only=False)
-        plain &= ~returning
     if names.quantity:
         columns["quantity"] = as_numbers(verdicts.column(names.quantity))
         amounts = columns["quantity"].to_numpy(zero_copy_only=False)
-        returning = returning | (np.isfinite(amounts) & (amounts < 0))
+        returning = np.isfinite(amounts) & (amounts < 0)
     if names.type:
         given, exact = verdicts.texts(names.type), {*names.weights, *names.undo}
         known = {folded(name): name for name in (*names.weights, *names.undo)}
@@ -206,9 +283,8 @@ def _purchases(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
         columns["returned"] = pa.array(
             np.where(np.abs(amounts) > 0, np.abs(amounts), np.inf), mask=~returning
         )
-    if names.bad_outcome:
-        columns["purchase"] = pa.array(purchase)
-    return columns
+    kinds = np.where(returning, RETURN, np.where(purchase | plain, EVENT, BAD_OUTCOME))
+    return columns, kinds.astype(np.int8)
 
 
 def _among(texts: pa.Array, values: Sequence[str]) -> np.ndarray:
@@ -225,12 +301,3 @@ def _by_value(
         for name in found.field("values").take(np.argsort(-found.field("counts").to_numpy())[:_NAMED_VALUES]):
             count(rows & _among(texts, [name.as_py()]), f"{reason}: {name.as_py()[:60]!r}")
         count(rows, f"{reason}: others")
-
-
-def _forgotten_until(users: pa.Array, forgotten: Mapping[int, int]) -> np.ndarray:
-    places = pc.index_in(pa.array(spellings(users).ravel()), pa.array(forgotten, pa.uint64()))
-    return (
-        np.array([*forgotten.values(), UNREADABLE])[places.fill_null(-1).to_numpy()]
-        .reshape(2, -1)
-        .max(axis=0)
-    )

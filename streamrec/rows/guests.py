@@ -13,7 +13,7 @@ INPUTS = "inputs"  # the part of a commit whose state holds the `Conventions`
 ZERO = "user 0"  # in the evidence, like the other digits
 
 _WORDS = ("guest", "anonymous", "null", "none", "nan", "n/a", "-1", "00000000-0000-0000-0000-000000000000")
-_USUAL = (*{spell(word): 0 for word in _WORDS for spell in (str.lower, str.upper, str.title)}, "NaN")
+USUAL_STAND_INS = (*{spell(word): 0 for word in _WORDS for spell in (str.lower, str.upper, str.title)}, "NaN")
 _LEAST_BASKETS = 5  # of user 0, and rows of others, before anything is settled
 _LEAST_SHARE = 0.01  # of the rows, that guests have
 _BUSIER = 3  # times the baskets of each of the users 1 to 9
@@ -30,7 +30,9 @@ def stand_ins(names: EventSettings, zero_is_guest: bool | None) -> tuple[str, ..
     """The user ids that count as an empty cell. By default there are none where that would reject the row."""
     if names.guests is not None:
         return names.guests
-    return (*_USUAL, *"0" * bool(zero_is_guest)) if names.basket or names.visitor else ()
+    if not (names.basket or names.visitor):
+        return ()
+    return (*USUAL_STAND_INS, "0") if zero_is_guest else USUAL_STAND_INS
 
 
 def zero_evidence(users: pa.Array, visits: pa.Array, names: EventSettings) -> Counter[str]:

@@ -69,7 +69,9 @@ def objects_table(rows: Iterable[Any], wanted: Mapping[str, str]) -> pa.Table:
         keys += [
             key for key in spellings if key != name and key not in wanted and folded(key) == folded(name)
         ]
-        values: list[Any] = ["1" if setting == "events.quantity" else None] * len(objects)
+        values: list[Any] = [None] * len(objects)
+        if setting == "events.quantity" and "events.type" not in wanted.values():
+            values = ["1"] * len(objects)  # with types, a refund without a quantity is of the whole line
         for key in reversed(keys):
             values = [fields.get(key, value) for fields, value in zip(objects, values)]
         if setting in ESSENTIAL:

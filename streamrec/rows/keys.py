@@ -1,7 +1,7 @@
-"""128-bit keys that relate rows: duplicates, word of bad outcomes, and the rows of one basket.
+"""Keys that relate rows: the versions of one line, the lines of one order, and the rows of one basket.
 
-Each relation comes down to one question, which row with this key is the earliest. So a cluster can
-answer it by passing keys around, a range of them to each task.
+A line's key is its id; else its order and item; else its item and time. It is told apart from other users'
+lines by its holder, who is not in the key, since a guest's line can become an account's.
 """
 
 from collections.abc import Iterable
@@ -13,18 +13,19 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.jit.compiler import kernel
-from streamrec.records import SEPARATOR
+from streamrec.records import LOGIN, SEPARATOR, kinds_of
 from streamrec.rows.values import present
 from streamrec.settings.inputs import EventSettings
 
 # Stores hold the keys that these make, so they never change.
-_BASKET, _ITEM, _FLAG = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(1)
-EVENT_ID, FLAGGED_ID, PURCHASE, RETURN_ID = range(4)
+_BASKET, _ITEM = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_RETURN = np.uint64(0x2545F4914F6CDD1D)
+_HALF = np.uint64(32)
 
-# What tells rows without an id apart, beside their time. Outcomes keep only the first few columns.
-_SUBJECT = ("user", "item", "basket")
-_DETAILS = ("type", "quantity", "occasion", "passed_over", "order", "amount", "visitor")
-COMPARED = ("time", "event_id", "bad_outcome", "returned", *_SUBJECT, *_DETAILS)
+# All that a row says beside whose it is. Two clicks that differ in any of these are two events.
+SAID = ("time", "item", "basket", "type", "quantity", "amount", "occasion", "passed_over", "order")
+# The columns that `lookup_keys` reads.
+LOOKED_UP = ("time", "item", "basket", "event_id", "user", "visitor", "type", "returned", "kind")
 
 
 class Keys(NamedTuple):
@@ -51,97 +52,114 @@ def basket_keys(events: pa.Table, names: EventSettings, start: int = 0) -> Keys:
     return Keys(users + visits * _BASKET, users, times, orders, positions)
 
 
-def identity_keys(events: pa.Table, names: EventSettings, start: int = 0) -> tuple[Keys, np.ndarray]:
-    """The keys by which a later row is known as a duplicate or an outcome, and each key's kind."""
-    baskets = basket_keys(events, names, start)
-    flagged, purchase, returned = _flags(events)
-    kinds = {}
-    if names.id:
-        ids, known = events["event_id"], present(events["event_id"])
-        high, low = hash_texts(ids), hash_texts(pc.binary_join_element_wise("#", ids, ""))
-        kinds[EVENT_ID] = baskets._replace(high=high, low=low).take(known & purchase)
-        kinds[FLAGGED_ID] = baskets._replace(high=~high, low=low + _FLAG).take(known & flagged & ~returned)
-        kinds[RETURN_ID] = baskets._replace(high=~high, low=low - _FLAG).take(known & returned)
-    if names.bad_outcome and names.basket is not False:
-        items = hash_texts(events["item"])
-        kinds[PURCHASE] = baskets._replace(high=baskets.high + items * _ITEM, low=baskets.low + items).take(
-            purchase
+def has(rows: pa.Table, name: str) -> np.ndarray:
+    """Whether each row has a value in a column, which the rows may lack."""
+    return present(rows[name]) if name in rows.schema.names else np.zeros(len(rows), bool)
+
+
+def are_flagged(rows: pa.Table) -> np.ndarray:
+    """Which rows say that a purchase went badly."""
+    if "bad_outcome" not in rows.schema.names:
+        return np.zeros(len(rows), bool)
+    return rows["bad_outcome"].fill_null(False).to_numpy()
+
+
+def are_of_orders(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """Which rows tell of a purchase or a return that may change. The others, such as clicks, only repeat."""
+    if not names.has_orders:
+        return np.zeros(len(rows), bool)
+    found = kinds_of(rows) < LOGIN
+    if names.type and (lesser := [name for name in names.weights if name not in names.goals]):
+        found &= ~pc.is_in(rows["type"], pa.array(lesser)).to_numpy() | has(rows, "returned")
+    return found
+
+
+def order_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """A key for the order that each purchase or return names, and 0 for any other row."""
+    if not (names.basket and names.has_orders):
+        return np.zeros(len(rows), np.uint64)
+    return np.where(are_of_orders(rows, names), hash_cells(rows, ["basket"]), np.uint64(0))
+
+
+def id_keys(rows: pa.Table) -> np.ndarray:
+    """A key for each row's id, and 0 where it has none."""
+    return hash_cells(rows, ["event_id"])
+
+
+def group_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """A key that is shared by all rows that may bear on each other, unless only their ids tie them."""
+    orders = order_keys(rows, names)
+    if orders.all():
+        return orders
+    places = hash_cells(rows, ["basket"])
+    if not places.all():
+        devices = (
+            pc.coalesce(rows["visitor"], rows["user"]) if "visitor" in rows.schema.names else rows["user"]
         )
-    if not kinds:
-        return baskets.take(np.empty(0, int)), np.empty(0, np.int8)
-    keys = Keys(*map(np.concatenate, zip(*kinds.values())))
-    return keys, np.repeat(np.array(list(kinds), np.int8), [len(part.high) for part in kinds.values()])
+        places = np.where((places != 0) | are_of_orders(rows, names), places, hash_texts(devices))
+    return np.where(orders != 0, orders, hash_cells(rows, ("item", "time")) + places)
 
 
-def as_checked(kind: str, table: pa.Table) -> pa.Table:
-    """A stored table of the `kind` "block" or "outcomes", with the flag that its rows had when checked."""
-    return table if kind == "block" else table.append_column("bad_outcome", pa.repeat(True, len(table)))
+def keys_without_ids(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """The key that each row's line would have if the row had no id."""
+    of_orders = are_of_orders(rows, names)
+    keys = np.zeros(len(rows), np.uint64)
+    if not of_orders.all():
+        kinds = kinds_of(rows)
+        keys = hash_cells(rows, SAID) + np.where(kinds >= LOGIN, kinds, 0).astype(np.uint64)
+    if of_orders.any():
+        is_return, orders = has(rows, "returned"), hash_cells(rows, ["basket"])
+        # An order's time may change. But an order can have several returns of one item.
+        times = np.where(is_return | (orders == 0), hash_cells(rows, ["time"]), np.uint64(0))
+        types = hash_cells(rows, ["type"]) if len(names.goals) > 1 else np.uint64(0)
+        lines = hash_cells(rows, ["item"]) + orders + times + np.where(is_return, _RETURN, types)
+        keys = np.where(of_orders, lines, keys)
+    return keys
 
 
-def row_keys(rows: pa.Table, ignored: Iterable[str] = ()) -> np.ndarray:
-    """A hash of what each row says, which is the same for a checked row and for the record made of it.
+def line_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """The key of each row's line. A return may have its purchase's id, and is still a line of its own."""
+    ids = id_keys(rows)
+    keys = np.where(has(rows, "returned"), ids + _RETURN, ids)
+    return keys if ids.all() else np.where(ids != 0, keys, keys_without_ids(rows, names))
 
-    Parameters
-    ----------
-    rows
-        Checked rows, or stored ones `as_checked`, with those of `COMPARED` that they have.
-    ignored
-        Columns that do not count.
 
-    >>> keys = row_keys(pa.table({"time": [5, 5, 5], "user": ["u"] * 3, "item": ["a", "b", "a"]}))
+def row_keys(rows: pa.Table) -> np.ndarray:
+    """A hash of what each row says, which is the same for a checked row and for the record made of it."""
+    return hash_cells(rows, ("user", "returned", *(name for name in SAID if name != "order")))
+
+
+def hash_cells(rows: pa.Table, names: Iterable[str]) -> np.ndarray:
+    """A hash of each row's cells in some columns. A null counts as a column that is not there, and adds 0.
+
+    >>> keys = hash_cells(pa.table({"time": [5, 5, 5], "item": ["a", "b", "a"]}), ["time", "item", "basket"])
     >>> (keys == keys[0]).tolist()
     [True, False, True]
     """
-    details = _hashed(rows, [name for name in _DETAILS if name not in ignored])
-    return _hashed(rows, ("time", "returned", *_SUBJECT)) + np.where(_flags(rows)[0], _FLAG, details)
+    hashes, known = np.zeros(len(rows), np.uint64), rows.schema.names
+    for name in names:
+        if name not in known or (column := rows[name]).null_count == len(rows):
+            continue
+        if pa.types.is_list(column.type):
+            column = pc.binary_join(column, SEPARATOR)
+        if column.type == pa.string():
+            words = hash_texts(column)
+        else:
+            words = (column.fill_null(0) if column.null_count else column).to_numpy().view(np.uint64)
+        words = mixed(words, hash_text(name))
+        if name == "quantity":  # a row without one stands for one
+            words[column.to_numpy() == 1] = 0
+        hashes += np.where(present(column), words, np.uint64(0)) if column.null_count else words
+    return hashes
 
 
-def are_purchases(rows: pa.Table, names: EventSettings) -> np.ndarray:
-    """Which checked rows, or rows of a block, are purchases: neither outcomes nor of a lesser type."""
-    goals = present(pc.index_in(rows["type"], pa.array(names.goals, pa.string()))) if names.type else True
-    return _flags(rows)[1] & goals
-
-
-def purchase_keys(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The halves of a key for the purchase that each row tells of: by its basket, its id or else its time."""
-    visits = _hashed(rows, ["time"])
-    for name in ("event_id", "basket"):
-        visits = np.where((named := _hashed(rows, [name])) != 0, named, visits)
-    return _hashed(rows, ["user", "item"]) + visits, visits
-
-
-def last_words(keys: np.ndarray, kept: np.ndarray, *orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of each key's last row, and whether any of its rows is kept. A kept row wins a tie.
-
-    >>> last, bought = last_words(np.array([7, 7, 9, 9]), np.array([True, False] * 2), np.array([1, 2, 1, 1]))
-    >>> last.tolist(), bought.tolist()
-    ([1, 2], [True, True])
-    """
-    order = np.lexsort([kept, *orders[::-1], keys])
-    last = order[np.diff(keys[order], append=~keys[order[-1:]]) != 0]
-    return last, np.isin(keys[last], keys[kept])
-
-
-def occurrences(*keys: np.ndarray) -> np.ndarray:
-    """For each row, how many earlier ones equal it in all the keys.
-
-    >>> occurrences(np.array([7, 3, 7, 7])).tolist()
-    [0, 0, 1, 2]
-    """
-    order, places = np.lexsort(keys), np.arange(len(keys[0]))
-    starts = np.any([np.diff(key[order], prepend=key[order[:1]]) != 0 for key in keys], axis=0)
-    counts = np.empty_like(places)
-    counts[order] = places - np.maximum.accumulate(places * starts)
-    return counts
-
-
-def fates(events: pa.Table, rows: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are duplicates and which outcomes, given the row and kind of each key seen earlier."""
-    seen = np.zeros((4, len(events)), bool)
-    seen[kinds, rows] = True
-    flagged, purchase, returned = _flags(events)
-    duplicate = np.select([returned, flagged], [seen[RETURN_ID], seen[FLAGGED_ID]], seen[EVENT_ID])
-    return duplicate, flagged & ~duplicate & (seen[EVENT_ID] | seen[PURCHASE] | ~purchase)
+def mixed(first: np.ndarray, *others: np.ndarray | np.uint64) -> np.ndarray:
+    """One hash of several 64-bit words, in their order."""
+    words = first.astype(np.uint64)
+    for other in others:
+        words = (words ^ words >> _HALF) * _ITEM + other.astype(np.uint64)
+        words = (words ^ words >> _HALF) * _ITEM
+    return words ^ words >> _HALF
 
 
 def earliest(keys: Keys) -> np.ndarray:
@@ -175,33 +193,3 @@ def _earliest(high: np.ndarray, low: np.ndarray, time: np.ndarray, order: np.nda
     for place in range(len(high)):
         slots[place] = table[slots[place]] - 1
     return slots
-
-
-def _hashed(rows: pa.Table, names: Iterable[str]) -> np.ndarray:
-    """A hash of each row's cells. A null counts as a column that is not there."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for name in names:
-        if name not in rows.column_names or rows[name].null_count == len(rows):
-            continue
-        column = rows[name]
-        if pa.types.is_list(column.type):
-            column = pc.binary_join(column, SEPARATOR)
-        words = hash_texts(column) if column.type == pa.string() else column.to_numpy().view(np.uint64)
-        words = words ^ hash_text(name)
-        for _ in range(2):
-            words = (words ^ words >> np.uint64(32)) * _ITEM
-        hashes += (words ^ words >> np.uint64(32)) * present(column)
-    return hashes
-
-
-def _flags(events: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whether each row has a bad outcome, whether it can be a purchase, and whether it is a return."""
-    returned = (
-        present(events["returned"]) if "returned" in events.column_names else np.zeros(len(events), bool)
-    )
-    flagged, purchase = np.zeros(len(events), bool), np.ones(len(events), bool)
-    if "bad_outcome" in events.column_names:
-        flagged = events["bad_outcome"].fill_null(False).to_numpy()
-    if "purchase" in events.column_names:
-        purchase = events["purchase"].to_numpy()
-    return flagged | returned, purchase & ~returned, returned

@@ -119,6 +119,7 @@ class EventSettings(SourceSettings):
     order: Column | None = None
     context: Columns = ()
     id: Column | None = None
+    updated: Column | None = None  # of two versions of a line, the one with the later time here stands
     quantity: Column | None = None
     type: Column | None = None
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
@@ -148,6 +149,15 @@ class EventSettings(SourceSettings):
     def has_outcomes(self) -> bool:
         """Whether a row can tell that a purchase went badly or was taken back."""
         return bool(self.bad_outcome or self.undo or self.quantity or self.keep)
+
+    @property
+    def has_orders(self) -> bool:
+        """Whether the log shows that its purchases are lines of orders, which may change.
+
+        A log of only users, items, times and baskets may as well hold clicks, of which each is a new event.
+        """
+        has_lesser_types = len(self.goals) < len(self.weights)
+        return bool(self.has_outcomes or self.amount or self.updated or has_lesser_types)
 
     @field_validator("keep")
     @classmethod

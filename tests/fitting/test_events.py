@@ -9,6 +9,7 @@ import pytest
 import streamrec
 from streamrec.errors import InputError
 from streamrec.pipelines.exporting import export_events
+from streamrec.records import LOGIN
 from tests.fitting.shop import day, scores
 from tests.ingestion.shop import TINY, Shop
 from tests.ingestion.test_properties import SETTINGS, contents, random_log
@@ -16,6 +17,12 @@ from tests.ingestion.test_properties import SETTINGS, contents, random_log
 EVERYTHING = {"context": "device", "type": "kind", "weights": {"view": 1, "buy": 2}, "undo": "refund"}
 EVERYTHING |= {"visitor": "cookie", "amount": "total", "passed_over": "shown", "timezone": "Asia/Tokyo"}
 EVERYTHING |= {"time": ["date", "clock"], "time_format": "%d.%m.%Y %H:%M", "keep": {"status": "paid"}}
+
+
+def changes(shop):
+    """The outcomes but for logins, of which an export may hold more."""
+    rows = shop.rows("kind", "user", "item", "basket", "event_id", "time", "returned", kind="outcomes")
+    return sorted((row for row in rows if row[0] != LOGIN), key=str)
 
 
 @pytest.mark.parametrize("more", [{}, EVERYTHING, {"keep": {"status": "paid"}}])
@@ -32,6 +39,7 @@ def test_an_export_gives_a_store_with_the_same_records(tmp_path, more):
     rows = rows.assign(**{name: draw.choices(values, k=120) for name, values in choices.items()})
     rows = rows.assign(date=times.strftime("%d.%m.%Y"), clock=times.strftime("%H:%M"))
     rows.loc[::9, "user"] = None
+    rows["id"] = [f"e{number}" for number in range(120)]  # an export holds only the latest version of a line
     old, new = (Shop(tmp_path / name, {"attributes": "price"}, **SETTINGS | more) for name in ("old", "new"))
     old.ingest(events=rows, sizes=TINY)
     export_events(old.store.location, new.folder / "logs/events.parquet")
@@ -40,7 +48,7 @@ def test_an_export_gives_a_store_with_the_same_records(tmp_path, more):
     assert new.table("items") == old.table("items")
     for shop in (old, new):
         assert shop.table("outcomes")["returned"].null_count not in (0, len(shop.table("outcomes")))
-    assert new.table("outcomes").drop_columns("source") == old.table("outcomes").drop_columns("source")
+    assert changes(new) == changes(old)
 
 
 def test_events_are_a_dask_dataframe_under_the_logs_names(shop):

@@ -8,6 +8,7 @@ import zarr
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_text
 from streamrec.pipelines.fitting import learning
+from streamrec.records import VISITOR_MARK
 from streamrec.storage import Conflict
 from streamrec.storage.commits import Ref, checksum
 from streamrec.storage.layers import StoredLayer
@@ -179,7 +180,10 @@ def test_forget_follows_a_login_by_either_id_but_not_to_another_account(shop, gi
     )
     model = shop.fit()
     blocks = [shop.store.read_table(entry.ref) for entry in shop.store.head().entries("block")]
-    assert [user for block in blocks for user in block["user"].to_pylist()] == ["desk-1", *["bo-1"] * 3]
+    assert [user for block in blocks for user in block["user"].to_pylist()] == [
+        f"{VISITOR_MARK}desk-1",
+        *["bo-1"] * 3,
+    ]
     for gone in ("anna-1", "phone-1", "tablet-1"):
         assert model.recommend(gone).guest and holders(shop, gone.encode()) == set()
     assert len(model.history("bo-1")) >= 2

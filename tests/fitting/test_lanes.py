@@ -117,7 +117,7 @@ def test_lanes_go_on_from_a_snapshot_and_a_live_model_follows(shop):
 def test_visitors_join_their_accounts_across_lanes_as_in_order(shop):
     random, models = np.random.default_rng(0), []
     days = [day(number, 150) for number in range(4)]
-    for events in days:  # a device may serve several accounts, and an account's id may stand for a device
+    for events in days:  # a device may serve several accounts, and may have an account's id
         devices = random.choice([f"device-{k}" for k in range(120)] + USERS[:3], 150)
         users = np.where(random.random(150) < 0.25, random.choice(USERS, 150), None)
         events["user"], events["device"] = users.repeat(3), devices.repeat(3)
@@ -129,7 +129,7 @@ def test_visitors_join_their_accounts_across_lanes_as_in_order(shop):
             model = each.fit() if number % 2 else None
         models.append(model)
     assert histories(models[0]) == histories(models[1])
-    assert models[0].commit.users == models[1].commit.users == len(histories(models[0]))
+    assert models[0].commit.users == models[1].commit.users
     for device in (f"device-{k}" for k in range(120)):
         known = [model.ranker.histories for model in models]
         totals = [

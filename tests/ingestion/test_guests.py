@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from streamrec.records import VISITOR_MARK
 from streamrec.rows import check_events, records_of, table_of
 from tests.ingestion.shop import TINY, Shop, fates
 
@@ -65,7 +66,8 @@ def test_a_visitor_stands_in_for_a_missing_user_and_is_linked_to_a_named_one(tmp
         0,
         0,
     )
-    assert shop.rows("user", "visitor") == [("v1", None), ("u", "v1"), ("u", None), ("v2", None)]
+    first, second = f"{VISITOR_MARK}v1", f"{VISITOR_MARK}v2"
+    assert shop.rows("user", "visitor") == [(first, None), ("u", first), ("u", None), (second, None)]
     assert shop.load('{"cookie": "v3", "item": "a", "time": 6}\n', "visits.jsonl") == (1, 0, 0, 0)
 
 

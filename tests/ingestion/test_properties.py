@@ -14,10 +14,10 @@ import pyarrow as pa
 import pytest
 
 from streamrec.pipelines.ingestion import Sizes
-from streamrec.records import BLOCK
+from streamrec.records import BLOCK, RETURN
 from streamrec.rows import records_of
 from tests.ingestion.shop import Shop, fates
-from tests.naive.ingestion import commit_rows, new_rows
+from tests.naive.ingestion import commit_rows
 
 SETTINGS = {"basket": "basket", "order": "order", "id": "id", "quantity": "quantity", "bad_outcome": "bad"}
 CLOCKS = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d %b %Y %I:%M:%S %p", None]
@@ -62,7 +62,7 @@ def write_somehow(draw, shop, name, rows):
 
 
 def contents(block):
-    return block.select([name for name in BLOCK.names if name != "source"]).to_pylist()
+    return block.select([name for name in BLOCK.names if name not in ("source", "copy")]).to_pylist()
 
 
 def random_sizes(draw):
@@ -73,6 +73,10 @@ def random_sizes(draw):
 def test_any_format_dialect_and_partitioning_gives_the_same_store(tmp_path, seed):
     draw = random.Random(seed)
     rows, shop = random_log(draw, 80), Shop(tmp_path, {"attributes": "price"}, context="device", **SETTINGS)
+    lines = Counter((row["user"], row["item"], row["basket"]) for row in rows)
+    for number, row in enumerate(rows):  # in two files, these would be versions of one line
+        if lines[row["user"], row["item"], row["basket"]] > 1:
+            row["id"] = row["id"] or f"own-{number}"
     cuts = [0, *sorted(draw.sample(range(1, 80), draw.randrange(12))), 80]
     for number, (start, stop) in enumerate(pairwise(cuts)):
         write_somehow(draw, shop, f"part-{number}", rows[start:stop])
@@ -89,40 +93,20 @@ def test_any_format_dialect_and_partitioning_gives_the_same_store(tmp_path, seed
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("basket", ["basket", None, False])
 def test_commits_follow_the_rules_of_the_log(tmp_path, seed, basket):
-    draw, seen, events, outcomes = random.Random(seed), set(), [], []
-    shop, given = Shop(tmp_path, **SETTINGS | {"basket": basket}), Counter()
-
-    def said(row):
-        """What tells a row without an id from others, unless it is skipped."""
-        if row["id"] or not (row["quantity"] or row["bad"]):
-            return None
-        details = (
-            min(row["quantity"], 0) if row["bad"] or row["quantity"] < 0 else (row["quantity"], row["order"])
-        )
-        return row["user"], row["item"], row["time"], basket and row["basket"], details
-
-    def without(rows, repeats):
-        copies = Counter()
-        return [row for row in rows if copies.update([said(row)]) or copies[said(row)] > repeats[said(row)]]
-
+    draw, lines, events, outcomes = random.Random(seed), {}, [], []
+    shop = Shop(tmp_path, **SETTINGS | {"basket": basket, "bad_outcome": None})
     for _ in range(4):
         rows = random_log(draw, 40)
-        fresh = Counter(new_rows([said(row) for row in rows if said(row)], given))
-        repeats = Counter(said(row) for row in rows if said(row)) - fresh
-        learned, marks, duplicates = commit_rows(without(rows, repeats), seen, basket)
-        duplicates += repeats.total()
+        learned, returns, duplicates = commit_rows(rows, lines, basket)
         skipped = len(rows) - len(learned) - duplicates
-        assert fates(shop.ingest(events=pd.DataFrame(rows), sizes=random_sizes(draw))) == (
-            len(learned),
-            0,
-            skipped,
-            duplicates,
-        )
+        ingested = shop.ingest(events=pd.DataFrame(rows), sizes=random_sizes(draw))
+        assert fates(ingested) == (len(learned), 0, skipped, duplicates)
         events += [(row["user"], row["item"], row["time"] * 10**6, first) for row, first in learned]
-        outcomes += [(row["user"], row["item"], row["time"] * 10**6) for row in marks]
+        outcomes += [(row["user"], row["item"], row["time"] * 10**6) for row in returns]
     assert shop.rows("user", "item", "time", "first") == events
     assert shop.column("sequence") == list(range(len(events)))
-    assert sorted(shop.rows("user", "item", "time", kind="outcomes")) == sorted(outcomes)
+    stored = shop.rows("user", "item", "time", "kind", kind="outcomes")
+    assert sorted(row[:3] for row in stored if row[3] == RETURN) == sorted(outcomes)
 
 
 @pytest.mark.parametrize("partitions", [1, 128, 129, 300])

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion import Feed, Sizes, duplicates, sources
+from streamrec.pipelines.ingestion import Feed, Sizes, judging, sources
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.pipelines.ingestion.feeds.reception import Reception
 from streamrec.rows import table_of
@@ -42,7 +42,7 @@ def rewrite(shop, change):
 def test_any_mixture_of_sources_gives_each_row_as_often_as_one_source_did(shop, seed, monkeypatch):
     draw, given = random.Random(seed), Counter()
     monkeypatch.setattr(log, "RUN", 2)
-    monkeypatch.setattr(duplicates, "_EXACT_TIMES", draw.choice([0, 1000]))
+    monkeypatch.setattr(judging, "_EXACT_TIMES", draw.choice([0, 1000]))
 
     def some():
         start = draw.randrange(1, 6)
@@ -82,7 +82,7 @@ def test_overlapping_files_are_compared_on_a_cluster(shop, client):
 
 
 def test_a_log_in_order_is_compared_with_nothing(shop, monkeypatch):
-    monkeypatch.setattr(duplicates, "row_keys", None)
+    monkeypatch.setattr(judging, "judge", None)
     for start in (0, 20):
         shop.save(f"{start}-a.csv", days(start, start + 10))
         shop.save(f"{start}-b.csv", days(start + 10, start + 20))
@@ -127,9 +127,9 @@ def test_a_request_that_is_sent_again_adds_nothing_however_the_two_are_grouped(s
 @pytest.mark.parametrize(
     "column", [*COLUMNS, "basket", "type", "quantity", "order", "device", "shown", "unnamed"]
 )
-def test_rows_differ_by_any_named_column_and_by_no_other(tmp_path, column):
+def test_clicks_differ_by_any_named_column_and_by_no_other(tmp_path, column):
     names = {name: name for name in ("basket", "type", "quantity", "order")}
-    shop = Shop(tmp_path, **names, weights={"1": 1, "2": 1}, context="device", passed_over="shown")
+    shop = Shop(tmp_path, **names, weights={"1": 1, "2": 1, "buy": 2}, context="device", passed_over="shown")
     row = dict.fromkeys([*COLUMNS, *names, "device", "shown", "unnamed"], 1)
     shop.ingest(events=pd.DataFrame([row]))
     assert shop.ingest(events=pd.DataFrame([row | {column: 2}])).counts.events == (column != "unnamed")

@@ -8,6 +8,7 @@ import pytest
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import Feed, sources
+from streamrec.records import CANCELLATION
 from streamrec.rows import check_events, records_of, table_of
 from streamrec.rows.columns import REQUEST
 from tests.ingestion.shop import TINY, Shop, fates
@@ -18,6 +19,10 @@ ORDERS = "user,order,item,time,status\n"
 
 def returns(shop):
     return shop.rows("item", "returned", kind="outcomes") if shop.head.entries("outcomes") else []
+
+
+def cancelled(shop):
+    return [item for item, kind in shop.rows("item", "kind", kind="outcomes") if kind == CANCELLATION]
 
 
 @pytest.fixture
@@ -92,7 +97,7 @@ def test_a_later_export_takes_a_cancelled_order_back_once(keeping, one_run):
         if not one_run or number == 3:
             keeping.ingest(sizes=TINY)
     assert sorted(keeping.column("item")) == list("abc")
-    assert sorted(returns(keeping)) == [("a", inf), ("b", inf)]
+    assert sorted(cancelled(keeping)) == ["a", "b"]
     assert keeping.head.totals.to_json() == {
         "read": 16,
         "events": 3,
@@ -104,7 +109,7 @@ def test_a_later_export_takes_a_cancelled_order_back_once(keeping, one_run):
     sources.withdraw(keeping.store, keeping.head, draft, ())
     keeping.store.commit(draft)
     keeping.load(ORDERS + "u,o3,c,9,void\nu,o1,a,1,void\n", "last.csv")
-    assert returns(keeping)[2:] == [("c", inf)]
+    assert cancelled(keeping)[2:] == ["c"]
 
 
 def test_a_row_beside_its_kept_twin_takes_nothing_back(keeping):
@@ -117,5 +122,5 @@ def test_a_later_request_or_a_later_time_takes_a_purchase_back(keeping):
     words = [("a", 1, "paid", "r1"), ("a", 1, "void", "r2"), ("b", 1, "paid", "r2"), ("b", 2, "void", "r2")]
     rows = [dict(zip(("item", "time", "status", REQUEST), row), user="u", order="o") for row in words]
     keeping.ingest(feeds=[Feed("http", table_of(rows, keeping.settings))])
-    assert returns(keeping) == [("a", inf), ("b", inf)]
+    assert cancelled(keeping) == ["a", "b"]
     assert records_of(pd.DataFrame(rows), keeping.settings, 0).outcomes["item"].to_pylist() == ["b"]

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_text
+from streamrec.features.logins import LATEST
 from streamrec.pipelines.ingestion import Feed, sources
 from streamrec.rows import table_of
+from streamrec.rows.erased import Marks
 from streamrec.storage.forgetting import Eraser
 from tests.ingestion.shop import HEADER, Shop, fates
 
@@ -206,7 +209,7 @@ def test_a_forgotten_users_rows_stay_out_even_under_another_time_zone(tmp_path):
     shop = Shop(tmp_path, users={"path": tmp_path / "logs/users.csv", "attributes": "city"})
     shop.write("users.csv", "user,city\ngone,Rome\nu,Oslo\n")
     shop.load(HEADER + "u,a,2017-01-01\ngone,a,2017-01-02\ngone,,2017-01-03\n")
-    eraser = Eraser(shop.store, ["gone"])
+    eraser = Eraser(shop.store, Marks({int(hash_text("gone")): LATEST}))
     draft = eraser.without_users(shop.head).draft("forget")
     draft.forgotten = eraser.mark(shop.head)
     shop.store.commit(draft)

@@ -14,34 +14,46 @@ def new_rows(rows, given):
     return new
 
 
-def commit_rows(rows, seen, basket="basket"):
-    """One commit's events as (row, starts a basket), its outcomes, and its number of duplicates.
+def commit_rows(rows, lines, basket="basket"):
+    """One source's events as (row, starts a basket), its new versions of returns, and its duplicates.
 
-    Rows have user, item, time, order, basket, id, bad and quantity. `seen` carries over between commits.
+    Rows have user, item, time, order, basket, id and quantity. `lines` carries over between commits.
     """
 
-    def basket_of(position):
-        row = rows[position]
-        if basket is False:
-            return position
-        return row["user"], (basket and row["basket"]) or row["time"]
+    def order_of(row):
+        return row["basket"] if basket else None
 
-    baskets, outcomes, duplicates = {}, [], 0
-    for position in sorted(range(len(rows)), key=lambda at: (rows[at]["time"], rows[at]["order"], at)):
+    def said(row):
+        details = None if row["quantity"] < 0 else row["order"]
+        return row["user"], row["item"], row["time"], order_of(row), row["quantity"], details
+
+    in_time = sorted(range(len(rows)), key=lambda at: (rows[at]["time"], rows[at]["order"], at))
+    copies, versions = Counter(), {}
+    for position in (at for at in in_time if rows[at]["quantity"]):
         row = rows[position]
-        bought = row["quantity"] > 0
-        returned = row["quantity"] < 0
-        if not (bought or returned or row["bad"]):
-            continue
-        own = {("id", row["id"])} if row["id"] else set()
-        flag = {(returned, row["id"])} if row["id"] and (returned or row["bad"]) else set()
-        purchase = {(basket_of(position), row["item"])} if basket is not False else set()
-        if seen & (flag if returned or row["bad"] else own):
-            duplicates += 1
-        elif returned or (row["bad"] and (seen & (own | purchase) or not bought)):
-            outcomes.append(row)
-        else:
-            baskets.setdefault(basket_of(position), []).append(row)
-        seen |= flag | (own | purchase if bought else set())
+        is_return = row["quantity"] < 0
+        key = is_return, row["id"]
+        if not row["id"]:
+            time = row["time"] if is_return or not order_of(row) else None
+            key = is_return, row["user"], row["item"], order_of(row), time
+            copies[key] += 1
+        versions.setdefault((key, copies[key]), []).append(position)
+
+    new, returns, duplicates = set(), [], 0
+    for line, positions in versions.items():
+        last = rows[max(positions)]
+        duplicates += len(positions) - (line not in lines)
+        if last["quantity"] < 0 and lines.get(line) != said(last):
+            returns.append(last)
+        elif line not in lines:
+            new.add(min(at for at in positions if said(rows[at]) == said(last)))
+        lines[line] = said(last)
+
+    baskets = {}
+    for position in (at for at in in_time if at in new):
+        row = rows[position]
+        baskets.setdefault(
+            position if basket is False else (row["user"], order_of(row) or row["time"]), []
+        ).append(row)
     events = [(row, not place) for members in baskets.values() for place, row in enumerate(members)]
-    return events, outcomes, duplicates
+    return events, returns, duplicates

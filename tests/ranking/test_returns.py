@@ -36,7 +36,7 @@ def test_an_undo_type_takes_back_the_purchase_and_leaves_the_views():
     model.learn(typed([("x", "view", "a", 0), ("x", "purchase", "a", 1), ("x", "purchase", "b", 2)]))
     model.learn(typed([("x", "refund", "a", 3), ("x", "refund", "unheard of", 3), ("y", "refund", "b", 3)]))
     assert bought(model) == {"b"}
-    assert [(entry.item, entry.type) for entry in model.history("x")] == [("b", "purchase"), ("a", "return")]
+    assert [(entry.item, entry.type) for entry in model.history("x")] == [("b", "purchase"), ("a", "view")]
     assert (model.users(), model.ranker.item_count) == (["x"], 2)
 
 

@@ -5,6 +5,7 @@ import copy
 import pandas as pd
 import pytest
 
+from streamrec.features.hashing import hash_text
 from tests.ranking.shops import FUNNEL, blank, catalogue, frame, learned, random_log, scores
 
 KINDS = catalogue(40, 4)
@@ -75,7 +76,7 @@ def test_a_forgotten_user_returns_as_a_true_newcomer():
         ],
         bits=22,
     )
-    model.ranker.forget(["x"])
+    model.ranker.forget([int(hash_text("x"))])
     twin, at = copy.deepcopy(model), pd.Timestamp("2024-04-01")
     model.learn(frame([("x", ["i1"], 90)]))
     twin.learn(frame([("stranger", ["i1"], 90)]))

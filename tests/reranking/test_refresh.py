@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from streamrec.features.hashing import hash_text
 from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import branches_of
 from streamrec.pipelines.cluster.connection import connect
@@ -217,7 +218,7 @@ def test_the_window_stays_bounded_and_forgets_a_user(shop):
     for first in range(0, 700, 10):
         shop.state = add_shortlists(shop.store, shop.settings, shop.state, [shortlists(first, 10)])
     assert len(shop.state.window) < 12
-    state = forget_users(shop.store, shop.state, ["u3"])
+    state = forget_users(shop.store, shop.state, [int(hash_text("u3"))])
     kept = np.concatenate([shop.store.read_table(ref)["sequence"] for ref in state.window])
     assert 700 - 360 <= kept[0] <= 700 - 320
     assert kept.tolist() == [number for number in range(kept[0], 700) if number % 10 != 3]

@@ -8,6 +8,7 @@ import streamrec
 from streamrec.errors import InputError
 from streamrec.rows import instant, records_of
 from streamrec.rows.guests import Conventions
+from streamrec.rows.past import Past
 from tests.ingestion.shop import HEADER, TINY, Shop
 
 
@@ -119,9 +120,9 @@ def test_an_earlier_file_settles_ambiguous_dates(shop, telling, meant):
 @pytest.mark.parametrize(("other", "meant"), [("02/02/2018", (2017, 3, 2)), ("12/31/2017", (2017, 2, 3))])
 def test_rows_in_memory_follow_the_logs_form_unless_they_tell_their_own(shop, other, meant):
     frame = pd.DataFrame({"user": "u", "item": "a", "time": ["02/03/2017", other]})
-    assert records_of(frame, shop.settings, 0, Conventions(day_first=True)).block["time"][0].as_py() == at(
-        *meant
-    )
+    assert records_of(frame, shop.settings, 0, Past(Conventions(day_first=True))).block["time"][
+        0
+    ].as_py() == at(*meant)
 
 
 def test_learn_reads_dates_in_the_form_of_the_stores_log(shop):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 import zarr
 
+from streamrec.features.hashing import hash_text
 from streamrec.recommender import Recommender
 from streamrec.storage import Damaged, Store, layers, loading, objects
 from streamrec.storage.backends import holding
@@ -76,9 +77,10 @@ def open_under(folder):
 @pytest.mark.parametrize("seed", range(2))
 def test_a_model_that_goes_through_snapshots_has_the_bits_of_one_in_memory(tmp_path, small, seed):
     events = frame(random_log(seed, baskets=700, users=300))
-    # Some users are devices, which log in to accounts that may lie on disk.
+    # Some baskets are anonymous, on devices that log in to accounts which may lie on disk.
     devices = np.random.default_rng(seed).integers(1500, size=700)[events["basket"].str[1:].astype(int)]
-    events["device"] = [f"u{device}" if device < 300 else None for device in devices]
+    events["device"] = [f"d{device}" if device < 300 else None for device in devices]
+    events.loc[devices < 150, ["user", "device"]] = [[None, f"d{150 + at}"] for at in devices[devices < 150]]
     options = {"events": {"visitor": "device"}}
     parts = [events[events["basket"].str[1:].astype(int).between(*span)] for span in SPANS]
     whole, saved, depth = blank(KINDS, **options), Saved(tmp_path, parts[0], **options), 0
@@ -205,10 +207,10 @@ def test_forgetting_opens_one_shard_and_leaves_the_user_in_none_of_its_layers(tm
     saved = Saved(tmp_path, crowd())
     saved.learn(frame([("u5", ["i3"], 9)]))
     before, opened = saved.snapshot, open_snapshot(saved.store, saved.model.settings, saved.snapshot)
-    opened.forget(["u5"])
-    assert opened.histories.find("u5") < 0
+    opened.forget([int(hash_text("u5"))])
+    assert opened.histories.number_of(int(hash_text("u5"))) < 0
     assert sum(shard._layers is not None for shard in opened.histories.shards) == 1
-    saved.model.ranker.forget(["u5"])
+    saved.model.ranker.forget([int(hash_text("u5"))])
     saved.save()
     ((old, new),) = [pair for pair in zip(before.shards, saved.snapshot.shards) if pair[0] != pair[1]]
     assert (len(old.layers), len(new.layers), new.users) == (2, 1, old.users - 1)

@@ -10,7 +10,7 @@ KINDS = ("items", "users", "block")
 
 def rows(store, commit, after=0):
     return [
-        (kind, row) for kind, table in log.records(store, commit, after) for row in table["row"].to_pylist()
+        (kind, row) for kind, table in log.records(store, commit, after) for row in table["time"].to_pylist()
     ]
 
 
@@ -22,7 +22,7 @@ def test_compaction_keeps_the_order_of_records_from_any_version_on(tmp_path, mon
         sizes = dict(zip(KINDS, random.integers(0, 3, 3)))
         for kind in reversed(KINDS):
             head.append(
-                kind, [store.write_table(kind, pa.table({"row": 10 * version + np.arange(sizes[kind])}))]
+                kind, [store.write_table(kind, pa.table({"time": 10 * version + np.arange(sizes[kind])}))]
             )
         expected += [(kind, 10 * version + row) for kind in KINDS for row in range(sizes[kind])]
         log.compact(store, head)

@@ -71,6 +71,7 @@ def test_a_missing_or_changed_file_is_never_read_as_data(store):
 VALUES = {
     pa.int64(): st.integers(-(2**63), 2**63 - 1),
     pa.uint64(): st.integers(0, 2**64 - 1),
+    pa.int8(): st.integers(-128, 127),
     pa.int32(): st.integers(0, 9),
     pa.float64(): st.floats(allow_nan=False),
     pa.bool_(): st.booleans(),

@@ -12,7 +12,7 @@ from streamrec.pipelines.terminal import say, say_json
 Items = Annotated[list[str], typer.Argument(metavar="ITEM...", help="One item, or a cart.")]
 
 
-@with_options("user", "context", *RULES, *HISTORY, "repeat_context")
+@with_options("user", "visitor", "context", *RULES, *HISTORY, "repeat_context")
 def recommend(
     store: StoreOrConfig,
     shelf: Shelf = None,
@@ -30,7 +30,9 @@ def recommend(
     own = model.shelves[shelf].get("boost", []) if shelf else []
     boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
     explanations = [
-        model.explain(user, item, context=given.get("context"), boost=boost) for item in top.items if explain
+        model.explain(user, item, visitor=given.get("visitor"), context=given.get("context"), boost=boost)
+        for item in top.items
+        if explain
     ]
     if as_json and explain:
         say_json(top.to_json() | {"explanations": [one.parts for one in explanations]})
@@ -38,7 +40,7 @@ def recommend(
         show(top, as_json, ["; ".join(one.reasons()) for one in explanations])
 
 
-@with_options("user", "context", *RULES)
+@with_options("user", "visitor", "context", *RULES)
 def page(
     store: StoreOrConfig,
     shelves: Annotated[list[str], typer.Argument(metavar="SHELF...", help="Names from the settings.")],
@@ -56,13 +58,13 @@ def page(
             show(top, as_json)
 
 
-@with_options("user", *RULES)
+@with_options("user", "visitor", *RULES)
 def similar(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
     """Print what goes with an item or a cart."""
     show(streamrec.load(store).similar(items, **given), as_json)
 
 
-@with_options("user", *RULES)
+@with_options("user", "visitor", *RULES)
 def alternatives(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
     """Print what could stand in an item's place."""
     show(streamrec.load(store).alternatives(items, **given), as_json)

@@ -9,17 +9,19 @@ import pyarrow as pa
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.fitting.lanes.logins import lanes_of
-from streamrec.ranking.learning.numbering import number_items
+from streamrec.ranking.learning.numbering import names_items, number_items
+from streamrec.ranking.learning.recounts import keeps_lines
 from streamrec.ranking.ranker import Ranker
-from streamrec.records import GUEST
+from streamrec.records import GUEST, kinds_of, with_columns
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Kind
-from streamrec.storage.log import records_between, replace_column
+from streamrec.storage.log import records_between
 from streamrec.storage.store import Scratch
 
 Spill = tuple[Kind, Scratch, str]
 _SLICE_ROWS = 1 << 16
-_UNLEARNED = ["basket", "event_id", "bad_outcome", "source", "order", "amount"]
+_UNLEARNED = ["bad_outcome", "source", "updated"]
+_ONLY_IN_LINES = ["basket", "event_id", "order", "amount", "item"]  # the fold needs only the items' hashes
 
 
 class Dealt(NamedTuple):
@@ -45,8 +47,8 @@ def deal(
         table = pa.concat_tables(tables, promote_options="default")
         if kind == "block":
             dealt.catalogue.append((kind, scratch.write(_items_named(table, settings))))
-            table = table.drop_columns([name for name in _UNLEARNED if name in table.column_names])
-            table = replace_column(table, "item", pa.nulls(len(table), table["item"].type))  # hashes will do
+            unused = _UNLEARNED if keeps_lines(settings) else [*_UNLEARNED, *_ONLY_IN_LINES]
+            table = with_columns(table, **{name: pa.nulls(len(table), table[name].type) for name in unused})
         lanes = lanes_of(_owners(table) if kind == "block" else hash_texts(table["id"]), count, moves)
         table, sizes = table.take(np.argsort(lanes, kind="stable")), np.bincount(lanes)
         own = np.flatnonzero(sizes).tolist()
@@ -68,10 +70,10 @@ def _owners(block: pa.Table) -> np.ndarray:
 
 def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
     """A block's item ids in order of appearance, with the number of their events and the first one's time."""
-    catalogue, returns = Catalogue(settings.items), block["quantity"].fill_null(1).to_numpy() < 0
+    catalogue, block = Catalogue(settings.items), block.filter(names_items(kinds_of(block)))
     # New ids are sorted and known ones only looked up, so a slice at a time is quicker.
-    cuts = [slice(start, start + _SLICE_ROWS) for start in range(0, len(block), _SLICE_ROWS)]
-    items = np.concatenate([number_items(block[cut], catalogue, returns[cut])[0] for cut in cuts])[~returns]
+    slices = (block[start : start + _SLICE_ROWS] for start in range(0, len(block), _SLICE_ROWS))
+    items = np.concatenate([np.zeros(0, np.int32), *(number_items(rows, catalogue)[0] for rows in slices)])
     count = len(catalogue)
     events = np.bincount(items, minlength=count)
     return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})

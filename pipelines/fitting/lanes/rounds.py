@@ -94,7 +94,7 @@ class Rounds:
         """Deal a round again, now that it is known who had logged in before it."""
         scratch, draft, pieces = job.scratch, self._draft, self._plan.rounds[number]
         ties = self._gather([self._submit("logins", find_ties, scratch, draft, at, start) for at in pieces])
-        (moved,) = self._gather([self._submit("logins", find_moves, scratch, ties, self._plan.lanes)])
+        (moved,) = self._gather([self._submit("logins", find_moves, scratch, ties)])
         return self._gather(self._deal(job, number, moved))
 
     def _lanes(self, job: Job, start: Snapshot, pieces: list[Dealt]) -> list[Future]:

@@ -8,7 +8,7 @@ import gzip
 import json
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import compress
 from typing import Any
 
@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from streamrec.pipelines.ingestion import Feed
 from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
-from streamrec.rows import id_text, table_of
+from streamrec.rows import check_events, id_text, table_of
 from streamrec.rows.columns import REQUEST, Subject, id_column
-from streamrec.rows.guests import stand_ins
-from streamrec.rows.values import NO_VALUE
+from streamrec.rows.erased import Marks, among
+from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.backends.local import new_name, stamp
@@ -70,23 +70,22 @@ class Inbox:
         self._store.files.each(self._store.files.delete, [_key(name) for name in names if name in taken])
         return sorted(set(names) - taken, key=lambda name: name.partition("-")[2])
 
-    def erase(self, head: Commit, draft: Commit, settings: Settings, users: Collection[str]) -> pa.Table:
-        """Have a draft take the files with some users' rows, and hold the other rows. Returns their events.
+    def erase(self, head: Commit, draft: Commit, settings: Settings, erased_rows: Marks) -> pa.Table:
+        """Have a draft take the files with some people's rows, and hold the other rows. Returns their events.
 
         A file cannot just be rewritten: a watcher might take both the old and the new one.
         """
+        day_first = Conventions.model_validate(head.part(INPUTS).state or {}).day_first
 
         def theirs(rows: list[Any], subject: Subject) -> list[bool]:
-            names, table = settings.events, table_of(rows, settings, subject)
-            key = names.user if subject == "events" else id_column(settings, subject)
-            ids = list(map(id_text, table[key].to_pylist()))
-            if subject == "events" and names.visitor:
-                nobody, visitors = {"", *NO_VALUE, *stand_ins(names, True)}, table[names.visitor].to_pylist()
-                ids = [
-                    id_text(other) if who in nobody and who not in users else who
-                    for who, other in zip(ids, visitors)
-                ]
-            return [who in users for who in ids]
+            table = table_of(rows, settings, subject)
+            if subject == "users":
+                ids = map(id_text, table[id_column(settings, subject)].to_pylist())
+                return among(pa.array(ids, pa.string()), erased_rows.until).tolist()
+            checked = check_events(
+                table, settings, day_first=day_first, marks=Marks(unmarked=erased_rows.unmarked)
+            )
+            return erased_rows.cover(checked.users, checked.times).tolist()
 
         taken, names, held = self._may_come_back(head), self.clear(head), dict(head.part(INBOX).objects)
         gone: dict[Subject, list[Any]] = {}

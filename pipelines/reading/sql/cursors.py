@@ -24,7 +24,7 @@ from pydantic import BaseModel
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import scan_rows
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.sql.databases import Database, Session, source_column
 from streamrec.pipelines.reading.tables import parse_rows
 
@@ -105,7 +105,7 @@ class Cursor:
             stamp += f" {counts}"
         return Recount(stamp, standing, sum(counts[kept:]))
 
-    def scan(self, standing: Bookmark, place: Place, request: Request) -> Scan:
+    def scan(self, standing: Bookmark, place: Place, request: ReadRequest) -> Scan:
         """Read the rows that follow some ranges."""
         with self.database.session() as session:
             field = self._field(session)
@@ -194,7 +194,7 @@ class _RangeCutter:
         for table in tables:
             values, checksums = table[_CURSOR].combine_chunks(), table[_CHECKSUM].cast(pa.int64()).to_numpy()
             table = table.drop_columns([_CURSOR, _CHECKSUM])
-            parts = parse_rows(table, Request(dict.fromkeys(table.column_names, "")), "")
+            parts = parse_rows(table, ReadRequest(dict.fromkeys(table.column_names, "")), "")
             hashes = np.concatenate([part.hashes.read()[0].to_numpy() for part in parts])
             self._add(values, checksums, hashes)
             alike = np.isin(hashes, self._known)

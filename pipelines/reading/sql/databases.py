@@ -17,7 +17,7 @@ from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import gathered, scan_rows
 from streamrec.pipelines.reading.database_files import SqliteConnection, file_engine
 from streamrec.pipelines.reading.paths import Place, Unreachable, public_name
-from streamrec.pipelines.reading.pieces import Request, Scan
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.sql.quoting import enclosed, literal, quoted, set_timezone
 from streamrec.rows.columns import locate, require
 from streamrec.settings.addresses import VARIABLE, is_address, passwords
@@ -46,7 +46,7 @@ class Database:
     timezone: str
     lock_seconds: int  # the longest wait for another client's lock
 
-    def scan(self, place: Place, request: Request) -> Scan:
+    def scan(self, place: Place, request: ReadRequest) -> Scan:
         """Run the whole query."""
         with self.session() as session:
             return scan_rows(session.rows(request), request, self.name)
@@ -129,7 +129,7 @@ class Session:
         return self._schema.field(locate(self._schema.names, [name], self.database.name)[name])
 
     def rows(
-        self, request: Request, extra: Mapping[str, str] | None = None, clauses: str = ""
+        self, request: ReadRequest, extra: Mapping[str, str] | None = None, clauses: str = ""
     ) -> Iterator[pa.Table]:
         """The wanted columns of the query's rows, and `extra` expressions by name. `clauses` follow FROM."""
         columns = {name: self.readable(self.field(name, setting)) for name, setting in request.wanted.items()}

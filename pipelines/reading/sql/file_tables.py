@@ -26,7 +26,7 @@ from streamrec.pipelines.reading.delta import copy_delta
 from streamrec.pipelines.reading.files import sample_file, scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE, Delimited, find_layout
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
-from streamrec.pipelines.reading.pieces import Request
+from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.pipelines.reading.sql.json_shapes import KeyShape, MisshapenError, encoded
 from streamrec.pipelines.reading.sql.quoting import literal
 from streamrec.pipelines.reading.texts import head_of
@@ -49,7 +49,7 @@ class FileTables:
 
     connection: duckdb.DuckDBPyConnection
     folder: Path
-    request: Request
+    request: ReadRequest
     hints: Collection[str]  # words that a header may hold
     nested: Collection[str]  # the columns and fields that the query takes for lists or records
     faults: list[dict[str, Any]] = field(default_factory=list)  # the malformed rows

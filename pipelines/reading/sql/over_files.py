@@ -17,7 +17,7 @@ from distributed import get_worker
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.batches import gathered, scan_rows
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Request, Scan, TablePiece
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan, TablePiece
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.sql.cells import CellError, Cells, TimeForm
 from streamrec.pipelines.reading.sql.file_tables import FileTables
@@ -50,7 +50,7 @@ class FileQuery:
     times: TimeForm
     header: tuple[str, ...] = ()  # of the files at `path`, or else of the first table, if they have none
 
-    def scan(self, place: Place, request: Request) -> Scan:
+    def scan(self, place: Place, request: ReadRequest) -> Scan:
         """Run the query to its end. The malformed rows of its files join its own, to be rejected."""
         with self._running(request) as (rows, files):
             scan = scan_rows(gathered(rows.to_arrow_reader(_BATCH_ROWS), request), request, self.name)
@@ -67,11 +67,11 @@ class FileQuery:
     def sample(self, rows: int, encoding: str) -> pa.Table:
         """The first rows that the query gives for the start of each text file."""
         # A few rows may not settle whether the day comes first, and that must not keep them from being seen.
-        with self._running(Request({}, encoding, pieces=1, day_first=True)) as (found, _):
+        with self._running(ReadRequest({}, encoding, pieces=1, day_first=True)) as (found, _):
             return found.limit(rows).to_arrow_table()
 
     @contextmanager
-    def _running(self, request: Request) -> Iterator[tuple[duckdb.DuckDBPyRelation, FileTables]]:
+    def _running(self, request: ReadRequest) -> Iterator[tuple[duckdb.DuckDBPyRelation, FileTables]]:
         tree, cells = parse(self.text), None
         with (
             tempfile.TemporaryDirectory(prefix="streamrec-") as folder,

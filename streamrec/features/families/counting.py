@@ -1,4 +1,4 @@
-"""Counting a basket in all of its user's own counters, and taking a purchase back."""
+"""Counting a basket in all of its user's own counters."""
 
 from typing import NamedTuple
 
@@ -8,34 +8,31 @@ from streamrec.features.catalogue import Items
 from streamrec.features.families.entries import COUNT, MINUTE, SHORT_WIDTH, count_entry, has_counted
 from streamrec.features.families.evidence import (
     GOAL,
-    STEP_OF,
     TOUCHED_WIDTH,
-    TYPE,
     count_touch,
-    touched_entry,
 )
 from streamrec.features.families.habits import count_item_habit, count_user_habit, note_size, note_time
 from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import (
-    HELD,
     VARIANT,
     WIDTH,
     count_item,
-    entry_of,
     has_taken,
-    uncount,
 )
 from streamrec.features.families.user_totals import count_step
 from streamrec.features.families.words import WORD, WORDS, Words, token_at, token_count
-from streamrec.features.tables.arena import SIZE, USED, allocate
-from streamrec.features.tables.hash_table import entry, find, grow, has_room, remove, resize, slots_of
+from streamrec.features.tables.arena import LENGTH, SIZE, USED, allocate
+from streamrec.features.tables.hash_table import entry, find, grow, has_room, resize, slots_of
 from streamrec.features.users import (
     BASKETS,
     EVENTS,
     FADED,
     ITEMS,
     KINDS,
+    LINES,
     MICROSECONDS_A_MINUTE,
+    MOST_LINES,
+    PLACES,
     RECENT,
     REPEATS,
     STEPS,
@@ -46,7 +43,6 @@ from streamrec.features.users import (
     push_recent,
 )
 from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
-from streamrec.jit.intrinsics import as_float, as_word, f32
 
 MOST_COUNTERS = (
     4096  # of items in one table, and twice as many of tokens; then the less recent half is evicted
@@ -58,7 +54,6 @@ class Basket(NamedTuple):
 
     items: np.ndarray  # int32 products
     variants: np.ndarray  # int32: the item of each
-    quantities: np.ndarray  # float32
     types: np.ndarray  # int32: the code of each item's type, or -1 where the log has none
     grade: int
     time: int
@@ -162,7 +157,6 @@ def remember(users: Users, items: Items, words: Words, user: int, basket: Basket
             totals[EVENTS] += 1
             totals[REPEATS] += has_taken(users.tables, user, item)
             at = count_item(users.tables, user, item, minute, place)
-            own[at + HELD] = as_word(as_float(own[at + HELD]) + basket.quantities[row])
             if not basket.late or own[at + COUNT] == 1:  # these follow the latest baskets
                 own[at + VARIANT] = basket.variants[row]
                 count_item_habit(own, at, np.int64(own[at + COUNT]), users.habits[user], now)
@@ -174,40 +168,16 @@ def remember(users: Users, items: Items, words: Words, user: int, basket: Basket
 
 
 @inline
-def _leave_recent(recent: np.ndarray, item: int) -> None:
-    kept = 0
-    for other in recent:
-        recent[kept] = other
-        kept += other != item
-    for age in range(kept, RECENT):
-        recent[age] = -1
-
-
-@noinline
-def take_back(users: Users, items: Items, words: Words, user: int, item: int, quantity: float) -> int:
-    """Undo the purchases that a return covers; an infinite quantity is the latest. Returns how many."""
-    tables, own, at = users.tables, users.tables.words, entry_of(users.tables, user, item)
-    if at < 0:
-        return 0
-    held, count = as_float(own[at + HELD]), own[at + COUNT]
-    quantity = held / f32(count) if np.isinf(quantity) else quantity
-    undone = count if quantity >= held else int(quantity * count / held + 1e-3)
-    own[at + HELD] = as_word(held - quantity)
-    for _ in range(undone):
-        uncount(own, at, WIDTH)
-        for place in range(token_count(items, words, item)):
-            token = find(tables, KINDS * user + TOKENS, SHORT_WIDTH, _token(items, words, item, place, GOAL))
-            if token >= 0:
-                uncount(own, token, SHORT_WIDTH)
-                if not own[token + COUNT]:
-                    remove(tables, KINDS * user + TOKENS, SHORT_WIDTH, token)
-    if undone == count:
-        remove(tables, KINDS * user + ITEMS, WIDTH, at)
-        _leave_recent(users.recent[user], item)
-        touched = touched_entry(tables, user, item)
-        if touched >= 0 and own[touched + COUNT]:
-            own[touched + TYPE] = 0  # the code of a return
-            own[touched + STEP_OF + GOAL] = users.totals[user, STEPS]
-        elif touched >= 0:
-            remove(tables, KINDS * user + TOUCHED, TOUCHED_WIDTH, touched)
-    return undone
+def clear_counters(users: Users, user: int) -> None:
+    """Empty all that `remember` counts, so that the user can be counted again from their lines."""
+    keeps_faded = users.tables.heads[KINDS * user + LINES, SIZE] >= MOST_LINES  # as some lines are gone
+    for kind in (ITEMS, TOUCHED, TOKENS, FADED):
+        if kind != FADED or not keeps_faded:
+            users.tables.heads[KINDS * user + kind, LENGTH] = 0
+            users.tables.heads[KINDS * user + kind, SIZE] = 0
+    for total in (BASKETS, EVENTS, REPEATS, STEPS):
+        users.totals[user, total] = 0
+    for age in range(RECENT):
+        users.recent[user, age] = -1
+    for place in range(PLACES):
+        users.habits[user, place] = 0

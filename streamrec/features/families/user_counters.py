@@ -9,7 +9,6 @@ from streamrec.features.families.entries import (
     COUNT,
     MINUTE,
     MINUTES_A_DAY,
-    PACE,
     SHARE_SCALE,
     SHORT_ENTRY,
     add_decayed,
@@ -24,14 +23,13 @@ from streamrec.features.tables.arena import Tables
 from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import BASKETS, FADED, ITEMS, KINDS, MICROSECONDS_A_MINUTE, PLACES, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved
+from streamrec.jit.intrinsics import as_float, f32, halved
 
 # A user's entry for an item that they took. `count_item` counts a basket in it.
 ITEM_ENTRY = Columns("item entry", extends=SHORT_ENTRY)
 FAST = ITEM_ENTRY.add("fast")  # float32: the count, decayed over weeks, as of MINUTE
 SLOW = ITEM_ENTRY.add("slow")  # float32: the count, decayed over months, as of MINUTE
 FIRST = ITEM_ENTRY.add("first")  # the minute of the first basket
-HELD = ITEM_ENTRY.add("held")  # float32: the quantity taken, less that returned
 VARIANT = ITEM_ENTRY.add("variant")  # the item of the product that was last taken
 HABIT = ITEM_ENTRY.add("habit", width=PLACES // 4)  # a byte for each number of a habit; see `habits`
 WIDTH = ITEM_ENTRY.close()
@@ -140,16 +138,3 @@ def fill_history(users: Users, visit: VisitState, items: np.ndarray, batch: Item
         span = f32(words[at + MINUTE] - words[at + FIRST])
         cycles = _COUNT_SCALE * age * (count - f32(1)) / (span + f32(MINUTES_A_DAY))
         inputs[CYCLES_SINCE] = min(cycles, _MOST_CYCLES)
-
-
-@inline
-def uncount(words: np.ndarray, at: int, width: int) -> None:
-    """Take back the latest of the times that an entry counts. The one before is put where it is likeliest."""
-    words[at + COUNT] -= 1
-    words[at + PACE] = as_word(max(as_float(words[at + PACE]) - f32(1), f32(0)))
-    if width == WIDTH and words[at + COUNT]:
-        back = (words[at + MINUTE] - words[at + FIRST]) // words[at + COUNT]
-        words[at + MINUTE] -= back
-        for count, rate in ((FAST, FAST_RATE), (SLOW, SLOW_RATE)):
-            rest = (as_float(words[at + count]) - f32(1)) / halved(f32(back) * rate)
-            words[at + count] = as_word(min(max(rest, f32(1)), f32(words[at + COUNT])))

@@ -45,6 +45,27 @@ def _copy_runs(
             at += 1
 
 
+@no_alloc_kernel
+def _append_entries(tables: Tables, numbers: np.ndarray, entries: np.ndarray, first: int) -> int:
+    """Add each entry from `first` on to the end of its table. Returns where it stopped for lack of room."""
+    words, heads, width = tables.words, tables.heads, entries.shape[1]
+    for row in range(first, len(numbers)):
+        table = numbers[row]
+        used = heads[table, SIZE] * width
+        if used + width > heads[table, LENGTH]:
+            length = (heads[table, SIZE] * 5 // 4 + 2) * width
+            start = allocate(tables, length)
+            if start < 0:
+                return row
+            for word in range(used):
+                words[start + word] = words[heads[table, START] + word]
+            heads[table, START], heads[table, LENGTH] = start, length
+        for word in range(width):
+            words[heads[table, START] + used + word] = entries[row, word]
+        heads[table, SIZE] += 1
+    return len(numbers)
+
+
 def _starts(lengths: np.ndarray) -> np.ndarray:
     return np.cumsum(lengths, dtype=np.int64) - lengths
 
@@ -104,6 +125,12 @@ class Arena:
         self.tables.heads[numbers, START] = used + _starts(lengths)
         self.tables.heads[numbers, LENGTH] = lengths
         self.tables.space[USED] += len(words)
+
+    def append(self, numbers: np.ndarray, entries: np.ndarray) -> None:
+        """Add entries, each a row of words, to the ends of tables that are plain lists."""
+        done = 0
+        while (done := _append_entries(self.tables, numbers, entries, done)) < len(numbers):
+            self.reserve()
 
     def state(self, name: str, numbers: np.ndarray) -> dict[str, np.ndarray]:
         """The chosen tables as arrays whose keys start with `name`."""

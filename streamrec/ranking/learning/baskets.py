@@ -4,7 +4,9 @@ import numpy as np
 
 from streamrec.jit.structs import Struct
 
-RETURN = -1  # as a grade
+# Beside the kinds of `streamrec.records`, two that count a user again from their lines.
+CLEAR = -1  # empties the user's own counters
+RECOUNT = -2  # is counted in the user's own counters, and nowhere else
 
 
 class Baskets(Struct):
@@ -12,8 +14,10 @@ class Baskets(Struct):
 
     bounds: np.ndarray  # int64
     sequence: np.ndarray  # int64 a basket
-    user: np.ndarray  # int64 a basket, or GUEST
-    visitor: np.ndarray  # int64 a basket: who joins its user first, or GUEST
+    row: np.ndarray  # int64 a basket: where it starts in the block
+    kind: np.ndarray  # int8 a basket
+    user: np.ndarray  # int64 a basket, or GUEST. A visitor who has logged in stands under their account
+    visitor: np.ndarray  # int64 a basket. Of CLEAR: the visitor that the account began as, or GUEST
     grade: np.ndarray  # int8 a basket
     time: np.ndarray  # int64 a basket
     occasion_bounds: np.ndarray  # int64: each basket's run of `occasion`
@@ -24,4 +28,3 @@ class Baskets(Struct):
     variant: np.ndarray  # int32 an event: its item
     type: np.ndarray  # int32 an event: its code
     weight: np.ndarray  # float32 an event
-    quantity: np.ndarray  # float32 an event

@@ -5,7 +5,7 @@ import numpy as np
 from streamrec.features.clock import TIME, witness
 from streamrec.features.families.best_seller_list import refresh_best_sellers
 from streamrec.features.families.carts import MOST_VALUES, count_value_pairs, list_values, widen_value_pairs
-from streamrec.features.families.counting import Basket, make_room, remember, take_back
+from streamrec.features.families.counting import Basket, make_room, remember
 from streamrec.features.families.covisits import count_covisits, widen_covisits
 from streamrec.features.families.entries import COUNT, MINUTE
 from streamrec.features.families.evidence import GOAL, touched_entry
@@ -171,16 +171,6 @@ def count_basket(
     if user >= 0:  # last, because the shared counts depend on what the user had before this basket
         count_activity(model.crowd, users, user, sampling.activity, sampling.is_sampled)
         remember(users, model.items, model.words, user, basket, scratch.circumstances)
-
-
-@noinline
-def count_return(model: Model, users: Users, user: int, item: int, quantity: float) -> None:
-    """Take back what a return covers. A user who keeps none of an item no longer counts as its buyer."""
-    at = entry_of(users.tables, user, item)
-    if at >= 0:
-        count, minute = users.tables.words[at + COUNT], np.int64(users.tables.words[at + MINUTE])
-        if take_back(users, model.items, model.words, user, item, quantity) == count:
-            count_person(model.trends, item, True, 0, 0, minute * MICROSECONDS_A_MINUTE, -1)
 
 
 @inline

@@ -3,13 +3,12 @@
 import numpy as np
 
 from streamrec.features.clock import TIME
-from streamrec.features.families.counting import Basket
+from streamrec.features.families.counting import Basket, clear_counters, make_room, remember
 from streamrec.features.families.evidence import GOAL
 from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART
 from streamrec.features.hashing import combine
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, row_of, set_row
 from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
-from streamrec.features.visitors import join
 from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
@@ -21,11 +20,10 @@ from streamrec.ranking.examples import (
     new_training_batch,
     random_below,
 )
-from streamrec.ranking.learning.baskets import RETURN, Baskets
+from streamrec.ranking.learning.baskets import CLEAR, RECOUNT, Baskets
 from streamrec.ranking.learning.count import (
     CountingScratch,
     count_basket,
-    count_return,
     grow_tables,
     look_ahead,
     new_counting_scratch,
@@ -46,6 +44,7 @@ from streamrec.ranking.model import Model
 from streamrec.ranking.paper.sampler import draw_losers
 from streamrec.ranking.scoring.dense import Visit, describe_visit
 from streamrec.ranking.workspace import Workspace, new_workspace
+from streamrec.records import EVENT
 
 _MOST_IN_CART = 6  # of a basket's items, which a cart example is given
 
@@ -59,7 +58,6 @@ class DescribingStage(Struct):
     items: np.ndarray  # int32
     variants: np.ndarray  # int32
     types: np.ndarray  # int32
-    quantities: np.ndarray  # float32
     type_weights: np.ndarray  # float32
     shuffled: np.ndarray  # int32: the items in another order
 
@@ -72,7 +70,6 @@ def new_describing_stage(items: int, values: int, rows: int) -> DescribingStage:
         items=np.zeros(rows, np.int32),
         variants=np.zeros(rows, np.int32),
         types=np.zeros(rows, np.int32),
-        quantities=np.zeros(rows, np.float32),
         type_weights=np.zeros(rows, np.float32),
         shuffled=np.zeros(rows, np.int32),
     )
@@ -90,20 +87,17 @@ def _gather(model: Model, stage: DescribingStage, baskets: Baskets, number: int,
         if not has_row(item_rows, item):
             set_row(item_rows, item, count)
             stage.items[count] = item
-            stage.quantities[count] = 0
             stage.type_weights[count] = 0
             count += 1
         row = row_of(item_rows, item)
         stage.variants[row] = baskets.variant[event]
         stage.types[row] = baskets.type[event]
-        stage.quantities[row] += baskets.quantity[event]
         stage.type_weights[row] = max(stage.type_weights[row], baskets.weight[event])
     for item in baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]:
         trends.item_count = max(trends.item_count, item + 1)
     return Basket(
         items=stage.items[:count],
         variants=stage.variants[:count],
-        quantities=stage.quantities[:count],
         types=stage.types[:count],
         grade=i64(baskets.grade[number]),
         time=baskets.time[number],
@@ -214,6 +208,23 @@ def _describe_examples(
         progress.last_guest = progress.goal_baskets
 
 
+@inline
+def _give_token(users: Users, user: int, time: int) -> None:
+    """Key a user's personal weights on their first basket."""
+    if not users.totals[user, TOKEN]:
+        users.totals[user, TOKEN] = combine(users.hashes[user], time) | np.uint64(1)
+
+
+@inline
+def _start_again(shards: Shards, number: int, visitor: int) -> None:
+    """Clear a user who is about to be counted again. A new account takes over its visitor's weights."""
+    users, user = shard_of(shards, number)
+    clear_counters(users, user)
+    if visitor >= 0 and not users.totals[user, TOKEN]:
+        others, other = shard_of(shards, visitor)
+        users.totals[user, TOKEN] = others.totals[other, TOKEN]
+
+
 @no_alloc_kernel
 def describe_baskets(
     model: Model,
@@ -235,23 +246,24 @@ def describe_baskets(
             return number
         users, user = shard_of(shards, baskets.user[number])
         time, sequence = baskets.time[number], baskets.sequence[number]
-        if baskets.visitor[number] >= 0:
-            others, visitor = shard_of(shards, baskets.visitor[number])
-            if not join(users, user, others, visitor):
-                return number
-        if baskets.grade[number] == RETURN:
-            event = baskets.bounds[number]
-            if user >= 0 and baskets.item[event] >= 0:
-                count_return(model, users, user, np.int64(baskets.item[event]), -baskets.quantity[event])
+        if baskets.kind[number] == CLEAR:
+            _start_again(shards, baskets.user[number], baskets.visitor[number])
+        if baskets.kind[number] != EVENT and baskets.kind[number] != RECOUNT:
             continue
         late = user >= 0 and is_late(users, user, time, model.clock[TIME])
         basket = _gather(model, stage, baskets, number, late)
+        if baskets.kind[number] == RECOUNT:
+            if not make_room(users, model.items, model.words, user, basket):
+                return number
+            _give_token(users, user, time)
+            remember(users, model.items, model.words, user, basket, stage.counting.circumstances)
+            continue
         repeats = weigh_repeats(users, user, basket, stage.counting.pair_weights)
         sampling = sample_basket(model, users, user, basket, repeats, sequence)
         if not grow_tables(model, users, user, basket, sampling, stage.counting):
             return number
-        if user >= 0 and users.totals[user, STEPS] == 0:
-            users.totals[user, TOKEN] = combine(users.hashes[user], time) | np.uint64(1)
+        if user >= 0:
+            _give_token(users, user, time)
         if sampling.is_trained:
             _describe_examples(model, users, user, stage, baskets, number, basket.items, sampling, buffer)
         look_ahead(model, shards, baskets, number)

@@ -9,7 +9,8 @@ from streamrec.features.event_types import EventTypes
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.histories import Histories
 from streamrec.features.users import GUEST
-from streamrec.ranking.learning.baskets import RETURN, Baskets
+from streamrec.ranking.learning.baskets import Baskets
+from streamrec.records import CORRECTION, EVENT, kinds_of
 from streamrec.records import GUEST as NO_USER
 
 _NOBODY = hash_text(NO_USER)
@@ -38,20 +39,26 @@ def _item_numbers(
     return numbers[: len(block)], numbers[len(block) :]
 
 
-def number_items(
-    block: pa.Table, catalogue: Catalogue, returns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's item, and the runs of those passed over. A return names no new item: it gets -1."""
-    runs, shown = _runs(block["passed_over"])
-    if not returns.any():
+def names_items(kinds: np.ndarray) -> np.ndarray:
+    """Which rows say that their item was taken. No other row, such as a return, adds to the catalogue."""
+    return (kinds == EVENT) | (kinds == CORRECTION)
+
+
+def number_items(block: pa.Table, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's item, or -1 if the catalogue lacks it; and the runs of those passed over."""
+    taken = names_items(kinds_of(block))
+    if taken.all():
+        runs, shown = _runs(block["passed_over"])
         items, passed = _item_numbers(block, catalogue, runs, shown)
         catalogue.count_events(items, block["time"].to_numpy())
         return items, runs, passed
-    items, passed = np.empty(len(block), np.int32), np.zeros(0, np.int32)
-    if not returns.all():
-        items[~returns], _, passed = number_items(block.filter(~returns), catalogue, returns[:0])
-    items[returns] = catalogue.registry.find(block["item_hash"].to_numpy()[returns])
-    return items, runs, passed
+    items, lengths = np.empty(len(block), np.int32), np.zeros(len(block) + 1, np.int64)
+    passed = np.zeros(0, np.int32)
+    if taken.any():
+        items[taken], runs, passed = number_items(block.filter(taken), catalogue)
+        lengths[1:][taken] = np.diff(runs)
+    items[~taken] = catalogue.registry.find(block["item_hash"].to_numpy()[~taken])
+    return items, lengths.cumsum(), passed
 
 
 def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories) -> np.ndarray:
@@ -63,29 +70,25 @@ def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories
 def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, types: EventTypes) -> Baskets:
     """Number a block's users and items, adding the new ones. The block is not empty.
 
-    A basket of the log is cut where its events' grade changes. A row with a negative quantity is a return.
+    A basket of the log is cut where its events' grade changes.
     """
-    codes, quantity = types.codes(block["type"]), block["quantity"].fill_null(1).to_numpy()
-    grades = np.where(quantity < 0, RETURN, types.grades[codes]).astype(np.int8)
-    first = block["first"].to_numpy() | (np.diff(grades, prepend=grades[0]) != 0)
+    codes = types.codes(block["type"])
+    grades = types.grades[codes]
+    first = block["first"].to_numpy().copy()
+    first[0] = True
+    first[1:] |= grades[1:] != grades[:-1]
     starts = np.flatnonzero(first)
     bounds, firsts = np.append(starts, len(block)), block.select(["user", "occasion"]).take(starts)
     occasion_bounds, occasion = _runs(firsts["occasion"])
-    items, runs, passed = number_items(block, catalogue, quantity < 0)
+    items, runs, passed = number_items(block, catalogue)
     products = catalogue.variants.product if len(catalogue) else np.zeros(1, np.int32)
-    users = _user_numbers(firsts["user"], block["user_hash"].to_numpy()[starts], histories)
-    visitors = np.full(len(starts), GUEST, np.int64)
-    if "visitor" in block.column_names and block["visitor"].null_count < len(block):
-        rows = np.flatnonzero(block["visitor"].is_valid().to_numpy())
-        ids = block["visitor"].take(rows)
-        visitors[first.cumsum()[rows] - 1] = _user_numbers(ids, hash_texts(ids), histories)
-        visitors[users < 0] = GUEST
-    histories.link(users, visitors)
     return Baskets(
         bounds=bounds,
         sequence=block["sequence"].to_numpy()[starts],
-        user=users,
-        visitor=visitors,
+        row=starts,
+        kind=kinds_of(block)[starts],
+        user=_user_numbers(firsts["user"], block["user_hash"].to_numpy()[starts], histories),
+        visitor=np.full(len(starts), GUEST, np.int64),
         grade=grades[starts],
         time=np.minimum.reduceat(block["time"].to_numpy(), starts),
         occasion_bounds=occasion_bounds,
@@ -96,5 +99,14 @@ def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, type
         variant=items,
         type=codes,
         weight=types.weights[codes],
-        quantity=np.where(np.isinf(quantity), quantity, quantity.clip(-1e9, 1e9)).astype(np.float32),
     )
+
+
+def visitors_of(block: pa.Table, histories: Histories) -> np.ndarray:
+    """The number of the visitor that each row names beside its account, or GUEST."""
+    visitors = np.full(len(block), GUEST, np.int64)
+    if block["visitor"].null_count < len(block):
+        rows = np.flatnonzero(block["visitor"].is_valid().to_numpy())
+        ids = block["visitor"].take(rows)
+        visitors[rows] = _user_numbers(ids, hash_texts(ids), histories)
+    return visitors

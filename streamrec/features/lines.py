@@ -1,0 +1,121 @@
+"""A user's lines, and which of them stand.
+
+The lines are the user's rows of the log in a compact form, in the order of their arrival: events, later
+versions of them, and returns. Nothing is ever undone. When a line changes, the user is counted again from
+the lines that stand.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+
+from streamrec.features.occurrences import last_with_key, occurrences
+from streamrec.records import CANCELLATION, CORRECTION, EVENT, RETURN, UNKEPT
+
+LINE = np.dtype(
+    [
+        ("time", "<i8"),  # of its basket
+        ("item", "<i4"),  # an event's or a correction's number in the catalogue; of others, the `short_hash`
+        ("key", "<u4"),  # shared by the versions of one line
+        ("order", "<u4"),  # the `short_hash` of the basket's id
+        ("quantity", "<f4"),  # infinite for a return that gives none
+        ("type", "<i2"),  # the code of the event's type
+        ("kind", "i1"),  # as in `streamrec.records`
+        ("numbered", "?"),  # the key includes the number of the copy
+    ]
+)
+NO_ID = 0  # the `short_hash` of an empty cell
+_ODD = np.int64(0x2545F4914F6CDD1D)  # spreads times, so that adding an order's hash gives no other's key
+_LEAST_QUANTITY = 1e-4  # of what was bought. Less is the rounding of a quantity such as 0.3 kg
+
+
+def short_hash(hashes: np.ndarray) -> np.ndarray:
+    """31 bits of some hashes, and never NO_ID. That is enough to tell one user's orders or items apart."""
+    return (hashes >> np.uint64(33)).astype(np.int32).clip(min=1)
+
+
+def are_taken(lines: np.ndarray) -> np.ndarray:
+    """Which lines say that the user took an item."""
+    return (lines["kind"] == EVENT) | (lines["kind"] == CORRECTION)
+
+
+def latest_versions(keys: np.ndarray, kinds: np.ndarray, numbered: np.ndarray) -> np.ndarray:
+    """The places of the lines that no later version has replaced, given those columns of `LINE`."""
+    is_event = kinds == EVENT
+    if is_event.all():
+        return np.arange(len(keys))
+    # A cancellation that does not say which copy it means takes all of them.
+    replaced = _are_followed(keys, (kinds == CANCELLATION) & ~numbered)
+    keys, counted = keys.copy(), np.flatnonzero(~numbered & (is_event | (kinds == RETURN)))
+    keys[counted] += occurrences(keys[counted]).astype(keys.dtype)
+    replaced |= _are_followed(keys, ~is_event & (kinds != UNKEPT))
+    replaced |= _are_followed(keys, kinds == UNKEPT) & ~is_event  # such a version is older than any event
+    return np.flatnonzero(~replaced)
+
+
+def _are_followed(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Whether each line has the key of a later one among some."""
+    return last_with_key(keys, among) > np.arange(len(keys))
+
+
+def kept_quantities(
+    lines: np.ndarray, is_goal: np.ndarray, items: np.ndarray, products: np.ndarray
+) -> np.ndarray:
+    """How much of each line is left once the returns are set against the purchases.
+
+    `lines` are latest versions. `items` and `products` are the `short_hash` of each line's item and of its
+    parent. A return that names an order takes from that order alone: one item, or all if it names none.
+    Any other takes from the latest purchases before it; without a quantity, it takes the latest one.
+    """
+    taken = are_taken(lines)
+    kept = np.where(taken, lines["quantity"], 0).astype(float)
+    returns = np.flatnonzero(lines["kind"] == RETURN)
+    if not len(returns):
+        return kept
+    orders, times = lines["order"], lines["time"]
+    # A cancelled line is among these, so that a return for the same order takes nothing from another.
+    is_purchase = (taken & is_goal) | (lines["kind"] == CANCELLATION) | (lines["kind"] == UNKEPT)
+    kept[is_purchase & np.isin(orders, orders[returns[items[returns] == NO_ID]]) & (orders != NO_ID)] = 0
+
+    candidates = np.flatnonzero(
+        is_purchase & (np.isin(items, items[returns]) | np.isin(products, items[returns]))
+    )
+    purchases: dict[int, list[int]] = defaultdict(list)  # by item, the latest first
+    for line in candidates[np.argsort(times[candidates], kind="stable")][::-1].tolist():
+        for item in {int(items[line]), int(products[line])}:
+            purchases[item].append(line)
+
+    # Where clicks have baskets too, a return's basket may be its visit, and no order.
+    has_visits = (taken & ~is_goal & (orders != NO_ID)).any()
+    unmatched = []
+    for line in returns[np.argsort(times[returns], kind="stable")].tolist():
+        order, quantity = orders[line], float(lines["quantity"][line])
+        named = [other for other in purchases[int(items[line])] if order != NO_ID and orders[other] == order]
+        if named:
+            _take(kept, named, quantity)
+        elif order == NO_ID or has_visits or np.isfinite(quantity):  # a credit note has a number of its own
+            unmatched.append((line, quantity))
+    for line, quantity in unmatched:
+        earlier = [
+            other for other in purchases[int(items[line])] if times[other] <= times[line] and kept[other]
+        ]
+        _take(kept, earlier if np.isfinite(quantity) else earlier[:1], quantity)
+    return kept
+
+
+def _take(kept: np.ndarray, purchases: list[int], quantity: float) -> None:
+    """Take a quantity from some purchases, in their order."""
+    for line in purchases:
+        rest = kept[line] - quantity
+        quantity -= min(kept[line], quantity)
+        kept[line] = rest if rest > _LEAST_QUANTITY * kept[line] else 0
+
+
+def in_baskets(lines: np.ndarray, of_orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some lines in baskets by time, and whether each starts one. An order is always one basket."""
+    times = np.where(of_orders & (lines["order"] != NO_ID), 0, lines["time"])
+    order = np.argsort(lines["time"], kind="stable")
+    keys = times[order] * _ODD + lines["order"][order]
+    _, firsts, baskets = np.unique(keys, return_index=True, return_inverse=True)
+    together = np.argsort(firsts[baskets], kind="stable")
+    return lines[order[together]], np.diff(baskets[together], prepend=-1) != 0
