@@ -60,7 +60,11 @@ def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subjec
         return _first_wins(
             {id_column(settings, subject): f"{subject}.id"}, profile_columns(settings, subject)
         )
-    own = _named(settings.events, subject, (*_ROLES, "bad_outcome", "visitor", "amount", "updated", "keep"))
+    own = _named(
+        settings.events,
+        subject,
+        (*_ROLES, "bad_outcome", "visitor", "amount", "updated", "keep", "shown", "dismissed"),
+    )
     return _first_wins(own, *(profile_columns(settings, other) for other in in_log))
 
 

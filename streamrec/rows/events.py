@@ -23,6 +23,7 @@ from streamrec.rows.columns import (
 )
 from streamrec.rows.counts import Counts
 from streamrec.rows.erased import Marks, belonging_to
+from streamrec.rows.feedback import FEEDBACK_KINDS, feedback_kinds, feedback_records
 from streamrec.rows.guests import USUAL_STAND_INS, stand_ins, zero_evidence
 from streamrec.rows.keys import are_of_orders
 from streamrec.rows.matching import matching_rows
@@ -45,7 +46,8 @@ class Checked(NamedTuple):
 
     `rows` are those that may enter the log: their `index` in the input, those columns of a block that the
     log fills, and the `profile_cells`. Their `kind` is EVENT, RETURN or BAD_OUTCOME, and `counts.events`
-    counts all of these, duplicates included. Or it is UNKEPT or LOGIN, for a row that is counted already.
+    counts all of these, duplicates included. Rows of any other kind are counted already. The shown rows of
+    one list have become one row.
     """
 
     rows: pa.Table
@@ -80,11 +82,13 @@ def check_events(
     names, marks = settings.events, Marks() if marks is None else marks
     in_log = profiled_in_log(settings) if in_log is None else in_log
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
-    unkept = _unkept(verdicts, names)
+    feedback = feedback_kinds(verdicts, names)
+    is_feedback = feedback != EVENT
+    unkept = _unkept(verdicts, names, is_feedback)
     if names.visitor:
         _skip_logins(verdicts, names, zero_is_guest)
-    columns, kinds = _purchases(verdicts, names)  # first, since a page view that is skipped needs no item
-    columns |= _shoppers(verdicts, names, zero_is_guest, marks.unmarked)
+    columns, kinds = _purchases(verdicts, names, is_feedback)  # first, as a skipped row needs no item
+    columns |= _shoppers(verdicts, names, zero_is_guest, marks.unmarked, is_feedback)
     named, users = columns.pop("named"), columns["user"]
     if users.null_count:
         columns["user"] = users.fill_null(GUEST)
@@ -114,6 +118,11 @@ def check_events(
     if marks:
         rejected = rejected.filter(~belonging_to(rejected, marks.until))
 
+    if is_feedback.any():
+        kinds[is_feedback] = feedback[is_feedback]
+        is_feedback &= verdicts.good
+        for setting, kind in FEEDBACK_KINDS.items():
+            verdicts.spare(feedback == kind, setting)
     is_counted = verdicts.good & ~verdicts.spared
     verdicts.counts.events = int(is_counted.sum())
     if unkept.any():  # only a purchase or a return can be cancelled
@@ -123,13 +132,16 @@ def check_events(
         columns["kind"] = pa.array(kinds)
     table = pa.table(columns)
     found = table if is_counted.all() else table.filter(is_counted | unkept)
+    if is_feedback.any():
+        records = feedback_records(table.filter(is_feedback))
+        found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
     if names.visitor:
-        is_login = present(columns["visitor"]) & ~is_counted & ~erased & _is_possible(times)
+        is_login = present(columns["visitor"]) & ~is_counted & ~is_feedback & ~erased & _is_possible(times)
         found = _with_logins(found, table.filter(is_login)) if is_login.any() else found
     return Checked(found, rejected, verdicts.counts, evidence, users, times)
 
 
-def _unkept(verdicts: Verdicts, names: EventSettings) -> np.ndarray:
+def _unkept(verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray) -> np.ndarray:
     """Skip the rows that fail `events.keep`, and go on checking them, as they may cancel a purchase."""
     if TAKEN_BACK in verdicts.columns:
         taken_back = verdicts.flags(TAKEN_BACK).fill_null(False).to_numpy(zero_copy_only=False)
@@ -139,7 +151,7 @@ def _unkept(verdicts: Verdicts, names: EventSettings) -> np.ndarray:
         return verdicts.spared.copy()
     for condition in names.conditions:
         cells = verdicts.column(condition.column)
-        failing = ~matching_rows({condition.column: cells}, [condition], len(verdicts.good))
+        failing = ~matching_rows({condition.column: cells}, [condition], len(cells)) & ~is_feedback
         _by_value(
             verdicts.spare, as_texts(cells), failing & verdicts.good, f"{condition.column!r} {NOT_KEPT}"
         )
@@ -168,7 +180,11 @@ def _with_logins(rows: pa.Table, logins: pa.Table) -> pa.Table:
 
 
 def _shoppers(
-    verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | None, unmarked: np.ndarray
+    verdicts: Verdicts,
+    names: EventSettings,
+    zero_is_guest: bool | None,
+    unmarked: np.ndarray,
+    is_feedback: np.ndarray,
 ) -> dict[str, pa.Array]:
     """The basket, the user as `named`, and the `user`: that one, or the visitor, or null for a guest."""
     columns = {"basket": verdicts.ids(names.basket, NULLS)} if names.basket else {}
@@ -183,6 +199,7 @@ def _shoppers(
         columns["visitor"] = pc.if_else(pc.not_equal(users, visitors), visitors, None)
         users = pc.coalesce(users, visitors)
     if users.null_count:
+        verdicts.skip(is_feedback & ~present(users), "shown to a guest, or dismissed by one")
         has_basket = present(columns["basket"]) if names.basket else np.zeros(len(users), bool)
         verdicts.reject(~present(users) & ~has_basket, f"{names.user!r} is empty")
     return columns | {"user": users, "named": named}
@@ -248,14 +265,16 @@ def _details(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
     return columns
 
 
-def _purchases(verdicts: Verdicts, names: EventSettings) -> tuple[dict[str, pa.Array], np.ndarray]:
+def _purchases(
+    verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray
+) -> tuple[dict[str, pa.Array], np.ndarray]:
     """Skip the rows that are no events, but for returns and bad outcomes. Also gives each row's kind."""
     count, columns = len(verdicts.good), {}
     purchase, returning, amounts = np.ones(count, bool), np.zeros(count, bool), np.full(count, np.nan)
-    plain = purchase.copy()
+    plain = ~is_feedback
     if names.bad_outcome:
         columns["bad_outcome"] = verdicts.flags(names.bad_outcome).fill_null(False)
-        plain = ~columns["bad_outcome"].to_numpy(zero_copy_only=False)
+        plain &= ~columns["bad_outcome"].to_numpy(zero_copy_only=False)
     if names.quantity:
         columns["quantity"] = as_numbers(verdicts.column(names.quantity))
         amounts = columns["quantity"].to_numpy(zero_copy_only=False)
@@ -279,6 +298,7 @@ def _purchases(verdicts: Verdicts, names: EventSettings) -> tuple[dict[str, pa.A
         verdicts.reject(judged & ~np.isfinite(numbers), f"{names.quantity!r} is not a finite number")
         verdicts.skip(judged & ~returning & (numbers <= 0), "quantity of zero or less")
         purchase &= np.isfinite(numbers) & (numbers > 0)
+    returning &= ~is_feedback
     if returning.any():
         columns["returned"] = pa.array(
             np.where(np.abs(amounts) > 0, np.abs(amounts), np.inf), mask=~returning

@@ -8,7 +8,15 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from streamrec.conditions import Condition, read_conditions, refuse_comparison
 from streamrec.errors import RequestError, suggest
@@ -126,6 +134,8 @@ class EventSettings(SourceSettings):
     goal: Names = ()  # the types that lists aim for; by default the heaviest
     undo: Names = ()  # types that take a purchase back
     keep: dict[Column, Any] = Field(default_factory=dict)  # conditions; other rows are skipped
+    shown: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows are places in lists
+    dismissed: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows say "not this"
     amount: Column | None = None  # money
     passed_over: Column | None = None
     bad_outcome: Column | None = None
@@ -138,6 +148,12 @@ class EventSettings(SourceSettings):
     def conditions(self) -> tuple[Condition, ...]:
         """`keep`, as `rows.matching` takes it."""
         return read_conditions("events.keep", self.keep)
+
+    @property
+    def feedback_conditions(self) -> dict[str, tuple[Condition, ...]]:
+        """`shown` and `dismissed` by their names, if they are set, as `rows.matching` takes them."""
+        given = {"shown": self.shown, "dismissed": self.dismissed}
+        return {name: read_conditions(f"events.{name}", table) for name, table in given.items() if table}
 
     @property
     def goals(self) -> tuple[str, ...]:
@@ -159,10 +175,10 @@ class EventSettings(SourceSettings):
         has_lesser_types = len(self.goals) < len(self.weights)
         return bool(self.has_outcomes or self.amount or self.updated or has_lesser_types)
 
-    @field_validator("keep")
+    @field_validator("keep", "shown", "dismissed")
     @classmethod
-    def _known_conditions(cls, keep: dict[str, Any]) -> dict[str, Any]:
-        return _conditions("keep", keep)
+    def _known_conditions(cls, table: dict[str, Any], field: ValidationInfo) -> dict[str, Any]:
+        return _conditions(str(field.field_name), table)
 
     @field_validator("columns")
     @classmethod
