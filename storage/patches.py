@@ -10,25 +10,40 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from streamrec.storage.objects import Arrays, StoredObject
 
 
-def make_patch(base: StoredObject, arrays: Mapping[str, np.ndarray], most: int) -> tuple[Arrays, Any] | None:
-    """What turns an object's arrays into these, as arrays and JSON. None if it takes over `most` bytes."""
+def make_patch(
+    base: StoredObject, arrays: Mapping[str, np.ndarray], table_lengths: Mapping[str, str], most: int
+) -> tuple[Arrays, Any] | None:
+    """What turns an object's arrays into these, as arrays and JSON. None if it takes over `most` bytes.
+
+    `table_lengths` names each array that holds tables end to end, with the array of their lengths. A table
+    that grows moves all that follow it, which the patch then need not hold.
+    """
     patch: Arrays = {}
     for key, array in arrays.items():
         new = _bits(array)
-        differs = new != _guess(base, key, arrays, new)
-        if (most := most - int(np.count_nonzero(differs)) * (4 + new.itemsize)) < 0 or len(new) >= 2**32:
+        differs = new != _guess(base, key, table_lengths.get(key), arrays, new)
+        most -= int(np.count_nonzero(differs)) * (4 + new.itemsize)
+        if most < 0 or len(new) >= 2**32:
             return None
         at = np.flatnonzero(differs)
-        patch[f"{key}.steps"], patch[f"{key}.values"] = np.diff(at, prepend=0).astype(np.uint32), new[at]
-    return patch, {key: (dtype_to_descr(array.dtype), array.shape) for key, array in arrays.items()}
+        patch[f"{key}.steps"] = np.diff(at, prepend=0).astype(np.uint32)
+        patch[f"{key}.values"] = new[at]
+    layout = {
+        key: (dtype_to_descr(array.dtype), array.shape, table_lengths.get(key))
+        for key, array in arrays.items()
+    }
+    return patch, layout
 
 
 def apply_patch(base: StoredObject, patch: Arrays, layout: Any) -> Arrays:
     """The arrays that `make_patch` was given."""
+    of_tables = [key for key, (_, _, lengths) in layout.items() if lengths]
+    others = [key for key in layout if key not in of_tables]
     arrays: Arrays = {}
-    for key in sorted(layout, key=lambda key: not key.endswith("_lengths")):
-        kind, shape = descr_to_dtype(layout[key][0]), layout[key][1]
-        bits = _guess(base, key, arrays, _bits(np.empty(prod(shape), kind)))
+    for key in (*others, *of_tables):  # tables come last, since they need their lengths
+        description, shape, lengths = layout[key]
+        kind = descr_to_dtype(description)
+        bits = _guess(base, key, lengths, arrays, _bits(np.empty(prod(shape), kind)))
         bits[patch[f"{key}.steps"].cumsum()] = patch[f"{key}.values"]
         arrays[key] = bits.view(kind).reshape(shape)
     return {key: arrays[key] for key in layout}
@@ -39,14 +54,15 @@ def _bits(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array).reshape(-1).view(f"u{np.gcd(array.itemsize, 8)}")
 
 
-def _guess(base: StoredObject, key: str, arrays: Mapping[str, np.ndarray], like: np.ndarray) -> np.ndarray:
-    """The base's array, laid out like the new one. Of an arena, each table that kept its length is moved."""
-    lengths = f"{key}_lengths"
+def _guess(
+    base: StoredObject, key: str, lengths: str | None, arrays: Mapping[str, np.ndarray], like: np.ndarray
+) -> np.ndarray:
+    """The base's array, laid out like the new one. A table that kept its length moves to its new place."""
     olds = base.arrays({key, lengths}.__contains__)
     old = _bits(olds.get(key, like[:0]))
     if old.dtype != like.dtype:
         return np.zeros_like(like)
-    if lengths in olds and lengths in arrays and not np.array_equal(olds[lengths], arrays[lengths]):
+    if lengths and lengths in olds and not np.array_equal(olds[lengths], arrays[lengths]):
         count = max(len(olds[lengths]), len(arrays[lengths]))
         before, after = (np.pad(each[lengths], (0, count - len(each[lengths]))) for each in (olds, arrays))
         guess, kept = np.zeros_like(like), before == after

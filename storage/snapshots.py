@@ -72,7 +72,8 @@ def _save_shared(store: Store, ranker: Ranker, previous: Snapshot | None) -> dic
     arrays, meta = ranker.shared_state()
     if previous and not any(len(shard.dropped) for shard in ranker.histories.shards):
         base, spent = previous.shared, previous.patched
-        if made := make_patch(StoredObject(store.files, base), arrays, base.size - spent):
+        made = make_patch(StoredObject(store.files, base), arrays, ranker.table_lengths(), base.size - spent)
+        if made:
             patch = store.write_arrays("snapshot-patch", made[0], {"meta": meta, "layout": made[1]})
             return {"shared": base, "patch": patch, "patched": spent + patch.size}
     return {"shared": store.write_arrays("snapshot-shared", arrays, meta)}

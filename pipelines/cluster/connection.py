@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _LOCAL = "streamrec"  # the name of a cluster that `connect` started
 _ADDRESS = "scheduler-address"
-_PATIENCE = "distributed.comm.timeouts.connect"
+_CONNECT_TIMEOUT = "distributed.comm.timeouts.connect"
 # By default, these take the GIL from a job a hundred times a second each, and see nothing inside a kernel.
 _NO_SAMPLING = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 _NO_STEALING = {"distributed.scheduler.work-stealing": False}  # an idle worker that serves would take tasks
@@ -53,7 +53,7 @@ def connect(
         if client is not None:
             _check_client(client)
         elif scheduler:
-            client = opened.enter_context(_dial(scheduler))
+            client = opened.enter_context(_client_for(scheduler))
         else:
             if processes:  # or else the cluster gives up a killed worker that takes 15 s to restart
                 opened.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
@@ -121,7 +121,7 @@ def _check_client(client: "Client") -> None:
         raise ClusterError(f"The client is {client.status}; pass one that is connected to its scheduler.")
 
 
-def _dial(scheduler: str) -> "Client":
+def _client_for(scheduler: str) -> "Client":
     from distributed import Client
 
     try:
@@ -172,7 +172,7 @@ def _check_versions(client: "Client") -> None:
 
 
 def _wait_for_a_worker(client: "Client") -> None:
-    seconds = parse_timedelta(dask.config.get(_PATIENCE))
+    seconds = parse_timedelta(dask.config.get(_CONNECT_TIMEOUT))
     task = client.submit(int, key=f"wait-{uuid4().hex}")  # an adaptive cluster grows only for a task
     try:
         task.result(seconds)
@@ -180,7 +180,7 @@ def _wait_for_a_worker(client: "Client") -> None:
         address = client.scheduler.address
         raise ClusterError(
             f"The scheduler at {address} has had no worker for {seconds} s. Start one with "
-            f"`dask worker {address}`, or raise Dask's {_PATIENCE}."
+            f"`dask worker {address}`, or raise Dask's {_CONNECT_TIMEOUT}."
         ) from None
     finally:
         task.release()

@@ -1,4 +1,4 @@
-"""How a command hears that it should stop."""
+"""Stopping a command on SIGTERM or Ctrl-C."""
 
 import signal
 import threading
@@ -29,8 +29,8 @@ def starting_processes() -> Iterator[None]:
     Ctrl-C signals a whole process group, but a job needs its workers while it winds down.
     """
     resource_tracker.ensure_running()  # its start would unblock the signal
-    heard: list[int] = []
-    handlers = {number: signal.signal(number, lambda number, _: heard.append(number)) for number in _STOPS}
+    caught: list[int] = []
+    handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in _STOPS}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # new threads and processes inherit it
     try:
         yield
@@ -38,5 +38,5 @@ def starting_processes() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        if heard:
-            signal.raise_signal(heard[0])
+        if caught:
+            signal.raise_signal(caught[0])

@@ -38,5 +38,5 @@ def follow(
         progress(stage, before + done, total, unit)
         with suppress(TimeoutError):
             task.exception(timeout=0.25)
-        heard = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
-        done = heard[-1] if heard else 0
+        reports = [event["done"] for _, event in client.get_events(_TOPIC) if event["task"] == task.key]
+        done = reports[-1] if reports else 0

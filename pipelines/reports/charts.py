@@ -19,7 +19,8 @@ _LETTERS = 36  # that fit along an axis on a phone; twice as many on a desk
 
 def bars(values: Mapping[str, float | None], form: str, styles: Styles) -> Markup:
     """A bar for each name, with its value in the format `form`."""
-    top, cells = max(value or 0 for value in values.values()), []
+    top = max(value or 0 for value in values.values())
+    cells = []
     for name, value in values.items():
         bar = _tag("i", style=f"width: {max(value or 0, 0) / (top or 1):.1%}")
         cells += [_tag("bdi", [name]), _tag("span", [bar], class_=styles.get(name, "streamrec"))]
@@ -40,10 +41,10 @@ def lines(
     xs = [_percent((place + 0.5) / len(labels)) for place in range(len(labels))]
     letters = sum(len(label) + 1 for label in labels)
     every = ceil(letters / (2 * _LETTERS))
-    marks = [
-        _text(x, frame.bottom + 18, label, "tick middle" + " spare" * (letters > _LETTERS and place % 2))
-        for place, (x, label) in enumerate([*zip(xs, labels)][::every])
-    ]
+    marks = []
+    for place, (x, label) in enumerate(zip(xs[::every], labels[::every])):
+        is_spare = letters > _LETTERS and place % 2 == 1  # a phone leaves out every other label
+        marks.append(_text(x, frame.bottom + 18, label, "tick middle spare" if is_spare else "tick middle"))
     looks = {name: styles.get(name, "streamrec") for name in series}
     marks += [frame.line(looks[name], xs, values) for name, values in reversed([*series.items()])]
     legend = [_tag("bdi", [name], class_=look) + " " for name, look in looks.items()]
@@ -65,7 +66,8 @@ def reliability(title: str, groups: Sequence[Mapping[str, float]]) -> Markup:
 def intervals(title: str, gaps: Mapping[str, Mapping[str, float]], form: str, styles: Styles) -> Markup:
     """A dot with whiskers for each difference, beside a line at zero. `form` is the numbers' format."""
     ends = [0, *(gap[end] for gap in gaps.values() for end in ("low", "high"))]
-    ticks, marks = _ticks(min(ends), max(ends)), []
+    ticks = _ticks(min(ends), max(ends))
+    marks = []
 
     def x(value: float) -> str:
         return _percent(float(np.interp(value, ticks[[0, -1]], [0.06, 0.94])))
@@ -80,7 +82,8 @@ def intervals(title: str, gaps: Mapping[str, Mapping[str, float]], form: str, st
             _text("100%", y - 15, f"{gap['low']:+{form}} to {gap['high']:+{form}}", "tick end"),
             _tag("g", [whiskers, dot], class_=f"series {look}"),
         ]
-    bottom, scale, unit = 44 * len(gaps), *((100, "%") if form.endswith("%") else (1, ""))
+    bottom = 44 * len(gaps)
+    scale, unit = (100, "%") if form.endswith("%") else (1, "")
     marks += [_text(x(tick), bottom + 12, f"{scale * tick:g}{unit}", "tick middle") for tick in ticks]
     return _svg(title, bottom + 18, marks)
 

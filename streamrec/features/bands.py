@@ -10,7 +10,7 @@ from streamrec.records import SEPARATOR, token
 _NUMBER = re.compile(r"-?\d{1,18}(?:([.,])\d+)?")
 _AMOUNTS = {"price", "cost", "amount", "weight", "age", "income", "preis", "prix", "precio", "prezzo", "msrp"}
 _LABELS = {"id", "code", "group", "band", "range", "class"}
-_STEPS = (1, 1.5, 2, 3, 5, 7, 10)
+_STEPS = (1, 1.5, 2, 3, 5, 7, 10)  # the edges of the bands within each power of ten
 
 
 @cache
@@ -30,7 +30,11 @@ def banded(text: str, numbers: Collection[str]) -> str:
     """
     attribute, _, value = text.partition(SEPARATOR)
     found = _NUMBER.fullmatch(value)
-    if not found or not (attribute in numbers if numbers else found[1] == "." or _names_an_amount(attribute)):
+    if not found:
+        return text
+    has_decimal_point = found[1] == "."
+    is_amount = attribute in numbers if numbers else has_decimal_point or _names_an_amount(attribute)
+    if not is_amount:
         return text
     amount = float(value.replace(",", "."))
     if abs(amount) < 1e-9:

@@ -70,6 +70,8 @@ def _latest_rows(numbers: np.ndarray, column: pa.ChunkedArray) -> np.ndarray:
 class Catalogue:
     """Every id that a catalogue row or an event has named, parents included. Its number never changes."""
 
+    TABLES = "item_values"  # the key in `state` of each item's values
+
     def __init__(self, settings: ItemSettings) -> None:
         self.attribute_names, self._settings = settings.attributes, settings
         self.registry, self.variants = Registry(), Variants()
@@ -278,7 +280,7 @@ class Catalogue:
             **self.columns.state(),
             **self._wordings.state("wording"),
             **self._name_sales.state(),
-            **self._given.state("item_values", np.arange(len(self))),
+            **self._given.state(self.TABLES, np.arange(len(self))),
             "item_wording": self._wording[: len(self)],
             "item_appeared": self.appeared[: len(self)],
         }
@@ -290,7 +292,7 @@ class Catalogue:
         self.columns.restore(arrays)
         self._wordings.restore("wording", arrays)
         self._name_sales.restore(arrays)
-        self._given.restore("item_values", arrays)
+        self._given.restore(self.TABLES, arrays)
         self._wording[: len(self)] = arrays["item_wording"]
         self.appeared[: len(self)] = arrays["item_appeared"]
         self._derive(np.arange(len(self), dtype=np.int32))

@@ -18,14 +18,15 @@ class EventTypes:
         ordered = sorted(weights, key=lambda name: (name not in events.goals, -weights[name], name))
         self.goal = ordered[0] if ordered else None
         self.names = ("", *ordered)
-        goals, logs = len(set(events.goals)), np.log([weights[name] for name in ordered])
-        others = (min(place + 1, GRADES) for place in range(len(ordered) - goals))
-        self.grades = np.array([GOAL] * (1 + goals) + [*others, GOAL], np.int8)
-        # The goal's weights have a geometric mean of 1, and no evidence outweighs that.
+        goals = len(set(events.goals))
+        others = [min(place + 1, GRADES) for place in range(len(ordered) - goals)]
+        # The grades and the weights have one more row at the end, which NO_TYPE indexes.
+        self.grades = np.array([GOAL, *[GOAL] * goals, *others, GOAL], np.int8)
+        # The goal's weights have a geometric mean of 1, and no other type outweighs that.
+        logs = np.log([weights[name] for name in ordered])
         scaled = np.exp(logs - logs[:goals].mean()).clip(1e-4, 1e4) if ordered else logs
-        self.weights = np.concatenate([[1], scaled[:goals], scaled[goals:].clip(max=1), [1]]).astype(
-            np.float32
-        )
+        of_goals, of_others = scaled[:goals], scaled[goals:].clip(max=1)
+        self.weights = np.concatenate([[1], of_goals, of_others, [1]]).astype(np.float32)
 
     @property
     def lightest(self) -> int:

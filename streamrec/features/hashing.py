@@ -53,20 +53,24 @@ def _hash_buffers(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
 
 
 def text_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of some texts end to end, after where each starts and the last ends. Both read-only."""
+    """Some texts as two read-only arrays, (bounds, bytes): text k is bytes[bounds[k] : bounds[k + 1]]."""
     if texts.type.id not in _OFFSETS:
         texts = texts.cast(pa.large_string())
     if isinstance(texts, pa.ChunkedArray):
         texts = texts.chunk(0) if texts.num_chunks == 1 else texts.cast(pa.large_binary()).combine_chunks()
-    (_, offsets, data), kind = texts.buffers(), _OFFSETS[texts.type.id]
-    bounds = (
-        np.frombuffer(offsets, kind, texts.offset + len(texts) + 1)[texts.offset :]
-        if len(texts)
-        else _NO_TEXT
-    )
+    _, offsets, data = texts.buffers()
+    bounds: np.ndarray
+    if len(texts):
+        bounds = np.frombuffer(offsets, _OFFSETS[texts.type.id], texts.offset + len(texts) + 1)[
+            texts.offset :
+        ]
+    else:
+        bounds = _NO_TEXT
     characters = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
     bounds = np.subtract(bounds, bounds[0], dtype=np.int64)
-    bounds.flags.writeable = characters.flags.writeable = False  # one compiled version serves all
+    # numba would compile a kernel once for writable arrays and once for Arrow's read-only ones.
+    bounds.flags.writeable = False
+    characters.flags.writeable = False
     return bounds, characters
 
 

@@ -53,7 +53,8 @@ class Histories:
     """All users. `amounts` names the attributes that fall into bands."""
 
     def __init__(self, amounts: Sequence[str] = (), shards: Sequence[Shard] = ()) -> None:
-        self.shards, self._amounts = list(shards) or [Shard() for _ in range(SHARDS)], tuple(amounts)
+        self.shards = list(shards) or [Shard() for _ in range(SHARDS)]
+        self._amounts = tuple(amounts)
         self.unmarked_visitors = np.zeros(0, np.uint64)  # see `visitor_ids`
         # Gives a copy of a user who is counted again, if their items have come under other products.
         self.regrouped: Callable[[Histories, int], Users | None] | None = None
@@ -195,17 +196,17 @@ class Histories:
         entries = self.entries(user)
         if since is not None:
             return entries[entries[:, MINUTE] >= since // MICROSECONDS_A_MINUTE, VARIANT]
-        if not len(faded := table_of(*self.users_of(user), FADED)):
+        faded = table_of(*self.users_of(user), FADED)
+        if not len(faded):
             return entries[:, VARIANT].copy()
-        return np.append(
-            entries[:, VARIANT],
-            np.setdiff1d(faded[(faded > 0) & (faded <= TOUCHED_VALUE)], entries[:, KEY]) - 1,
-        )
+        evicted = faded[(faded > 0) & (faded <= TOUCHED_VALUE)]  # as keys; the others were only touched
+        return np.append(entries[:, VARIANT], np.setdiff1d(evicted, entries[:, KEY]) - 1)
 
     def latest(self, user: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The user's latest distinct items, newest first; each one's latest time, to the minute, and type."""
         if len(entries := self.entries(user, TOUCHED).astype(np.int64)):
-            steps, minutes = (entries[:, at:][:, : 1 + GRADES].max(axis=1) for at in (STEP_OF, MINUTE_OF))
+            steps = entries[:, STEP_OF : STEP_OF + 1 + GRADES].max(axis=1)
+            minutes = entries[:, MINUTE_OF : MINUTE_OF + 1 + GRADES].max(axis=1)
             types = entries[:, TYPE]
         else:
             entries = self.entries(user).astype(np.int64)
@@ -242,7 +243,8 @@ class Histories:
         """The ids of up to `count` users who have a basket."""
         ids: list[str] = []
         for shard in self.shards:
-            ids += self.public_ids(shard.ids(count - len(ids))).to_pylist() if len(ids) < count else []
+            if len(ids) < count:
+                ids += self.public_ids(shard.ids(count - len(ids))).to_pylist()
         return ids
 
     def forget(self, hashes: Collection[int]) -> None:

@@ -159,7 +159,8 @@ def gram(
     >>> gram([red], [red, blue], kernel="collective").tolist()
     [[2.0, 1.0]]
     """
-    both, count = [*transactions, *(others or ())], len(transactions)
+    count = len(transactions)
+    both = [*transactions, *(others or ())]
     second = slice(0 if others is None else count, None)
     _check(both, kernel, bits)
 
@@ -169,7 +170,9 @@ def gram(
     if bits is not None:
         return inner_products(feature_map(both, kernel, bits))
     users = [[] if kernel == "collective" or one.user is None else [one.user] for one in both]
-    product = inner_products(_matrix([tokens_of(user) for user in users], None)) + (kernel != "personal")
+    product = inner_products(_matrix([tokens_of(user) for user in users], None))
+    if kernel != "personal":
+        product += 1
     for sources in zip(*(one.sources for one in both)):
         product *= inner_products(_matrix([tokens_of(source) for source in sources], None))
     return product
@@ -196,9 +199,7 @@ def preference_gram(
     >>> preference_gram([(red, blue), (blue, red)], kernel="collective").tolist()
     [[2.0, -2.0], [-2.0, 2.0]]
     """
-    firsts, seconds = (
-        [one for pair in pairs for one in pair]
-        for pairs in (preferences, preferences if others is None else others)
-    )
-    matrix = gram(firsts, seconds, kernel, bits)
+    rows = [one for pair in preferences for one in pair]
+    columns = rows if others is None else [one for pair in others for one in pair]
+    matrix = gram(rows, columns, kernel, bits)
     return matrix[::2, ::2] - matrix[::2, 1::2] - matrix[1::2, ::2] + matrix[1::2, 1::2]

@@ -12,7 +12,7 @@ from streamrec.features.hashing import text_buffers
 from streamrec.features.tables.arena import Tables
 from streamrec.features.users import KINDS, PLACES, RECENT, TOTALS, Users
 
-# The words of the user's tables follow it, and then their id.
+# A packed user is this head, then the words of their tables, and then their id.
 HEAD = np.dtype(
     [
         ("totals", "<i8", (TOTALS,)),
@@ -71,7 +71,9 @@ def unpack(packed: pa.Array) -> dict[str, np.ndarray]:
     """The inverse of `pack`."""
     heads, parts = _parts(packed)
     words, ids = (text_buffers(parts.take(np.arange(at, len(parts), 3))) for at in (1, 2))
-    own = {name: heads[name].flatten() if "counters" in name else heads[name].copy() for name in _FIELDS}
+    own = {name: heads[name].copy() for name in _FIELDS}
+    for name in ("counters_lengths", "counters_sizes"):  # an arena has one row for each table
+        own[name] = own[name].ravel()
     texts = {"user_lengths": np.diff(ids[0]).astype(np.int32), "user_bytes": ids[1]}
     return texts | own | {"counters": words[1].view(np.int32)}
 

@@ -15,6 +15,7 @@ from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS,
 STORED = 1 << 32
 _BATCH = 2048  # the users that are read from the layers at once
 _NOBODY = np.zeros(0, np.uint64)
+_BLANK = {"totals": 0, "recent": -1, "habits": 0}  # what a new user's row of each array is filled with
 
 
 def _tables_of(rows: np.ndarray) -> np.ndarray:
@@ -40,8 +41,10 @@ class Shard:
         opener: Callable[[], Sequence[Layer]] = tuple,
         idle: int = 0,
     ) -> None:
-        self.changed, self.dropped = False, _NOBODY  # the hashes of forgotten users, whom layers may hold
-        self._opener, self._idle = opener, idle
+        self.changed = False
+        self.dropped = _NOBODY  # the hashes of forgotten users, whom layers may still hold
+        self._opener = opener
+        self._idle = idle
         self._layers: Sequence[Layer] | None = None
         self._viewed: tuple[int, Users] | None = None  # a request asks for its user several times
         self._users: Users | None = None
@@ -50,7 +53,8 @@ class Shard:
             self._append(arrays)
 
     def _clear(self) -> None:
-        self.registry, self.arena = Registry(), Arena()
+        self.registry = Registry()
+        self.arena = Arena()
         self.rows: dict[str, np.ndarray] = {
             "totals": np.zeros((1, TOTALS), np.int64),
             "recent": np.full((1, RECENT), -1, np.int32),
@@ -143,14 +147,15 @@ class Shard:
 
     def _extend(self) -> None:
         count = self.registry.count
-        self.rows = {name: grown(rows, count, -(name == "recent")) for name, rows in self.rows.items()}
+        self.rows = {name: grown(rows, count, _BLANK[name]) for name, rows in self.rows.items()}
         self.arena.extend(KINDS * count)
 
     def forget(self, hashes: np.ndarray) -> None:
         """Drop all that is kept for some users, their ids included."""
         self.wake(hashes)
         rest = self._state_of(np.flatnonzero(~np.isin(self.registry.hashes[: self.registry.count], hashes)))
-        self.dropped, self._viewed = np.union1d(self.dropped, hashes), None
+        self.dropped = np.union1d(self.dropped, hashes)
+        self._viewed = None
         self._clear()
         self._append(rest)
 

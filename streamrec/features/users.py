@@ -2,34 +2,47 @@
 
 import numpy as np
 
+from streamrec.features.columns import Columns
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.jit.compiler import inline
 from streamrec.jit.structs import Struct
 
 SHARDS = 16
 
-# Each user's tables. ITEMS counts goal events, and TOUCHED those of other types. TOKENS counts attribute
-# values and words. FADED holds only the keys of the items whose counters were evicted, so that "seen" stays
-# exact. PROFILE holds the hashes of the user's attributes, two words each. LINES holds the rows from which
-# the first four can be counted again, and LINKS a visitor's logins or an account's visitors.
-ITEMS, TOUCHED, TOKENS, FADED, PROFILE, LINES, LINKS = range(KINDS := 7)
+# The kinds of table that each user has. The first three are hash tables of entries: see `families.entries`.
+ITEMS = 0  # the items that they took
+TOUCHED = 1  # the items with an event of any type, in a log that has types
+TOKENS = 2  # the attribute values and the words of those items
+FADED = 3  # only the keys of the items whose entries were evicted, so that "seen" stays exact
+PROFILE = 4  # the hashes of the user's attribute values, two words each
+LINES = 5  # the lines of their orders, from which the first four can be counted again
+LINKS = 6  # a visitor's logins, or an account's visitors
+KINDS = 7
 
-# BASKETS, EVENTS and REPEATS count goal events, and STEPS baskets of any type. Times are in microseconds.
-# TOKEN keys the user's personal weights. It stems from their first basket, so those of a user who was
-# forgotten are out of anyone's reach. LINK is the hash of the account that a visitor last logged in
-# to, or NO_PERSON. ORIGIN is the hash of the visitor's id that an account began as. RETURNS counts the
-# returns among the user's lines. GROUPING is `Variants.regroupings` when the user was last counted.
-TOTALS = 12
-BASKETS, EVENTS, REPEATS, EARLIEST, LATEST, STEPS, ACTIVITY, TOKEN, LINK, ORIGIN, RETURNS, GROUPING = range(
-    TOTALS
-)
+# Each user's row of int64 totals. Times are in microseconds since 1970.
+TOTAL_COLUMNS = Columns("row of a user's totals")
+BASKETS = TOTAL_COLUMNS.add("baskets")  # of the goal
+EVENTS = TOTAL_COLUMNS.add("events")  # the distinct items in those baskets
+REPEATS = TOTAL_COLUMNS.add("repeats")  # those of them that the user had taken before
+EARLIEST = TOTAL_COLUMNS.add("earliest")  # the time of their first step
+LATEST = TOTAL_COLUMNS.add("latest")  # and of their latest
+STEPS = TOTAL_COLUMNS.add("steps")  # baskets of any grade
+ACTIVITY = TOTAL_COLUMNS.add("activity")  # the bits of a float32: see `influence`
+# The token of their personal weights. It is a hash of their id and their first basket's time, so that nobody
+# can reach the weights of a user who was forgotten.
+TOKEN = TOTAL_COLUMNS.add("token")
+LINK = TOTAL_COLUMNS.add("link")  # the hash of the account that a visitor last logged in to, or NO_PERSON
+ORIGIN = TOTAL_COLUMNS.add("origin")  # the hash of the visitor's id that an account began as
+RETURNS = TOTAL_COLUMNS.add("returns")  # among the user's lines
+GROUPING = TOTAL_COLUMNS.add("grouping")  # `Variants.regroupings`, as it was when the user was last counted
+TOTALS = TOTAL_COLUMNS.close()
 NO_PERSON = 1  # in the place of an account's hash: so many accounts use the visitor that it is no person
 
 GUEST = -1  # as a user's number or row
 RECENT = 20  # the latest items that are kept in order
-MOST_TRAITS = 16
+MOST_TRAITS = 16  # of a user's attribute values, that count
 MOST_LINES = 1 << 15  # a user's latest. It bounds the time of counting a robot again, and its room
-PLACES = 8  # the numbers of a habit
+PLACES = 8  # the numbers of a habit: see `families.habits`
 NO_EARLIER_BASKET = 1 << 60  # as a pause
 MICROSECONDS_A_MINUTE = 60_000_000
 
@@ -72,12 +85,15 @@ def trait_count(users: Users, user: int) -> int:
 
 @inline
 def trait_at(users: Users, user: int, place: int) -> np.uint64:
-    words, at = users.tables.words, users.tables.heads[KINDS * user + PROFILE, START] + 2 * place
-    return np.uint64(np.int64(words[at + 1]) << 32 | np.int64(words[at]) & 0xFFFFFFFF)
+    """The hash of one of a user's attribute values."""
+    at = users.tables.heads[KINDS * user + PROFILE, START] + 2 * place
+    low, high = np.int64(users.tables.words[at]), np.int64(users.tables.words[at + 1])
+    return np.uint64((high << 32) | (low & 0xFFFFFFFF))
 
 
 @inline
 def push_recent(recent: np.ndarray, item: int) -> None:
+    """Put an item in front of the latest ones, and drop the oldest."""
     for age in range(RECENT - 1, 0, -1):
         recent[age] = recent[age - 1]
     recent[0] = item

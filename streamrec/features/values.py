@@ -23,40 +23,57 @@ class Values:
 
     def __init__(self, attributes: Sequence[str], fields: Sequence[str], amounts: Sequence[str]) -> None:
         self.columns = tuple(dict.fromkeys([*attributes, *fields]))
-        self.attributes, self._amounts = len(attributes), tuple(amounts)
-        self.exact, self.learned = Registry(), Registry()
-        # For each exact value: its place in `columns`, what a range compares, and its learned value or -1.
-        self.column, self.magnitude = np.zeros(1, np.int32), np.zeros(1)
-        self.learned_as = np.zeros(1, np.int32)
-        # For each learned value: its place in `columns`, and the least and most of its magnitudes, or NaN.
-        self.attribute, self.least, self.most = np.zeros(1, np.int32), np.full(1, np.nan), np.full(1, np.nan)
-        # For each column: how many exact values it has, and how many of those have a magnitude.
-        self.distinct, self.measurable = np.zeros((2, len(self.columns)), np.int64)
+        self.attributes = len(attributes)  # how many of the columns are attributes; they come first
+        self._amounts = tuple(amounts)
+        self.exact = Registry()
+        self.learned = Registry()
+        # For each exact value:
+        self.column = np.zeros(1, np.int32)  # its place in `columns`
+        self.magnitude = np.zeros(1)  # the number that a range compares, or NaN
+        self.learned_as = np.zeros(1, np.int32)  # its learned value, or -1
+        # For each learned value:
+        self.attribute = np.zeros(1, np.int32)  # its place in `columns`
+        self.least = np.full(1, np.nan)  # of its exact values' magnitudes
+        self.most = np.full(1, np.nan)
+        # For each column:
+        self.distinct = np.zeros(len(self.columns), np.int64)  # how many exact values it has
+        self.measurable = np.zeros(len(self.columns), np.int64)  # how many of those have a magnitude
 
     def add(self, tokens: pa.Array) -> np.ndarray:
         """The exact number of each token. New ones are numbered in turn, however the rows are cut up."""
-        encoded, first = tokens.dictionary_encode(), self.exact.count
+        encoded = tokens.dictionary_encode()
+        first = self.exact.count
         numbers = _add_folded(self.exact, encoded.dictionary.to_pylist())
-        if texts := self.exact.texts(range(first, self.exact.count)):
-            new, places = slice(first, self.exact.count), {name: at for at, name in enumerate(self.columns)}
-            for name in _SAVED:
-                setattr(self, name, grown(getattr(self, name), new.stop))
-            self.column[new] = [places[text.partition(SEPARATOR)[0]] for text in texts]
-            self.magnitude[new] = [magnitude(text.partition(SEPARATOR)[2]) for text in texts]
-            rows = np.flatnonzero(self.column[new] < self.attributes)
-            self.learned_as[new] = -1
-            bands = [banded(texts[row], self._amounts) for row in rows]
-            self.learned_as[first + rows] = _add_folded(self.learned, bands)
-            self._summarise(new)
+        if self.exact.count > first:
+            self._describe(first)
         return numbers[encoded.indices.to_numpy()]
+
+    def _describe(self, first: int) -> None:
+        """Fill the rows of the new exact values, from `first` on, and give them their learned values."""
+        count = self.exact.count
+        new = slice(first, count)
+        texts = self.exact.texts(range(first, count))
+        places = {name: place for place, name in enumerate(self.columns)}
+        self.column = grown(self.column, count)
+        self.magnitude = grown(self.magnitude, count)
+        self.learned_as = grown(self.learned_as, count)
+        self.column[new] = [places[text.partition(SEPARATOR)[0]] for text in texts]
+        self.magnitude[new] = [magnitude(text.partition(SEPARATOR)[2]) for text in texts]
+        self.learned_as[new] = -1
+        of_attributes = np.flatnonzero(self.column[new] < self.attributes)
+        bands = [banded(texts[row], self._amounts) for row in of_attributes]
+        self.learned_as[first + of_attributes] = _add_folded(self.learned, bands)
+        self._summarise(new)
 
     def _summarise(self, new: slice) -> None:
         """Count new exact values into what is kept for each column and each learned value."""
         columns, amounts, learned = self.column[new], self.magnitude[new], self.learned_as[new]
         np.add.at(self.distinct, columns, 1)
         np.add.at(self.measurable, columns[~np.isnan(amounts)], 1)
-        self.attribute, rows = grown(self.attribute, self.learned.count), learned >= 0
-        self.least, self.most = (grown(each, self.learned.count, np.nan) for each in (self.least, self.most))
+        self.attribute = grown(self.attribute, self.learned.count)
+        self.least = grown(self.least, self.learned.count, np.nan)
+        self.most = grown(self.most, self.learned.count, np.nan)
+        rows = learned >= 0
         self.attribute[learned[rows]] = columns[rows]
         np.fmin.at(self.least, learned[rows], amounts[rows])
         np.fmax.at(self.most, learned[rows], amounts[rows])

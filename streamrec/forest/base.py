@@ -197,9 +197,8 @@ class Forest(BaseEstimator):
             whole_number("max_bins", self.max_bins, 3, 2**16)
         tried = self.max_features
         if isinstance(tried, str) or tried is None:
-            tried = {None: features, "sqrt": math.isqrt(features), "log2": int(math.log2(features)) or 1}.get(
-                tried
-            )
+            by_name = {None: features, "sqrt": math.isqrt(features), "log2": max(int(math.log2(features)), 1)}
+            tried = by_name.get(tried)
         elif isinstance(tried, Real) and not isinstance(tried, Integral) and 0 < float(tried) <= 1:
             tried = max(1, int(float(tried) * features))
         if not isinstance(tried, Integral) or int(tried) < 1:
@@ -218,7 +217,9 @@ class Forest(BaseEstimator):
 
     def assemble(self, trunk: Trees, trees: Trees, branch_sizes: Sequence[int]) -> Self:
         """Become the forest of this trunk and these trees, which stand branch after branch."""
-        self.trunk_, self.trees_, self.branch_sizes_ = trunk, trees, np.asarray(branch_sizes)
+        self.trunk_ = trunk
+        self.trees_ = trees
+        self.branch_sizes_ = np.asarray(branch_sizes)
         self.n_features_in_ = trunk.gains.shape[1]
         return self
 
@@ -239,9 +240,10 @@ class Forest(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, reset: bool
     ) -> tuple[np.ndarray, Target, np.ndarray]:
         """The rows of positive weight, with their target and weights."""
-        for name, dtype in X.dtypes.items() if isinstance(X, pd.DataFrame) else ():
-            if dtype.kind in "mM":  # NumPy's complaint about times names no column
-                raise InputError(f"The column {name!r} holds {dtype}. Encode it as numbers, or drop it.")
+        if isinstance(X, pd.DataFrame):
+            for name, dtype in X.dtypes.items():
+                if dtype.kind in "mM":  # NumPy's complaint about times names no column
+                    raise InputError(f"The column {name!r} holds {dtype}. Encode it as numbers, or drop it.")
         with checking():
             if y is not None and (missing := np.sum(pd.isna(np.asarray(y)))):
                 raise InputError(f"The target y has {missing:,} missing values. Drop or fill those rows.")
@@ -249,7 +251,8 @@ class Forest(BaseEstimator):
             if is_classifier(self):
                 check_classification_targets(values)
                 classes, values = np.unique(values, return_inverse=True)
-                self.classes_ = classes if reset else self.classes_
+                if reset:
+                    self.classes_ = classes
                 target = Target(values, len(classes))
             else:
                 target = Target(check_array(values.astype(float), ensure_2d=False, input_name="y"))

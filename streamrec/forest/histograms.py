@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.cpython.unsafe import numbers
 
-from streamrec.jit.compiler import noinline
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
 
 intrinsic: Any = extending.intrinsic
@@ -45,22 +45,25 @@ def _add_four(typing: Any, array: Any, at: Any, a: Any, b: Any, c: Any, d: Any) 
 def zeroed(*shape: int) -> np.ndarray:
     """Empty histograms whose cells do not straddle cache lines."""
     memory = np.zeros(math.prod(shape) + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+    aligned = (-memory.ctypes.data % 64) // memory.itemsize
+    return memory[aligned : aligned + math.prod(shape)].reshape(shape)
 
 
-@noinline
+@no_alloc_kernel
 def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Add a node's members to the histogram of each of `features`."""
     _, bins, cell = histograms.shape
-    every = len(features) == codes.shape[1]
+    has_all_features = len(features) == codes.shape[1]
     for k in range(np.uint64(len(members))):
         if k + AHEAD < len(members):
             prefetch(codes, members[k + AHEAD].row * codes.shape[1])
             prefetch(codes, (members[k + AHEAD].row + 1) * codes.shape[1] - 1)
-        row, output, weight = codes[members[k].row], members[k].output, members[k].weight
+        row = codes[members[k].row]
+        output, weight = members[k].output, members[k].weight
         amount = weight * members[k].target
-        first, second = amount * (output == 0), amount * (output == 1)
-        if every and cell == 4:
+        first = amount if output == 0 else 0.0
+        second = amount if output == 1 else 0.0
+        if has_all_features and cell == 4:  # the usual case, in which the compiler knows the strides
             for feature in range(np.uint64(len(row))):
                 _add_four(
                     histograms, (np.int64(feature) * bins + row[feature]) * 4, 1.0, weight, first, second
@@ -73,7 +76,7 @@ def fill(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, feature
                 histograms[feature, row[feature], SUMS + output] += amount
 
 
-@noinline
+@no_alloc_kernel
 def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, features: np.ndarray) -> None:
     """Undo `fill`, in time that follows the number of members."""
     _, bins, cell = histograms.shape
@@ -88,7 +91,7 @@ def clear(histograms: np.ndarray, codes: np.ndarray, members: np.ndarray, featur
                     histograms[feature, code, part] = 0
 
 
-@noinline
+@no_alloc_kernel
 def occupied(
     histogram: np.ndarray, column: np.ndarray, members: np.ndarray, bits: np.ndarray, found: np.ndarray
 ) -> int:
@@ -96,22 +99,24 @@ def occupied(
     count = 0
     if 4 * len(members) >= len(histogram):
         for code in range(1, len(histogram)):
+            # Every bin is written, and only an occupied one kept. With a branch, a tree takes 18% longer.
             found[count] = code
             count += histogram[code, ROWS] > 0
         return count
+    # With few members, mark their bins in a bit set, and read that in order.
     for k in range(len(members)):
         code = column[members[k].row]
-        bits[code >> 6] |= np.int64(code > 0) << (code & 63)
+        bits[code >> 6] |= np.int64(1) << (code & 63)
+    bits[0] &= ~1  # bin 0
     for word in range(len(bits)):
-        left, bits[word] = bits[word], 0
-        while left:
-            found[count] = 64 * word + trailing_zeros(left)
-            left &= left - 1
+        while bits[word]:
+            found[count] = 64 * word + trailing_zeros(bits[word])
+            bits[word] &= bits[word] - 1  # clears the lowest bit
             count += 1
     return count
 
 
-@noinline
+@no_alloc_kernel
 def best_cut(
     histogram: np.ndarray,
     bins: np.ndarray,
@@ -125,10 +130,17 @@ def best_cut(
     `total` is the node's cell, `left` is scratch like it, and each side keeps at least `leaf` rows.
     """
     for part in range(len(left)):
-        left[part] = histogram[0, part] * missing_left
-    rows, weight, first, second = left[0], left[1], left[2], left[3]
-    whole, most = total[WEIGHT], total[ROWS] - leaf
-    top, bottom, best, best_rows = 0.0, 1.0, 0, 0.0
+        left[part] = histogram[0, part] if missing_left else 0.0
+    # The left side's first four sums are kept in registers.
+    rows, weight, first, second = left[ROWS], left[WEIGHT], left[SUMS], left[SUMS + 1]
+    whole = total[WEIGHT]
+    most = total[ROWS] - leaf
+    # A cut's gain is gap / (balance * whole). Cuts are compared by cross-multiplying, which spares a
+    # division.
+    best_gap = 0.0
+    best_balance = 1.0
+    best = 0
+    best_rows = 0.0
     for position in range(len(bins)):
         code = bins[position]
         rows += histogram[code, ROWS]
@@ -142,6 +154,9 @@ def best_cut(
             left[part] += histogram[code, part]
             gap += (left[part] * whole - total[part] * weight) ** 2
         balance = weight * (whole - weight)
-        if gap * bottom > top * balance and rows >= leaf and balance > 1e-12 * whole * whole:
-            top, bottom, best, best_rows = gap, balance, position, rows
-    return top / (bottom * whole), best, int(best_rows)
+        if gap * best_balance > best_gap * balance and rows >= leaf and balance > 1e-12 * whole * whole:
+            best_gap = gap
+            best_balance = balance
+            best = position
+            best_rows = rows
+    return best_gap / (best_balance * whole), best, int(best_rows)

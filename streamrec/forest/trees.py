@@ -71,26 +71,39 @@ def join(parts: Sequence[Trees]) -> Trees:
 def descend(nodes: np.ndarray, rows: np.ndarray, reached: np.ndarray) -> None:
     """Move each node number in `reached`, (trees, rows), down to the leaf of its row.
 
-    A batch of paths takes one step at a time, without branches, so that their waits for memory overlap.
+    A batch of paths takes one step at a time, so that their waits for memory overlap.
     Those that have arrived leave the batch every few steps.
     """
-    ends, values = reached.reshape(-1), rows.reshape(-1)
-    paths, starts, at = np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint64), np.empty(_BATCH, np.uint32)
+    ends = reached.reshape(-1)
+    values = rows.reshape(-1)
+    # For each path of the batch: its place in `ends`, where its row starts in `values`, and its node.
+    paths = np.empty(_BATCH, np.uint64)
+    starts = np.empty(_BATCH, np.uint64)
+    at = np.empty(_BATCH, np.uint32)
     row = 0
     for first in range(0, len(ends), _BATCH):
         count = min(_BATCH, len(ends) - first)
         for k in range(count):
-            paths[k], starts[k], at[k] = first + k, row * rows.shape[1], ends[first + k]
+            paths[k] = first + k
+            starts[k] = row * rows.shape[1]
+            at[k] = ends[first + k]
             row = row + 1 if row + 1 < len(rows) else 0
         while count:
             for _ in range(4):
                 for k in range(count):
                     node = nodes[at[k]]
                     value = values[starts[k] + np.uint64(node.feature)]
-                    right = (value > node.threshold) | ((value != value) & node.missing_right)
-                    at[k] = max(at[k], node.left + np.uint32(right & (node.left > 0)))
-            moving, count = count, 0
+                    if node.left > 0:
+                        right = node.missing_right > 0 if np.isnan(value) else value > node.threshold
+                        at[k] = node.left + np.uint32(right)
+            moving = count
+            count = 0
             for k in range(moving):
-                path, start, number = paths[k], starts[k], at[k]
-                ends[path], paths[count], starts[count], at[count] = number, path, start, number
-                count += nodes[number].left > 0
+                ends[paths[k]] = at[k]
+                # Every path is copied, and only a moving one kept. With a branch, descending takes a tenth
+                # longer.
+                is_moving = nodes[at[k]].left > 0
+                paths[count] = paths[k]
+                starts[count] = starts[k]
+                at[count] = at[k]
+                count += is_moving

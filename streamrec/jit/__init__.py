@@ -1,1 +1,8 @@
-"""Compiling kernels with numba: the cache on disk, machine-level steps and vectors."""
+"""Compiling kernels with numba.
+
+compiler     the decorators
+cache        compiled code on disk
+structs      groups of arrays that a kernel gets as one pointer
+intrinsics   prefetching, bit casts, and logarithms that give the same bits everywhere
+simd         a vector of 32 numbers in registers
+"""

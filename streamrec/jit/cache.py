@@ -35,6 +35,7 @@ def cache_folder() -> Path:
 
 @cache
 def _digest(source: Path) -> str:
+    """A hash of a module's text, and of the texts of all our modules that it imports, directly or not."""
     texts: dict[Path, str] = {}
     waiting = [source]
     while waiting:
@@ -63,7 +64,7 @@ class _Locator(caching._CacheLocator):
         return cls(function, source)
 
 
-class _Files(caching.CompileResultCacheImpl):
+class _CheckedFiles(caching.CompileResultCacheImpl):
     _locator_classes = [_Locator]  # noqa: RUF012
 
     def reduce(self, result: Any) -> bytes:
@@ -74,12 +75,12 @@ class _Files(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
 
 
-class Cache(caching.FunctionCache):
-    _impl_class = _Files
+class KernelCache(caching.FunctionCache):
+    _impl_class = _CheckedFiles
 
     @contextmanager
-    def turn(self, timeout: float | None = None) -> Iterator[None]:
-        """Wait for another process that is compiling this kernel, whose code can then be loaded."""
+    def locked(self, timeout: float | None = None) -> Iterator[None]:
+        """Hold this kernel's lock. That waits for a process that is compiling it."""
         with ExitStack() as held:
             with suppress(OSError):  # the folder is not writable, so there is nothing to wait for
                 (folder := Path(self.cache_path)).mkdir(parents=True, exist_ok=True)
@@ -88,13 +89,14 @@ class Cache(caching.FunctionCache):
                 )
             yield
 
-    def is_taken(self) -> bool:
-        with suppress(locket.LockError), self.turn(timeout=0):
+    def is_locked(self) -> bool:
+        with suppress(locket.LockError), self.locked(timeout=0):
             return False
         return True
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # numba would also fill its registries, which only compiling needs
+        # numba would also fill its registries, which only compiling needs. That adds a fifth to loading.
+        rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything; numba compiles again when it gets None

@@ -24,7 +24,7 @@ class _Lanes(types.Type):
 
 
 @register_model(_Lanes)
-class _Layout(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 

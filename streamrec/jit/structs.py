@@ -5,7 +5,6 @@ took most of the time of compiling, and most of the time of a short call from Py
 """
 
 import array as packed
-import ctypes
 import dataclasses
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
@@ -85,28 +84,34 @@ class Struct:
 
     @cached_property
     def _numba_type_(self) -> "_Pointer":
-        key = type(self), *map(_sort, self)  # numba's types are slow to hash, and requests make structs
+        key = type(self), *map(_signature, self)  # numba's types are slow to hash, and requests make structs
         if key not in _pointers:
             _pointers[key] = _Pointer(type(self), tuple(map(_kind, self)))
         return _pointers[key]
 
     @cached_property
     def _table(self) -> "packed.array[int]":
-        """Each field's words in turn, and then the addresses in any tuple of structs."""
+        """What a kernel's pointer points to: 64-bit words for each field in turn.
+
+        An array has its address and then its shape, a struct the address of its table, and a number its bits.
+        A tuple of structs has the index at which their addresses follow, after all fields.
+        """
         words: list[Any] = []
         tuples: dict[int, tuple] = {}
         for field in self:
             if isinstance(field, np.ndarray):
                 if not field.flags.c_contiguous:
                     raise ValueError(f"An array of a {type(self).__name__} is not contiguous.")
-                words += (_data_of(field), *field.shape)
+                words += (field.ctypes.data, *field.shape)
             elif isinstance(field, Struct):
                 words.append(field._address)
             elif isinstance(field, tuple):
                 tuples[len(words)] = field
                 words.append(0)
+            elif isinstance(field, float):
+                words.append(int(np.float64(field).view(np.int64)))
             else:
-                words.append(int(np.float64(field).view(np.int64) if isinstance(field, float) else field))
+                words.append(int(field))
         for at, structs in tuples.items():
             words[at] = len(words)
             words += (one._address for one in structs)
@@ -117,21 +122,17 @@ class Struct:
         return self._table.buffer_info()[0]
 
 
-def _data_of(array: np.ndarray) -> int:
-    """`array.ctypes.data` in a tenth of its time. In NumPy's C interface it follows the object's head."""
-    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
-
-
-def _sort(field: Any) -> Any:
-    """Fields of one sort have one kind."""
+def _signature(field: Any) -> Any:
+    """What decides a field's type in kernels, in a form that is quick to hash."""
     if isinstance(field, np.ndarray):
         return field.dtype, field.ndim
     if isinstance(field, Struct):
         return field._numba_type_.name
-    return (_sort(field[0]),) if isinstance(field, tuple) else type(field)
+    return (_signature(field[0]),) if isinstance(field, tuple) else type(field)
 
 
 def _kind(field: Any) -> Any:
+    """A field's type in kernels."""
     if isinstance(field, np.ndarray):
         return types.Array(from_dtype(field.dtype), field.ndim, "C")
     if isinstance(field, Struct):
@@ -147,7 +148,9 @@ class _Pointer(types.Type):
     """A struct's type in kernels: the address of its table."""
 
     def __init__(self, struct: type[Struct], kinds: tuple) -> None:
-        self.fields, self.scalar_names, at = {}, struct._scalar_names, 0
+        self.fields = {}  # each one's first word in the table, and its type
+        self.scalar_names = struct._scalar_names
+        at = 0
         for field, kind in zip(struct._fields, kinds):
             self.fields[field] = at, kind
             at += 1 + getattr(kind, "ndim", 0)
@@ -155,7 +158,7 @@ class _Pointer(types.Type):
 
 
 @register_model(_Pointer)
-class _Layout(models.PrimitiveModel):
+class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
@@ -202,7 +205,8 @@ def _field(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) 
 
     def word(offset: int) -> Any:
         loaded = builder.load(builder.gep(table, [_WORD(at + offset)]))
-        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))  # so that loops read it once
+        # A table never changes, so a loop need read it only once. Without this, scoring takes twice as long.
+        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))
         return loaded
 
     value = context.get_value_type(kind)
@@ -211,10 +215,8 @@ def _field(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) 
         strides = [_WORD(context.get_abi_sizeof(element))]
         for length in shape[:0:-1]:
             strides.insert(0, builder.mul(strides[0], length))
-        array, data = (
-            context.make_array(kind)(context, builder),
-            builder.inttoptr(word(0), element.as_pointer()),
-        )
+        array = context.make_array(kind)(context, builder)
+        data = builder.inttoptr(word(0), element.as_pointer())
         context.populate_array(
             array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
         )

@@ -5,15 +5,16 @@ from streamrec.features.families.carts import CART, CART_VALUES, OWN_CARTS
 from streamrec.features.families.click_direction import DIRECTION
 from streamrec.features.families.covisits import COVISITS
 from streamrec.features.families.declaration import Family, Signal
-from streamrec.features.families.evidence import EVIDENCE
+from streamrec.features.families.evidence import EVIDENCE, TOUCHED_ENTRY
 from streamrec.features.families.habits import HABITS
 from streamrec.features.families.likeness import LIKENESS
-from streamrec.features.families.popularity import POPULARITY
+from streamrec.features.families.popularity import POPULARITY, TREND_COLUMNS
 from streamrec.features.families.tastes import TASTES
 from streamrec.features.families.traits import PEERS
-from streamrec.features.families.user_counters import HISTORY
+from streamrec.features.families.user_counters import HISTORY, ITEM_ENTRY
 from streamrec.features.families.user_totals import USER as USER_TOTALS
 from streamrec.features.families.words import CART_TITLES, TITLES
+from streamrec.features.users import TOTAL_COLUMNS
 from streamrec.jit.simd import LANES
 
 # A hashed term is a context token times an item token. These are the two kinds of item token,
@@ -58,6 +59,9 @@ FAMILIES = (
 )
 VALUE_FAMILIES = (TASTES, CART_VALUES)
 LEVELS = 6  # the attributes that have inputs; any further ones have hashed terms alone
+
+# The rows of counters that snapshots hold. A snapshot with other columns is learned again.
+STORED_COLUMNS = (ITEM_ENTRY, TOUCHED_ENTRY, TREND_COLUMNS, TOTAL_COLUMNS)
 
 
 def first_of(family: Family) -> int:

@@ -3,11 +3,13 @@
 import numpy as np
 
 from streamrec.features.catalogue import Items
+from streamrec.features.clock import LogClock
 from streamrec.features.families.batch import STANDINGS
 from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.popularity import Trends
 from streamrec.features.families.visit import TASKS
 from streamrec.features.families.words import Words
+from streamrec.features.influence import UsualActivity
 from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.simd import LANES
@@ -63,7 +65,7 @@ class Weights(Struct):
     vector_sums: np.ndarray  # float32 an item: its AdaGrad sum; 0 while it has no vector
 
 
-class Progress(Struct):
+class LearningProgress(Struct):
     """How much has been learned. Baskets that an overactive user's sampling left out do not count."""
 
     goal_baskets = Scalar()
@@ -82,9 +84,9 @@ class Model(Struct):
     covisits: Pairs  # between items
     value_pairs: Pairs  # between attribute values
     traits: Pairs  # from users' attribute values to items
-    clock: np.ndarray  # see `streamrec.features.clock`
-    crowd: np.ndarray  # see `streamrec.features.influence`
-    progress: Progress
+    clock: LogClock
+    usual_activity: UsualActivity
+    progress: LearningProgress
 
 
 def blank_weights(recipe: Recipe) -> Weights:
@@ -104,13 +106,13 @@ def blank_weights(recipe: Recipe) -> Weights:
 
 
 @no_alloc_kernel
-def has_carts(progress: Progress) -> bool:
+def has_carts(progress: LearningProgress) -> bool:
     """Whether the log's baskets are large enough for carts. If not, context items are the latest clicks."""
     return progress.goal_events >= _CART_ITEMS * progress.goal_baskets
 
 
 @inline
-def effort(progress: Progress) -> float:
+def effort(progress: LearningProgress) -> float:
     """The share of the negatives, and of the extra examples, that a basket still gets.
 
     In a long log each pattern comes many times, so more baskets teach what more negatives would.

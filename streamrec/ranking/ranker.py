@@ -1,6 +1,7 @@
-"""The ranker: a deterministic fold over the log's records."""
+"""The ranker: it owns all that is learned from the log. The same log always gives the same bits."""
 
 from collections.abc import Collection, Iterable, Mapping
+from operator import is_
 from typing import Any
 from zlib import crc32
 
@@ -8,26 +9,26 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.catalogue import UNDATED, Catalogue
-from streamrec.features.clock import PRESENT, new_clock
+from streamrec.features.clock import forget_witnesses, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
-from streamrec.features.families.evidence import GOAL, TOUCHED_WIDTH
-from streamrec.features.families.popularity import COLUMNS, Trends, new_trends
+from streamrec.features.families.evidence import GOAL
+from streamrec.features.families.popularity import new_trends
 from streamrec.features.families.traits import TRAITS
-from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
 from streamrec.features.families.words import Vocabulary
 from streamrec.features.histories import Histories
-from streamrec.features.influence import new_crowd
+from streamrec.features.influence import new_usual_activity
 from streamrec.features.shards import Shard
+from streamrec.features.tables.arena import lengths_key
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
-from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, TOTALS, Shards
-from streamrec.ranking.layout import INPUT_NAMES
+from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, Shards
+from streamrec.ranking.layout import INPUT_NAMES, STORED_COLUMNS
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.recounts import Recounts
 from streamrec.ranking.learning.trainer import Trainer, most_rows
-from streamrec.ranking.model import Model, Progress, Weights, has_carts
+from streamrec.ranking.model import LearningProgress, Model, has_carts
 from streamrec.ranking.presets import recipe_and_weights
 from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.dense import Visit
@@ -42,26 +43,44 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker.
 _REVISION = 5
-RECIPE = crc32(str((_REVISION, INPUT_NAMES, WIDTH, TOUCHED_WIDTH, COLUMNS, TOTALS)).encode())
+RECIPE = crc32(str((_REVISION, INPUT_NAMES, [row.widths for row in STORED_COLUMNS])).encode())
+
+# The parts of the model that are stored as they are, each with those of its arrays that have a row for each
+# item. The other parts have an owner, such as the catalogue, which grows and stores them.
+_PLAIN_PARTS: dict[str, tuple[str, ...]] = {
+    "weights": ("vectors", "vector_sums"),
+    "trends": ("counts",),
+    "clock": (),
+    "usual_activity": (),
+    "progress": (),
+}
 
 
 class Ranker:
     """Hashed weights, dense weights and history counters. One thread may use it at a time."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.types = settings, EventTypes(settings.events)
-        self.catalogue, self.vocabulary = Catalogue(settings.items), Vocabulary()
+        self.settings = settings
+        self.types = EventTypes(settings.events)
+        self.catalogue = Catalogue(settings.items)
+        self.vocabulary = Vocabulary()
         self.histories = Histories(settings.users.numbers)
         self._recounts = Recounts(settings, self.catalogue, self.vocabulary, self.types)
         if settings.items.parent:
             self.histories.regrouped = self._recounts.regrouped
         self.pairs = {"covisits": PairCounts(), "value_pairs": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
-        self.threads = 2  # that a long run is learned in: 1 or 2, with the same bits
-        self._recipe, self._weights = recipe_and_weights(settings)
-        self._trends = new_trends()
-        self._progress = Progress()
-        self._marks: dict[str, np.ndarray] = {"clock": new_clock(), "crowd": new_crowd()}
+        self.threads = 2  # a long block is learned in 1 thread or 2, with the same bits
+        recipe, weights = recipe_and_weights(settings)
+        self.model = Model(
+            recipe=recipe,
+            weights=weights,
+            trends=new_trends(),
+            clock=new_clock(),
+            usual_activity=new_usual_activity(),
+            progress=LearningProgress(),
+            **self._owned_parts(),
+        )
         self._workspaces = ThreadWorkspaces()
         self._trainer: Trainer | None = None
         self.take_in_items()
@@ -69,7 +88,7 @@ class Ranker:
     @property
     def clock(self) -> int:
         """The latest event's time in microseconds since 1970, unless other users' lie far before it."""
-        return int(self._marks["clock"][PRESENT])
+        return self.model.clock.present
 
     def now(self, user: int) -> int:
         """The time of a request that names none: the log's clock, or the user's latest event if later."""
@@ -100,13 +119,14 @@ class Ranker:
         """Learn item rows, in the form of `records.PROFILES`."""
         if len(profiles):
             self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
-            self._trends.item_count = len(self.catalogue)
+            self.model.trends.item_count = len(self.catalogue)
             self.take_in_items()
             if self.settings.items.name or self.settings.items.text:
                 changed = self.catalogue.changes[-1]
                 changed = changed[self.catalogue.variants.product[changed] == changed]
                 self.vocabulary.learn(changed, self.catalogue.texts(changed))
                 self.take_in_items()
+            self.model = self.model._replace()  # so that nothing cached for the old item rows is used
 
     def learn_users(self, profiles: pa.Table) -> None:
         """Learn user rows, in the form of `records.PROFILES`."""
@@ -120,22 +140,22 @@ class Ranker:
             self.take_in_items()
             done = 0
             for basket in _sampled(block, baskets, sample) if sample is not None else ():
-                self._fold(baskets, done, basket)
+                self._train(baskets, done, basket)
                 found.append(self._shortlist(baskets, done := basket))
-            self._fold(baskets, done, len(baskets.user))
+            self._train(baskets, done, len(baskets.user))
             self.next_sequence = max(self.next_sequence, int(block["sequence"].to_numpy().max()) + 1)
         joined = Shortlists(*map(np.concatenate, zip(*found)))
         return joined._replace(bounds=np.cumsum(joined.bounds))
 
-    def _fold(self, baskets: Baskets, first: int, last: int) -> None:
+    def _train(self, baskets: Baskets, first: int, last: int) -> None:
         if first < last:
             sizes = (
                 len(self.catalogue),
                 self.catalogue.values.count,
-                most_rows(self._recipe, baskets, first, last),
+                most_rows(self.model.recipe, baskets, first, last),
             )
             if self._trainer is None or not self._trainer.has_room(*sizes):
-                self._trainer = Trainer(self._recipe, *sizes)
+                self._trainer = Trainer(self.model.recipe, *sizes)
             shards = self.histories.in_memory()
             self._trainer.run(self.model, shards, self._make_room, baskets, first, last, self.threads)
 
@@ -180,7 +200,7 @@ class Ranker:
         In a log of purchases, the context items are a cart. In a log of clicks, they are the latest clicks.
         """
         users, row = self.histories.users_of(user)
-        is_cart = len(context) > 0 and self._recipe.uses_carts and has_carts(self._progress)
+        is_cart = len(context) > 0 and self.model.recipe.uses_carts and has_carts(self.model.progress)
         task = REST_OF_CART if is_cart else NEXT_GOAL
         if len(context) and task == NEXT_GOAL:
             code = np.array([self.types.lightest], np.int32)
@@ -191,18 +211,28 @@ class Ranker:
         return Query(self.model, users, self.workspace(), visit, seeds)
 
     def take_in_items(self) -> None:
-        """Extend the arrays that have a row for each item, and gather them for the kernels."""
-        count, weights = len(self.catalogue), self._weights
-        self._trends = self._trends._replace(counts=grown(self._trends.counts, count))
-        self._weights = weights._replace(
-            vectors=grown(weights.vectors, max(count, 1)), vector_sums=grown(weights.vector_sums, count)
-        )
+        """Extend the arrays that have a row for each item. `model` is replaced only if an array moved."""
+        count = len(self.catalogue)
         self.pairs["covisits"].extend(count)
         self.pairs["value_pairs"].extend(self.catalogue.values.count)
         self.vocabulary.arena.extend(count)
-        parts: dict[str, Any] = {name: counts.pairs for name, counts in self.pairs.items()}
-        parts |= self._marks | {"items": self.catalogue.items, "words": self.vocabulary.words}
-        self.model = Model(self._recipe, self._weights, trends=self._trends, progress=self._progress, **parts)
+        moved = {}
+        for name, part in self._owned_parts().items():
+            if not all(map(is_, part, getattr(self.model, name))):
+                moved[name] = part
+        for name, by_item in _PLAIN_PARTS.items():
+            part = getattr(self.model, name)
+            for field in by_item:
+                array = getattr(part, field)
+                if len(array) < max(count, 1):
+                    part = part._replace(**{field: grown(array, max(count, 1))})
+                    moved[name] = part
+        if moved:
+            self.model = self.model._replace(**moved)
+
+    def _owned_parts(self) -> dict[str, Any]:
+        pairs = {name: counts.pairs for name, counts in self.pairs.items()}
+        return {"items": self.catalogue.items, "words": self.vocabulary.words, **pairs}
 
     def workspace(self) -> Workspace:
         """The calling thread's own scratch space, with room for the whole catalogue."""
@@ -214,20 +244,22 @@ class Ranker:
         What the shared weights learned from them remains.
         """
         self.histories.forget(hashes)
-        clock = self._marks["clock"]
-        clock[np.isin(clock, np.fromiter(hashes, np.uint64).view(np.int64))] = 0  # it names its witnesses
+        forget_witnesses(self.model.clock, np.fromiter(hashes, np.uint64))
 
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
         count = len(self.catalogue)
-        trends, weights = self._trends._replace(counts=self._trends.counts[:count]), self._weights
-        weights = weights._replace(vectors=weights.vectors[:count], vector_sums=weights.vector_sums[:count])
-        arrays = self.catalogue.state() | self.vocabulary.state(count) | self._marks
+        arrays = self.catalogue.state() | self.vocabulary.state(count)
         for name, counts in self.pairs.items():
             arrays |= counts.state(name)
-        for name, parts in (("weights", weights), ("trends", trends), ("progress", self._progress)):
-            arrays |= {f"{name}_{part}": array for part, array in parts._asdict().items()}
+        for name, by_item in _PLAIN_PARTS.items():
+            for field, array in getattr(self.model, name)._asdict().items():
+                arrays[f"{name}_{field}"] = array[:count] if field in by_item else array
         return arrays, {"recipe": RECIPE, "next_sequence": self.next_sequence}
+
+    def table_lengths(self) -> dict[str, str]:
+        """The keys in `shared_state` of the arrays that hold tables end to end, and of their lengths."""
+        return {name: lengths_key(name) for name in (*self.pairs, Vocabulary.TABLES, Catalogue.TABLES)}
 
     def shard_state(self, shard: int) -> dict[str, np.ndarray]:
         """The users of one of the `SHARDS` shards."""
@@ -252,10 +284,11 @@ class Ranker:
         ranker.vocabulary.restore(arrays)
         for name, counts in ranker.pairs.items():
             counts.restore(name, arrays)
-        ranker._marks = {name: arrays[name].copy() for name in ranker._marks}
-        ranker._weights = Weights(*(arrays[f"weights_{name}"].copy() for name in Weights._fields))
-        ranker._trends = Trends(*(arrays[f"trends_{name}"].copy() for name in Trends._fields))
-        ranker._progress.scalars[:] = arrays["progress_scalars"]
+        stored = {}
+        for name in _PLAIN_PARTS:
+            blank = getattr(ranker.model, name)
+            stored[name] = blank._make(arrays[f"{name}_{field}"].copy() for field in blank._fields)
+        ranker.model = ranker.model._replace(**stored)
         ranker.take_in_items()
         ranker.histories.shards = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]
         return ranker

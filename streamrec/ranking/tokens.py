@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.catalogue import Items
 from streamrec.features.hashing import combine
 from streamrec.features.tables.arena import LENGTH, START
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.structs import Struct
 from streamrec.ranking.layout import TOKEN_KINDS
@@ -42,7 +42,7 @@ def new_context_tokens() -> ContextTokens:
     )
 
 
-@noinline
+@no_alloc_kernel
 def add_context(contexts: ContextTokens, group: int, token: np.uint64, amounts: tuple[float, float]) -> None:
     """Add a context token with its two values: beside ids, and beside attribute values. 0 leaves one out."""
     for kind in range(TOKEN_KINDS):

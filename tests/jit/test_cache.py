@@ -41,7 +41,7 @@ def test_a_kernel_that_another_is_compiling_is_waited_for_and_loaded(tmp_path, m
     first, second = compiler.kernel(triple), compiler.kernel(triple)
     assert not compiler.is_being_compiled(second)
     with ThreadPoolExecutor(1) as pool:
-        with first._cache.turn():
+        with first._cache.locked():
             assert compiler.is_being_compiled(second)
             waiting = pool.submit(second, 14)
             first.compile((numba.int64,))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.structs import Struct
+from streamrec.jit.structs import Scalar, Struct
 
 
 class Part(Struct):
@@ -58,3 +58,34 @@ def test_an_array_with_gaps_is_refused():
 
 def test_a_kernel_that_others_call_can_be_called_from_python_too():
     assert corner(Part(np.ones((1, 1)), 3.0), 0) == 3
+
+
+class Stack(Struct):
+    items: np.ndarray
+    size = Scalar()
+    pushes = Scalar()
+
+
+@no_alloc_kernel
+def push(stack, item):
+    stack.items[stack.size] = item
+    stack.size += 1
+    stack.pushes += 1
+
+
+def test_kernels_and_python_assign_to_the_same_scalars_and_a_copy_has_its_own():
+    stack = Stack(np.zeros(4))
+    stack.size = 2
+    push(stack, 7.0)
+    push(other := copy.deepcopy(stack), 8.0)
+    assert (stack.items.tolist(), stack.size, stack.pushes) == ([0, 0, 7, 0], 3, 1)
+    assert (other.items.tolist(), other.size, other.pushes) == ([0, 0, 7, 8], 4, 2)
+
+
+def test_a_kernel_cannot_assign_to_another_field():
+    @no_alloc_kernel
+    def scale(part):
+        part.factor = 2.0
+
+    with pytest.raises(Exception, match="not declared as a Scalar"):
+        scale(Part(np.ones((1, 1)), 1.0))

@@ -26,7 +26,7 @@ def in_lanes(log, first, count, earlier=()):
     ]
     merge(
         merged,
-        [lane.standing() for lane in lanes],
+        [lane.clocks() for lane in lanes],
         [lane.changes() for lane in lanes],
         parts,
         np.array(earlier),

@@ -150,8 +150,8 @@ def test_a_patch_restores_arrays_that_grew_shrank_moved_or_are_new(tmp_path):
         "e": np.zeros((0, 3)),
     }
     base = objects.StoredObject(store.files, store.write_arrays("test", old))
-    assert make_patch(base, new, 20) is None
-    found = apply_patch(base, *make_patch(base, new, 200))
+    assert make_patch(base, new, {"t": "t_lengths"}, 20) is None
+    found = apply_patch(base, *make_patch(base, new, {"t": "t_lengths"}, 200))
     assert [(key, a.dtype, a.shape, a.tobytes()) for key, a in found.items()] == [
         (key, a.dtype, a.shape, a.tobytes()) for key, a in new.items()
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.tables.pair_merging import Part
 from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
-from streamrec.ranking.lanes.merging import Lane, Standing, merge, merge_part
+from streamrec.ranking.lanes.merging import Lane, LaneClocks, merge, merge_part
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.layers import write_layer
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     tops: dict[int, Stack]  # by shard: a layer of the lane's users, and how many of them are new
     changes: Ref
     pairs: list[Ref]  # the changes of each part
-    standing: Standing
+    clocks: LaneClocks
 
     def refs(self) -> list[Ref]:
         return [self.changes, *self.pairs, *(layer for top in self.tops.values() for layer in top.layers)]
@@ -67,7 +67,7 @@ class Job:
                 layer = write_layer(store, hashes, shard.packed(hashes))
                 tops[number] = Stack(layers=(layer,), users=shard.count - start.shards[number].users)
         pairs = [store.write_arrays("lane", own.pair_changes(part)) for part in parts]
-        return Outcome(tops, store.write_arrays("lane", own.changes()), pairs, own.standing())
+        return Outcome(tops, store.write_arrays("lane", own.changes()), pairs, own.clocks())
 
     def merge_pairs(self, start: Snapshot, part: Part, changes: list[Ref]) -> Ref:
         store = self.scratch.store
@@ -81,8 +81,8 @@ class Job:
         store = self.scratch.store
         ranker, mean = open_snapshot(store, self.settings, start.snapshot), np.array(start.mean, np.float32)
         if outcomes:
-            standings, changes = zip(*((outcome.standing, outcome.changes) for outcome in outcomes))
-            mean = merge(ranker, standings, self._read(changes), self._read(parts), mean)
+            clocks, changes = zip(*((outcome.clocks, outcome.changes) for outcome in outcomes))
+            mean = merge(ranker, clocks, self._read(changes), self._read(parts), mean)
         stock(ranker, coming)
         return store.write_arrays("snapshot-shared", *ranker.shared_state()), mean.tolist()
 

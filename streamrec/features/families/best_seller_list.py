@@ -10,7 +10,7 @@ from streamrec.features.families.popularity import (
     Trends,
     prior,
 )
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
@@ -46,7 +46,7 @@ def _is_due(trends: Trends) -> bool:
     return events - trends.sorted_at_event >= interval or trends.clock - trends.sorted_at_time >= _SORT_AFTER
 
 
-@noinline
+@no_alloc_kernel
 def refresh_best_sellers(trends: Trends, scores: np.ndarray) -> None:
     """When it is due, sort the best sellers again and let in the items that have sold since.
 

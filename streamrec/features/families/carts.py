@@ -14,7 +14,7 @@ from streamrec.features.families.entries import MINUTE
 from streamrec.features.families.popularity import SEASON, Trends, sales
 from streamrec.features.families.user_counters import FIRST, entry_of
 from streamrec.features.families.visit import VisitState
-from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.arena import LENGTH
 from streamrec.features.tables.pair_counts import (
     NEAR,
     WITH,
@@ -22,16 +22,15 @@ from streamrec.features.tables.pair_counts import (
     add_pair,
     add_totals,
     age,
-    bucket_of,
     count_at,
     fetch_pair,
+    find_pair,
     pair_count,
-    way_of,
     ways_in,
     widen,
 )
 from streamrec.features.users import Users
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.structs import Scalar, Struct
 
@@ -146,7 +145,7 @@ def _run_length(catalogue: Items, values: np.ndarray) -> int:
     return count
 
 
-@noinline
+@no_alloc_kernel
 def widen_value_pairs(pairs: Pairs, values: np.ndarray) -> bool:
     """Let the tables of some values grow, up to their shares of all ways. False if the arena is full."""
     for value in values:
@@ -156,7 +155,7 @@ def widen_value_pairs(pairs: Pairs, values: np.ndarray) -> bool:
     return True
 
 
-@noinline
+@no_alloc_kernel
 def count_value_pairs(pairs: Pairs, catalogue: Items, values: np.ndarray, today: int) -> None:
     """Count each two of a basket's values that are of one attribute as having shared a basket."""
     while len(values):
@@ -179,7 +178,7 @@ def prepare_cart(catalogue: Items, visit: VisitState, scratch: CartScratch) -> N
     scratch.draws = 0
 
 
-@noinline
+@no_alloc_kernel
 def fill_cart(
     covisits: Pairs,
     trends: Trends,
@@ -204,12 +203,12 @@ def fill_cart(
             if heads[source, LENGTH] == 0:
                 continue
             fetch_pair(covisits, source, items[min(row + 2, len(items) - 1)])
-            at, mask = way_of(words, bucket_of(heads[source, START], heads[source, LENGTH], item), item)
-            shared = count_at(words, at, mask, WITH)
+            at, is_found = find_pair(covisits, source, item)
+            shared = count_at(words, at, WITH) if is_found else f32(0)
             source_total = totals[source, WITH]
             expected = source_total * item_total / everything  # the baskets that they would share by chance
             inputs[AVOIDED] += max(expected / (shared + f32(1)) - f32(1), f32(0))
-            if not mask:
+            if not is_found:
                 continue
             cosine = _COSINE_SCALE * shared / np.sqrt((source_total + _SHRINKAGE) * (item_total + _SHRINKAGE))
             inputs[CHANCE] += _CHANCE_SCALE * shared / (source_total + _SHRINKAGE)
@@ -217,11 +216,11 @@ def fill_cart(
             inputs[CLOSEST] = max(inputs[CLOSEST], cosine)
             inputs[PROVEN] += _LIFT_SCALE * max(shared - expected - f32(1), f32(0)) / (expected + f32(1))
             norm = np.sqrt((totals[source, NEAR] + NEAR_SHRINKAGE) * (totals[item, NEAR] + NEAR_SHRINKAGE))
-            inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, mask, NEAR) / norm
+            inputs[NEARBY] += _COSINE_SCALE * count_at(words, at, NEAR) / norm
             batch.expected_draws[row] += draws_per_source / f32(ways_in(heads[source, LENGTH]))
 
 
-@noinline
+@no_alloc_kernel
 def fill_own_carts(users: Users, visit: VisitState, items: np.ndarray, batch: ItemBatch, first: int) -> None:
     """What the user's own baskets say of the cart. Two items with the same minute were in one basket."""
     words = users.tables.words
@@ -240,7 +239,7 @@ def fill_own_carts(users: Users, visit: VisitState, items: np.ndarray, batch: It
                 inputs[FIRST_TOGETHER] += share
 
 
-@noinline
+@no_alloc_kernel
 def fill_cart_values(
     pairs: Pairs, catalogue: Items, scratch: CartScratch, values: np.ndarray, rows: np.ndarray, first: int
 ) -> None:

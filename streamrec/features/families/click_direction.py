@@ -24,7 +24,7 @@ from streamrec.features.tables.pair_counts import (
     way_of,
     ways_in,
 )
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32, log2
 from streamrec.jit.structs import Scalar, Struct
 
@@ -109,7 +109,7 @@ def _list_bridges(covisits: Pairs, last_item: int, scratch: DirectionScratch) ->
     scratch.bridge_count = count
 
 
-@noinline
+@no_alloc_kernel
 def prepare_direction(
     covisits: Pairs, visit: VisitState, scratch: DirectionScratch, inputs: np.ndarray
 ) -> None:
@@ -118,7 +118,7 @@ def prepare_direction(
     _list_bridges(covisits, visit.last_item, scratch)
 
 
-@noinline
+@no_alloc_kernel
 def fill_direction(
     covisits: Pairs,
     last_item: int,
@@ -136,8 +136,9 @@ def fill_direction(
         if length == 0:
             continue
         for row in range(len(items)):
-            at, mask = way_of(words, bucket_of(start, length, items[row]), items[row])
-            batch.inputs[row, first + TWO_STEPS] += weight * count_at(words, at, mask, NEXT)
+            at, is_found = way_of(words, bucket_of(start, length, items[row]), items[row])
+            if is_found:
+                batch.inputs[row, first + TWO_STEPS] += weight * count_at(words, at, NEXT)
     for row in range(len(items)):
         item = np.int64(items[row])
         if covisits.totals[item, NEAR] == 0:

@@ -1,11 +1,15 @@
-"""Counting a basket in all of its user's own counters."""
+"""Counting a basket in all of its user's own counters. Each family counts its own columns.
+
+A user's tables grow inside an arena that a kernel cannot enlarge. So `make_room` first grows them, and fails
+without having counted anything if the arena is full. `remember` then counts, and cannot fail.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.features.catalogue import Items
-from streamrec.features.families.entries import COUNT, MINUTE, SHORT_WIDTH, count_entry, has_counted
+from streamrec.features.families.entries import COUNT, KEY, MINUTE, SHORT_WIDTH, count_entry, has_counted
 from streamrec.features.families.evidence import (
     GOAL,
     TOUCHED_WIDTH,
@@ -21,7 +25,7 @@ from streamrec.features.families.user_counters import (
 )
 from streamrec.features.families.user_totals import count_step
 from streamrec.features.families.words import WORD, WORDS, Words, token_at, token_count
-from streamrec.features.tables.arena import LENGTH, SIZE, USED, allocate
+from streamrec.features.tables.arena import LENGTH, SIZE, Tables, can_allocate
 from streamrec.features.tables.hash_table import entry, find, grow, has_room, resize, slots_of
 from streamrec.features.users import (
     BASKETS,
@@ -42,11 +46,11 @@ from streamrec.features.users import (
     pause_of,
     push_recent,
 )
-from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 
-MOST_COUNTERS = (
-    4096  # of items in one table, and twice as many of tokens; then the less recent half is evicted
-)
+# The entries in a user's table of items. Beyond them, the less recent half is evicted.
+MOST_COUNTERS = 4096
+_MOST_TOKENS = 2 * MOST_COUNTERS
 
 
 class Basket(NamedTuple):
@@ -57,112 +61,166 @@ class Basket(NamedTuple):
     types: np.ndarray  # int32: the code of each item's type, or -1 where the log has none
     grade: int
     time: int
-    late: bool
+    late: bool  # it is older than its user's latest basket, so it follows no item and changes no habit
 
 
-@noinline
-def _evict(users: Users, user: int, kind: int, width: int, most: int) -> bool:
-    """Keep the user's latest counters, at most half of the limit."""
-    tables, table, faded = users.tables, KINDS * user + kind, KINDS * user + FADED
-    words, heads = tables.words, tables.heads
-    if not grow(tables, faded, 1, heads[table, SIZE] if kind != TOKENS else 0):
-        return False
-    if allocate(tables, 3 * most * width) < 0:  # so that the move below cannot fail halfway
-        return False
-    tables.space[USED] -= 3 * most * width
+@inline
+def _earliest_minute_to_keep(tables: Tables, table: int, width: int, most: int) -> int:
+    """The earliest minute from which a table has at most so many entries, by bisection."""
     low, high = -(1 << 31), 1 << 31
     while low < high:
-        middle, kept = (low + high) // 2, 0
+        middle = (low + high) // 2
+        kept = 0
         for at in slots_of(tables, table, width):
-            kept += words[at] != 0 and words[at + MINUTE] >= middle
-        low, high = (middle + 1, high) if kept > most // 2 else (low, middle)
+            if tables.words[at + KEY] and tables.words[at + MINUTE] >= middle:
+                kept += 1
+        if kept > most:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@no_alloc_kernel
+def _evict(users: Users, user: int, kind: int, width: int, most: int) -> bool:
+    """Keep only the latest `most // 2` entries of a table. False, with none evicted, if the arena is full.
+
+    An evicted item leaves its key in the table FADED.
+    """
+    tables, words = users.tables, users.tables.words
+    table = KINDS * user + kind
+    faded = KINDS * user + FADED
+    if not grow(tables, faded, 1, 0 if kind == TOKENS else tables.heads[table, SIZE]):
+        return False
+    # Freeing slots breaks the table until `resize` has rebuilt it, so make sure that there is room for that.
+    if not can_allocate(tables, 3 * most * width):
+        return False
+    earliest = _earliest_minute_to_keep(tables, table, width, most // 2)
     for at in slots_of(tables, table, width):
-        if words[at] and words[at + MINUTE] < low:
-            if kind != TOKENS:
-                entry(tables, faded, 1, words[at] - 1 + TOUCHED_VALUE * (kind == TOUCHED))
-            words[at] = 0
-            heads[table, SIZE] -= 1
+        if words[at + KEY] and words[at + MINUTE] < earliest:
+            item = words[at + KEY] - 1
+            if kind == ITEMS:
+                entry(tables, faded, 1, item)
+            elif kind == TOUCHED:
+                entry(tables, faded, 1, item + TOUCHED_VALUE)
+            words[at + KEY] = 0
+            tables.heads[table, SIZE] -= 1
     return resize(tables, table, width, most)
 
 
 @inline
 def _token(items: Items, words: Words, item: int, place: int, grade: int) -> int:
-    """An item's values and then its words, as numbers in a user's table of tokens."""
+    """One of an item's values or words, as its number in a user's table of tokens."""
     token = token_at(items, words, item, place)
-    return WORD + token if token < WORDS else token - WORDS + TOUCHED_VALUE * (grade != GOAL)
+    is_word = token < WORDS
+    if is_word:
+        return WORD + token
+    value = token - WORDS
+    return value if grade == GOAL else value + TOUCHED_VALUE
+
+
+@no_alloc_kernel
+def _make_room_for_items(users: Users, user: int, kind: int, width: int, basket: np.ndarray) -> bool:
+    tables, table = users.tables, KINDS * user + kind
+    if tables.heads[table, SIZE] > MOST_COUNTERS and not _evict(users, user, kind, width, MOST_COUNTERS):
+        return False
+    if has_room(tables, table, width, len(basket)):
+        return True
+    new = 0  # before the table grows, see what is really new
+    for item in basket:
+        if find(tables, table, width, item) < 0:
+            new += 1
+    return grow(tables, table, width, new)
+
+
+@inline
+def _make_room_for_tokens(users: Users, items: Items, words: Words, user: int, basket: Basket) -> bool:
+    tables, table = users.tables, KINDS * user + TOKENS
+    if tables.heads[table, SIZE] > _MOST_TOKENS and not _evict(
+        users, user, TOKENS, SHORT_WIDTH, _MOST_TOKENS
+    ):
+        return False
+    tokens = 0
+    for item in basket.items:
+        tokens += token_count(items, words, item)
+    if has_room(tables, table, SHORT_WIDTH, tokens):
+        return True
+    new = 0
+    for item in basket.items:
+        for place in range(token_count(items, words, item)):
+            if find(tables, table, SHORT_WIDTH, _token(items, words, item, place, basket.grade)) < 0:
+                new += 1
+    return grow(tables, table, SHORT_WIDTH, new)
 
 
 @no_alloc_kernel
 def make_room(users: Users, items: Items, words: Words, user: int, basket: Basket) -> bool:
-    """Ready a user's tables for a basket. If the arena is full, return False; a repeat does no harm."""
-    tables = users.tables
-    for kind, width in ((ITEMS, WIDTH), (TOUCHED, TOUCHED_WIDTH), (TOKENS, SHORT_WIDTH)):
-        table, most, new = KINDS * user + kind, MOST_COUNTERS * (1 + (kind == TOKENS)), 0
-        if (kind == ITEMS and basket.grade != GOAL) or (kind == TOUCHED and basket.types[0] < 0):
-            continue
-        if tables.heads[table, SIZE] > most and not _evict(users, user, kind, width, most):
-            return False
-        for item in basket.items:
-            new += token_count(items, words, item) if kind == TOKENS else 1
-        if has_room(tables, table, width, new):
-            continue
-        for item in basket.items:  # before a table grows, see what is really new
-            for place in range(token_count(items, words, item) if kind == TOKENS else 1):
-                number = _token(items, words, item, place, basket.grade) if kind == TOKENS else np.int64(item)
-                new -= find(tables, table, width, number) >= 0
-        if not grow(tables, table, width, new):
-            return False
-    return True
+    """Grow a user's tables for a basket. If the arena is full it returns False, and can be called again."""
+    if basket.grade == GOAL and not _make_room_for_items(users, user, ITEMS, WIDTH, basket.items):
+        return False
+    has_types = basket.types[0] >= 0
+    if has_types and not _make_room_for_items(users, user, TOUCHED, TOUCHED_WIDTH, basket.items):
+        return False
+    return _make_room_for_tokens(users, items, words, user, basket)
 
 
 @inline
 def _count_tokens(
-    users: Users, items: Items, words: Words, user: int, basket: Basket, place: int, step: int
+    users: Users, items: Items, words: Words, user: int, basket: Basket, position: int, step: int
 ) -> None:
-    """Count each value and word of a basket once. Words go by the user's steps, whatever their grade."""
-    tables, own, table = users.tables, users.tables.words, KINDS * user + TOKENS
+    """Count each value and word of a basket once, however many of its items have it.
+
+    A value's entry goes by the basket's `position` among those of its grade, and a word's by the user's
+    `step`.
+    """
+    tables, entries = users.tables, users.tables.words
+    table = KINDS * user + TOKENS
     minute = basket.time // MICROSECONDS_A_MINUTE
     for item in basket.items:
-        for at in range(token_count(items, words, item)):
-            number = _token(items, words, item, at, basket.grade)
-            position = step if number >= WORD else place
+        for place in range(token_count(items, words, item)):
+            number = _token(items, words, item, place, basket.grade)
+            own_position = step if number >= WORD else position
             at = entry(tables, table, SHORT_WIDTH, number)
-            if own[at + COUNT] >= 0 and not has_counted(own, at, minute, position):
-                count_entry(own, at, minute, position)
-            if basket.late:  # an entry's clock does not show that it has counted a late basket
-                own[at + COUNT] = -abs(own[at + COUNT])
+            if entries[at + COUNT] >= 0 and not has_counted(entries, at, minute, own_position):
+                count_entry(entries, at, minute, own_position)
+            # `has_counted` cannot see a late basket, which is not the entry's latest. A negative count marks
+            # the entry as done, until the loop below.
+            if basket.late:
+                entries[at + COUNT] = -abs(entries[at + COUNT])
     if basket.late:
         for item in basket.items:
-            for at in range(token_count(items, words, item)):
-                at = find(tables, table, SHORT_WIDTH, _token(items, words, item, at, basket.grade))
-                own[at + COUNT] = abs(own[at + COUNT])
+            for place in range(token_count(items, words, item)):
+                at = find(tables, table, SHORT_WIDTH, _token(items, words, item, place, basket.grade))
+                entries[at + COUNT] = abs(entries[at + COUNT])
 
 
 @no_alloc_kernel
 def remember(users: Users, items: Items, words: Words, user: int, basket: Basket, now: np.ndarray) -> None:
-    """Count a basket, after `make_room`. `now` is scratch for its circumstances."""
-    totals, own, is_goal = users.totals[user], users.tables.words, basket.grade == GOAL
+    """Count a basket for which `make_room` has made room. `now` is scratch space for its circumstances."""
+    totals, entries = users.totals[user], users.tables.words
+    is_goal = basket.grade == GOAL
+    minute = basket.time // MICROSECONDS_A_MINUTE
     note_time(now, basket.time, pause_of(users, user, basket.time))
     note_size(now, len(basket.items))
-    place, minute = (
-        count_step(users, user, basket.time, is_goal, basket.late),
-        basket.time // MICROSECONDS_A_MINUTE,
-    )
-    step = place * totals[STEPS] // totals[BASKETS] if is_goal else place
+    position = count_step(users, user, basket.time, is_goal, basket.late)
+    # A goal basket's position is among the goal's baskets. This is the same point among all steps.
+    step = position * totals[STEPS] // totals[BASKETS] if is_goal else position
     for row in range(len(basket.items)):
         item = np.int64(basket.items[row])
         if basket.types[row] >= 0:
             count_touch(users, user, item, basket.grade, basket.types[row], minute, step)
         if is_goal:
             totals[EVENTS] += 1
-            totals[REPEATS] += has_taken(users.tables, user, item)
-            at = count_item(users.tables, user, item, minute, place)
-            if not basket.late or own[at + COUNT] == 1:  # these follow the latest baskets
-                own[at + VARIANT] = basket.variants[row]
-                count_item_habit(own, at, np.int64(own[at + COUNT]), users.habits[user], now)
+            if has_taken(users.tables, user, item):
+                totals[REPEATS] += 1
+            at = count_item(users.tables, user, item, minute, position)
+            count = np.int64(entries[at + COUNT])
+            if not basket.late or count == 1:
+                entries[at + VARIANT] = basket.variants[row]
+                count_item_habit(entries, at, count, users.habits[user], now)
         if not basket.late:
             push_recent(users.recent[user], item)
-    _count_tokens(users, items, words, user, basket, place, step)
+    _count_tokens(users, items, words, user, basket, position, step)
     if is_goal and not basket.late:
         count_user_habit(users.habits[user], totals[BASKETS], now)
 

@@ -24,7 +24,7 @@ from streamrec.features.tables.pair_counts import (
     widen,
 )
 from streamrec.features.users import RECENT, push_recent
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.jit.structs import Scalar, Struct
 
@@ -114,7 +114,7 @@ def _partner(row: int, gap: int, offset: int) -> int:
     return (rest * (gap - _ADJACENT) + ((rest * offset) >> 16)) // (_PARTNERS - _ADJACENT)
 
 
-@noinline
+@no_alloc_kernel
 def count_covisits(
     covisits: Pairs, recent: np.ndarray, basket: np.ndarray, weights: np.ndarray, together: float, today: int
 ) -> None:
@@ -195,7 +195,7 @@ def prepare_covisits(covisits: Pairs, latest_items: np.ndarray, scratch: Covisit
     scratch.source_count = count
 
 
-@noinline
+@no_alloc_kernel
 def fill_covisits(
     covisits: Pairs, scratch: CovisitScratch, items: np.ndarray, batch: ItemBatch, first: int
 ) -> None:
@@ -218,16 +218,17 @@ def fill_covisits(
         for source in range(sources):
             weights = scratch.weights[source]
             prefetch(words, bucket_of(starts[source], lengths[source], ahead))
-            at, mask = way_of(words, bucket_of(starts[source], lengths[source], item), item)
-            near = count_at(words, at, mask, NEAR)
-            comes_next += weights[COMES_NEXT] * count_at(words, at, mask, NEXT)
+            at, is_found = way_of(words, bucket_of(starts[source], lengths[source], item), item)
+            if not is_found:
+                continue
+            near = count_at(words, at, NEAR)
+            comes_next += weights[COMES_NEXT] * count_at(words, at, NEXT)
             follows_latest += weights[FOLLOWS_LATEST] * near
             follows_any += weights[FOLLOWS_ANY] * near
             like_latest += weights[LIKE_LATEST] * near
             like_any += weights[LIKE_ANY] * near
-            found = f32(mask & 1)  # 1 or 0; `way_of` says why there is no branch
-            support += found
-            draws += found * scratch.draws_per_way[source]
+            support += f32(1)
+            draws += scratch.draws_per_way[source]
         inputs = batch.inputs[row, first:]
         inputs[COMES_NEXT] = comes_next
         inputs[FOLLOWS_LATEST] = follows_latest

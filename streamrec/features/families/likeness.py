@@ -14,7 +14,7 @@ from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.families.visit import NO_EXAMPLE, VisitState
 from streamrec.features.tables.arena import LENGTH, SIZE, START
 from streamrec.features.users import BASKETS, ITEMS, KINDS, RECENT, Users
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32, halved, prefetch
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store
 from streamrec.jit.structs import Scalar, Struct
@@ -127,7 +127,7 @@ def list_past(users: Users, visit: VisitState, scratch: VectorScratch) -> None:
     scratch.past_count = count
 
 
-@noinline
+@no_alloc_kernel
 def _blend(vectors: np.ndarray, items: np.ndarray, weights: np.ndarray, blends: np.ndarray, to: int) -> None:
     """Write the weighted mean of some items' vectors to `blends`, from `to` on."""
     for item in items:

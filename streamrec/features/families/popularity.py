@@ -11,7 +11,7 @@ import numpy as np
 from streamrec.features.columns import Columns
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
-from streamrec.jit.compiler import inline, kernel, noinline
+from streamrec.jit.compiler import inline, kernel, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved, log2, prefetch
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.records import MICROSECONDS_A_DAY
@@ -209,7 +209,7 @@ def fill_popularity(trends: Trends, items: np.ndarray, batch: ItemBatch, first: 
         inputs[INTEREST_WEEKS] = sales(trends, item, TOUCHED_WEEKS)
 
 
-@noinline
+@no_alloc_kernel
 def advance(trends: Trends, time: int) -> None:
     """Move the trends' clock to the log's. A step backwards decays nothing."""
     step = time - trends.clock
@@ -245,26 +245,23 @@ def _is_counted(whom: int, is_goal: bool, earlier: int) -> bool:
     return is_goal
 
 
-@noinline
-def count_person(
-    trends: Trends, item: int, is_goal: bool, earlier: int, pause: int, time: int, sign: int
-) -> None:
+@no_alloc_kernel
+def count_person(trends: Trends, item: int, is_goal: bool, earlier: int, pause: int, time: int) -> None:
     """Count a user who took or touched an item `earlier` times before, last `pause` microseconds ago.
 
-    An event before the clock is decayed to it. A `sign` of -1 takes the user out again.
+    An event before the clock is decayed to it.
     """
     for column in range(len(HALF_LIVES)):
         whom = _WHOM[column]
         if not _is_counted(whom, is_goal, earlier):
             continue
-        amount = f32(sign) / trends.scale[column]
+        amount = f32(1) / trends.scale[column]
         is_in_count = earlier > 1 if whom == REPEATERS else earlier > 0
         if is_in_count:  # restore what has decayed of the user's share, and add a little for the repeat
             kept = halved(f32(max(pause, 0) / HALF_LIVES[column]))
             amount *= f32(1) - kept + kept * _REPEAT / f32(earlier * earlier)
         if time < trends.clock:
             amount *= halved(f32((trends.clock - time) / HALF_LIVES[column]))
-        amount = max(amount, -trends.counts[item, column])
         trends.counts[item, column] += amount
         trends.total[column] += amount
 

@@ -9,7 +9,7 @@ from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
 from streamrec.features.tables.pair_counts import NEAR, Pairs, add_pair, add_totals, age, pair_count, widen
 from streamrec.features.users import Users, trait_at, trait_count
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64
 
 TRAITS = 1 << 12  # the tables that traits are hashed into
@@ -45,7 +45,7 @@ def widen_traits(traits: Pairs, users: Users, user: int, more: int) -> bool:
     return True
 
 
-@noinline
+@no_alloc_kernel
 def count_traits(
     traits: Pairs, users: Users, user: int, basket: np.ndarray, weights: np.ndarray, today: int
 ) -> None:
@@ -59,7 +59,7 @@ def count_traits(
             add_totals(traits, trait, f32(0), amount, f32(0))
 
 
-@noinline
+@no_alloc_kernel
 def fill_traits(
     traits: Pairs, users: Users, user: int, items: np.ndarray, batch: ItemBatch, first: int
 ) -> None:

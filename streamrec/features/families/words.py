@@ -18,10 +18,10 @@ from streamrec.features.families.entries import COUNT, PACE, PACE_RATE, SHORT_WI
 from streamrec.features.families.user_counters import has_taken, history
 from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import hash_texts
-from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
+from streamrec.features.tables.arena import LENGTH, START, Arena, Tables, lengths_key
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import KINDS, STEPS, TOKENS, Users
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32, halved, i64, log2
 from streamrec.jit.structs import Struct
 
@@ -102,8 +102,11 @@ def tokens_of(text: str) -> list[str]:
 class Vocabulary:
     """The words of each item. It grows and stores the arrays that kernels read as `Words`."""
 
+    TABLES = "words"  # the key in `state` of each item's tokens
+
     def __init__(self) -> None:
-        self.arena, self._items = Arena(), np.zeros(WORDS + 1, np.int32)
+        self.arena = Arena()
+        self._items = np.zeros(WORDS + 1, np.int32)
 
     @property
     def words(self) -> Words:
@@ -125,11 +128,11 @@ class Vocabulary:
         self._items[WORDS] += sign * np.count_nonzero(lengths)
 
     def state(self, items: int) -> dict[str, np.ndarray]:
-        return self.arena.state("words", np.arange(items))
+        return self.arena.state(self.TABLES, np.arange(items))
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arena.restore("words", arrays)
-        self._count(np.arange(len(arrays["words_lengths"])), 1)
+        self.arena.restore(self.TABLES, arrays)
+        self._count(np.arange(len(arrays[lengths_key(self.TABLES)])), 1)
 
 
 @inline
@@ -161,7 +164,7 @@ def rarity(having: int, items: int) -> float:
     return doublings * doublings
 
 
-@noinline
+@no_alloc_kernel
 def fill_titles(
     words: Words, users: Users, user: int, items: np.ndarray, batch: ItemBatch, first: int
 ) -> None:

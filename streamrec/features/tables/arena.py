@@ -1,4 +1,8 @@
-"""Many small tables that grow, held in one array of 32-bit words so that a kernel can reach them all."""
+"""Many small tables that grow, held in one array of 32-bit words so that a kernel can reach them all.
+
+A table that grows moves to the end of the array, and leaves a gap. A kernel cannot enlarge the array. When it
+finds no room it returns, and its caller runs it again after `Arena.reserve`, which also closes the gaps.
+"""
 
 from collections.abc import Mapping
 
@@ -11,7 +15,7 @@ from streamrec.jit.structs import Struct
 # The columns of `Tables.heads`: a table's first word, its words, and the entries in use.
 START, LENGTH, SIZE = range(HEAD_COLUMNS := 3)
 USED, WANTED = range(2)  # places in `Tables.space`
-_LARGE = 1 << 26
+_LARGE = 1 << 26  # words, from which the array grows by a fifth and in place, and not to twice its size
 _LINE = 16  # the words of a cache line
 
 
@@ -22,12 +26,20 @@ class Tables(Struct):
 
 
 @inline
-def allocate(tables: Tables, length: int) -> int:
-    """The start of `length` zeroed words, or -1: the kernel then returns, and runs again after `reserve`."""
-    start = tables.space[USED]
-    if start + length > len(tables.words):
+def can_allocate(tables: Tables, length: int) -> bool:
+    """Whether there is room for `length` more words. If not, the next `Arena.reserve` makes it."""
+    if tables.space[USED] + length > len(tables.words):
         tables.space[WANTED] = length
+        return False
+    return True
+
+
+@inline
+def allocate(tables: Tables, length: int) -> int:
+    """The start of `length` zeroed words, or -1 if the arena is full."""
+    if not can_allocate(tables, length):
         return -1
+    start = tables.space[USED]
     for word in range(start, start + length):
         tables.words[word] = 0
     tables.space[USED] += length
@@ -59,7 +71,8 @@ def _append_entries(tables: Tables, numbers: np.ndarray, entries: np.ndarray, fi
                 return row
             for word in range(used):
                 words[start + word] = words[heads[table, START] + word]
-            heads[table, START], heads[table, LENGTH] = start, length
+            heads[table, START] = start
+            heads[table, LENGTH] = length
         for word in range(width):
             words[heads[table, START] + used + word] = entries[row, word]
         heads[table, SIZE] += 1
@@ -70,8 +83,13 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
     return np.cumsum(lengths, dtype=np.int64) - lengths
 
 
+def lengths_key(name: str) -> str:
+    """The key of the tables' lengths in what `Arena.state` gives for a name."""
+    return f"{name}_lengths"
+
+
 class Arena:
-    """Owns `Tables`. A table that grows moves to the end, and `reserve` closes the gaps."""
+    """Grows and stores the arrays that kernels read as `Tables`."""
 
     def __init__(self) -> None:
         self.tables = Tables(np.zeros(1024, np.int32), np.zeros((4, 3), np.int64), np.zeros(2, np.int64))
@@ -83,32 +101,46 @@ class Arena:
 
     def reserve(self, length: int = 0) -> None:
         """Make room for `length` more words, and for the request that `allocate` last refused."""
-        words, heads, space = self.tables
-        length, space[WANTED] = max(length, int(space[WANTED])), 0
-        if space[USED] + length <= len(words):
+        space = self.tables.space
+        length = max(length, int(space[WANTED]))
+        space[WANTED] = 0
+        if space[USED] + length <= len(self.tables.words):
             return
+        self._close_gaps()
+        self._enlarge(int(space[USED]) + length)
+
+    def _close_gaps(self) -> None:
+        """Move the tables together, if gaps take more than an eighth of the used words."""
+        words, heads, space = self.tables
         live = np.flatnonzero(heads[:, LENGTH])
+        if 8 * heads[live, LENGTH].sum() >= 7 * space[USED]:
+            return
+        live = live[np.argsort(heads[live, START])]
         lengths = heads[live, LENGTH]
-        if 8 * lengths.sum() < 7 * space[USED]:
-            order = np.argsort(heads[live, START])
-            live, lengths = live[order], lengths[order]
-            _copy_runs(words, heads[live, START], lengths, words, 0)
-            heads[live, START], space[USED] = _starts(lengths), lengths.sum()
-        needed = int(space[USED]) + length
+        _copy_runs(words, heads[live, START], lengths, words, 0)
+        heads[live, START] = _starts(lengths)
+        space[USED] = lengths.sum()
+
+    def _enlarge(self, needed: int) -> None:
+        """Have at least so many words, and a fifth more."""
+        words, used = self.tables.words, self.tables.space[USED]
         roomy = needed + needed // 5
         if roomy <= len(words):
             return
-        # A new array gets huge pages, which make random reads faster.
-        if len(words) < _LARGE:
+        if len(words) < _LARGE:  # a new array gets huge pages, which make random reads faster
             padded = np.zeros(2 * needed + _LINE, np.int32)
-            self.tables = self.tables._replace(words=padded[-padded.ctypes.data // 4 % _LINE :][: 2 * needed])
-            self.tables.words[: space[USED]] = words[: space[USED]]
+            aligned = (-padded.ctypes.data // padded.itemsize) % _LINE  # so that a bucket is one cache line
+            larger = padded[aligned : aligned + 2 * needed]
+            larger[:used] = words[:used]
         elif not words.flags.owndata:
-            self.tables = self.tables._replace(words=np.zeros(roomy, np.int32))
-            self.tables.words[: space[USED]] = words[: space[USED]]
+            larger = np.zeros(roomy, np.int32)
+            larger[:used] = words[:used]
         else:  # a copy would briefly double the model's largest array; no view of it outlives a call
             words.resize(roomy, refcheck=False)
-            self.tables = self.tables._replace()  # the words may have moved
+            larger = words
+        self.tables = self.tables._replace(
+            words=larger
+        )  # a new struct even then, as the words may have moved
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The length of each table, and their words end to end."""
@@ -137,14 +169,14 @@ class Arena:
         lengths, words = self.read(numbers)
         sizes = self.tables.heads[numbers, SIZE]
         return {
-            f"{name}_lengths": lengths.astype(np.int32),
+            lengths_key(name): lengths.astype(np.int32),
             f"{name}_sizes": sizes.astype(np.int32),
             name: words,
         }
 
     def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         """Put back what `state` gave."""
-        numbers = np.arange(len(arrays[f"{name}_lengths"]))
+        numbers = np.arange(len(arrays[lengths_key(name)]))
         self.extend(len(numbers))
-        self.write(numbers, arrays[f"{name}_lengths"], arrays[name])
+        self.write(numbers, arrays[lengths_key(name)], arrays[name])
         self.tables.heads[numbers, SIZE] = arrays[f"{name}_sizes"]

@@ -1,18 +1,25 @@
-"""Exact tables in an arena, by open addressing. An entry's first word is its number plus one, or 0."""
+"""Hash tables in an arena, from a number to an entry of `width` words, by linear probing.
+
+An entry's first word is its number plus one, and 0 marks a free slot. An entry is addressed by that first
+word's index in `Tables.words`, which is called `at` throughout.
+"""
 
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Tables, allocate
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
 
-_SMALL = 96  # entries. Small tables are many, so they are kept full; large ones sparse, so searches are short
+# Tables of up to this many entries are numerous, so they are kept nearly full, to save memory. Larger ones
+# are kept sparser, so that searches stay short.
+_SMALL = 96
 
 
 @inline
 def home(start: int, slots: int, width: int, number: int) -> int:
     """The word where the search for a number's entry begins."""
-    return start + (((number * 0x9E3779B1) & 0xFFFFFFFF) * slots >> 32) * width
+    fraction = (number * 0x9E3779B1) & 0xFFFFFFFF  # a multiplicative hash, in units of 2 ** -32
+    return start + ((fraction * slots) >> 32) * width
 
 
 @inline
@@ -46,8 +53,9 @@ def find(tables: Tables, table: int, width: int, number: int) -> int:
 def entry(tables: Tables, table: int, width: int, number: int) -> int:
     """The first word of a number's entry, which is all zeros if it is new. The table has room for it."""
     at = probe(tables.words, tables.heads[table, START], tables.heads[table, LENGTH], width, number)
-    tables.heads[table, SIZE] += tables.words[at] == 0
-    tables.words[at] = number + 1
+    if tables.words[at] == 0:
+        tables.words[at] = number + 1
+        tables.heads[table, SIZE] += 1
     return at
 
 
@@ -57,10 +65,12 @@ def slots_of(tables: Tables, table: int, width: int) -> range:
     return range(tables.heads[table, START], tables.heads[table, START] + tables.heads[table, LENGTH], width)
 
 
-@noinline
+@no_alloc_kernel
 def resize(tables: Tables, table: int, width: int, entries: int) -> bool:
     """Move a table's entries to a new one with room for `entries`. False if the arena is full."""
-    words, length = tables.words, (entries * 3 // 2 + 2 if entries <= _SMALL else entries * 5 // 2) * width
+    words = tables.words
+    slots = entries * 3 // 2 + 2 if entries <= _SMALL else entries * 5 // 2
+    length = slots * width
     start = allocate(tables, length)
     if start < 0:
         return False
@@ -69,38 +79,21 @@ def resize(tables: Tables, table: int, width: int, entries: int) -> bool:
             new = probe(words, start, length, width, words[old] - 1)
             for word in range(width):
                 words[new + word] = words[old + word]
-    tables.heads[table, START], tables.heads[table, LENGTH] = start, length
+    tables.heads[table, START] = start
+    tables.heads[table, LENGTH] = length
     return True
 
 
 @inline
 def has_room(tables: Tables, table: int, width: int, more: int) -> bool:
+    """Whether `more` entries would leave a small table at most 5/6 full, or a large one 4/6."""
     entries = tables.heads[table, SIZE] + more
-    return 6 * entries * width <= (5 if entries <= _SMALL else 4) * tables.heads[table, LENGTH]
+    sixths = 5 if entries <= _SMALL else 4
+    return 6 * entries * width <= sixths * tables.heads[table, LENGTH]
 
 
-@noinline
+@no_alloc_kernel
 def grow(tables: Tables, table: int, width: int, more: int) -> bool:
     """Have room for `more` entries. False if the arena is full."""
     entries = tables.heads[table, SIZE] + more
     return has_room(tables, table, width, more) or resize(tables, table, width, entries)
-
-
-@inline
-def remove(tables: Tables, table: int, width: int, at: int) -> None:
-    """Free an entry, and move up those that had to pass it."""
-    words, start, length = tables.words, tables.heads[table, START], tables.heads[table, LENGTH]
-    tables.heads[table, SIZE] -= 1
-    later = at
-    while True:
-        for word in range(width):
-            words[at + word] = 0
-        while True:
-            later = start + (later - start + width) % length
-            if not words[later]:
-                return
-            if probe(words, start, length, width, words[later] - 1) == at:
-                break
-        for word in range(width):
-            words[at + word] = words[later + word]
-        at = later

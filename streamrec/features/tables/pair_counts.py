@@ -1,7 +1,9 @@
 """Counts of pairs: for each source, a bounded table of the targets that come with it or after it.
 
-A target lies in one of the four ways of a bucket, which is one cache line. A table grows with its targets,
-up to a limit. In a full bucket a newcomer wears the weakest down, and takes its place once that is spent.
+A table is set-associative, like a processor's cache. A target belongs to one bucket, which is one cache line,
+and lies in any of that bucket's four ways. A table doubles as its targets grow, up to a limit. When a bucket
+is full, a new target's count is taken off the weakest target's, and it replaces that target once nothing is
+left. So a table keeps the frequent targets, as in the Misra-Gries algorithm.
 """
 
 from collections.abc import Mapping
@@ -10,33 +12,40 @@ import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
 from streamrec.features.tables.registry import grown
-from streamrec.jit.compiler import inline, noinline
-from streamrec.jit.intrinsics import as_float, as_word, f32, prefetch
+from streamrec.jit.compiler import inline, no_alloc_kernel
+from streamrec.jit.intrinsics import as_float, as_word, f32, i64, prefetch
 from streamrec.jit.structs import Struct
 
-# A way's words: the target's number plus one, then three float32 counts. NEXT counts what came within
-# three items, NEAR what came within twenty on either side, and WITH what shared a basket.
-WAYS = 4
+# A way has four words: the target's number plus one, and three float32 counts. Among co-visits, NEXT counts
+# what came within three items after the source, NEAR what came within twenty on either side, and WITH what
+# shared a basket. In every table, NEAR is the count that decides which targets stay.
 TARGET, NEXT, NEAR, WITH = range(WAY_WORDS := 4)
+# A bucket holds its four targets, then their four counts NEXT, and so on. So the count NEAR of the way whose
+# first word is `at` lies at `at + NEAR * WAYS`.
+WAYS = 4
 BUCKET = WAY_WORDS * WAYS
-AGED = 0  # in `totals`, the day when the table was last halved; the other columns sum each count
+AGED = 0  # in `totals`, in the place of TARGET: the day when the table was last halved
 
-_WEAR = f32(0.25)
+_WEAR = f32(0.25)  # the share of a new target's count that is taken off the weakest target's
 _HALF_LIFE_DAYS = 120
 
 
 class Pairs(Struct):
-    tables: Tables  # table `source`
-    totals: np.ndarray  # float32 (sources, 4)
-    whole: np.ndarray  # float64 (4,): the sums of `totals`
+    tables: Tables  # one for each source
+    totals: (
+        np.ndarray
+    )  # float32 (sources, WAY_WORDS): AGED, and all that was added to each of a table's counts
+    whole: np.ndarray  # float64 (WAY_WORDS,): the sums of `totals` over all sources
 
 
 class PairCounts:
-    """Owns `Pairs`."""
+    """Grows and stores the arrays that kernels read as `Pairs`."""
 
     def __init__(self, sources: int = 1) -> None:
-        self.arena, self._whole = Arena(), np.zeros(4)
-        self._totals, self._sources = np.zeros((1, 4), np.float32), 0
+        self.arena = Arena()
+        self._totals = np.zeros((1, WAY_WORDS), np.float32)
+        self._whole = np.zeros(WAY_WORDS)
+        self._sources = 0
         self.extend(sources)
 
     @property
@@ -44,7 +53,9 @@ class PairCounts:
         return Pairs(self.arena.tables, self._totals, self._whole)
 
     def extend(self, sources: int) -> None:
-        self._totals, self._sources = grown(self._totals, sources), sources
+        """Have a table for each of so many sources."""
+        self._sources = sources
+        self._totals = grown(self._totals, sources)
         self.arena.extend(sources)
 
     def state(self, name: str) -> dict[str, np.ndarray]:
@@ -56,46 +67,58 @@ class PairCounts:
 
     def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         self.arena.restore(name, arrays)
-        self._totals, self._whole = arrays[f"{name}_totals"].copy(), arrays[f"{name}_whole"].copy()
+        self._totals = arrays[f"{name}_totals"].copy()
+        self._whole = arrays[f"{name}_whole"].copy()
 
     def targets(self, source: int) -> tuple[np.ndarray, np.ndarray]:
         """A source's targets, and their rows of counts, whose columns are those of `totals`."""
         start, length, _ = self.arena.tables.heads[source]
-        ways = self.arena.tables.words[start : start + length].reshape(-1, 4, WAYS).swapaxes(1, 2)
+        ways = self.arena.tables.words[start : start + length].reshape(-1, WAY_WORDS, WAYS).swapaxes(1, 2)
         ways = ways[ways[..., TARGET] > 0]
         return ways[:, TARGET] - 1, ways.view(np.float32)
 
 
 @inline
 def bucket_of(start: int, length: int, target: int) -> np.uint64:
-    return np.uint64(start + (target * BUCKET & (length - 1)))
+    """The first word of a target's bucket. A table's length is a power of two."""
+    return np.uint64(start + ((target * BUCKET) & (length - 1)))
 
 
 @inline
-def way_of(words: np.ndarray, bucket: np.uint64, target: int) -> tuple[np.uint64, np.int32]:
-    """A target's first word, and a mask that is 0 if the bucket lacks it: a branch would be mispredicted."""
-    key, at = np.int32(target + 1), bucket
-    for way in range(1, WAYS):
-        at += np.uint64(way * (words[bucket + np.uint64(way)] == key))
-    return at, -np.int32(words[at] == key)
+def way_of(words: np.ndarray, bucket: np.uint64, target: int) -> tuple[np.uint64, bool]:
+    """The first word of a target's way in its bucket, and whether it has one."""
+    for way in range(WAYS):
+        at = bucket + np.uint64(way)
+        if words[at] == target + 1:
+            return at, True
+    return bucket, False
 
 
 @inline
-def count_at(words: np.ndarray, at: np.uint64, mask: np.int32, count: int) -> float:
-    return as_float(words[at + np.uint64(count * WAYS)] & mask)
+def count_at(words: np.ndarray, at: np.uint64, count: int) -> float:
+    """One of the three counts of the way whose first word is `at`."""
+    return as_float(words[at + np.uint64(count * WAYS)])
+
+
+@inline
+def find_pair(pairs: Pairs, source: int, target: int) -> tuple[np.uint64, bool]:
+    """The first word of a pair's way, and whether it has one."""
+    start, length = pairs.tables.heads[source, START], pairs.tables.heads[source, LENGTH]
+    if length == 0:
+        return np.uint64(0), False
+    return way_of(pairs.tables.words, bucket_of(start, length, target), target)
 
 
 @inline
 def pair_count(pairs: Pairs, source: int, target: int, count: int) -> float:
-    words, heads = pairs.tables.words, pairs.tables.heads
-    if not heads[source, LENGTH]:
-        return f32(0)
-    at, mask = way_of(words, bucket_of(heads[source, START], heads[source, LENGTH], target), target)
-    return count_at(words, at, mask, count)
+    """One of the three counts of a pair; 0 if the source's table lacks the target."""
+    at, is_found = find_pair(pairs, source, target)
+    return count_at(pairs.tables.words, at, count) if is_found else f32(0)
 
 
 @inline
 def fetch_pair(pairs: Pairs, source: int, target: int) -> None:
+    """Start loading the bucket of a pair."""
     heads = pairs.tables.heads
     prefetch(pairs.tables.words, bucket_of(heads[source, START], max(heads[source, LENGTH], 1), target))
 
@@ -112,12 +135,15 @@ def way_at(start: int, way: int) -> int:
     return start + way // WAYS * BUCKET + way % WAYS
 
 
-@noinline
+@no_alloc_kernel
 def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
-    """Have room for `more` targets, within `most` ways. False if the arena is full; a repeat does no harm."""
+    """Double a table until `more` new targets leave it at most 3/4 full, but not beyond `most` ways.
+
+    Returns False, having changed nothing, if the arena is full.
+    """
     words, heads = pairs.tables.words, pairs.tables.heads
     length = max(heads[source, LENGTH], BUCKET)
-    while 3 * length < 16 * (heads[source, SIZE] + more) and 2 * length <= 4 * most:
+    while 3 * ways_in(length) < 4 * (heads[source, SIZE] + more) and 2 * ways_in(length) <= most:
         length *= 2
     if length == heads[source, LENGTH]:
         return True
@@ -132,13 +158,14 @@ def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
                 new += 1
             for word in range(0, BUCKET, WAYS):
                 words[new + word] = words[old + word]
-    heads[source, START], heads[source, LENGTH] = start, length
+    heads[source, START] = start
+    heads[source, LENGTH] = length
     return True
 
 
-@noinline
+@no_alloc_kernel
 def age(pairs: Pairs, source: int, today: float) -> None:
-    """Halve a source's counts once for each half-life that has passed."""
+    """Once a half-life has passed since a source's counts were last decayed, decay them to today."""
     words, heads, totals = pairs.tables.words, pairs.tables.heads, pairs.totals
     if totals[source, NEAR] == 0:
         totals[source, AGED] = today
@@ -154,31 +181,33 @@ def age(pairs: Pairs, source: int, today: float) -> None:
 
 
 @inline
-def add_pair(pairs: Pairs, source: int, target: int, soon: float, near: float, together: float) -> None:
-    """Add to the three counts of a pair, after `widen`. The caller adds to the totals."""
+def add_pair(pairs: Pairs, source: int, target: int, next_: float, near: float, with_: float) -> None:
+    """Add to the three counts of a pair. The source has a table, and the caller adds to its totals."""
     words, heads = pairs.tables.words, pairs.tables.heads
-    bucket, ways = bucket_of(heads[source, START], heads[source, LENGTH], target), np.uint64(WAYS)
-    # The target's own way comes first, and then the weakest. Counts order as their bits do.
-    key, best = np.int32(target + 1), np.int64(1 << 40)
-    for way in range(WAYS):
-        at = bucket + np.uint64(way)
-        best = min(best, np.int64(-1 if words[at] == key else words[at + ways + ways]) * WAYS + way)
-    at, mine = bucket + np.uint64(best & (WAYS - 1)), best < 0
-    held = as_float(words[at + ways + ways])
-    worn = held - _WEAR * near
-    takes = (worn <= 0) & ~mine
-    kept, added = f32(not takes), f32(mine | takes)
-    heads[source, SIZE] += words[at] == 0
-    words[at] = key if takes else words[at]
-    words[at + ways] = as_word(kept * as_float(words[at + ways]) + added * soon)
-    words[at + ways + ways] = as_word(kept * (held if mine else worn) + added * near)
-    words[at + ways + ways + ways] = as_word(
-        kept * as_float(words[at + ways + ways + ways]) + added * together
-    )
+    bucket = i64(bucket_of(heads[source, START], heads[source, LENGTH], target))
+    weakest = bucket
+    for at in range(bucket, bucket + WAYS):
+        if words[at] == target + 1:
+            words[at + NEXT * WAYS] = as_word(as_float(words[at + NEXT * WAYS]) + next_)
+            words[at + NEAR * WAYS] = as_word(as_float(words[at + NEAR * WAYS]) + near)
+            words[at + WITH * WAYS] = as_word(as_float(words[at + WITH * WAYS]) + with_)
+            return
+        if words[at + NEAR * WAYS] < words[weakest + NEAR * WAYS]:
+            weakest = at
+    left = as_float(words[weakest + NEAR * WAYS]) - _WEAR * near
+    if left > 0:
+        words[weakest + NEAR * WAYS] = as_word(left)
+        return
+    if words[weakest] == 0:
+        heads[source, SIZE] += 1
+    words[weakest] = target + 1
+    words[weakest + NEXT * WAYS] = as_word(next_)
+    words[weakest + NEAR * WAYS] = as_word(near)
+    words[weakest + WITH * WAYS] = as_word(with_)
 
 
 @inline
-def add_totals(pairs: Pairs, source: int, soon: float, near: float, together: float) -> None:
-    for count, amount in ((NEXT, soon), (NEAR, near), (WITH, together)):
+def add_totals(pairs: Pairs, source: int, next_: float, near: float, with_: float) -> None:
+    for count, amount in ((NEXT, next_), (NEAR, near), (WITH, with_)):
         pairs.totals[source, count] += amount
         pairs.whole[count] += amount

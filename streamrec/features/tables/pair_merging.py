@@ -1,9 +1,10 @@
-"""Merging the counts of pairs: what each lane added, and what it wore down, is done to one table.
+"""Merging pair counts across lanes: what each lane added, and what it took off, is done to one table.
 
 No source's table depends on another's, so the sources are merged in parts, side by side.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from streamrec.features.tables.pair_counts import (
     BUCKET,
     NEAR,
     NEXT,
+    WAY_WORDS,
     WAYS,
     WITH,
     PairCounts,
@@ -20,20 +22,31 @@ from streamrec.features.tables.pair_counts import (
     add_pair,
     add_totals,
     age,
-    bucket_of,
-    count_at,
+    find_pair,
+    pair_count,
     way_at,
-    way_of,
+    ways_in,
     widen,
 )
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32
 
-_ALL_WAYS, _MOST_WAYS = 1 << 22, 4096  # a table may grow to its share of the first
-_ROUNDING = f32(1e-5)  # of a count; a smaller change is none
-_CHANGES = ("sources", "most", "totals", "ends", "targets", "counts")
+_ALL_WAYS = 1 << 22  # a merged table may grow to its source's share of these,
+_MOST_WAYS = 4096  # and to no more than these
+_ROUNDING = f32(1e-5)  # a count that differs by a smaller share has not changed
 
 Part = tuple[int, int]  # (first, step): the sources in range(first, all of them, step)
+
+
+class PairChanges(NamedTuple):
+    """What a lane changed. The first four have a row for each source, and the others one for each pair."""
+
+    sources: np.ndarray  # int64
+    most_ways: np.ndarray  # float32: how far its table may grow
+    totals: np.ndarray  # float32, as in `Pairs`: the day AGED, and what was added to each total
+    ends: np.ndarray  # int64: where its pairs end
+    targets: np.ndarray  # int32
+    counts: np.ndarray  # float32 (pairs, 3): the differences in NEXT, NEAR and WITH
 
 
 def in_use(pairs: Pairs) -> Pairs:
@@ -45,23 +58,33 @@ def in_use(pairs: Pairs) -> Pairs:
 def pair_changes(name: str, start: Pairs, end: Pairs, part: Part) -> dict[str, np.ndarray]:
     """What a lane changed of some pairs, under keys that begin with `name`. It ages `start` as `end` was."""
     own = _sources(end, part)
-    before, lengths = start.tables.heads[own, LENGTH], end.tables.heads[own, LENGTH]
-    changed = (start.totals[own] != end.totals[own]).any(axis=1) | (before != lengths)
-    sources, room = own[changed], int((before + lengths)[changed].sum()) // 4
-    totals, ends = end.totals[sources], np.empty(len(sources), np.int64)
-    most = np.minimum(_ALL_WAYS * totals[:, NEAR] / (end.whole[NEAR] + 1), _MOST_WAYS)
-    most = np.maximum(most, lengths[changed] / 4).astype(np.float32)
-    targets, counts = np.empty(room, np.int32), np.empty((room, 3), np.float32)
-    found = _subtract(start, end, sources, totals, ends, targets, counts)
-    arrays: list[np.ndarray] = [sources, most, totals, ends, targets[:found], counts[:found]]
-    return {f"{name}_{key}": array for key, array in zip(_CHANGES, arrays)}
+    old_ways = start.tables.heads[own, LENGTH] // WAY_WORDS
+    new_ways = end.tables.heads[own, LENGTH] // WAY_WORDS
+    changed = (start.totals[own] != end.totals[own]).any(axis=1) | (old_ways != new_ways)
+    sources = own[changed]
+    totals = end.totals[sources]
+    share_of_ways = np.minimum(_ALL_WAYS * totals[:, NEAR] / (end.whole[NEAR] + 1), _MOST_WAYS)
+    room = int((old_ways + new_ways)[changed].sum())
+    changes = PairChanges(
+        sources=sources,
+        most_ways=np.maximum(share_of_ways, new_ways[changed]).astype(np.float32),
+        totals=totals,
+        ends=np.empty(len(sources), np.int64),
+        targets=np.empty(room, np.int32),
+        counts=np.empty((room, 3), np.float32),
+    )
+    found = _subtract(start, end, changes)
+    changes = changes._replace(targets=changes.targets[:found], counts=changes.counts[:found])
+    return {f"{name}_{field}": array for field, array in changes._asdict().items()}
 
 
-def merge_pairs(name: str, counts: PairCounts, changes: Mapping[str, np.ndarray]) -> None:
+def merge_pairs(name: str, counts: PairCounts, arrays: Mapping[str, np.ndarray]) -> None:
     """Apply a lane's `pair_changes`."""
-    arrays, done = [changes[f"{name}_{key}"] for key in _CHANGES], 0
-    while (done := _apply(counts.pairs, done, *arrays)) < len(arrays[0]):
+    changes = PairChanges._make(arrays[f"{name}_{field}"] for field in PairChanges._fields)
+    done = _apply(counts.pairs, changes, 0)
+    while done < len(changes.sources):
         counts.arena.reserve()
+        done = _apply(counts.pairs, changes, done)
 
 
 def part_state(name: str, counts: PairCounts, part: Part) -> dict[str, np.ndarray]:
@@ -79,97 +102,90 @@ def restore_part(name: str, counts: PairCounts, state: Mapping[str, np.ndarray])
     counts.arena.tables.heads[own, LENGTH] = 0  # so that their room can be used again
     counts.arena.write(own, state[f"{name}_lengths"], state[name])
     pairs = counts.pairs
-    pairs.tables.heads[own, SIZE], pairs.totals[own] = state[f"{name}_sizes"], state[f"{name}_totals"]
+    pairs.tables.heads[own, SIZE] = state[f"{name}_sizes"]
+    pairs.totals[own] = state[f"{name}_totals"]
     pairs.whole[NEXT:] = pairs.totals[:, NEXT:].sum(axis=0, dtype=np.float64)
 
 
 def _sources(pairs: Pairs, part: Part) -> np.ndarray:
-    return np.arange(part[0], min(len(pairs.totals), len(pairs.tables.heads)), part[1])
+    first, step = part
+    return np.arange(first, min(len(pairs.totals), len(pairs.tables.heads)), step)
 
 
 @inline
-def _find(pairs: Pairs, source: int, target: int) -> tuple[np.uint64, np.int32]:
-    start, length = pairs.tables.heads[source, START], pairs.tables.heads[source, LENGTH]
-    if not length:
-        return np.uint64(0), np.int32(0)
-    return way_of(pairs.tables.words, bucket_of(start, length, target), target)
+def _has_pair(pairs: Pairs, source: int, target: int) -> bool:
+    _, is_found = find_pair(pairs, source, target)
+    return is_found
 
 
 @no_alloc_kernel
-def _subtract(
-    start: Pairs,
-    end: Pairs,
-    sources: np.ndarray,
-    totals: np.ndarray,
-    ends: np.ndarray,
-    targets: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """List each source's changes, its earlier targets first. Take the earlier totals from `totals`."""
-    old, new, found = start.tables.words, end.tables.words, 0
-    for row in range(len(sources)):
-        source = sources[row]
+def _subtract(start: Pairs, end: Pairs, changes: PairChanges) -> int:
+    """Fill in each source's changes, whose `totals` begin as those of `end`. Returns the pairs' count."""
+    old, new = start.tables.words, end.tables.words
+    totals, targets, counts = changes.totals, changes.targets, changes.counts
+    found = 0
+    for row in range(len(changes.sources)):
+        source = changes.sources[row]
         age(start, source, totals[row, AGED])
         for count in (NEXT, NEAR, WITH):
             totals[row, count] = max(totals[row, count] - start.totals[source, count], f32(0))
-        for way in range(start.tables.heads[source, LENGTH] // 4):
+        # First the targets that it had before, so that those which were replaced free their ways.
+        for way in range(ways_in(start.tables.heads[source, LENGTH])):
             at = way_at(start.tables.heads[source, START], way)
-            if old[at]:
-                now, mask = _find(end, source, old[at] - 1)
-                targets[found] = old[at] - 1
-                for count in (NEXT, NEAR, WITH):
-                    was = as_float(old[at + count * WAYS])
-                    counts[found, count - NEXT] = count_at(new, now, mask, count) - was
-                found += abs(counts[found, NEAR - NEXT]) > _ROUNDING * as_float(old[at + NEAR * WAYS])
-        for way in range(end.tables.heads[source, LENGTH] // 4):
+            if old[at] == 0:
+                continue
+            targets[found] = old[at] - 1
+            for count in (NEXT, NEAR, WITH):
+                before = as_float(old[at + count * WAYS])
+                counts[found, count - NEXT] = pair_count(end, source, old[at] - 1, count) - before
+            if abs(counts[found, NEAR - NEXT]) > _ROUNDING * as_float(old[at + NEAR * WAYS]):
+                found += 1
+        for way in range(ways_in(end.tables.heads[source, LENGTH])):
             at = way_at(end.tables.heads[source, START], way)
-            if new[at] and not _find(start, source, new[at] - 1)[1]:
+            if new[at] and not _has_pair(start, source, new[at] - 1):
                 targets[found] = new[at] - 1
                 for count in (NEXT, NEAR, WITH):
                     counts[found, count - NEXT] = as_float(new[at + count * WAYS])
                 found += 1
-        ends[row] = found
+        changes.ends[row] = found
     return found
 
 
 @inline
-def _wear(pairs: Pairs, source: int, target: int, amount: float) -> None:
-    words, (at, mask) = pairs.tables.words, _find(pairs, source, target)
-    if mask:
-        first = np.int64(at)
-        left = as_float(words[first + NEAR * WAYS]) - amount
-        words[first + NEAR * WAYS] = as_word(left)
-        if left <= 0:
-            pairs.tables.heads[source, SIZE] -= 1
-            for word in range(0, BUCKET, WAYS):
-                words[first + word] = 0
+def _take_off(pairs: Pairs, source: int, target: int, amount: float) -> None:
+    """Lower a pair's count NEAR, and free its way if nothing is left."""
+    words = pairs.tables.words
+    way, is_found = find_pair(pairs, source, target)
+    if not is_found:
+        return
+    at = np.int64(way)
+    left = as_float(words[at + NEAR * WAYS]) - amount
+    words[at + NEAR * WAYS] = as_word(left)
+    if left <= 0:
+        pairs.tables.heads[source, SIZE] -= 1
+        for word in range(0, BUCKET, WAYS):
+            words[at + word] = 0
 
 
 @no_alloc_kernel
-def _apply(
-    pairs: Pairs,
-    first: int,
-    sources: np.ndarray,
-    most: np.ndarray,
-    totals: np.ndarray,
-    ends: np.ndarray,
-    targets: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """Apply the changes from a source on. Returns where it stopped: early if the arena is full."""
-    for row in range(first, len(sources)):
-        source, changes = sources[row], range(ends[row - 1] if row else 0, ends[row])
-        new = 0
-        for change in changes:
-            new += counts[change, NEAR - NEXT] > 0 and not _find(pairs, source, targets[change])[1]
-        if not widen(pairs, source, new, np.float64(most[row])):
+def _apply(pairs: Pairs, changes: PairChanges, first: int) -> int:
+    """Apply the changes from the row `first` on. Returns where it stopped: early if the arena is full."""
+    totals, targets, counts = changes.totals, changes.targets, changes.counts
+    for row in range(first, len(changes.sources)):
+        source = changes.sources[row]
+        own = range(changes.ends[row - 1] if row else 0, changes.ends[row])
+        new_targets = 0
+        for pair in own:
+            if counts[pair, NEAR - NEXT] > 0 and not _has_pair(pairs, source, targets[pair]):
+                new_targets += 1
+        if not widen(pairs, source, new_targets, np.float64(changes.most_ways[row])):
             return row
         age(pairs, source, totals[row, AGED])
         add_totals(pairs, source, totals[row, NEXT], totals[row, NEAR], totals[row, WITH])
-        for change in changes:
-            soon, near, together = counts[change, 0], counts[change, 1], counts[change, 2]
+        for pair in own:
+            next_, near, with_ = counts[pair, 0], counts[pair, 1], counts[pair, 2]
             if near > 0:
-                add_pair(pairs, source, targets[change], max(soon, f32(0)), near, max(together, f32(0)))
+                add_pair(pairs, source, targets[pair], max(next_, f32(0)), near, max(with_, f32(0)))
             else:
-                _wear(pairs, source, targets[change], -near)
-    return len(sources)
+                _take_off(pairs, source, targets[pair], -near)
+    return len(changes.sources)

@@ -24,7 +24,11 @@ def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
 def _look_up(
     slots: np.ndarray, known: np.ndarray, count: int, hashes: np.ndarray, room: int, out: np.ndarray
 ) -> int:
-    """Write each hash's number, adding up to `room` in all; -1 past that. Returns the new count."""
+    """Write each hash's number to `out`, and return the new count of known hashes.
+
+    `slots` is a hash table of numbers plus one, and `known` has the hash of each number. An unknown hash gets
+    the next number while there are fewer than `room`, and otherwise -1.
+    """
     mask = len(slots) - 1
     for row in range(len(hashes)):
         slot = np.int64(hashes[row] >> np.uint64(32)) & mask  # a shard's users share their lowest bits
@@ -45,7 +49,7 @@ class Registry:
         self.count = 0
         self.hashes = np.zeros(16, np.uint64)
         self._slots = np.zeros(32, np.int32)
-        self.ends = np.zeros(17, np.int64)
+        self.ends = np.zeros(17, np.int64)  # text number n is bytes[ends[n] : ends[n + 1]]
         self.bytes = np.zeros(64, np.uint8)
 
     def find(self, hashes: np.ndarray) -> np.ndarray:
@@ -71,7 +75,8 @@ class Registry:
 
     def _append(self, texts: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> None:
         start, end = self.count, self.count + len(hashes)
-        self.hashes, self.ends = grown(self.hashes, end), grown(self.ends, end + 1)
+        self.hashes = grown(self.hashes, end)
+        self.ends = grown(self.ends, end + 1)
         bounds, characters = text_buffers(texts)
         used = self.ends[start]
         self.bytes = grown(self.bytes, used + len(characters))
@@ -79,7 +84,8 @@ class Registry:
         self.ends[start : end + 1] = used + bounds
         self.hashes[start:end] = hashes
         if 2 * end > len(self._slots):
-            self._slots, start = np.zeros(1 << (2 * end).bit_length(), np.int32), 0
+            self._slots = np.zeros(1 << (2 * end).bit_length(), np.int32)
+            start = 0  # so that every text is entered in the new table
         pending = self.hashes[start:end].copy()
         self.count = _look_up(self._slots, self.hashes, start, pending, end, np.empty(end - start, np.int32))
 

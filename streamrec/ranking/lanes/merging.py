@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrec.features.clock import TIME
+from streamrec.features.clock import LogClock
 from streamrec.features.families.popularity import TrendMerger, trend_changes
+from streamrec.features.influence import UsualActivity
 from streamrec.features.tables.pair_merging import (
     Part,
     in_use,
@@ -21,11 +22,11 @@ from streamrec.ranking.ranker import Ranker
 Arrays = Mapping[str, np.ndarray]
 
 
-class Standing(NamedTuple):
-    """Where a lane's clocks stand at the end of a round."""
+class LaneClocks(NamedTuple):
+    """The few numbers of a lane that are compared with the other lanes', and not added to them."""
 
-    clock: np.ndarray
-    crowd: np.ndarray
+    clock: LogClock
+    usual_activity: UsualActivity
     trend_scalars: np.ndarray
     next_sequence: int
 
@@ -41,20 +42,21 @@ class Lane:
         self._start = model._replace(**{name: _copy(part) for name, part in changing.items()})
 
     def changes(self) -> dict[str, np.ndarray]:
-        """All but the pairs."""
+        """What the lane changed of all but the pair counts."""
         start, end = self._start, self._ranker.model
         changes = weight_changes(start, end) | trend_changes(start.trends, end.trends)
         return changes | {"progress": end.progress.scalars - start.progress.scalars}
 
     def pair_changes(self, part: Part) -> dict[str, np.ndarray]:
+        """What the lane changed of the pair counts, for one part of the sources."""
         changes: dict[str, np.ndarray] = {}
         for name, counts in self._ranker.pairs.items():
             changes |= pair_changes(name, getattr(self._start, name), counts.pairs, part)
         return changes
 
-    def standing(self) -> Standing:
+    def clocks(self) -> LaneClocks:
         model = self._ranker.model
-        return Standing(model.clock, model.crowd, model.trends.scalars, self._ranker.next_sequence)
+        return LaneClocks(model.clock, model.usual_activity, model.trends.scalars, self._ranker.next_sequence)
 
 
 def _copy(part: Any) -> Any:
@@ -62,7 +64,10 @@ def _copy(part: Any) -> Any:
 
 
 def merge_part(ranker: Ranker, part: Part, lanes: Iterable[Arrays]) -> dict[str, np.ndarray]:
-    """A part of the pairs after the `pair_changes` of lanes that started from a ranker, which it uses up."""
+    """One part of the pair counts, after the `pair_changes` of the lanes that started from a ranker.
+
+    The ranker's own pair counts are changed on the way, so it is of no further use.
+    """
     for changes in lanes:
         for name, counts in ranker.pairs.items():
             merge_pairs(name, counts, changes)
@@ -72,7 +77,7 @@ def merge_part(ranker: Ranker, part: Part, lanes: Iterable[Arrays]) -> dict[str,
 
 def merge(
     ranker: Ranker,
-    standings: Sequence[Standing],
+    clocks: Sequence[LaneClocks],
     lanes: Iterable[Arrays],
     parts: Iterable[Arrays],
     earlier: np.ndarray,
@@ -85,18 +90,23 @@ def merge(
         for name, counts in ranker.pairs.items():
             restore_part(name, counts, state)
     model = ranker.model
-    # A few wrong timestamps may have moved one lane's clock, but not most lanes'.
-    moved = [lane for lane in standings if (lane.clock != model.clock).any()] or standings
-    middle = sorted(moved, key=lambda lane: lane.clock[TIME])[len(moved) // 2]
-    weights, trends = WeightMerger(model), TrendMerger(model.trends, middle.trend_scalars)
+    # A few wrong timestamps may have moved one lane's clock, but not most lanes', so the median counts.
+    active = [lane for lane in clocks if not all(map(np.array_equal, lane.clock, model.clock))] or clocks
+    median = sorted(active, key=lambda lane: lane.clock.time)[len(active) // 2]
+    weights = WeightMerger(model)
+    trends = TrendMerger(model.trends, median.trend_scalars)
     for changes in lanes:
         weights.add(changes)
         trends.add(changes)
         model.progress.scalars[:] += changes["progress"]
     mean = weights.finish(earlier)
     trends.finish()
-    model.clock[:], model.crowd[:] = middle.clock, np.mean([lane.crowd for lane in moved], axis=0)
+    for own, of_median in zip(model.clock, median.clock):
+        own[:] = of_median
+    mean_log, weight = np.mean([tuple(lane.usual_activity) for lane in active], axis=0)
+    model.usual_activity.mean_log[:] = mean_log
+    model.usual_activity.weight[:] = weight
     model.progress.last_guest = model.progress.goal_baskets
-    ranker.next_sequence = max(lane.next_sequence for lane in standings)
+    ranker.next_sequence = max(lane.next_sequence for lane in clocks)
     ranker.take_in_items()
     return mean

@@ -1,4 +1,4 @@
-"""A block of the log as the fold sees it."""
+"""A block of the log as the kernels that learn it see it."""
 
 import numpy as np
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.clock import TIME, witness
+from streamrec.features.clock import witness
 from streamrec.features.families.best_seller_list import refresh_best_sellers
 from streamrec.features.families.carts import MOST_VALUES, count_value_pairs, list_values, widen_value_pairs
 from streamrec.features.families.counting import Basket, make_room, remember
@@ -29,7 +29,7 @@ from streamrec.features.users import (
     Users,
     shard_of,
 )
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved, prefetch
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import Sampling
@@ -86,7 +86,7 @@ def weigh_repeats(users: Users, user: int, basket: Basket, pair_weights: np.ndar
     return total
 
 
-@noinline
+@no_alloc_kernel
 def grow_tables(
     model: Model, users: Users, user: int, basket: Basket, sampling: Sampling, scratch: CountingScratch
 ) -> bool:
@@ -115,12 +115,12 @@ def grow_tables(
 def _count_popularity(model: Model, users: Users, user: int, basket: Basket, sampling: Sampling) -> None:
     words = users.tables.words
     # While the log's clock stands still, nothing decays that a repeat could restore.
-    minute = min(basket.time, model.clock[TIME]) // MICROSECONDS_A_MINUTE
+    minute = min(basket.time, model.clock.time) // MICROSECONDS_A_MINUTE
     for item in basket.items:
         at = _own_entry(users, user, np.int64(item), basket.grade)
         earlier = np.int64(words[at + COUNT]) if at >= 0 else 0
         pause = (minute - words[at + MINUTE]) * MICROSECONDS_A_MINUTE if earlier else 0
-        count_person(model.trends, item, basket.grade == GOAL, earlier, pause, basket.time, 1)
+        count_person(model.trends, item, basket.grade == GOAL, earlier, pause, basket.time)
         if sampling.is_trained:
             enter_ring(model.trends, item)
 
@@ -129,8 +129,8 @@ def _count_popularity(model: Model, users: Users, user: int, basket: Basket, sam
 def _count_pairs(
     model: Model, users: Users, user: int, basket: Basket, sampling: Sampling, scratch: CountingScratch
 ) -> None:
-    today = model.clock[TIME] // MICROSECONDS_A_DAY
-    minutes_old = (model.clock[TIME] - basket.time) / MICROSECONDS_A_MINUTE
+    today = model.clock.time // MICROSECONDS_A_DAY
+    minutes_old = (model.clock.time - basket.time) / MICROSECONDS_A_MINUTE
     if minutes_old > 0:  # a pair counts as the product of two weights, so each takes half of the decay
         for row in range(len(basket.items)):
             scratch.pair_weights[row] *= halved(f32(minutes_old / 2) * SLOW_RATE)
@@ -148,7 +148,7 @@ def _count_pairs(
         count_traits(model.traits, users, user, basket.items, scratch.pair_weights, today)
 
 
-@noinline
+@no_alloc_kernel
 def count_basket(
     model: Model,
     users: Users,
@@ -160,7 +160,7 @@ def count_basket(
 ) -> None:
     """Count a basket for which `grow_tables` has made room. `user_key` tells its user from any other."""
     witness(model.clock, user_key, basket.time)
-    advance(model.trends, model.clock[TIME])
+    advance(model.trends, model.clock.time)
     if sampling.is_sampled:
         _count_popularity(model, users, user, basket, sampling)
         _count_pairs(model, users, user, basket, sampling, scratch)
@@ -169,7 +169,7 @@ def count_basket(
             model.progress.goal_events += len(basket.items)
     refresh_best_sellers(model.trends, scratch.selling_scores)
     if user >= 0:  # last, because the shared counts depend on what the user had before this basket
-        count_activity(model.crowd, users, user, sampling.activity, sampling.is_sampled)
+        count_activity(model.usual_activity, users, user, sampling.activity, sampling.is_sampled)
         remember(users, model.items, model.words, user, basket, scratch.circumstances)
 
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from streamrec.features.clock import TIME
 from streamrec.features.families.counting import Basket, clear_counters, make_room, remember
 from streamrec.features.families.evidence import GOAL
 from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART
 from streamrec.features.hashing import combine
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, row_of, set_row
 from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
-from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import (
@@ -137,7 +136,7 @@ def _add_basket(stage: DescribingStage, item_rows: RowMap, items: np.ndarray, pa
     example.shown = example.rows
 
 
-@noinline
+@no_alloc_kernel
 def _describe_example(
     model: Model,
     users: Users,
@@ -250,7 +249,7 @@ def describe_baskets(
             _start_again(shards, baskets.user[number], baskets.visitor[number])
         if baskets.kind[number] != EVENT and baskets.kind[number] != RECOUNT:
             continue
-        late = user >= 0 and is_late(users, user, time, model.clock[TIME])
+        late = user >= 0 and is_late(users, user, time, model.clock.time)
         basket = _gather(model, stage, baskets, number, late)
         if baskets.kind[number] == RECOUNT:
             if not make_room(users, model.items, model.words, user, basket):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamrec.features.tables.row_map import clear_rows, set_row
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import exchange
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.examples import TrainingBatch
@@ -26,7 +26,7 @@ def longest_example(workspace: Workspace, example: TrainingBatch) -> int:
     return sum(array.nbytes for array in arrays) // 4
 
 
-@noinline
+@no_alloc_kernel
 def _copy(
     model: Model, workspace: Workspace, example: TrainingBatch, words: np.ndarray, at: int, reading: bool
 ) -> int:

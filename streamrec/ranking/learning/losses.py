@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved
 from streamrec.ranking.examples import TrainingBatch
 from streamrec.ranking.model import HINGE, SOFTMAX
@@ -12,7 +12,7 @@ LOG2_E = f32(1 / np.log(2))
 _DRAWN_BESIDE_PASSED = f32(0.1)
 
 
-@noinline
+@no_alloc_kernel
 def _add_softmax_slopes(
     example: TrainingBatch,
     scores: np.ndarray,
@@ -47,7 +47,7 @@ def _add_softmax_slopes(
         slopes[row] += total * exponentials[row]
 
 
-@noinline
+@no_alloc_kernel
 def _add_pair_slopes(
     example: TrainingBatch,
     scores: np.ndarray,

@@ -16,7 +16,7 @@ from streamrec.features.tables.arena import HEAD_COLUMNS, LENGTH, SIZE, START
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.tables.pair_counts import way_at, ways_in
 from streamrec.features.users import BASKETS, ITEMS, KINDS, STEPS, TOUCHED, Users
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.ranking.examples import NEXT_KEY, UNIFORM_SHARE, TrainingBatch, add_negative, random_below
 from streamrec.ranking.model import Model, effort
@@ -167,7 +167,7 @@ def _weigh(model: Model, users: Users, workspace: Workspace, example: TrainingBa
         example.importance[row] = draws / (expected + batch.expected_draws[row])
 
 
-@noinline
+@no_alloc_kernel
 def add_negatives(
     model: Model, users: Users, workspace: Workspace, example: TrainingBatch, key: np.uint64
 ) -> None:

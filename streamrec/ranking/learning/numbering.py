@@ -1,4 +1,4 @@
-"""A block of the log turned into numbers for the fold."""
+"""A block of the log turned into numbers for the kernels."""
 
 import numpy as np
 import pyarrow as pa

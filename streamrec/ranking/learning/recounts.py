@@ -20,7 +20,7 @@ from streamrec.records import CORRECTION
 from streamrec.rows.lines import lines_of
 from streamrec.settings import Settings
 
-_MOST_RECOUNTED = 1 << 20  # lines that wait for the fold at one time, which bounds their memory
+_MOST_RECOUNTED = 1 << 20  # lines that wait to be counted at one time, which bounds their memory
 _EACH_BASKET = ("sequence", "row", "kind", "user", "visitor", "grade", "time")
 _EACH_EVENT = ("item", "variant", "type", "weight")
 

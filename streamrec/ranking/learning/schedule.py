@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamrec.features.clock import TIME, WITNESSED
 from streamrec.features.families.counting import Basket
 from streamrec.features.families.evidence import GOAL
 from streamrec.features.families.popularity import AGAIN, SEASON, conversion_lift, sales, usual_conversion
@@ -13,7 +12,7 @@ from streamrec.features.users import STEPS, Users
 from streamrec.jit.compiler import inline
 from streamrec.jit.intrinsics import f32, halved
 from streamrec.ranking.examples import Sampling
-from streamrec.ranking.model import Model, Progress, effort, has_carts
+from streamrec.ranking.model import LearningProgress, Model, effort, has_carts
 from streamrec.ranking.paper.sampler import published_sampling
 from streamrec.records import MICROSECONDS_A_DAY
 
@@ -76,7 +75,7 @@ def _conversion_chance(model: Model, users: Users, user: int, basket: Basket) ->
 
 
 @inline
-def _guest_is_due(progress: Progress) -> bool:
+def _guest_is_due(progress: LearningProgress) -> bool:
     """Where newcomers are rare, some baskets are also learned as a guest's, or guests' lists would go stale.
 
     It is every basket at first, and one in 49 later. The gap is odd, so that it does not fall into step with
@@ -97,8 +96,8 @@ def sample_basket(
         return published_sampling(activity)
 
     draw = _random_share(model, sequence, _SAMPLED)
-    rate = sampling_rate(model.crowd, activity)
-    age = model.clock[TIME] - basket.time if model.clock[WITNESSED] else 0
+    rate = sampling_rate(model.usual_activity, activity)
+    age = model.clock.time - basket.time if model.clock.witnessed else 0
     is_sampled = draw < rate
     is_trained = draw < rate * halved(f32(max(age - _STALE, 0) / _STALE))
     if basket.grade != GOAL:

@@ -5,7 +5,7 @@ import numpy as np
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.value_cache import value_row
 from streamrec.features.families.visit import NEXT_GOAL
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
@@ -65,7 +65,7 @@ def new_gradients(rows: int, values: int) -> Gradients:
     )
 
 
-@noinline
+@no_alloc_kernel
 def _step_terms(
     model: Model,
     contexts: ContextTokens,
@@ -107,7 +107,7 @@ def _step_terms(
         gradients.dense[gain] += slope_in_amount * amount / model.weights.dense[NEXT_GOAL, gain]
 
 
-@noinline
+@no_alloc_kernel
 def _step_dense(
     weights: Weights, task: int, start: int, stop: int, gradient: np.ndarray, rate: float
 ) -> None:
@@ -147,7 +147,7 @@ def _step_network(weights: Weights, task: int, columns: np.ndarray, gradient: np
             weights.served[task, place] += share * (weights.dense[task, place] - weights.served[task, place])
 
 
-@noinline
+@no_alloc_kernel
 def learn_ranking(model: Model, workspace: Workspace, example: TrainingBatch, gradients: Gradients) -> None:
     """Learn that an example's positives should outscore its other rows."""
     batch, values, task = workspace.batch, workspace.values, workspace.visit.task

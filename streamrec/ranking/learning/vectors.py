@@ -19,7 +19,7 @@ from streamrec.features.families.likeness import (
     product,
 )
 from streamrec.features.hashing import combine, uniform
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import TrainingBatch
@@ -90,7 +90,7 @@ def _start_vector(model: Model, item: int) -> None:
         model.weights.vectors[item, place] = centred * _INITIAL_RANGE
 
 
-@noinline
+@no_alloc_kernel
 def learn_vectors(
     model: Model, workspace: Workspace, example: TrainingBatch, gradients: VectorGradients
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.visit import NEXT_GOAL
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.ranking.examples import TrainingBatch
 from streamrec.ranking.layout import BY_ID, BY_VALUE, DENSE, GAINS
@@ -43,7 +43,7 @@ def margin(weights: np.ndarray, codes: np.ndarray, bits: int) -> float:
     return even + odd
 
 
-@noinline
+@no_alloc_kernel
 def step_pair(
     weights: np.ndarray, scale: float, codes: np.ndarray, bits: int, rate: float, l2: float
 ) -> float:
@@ -94,7 +94,7 @@ def _add_item(
     return count
 
 
-@noinline
+@no_alloc_kernel
 def learn_pairs(model: Model, contexts: ContextTokens, example: TrainingBatch, codes: np.ndarray) -> None:
     """Learn that each positive beat each item that was passed over, or else each that was drawn."""
     recipe = model.recipe

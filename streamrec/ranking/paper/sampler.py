@@ -7,7 +7,7 @@ import numpy as np
 
 from streamrec.features.families.popularity import RING
 from streamrec.features.tables.row_map import RowMap
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.ranking.examples import (
     NEXT_KEY,
     UNIFORM_SHARE,
@@ -33,7 +33,7 @@ def published_sampling(activity: float) -> Sampling:
     )
 
 
-@noinline
+@no_alloc_kernel
 def draw_losers(model: Model, example: TrainingBatch, item_rows: RowMap, key: np.uint64) -> None:
     """Add the losers: at least one from the whole catalogue, and any others from the latest events."""
     trends, negatives = model.trends, model.recipe.negatives

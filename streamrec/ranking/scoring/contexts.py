@@ -6,7 +6,7 @@ from streamrec.features.families.user_totals import BASKET_COUNT, PAUSE
 from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import combine
 from streamrec.features.users import TOKEN, Users, trait_at, trait_count
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, log2
 from streamrec.ranking import layout
 from streamrec.ranking.model import Model
@@ -71,7 +71,7 @@ def _add_items(model: Model, visit: VisitState, contexts: ContextTokens) -> None
             add_context(contexts, layout.EARLIER_ITEMS, hashes[item], (amount, 0.0))
 
 
-@noinline
+@no_alloc_kernel
 def list_contexts(
     model: Model,
     users: Users,

@@ -41,7 +41,7 @@ from streamrec.features.tables.arena import START
 from streamrec.features.tables.pair_counts import WAY_WORDS
 from streamrec.features.tables.row_map import clear_rows
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
-from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
 from streamrec.ranking.layout import FIRST_LEVEL, INPUTS, LEVELS, PER_LEVEL, first_of
 from streamrec.ranking.model import Model
@@ -128,7 +128,7 @@ def describe_visit(model: Model, users: Users, workspace: Workspace, visit: Visi
     list_contexts(model, users, state, visit.occasion, common[_USER:], workspace.contexts)
 
 
-@noinline
+@no_alloc_kernel
 def describe_values(model: Model, users: Users, workspace: Workspace) -> None:
     """Fill the inputs and the tokens of those values in the cache that have none yet."""
     cache, visit = workspace.values, workspace.visit
@@ -167,7 +167,7 @@ def _fill_from_values(model: Model, users: Users, workspace: Workspace, items: n
                     inputs[column] = max(inputs[column], of_value[column])
 
 
-@noinline
+@no_alloc_kernel
 def describe_items(model: Model, users: Users, workspace: Workspace, items: np.ndarray) -> None:
     """Fill a row of the workspace's batch for each item, but for the inputs that depend on weights."""
     recipe, visit, batch = model.recipe, workspace.visit, workspace.batch

@@ -7,7 +7,7 @@ from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.value_cache import ValueCache, value_row
 from streamrec.features.families.visit import NEXT_GOAL
 from streamrec.features.tables.arena import LENGTH
-from streamrec.jit.compiler import inline, no_alloc_kernel, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch
 from streamrec.ranking.layout import BY_ID, BY_VALUE, GAINS, GROUPS, ID_TERMS, TOKEN_KINDS, VALUE_TERMS
 from streamrec.ranking.model import Model
@@ -36,7 +36,7 @@ def weigh_contexts(model: Model, contexts: ContextTokens) -> None:
             contexts.weighted[kind, at] = contexts.amounts[kind, at] * gain
 
 
-@noinline
+@no_alloc_kernel
 def _fetch_terms(model: Model, contexts: ContextTokens, kind: int, item_tokens: np.ndarray) -> None:
     """Start loading the weights that `_sum_terms` will read."""
     for slot in contexts.slots[kind, : contexts.counts[kind]]:
@@ -62,7 +62,7 @@ def each_term(model: Model, contexts: ContextTokens, kind: int, item_token: int,
         terms[at] = contexts.weighted[kind, at] * weight * sign_of(item_token)
 
 
-@noinline
+@no_alloc_kernel
 def sum_value_terms(model: Model, contexts: ContextTokens, values: ValueCache) -> None:
     """Fill the terms of those values in the cache that have their tokens, and no terms yet."""
     _fetch_terms(model, contexts, BY_VALUE, values.tokens[values.scored : values.described])
@@ -71,7 +71,7 @@ def sum_value_terms(model: Model, contexts: ContextTokens, values: ValueCache) -
     values.scored = values.described
 
 
-@noinline
+@no_alloc_kernel
 def fill_terms(
     model: Model, contexts: ContextTokens, values: ValueCache, items: np.ndarray, batch: ItemBatch
 ) -> None:

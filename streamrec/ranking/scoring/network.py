@@ -7,7 +7,7 @@ how counters bend and interact. The output weights depend on how the item stands
 import numpy as np
 
 from streamrec.features.families.batch import ItemBatch
-from streamrec.jit.compiler import inline, noinline
+from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, log2
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store, where_above
 from streamrec.ranking.layout import BIAS, HIDDEN, ID_TERMS, INPUTS, LINEAR_UNITS, OUTPUT, VALUE_TERMS
@@ -27,7 +27,7 @@ def scale_inputs(recipe: Recipe, batch: ItemBatch, rows: int) -> None:
             batch.inputs[row, column] = log2(f32(1) + value) if form == AS_LOGARITHM else unscaled
 
 
-@noinline
+@no_alloc_kernel
 def forward(
     dense: np.ndarray, batch: ItemBatch, columns: np.ndarray, hidden: np.ndarray, scores: np.ndarray
 ) -> None:
@@ -56,7 +56,7 @@ def forward(
         scores[row] = terms + dot(units, load(dense, OUTPUT + LANES * batch.standing[row]))
 
 
-@noinline
+@no_alloc_kernel
 def backward(
     dense: np.ndarray,
     batch: ItemBatch,

@@ -12,7 +12,7 @@ import numpy as np
 from streamrec.features.families.likeness import LIKENESS, blend_contexts, fetch_vector, fill_likeness
 from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
 from streamrec.features.users import Users
-from streamrec.jit.compiler import no_alloc_kernel, noinline
+from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.layout import GAINS, first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.dense import Visit, describe_items, describe_values, describe_visit
@@ -63,7 +63,7 @@ def score_values(model: Model, users: Users, workspace: Workspace) -> None:
         sum_value_terms(model, workspace.contexts, workspace.values)
 
 
-@noinline
+@no_alloc_kernel
 def weigh_visit(model: Model, workspace: Workspace) -> None:
     """Read the weights that are the same for all items of a visit."""
     visit = workspace.visit
@@ -78,7 +78,7 @@ def weigh_visit(model: Model, workspace: Workspace) -> None:
         blend_contexts(model.weights.vectors, visit, workspace.vectors)
 
 
-@noinline
+@no_alloc_kernel
 def score_described(model: Model, workspace: Workspace, items: np.ndarray, scores: np.ndarray) -> None:
     """Score the items whose counters are in the workspace's batch."""
     recipe, batch, task = model.recipe, workspace.batch, workspace.visit.task
