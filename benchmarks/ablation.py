@@ -1,6 +1,6 @@
 """What each part of the ranker adds: NDCG@10 with that part left out, and under the paper's preset.
 
-The baskets are those of `benchmarks.quality`. The ranker serves alone, and ranks the obvious candidates that
+The baskets are those of `benchmarks.quality`. The ranker serves alone, and ranks the seeds that
 it lists just before learning each basket, so one pass over a log is enough.
 """
 
@@ -10,6 +10,7 @@ from typing import get_args
 import numpy as np
 
 from benchmarks import logs
+from streamrec.lists.shortlisting import learn_and_shortlist
 from streamrec.ranking.ranker import Ranker
 from streamrec.records import basket_bounds
 from streamrec.reranking.gate import ndcg
@@ -25,7 +26,7 @@ def figures(log, block, sample, variant):
     settings = read_settings(log.settings("unused", ranker=variant))
     ranker = Ranker(settings)
     ranker.learn_items(check_profiles(log.items, settings, "items").profiles)
-    lists = ranker.learn(block, sample)
+    lists = learn_and_shortlist(ranker, block, sample)
     return [ndcg(lists, lists.features[:, 0], new).mean() for new in (False, True)]
 
 

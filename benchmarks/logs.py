@@ -21,6 +21,7 @@ import pandas as pd
 
 NAMES = ("grocery", "fashion", "giftware", "beauty")
 WITH_FIVE_ATTRIBUTES = NAMES[:2]
+WEIGHTS = {"view": 1, "favourite": 2, "cart": 3, "purchase": 5}  # for a log that has types
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Log:
     """A log in time order, with each basket's rows together and no item twice in a basket."""
 
     name: str
-    events: pd.DataFrame  # user, item and basket as text, and time
+    events: pd.DataFrame  # user, item and basket as text, time, and perhaps type
     items: pd.DataFrame  # item, then its attributes from coarse to fine, and perhaps title; all as text
     cut: pd.Timestamp  # quality is measured from here on
 
@@ -49,9 +50,12 @@ class Log:
     def settings(self, store: str | Path, **sections: Any) -> dict[str, Any]:
         """For `streamrec.fit(settings, events=log.events, items=log.items)`; add `ranker={...}` at will."""
         name = {"name": "title"} if "title" in self.items else {}
+        events: dict[str, Any] = {column: column for column in self.events.columns}
+        if "type" in self.events:
+            events["weights"] = {kind: WEIGHTS[kind] for kind in sorted(self.events["type"].unique())}
         return {
             "store": str(store),
-            "events": {column: column for column in self.events.columns},
+            "events": events,
             "items": {"id": "item", "attributes": self.attributes, **name},
             **sections,
         }

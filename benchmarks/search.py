@@ -3,8 +3,9 @@
     python -m benchmarks.search [grocery] [logs] [taste] [figure] [--data FOLDER] [--picture docs/search.png]
 
 Lists are the ranker's own (`rerank=False`), so that the exact scan is the truth. `logs` and `taste` also
-switch MCTS off: the same obvious candidates are scored, and then the best sellers.
-`logs` does so on real logs, and `taste` on generated shops where no item is popular.
+switch MCTS off: the sources' candidates are scored, and then the best sellers.
+`logs` does so on real logs and a generated marketplace, and `taste` on generated shops where no item is
+popular.
 """
 
 import argparse
@@ -64,7 +65,7 @@ def with_and_without_mcts(log: logs.Log, title: str, budget: int, count: int, re
     for unseen in (False, True) if repeats else (False,):
         name = f"{title}, {'exclude_seen' if unseen else 'plain' if repeats else 'no repeats'}"
         exact = compare(model, users, name, budget, exclude_seen=unseen)
-        share = share_found((down_the_prior(model.ranker, user, budget, unseen) for user in users), exact)
+        share = share_found((down_the_prior(model, user, budget, unseen) for user in users), exact)
         print(f"{name:32}{'prior, no MCTS':16}{share:8.1%}{budget:11,}", flush=True)
 
 
@@ -84,6 +85,7 @@ def main() -> None:
     if "logs" in parts:
         for name in ("grocery", "giftware", "beauty") if given.data else ("grocery",):
             with_and_without_mcts(logs.load(name, given.data), name, 1000, 200)
+        with_and_without_mcts(catalogues.marketplace(), "marketplace", 1000, 200)
     for items in (10_000, 100_000, 1_000_000) if "taste" in parts else ():
         measure_taste(items, 20)
     if "taste" in parts:
@@ -93,7 +95,7 @@ def main() -> None:
         for name, options in REQUESTS.items() if "grocery" in parts else ():
             compare(model, some_users(model, 60), f"grocery, {name}", 2000, **options)
         if "figure" in parts:
-            search_figure.show(model.ranker, some_users(model, 3), given.picture)
+            search_figure.show(model, some_users(model, 3), given.picture)
 
 
 if __name__ == "__main__":

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.strategies import greedy_stochastic, mcts, query_of, random_subset
-from streamrec.ranking.ranker import Ranker
-from streamrec.search.searcher import Searcher
+from streamrec.ranking.scoring.query import seen_by
+from streamrec.recommender import Recommender
 from streamrec.search.tree import labels_of
 
 EXPLORATIONS = (0.01, 0.1, 0.2, 0.5, 1)
 BUDGET, CONTEXTS, MARKS = 5000, 5, np.array([100, 500, 2000, 5000])
 
 
-def curves(ranker: Ranker, users: list[str]) -> dict[str, np.ndarray]:
+def curves(model: Recommender, users: list[str]) -> dict[str, np.ndarray]:
     """For each strategy, the mean best value after each item."""
-    random, searcher, runs = np.random.default_rng(0), Searcher(ranker), defaultdict(list)
+    ranker, random, runs = model.ranker, np.random.default_rng(0), defaultdict(list)
     labels = labels_of(ranker.catalogue, np.arange(ranker.item_count))
     items = np.lexsort(labels[::-1]).astype(np.int32)
     splits = np.logical_or.accumulate(np.diff(labels[:, items], prepend=-9) != 0)
@@ -28,27 +28,29 @@ def curves(ranker: Ranker, users: list[str]) -> dict[str, np.ndarray]:
     for user in [*users, "a guest"]:
         for context in random.choice(items, (CONTEXTS, 1)):
             query = query_of(ranker, user, context)
-            unseen = ~query.seen(items)
+            unseen = ~seen_by(query.users, query.user, items)
             scores = query.score(items[unseen])
+            cart = ranker.catalogue.ids(context)
             found = {
                 f"MCTS, λ = {value}": mcts(
-                    ranker, searcher, query, BUDGET, preset="paper", exploration=value
+                    model, user, cart, BUDGET, preset="paper", exploration=value
                 ).scores
                 for value in EXPLORATIONS
             }
             found["GSS"] = greedy_stochastic(scores, branches[:, unseen].copy(), BUDGET, random)
             found["RSE"] = random_subset(scores, BUDGET, random)
-            # Seeds come back best first, so none counts before all are scored.
-            guided, seeds = mcts(ranker, searcher, query, BUDGET), len(query.obvious.items)
-            found["default"] = np.append(np.full(BUDGET - len(guided.scores), -np.inf), guided.scores)
+            # The seeds that the user has seen are scored too, and come to nothing.
+            guided = mcts(model, user, cart, BUDGET).scores
+            found["default"] = np.append(np.full(BUDGET - len(guided), -np.inf), guided)
+            seeds = model.tools.searcher.space().seeds.count
             for name, values in found.items():
                 runs[name].append((np.maximum.accumulate(values) - scores.min()) / np.ptp(scores))
             runs["default"][-1][: seeds - 1] = np.nan
     return {name: np.mean(values, axis=0) for name, values in runs.items()}
 
 
-def show(ranker: Ranker, users: list[str], picture: Path | None) -> None:
-    means = curves(ranker, users)
+def show(model: Recommender, users: list[str], picture: Path | None) -> None:
+    means = curves(model, users)
     print(f"\n{'best value after':18}", *(f"{mark:7,}" for mark in MARKS))
     for name, curve in means.items():
         print(f"{name:18}", *(f"{value:7.3f}" for value in curve[MARKS - 1]))

@@ -76,9 +76,9 @@ def measure_actor(store: Path, users: list[str], replicas: int) -> None:
 
 
 @contextmanager
-def server(store: Path, replicas: int) -> Iterator[int]:
-    """The port of a `streamrec serve` that is ready."""
-    command = [sys.executable, "-m", "streamrec", "serve", str(store), "--port=0", f"--replicas={replicas}"]
+def server(store: Path, replicas: int, python: str = sys.executable) -> Iterator[int]:
+    """The port of a `streamrec serve` that is ready, from the release that a Python has installed."""
+    command = [python, "-P", "-m", "streamrec", "serve", str(store), "--port=0", f"--replicas={replicas}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield next(
@@ -105,14 +105,20 @@ async def post_each(port: int, posts: Sequence[tuple[str, dict]]) -> list[float]
     return latencies
 
 
-def measure_http(port: int, users: list[str], folder: str, seconds: int, library: float) -> None:
+def under_wrk(port: int, users: list[str], folder: str, connections: int, seconds: int) -> list[float]:
+    """The median and the 99th percentile in milliseconds, and the lists a second."""
     bodies = ", ".join(f"[[{json.dumps({'user': user})}]]" for user in users)
     (script := Path(folder, "post.lua")).write_text(_SCRIPT % bodies)
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script)]
+    said = subprocess.check_output([*command, f"http://127.0.0.1:{port}/v1/recommend"], text=True)
+    *figures, failed = map(float, said.splitlines()[-1].split())
+    assert not failed, said
+    return figures
+
+
+def measure_http(port: int, users: list[str], folder: str, seconds: int, library: float) -> None:
     for connections in (1, CALLERS):
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script)]
-        said = subprocess.check_output([*command, f"http://127.0.0.1:{port}/v1/recommend"], text=True)
-        p50, p99, rate, failed = map(float, said.splitlines()[-1].split())
-        assert not failed, said
+        p50, p99, rate = under_wrk(port, users, folder, connections, seconds)
         name = f"HTTP, {connections} connection{'s' * (connections > 1)}"
         print(
             f"{name:28}{p50:9.3f}{p99:9.3f}{rate:12,.0f}  {rate / library:.2f} of the library's", flush=True

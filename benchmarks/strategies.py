@@ -1,24 +1,18 @@
 """Ways to spend a budget of scored items, for comparing with the search."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from benchmarks.logs import Log
-from streamrec.features.families.popularity import prior
-from streamrec.jit.compiler import no_alloc_kernel
+from streamrec.features.families.popularity import WEEKS, sales_of
+from streamrec.ranking.arrays import highest
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring.query import NO_ITEMS, Query
+from streamrec.ranking.scoring.query import NO_ITEMS, Query, Scored, seen_by
 from streamrec.recommender import Recommender
 from streamrec.results import Ranking
 from streamrec.rows import check_profiles
-from streamrec.search.filters import hiding
-from streamrec.search.plan import plan_search
-from streamrec.search.rules import Pool, Rules
-from streamrec.search.searcher import Searcher
-from streamrec.search.top_n import best_rows
 from streamrec.settings import read_settings
 from streamrec.settings.search import SearchSettings
 
@@ -42,27 +36,31 @@ def share_found(lists: Iterable[list[str]], exact: Iterable[Ranking]) -> float:
     return float(np.mean([len({*items} & {*truth.items}) / len(truth) for items, truth in zip(lists, exact)]))
 
 
-def mcts(ranker: Ranker, searcher: Searcher, query: Query, budget: int, **settings: Any) -> Pool:
-    """The unseen items that the search scores under these `[search]` settings."""
-    plan = plan_search(SearchSettings(**settings), ranker.item_count, 1, "mcts", budget, math.inf)
-    searcher.find(query, pool := Pool(Rules(ranker.catalogue, query.users, hiding(query.user))), plan)
-    return pool
+def mcts(model: Recommender, user: str, context: list[str], budget: int, **settings: Any) -> Scored:
+    """The unseen items that the search scores under these `[search]` settings, in that order."""
+    searching = Recommender(
+        model.settings.model_copy(update={"search": SearchSettings(**settings)}), model.ranker
+    )
+    searching.tools = model.tools  # so that the tree is built once
+    searching.recommend(
+        user, 1, context=context, exclude_seen=True, repeat_context=True, search="mcts", budget=budget
+    )
+    pool = model.tools.searcher.space().pool
+    return Scored(pool.items[: pool.size].copy(), pool.scores[: pool.size].copy())
 
 
-@no_alloc_kernel
-def _priors(counts: np.ndarray, scale: np.ndarray, priors: np.ndarray) -> None:
-    for item in range(len(priors)):
-        priors[item] = prior(counts, scale, item)
-
-
-def down_the_prior(ranker: Ranker, user: str, budget: int, exclude_seen: bool) -> list[str]:
-    """The top ten with MCTS switched off: history and followers as in the search, then the best sellers."""
-    query, priors = query_of(ranker, user), np.empty(ranker.item_count)
-    _priors(query.model.trends.counts, query.model.trends.scale, priors)
-    priors[query.obvious.items], priors[query.further()] = np.inf, priors.max() + 1
-    items = np.argsort(-priors, kind="stable").astype(np.int32)
-    items = (items[~query.seen(items)] if exclude_seen else items)[:budget]
-    return ranker.catalogue.ids(items[best_rows(ranker.catalogue, items, query.score(items), 10)])
+def down_the_prior(model: Recommender, user: str, budget: int, exclude_seen: bool) -> list[str]:
+    """The top ten with MCTS switched off: what the sources give, and then the weeks' best sellers."""
+    ranker = model.ranker
+    model.recommend(user, exclude_seen=exclude_seen, search="mcts", budget=budget)
+    space = model.tools.searcher.space()
+    from_tree = space.partial.rollouts  # the last to enter the pool
+    priors = sales_of(ranker.model.trends, np.arange(ranker.item_count), WEEKS)
+    priors[space.pool.items[: space.pool.size - from_tree]] = np.inf
+    items, query = np.argsort(-priors, kind="stable").astype(np.int32), query_of(ranker, user)
+    if exclude_seen:
+        items = items[~seen_by(query.users, query.user, items)]
+    return ranker.catalogue.ids(items[highest(query.score(items[:budget]), 10)])
 
 
 def random_subset(values: np.ndarray, budget: int, random: np.random.Generator) -> np.ndarray:

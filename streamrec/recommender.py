@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from threading import RLock
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +11,10 @@ import pyarrow as pa
 from streamrec.display import table_html
 from streamrec.lists.answers import ANSWERS
 from streamrec.lists.arms import Exposure, Page
-from streamrec.lists.listing import Shop
+from streamrec.lists.listing import ListTools, Shop
 from streamrec.lists.shelves import fill_shelf
 from streamrec.lists.visits import with_one_id
+from streamrec.locks import ReadWriteLock
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.records import PROFILES, token
 from streamrec.requests import Call, Requests
@@ -22,13 +22,12 @@ from streamrec.reranking.reranker import Reranker
 from streamrec.rows import Counts, records_of
 from streamrec.rows.lines import learned_outcomes, with_outcomes
 from streamrec.rows.past import Past
-from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings, read_settings
 from streamrec.settings.experiments import Experiment
 
 
 class Recommender(Requests):
-    """A fitted model, from `streamrec.fit` or `streamrec.load`. Threads may share it, and take turns.
+    """A fitted model, from `streamrec.fit` or `streamrec.load`. Threads may share it, and read side by side.
 
     Parameters
     ----------
@@ -58,8 +57,8 @@ class Recommender(Requests):
         self.reranker = reranker or Reranker(settings.forest)
         self.commit: Any = None  # the store's record of `version`, which only the store reads
         self.past = Past()  # a store tells it of the log
-        self.lock = RLock()
-        self._searcher = Searcher(ranker)
+        self.lock = ReadWriteLock()
+        self.tools = ListTools(ranker)
         self.recorder: Callable[[Iterable[Exposure]], None] | None = None  # a store sets it
         self._shelved: Settings | None = (
             None  # whose shelves and experiments stand in for those of `settings`
@@ -79,15 +78,15 @@ class Recommender(Requests):
         return self._experiments[1]
 
     def answer(self, call: Call) -> Any:
-        with self.lock:
+        with self.lock.shared():
             answer = ANSWERS[call.name](self.shop(self.shelves), with_one_id(self.ranker, call.arguments))
         if self.recorder is not None and isinstance(answer, Page):
             self.recorder(answer.exposures)
         return answer
 
     def shop(self, shelves: Mapping[str, Any]) -> Shop:
-        """This version under some shelves, as `streamrec.lists` takes it. Hold `lock` while using it."""
-        parts = self.settings, self.ranker, self.reranker, self._searcher
+        """This version under some shelves, as `streamrec.lists` takes it. Hold `lock.shared()` meanwhile."""
+        parts = self.settings, self.ranker, self.reranker, self.tools
         return Shop(*parts, shelves, self.version, self.experiments, latest={})
 
     def use_shelves(
@@ -179,9 +178,7 @@ class Recommender(Requests):
         toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
         toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)
         toy.recommend(n=2, budget=2, where={"kind": {"not": "y"}}, max_per={"kind": 1}, pin={1: "a"})
-        query = toy.ranker.query(-1, toy.ranker.clock)
-        query.seen(query.further(best_sellers=True))  # which only a large catalogue would ask for
-        toy.similar("a")
+        toy.similar("a", user="u", where={"kind": "x"})
         toy.alternatives("a")
         toy.explain("u", "a", boost=[{"where": {"kind": "x"}, "times": 2}])
         self.recommend(budget=100)  # which also builds its tree

@@ -43,7 +43,7 @@ class Parameter(NamedTuple):
     meaning: str
 
 
-class Request:
+class RequestSpec:
     """What one method of `Requests` takes and gives."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
@@ -545,7 +545,7 @@ class Requests(ABC):
 
 
 REQUESTS = {
-    name: Request(method)
+    name: RequestSpec(method)
     for name, method in vars(Requests).items()
     if not name.startswith("_") and name != "answer"
 }

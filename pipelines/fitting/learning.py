@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from streamrec.lists.shortlisting import learn_and_shortlist
 from streamrec.pipelines import quality
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
@@ -176,7 +177,7 @@ def learn(
             learn_records(ranker, [(kind, table)])
             continue
         for baskets in _slices(table):
-            shortlists.append(halved(ranker.learn(baskets, sample_baskets(baskets, chosen))))
+            shortlists.append(halved(learn_and_shortlist(ranker, baskets, sample_baskets(baskets, chosen))))
             report(done := done + len(baskets))
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)

@@ -58,7 +58,7 @@ class ServingActor:
         answers = []
         for question in pickle.loads(batch):
             try:
-                with model.lock:  # a question may make several calls, and all must see one version
+                with model.lock.shared():  # a question may make several calls, and all must see one version
                     answers.append(pickle.loads(question)(model))
             except Exception as error:
                 answers.append(error)
@@ -71,7 +71,7 @@ class ServingActor:
 
         The loop must not wait for a model that is learning, so then nothing is answered.
         """
-        lock = self._loaded().lock
+        lock = self._loaded().lock.shared()
         if not lock.acquire(timeout=_BATCH_SECONDS):
             return pickle.dumps([])
         try:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from streamrec.arguments import MAX_TEXT
-from streamrec.requests import REQUESTS, REQUIRED, Request
+from streamrec.requests import REQUESTS, REQUIRED, RequestSpec
 
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
@@ -20,7 +20,7 @@ class Body(BaseModel):
         return {name: value for name, value in self.__dict__.items() if value is not None or name == "user"}
 
 
-def body_of(request: Request) -> Any:
+def body_of(request: RequestSpec) -> Any:
     """The class of a request's body: its arguments, with their limits and their meanings."""
     fields: dict[str, Any] = {}
     for name, parameter in request.parameters.items():

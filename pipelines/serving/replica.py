@@ -13,7 +13,7 @@ from distributed import Actor, Client
 
 from streamrec.errors import StoreError
 from streamrec.pipelines.serving.actor import ServingActor, Status
-from streamrec.pipelines.serving.queue import Request, RequestQueue
+from streamrec.pipelines.serving.queue import QueuedRequest, RequestQueue
 from streamrec.storage import Store
 
 POLL_SECONDS = 0.1
@@ -86,13 +86,13 @@ class Replica:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _serve(
-        self, actor: Actor, queue: RequestQueue, take: Callable[[], Awaitable[list[Request]]]
+        self, actor: Actor, queue: RequestQueue, take: Callable[[], Awaitable[list[QueuedRequest]]]
     ) -> NoReturn:
         while True:
             await self._answer_batch(actor, queue, await take())
             await asyncio.sleep(0)  # an idle replica has the first turn at what this one put back
 
-    async def _answer_batch(self, actor: Actor, queue: RequestQueue, batch: list[Request]) -> None:
+    async def _answer_batch(self, actor: Actor, queue: RequestQueue, batch: list[QueuedRequest]) -> None:
         self._on_heavy |= not batch[0].light
         loop = asyncio.get_running_loop()
         began = loop.time()

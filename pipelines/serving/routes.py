@@ -60,7 +60,7 @@ def router(ask: Ask) -> APIRouter:
     """The routes, each with its entry in OpenAPI."""
     routes = APIRouter(prefix="/v1")
 
-    def add(request: requests.Request) -> None:
+    def add(request: requests.RequestSpec) -> None:
         schema, as_object = _form(request)
         given: Any = body_of(request)
 
@@ -81,7 +81,7 @@ def router(ask: Ask) -> APIRouter:
     return routes
 
 
-def _form(request: requests.Request) -> tuple[Any, Callable[[Any], Any]]:
+def _form(request: requests.RequestSpec) -> tuple[Any, Callable[[Any], Any]]:
     """The type of a request's answer as a JSON object, and the function that makes one."""
     gives: Any = request.gives
     if is_dataclass(gives):

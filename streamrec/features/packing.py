@@ -93,3 +93,13 @@ def view(packed: bytearray, hashed: np.ndarray) -> Users:
     words = np.frombuffer(packed, np.int32, len(packed) // _WORD)
     tables = Tables(words, heads, np.array([len(words), 0]))
     return Users(tables, head["totals"], head["recent"], head["habits"], hashed)
+
+
+def view_many(packed: pa.Array, hashes: np.ndarray) -> Users:
+    """Packed users as the rows of a shard that has no room to grow."""
+    heads, parts = _parts(packed)
+    lengths = heads["counters_lengths"].ravel().astype(np.int64)
+    words = np.frombuffer(parts.take(np.arange(1, len(parts), 3)).buffers()[2], np.int32, lengths.sum())
+    table_heads = np.column_stack([lengths.cumsum() - lengths, lengths, heads["counters_sizes"].ravel()])
+    tables = Tables(words, table_heads, np.array([len(words), 0]))
+    return Users(tables, heads["totals"].copy(), heads["recent"].copy(), heads["habits"].copy(), hashes)

@@ -6,7 +6,7 @@ from operator import is_
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.packing import Layer, ids_where, pack, unpack, view
+from streamrec.features.packing import Layer, ids_where, pack, unpack, view, view_many
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS, TOTALS, Users
@@ -117,6 +117,29 @@ class Shard:
             layer, position = self.open()[row // STORED - 1], row % STORED
             viewed = self._viewed = row, view(layer.one(position), layer.hashes[position : position + 1])
         return viewed[1], 0
+
+    def gathered(
+        self, hashes: np.ndarray, most: int, most_read: int
+    ) -> Iterator[tuple[Users, np.ndarray, np.ndarray]]:
+        """The known ones of some users, whose hashes ascend, as kernels read them. Those on disk stay there.
+
+        It gives up to `most` from memory or `most_read` from disk at a time, with their rows, and their
+        places among the hashes.
+        """
+        rows = self.registry.find(hashes).astype(np.int64)
+        in_memory = np.flatnonzero(rows >= 0)
+        for start in range(0, len(in_memory), most):
+            places = in_memory[start : start + most]
+            yield self.users, rows[places], places
+        stored = (
+            np.where(rows < 0, self._stored_rows(hashes), -1) if len(in_memory) < len(hashes) else rows[:0]
+        )
+        for number in np.unique(stored[stored >= 0] // STORED).tolist():
+            in_layer = np.flatnonzero(stored // STORED == number)
+            for start in range(0, len(in_layer), most_read):
+                places = in_layer[start : start + most_read]
+                packed = self.open()[number - 1].take(stored[places] % STORED)
+                yield view_many(packed, hashes[places]), np.arange(len(places)), places
 
     def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
         """The rows in memory of users who are about to change."""

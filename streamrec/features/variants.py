@@ -33,7 +33,7 @@ class Variants:
         self.listed = np.zeros(0, bool)  # a list may show the item
         self.available = np.zeros(0, bool)  # the product has such an item
         self.any = False  # whether an item ever had a parent
-        self._members = Arena()  # table `product` holds its variants, ascending
+        self.members = Arena()  # table `product` holds its variants, ascending
 
     def extend(self, count: int) -> None:
         if count > (known := len(self.product)):
@@ -44,7 +44,7 @@ class Variants:
             self.available = grown(self.available, count, not self.complete)
             self.product = grown(self.product, count)
             self.product[known:] = np.arange(known, len(self.product))
-            self._members.extend(len(self.product))
+            self.members.extend(len(self.product))
 
     def set_complete(self, complete: bool, count: int) -> np.ndarray:
         """Say whether lists keep to the catalogued among `count` items. Returns the others, to `regroup`."""
@@ -65,11 +65,11 @@ class Variants:
             return changed
         roots = np.unique(np.concatenate([changed, self.product[changed], self.parent[changed]]))
         roots = roots[roots >= 0]
-        variants = np.union1d(changed, self._members.read(roots)[1])
+        variants = np.union1d(changed, self.members.read(roots)[1])
         variants = variants[self.parent[variants] >= 0]
         variants = variants[np.argsort(self.parent[variants], kind="stable")]
         owners = np.searchsorted(roots, self.parent[variants])
-        self._members.write(roots, np.bincount(owners, minlength=len(roots)), variants)
+        self.members.write(roots, np.bincount(owners, minlength=len(roots)), variants)
 
         family = np.union1d(roots, variants)
         parent, alone = self.parent[family], ~self._is_parent(family) & ~self.implied[family]
@@ -88,13 +88,13 @@ class Variants:
         return family
 
     def _is_parent(self, numbers: np.ndarray) -> np.ndarray:
-        return self._members.tables.heads[numbers, LENGTH] > 0
+        return self.members.tables.heads[numbers, LENGTH] > 0
 
     def items_of(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The items of products, listed or not; and for each, the place of its product among them."""
         if not self.any:
             return products, np.arange(len(products))
-        counts, variants = self._members.read(products)
+        counts, variants = self.members.read(products)
         alone = np.flatnonzero((counts == 0) & (self.parent[products] < 0))
         return np.append(products[alone], variants), np.append(alone, np.arange(len(products)).repeat(counts))
 
@@ -108,7 +108,7 @@ class Variants:
 
         A row is not the product's if it names another parent, as where both kinds of id count from 1.
         """
-        words, heads, _ = self._members.tables
+        words, heads, _ = self.members.tables
         is_parent, (_, above) = self._is_parent(products), self.item_sources(products)
         first = words.take(heads[products, START], mode="clip")
         own = np.where(is_parent & (self.product[products] != products), first, products)

@@ -8,7 +8,6 @@ from streamrec.features.hashing import hash_text
 from streamrec.features.users import ORIGIN
 from streamrec.lists import shelves
 from streamrec.lists.listing import Asked, Shop
-from streamrec.lists.visits import user_number
 from streamrec.records import VISITOR_MARK
 from streamrec.results import Ranking
 from streamrec.rows import id_text, instant
@@ -70,7 +69,7 @@ def page(shop: Shop, asked: Asked) -> Page:
         plain["pin"] = None
     lists, found = shelves.page(shop._replace(shelves=forms), plain), Page()
     for name in asked["shelves"]:
-        found[name] = lists[name] if name in lists else _nothing(shop, asked)
+        found[name] = lists[name] if name in lists else shelves.empty_list(shop, asked)
     for experiment, number in tested:
         top = found[experiment.shelf]
         vars(top)["arm"] = experiment.arms[number].name  # nobody else has the list yet, and a copy is slow
@@ -78,10 +77,6 @@ def page(shop: Shop, asked: Asked) -> Page:
             user, when = id_text(asked["user"]), _moment(shop, asked)
             found.exposures += (Exposure(experiment.text, user, number, when, top.items.copy()),)
     return found
-
-
-def _nothing(shop: Shop, asked: Asked) -> Ranking:
-    return Ranking([], [], [], [], [], user_number(shop.ranker, asked["user"]) < 0, 0, shop.version)
 
 
 def _moment(shop: Shop, asked: Asked) -> int:

@@ -1,7 +1,6 @@
-"""The one path of every list: a source finds and scores products, and the request's rules make the list."""
+"""What all lists share in Python: a request's rules in the catalogue's numbers, and the answer's wording."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,118 +9,117 @@ import numpy as np
 from streamrec.arguments import one_of
 from streamrec.errors import RequestError
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.users import Users
-from streamrec.lists.visits import items_named, known_item, known_products
-from streamrec.ranking.arrays import distinct
+from streamrec.lists.path import ListMaker
+from streamrec.lists.visits import items_named, known_item
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring.query import NO_ITEMS, Query
-from streamrec.reranking.reranker import Reranker, Verdict
+from streamrec.reranking.reranker import Reranker
 from streamrec.results import Ranking
-from streamrec.search.filters import hiding, numbered
-from streamrec.search.rules import Lift, Pool, Rules
+from streamrec.search.filters import numbered
+from streamrec.search.rules import RuleSet, ScoreBoost, make_rules
 from streamrec.search.searcher import Searcher
-from streamrec.search.top_n import NO_CAPS, best_rows
 from streamrec.settings import Settings
 from streamrec.settings.experiments import Experiment
 
 Asked = Mapping[str, Any]  # a request's checked arguments
 
+_RULES = ("where", "boost", "max_per", "pin")  # the arguments that a `RuleSet` follows from
+_MOST_KEPT = 256  # rule sets
+
+
+class RuleReader:
+    """Puts requests' rules into a catalogue's numbers. Shelves repeat theirs, so it keeps the latest ones."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._kept: dict[tuple, RuleSet] = {}
+        self._kept_for = (-1, -1)
+
+    def read(self, asked: Asked, n: int) -> RuleSet:
+        """The rules of a list of `n`."""
+        if asked.get("pin") and (last := max(asked["pin"])) > n:
+            raise RequestError("pin", f"position {last} is past the end of a list of {n}. Raise n.")
+        state = len(self._catalogue), self._catalogue.revision
+        if state != self._kept_for or len(self._kept) >= _MOST_KEPT:
+            self._kept = {}
+            self._kept_for = state
+        # As text, since 1, 1.0 and True are equal in Python and need not name the same value.
+        key = tuple([repr(asked[name]) if asked.get(name) else None for name in _RULES])
+        rule_set = self._kept.get(key)
+        if rule_set is None:
+            rule_set = self._kept[key] = self._numbered(asked)
+        return rule_set
+
+    def _numbered(self, asked: Asked) -> RuleSet:
+        catalogue, values = self._catalogue, self._catalogue.columns
+        where = [numbered("where", condition, values) for condition in asked.get("where") or ()]
+        boosts = [
+            ScoreBoost(
+                [numbered("boost", condition, values) for condition in boost.where], math.log(boost.times)
+            )
+            for boost in asked.get("boost") or ()
+        ]
+        caps = [0] * len(values.columns) if asked.get("max_per") else []
+        for name, most in (asked.get("max_per") or {}).items():
+            caps[values.columns.index(one_of("max_per", name, values.columns))] = min(
+                most, len(catalogue) + 1
+            )
+        return make_rules(catalogue, where, boosts, caps, self._pins(asked.get("pin") or {}))
+
+    def _pins(self, pins: Mapping[int, Any]) -> list[tuple[int, np.ndarray]]:
+        catalogue = self._catalogue
+        found, products = [], set()
+        for position, item in pins.items():
+            number = known_item(catalogue, item, "pin")
+            product = catalogue.variants.product[number]
+            if product in products:
+                raise RequestError("pin", f"{item!r:.100}, or a variant of it, is pinned twice.")
+            products.add(product)
+            found.append(
+                (min(position, len(catalogue) + 1), items_named(catalogue, np.array([number], np.int32)))
+            )
+        return found
+
+
+class ListTools:
+    """What is kept for one ranker between requests. Threads may share it while the ranker does not learn."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        self.searcher = Searcher(ranker)
+        self.maker = ListMaker(self.searcher)
+        self.rules = RuleReader(ranker.catalogue)
+
 
 class Shop(NamedTuple):
-    """One version of a model, as it answers a request."""
+    """One version of a model, as it answers one request."""
 
     settings: Settings
     ranker: Ranker
     reranker: Reranker
-    searcher: Searcher
+    tools: ListTools
     shelves: Mapping[str, Mapping[str, Any]]
     version: int
     experiments: Mapping[str, Experiment]  # by shelf
-    latest: dict[tuple, Query]  # the latest query, by its visit, which the next shelf of a page may share
+    # The visit whose seeds this thread has scored last, if any. The next shelf of a page may reuse them.
+    latest: dict[tuple, Any]
 
 
-class Source(ABC):
-    """Where a list's products come from, and how they score."""
-
-    users: Users  # those of the request's query
-    hidden = NO_ITEMS  # products to leave out, beside those that the request excludes
-    unseen_by = -1  # the row of `users` whose products are left out too
-    guest = False
-    shortlist = 0  # how many of the best are judged, if that can change their order
-
-    @abstractmethod
-    def find(self, pool: Pool, n: int) -> None:
-        """Add products to the pool, until it holds the best list of `n`."""
-
-    @abstractmethod
-    def judge(self, products: np.ndarray) -> tuple[np.ndarray, Verdict]:
-        """The products' final scores without boosts, and the forests' verdict on them."""
-
-
-def make_list(shop: Shop, source: Source, asked: Asked, n: int) -> Ranking:
-    """The source's best `n` items under the request's `exclude`, `where`, `max_per`, `boost` and `pin`."""
+def ranking_of(
+    shop: Shop,
+    items: list[int],
+    scores: list[float],
+    probabilities: list[float],
+    spreads: list[float],
+    guest: bool,
+    scored: int,
+) -> Ranking:
     catalogue = shop.ranker.catalogue
-    rules = read_rules(catalogue, source, asked)
-    positions = _pin(rules, asked["pin"], n) if asked["pin"] else []
-    pool, free = Pool(rules), n - len(positions)
-    source.find(pool, n)
-
-    best = best_rows(catalogue, pool.items, pool.scores, max(n, source.shortlist))
-    capped = rules.best_rows(pool.items, pool.scores, free) if len(rules.caps) else best[:0]
-    items = pool.items[distinct(best, capped) if len(capped) else best]
-    count, items = len(items), np.concatenate([items, rules.pinned]) if positions else items
-    scores, verdict = source.judge(rules.stock.product[items])
-    scores = rules.lifted(items, scores)
-    rows = rules.best_rows(items[:count], scores[:count], free).tolist()
-    if len(rows) < len(capped):  # under several caps, the forest's favourites can block each other
-        kept = np.flatnonzero(np.isin(items, pool.items[capped]))
-        rows = kept[best_rows(catalogue, items[kept], scores[kept], free)].tolist()
-    for row, position in enumerate(positions, count):
-        rows.insert(position - 1, row)
-
-    chosen = np.array(rows, np.int64)
-    ids, names = catalogue.ids(numbers := items[chosen].tolist()), catalogue.names(numbers)
-    figures = (
-        scores[chosen].tolist(),
-        verdict.probabilities[chosen].tolist(),
-        verdict.spreads[chosen].tolist(),
+    return Ranking(
+        catalogue.ids(items),
+        scores,
+        probabilities,
+        spreads,
+        catalogue.names(items),
+        guest,
+        scored,
+        shop.version,
     )
-    return Ranking(ids, *figures, names, source.guest, pool.scored, shop.version)
-
-
-def read_rules(catalogue: Catalogue, source: Source, asked: Asked) -> Rules:
-    """The rules that a request gives, pins aside."""
-    values, excluded = catalogue.columns, source.hidden
-    if asked.get("exclude"):
-        excluded = np.concatenate([excluded, known_products(catalogue, asked["exclude"])])
-    where = [numbered("where", condition, values) for condition in asked.get("where") or ()]
-    lifts = [
-        Lift([numbered("boost", condition, values) for condition in boost.where], math.log(boost.times))
-        for boost in asked.get("boost") or ()
-    ]
-    caps = np.zeros(len(values.columns), np.int64) if asked.get("max_per") else NO_CAPS
-    for name, most in (asked.get("max_per") or {}).items():
-        caps[values.columns.index(one_of("max_per", name, values.columns))] = min(most, len(catalogue) + 1)
-    return Rules(catalogue, source.users, hiding(source.unseen_by, excluded), where, lifts, caps)
-
-
-def best_variant(rules: Rules, items: np.ndarray) -> np.ndarray:
-    """The one of a product's items that a list would show, in an array that is empty if they are none."""
-    return items[best_rows(rules.catalogue, items, rules.lifted(items, np.zeros(len(items))), 1)]
-
-
-def _pin(rules: Rules, pins: Mapping[int, Any], n: int) -> list[int]:
-    """Pin those of the items that the rules allow, and give their positions."""
-    catalogue, chosen, products = rules.catalogue, {}, set()
-    for position, item in pins.items():
-        number = known_item(catalogue, item, "pin")
-        if position > n:
-            raise RequestError("pin", f"position {position} is past the end of a list of {n}. Raise n.")
-        if (product := rules.stock.product[number]) in products:
-            raise RequestError("pin", f"{item!r:.100}, or a variant of it, is pinned twice.")
-        products.add(product)
-        items = items_named(catalogue, np.array([number], np.int32))
-        if len(best := best_variant(rules, items[rules.allowed(items)])):
-            chosen[position] = best[0]
-    rules.pin(np.array(list(chosen.values()), np.int32))
-    return list(chosen)

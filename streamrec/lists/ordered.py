@@ -1,68 +1,149 @@
-"""Lists whose best products are known without a search: `trending`, `newest`, and those of `related`."""
+"""Lists whose scores are known without the ranker: `trending`, `newest`, and those of `related`.
+
+They fill the same pool under the same rules as personal lists, but need no search. Their products are read in
+the order of their scores, until nothing further down can enter the list.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from streamrec.features.families import popularity
-from streamrec.lists.listing import Asked, Shop, Source, make_list
+from streamrec.features.users import GUEST, Users
+from streamrec.jit.compiler import no_alloc_kernel
+from streamrec.lists.listing import Asked, Shop, ranking_of
+from streamrec.lists.visits import known_products
 from streamrec.ranking.arrays import distinct, highest
-from streamrec.reranking.reranker import Verdict
+from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.results import Ranking
-from streamrec.search.rules import Pool
+from streamrec.search.pool import Listing, Pool, add_scored, begin_list, is_open
+from streamrec.search.rules import Rules, RuleSet, boost_of
+from streamrec.search.top_n import place_pins, select_best, settle
 
-_FIRST_HEAD, _WIDER = 128, 8
+_FIRST_BATCH = 128  # products
+_GROWTH = 8  # of each further batch
 _SPANS = {"hours": popularity.HOURS, "days": popularity.DAYS, "weeks": popularity.WEEKS}
 _LEAST_SALES = 1e-30  # so that an unsold product has a logarithm
 
+Scorer = Callable[[np.ndarray], np.ndarray]  # from products to the logarithms of their weights, as float64
 
-class Ordered(Source):
-    """Products that come in batches, such that none scores above the lowest of an earlier batch.
 
-    `score` gives the logarithm of a product's weight, which a boost multiplies. `batches` may repeat
-    products; those that no batch holds come last.
+class ProductBatch(NamedTuple):
+    products: np.ndarray  # int32; an earlier batch may have had some of them
+    scores: np.ndarray  # float64
+    bound: float  # no product that is in neither this batch nor an earlier one scores above this
+
+
+def ordered_list(
+    shop: Shop,
+    asked: Asked,
+    score: Scorer,
+    batches: Iterable[ProductBatch],
+    hidden: np.ndarray = NO_ITEMS,
+    guest: bool = False,
+) -> Ranking:
+    """The best items under a request's rules, without the `hidden` products. Those in no batch come last."""
+    catalogue, pool = shop.ranker.catalogue, shop.tools.searcher.space().pool
+    rule_set = shop.tools.rules.read(asked, asked["n"])
+    rules, n = rule_set.rules, min(asked["n"], len(catalogue))
+    if asked["exclude"]:
+        hidden = np.concatenate([hidden, known_products(catalogue, asked["exclude"])])
+    users = shop.ranker.histories.users_of(GUEST)[0]
+    items, figures = np.empty(n, np.int32), np.empty((2, n))
+    length = 0
+    for number, batch in enumerate(_under_rules(shop, rule_set, score, batches)):
+        length = _extend_list(rules, pool, users, GUEST, hidden, number == 0, batch, items, figures)
+        if length >= 0:
+            break
+    scores, boosts = figures[:, :length]
+    if pool.pin_count:
+        scores = score(rules.stock.product[items[:length]]) + boosts
+    return ranking_of(
+        shop, items[:length].tolist(), scores.tolist(), [0.0] * length, [0.0] * length, guest, pool.scored
+    )
+
+
+def _under_rules(
+    shop: Shop, rule_set: RuleSet, score: Scorer, batches: Iterable[ProductBatch]
+) -> Iterator[ProductBatch]:
+    """The batches with boosts added to their bounds, and then all other products.
+
+    A condition that few items meet is quicker to look up than to read further batches for.
     """
-
-    def __init__(
-        self, shop: Shop, score: Callable[[np.ndarray], np.ndarray], batches: Iterable[np.ndarray]
-    ) -> None:
-        self._shop, self._score, self._batches = shop, score, iter(batches)
-        self.users = shop.ranker.histories.shard_of(-1)[0].users
-
-    def find(self, pool: Pool, n: int) -> None:
-        rules, bound = pool.rules, np.inf
-        for side in rules.sides():
-            while bound > -np.inf and _last(pool, n) < bound + side.ceiling:
-                # A condition that few items meet is quicker to read than further batches.
-                items = self._shop.searcher.postings.few(side.tests) if pool.scored else None
-                if items is None and (batch := next(self._batches, None)) is not None:
-                    if len(batch := pool.without_found(batch)):
-                        pool.add(batch, scores := self._score(batch))
-                        bound = min(bound, scores.min())
-                    continue
-                if items is None:
-                    items, bound = np.arange(len(rules.catalogue), dtype=np.int32), -np.inf
-                products = pool.without_found(pool.products_of(items[rules.allowed(items)]))
-                pool.add(products, self._score(products))
-                break
-
-    def judge(self, products: np.ndarray) -> tuple[np.ndarray, Verdict]:
-        return self._score(products).astype(float), Verdict(*np.zeros((4, len(products))))
+    postings, product_of = shop.tools.searcher.postings, rule_set.rules.stock.product
+    ceiling = sum(max(boost.amount, 0.0) for boost in rule_set.boosts)
+    for number, batch in enumerate(batches):
+        yield batch._replace(bound=batch.bound + ceiling) if ceiling else batch
+        if number > 0:
+            continue
+        if (items := postings.few(rule_set.where)) is not None:
+            yield ProductBatch(product_of[items], score(product_of[items]), -np.inf)
+        for boost, segment in zip(rule_set.boosts, rule_set.segments):
+            if boost.amount > 0 and (items := postings.few(segment.tests)) is not None:
+                ceiling -= boost.amount
+                yield ProductBatch(product_of[items], score(product_of[items]), batch.bound + ceiling)
+    products = np.arange(shop.ranker.item_count, dtype=np.int32)
+    yield ProductBatch(products, score(products), -np.inf)
 
 
-def _last(pool: Pool, n: int) -> float:
-    """The score at the end of the best list so far; minus infinity while that is short."""
-    wanted = n - len(pool.rules.pinned)
-    rows = pool.rules.best_rows(pool.items, pool.scores, wanted) if len(pool.items) else pool.items
-    return pool.scores[rows].min(initial=np.inf) if len(rows) == wanted else -np.inf
+@no_alloc_kernel
+def _extend_list(
+    rules: Rules,
+    pool: Pool,
+    users: Users,
+    unseen_by: int,
+    excluded: np.ndarray,
+    is_first: bool,
+    batch: ProductBatch,
+    items: np.ndarray,
+    figures: np.ndarray,
+) -> int:
+    """Add a batch to the pool. If that settles the list, write it and return its length; otherwise -1.
+
+    `figures` gets a row of scores and a row of boosts. The scores of pinned items are left to the caller.
+    """
+    listing = Listing(rules, pool, users, unseen_by)
+    if is_first:
+        begin_list(listing, len(items), excluded)
+    for row in range(len(batch.products)):
+        if is_open(listing, np.int64(batch.products[row])):
+            add_scored(listing, np.int64(batch.products[row]), batch.scores[row])
+            pool.scored += 1
+    if batch.bound > -np.inf:
+        if not settle(listing, batch.bound):
+            return -1
+        count = pool.free
+    else:
+        count = select_best(
+            listing, pool.items[: pool.size], pool.scores[: pool.size], pool.free, True, np.inf
+        )
+    length = place_pins(pool, count, pool.size)
+    for place in range(length):
+        row = pool.selected[place]
+        is_pinned = row >= pool.size
+        items[place] = pool.pins[row - pool.size] if is_pinned else pool.items[row]
+        figures[0, place] = np.nan if is_pinned else pool.scores[row]
+        figures[1, place] = boost_of(rules, np.int64(items[place]))
+    return length
 
 
-def widening(products: np.ndarray, scores: np.ndarray | None = None) -> Iterator[np.ndarray]:
-    """Ever larger batches of products, in their order or by falling scores."""
-    start, end = 0, _FIRST_HEAD
+def in_order(products: np.ndarray, score: Scorer) -> Iterator[ProductBatch]:
+    """Ever larger batches of products whose scores descend."""
+    start, end = 0, _FIRST_BATCH
     while start < len(products):
-        yield products[start:end] if scores is None else products[highest(scores, end)[start:]]
-        start, end = end, _WIDER * end
+        scores = score(products[start:end])
+        yield ProductBatch(products[start:end], scores, float(scores[-1]))
+        start, end = end, _GROWTH * end
+
+
+def by_score(products: np.ndarray, scores: np.ndarray) -> Iterator[ProductBatch]:
+    """Ever larger batches of products, the highest scores first."""
+    start, end = 0, _FIRST_BATCH
+    while start < len(products):
+        rows = highest(scores, end)[start:]
+        yield ProductBatch(products[rows], scores[rows], float(scores[rows[-1]]))
+        start, end = end, _GROWTH * end
 
 
 def trending(shop: Shop, asked: Asked) -> Ranking:
@@ -70,16 +151,20 @@ def trending(shop: Shop, asked: Asked) -> Ranking:
 
     def score(products: np.ndarray) -> np.ndarray:
         # What has not sold of late follows in the order of its earlier sales.
-        lately, earlier = (popularity.sales_of(trends, products, each) for each in (span, popularity.SEASON))
-        return np.log(lately.astype(float) + 1e-6 * earlier + _LEAST_SALES)
+        lately = popularity.sales_of(trends, products, span).astype(float)
+        earlier = popularity.sales_of(trends, products, popularity.SEASON)
+        return np.log(lately + 1e-6 * earlier + _LEAST_SALES)
 
-    # The best sellers as they were last ordered, and all that has sold since.
+    # The best sellers as they were last sorted, and all that has sold since.
     since = np.arange(max(trends.sorted_at_event, trends.event_count - popularity.RING), trends.event_count)
     selling = distinct(trends.best_sellers[: trends.best_seller_count], trends.ring[since % popularity.RING])
-    return make_list(shop, Ordered(shop, score, widening(selling, score(selling))), asked, asked["n"])
+    return ordered_list(shop, asked, score, by_score(selling, score(selling)))
 
 
 def newest(shop: Shop, asked: Asked) -> Ranking:
-    order, places = shop.searcher.arrivals.current()
-    source = Ordered(shop, lambda products: -np.log1p(places[products]), widening(order))
-    return make_list(shop, source, asked, asked["n"])
+    order, places = shop.tools.searcher.arrivals.current()
+
+    def score(products: np.ndarray) -> np.ndarray:
+        return -np.log1p(places[products])
+
+    return ordered_list(shop, asked, score, in_order(order, score))

@@ -1,99 +1,129 @@
 """What the ranker and the forests say for one visit: `recommend`, `rank` and `explain`."""
 
 import secrets
-import time
+from typing import Any
 
 import numpy as np
 
+from streamrec.arguments import MAX_PINS
 from streamrec.features.hashing import hash_text
-from streamrec.lists.listing import Asked, Shop, Source, best_variant, make_list, read_rules
-from streamrec.lists.trials import put_on_trial
-from streamrec.lists.visits import Visit, items_named, known_item, user_number, visit_of
+from streamrec.features.users import GUEST
+from streamrec.lists.finalists import BOOST, SCORE
+from streamrec.lists.listing import Asked, Shop, ranking_of
+from streamrec.lists.path import LENGTH, SCORED, MadeLists, Visits
+from streamrec.lists.trials import unsold_items
+from streamrec.lists.visits import NumberedVisit, items_named, known_item, known_products, visit_of
 from streamrec.ranking.explain import reasons
-from streamrec.ranking.scoring.candidates import OBVIOUS
-from streamrec.ranking.scoring.query import NO_ITEMS, Query
-from streamrec.ranking.shortlists import BEST
+from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.records import MICROSECONDS_A_DAY
-from streamrec.reranking.reranker import Verdict
+from streamrec.reranking.reranker import FOREST, NO_DRAW, PROBABILITY, RISK, SPREAD
 from streamrec.results import Explanation, Ranking
 from streamrec.rows import id_text
-from streamrec.search.plan import plan_search
-from streamrec.search.rules import Pool
+from streamrec.search.plan import GIVEN, SearchPlan, plan_search, plan_without_search
+from streamrec.search.rules import RuleSet, ignoring_stock, with_pin
 
 _FOR_EVER = 100_000  # days
+_FEWEST_FINALISTS = 30  # the forests hardly ever lift an item into the top ten from further down
+_TRIAL_CHANCE = 0.5  # that a list which explores has an unsold item
 
 
-class Personal(Source):
-    """Scores products for a visit. It finds the given items, or else searches the catalogue."""
-
-    def __init__(self, shop: Shop, asked: Asked, given: np.ndarray | None = None) -> None:
-        self._shop, self._asked, self.given, self._seeds = shop, asked, given, OBVIOUS
-        if given is None:
-            deadline = time.perf_counter() + (asked["deadline_ms"] or np.inf) / 1000
-            how = asked["n"], asked["search"], asked["budget"], deadline
-            self._plan = plan_search(shop.settings.search, shop.ranker.item_count, *how)
-            self._seeds = self._plan.seeds
-        self.visit = visit_of(shop.ranker, shop.settings.events, asked)
-        self.query = _query(shop, self.visit, self._seeds)
-        self.users, self.guest = self.query.users, self.visit.user < 0
-        self._draw, self._trial = _draw(asked), (-1, 0)
-        self.shortlist = BEST if asked["rerank"] else 0
-
-    def find(self, pool: Pool, n: int) -> None:
-        if self.given is None:
-            self._shop.searcher.find(self.query, pool, self._plan)
-            if self._draw is not None:
-                self._trial = put_on_trial(self._shop, self.query, pool, n, self._draw)
-        else:
-            items = self.given[pool.rules.allowed(self.given)]
-            pool.add_items(items, self.query.score(pool.rules.stock.product[items]))
-            pool.scored = len(items)
-
-    def judge(self, products: np.ndarray) -> tuple[np.ndarray, Verdict]:
-        if self._seeds < OBVIOUS:  # the forest and the probabilities measure against all obvious candidates
-            self.query = _query(self._shop, self.visit, OBVIOUS)
-        scores, features = self.query.features(products)
-        verdict = self._shop.reranker.judge(features, products, self._asked["rerank"], self._draw)
-        final, (product, place) = scores + verdict.forest + verdict.risk, self._trial
-        if product >= 0 and len(others := np.unique(final[products != product])[::-1][:place]):
-            final[products == product] = np.maximum(final[products == product], others[-1] + 1e-6)
-        return final, verdict
-
-
-def _query(shop: Shop, visit: Visit, seeds: int) -> Query:
-    """A query that has scored its obvious candidates, and nothing else."""
-    key = visit.user, visit.time, visit.context.tobytes(), visit.occasion.tobytes(), seeds
-    if (query := shop.latest.get(key)) is None or not query.rewind():
+def list_for(
+    shop: Shop, visit: NumberedVisit, rule_set: RuleSet, plan: SearchPlan, rerank: bool, **rules: Any
+) -> MadeLists:
+    """One visit's list. `rules` are fields of `Visits`."""
+    key = visit.user, visit.time, visit.context.tobytes(), visit.occasion.tobytes()
+    has_seeds = key in shop.latest
+    if not has_seeds:
         shop.latest.clear()
-        query = shop.latest[key] = shop.ranker.query(*visit, seeds)
-        query.obvious  # noqa: B018
-    return query
+        shop.latest[key] = shop.ranker.visit(*visit)
+    users, seen_as = shop.latest[key]
+    visits = Visits(
+        np.array([seen_as.user]), np.array([visit.time]), seen_as.task, visit.context, visit.occasion, **rules
+    )
+    return shop.tools.maker.make(users, visits, rule_set, plan, shop.reranker.packed(rerank), has_seeds)
+
+
+def plan_of(shop: Shop, asked: Asked) -> SearchPlan:
+    """How `recommend` finds its list."""
+    items = shop.ranker.item_count
+    n = min(asked["n"], items)
+    is_reordered = asked["explore"] or (asked["rerank"] and shop.reranker.reorders)
+    finalists = max(n, _FEWEST_FINALISTS) if is_reordered else n
+    if asked["only_bought"]:
+        return plan_without_search(GIVEN, n, finalists)
+    return plan_search(
+        shop.settings.search, items, n, finalists, asked["search"], asked["budget"], asked["deadline_ms"]
+    )
+
+
+def excluded_by(shop: Shop, asked: Asked, visit: NumberedVisit) -> np.ndarray:
+    """The products that `recommend` leaves out for a visit, beside those of `exclude_seen`."""
+    catalogue = shop.ranker.catalogue
+    parts = [NO_ITEMS if asked["repeat_context"] else visit.context]
+    if asked["exclude"]:
+        parts.append(known_products(catalogue, asked["exclude"]))
+    if days := asked["exclude_bought"]:
+        since = None if days > _FOR_EVER else visit.time - int(days * MICROSECONDS_A_DAY)
+        parts.append(catalogue.variants.product[shop.ranker.histories.taken(visit.user, since)])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def recommend(shop: Shop, asked: Asked) -> Ranking:
-    catalogue, histories, given = shop.ranker.catalogue, shop.ranker.histories, None
+    visit = visit_of(shop.ranker, shop.settings.events, asked)
+    rule_set, plan = shop.tools.rules.read(asked, asked["n"]), plan_of(shop, asked)
+    rules: dict[str, Any] = {
+        "excluded": excluded_by(shop, asked, visit),
+        "exclude_seen": asked["exclude_seen"],
+    }
     if asked["only_bought"]:
-        given = items_named(catalogue, histories.taken(user_number(shop.ranker, asked["user"])))
-    source = Personal(shop, asked, given)
-    source.hidden = NO_ITEMS if asked["repeat_context"] else source.visit.context
-    if days := asked["exclude_bought"]:
-        since = None if days > _FOR_EVER else source.visit.time - int(days * MICROSECONDS_A_DAY)
-        bought = catalogue.variants.product[histories.taken(source.visit.user, since)]
-        source.hidden = np.concatenate([source.hidden, bought])
-    source.unseen_by = source.query.user if asked["exclude_seen"] else -1
-    return make_list(shop, source, asked, asked["n"])
+        rules["given"] = items_named(shop.ranker.catalogue, shop.ranker.histories.taken(visit.user))
+    draw = _draw(asked)
+    if draw != NO_DRAW and not asked["only_bought"]:
+        rule_set = _with_trial(shop, visit, rule_set, plan.n, draw, rules)
+    return _worded(shop, list_for(shop, visit, rule_set, plan, asked["rerank"], draw=draw, **rules), visit)
+
+
+def _with_trial(
+    shop: Shop, visit: NumberedVisit, rule_set: RuleSet, n: int, draw: int, rules: dict[str, Any]
+) -> RuleSet:
+    """The rules, at times with one more pin: an unsold item, which is otherwise never shown, nor sold.
+
+    It is one that the rules allow, and one that suits the visit is likelier.
+    """
+    random = np.random.default_rng(draw)
+    position = int(random.random() * n / _TRIAL_CHANCE) + 1
+    if position > n or position in rule_set.rules.pin_positions:
+        return rule_set
+    unsold = unsold_items(shop, visit, random)
+    plan = plan_without_search(GIVEN, min(len(unsold) + MAX_PINS, shop.ranker.item_count), 0)
+    made = list_for(shop, visit, rule_set, plan, False, given=unsold, **rules)
+    items, scores = made.items[0, : made.counts[0, LENGTH]], made.figures[0, SCORE, : made.counts[0, LENGTH]]
+    rows = np.flatnonzero(~np.isin(items, rule_set.rules.pin_items))
+    if not len(rows):
+        return rule_set
+    chosen = rows[np.argmax(scores[rows] + random.gumbel(size=len(rows)))]
+    return with_pin(rule_set, position, items[chosen])
 
 
 def rank(shop: Shop, asked: Asked) -> Ranking:
-    ids, catalogue = sorted(set(map(id_text, asked["items"]))), shop.ranker.catalogue
-    numbers, n = catalogue.registry.find_texts(ids), asked["n"] or len(ids) + len(asked["pin"] or ())
-    source = Personal(shop, asked, items_named(catalogue, numbers[numbers >= 0]))
-    source.shortlist = len(catalogue)
-    top = make_list(shop, source, asked, n)
+    catalogue = shop.ranker.catalogue
+    ids = sorted(set(map(id_text, asked["items"])))
+    numbers = catalogue.registry.find_texts(ids)
+    given = items_named(catalogue, numbers[numbers >= 0])
+    n = asked["n"] or len(ids) + len(asked["pin"] or ())
+    visit, rule_set = visit_of(shop.ranker, shop.settings.events, asked), shop.tools.rules.read(asked, n)
+    plan = plan_without_search(GIVEN, min(n, len(catalogue)), len(catalogue))
+    excluded = known_products(catalogue, asked["exclude"])
+    made = list_for(
+        shop, visit, rule_set, plan, asked["rerank"], excluded=excluded, given=given, draw=_draw(asked)
+    )
+    top = _worded(shop, made, visit)
+
+    # An unknown item has no values, and comes last.
     unknown = [ids[place] for place in np.flatnonzero(numbers < 0)]
-    if unknown and all(test.empty for test in read_rules(catalogue, source, asked).where):
-        excluded = set(map(id_text, asked["exclude"] or ()))
-        unknown = [item for item in unknown if item not in excluded][: n - len(top)]
+    if unknown and all(test.allows_empty for test in rule_set.where):
+        excluded_ids = set(map(id_text, asked["exclude"] or ()))
+        unknown = [item for item in unknown if item not in excluded_ids][: n - len(top)]
         top.items.extend(unknown)
         top.scores.extend([min(top.scores, default=0.0) - 1] * len(unknown))
         top.probabilities.extend([0.0] * len(unknown))
@@ -103,26 +133,46 @@ def rank(shop: Shop, asked: Asked) -> Ranking:
 
 
 def explain(shop: Shop, asked: Asked) -> Explanation:
-    user, catalogue, events = asked["user"], shop.ranker.catalogue, shop.settings.events
-    number = np.array([known_item(catalogue, asked["item"])], np.int32)
-    source, product = Personal(shop, asked, number), catalogue.variants.product[number]
-    scores, verdict = source.judge(product)
-    parts = reasons(source.query, shop.ranker, source.visit.user, int(product[0]))
+    catalogue = shop.ranker.catalogue
+    number = known_item(catalogue, asked["item"])
+    items = items_named(catalogue, np.array([number], np.int32))
+    if catalogue.stock.listed[items].any():  # the boosts are those of the variant that a list would show
+        items = items[catalogue.stock.listed[items]]
+    visit = visit_of(shop.ranker, shop.settings.events, asked)
+    rule_set = ignoring_stock(shop.tools.rules.read(asked, 1))
+    made = list_for(shop, visit, rule_set, plan_without_search(GIVEN, 1, 0), asked["rerank"], given=items)
+    figures = made.figures[0, :, 0].tolist()
+
+    parts = reasons(
+        shop.ranker.query(*visit), shop.ranker, visit.user, int(catalogue.variants.product[number])
+    )
     if asked["rerank"]:
-        parts["forest"] = float(verdict.forest[0])
-    if asked["rerank"] and (events.bad_outcome or verdict.risk[0]):
-        parts["risk"] = float(verdict.risk[0])
+        parts["forest"] = figures[FOREST]
+    if asked["rerank"] and (shop.settings.events.bad_outcome or figures[RISK]):
+        parts["risk"] = figures[RISK]
     if asked["boost"]:
-        rules, items = read_rules(catalogue, source, asked), items_named(catalogue, number)
-        shown = np.append(best_variant(rules, items[rules.allowed(items)]), number)[:1]
-        parts["boost"], scores = float(rules.lifted(shown, np.zeros(1))[0]), rules.lifted(shown, scores)
-    return Explanation(
-        None if user is None else id_text(user), id_text(asked["item"]), float(scores[0]), parts
+        parts["boost"] = figures[BOOST]
+    user = None if asked["user"] is None else id_text(asked["user"])
+    return Explanation(user, id_text(asked["item"]), figures[SCORE], parts)
+
+
+def _worded(shop: Shop, made: MadeLists, visit: NumberedVisit) -> Ranking:
+    counts = made.counts[0].tolist()
+    items = made.items[0, : counts[LENGTH]].tolist()
+    figures = made.figures[0, :, : counts[LENGTH]].tolist()
+    return ranking_of(
+        shop,
+        items,
+        figures[SCORE],
+        figures[PROBABILITY],
+        figures[SPREAD],
+        visit.user == GUEST,
+        counts[SCORED],
     )
 
 
-def _draw(asked: Asked) -> int | None:
+def _draw(asked: Asked) -> int:
     """The number of a posterior draw, if the request explores."""
-    if not asked.get("explore"):
-        return None
+    if not asked["explore"]:
+        return NO_DRAW
     return secrets.randbits(63) if asked["seed"] is None else int(hash_text(str(asked["seed"]))) >> 1

@@ -1,28 +1,33 @@
 """Lists that start from an item or a cart: `similar` and `alternatives`."""
 
-from itertools import chain
+from collections.abc import Iterator
 
 import numpy as np
 
-from streamrec.lists.listing import Asked, Shop, make_list
-from streamrec.lists.ordered import Ordered, widening
+from streamrec.features.users import GUEST
+from streamrec.lists.listing import Asked, Shop
+from streamrec.lists.ordered import ProductBatch, by_score, ordered_list
 from streamrec.lists.visits import known_item, user_number
 from streamrec.ranking.arrays import among, highest
 from streamrec.ranking.scoring.query import Scored
 from streamrec.results import Ranking
 
-_PERSONAL, _PERSONAL_WEIGHT = 64, 0.3  # the best so many gain this share of what the user adds to their score
-_UNRELATED = -80.0  # as a log weight. Such products only fill a list, the best sellers first
+# For a user, the best so many products gain this share of what that user adds to their score.
+_PERSONAL = 64
+_PERSONAL_WEIGHT = 0.3
+# As log weights. Unrelated products only fill a list, the best sellers first.
+_LEAST_RELATED = -40.0
+_UNRELATED = -80.0
 
 
 def similar(shop: Shop, asked: Asked) -> Ranking:
     cart = _cart(shop, asked)
-    return _list(shop, asked, cart, shop.searcher.neighbours.companions(cart))
+    return _list(shop, asked, cart, shop.tools.searcher.neighbours.companions(cart))
 
 
 def alternatives(shop: Shop, asked: Asked) -> Ranking:
     cart = _cart(shop, asked)
-    return _list(shop, asked, cart, shop.searcher.neighbours.alternatives(cart))
+    return _list(shop, asked, cart, shop.tools.searcher.neighbours.alternatives(cart))
 
 
 def _cart(shop: Shop, asked: Asked) -> np.ndarray:
@@ -31,21 +36,34 @@ def _cart(shop: Shop, asked: Asked) -> np.ndarray:
 
 
 def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Ranking:
-    ranker, trends = shop.ranker, shop.ranker.model.trends
-    known, logs = related.items, np.maximum(np.log(related.scores), _UNRELATED / 2)
-    if (user := user_number(ranker, asked["user"])) >= 0:
-        best, now = highest(logs, _PERSONAL), ranker.now(user)
-        own, anyone = (ranker.query(asker, now).score(known[best]) for asker in (user, -1))
-        logs[best] += _PERSONAL_WEIGHT * (own - anyone - (own - anyone).min(initial=np.inf))
+    ranker = shop.ranker
+    logs = np.maximum(np.log(related.scores), _LEAST_RELATED)
+    user = user_number(ranker, asked["user"])
+    if user != GUEST:
+        best = highest(logs, _PERSONAL)
+        logs[best] += _PERSONAL_WEIGHT * _own_liking(shop, user, related.items[best])
 
     def score(products: np.ndarray) -> np.ndarray:
-        if (is_related := among(products, known)).all():
-            return logs[known.searchsorted(products)]
-        scores = _UNRELATED + np.log1p(shop.searcher.neighbours.buyers(products), dtype=float)
-        scores[is_related] = logs[known.searchsorted(products[is_related])]
+        scores = _UNRELATED + np.log1p(shop.tools.searcher.neighbours.buyers(products), dtype=float)
+        order = related.items.argsort()
+        is_related = among(products, related.items[order])
+        scores[is_related] = logs[order[related.items.searchsorted(products[is_related], sorter=order)]]
         return scores
 
-    batches = chain(widening(known, logs), widening(trends.best_sellers[: trends.best_seller_count]))
-    source = Ordered(shop, score, batches)
-    source.hidden, source.guest = cart, asked["user"] is not None and user < 0
-    return make_list(shop, source, asked, asked["n"])
+    def batches() -> Iterator[ProductBatch]:
+        yield ProductBatch(related.items, logs, _LEAST_RELATED - 1)
+        trends = ranker.model.trends
+        best_sellers = trends.best_sellers[: trends.best_seller_count]
+        yield from by_score(best_sellers, score(best_sellers))
+
+    return ordered_list(
+        shop, asked, score, batches(), cart, guest=asked["user"] is not None and user == GUEST
+    )
+
+
+def _own_liking(shop: Shop, user: int, products: np.ndarray) -> np.ndarray:
+    """How much higher a user scores each product than a guest does, above the least of those gains."""
+    shop.latest.clear()  # the workspace is prepared for other visits now
+    now = shop.ranker.now(user)
+    gains = shop.ranker.query(user, now).score(products) - shop.ranker.query(GUEST, now).score(products)
+    return gains - gains.min(initial=np.inf)

@@ -1,6 +1,7 @@
 """Named lists from the settings, and a page of them."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from streamrec.arguments import one_of
 from streamrec.errors import RequestError
@@ -24,8 +25,11 @@ _ADDED = ("exclude", "where", "boost")  # to a shelf's own; other arguments take
 _VISIT = ("user", "context", "features", "at")  # a kind that has no use for these ignores them
 
 
-def fill_shelf(shop: Shop, name: str | None, given: Asked) -> Ranking:
-    """A shelf's list under further checked arguments, of which none is a default. No name is `recommend`."""
+def shelf_request(shop: Shop, name: str | None, given: Asked) -> tuple[str, dict[str, Any]]:
+    """A shelf's kind, and its arguments under further checked ones, of which none is a default.
+
+    No name stands for a plain `recommend`.
+    """
     request, own = read_shelf({} if name is None else shop.shelves[name])
     asked = request.defaults | own
     for key, value in given.items():
@@ -40,16 +44,24 @@ def fill_shelf(shop: Shop, name: str | None, given: Asked) -> Ranking:
     if asked.get("item") is REQUIRED:
         catalogue = shop.ranker.catalogue
         asked["item"] = catalogue.ids(known_items(catalogue, given.get("context")))
-        if not asked["item"]:
-            return Ranking(
-                [], [], [], [], [], user_number(shop.ranker, given.get("user")) < 0, 0, shop.version
-            )
+    return request.name, asked
+
+
+def fill_shelf(shop: Shop, name: str | None, given: Asked) -> Ranking:
+    """A shelf's list. The arguments are those of `shelf_request`."""
+    kind, asked = shelf_request(shop, name, given)
+    if "item" in asked and not asked["item"]:  # it starts from the context, and has none
+        return empty_list(shop, given)
     try:
-        return LISTS[request.name](shop, asked)
+        return LISTS[kind](shop, asked)
     except RequestError as error:
-        if error.field not in own:
+        if name is None or error.field not in shop.shelves[name]:
             raise
         raise RequestError("shelves", f"the shelf {name!r} is wrong. {error}") from None
+
+
+def empty_list(shop: Shop, asked: Asked) -> Ranking:
+    return Ranking([], [], [], [], [], user_number(shop.ranker, asked.get("user")) < 0, 0, shop.version)
 
 
 def not_defaults(request: str, asked: Asked, *others: str) -> dict:

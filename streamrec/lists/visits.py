@@ -16,7 +16,7 @@ from streamrec.rows.values import attribute_values
 from streamrec.settings.inputs import EventSettings
 
 
-class Visit(NamedTuple):
+class NumberedVisit(NamedTuple):
     """As `Ranker.query` takes it."""
 
     user: int  # -1 for a guest
@@ -25,7 +25,7 @@ class Visit(NamedTuple):
     occasion: np.ndarray
 
 
-def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) -> Visit:
+def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) -> NumberedVisit:
     """The visit that a request's `user`, `at`, `context` and `features` describe, where it has them."""
     user = user_number(ranker, asked.get("user"))
     try:
@@ -34,7 +34,7 @@ def visit_of(ranker: Ranker, events: EventSettings, asked: Mapping[str, Any]) ->
         raise RequestError("at", str(error)) from None
     context = known_products(ranker.catalogue, asked.get("context"))
     occasion = _occasion(asked["features"], events.context) if asked.get("features") else NO_TOKENS
-    return Visit(user, time, context, occasion)
+    return NumberedVisit(user, time, context, occasion)
 
 
 def with_one_id(ranker: Ranker, asked: dict[str, Any]) -> dict[str, Any]:

@@ -1,57 +1,53 @@
 """What goes with a product, and what could stand in its place. Neither reads the whole catalogue."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
 
 from streamrec.features.families.likeness import DIMENSIONS, fetch_vector
 from streamrec.features.families.likeness import product as dot_product
-from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS
-from streamrec.features.tables.arena import LENGTH, START
-from streamrec.features.tables.pair_counts import NEAR, WAYS, WITH, Pairs, way_at
-from streamrec.features.tables.registry import grown
+from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, sales_of
 from streamrec.jit.compiler import no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, f32
-from streamrec.ranking.arrays import among, distinct, highest, run_starts
+from streamrec.jit.intrinsics import f32
+from streamrec.ranking.arrays import highest, run_starts
+from streamrec.ranking.companions import (
+    LOOKED_AT,
+    NEARBY,
+    SALES_POWER,
+    TOGETHER,
+    TOUCH_WEIGHT,
+    NeighbourSpace,
+    find_companions,
+    find_look_alikes,
+    new_neighbour_space,
+    pool_covisits,
+)
 from streamrec.ranking.ranker import Ranker
-from streamrec.ranking.scoring.best_sellers import state_of
-from streamrec.ranking.scoring.query import NO_ITEMS, Query, Scored
-from streamrec.ranking.token_index import TokenIndex, likeness, sharing_tokens
+from streamrec.ranking.scoring.query import NO_ITEMS, Scored, state_of
+from streamrec.ranking.token_index import ProductsByToken, TokenIndex
 
-_LOOKED_AT = 1500  # products that share a token
-_BEST_SELLERS = 512  # are looked at too, since a common token's newest products may all be unsold
 _MOST_STARTS = 20  # of a cart, the latest
 _MOST_KEPT = 1 << 21  # neighbours in all, of 12 bytes each
+_ANSWER_SIZE = 50  # what an answer takes beside its neighbours, counted as so many of them
 
-# A pair needs more shared baskets than chance explains: one, and this many standard errors beyond that.
-_ONE_BASKET, _ERRORS = 1.3, 1.5
-_NEARBY = 0.25  # an item in a neighbouring basket, against one in the same; less where baskets are shared
-_DOUBT = 20.0  # added to both totals of a cosine
-_TILT = 0.7  # the power of the target's total. At a plain cosine's half, staples lead too many lists
-
-# A product borrows the evidence of its closest look-alikes, and the more so the fewer buyers it has.
-_FEW_BUYERS, _LEAST_NEED, _LENDERS = 10, 0.2, 24
-_FILLER = 1e-6  # look-alikes come after all that has evidence
-
-_SALES_POWER = 0.2  # an alternative weighs as likeness ** 4 * sales ** 0.2
-_APART = 16  # and this many times less if it is always taken with the product
+_APART = 16  # an alternative weighs this many times less if it is always taken with the product
 _BY_BEHAVIOUR = 0.2  # the likeness of two products that only the log shows to be alike
 _BRIDGES = 4  # what is considered beside a product's closest so many may stand in for it too
-
-_NEAR, _WITH = range(2)  # the columns of pooled counts
-_ONE = np.ones(1)
 _AHEAD = 8  # the vectors that are on their way from memory
 
 
 class Neighbours:
-    """Gives distinct products, ascending, with positive weights. They are not the caller's to change."""
+    """Gives distinct products with positive weights, not to be changed. Threads may share it."""
 
-    def __init__(self, ranker: Ranker) -> None:
-        self._ranker, self._index = ranker, TokenIndex(ranker)
-        self._sums = np.zeros((0, 2), np.float32)
-        self._kept: dict[tuple[str, int], Scored] = {}  # the one that was asked for last comes last
-        self._kept_for: tuple[int, bytes] | None = None
-        self._size = 0
+    def __init__(self, ranker: Ranker, index: TokenIndex) -> None:
+        self._ranker = ranker
+        self._index = index
+        self._own = threading.local()
+        self._keeping = threading.Lock()
+        self._kept: dict[tuple[Callable, int], Scored] = {}  # the one that was asked for last comes last
+        self._kept_for: tuple | None = None
+        self._kept_size = 0
 
     def companions(self, cart: np.ndarray) -> Scored:
         """What shares baskets with a cart's products more often than chance explains."""
@@ -61,124 +57,92 @@ class Neighbours:
         """Products with like attributes and words, and those that people consider beside a cart's."""
         return self._of_cart(self._alternatives, cart)
 
-    def _of_cart(self, find: Callable[[int], Scored], cart: np.ndarray) -> Scored:
-        """Keeps answers until the model learns, since best sellers take longest and are asked most."""
-        if (state := (self._ranker.catalogue.revision, state_of(self._ranker.model))) != self._kept_for:
-            self._kept, self._kept_for, self._size = {}, state, 0
-        found = []
-        for product in cart[-_MOST_STARTS:].tolist():
-            if (one := self._kept.pop(key := (find.__name__, product), None)) is None:
-                one = find(product)
-                self._size += _size_of(one)
-            self._kept[key] = one
-            found.append(one)
-        while self._size > _MOST_KEPT:
-            self._size -= _size_of(self._kept.pop(next(iter(self._kept))))
-        return found[0] if len(found) == 1 else _summed(found)
-
-    def _companions(self, product: int) -> Scored:
-        found = []
-        need = _FEW_BUYERS / (_FEW_BUYERS + self.buyers(product))
-        alike, cosines = self._look_alikes(product, int(_LOOKED_AT * max(need, _LEAST_NEED)))
-        closeness, buyers = _sharpened(cosines), self.buyers(alike)
-        lenders = highest(closeness * np.sqrt(buyers), _LENDERS)
-        found.append(self._evidence(np.array([product], np.int32), _ONE))
-        if len(lenders):
-            weights = closeness[lenders]
-            items, scores = self._evidence(alike[lenders], weights / weights.max())
-            found.append(Scored(items, cosines[lenders].max() * (1 + need) / 2 * scores))
-            found.append(Scored(alike, _FILLER * _weigh(cosines, buyers)))
-        return _summed(found)
-
-    def _alternatives(self, product: int) -> Scored:
-        found = []
-        near, shared = self._pooled(np.array([product], np.int32), _ONE)
-        apart = 1 + _APART * (shared[:, _WITH] / (1 + self.buyers(product))) ** 2
-        alike, cosines = self._look_alikes(product, _LOOKED_AT)
-        weights, known = _weigh(cosines, self.buyers(alike)), among(near, alike)
-        weights[alike.searchsorted(near[known])] /= apart[known]
-        found.append(Scored(alike, weights))
-
-        others, cosines = self._used_alike(product, near, shared)
-        weights = _weigh(cosines, self.buyers(others))
-        weights[: len(near)] /= apart
-        found.append(Scored(others, weights))
-        return _summed(found)
-
-    def sharing(self, query: Query, most: int) -> np.ndarray:
-        """Up to `most` distinct products that share rare tokens with a request's cart or latest items."""
-        model, recent = self._ranker.model, query.workspace.visit.recent
-        starts = list(dict.fromkeys([*query.cart[::-1].tolist(), *recent[recent >= 0].tolist()]))[
-            : most // 16
-        ]
-        index, out = self._index.current(), np.empty((len(starts), most // max(len(starts), 1)), np.int32)
-        found = [
-            row[: sharing_tokens(index, model.items, model.words, one, row)] for one, row in zip(starts, out)
-        ]
-        return distinct(NO_ITEMS, *found)
-
     def buyers(self, products: np.ndarray | int) -> np.ndarray:
         """How many people took products in recent months. One who only looked counts for a little."""
         trends = self._ranker.model.trends
-        counts, scale = trends.counts.take(products, 0).T, trends.scale  # whole rows are quicker to gather
-        return counts[SEASON] * scale[SEASON] + counts[TOUCHED_WEEKS] * (0.05 * scale[TOUCHED_WEEKS])
+        return sales_of(trends, products, SEASON) + TOUCH_WEIGHT * sales_of(trends, products, TOUCHED_WEEKS)
 
-    def _pooled(self, sources: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sources' distinct targets, the first source's first, and their weighted counts."""
-        covisits, products = self._ranker.model.covisits, self._ranker.item_count
-        self._sums = grown(self._sums, products + 1)
-        room = min(sum(covisits.tables.heads[sources, LENGTH].tolist()) // WAYS, products) + 1
-        targets, counts = np.empty(room, np.int32), np.empty((room, 2), np.float32)
-        found = _pool(covisits, sources, weights, self._sums, targets, counts)
-        return targets[:found], counts[:found]
+    def _of_cart(self, find: Callable[[int], Scored], cart: np.ndarray) -> Scored:
+        found = [self._kept_or_found(find, product) for product in cart[-_MOST_STARTS:].tolist()]
+        return found[0] if len(found) == 1 else _summed(found)
 
-    def _evidence(self, sources: np.ndarray, weights: np.ndarray) -> Scored:
-        targets, counts = self._pooled(sources, weights)
-        scores = np.empty(len(targets))
-        found = _beyond_chance(self._ranker.model.covisits, sources, weights, targets, counts, scores)
-        return Scored(targets[:found], scores[:found])
+    def _kept_or_found(self, find: Callable[[int], Scored], product: int) -> Scored:
+        """Answers are kept until the model learns, since best sellers take longest and are asked for most."""
+        key, state = (find, product), (self._ranker.catalogue.revision, state_of(self._ranker.model))
+        with self._keeping:
+            if state != self._kept_for:
+                self._kept = {}
+                self._kept_for = state
+                self._kept_size = 0
+            if key in self._kept:
+                self._kept[key] = self._kept.pop(key)
+                return self._kept[key]
+        found = find(product)
+        with self._keeping:
+            if key not in self._kept:
+                self._kept[key] = found
+                self._kept_size += len(found.items) + _ANSWER_SIZE
+            while self._kept_size > _MOST_KEPT:
+                oldest = self._kept.pop(next(iter(self._kept)))
+                self._kept_size -= len(oldest.items) + _ANSWER_SIZE
+        return found
 
-    def _look_alikes(self, product: int, most: int) -> Scored:
-        model, index, out = self._ranker.model, self._index.current(), np.empty(most, np.int32)
-        count = sharing_tokens(index, model.items, model.words, product, out)
-        best = model.trends.best_sellers[
-            : min(model.trends.best_seller_count, _BEST_SELLERS if count == most else 0)
-        ]
-        others = distinct(out[:count], best)
-        likeness(
-            index, model.items, model.words, product, others, cosines := np.empty(len(others), np.float32)
-        )
-        kept = (cosines > 0) & (others != product)
-        return Scored(others[kept], cosines[kept])
+    def _space(self, index: ProductsByToken) -> NeighbourSpace:
+        """The calling thread's scratch, large enough for the catalogue."""
+        products, tokens = self._ranker.item_count, len(index.weights)
+        space = getattr(self._own, "space", None)
+        if space is None or len(space.companions) < products or len(space.is_own_token) < tokens:
+            space = self._own.space = new_neighbour_space(2 * products, 2 * tokens)
+        return space
 
-    def _used_alike(self, product: int, near: np.ndarray, shared: np.ndarray) -> Scored:
+    def _companions(self, product: int) -> Scored:
+        index = self._index.current()
+        space = self._space(index)
+        count = find_companions(space, index, self._ranker.model, product)
+        return Scored(space.companions[:count].copy(), space.weights[:count].copy())
+
+    def _alternatives(self, product: int) -> Scored:
+        index = self._index.current()
+        space = self._space(index)
+        near, shared = self._pooled(space, np.array([product], np.int32))
+        apart = 1 + _APART * (shared[:, TOGETHER] / (1 + self.buyers(product))) ** 2
+        count = find_look_alikes(space, index, self._ranker.model, product, LOOKED_AT)
+        alike = self._weighed(Scored(space.alike[:count], space.cosines[:count]))
+        found = _summed([alike, self._weighed(self._used_alike(space, product, near, shared))])
+        rows = found.items.searchsorted(near)
+        is_found = rows < len(found.items)
+        is_found[is_found] = found.items[rows[is_found]] == near[is_found]
+        found.scores[rows[is_found]] /= apart[is_found]
+        return found
+
+    def _weighed(self, cosines: Scored) -> Scored:
+        closeness = np.square(np.square(cosines.scores, dtype=float))
+        return Scored(cosines.items, closeness * (0.5 + self.buyers(cosines.items)) ** SALES_POWER)
+
+    def _pooled(self, space: NeighbourSpace, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sources' distinct targets, the first source's first, and their counts."""
+        count = pool_covisits(space, self._ranker.model.covisits, sources, np.ones(len(sources)))
+        return space.targets[:count].copy(), space.counts[:count].copy()
+
+    def _used_alike(
+        self, space: NeighbourSpace, product: int, near: np.ndarray, shared: np.ndarray
+    ) -> Scored:
         """Its targets, then others with a like vector: the same people take them, but seldom both at once."""
-        nearby, together = shared[:, _NEAR], shared[:, _WITH]
+        nearby, together = shared[:, NEARBY], shared[:, TOGETHER]
         sources = np.array([product, *near[highest(nearby, _BRIDGES)].tolist()], np.int32)
-        others = self._pooled(sources, np.ones(len(sources)))[0]
-        _cosines(self._ranker.model.weights.vectors, product, others, cosines := np.empty(len(others), f32))
+        others = self._pooled(space, sources)[0]
+        cosines = np.empty(len(others), f32)
+        _vector_cosines(self._ranker.model.weights.vectors, product, others, cosines)
         cosines[: len(near)] *= (1 + nearby) / (1 + nearby + 2 * together)
         cosines[: len(near)] += np.maximum(nearby - together, 0) / (2 * (nearby.max(initial=0) + 2))
         kept = cosines > 0
-        kept[: len(near)] = True
         return Scored(others[kept], _BY_BEHAVIOUR * cosines[kept])
 
 
-def _size_of(kept: Scored) -> int:
-    return len(kept.items) + 50  # even an empty answer takes room
-
-
-def _sharpened(cosines: np.ndarray) -> np.ndarray:
-    return np.square(np.square(cosines, dtype=float))
-
-
-def _weigh(cosines: np.ndarray, buyers: np.ndarray) -> np.ndarray:
-    return _sharpened(cosines) * (0.5 + buyers) ** _SALES_POWER
-
-
 def _summed(parts: list[Scored]) -> Scored:
+    """The distinct products of the parts, ascending, each with the sum of its positive weights."""
     items = np.concatenate([NO_ITEMS, *(part.items for part in parts)], dtype=np.int64)
-    weights = np.concatenate([_ONE[:0], *(part.scores for part in parts)])
+    weights = np.concatenate([np.zeros(0), *(part.scores for part in parts)])
     rows = (weights > 0).nonzero()[0]
     keys = items[rows] << 32 | rows  # sorting numbers is quicker than finding their order
     keys.sort()
@@ -188,7 +152,7 @@ def _summed(parts: list[Scored]) -> Scored:
 
 
 @no_alloc_kernel
-def _cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
+def _vector_cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
     """Of a product's vector with each other's; 0 for a negative one, and for the product itself."""
     own = product * DIMENSIONS
     length = np.sqrt(dot_product(vectors, own, vectors, own))
@@ -197,68 +161,3 @@ def _cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.
         at = others[row] * DIMENSIONS
         lengths = length * np.sqrt(dot_product(vectors, at, vectors, at)) + f32(1e-9)
         cosines[row] = max(dot_product(vectors, at, vectors, own), f32(0)) / lengths if at != own else f32(0)
-
-
-@no_alloc_kernel
-def _pool(
-    covisits: Pairs,
-    sources: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-    targets: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """Returns how many targets. `sums` has a row for each key of a way, and is zeros before and after."""
-    words, heads, found = covisits.tables.words, covisits.tables.heads, 0
-    for row in range(len(sources)):
-        start, weight = heads[sources[row], START], f32(weights[row])
-        for way in range(heads[sources[row], LENGTH] // WAYS):
-            at = way_at(start, way)
-            key = np.uint32(words[at])
-            near, both = sums[key, _NEAR], sums[key, _WITH]
-            more_near = near + weight * as_float(words[at + NEAR * WAYS])
-            more_both = both + weight * as_float(words[at + WITH * WAYS])
-            sums[key, _NEAR], sums[key, _WITH], targets[found] = more_near, more_both, words[at] - 1
-            # Without a branch, which would be mispredicted every other time.
-            found += (key > 0) & (near + both == 0) & (more_near + more_both > 0)
-    for row in range(found):
-        for column in (_NEAR, _WITH):
-            counts[row, column], sums[targets[row] + 1, column] = sums[targets[row] + 1, column], 0
-    return found
-
-
-@no_alloc_kernel
-def _beyond_chance(
-    covisits: Pairs,
-    sources: np.ndarray,
-    weights: np.ndarray,
-    targets: np.ndarray,
-    counts: np.ndarray,
-    scores: np.ndarray,
-) -> int:
-    """Keep the targets that chance leaves unexplained, with the cosine of that part. Returns how many."""
-    totals, near, both, found = covisits.totals, 0.0, 0.0, 0
-    for row in range(len(sources)):
-        near += weights[row] * totals[sources[row], NEAR]
-        both += weights[row] * totals[sources[row], WITH]
-    nearby = _NEARBY * max(1 - 2 * both / (near + 1), 0.02)
-    ways = (
-        (_WITH, WITH, both, 1 / (both + _DOUBT) ** (1 - _TILT)),
-        (_NEAR, NEAR, near, nearby / (near + _DOUBT) ** (1 - _TILT)),
-    )
-    for row in range(len(targets)):
-        target, score = targets[row], 0.0
-        for column, count, own, worth in ways:
-            if counts[row, column] > _ONE_BASKET:
-                expected = own * totals[target, count] / (covisits.whole[count] + 1)
-                excess, doubt = counts[row, column] - expected, _ONE_BASKET + _ERRORS * np.sqrt(expected)
-                if excess > doubt:  # subtracting all of the doubt would leave best sellers ahead
-                    score += (
-                        worth
-                        * excess
-                        * (1 - (doubt / excess) ** 3)
-                        / (totals[target, count] + _DOUBT) ** _TILT
-                    )
-        targets[found], scores[found] = target, score
-        found += score > 0
-    return found

@@ -1,6 +1,6 @@
 """The ranker: it owns all that is learned from the log. The same log always gives the same bits."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import is_
 from typing import Any
 from zlib import crc32
@@ -23,17 +23,15 @@ from streamrec.features.shards import Shard
 from streamrec.features.tables.arena import lengths_key
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
-from streamrec.features.users import BASKETS, LATEST, SHARDS, STEPS, Shards
+from streamrec.features.users import LATEST, SHARDS, STEPS, Shards, Users
 from streamrec.ranking.layout import INPUT_NAMES, STORED_COLUMNS
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.recounts import Recounts
 from streamrec.ranking.learning.trainer import Trainer, most_rows
 from streamrec.ranking.model import LearningProgress, Model, has_carts
 from streamrec.ranking.presets import recipe_and_weights
-from streamrec.ranking.scoring.candidates import OBVIOUS
 from streamrec.ranking.scoring.dense import Visit
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS, Query
-from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.ranking.workspace import ThreadWorkspaces, Workspace
 from streamrec.records import EVENT, basket_bounds
 from streamrec.settings import Settings
@@ -57,7 +55,7 @@ _PLAIN_PARTS: dict[str, tuple[str, ...]] = {
 
 
 class Ranker:
-    """Hashed weights, dense weights and history counters. One thread may use it at a time."""
+    """Hashed weights, dense weights and history counters. Threads may share it while none learns."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -126,26 +124,28 @@ class Ranker:
                 changed = changed[self.catalogue.variants.product[changed] == changed]
                 self.vocabulary.learn(changed, self.catalogue.texts(changed))
                 self.take_in_items()
-            self.model = self.model._replace()  # so that nothing cached for the old item rows is used
 
     def learn_users(self, profiles: pa.Table) -> None:
         """Learn user rows, in the form of `records.PROFILES`."""
         if len(profiles):
             self.histories.learn(profiles)
 
-    def learn(self, block: pa.Table, sample: np.ndarray | None = None) -> Shortlists:
-        """Learn a block, and give the shortlists of the baskets with a goal event where `sample` is true."""
-        found = [_NO_SHORTLIST]
+    def learn(self, block: pa.Table) -> None:
+        """Learn a block of events."""
+        for _ in self.learn_with_pauses(block, None):
+            pass
+
+    def learn_with_pauses(self, block: pa.Table, sample: np.ndarray | None) -> Iterator[tuple[Baskets, int]]:
+        """Learn a block, and yield each goal basket where `sample` is true just before it is learned."""
         for baskets in self._recounts.runs_of(block, self.histories) if len(block) else ():
             self.take_in_items()
             done = 0
             for basket in _sampled(block, baskets, sample) if sample is not None else ():
                 self._train(baskets, done, basket)
-                found.append(self._shortlist(baskets, done := basket))
+                done = basket
+                yield baskets, basket
             self._train(baskets, done, len(baskets.user))
             self.next_sequence = max(self.next_sequence, int(block["sequence"].to_numpy().max()) + 1)
-        joined = Shortlists(*map(np.concatenate, zip(*found)))
-        return joined._replace(bounds=np.cumsum(joined.bounds))
 
     def _train(self, baskets: Baskets, first: int, last: int) -> None:
         if first < last:
@@ -166,49 +166,28 @@ class Ranker:
         self.take_in_items()
         return self.model, self.histories.in_memory()
 
-    def _shortlist(self, baskets: Baskets, basket: int) -> Shortlists:
-        time = int(baskets.time[basket])
-        occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
-        query = self.query(int(baskets.user[basket]), time, occasion=occasion)
-        items, users, user = query.shortlist.items, query.users, query.user
-        wanted = np.unique(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
-        counts = np.array([users.totals[user, BASKETS], len(wanted), (~query.seen(wanted)).sum()], np.int32)
-        return Shortlists(
-            baskets.sequence[basket : basket + 1],
-            baskets.time[basket : basket + 1],
-            users.hashes[user : user + 1],
-            history=counts[:1],
-            wanted=counts[1:2],
-            wanted_new=counts[2:],
-            bounds=np.array([len(items)]),
-            item=items,
-            seen=query.seen(items),
-            taken=wanted[np.searchsorted(wanted, items) % len(wanted)] == items,
-            features=query.features(items)[1],
-        )
+    @property
+    def has_carts(self) -> bool:
+        """Whether context items are a cart, as in a log of purchases. If not, they are the latest clicks."""
+        return self.model.recipe.uses_carts and has_carts(self.model.progress)
 
     def query(
-        self,
-        user: int,
-        time: int,
-        context: np.ndarray = NO_ITEMS,
-        occasion: np.ndarray = NO_TOKENS,
-        seeds: int = OBVIOUS,
+        self, user: int, time: int, context: np.ndarray = NO_ITEMS, occasion: np.ndarray = NO_TOKENS
     ) -> Query:
-        """Begin a request by a user's number, or -1. It may have `seeds` obvious candidates.
+        """Prepare to score items for a visit by a user's number, or -1."""
+        users, visit = self.visit(user, time, context, occasion)
+        return Query(self.model, users, self.workspace(), visit)
 
-        In a log of purchases, the context items are a cart. In a log of clicks, they are the latest clicks.
-        """
+    def visit(self, user: int, time: int, context: np.ndarray, occasion: np.ndarray) -> tuple[Users, Visit]:
+        """A visit as kernels take it, and the users among whom it has its row."""
         users, row = self.histories.users_of(user)
-        is_cart = len(context) > 0 and self.model.recipe.uses_carts and has_carts(self.model.progress)
-        task = REST_OF_CART if is_cart else NEXT_GOAL
+        task = REST_OF_CART if len(context) and self.has_carts else NEXT_GOAL
         if len(context) and task == NEXT_GOAL:
             code = np.array([self.types.lightest], np.int32)
             grade = int(self.types.grades[code[0]])
             clicks = (Basket(item, item, code, grade, time, False) for item in context.reshape(-1, 1))
             users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
-        visit = Visit(row, time, task, context, occasion, NO_EXAMPLE)
-        return Query(self.model, users, self.workspace(), visit, seeds)
+        return users, Visit(row, time, task, context, occasion, NO_EXAMPLE)
 
     def take_in_items(self) -> None:
         """Extend the arrays that have a row for each item. `model` is replaced only if an array moved."""
@@ -300,8 +279,3 @@ def _sampled(block: pa.Table, baskets: Baskets, sample: np.ndarray) -> list[int]
     chosen = np.flatnonzero((baskets.kind == EVENT) & (baskets.grade == GOAL) & (baskets.user >= 0))
     chosen = chosen[sample[owners[chosen]]]
     return chosen[np.diff(owners[chosen], prepend=-1) > 0].tolist()
-
-
-_NO_SHORTLIST = Shortlists._make(
-    np.zeros(0, kind) for kind in ("i8", "i8", "u8", "i4", "i4", "i4", "i8", "i4", bool, bool, "f4")
-)._replace(bounds=np.zeros(1, np.int64), features=np.zeros((0, len(FEATURES)), np.float32))

@@ -1,14 +1,11 @@
 """Shortlists: the best candidates for a request, with what the ranker knew of each."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.families.evidence import has_seen
-from streamrec.features.users import Users
-from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.layout import DECLARED
-from streamrec.ranking.workspace import Workspace
 
 BEST = 50
 
@@ -16,7 +13,7 @@ BEST = 50
 class Shortlists(NamedTuple):
     """What the ranker would have offered just before it learned each sampled basket, and what was taken.
 
-    A shortlist holds the best 50 of the obvious candidates and the best 50 that the user never had,
+    A shortlist holds the best 50 of the visit's seeds and the best 50 that the user never had,
     each item once, best first. Shortlist `k` has the rows `bounds[k]:bounds[k + 1]`.
     """
 
@@ -35,14 +32,27 @@ class Shortlists(NamedTuple):
 
 # The first two columns are fixed: the score less the log-sum-exp of the shortlist's scores, and the
 # number of its items that score higher. The others are the inputs that are declared for the forest.
+NORMALISED_SCORE, RANK, FIRST_INPUT = range(3)
 FEATURE_INPUTS = np.flatnonzero([declared.for_forest for declared in DECLARED])
 FEATURES: tuple[str, ...] = ("normalised score", "rank", *(DECLARED[at].name for at in FEATURE_INPUTS))
 
 
-@no_alloc_kernel
-def mark_seen(users: Users, workspace: Workspace, items: np.ndarray, seen: np.ndarray) -> None:
-    """seen[k] = whether the request's user ever took `items[k]`."""
-    for row in range(len(items)):
-        seen[row] = workspace.visit.user >= 0 and has_seen(
-            users.tables, workspace.visit.user, np.int64(items[row])
-        )
+NO_SHORTLISTS = Shortlists(
+    sequence=np.zeros(0, np.int64),
+    time=np.zeros(0, np.int64),
+    user_hash=np.zeros(0, np.uint64),
+    history=np.zeros(0, np.int32),
+    wanted=np.zeros(0, np.int32),
+    wanted_new=np.zeros(0, np.int32),
+    bounds=np.zeros(1, np.int64),
+    item=np.zeros(0, np.int32),
+    seen=np.zeros(0, bool),
+    taken=np.zeros(0, bool),
+    features=np.zeros((0, len(FEATURES)), np.float32),
+)
+
+
+def joined(singles: Sequence[Shortlists]) -> Shortlists:
+    """Single shortlists as one run."""
+    whole = Shortlists(*map(np.concatenate, zip(NO_SHORTLISTS, *singles)))
+    return whole._replace(bounds=np.cumsum([0, *(len(single.item) for single in singles)]))

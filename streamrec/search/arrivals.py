@@ -1,5 +1,7 @@
 """The products, newest first."""
 
+import threading
+
 import numpy as np
 
 from streamrec.features.catalogue import UNDATED, Catalogue
@@ -8,26 +10,31 @@ _SECONDS = 1 << 31  # either side of 1970, so that a second and a product's numb
 
 
 class Arrivals:
-    """Keeps the order between requests, and sorts again only after products have come."""
+    """Keeps the order, and sorts again only after products have come. Threads may share it."""
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, self._known = catalogue, (-1, -1)
+        self._catalogue = catalogue
+        self._sorted_for = (-1, -1)
         self._order = self._places = np.zeros(0, np.int32)
+        self._sorting = threading.Lock()
 
     def current(self) -> tuple[np.ndarray, np.ndarray]:
         """The products' numbers, the newest first and the undated last; and each one's place among them."""
+        with self._sorting:
+            state = len(self._catalogue), self._catalogue.arrivals
+            if state != self._sorted_for:
+                self._sort()
+                self._sorted_for = state
+            return self._order, self._places
+
+    def _sort(self) -> None:
         catalogue = self._catalogue
-        if (state := (len(catalogue), catalogue.arrivals)) != self._known:
-            numbers = np.arange(len(catalogue), dtype=np.int32)
-            order = np.append(numbers[len(self._order) :][::-1], self._order)
-            times = catalogue.appeared[order]
-            seconds = np.where(
-                times == UNDATED, -_SECONDS, (times // 10**6).clip(-_SECONDS, 2 * _SECONDS - 1)
-            )
-            order = order[
-                np.argsort(-(seconds << 31 | order), kind="stable")
-            ]  # which is quick if few have moved
-            self._order, self._places, self._known = order, np.empty_like(order), state
-            counted = catalogue.variants.product[order] == order
-            self._places[order] = np.cumsum(counted) - counted
-        return self._order, self._places
+        new = np.arange(len(self._order), len(catalogue), dtype=np.int32)
+        order = np.append(new[::-1], self._order)
+        times = catalogue.appeared[order]
+        seconds = np.where(times == UNDATED, -_SECONDS, (times // 10**6).clip(-_SECONDS, 2 * _SECONDS - 1))
+        # A stable sort is quick where few have moved.
+        self._order = order[np.argsort(-(seconds << 31 | order), kind="stable")]
+        is_product = catalogue.variants.product[self._order] == self._order
+        self._places = np.empty_like(order)
+        self._places[self._order] = np.cumsum(is_product) - is_product

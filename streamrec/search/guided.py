@@ -1,92 +1,104 @@
-"""The default MCTS: UCT over each slot's hope, greedy rollouts, and a backup of each estimate's error."""
+"""The default MCTS: UCT over each slot's bound, greedy rollouts, and a backup of each estimate's error."""
 
 import numpy as np
 
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64, log2
-from streamrec.search.partial import (
-    ABOVE,
-    BAND,
-    EXHAUSTED,
-    FIRST,
-    LAST,
-    LEVEL,
-    ROLLOUTS,
-    USED,
-    VISITS,
-    Partial,
-    Scope,
-    expand,
-    take,
-)
+from streamrec.search.expansion import TreeSearch, expand, take
+from streamrec.search.partial import ABOVE, BAND, EXHAUSTED, FIRST, LAST, LEVEL, VISITS, PartialTree
 
-_LOOKS, _FIRST_LOOKS = 16, 512  # the slots that may be opened just to look: for each rollout, and at first
+# The expansion budget: how many slots a search may have opened and still backtrack from a weak one.
+_FIRST_EXPANSIONS = 512
+_EXPANSIONS_A_ROLLOUT = 16
 _SLACK = f32(0.3)  # how far a slot may fall behind a sibling before rollouts leave it
 _TRUST = f32(4)  # in the backup, an estimate weighs as much as this many scores
 _TWO_LN_TWO = f32(2 * np.log(2))
 
 
 @inline
-def _select(partial: Partial, slot: int, exploration: float) -> tuple[int, float]:
-    """The best child by equation 9, with its hope as its value, and by how much. Renews the slot's hope."""
-    slots, chosen = partial.slots, 0
+def _select(partial: PartialTree, slot: int, exploration: float) -> tuple[int, float]:
+    """Return the child with the highest UCB, and its lead over the second. Renew the slot's bound.
+
+    This is the paper's equation 9, with a child's bound in the place of its mean score.
+    """
+    slots = partial.slots
     reach = f32(2 * exploration) * np.sqrt(_TWO_LN_TWO * log2(f32(slots[slot, VISITS] + 1)))
-    best = second = highest = EXHAUSTED
+    chosen = 0
+    best = second = highest_bound = EXHAUSTED
     for child in range(np.uint64(slots[slot, FIRST]), np.uint64(slots[slot, LAST])):
-        hope = partial.hope[child]
+        bound = partial.bound[child]
         visits = slots[child, VISITS]  # and the estimate counts as one more
-        bound = hope + (reach / np.sqrt(f32(visits + 1)) if visits else reach)
-        second, highest = max(second, min(bound, best)), max(highest, hope)
-        chosen, best = i64(child) if bound > best else chosen, max(best, bound)
-    partial.hope[slot] = partial.gain[slot] + highest
+        ucb = bound + (reach / np.sqrt(f32(visits + 1)) if visits else reach)
+        second = max(second, min(ucb, best))
+        highest_bound = max(highest_bound, bound)
+        if ucb > best:
+            chosen, best = i64(child), ucb
+    partial.bound[slot] = partial.gain[slot] + highest_bound
     return chosen, best - second
 
 
 @no_alloc_kernel
-def roll_out(scope: Scope, partial: Partial, exploration: float, items: np.ndarray, ends: np.ndarray) -> int:
-    """Choose the next products, and note their slots. Returns how many: fewer if items or slots ran out.
+def roll_out(run: TreeSearch, most: int) -> int:
+    """Write up to `most` more products to `space.batch`, and note their slots. Returns how many.
 
-    A rollout does not start again from the top. It climbs only past the slots whose hope has sunk below
+    A rollout does not start again from the top. It climbs only past the slots whose bound has sunk below
     their floor, which is where some other choice has become clearly better.
     """
-    slots, hope, floor, state = partial.slots, partial.hope, partial.spare, partial.state
-    count = slot = 0
-    floor[0], climbing = EXHAUSTED, False
+    partial, products = run.search.space.partial, run.search.space.batch
+    slots, bound, floor = partial.slots, partial.bound, partial.floor
+    floor[0] = EXHAUSTED
+    count = 0
+    slot = 0
+    is_climbing = False
     while slot >= 0:
-        if slots[slot, LEVEL] > scope.tree.depth:
-            items[count], ends[count] = take(scope, partial, slot), slot
-            count, slot, climbing = count + (items[count] >= 0), i64(slots[slot, ABOVE]), True
+        if slots[slot, LEVEL] > run.tree.depth:
+            product = take(run, slot)
+            if product >= 0:
+                products[count] = product
+                partial.ends[count] = slot
+                count += 1
+            slot = i64(slots[slot, ABOVE])
+            is_climbing = True
             continue
-        if not slots[slot, FIRST] and not expand(scope, partial, slot, BAND):
-            break
-        child, lead = _select(partial, slot, exploration)
-        # Looking is cheaper than scoring, so a slot that disappoints on opening is left, while looks remain.
-        may_leave = climbing or state[USED] < _LOOKS * state[ROLLOUTS] + _FIRST_LOOKS
-        if count == len(items) or hope[slot] == EXHAUSTED or (may_leave and hope[slot] < floor[slot]):
+        if not slots[slot, FIRST]:
+            expand(run, slot, BAND)
+        child, lead = _select(partial, slot, run.search.plan.exploration)
+        # To expand is cheaper than to score, so backtrack from a weak slot while the expansion budget lasts.
+        may_leave = is_climbing or partial.size < _FIRST_EXPANSIONS + _EXPANSIONS_A_ROLLOUT * partial.rollouts
+        if count == most or bound[slot] == EXHAUSTED or (may_leave and bound[slot] < floor[slot]):
             slot = i64(slots[slot, ABOVE])
         else:
-            inherited = min(floor[slot] - partial.gain[slot], hope[child] - _SLACK / f32(3))
-            floor[child] = max(inherited, hope[child] - lead - _SLACK)
-            slot, climbing = child, False
+            inherited = min(floor[slot] - partial.gain[slot], bound[child] - _SLACK / f32(3))
+            floor[child] = max(inherited, bound[child] - lead - _SLACK)
+            slot = child
+            is_climbing = False
     return count
 
 
 @no_alloc_kernel
-def back_up(partial: Partial, ends: np.ndarray, scores: np.ndarray) -> None:
-    """Share each estimate's error among the slots above its item: the more visited, the less a slot moves."""
-    slots, gain, hope = partial.slots, partial.gain, partial.hope
-    for row in range(len(ends)):
-        slot, error = np.int64(ends[row]), scores[row]
+def back_up(partial: PartialTree, scores: np.ndarray) -> None:
+    """Share the error of each rollout's estimate among the slots above its item.
+
+    The more a slot was visited, the less it moves.
+    """
+    slots, gain, bound = partial.slots, partial.gain, partial.bound
+    for row in range(len(scores)):
+        error = scores[row]
+        slot = i64(partial.ends[row])
         while slot >= 0:
             error -= gain[slot]
-            slot = slots[slot, ABOVE]
+            slot = i64(slots[slot, ABOVE])
         # The first slot takes the mean error, which orders nothing.
         common = error / f32(slots[0, VISITS] + 1)
-        gain[0], error, child = gain[0] + common, error - common, np.int64(ends[row])
+        gain[0] += common
+        error -= common
+        child = i64(partial.ends[row])
         while child > 0:
             slot = i64(slots[child, ABOVE])
             slots[slot, VISITS] += 1
             shift = error / (f32(slots[slot, VISITS]) + _TRUST) if slot else f32(0)
-            gain[slot], error = gain[slot] + shift, error - shift
-            # This may leave a hope too high, which the next selection there corrects.
-            hope[slot], child = max(hope[slot] + shift, gain[slot] + hope[child]), slot
+            gain[slot] += shift
+            error -= shift
+            # This may leave a bound too high, which the next selection there corrects.
+            bound[slot] = max(bound[slot] + shift, gain[slot] + bound[child])
+            child = slot

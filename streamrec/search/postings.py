@@ -1,5 +1,6 @@
 """The items that have each value, so that a condition which few items meet need not be searched for."""
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,60 +9,66 @@ import numpy as np
 from streamrec.features.catalogue import Catalogue
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
-from streamrec.search.filters import NOTHING, SPAN, Test
+from streamrec.search.filters import ANY_VALUE, VALUE_IN_RANGE, ColumnTest, matching
 
 FEW = 4096  # the most entries that are read for a condition
 
 
-class _Index(NamedTuple):
+class _ColumnIndex(NamedTuple):
     revision: int
     keys: np.ndarray  # float64, ascending: exact values or their magnitudes
     items: np.ndarray  # int32, one for each key
 
 
 class Postings:
-    """Indexes a column when a condition first names it, and follows the catalogue's rows from then on."""
+    """Indexes a column when it is first named, and then follows the catalogue. Threads may share it."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._indexes: dict[tuple[int, int], _Index] = {}
+        self._indexes: dict[tuple[int, bool], _ColumnIndex] = {}
+        self._updating = threading.Lock()
 
-    def few(self, tests: Sequence[Test]) -> np.ndarray | None:
-        """Items, ascending, among which are all that pass the tests. None unless one test leaves few."""
-        found, least = None, FEW + 1
+    def few(self, tests: Sequence[ColumnTest]) -> np.ndarray | None:
+        """The available items, ascending, that pass all tests. None unless one test alone leaves few."""
+        runs = None
+        fewest = FEW + 1
         for test in tests:
-            if test.needs == NOTHING or test.empty:
+            if test.needs == ANY_VALUE or test.allows_empty:
                 continue
-            _, keys, items = self._current(test.column, test.needs)
-            lows, highs = (
-                ([test.least], [test.most]) if test.needs == SPAN else (test.wanted.astype(float),) * 2
-            )
-            starts, ends = keys.searchsorted(lows, "left"), keys.searchsorted(highs, "right")
-            if (count := (ends - starts).sum()) < least:
-                found, least = [items[start:end] for start, end in zip(starts, ends)], count
-        return None if found is None else distinct(NO_ITEMS, *found)
+            is_range = test.needs == VALUE_IN_RANGE
+            with self._updating:
+                index = self._current(test.column, is_range)
+            starts = index.keys.searchsorted([test.least] if is_range else test.wanted.astype(float), "left")
+            ends = index.keys.searchsorted([test.most] if is_range else test.wanted.astype(float), "right")
+            if (count := (ends - starts).sum()) < fewest:
+                runs = [index.items[start:end] for start, end in zip(starts, ends)]
+                fewest = count
+        if runs is None:
+            return None
+        return matching(tests, self._catalogue.stock, distinct(NO_ITEMS, *runs))
 
-    def _current(self, column: int, needs: int) -> _Index:
-        catalogue, index = self._catalogue, self._indexes.get((column, needs))
-        if index is None or index.revision != catalogue.revision:
-            changed = None if index is None else catalogue.changed_since(index.revision)
-            if index is None or changed is None:
-                keys, items = self._entries(column, needs, np.arange(len(catalogue), dtype=np.int32))
-            else:
-                kept, (keys, items) = ~np.isin(index.items, changed), self._entries(column, needs, changed)
-                places = index.keys[kept].searchsorted(keys)
-                keys, items = (
-                    np.insert(index.keys[kept], places, keys),
-                    np.insert(index.items[kept], places, items),
-                )
-            index = self._indexes[column, needs] = _Index(catalogue.revision, keys, items)
+    def _current(self, column: int, is_range: bool) -> _ColumnIndex:
+        catalogue, index = self._catalogue, self._indexes.get((column, is_range))
+        if index is not None and index.revision == catalogue.revision:
+            return index
+        changed = None if index is None else catalogue.changed_since(index.revision)
+        if index is None or changed is None:
+            keys, items = self._entries(column, is_range, np.arange(len(catalogue), dtype=np.int32))
+        else:
+            kept = ~np.isin(index.items, changed)
+            new_keys, new_items = self._entries(column, is_range, changed)
+            places = index.keys[kept].searchsorted(new_keys)
+            keys = np.insert(index.keys[kept], places, new_keys)
+            items = np.insert(index.items[kept], places, new_items)
+        index = self._indexes[column, is_range] = _ColumnIndex(catalogue.revision, keys, items)
         return index
 
-    def _entries(self, column: int, needs: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _entries(self, column: int, is_range: bool, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The keys, ascending, that some items have in a column, and the item of each."""
         stock = self._catalogue.stock
         items = items[stock.listed[items]]
         counts, values = self._catalogue.exact_values_of(items)
         kept = stock.column[values] == column
-        keys = stock.magnitude[values[kept]] if needs == SPAN else values[kept].astype(float)
+        keys = stock.magnitude[values[kept]] if is_range else values[kept].astype(float)
         order = np.argsort(keys)
         return keys[order], items.repeat(counts)[kept][order]

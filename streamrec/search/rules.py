@@ -1,150 +1,186 @@
-"""The rules of one list, in the catalogue's numbers, and the pool of items found under them."""
+"""The rules of a list that are the same for every user: `where`, `boost`, `max_per` and `pin`.
 
-from collections.abc import Iterator, Sequence
+The ranker scores products, and a list shows items. A product is one item, or several variants.
+
+A boosted item may lie far down the ranking, where a search would never look. So the allowed items are
+searched in segments: for each boost, strongest first, the items that it favours, and then all of them.
+A boost under 1 favours the items that it does not match.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import Catalogue
-from streamrec.features.users import Users
-from streamrec.ranking.arrays import among, distinct
+from streamrec.features.catalogue import Catalogue, Stock
+from streamrec.features.tables.arena import LENGTH, START, Tables
+from streamrec.jit.compiler import inline, no_alloc_kernel
+from streamrec.jit.intrinsics import i64
+from streamrec.jit.structs import Struct
 from streamrec.ranking.scoring.query import NO_ITEMS
-from streamrec.search.filters import Filter, Test, allowed, barring, passing, with_tests
-from streamrec.search.top_n import NO_CAPS, best_rows, use_values
+from streamrec.search.filters import ColumnTest, ConditionTable, matches, table_of_tests
+
+_WHERE, _FIRST_BOOST = 0, 1  # groups of `Rules.tests`
 
 
-class Lift(NamedTuple):
-    """A boost: what the items that pass some tests gain in score."""
+class ScoreBoost(NamedTuple):
+    """What the items that pass some tests gain in score."""
 
-    tests: Sequence[Test]
+    tests: Sequence[ColumnTest]
     amount: float
 
 
-class Side(NamedTuple):
-    """A part of the allowed items, to be searched on its own."""
+class Segment(NamedTuple):
+    """A part of the allowed items that is searched on its own."""
 
-    tests: Sequence[Test]  # that they all pass
-    unless: Sequence[Test]  # of which they fail one, if there are any
-    only: Filter
-    ceiling: float  # the most that boosts add to one of them, unless an earlier side holds it
+    tests: Sequence[ColumnTest]  # that they all pass
+    unless: Sequence[ColumnTest]  # of which each fails one, if there are any
 
 
-class Rules:
-    """What a list may hold, what boosts add, and how many items may share a value."""
+class Rules(Struct):
+    """For kernels: the rules, and what they need of the catalogue."""
 
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        users: Users,
-        hidden: Filter,
-        where: Sequence[Test] = (),
-        lifts: Sequence[Lift] = (),
-        caps: np.ndarray = NO_CAPS,
-    ) -> None:
-        self.catalogue, self.stock, self.users = catalogue, catalogue.stock, users
-        self.where, self.lifts, self.caps = where, lifts, caps
-        self.only = with_tests(hidden, catalogue.columns, where)
-        self.pinned = NO_ITEMS
-        self.ceiling = sum([max(lift.amount, 0.0) for lift in lifts])  # the most that boosts add
-        self._lifted = [with_tests(hidden, catalogue.columns, lift.tests) for lift in lifts]
-
-    def pin(self, items: np.ndarray) -> None:
-        """Give items their places: they count against the caps, and their products need not be found."""
-        self.pinned = items
-        self.only = self.only._replace(excluded=distinct(self.only.excluded, self.stock.product[items]))
-
-    def allowed(self, items: np.ndarray, only: Filter | None = None) -> np.ndarray:
-        return allowed(only or self.only, self.stock, self.users, items)
-
-    def lifted(self, items: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The items' scores with their boosts."""
-        for lift, only in zip(self.lifts, self._lifted):
-            scores = scores + lift.amount * passing(only, self.stock, items)
-        return scores
-
-    def best_rows(self, items: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-        """The rows of the best items that the caps admit, after the pinned ones."""
-        return best_rows(self.catalogue, items, scores, count, self.caps, self.pinned)
-
-    def used_up(self, items: np.ndarray) -> np.ndarray:
-        """The exact values that no item may have beside these and the pinned ones."""
-        return use_values(self.catalogue, np.concatenate([self.pinned, items]), self.caps)[1]
-
-    def sides(self, barred: np.ndarray = NO_ITEMS) -> Iterator[Side]:
-        """For each boost, strongest first, the items that it favours; then all. None has a barred value.
-
-        A boost under 1 favours the items that it does not match.
-        """
-        values, tests = self.catalogue.columns, list(self.where)
-        if len(barred):
-            columns = values.column[barred]
-            tests += [barring(column, barred[columns == column]) for column in sorted(set(columns.tolist()))]
-        ceiling = self.ceiling
-        for lift in sorted(self.lifts, key=lambda lift: -abs(lift.amount)):
-            more, unless = (lift.tests, ()) if lift.amount > 0 else ((), lift.tests)
-            yield Side(
-                [*tests, *more], unless, with_tests(self.only, values, [*tests, *more], unless), ceiling
-            )
-            ceiling -= abs(lift.amount)
-        yield Side(tests, (), with_tests(self.only, values, tests) if len(barred) else self.only, ceiling)
+    stock: Stock
+    variants: Tables  # table `product` holds its variants, if it has any
+    has_variants: bool
+    # Ties between variants break by their sales, and all other ties by id.
+    sales: np.ndarray  # int64 an item
+    id_ends: np.ndarray  # int64: an item's id is `id_bytes[id_ends[item]:id_ends[item + 1]]`
+    id_bytes: np.ndarray  # uint8
+    tests: ConditionTable  # a group for `where`, and then one for each boost
+    boosts: np.ndarray  # float64: what each adds to a score, the strongest first
+    # For each segment, the most that boosts add to one of its items that is in no earlier segment.
+    ceilings: np.ndarray  # float64
+    caps: np.ndarray  # int64 a column: the most items that may share a value, or 0. Empty without `max_per`
+    pin_positions: np.ndarray  # int64, from 1 and ascending
+    pin_bounds: np.ndarray  # int64: pin `k` shows the best of `pin_items[pin_bounds[k]:pin_bounds[k + 1]]`
+    pin_items: np.ndarray  # int32
 
 
-class Pool:
-    """The allowed items of the products that have been scored, in the order that they were found."""
+@dataclass(frozen=True, eq=False)
+class RuleSet:
+    """Rules for the catalogue as it stands. The search keeps its indexes for them while they live."""
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules, self.items, self.scores = rules, NO_ITEMS, np.zeros(0)  # the scores include boosts
-        self.scored = 0  # products
-
-    def add(self, products: np.ndarray, scores: np.ndarray) -> None:
-        """Take products that it has not had, with their scores."""
-        self.scored += len(products)
-        items, variants = products, self.rules.catalogue.variants
-        if variants.any:
-            items, rows = variants.items_of(products)
-            scores = scores[rows]
-        self.add_items(items, scores)
-
-    def add_items(self, items: np.ndarray, scores: np.ndarray) -> None:
-        kept = self.rules.allowed(items)
-        items = items[kept]
-        scores = self.rules.lifted(items, scores[kept].astype(float))
-        if len(self.items):
-            items, scores = np.concatenate([self.items, items]), np.concatenate([self.scores, scores])
-        self.items, self.scores = items, scores
-
-    def products_of(self, items: np.ndarray) -> np.ndarray:
-        """The distinct products of distinct items."""
-        return distinct(self.rules.stock.product[items]) if self.rules.catalogue.variants.any else items
-
-    def without_found(self, products: np.ndarray) -> np.ndarray:
-        """Those of some products that the pool has no item of."""
-        return (
-            products[~among(products, np.sort(self.rules.stock.product[self.items]))]
-            if len(self.items)
-            else products
-        )
-
-
-class Leaders:
-    """Follows the best `n` products of a growing pool, caps aside, among those that a filter allows."""
-
-    def __init__(self, pool: Pool, n: int, only: Filter) -> None:
-        self._pool, self._n, self._only = pool, n, only
-        self._scores, self._read = np.zeros(0), 0
+    rules: Rules
+    segments: Sequence[Segment]
+    boosts: Sequence[ScoreBoost]  # in the order of their segments
 
     @property
-    def last(self) -> float:
-        """The score of the n-th; minus infinity while there are too few."""
-        pool, rules, n = self._pool, self._pool.rules, self._n
-        if self._read < len(pool.items):
-            items, scores = pool.items[self._read :], pool.scores[self._read :]
-            if self._only is not rules.only:
-                kept = rules.allowed(items, self._only)
-                items, scores = items[kept], scores[kept]
-            if rules.catalogue.variants.any:
-                scores = scores[best_rows(rules.catalogue, items, scores, n)]
-            scores = np.concatenate([self._scores, scores])
-            scores.sort()
-            self._scores, self._read = scores[-n:], len(pool.items)
-        return self._scores[0] if len(self._scores) == n else -np.inf
+    def where(self) -> Sequence[ColumnTest]:
+        return self.segments[-1].tests
+
+
+def make_rules(
+    catalogue: Catalogue,
+    where: Sequence[ColumnTest] = (),
+    boosts: Sequence[ScoreBoost] = (),
+    caps: Sequence[int] = (),
+    pins: Sequence[tuple[int, np.ndarray]] = (),
+) -> RuleSet:
+    """A pin is a position, with the variants that may take it."""
+    boosts = sorted(boosts, key=lambda boost: -abs(boost.amount))
+    segments = []
+    ceilings = [sum(max(boost.amount, 0.0) for boost in boosts)]
+    for boost in boosts:
+        if boost.amount > 0:
+            segments.append(Segment([*where, *boost.tests], ()))
+        else:
+            segments.append(Segment(where, boost.tests))
+        ceilings.append(ceilings[-1] - abs(boost.amount))
+    segments.append(Segment(where, ()))
+    rules = Rules(
+        stock=catalogue.stock,
+        variants=catalogue.variants.members.tables,
+        has_variants=catalogue.variants.any,
+        sales=catalogue.variants.sales,
+        id_ends=catalogue.registry.ends,
+        id_bytes=catalogue.registry.bytes,
+        tests=table_of_tests([where, *(boost.tests for boost in boosts)]),
+        boosts=np.array([boost.amount for boost in boosts], float),
+        ceilings=np.array(ceilings, float),
+        caps=np.array(caps, np.int64),
+        pin_positions=np.array([position for position, _ in pins], np.int64),
+        pin_bounds=np.cumsum([0, *(len(items) for _, items in pins)]),
+        pin_items=np.concatenate([NO_ITEMS, *(items for _, items in pins)], dtype=np.int32),
+    )
+    return RuleSet(rules, segments, boosts)
+
+
+def ignoring_stock(rule_set: RuleSet) -> RuleSet:
+    """The same rules, but for that unavailable items are allowed too."""
+    stock = rule_set.rules.stock
+    return replace(
+        rule_set, rules=rule_set.rules._replace(stock=stock._replace(listed=np.ones_like(stock.listed)))
+    )
+
+
+def with_pin(rule_set: RuleSet, position: int, item: int) -> RuleSet:
+    """The same rules, with an item pinned at a position that is still free."""
+    rules = rule_set.rules
+    pin = rules.pin_positions.searchsorted(position)
+    pinned = rules._replace(
+        pin_positions=np.insert(rules.pin_positions, pin, position),
+        pin_bounds=np.append(rules.pin_bounds[: pin + 1], rules.pin_bounds[pin:] + 1),
+        pin_items=np.insert(rules.pin_items, rules.pin_bounds[pin], item),
+    )
+    return replace(rule_set, rules=pinned)
+
+
+@inline
+def variant_count(rules: Rules, product: int) -> int:
+    """How many items a product has."""
+    if not rules.has_variants:
+        return 1
+    count = rules.variants.heads[product, LENGTH]
+    if count == 0 and rules.stock.product[product] == product:
+        return 1
+    return count
+
+
+@inline
+def variant_at(rules: Rules, product: int, place: int) -> int:
+    """One of a product's items. A product without variants is its own item."""
+    if rules.has_variants and rules.variants.heads[product, LENGTH]:
+        return i64(rules.variants.words[rules.variants.heads[product, START] + place])
+    return product
+
+
+@inline
+def is_allowed(rules: Rules, item: int) -> bool:
+    """Whether an item is available and meets `where`."""
+    return rules.stock.listed[item] and matches(rules.tests, _WHERE, rules.stock, item)
+
+
+@inline
+def is_favoured(rules: Rules, item: int, segment: int) -> bool:
+    """Whether an allowed item lies in a segment."""
+    if segment == len(rules.boosts):
+        return True
+    return matches(rules.tests, _FIRST_BOOST + segment, rules.stock, item) == (rules.boosts[segment] > 0)
+
+
+@no_alloc_kernel
+def boost_of(rules: Rules, item: int) -> float:
+    """What the boosts add to an item's score."""
+    total = 0.0
+    for boost in range(len(rules.boosts)):
+        if matches(rules.tests, _FIRST_BOOST + boost, rules.stock, item):
+            total += rules.boosts[boost]
+    return total
+
+
+@no_alloc_kernel
+def wins_tie(rules: Rules, one: int, other: int) -> bool:
+    """Whether one item goes before another with the same score."""
+    product = rules.stock.product
+    if product[one] != product[other]:
+        one, other = i64(product[one]), i64(product[other])
+    elif rules.sales[one] != rules.sales[other]:
+        return rules.sales[one] > rules.sales[other]
+    first = rules.id_bytes[rules.id_ends[one] : rules.id_ends[one + 1]]
+    second = rules.id_bytes[rules.id_ends[other] : rules.id_ends[other + 1]]
+    for place in range(min(len(first), len(second))):
+        if first[place] != second[place]:
+            return first[place] < second[place]
+    return len(first) < len(second)

@@ -1,29 +1,29 @@
-"""Where rollouts start: at the root, and at the nodes of the values that matter most to a request.
+"""Where rollouts start: at the root, and at the nodes of the values that matter most to a visit.
 
-A brand that the user loves, or that a filter asks for, may lie deep in the tree and under hundreds of
-categories. Nothing above it shows the way, so the search enters at its nodes.
+A brand that the user loves, or that a condition asks for, may lie deep in the tree and under hundreds of
+categories. Nothing above it shows the way, so the search also starts at its nodes.
 """
 
 import numpy as np
 
-from streamrec.features.tables.registry import grown
+from streamrec.features.tables.row_map import set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_word, f32
-from streamrec.ranking.model import Model
+from streamrec.jit.intrinsics import as_word, f32, i64
 from streamrec.ranking.scoring.score import score_values
-from streamrec.ranking.workspace import Workspace
-from streamrec.search.estimate import row_gain
-from streamrec.search.filters import Tests
-from streamrec.search.partial import HIGH, Partial, Scope, hope_below, meet_way, way_to
+from streamrec.search.estimate import value_gain
+from streamrec.search.expansion import TreeSearch, add_way, bound_below, way_to
+from streamrec.search.heaps import sort_descending
+from streamrec.search.partial import HIGH
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
 
-_NARROW = 8  # a filter replaces the root only if the catalogue has so many items for each of its nodes
-_LEAST_GAIN = f32(1)  # a favourite adds at least this to an estimate, and half of what the best value adds
+_NODES_AN_ITEM = 4  # the most start nodes for each item of the budget. A quarter of them may be favourites
+_NARROW = 8  # a condition's nodes replace the root only if the catalogue has so many items for each of them
+_LEAST_GAIN = f32(1)  # a favourite value adds at least this to an estimate, and half of what the best adds
 
 
-@inline
+@no_alloc_kernel
 def _gather(tree: Tree, value: int, nodes: np.ndarray, count: int) -> int:
-    """Append the nodes of a value."""
+    """Append the nodes of a value. Returns the new count."""
     for label in range(2 * value, 2 * value + 2):
         node = tree.alike[label - MISSING, FIRST]
         while node != ROOT:
@@ -40,71 +40,73 @@ def _node_count(tree: Tree, value: int) -> int:
 
 
 @inline
-def _filtered_level(model: Model, tree: Tree, tests: Tests, most: int) -> int:
-    """The deepest level where at most `most` nodes hold all that the filter allows, or -1."""
+def _narrowest_level(run: TreeSearch, most: int) -> int:
+    """The deepest level where at most `most` nodes hold all that the segment allows, or -1."""
+    attribute = run.search.space.model.items.attribute
     found = -1
-    for level in tests.attributes:
+    for level in run.pruning.levels:
         count = 0
-        for value in tests.bands:
-            count += _node_count(tree, value) if model.items.attribute[value] == level else 0
-        if count <= most and not tree.lists[level]:
+        for value in run.pruning.bands:
+            if attribute[value] == level:
+                count += _node_count(run.tree, i64(value))
+        if count <= most and not run.tree.lists[level]:
             found = level
     return found
 
 
 @inline
-def _gather_favourites(
-    model: Model, workspace: Workspace, tree: Tree, partial: Partial, above: int, nodes: np.ndarray
-) -> int:
-    """Fill `nodes` from the best values that the request has met, below level `above`. Returns how many.
+def _gather_favourites(run: TreeSearch, above: int, count: int, most: int) -> int:
+    """Append up to `most` nodes of the seeds' best values below the level `above`. Returns the new count.
 
-    The rest of those values set `partial.ahead`: at each level, a rollout may hope for the best of them.
+    The other values set `partial.ahead`: at each level, a rollout may expect the best of them.
     """
-    attribute, values = model.items.attribute, workspace.values.numbers[: workspace.values.count]
-    ahead, least, count = partial.ahead, _LEAST_GAIN, 0
-    for row in range(len(values)):
-        least = max(least, row_gain(workspace, partial.slopes, attribute[values[row]], row) / f32(2))
-    for row in range(len(values)):
-        level = attribute[values[row]]
-        gain = row_gain(workspace, partial.slopes, level, row)
-        if level > above and gain >= least and count + _node_count(tree, values[row]) <= len(nodes):
-            count = _gather(tree, values[row], nodes, count)
+    space = run.search.space
+    attribute, values, ahead = space.model.items.attribute, space.workspace.values, space.partial.ahead
+    end = count + most
+    least = _LEAST_GAIN
+    for row in range(space.seeds.value_count):
+        least = max(least, value_gain(values, space.guide, i64(attribute[values.numbers[row]]), row) / f32(2))
+    for row in range(space.seeds.value_count):
+        value = i64(values.numbers[row])
+        level = i64(attribute[value])
+        gain = value_gain(values, space.guide, level, row)
+        if level > above and gain >= least and count + _node_count(run.tree, value) <= end:
+            count = _gather(run.tree, value, space.partial.start_nodes, count)
         else:
             ahead[level] = max(ahead[level], gain)
-    for level in range(tree.depth - 1, -1, -1):
+    for level in range(run.tree.depth - 1, -1, -1):
         ahead[level] += ahead[level + 1]
     return count
 
 
 @no_alloc_kernel
-def _choose(scope: Scope, partial: Partial, nodes: np.ndarray, keys: np.ndarray) -> int:
-    """Write nodes that lead to every allowed item, and keys that order them. Returns how many."""
-    model, workspace, tree, tests = scope.model, scope.workspace, scope.tree, scope.only.tests
-    filtered = _filtered_level(model, tree, tests, min(len(nodes), model.trends.item_count // _NARROW))
-    nodes[0], count = ROOT, np.int64(filtered < 0)
-    for value in tests.bands:
-        if model.items.attribute[value] == filtered:
-            count = _gather(tree, value, nodes, count)
-    room = nodes[count : count + len(nodes) // 4]
-    count += _gather_favourites(model, workspace, tree, partial, max(filtered, 0), room)
+def choose_start_nodes(run: TreeSearch) -> None:
+    """Give a new partial tree nodes that lead to every wanted item, the most promising first."""
+    space = run.search.space
+    model, partial, nodes = space.model, space.partial, space.partial.start_nodes
+    most = _NODES_AN_ITEM * run.search.plan.budget
+    narrowest = _narrowest_level(run, min(most, model.trends.item_count // _NARROW))
+    count = 0
+    if narrowest < 0:
+        nodes[0] = ROOT
+        count = 1
+    for value in run.pruning.bands:
+        if model.items.attribute[value] == narrowest:
+            count = _gather(run.tree, i64(value), nodes, count)
+    count = _gather_favourites(run, max(narrowest, 0), count, most // 4)
     kept = 0
-    for node in nodes[:count]:
-        nodes[kept] = node
-        kept += meet_way(scope, np.int64(node))
-    score_values(model, scope.users, workspace)
+    for row in range(count):
+        if add_way(run, i64(nodes[row])):
+            nodes[kept] = nodes[row]
+            kept += 1
+    score_values(model, run.search.listing.users, space.workspace)
     for row in range(kept):
-        below, gain, token = way_to(scope, partial, np.int64(nodes[row]))
-        bits = np.int64(as_word(-gain - hope_below(model, tree, partial, below, nodes[row])))
+        node = i64(nodes[row])
+        below, gain, token = way_to(run, node)
+        bits = i64(as_word(gain + bound_below(run, below, node)))
         order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
-        keys[row], tree.marks[nodes[row]] = order << 32 | np.int64(token >> np.uint64(32)), scope.stamp
-    return kept
-
-
-def choose_entrances(scope: Scope, partial: Partial, most: int) -> Partial:
-    """Give a new partial tree up to `most` entrances. Ties break by the way to a node, not by its number."""
-    nodes, keys = np.empty(most, np.int32), np.empty(most, np.int64)
-    count = _choose(scope, partial, nodes, keys)
-    if count > len(partial.entrances):
-        partial = partial._replace(entrances=grown(partial.entrances, count))
-    partial.slots[0, HIGH], partial.entrances[:count] = count, nodes[keys[:count].argsort()]
-    return partial
+        # Ties break by the way to a node, since its number depends on how the tree grew.
+        partial.start_keys[row] = order << 32 | i64(token >> np.uint64(32))
+        set_row(partial.is_start, node, 0)
+    sort_descending(partial.start_keys, nodes, kept)
+    partial.slots[0, HIGH] = kept

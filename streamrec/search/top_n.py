@@ -1,138 +1,125 @@
-"""From scored items to a list: best first, one variant of each product, and at most so many of a kind."""
-
-from typing import NamedTuple
+"""From scored items to a list: best first, one variant of each product, and no more alike than `max_per`."""
 
 import numpy as np
 
-from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
+from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.tables.row_map import clear_rows, has_row, row_of, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.jit.intrinsics import i64
+from streamrec.search.pool import Listing, Pool
+from streamrec.search.rules import Rules, wins_tie
 
-NO_CAPS = np.zeros(0, np.int64)
-_NO_MARKS = np.zeros(0, bool)
 
-
-class _Order(NamedTuple):
-    """By score; then by the product's id; and among variants, by their sales and then their ids."""
-
-    scores: np.ndarray  # float64 a row
-    items: np.ndarray  # int32 a row
-    product: np.ndarray
-    sales: np.ndarray
-    ends: np.ndarray  # of the ids
-    ids: np.ndarray
+@inline
+def _precedes(rules: Rules, items: np.ndarray, scores: np.ndarray, one: int, other: int) -> bool:
+    """Whether one row goes before another."""
+    if scores[one] != scores[other]:
+        return scores[one] > scores[other]
+    return wins_tie(rules, i64(items[one]), i64(items[other]))
 
 
 @no_alloc_kernel
-def _wins_tie(order: _Order, one: int, other: int) -> bool:
-    if order.product[one] != order.product[other]:
-        one, other = order.product[one], order.product[other]
-    elif order.sales[one] != order.sales[other]:
-        return order.sales[one] > order.sales[other]
-    mine = order.ids[order.ends[one] : order.ends[one + 1]]
-    theirs = order.ids[order.ends[other] : order.ends[other + 1]]
-    for place in range(min(len(mine), len(theirs))):
-        if mine[place] != theirs[place]:
-            return mine[place] < theirs[place]
-    return len(mine) < len(theirs)
-
-
-@inline
-def _precedes(order: _Order, one: int, other: int) -> bool:
-    if order.scores[one] != order.scores[other]:
-        return order.scores[one] > order.scores[other]
-    return _wins_tie(order, order.items[one], order.items[other])
-
-
-@inline
-def _sink(order: _Order, heap: np.ndarray, at: int) -> None:
-    while 2 * at + 1 < len(heap):
-        child = 2 * at + 1
+def _sink(rules: Rules, items: np.ndarray, scores: np.ndarray, heap: np.ndarray, place: int) -> None:
+    """Move a row down a heap that has the best row on top."""
+    row = np.uint32(heap[place])
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
         if child + 1 < len(heap):
-            child += _precedes(order, heap[child + 1], heap[child])
-        if _precedes(order, heap[at], heap[child]):
-            return
-        heap[at], heap[child], at = heap[child], heap[at], child
+            # A sum, since a branch here would be mispredicted every other time.
+            child += _precedes(rules, items, scores, np.uint32(heap[child + 1]), np.uint32(heap[child]))
+        if _precedes(rules, items, scores, row, np.uint32(heap[child])):
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = row
 
 
 @inline
-def _admit(stock: Stock, caps: np.ndarray, used: np.ndarray, item: int) -> bool:
-    """Count an item's values as used, unless one of them has reached its column's cap."""
-    for word in value_words(stock, item):
-        if 0 < caps[stock.column[value_at(stock, word)]] <= used[value_at(stock, word)]:
-            return False
-    for word in value_words(stock, item):
-        used[value_at(stock, word)] += 1
-    return True
+def _times_used(pool: Pool, value: int) -> int:
+    return i64(row_of(pool.used, value)) if has_row(pool.used, value) else 0
 
 
 @no_alloc_kernel
-def _fill(stock: Stock, caps: np.ndarray, used: np.ndarray, items: np.ndarray, full: np.ndarray) -> int:
-    """Count the items' values as used. Write each that so reaches its cap, and return how many did."""
-    count = 0
-    for item in items:
-        for word in value_words(stock, item):
-            value = value_at(stock, word)
-            used[value] += 1
-            if used[value] == caps[stock.column[value]]:
-                full[count], count = value, count + 1
-    return count
+def _exceeds_cap(listing: Listing, item: int) -> bool:
+    stock = listing.rules.stock
+    for word in value_words(stock, item):
+        value = i64(value_at(stock, word))
+        if 0 < listing.rules.caps[stock.column[value]] <= _times_used(listing.pool, value):
+            return True
+    return False
 
 
 @no_alloc_kernel
-def _select(
-    order: _Order,
-    stock: Stock,
-    caps: np.ndarray,
-    used: np.ndarray,
-    shown: np.ndarray,
-    heap: np.ndarray,
-    rows: np.ndarray,
+def _use_values(listing: Listing, item: int, is_settled: bool) -> None:
+    """Count an item's values as on the list. A settled item bars those that it uses up."""
+    stock, pool = listing.rules.stock, listing.pool
+    for word in value_words(stock, item):
+        value = i64(value_at(stock, word))
+        times = _times_used(pool, value) + 1
+        set_row(pool.used, value, times)
+        is_used_up = times == listing.rules.caps[stock.column[value]]
+        if is_settled and is_used_up and not has_row(pool.barred, value):
+            set_row(pool.barred, value, 0)
+            pool.barred_values[pool.barred_count] = value
+            pool.barred_count += 1
+
+
+@no_alloc_kernel
+def select_best(
+    listing: Listing, items: np.ndarray, scores: np.ndarray, most: int, with_caps: bool, settled_above: float
 ) -> int:
-    """Make a heap of the rows, then take from its top until `rows` is full. Returns how many were taken.
+    """Write the rows of the best `most` items to `pool.selected`, and return how many there are.
 
-    `shown` has a mark for each product, or is empty where there are no variants.
+    Under caps, the pinned items and those that score above `settled_above` bar the values that they use up.
     """
-    size, count = len(heap), 0
-    for at in range(size // 2 - 1, -1, -1):
-        _sink(order, heap, at)
-    while size and count < len(rows):
-        item = order.items[heap[0]]
-        again = len(shown) > 0 and shown[stock.product[item]]
-        if not again and (not len(caps) or _admit(stock, caps, used, item)):
-            rows[count] = heap[0]
+    rules, pool = listing.rules, listing.pool
+    is_capped = with_caps and len(rules.caps) > 0
+    clear_rows(pool.shown)
+    if is_capped:
+        clear_rows(pool.used)
+        for pin in range(pool.pin_count):
+            _use_values(listing, i64(pool.pins[pin]), True)
+    heap = pool.heap[: len(items)]
+    for row in range(len(heap)):
+        heap[row] = row
+    for place in range(len(heap) // 2 - 1, -1, -1):
+        _sink(rules, items, scores, heap, place)
+    count = 0
+    while len(heap) and count < most:
+        row = heap[0]
+        item = i64(items[row])
+        product = i64(rules.stock.product[item])
+        if not has_row(pool.shown, product) and not (is_capped and _exceeds_cap(listing, item)):
+            set_row(pool.shown, product, 0)
+            pool.selected[count] = row
             count += 1
-            if len(shown):
-                shown[stock.product[item]] = True
-        size -= 1
-        heap[0] = heap[size]
-        _sink(order, heap[:size], 0)
+            if is_capped:
+                _use_values(listing, item, scores[row] > settled_above)
+        heap[0] = heap[len(heap) - 1]
+        heap = heap[: len(heap) - 1]
+        if len(heap):
+            _sink(rules, items, scores, heap, 0)
     return count
 
 
-def best_rows(
-    catalogue: Catalogue,
-    items: np.ndarray,
-    scores: np.ndarray,
-    count: int,
-    caps: np.ndarray = NO_CAPS,
-    pinned: np.ndarray = NO_ITEMS,
-) -> np.ndarray:
-    """The rows of the best `count` items, best first, each of another product.
+@no_alloc_kernel
+def settle(listing: Listing, bound: float) -> bool:
+    """Take it that nothing outside the pool scores above `bound`. Returns whether that settles the list.
 
-    An item is skipped once `caps[column]` better or pinned ones share a value with it; a cap of 0 is none.
+    If it does not, the values that the settled part has used up are barred from the rest of the search.
     """
-    variants, registry = catalogue.variants, catalogue.registry
-    rows, heap = np.empty(min(count, len(items)), np.int64), np.arange(len(items))
-    used = use_values(catalogue, pinned, caps)[0] if len(caps) else NO_ITEMS
-    shown = np.zeros(len(catalogue), bool) if variants.any else _NO_MARKS
-    order = _Order(
-        np.asarray(scores, float), items, variants.product, variants.sales, registry.ends, registry.bytes
-    )
-    return rows[: _select(order, catalogue.stock, caps, used, shown, heap, rows)]
+    pool = listing.pool
+    count = select_best(listing, pool.items[: pool.size], pool.scores[: pool.size], pool.free, True, bound)
+    return count == pool.free and (count == 0 or pool.scores[pool.selected[count - 1]] > bound)
 
 
-def use_values(catalogue: Catalogue, items: np.ndarray, caps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How often some items have each exact value; and the values that they have as often as `caps` allows."""
-    used, full = np.zeros((2, catalogue.columns.exact.count), np.int32)
-    return used, full[: _fill(catalogue.stock, caps, used, items, full) if len(items) else 0]
+@no_alloc_kernel
+def place_pins(pool: Pool, count: int, first_pin_row: int) -> int:
+    """Insert the pins' rows, which follow each other, among `count` selected ones. Returns the new count."""
+    for pin in range(pool.pin_count):
+        place = min(pool.pin_positions[pin] - 1, count)
+        for later in range(count, place, -1):
+            pool.selected[later] = pool.selected[later - 1]
+        pool.selected[place] = first_pin_row + pin
+        count += 1
+    return count

@@ -1,7 +1,8 @@
 """The attribute tree: a level for each attribute, then the items, with the best sellers first at each node.
 
-Its shape and order follow from the ranker's state alone, so a tree that was kept current gives the same
-search as one that was just built.
+A missing value is a value, an amount stands in its band, and an item with a list of values hangs under the
+first. Its shape and order follow from the ranker's state alone, so a tree that was kept current gives the
+same search as one that was just built.
 """
 
 import numpy as np
@@ -31,10 +32,7 @@ class Tree(Struct):
     leaves: np.ndarray  # int32 an item: its node, or -1 if no list may show it
     alike: np.ndarray  # int32, row `label - MISSING`: the first node with that label, and how many have items
     lists: np.ndarray  # int64 a level: the items that have several values there
-    marks: np.ndarray  # int64 a node: the stamp of the latest pass of the search that entered there
-    taken: np.ndarray  # int64 a product: the stamp of the latest pass that had it
     depth: int  # the number of attributes
-    shape: int = 0  # rises whenever items may have moved, or their values changed
 
 
 @inline
@@ -93,17 +91,17 @@ class AttributeTree:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker, self._depth = ranker, len(ranker.catalogue.attribute_names)
         self._known: tuple[int, ...] = ()
-        self._shape = 0
         self._tree: Tree
 
     def current(self) -> Tree:
-        """The tree for the ranker as it stands. The first call builds it."""
+        """The tree for the ranker as it stands. The first call builds it.
+
+        It is another object whenever items may have moved, or their values changed.
+        """
         if (state := self._state()) != self._known:
             if not (self._known and self._catch_up(*self._known)):
                 self._build()
             self._known = state
-            if self._tree.shape != self._shape:
-                self._tree = self._tree._replace(shape=self._shape)
         return self._tree
 
     def _state(self) -> tuple[int, ...]:
@@ -115,7 +113,7 @@ class AttributeTree:
         return self._ranker.model.trends.counts[products, WEEKS].view(np.int32)
 
     def _build(self) -> None:
-        catalogue, self._shape = self._ranker.catalogue, self._shape + 1
+        catalogue = self._ranker.catalogue
         items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)])
         sales, above, count = self._sales(items), np.zeros(len(items), np.int64), 1
         ways = labels_of(catalogue, items)
@@ -137,8 +135,7 @@ class AttributeTree:
         nodes[:, START] = np.cumsum(sizes) - sizes
         leaves = np.full(len(catalogue), -1, np.int32)
         leaves[items] = count + np.arange(len(items))
-        marks, taken = np.zeros(len(nodes), np.int64), np.zeros(len(catalogue), np.int64)
-        self._tree = Tree(nodes, children, leaves, alike, (ways % 2).sum(1), marks, taken, self._depth)
+        self._tree = Tree(nodes, children, leaves, alike, (ways % 2).sum(1), self._depth)
         self._built = self._count = len(nodes)
         self._used = len(children)
 
@@ -158,10 +155,9 @@ class AttributeTree:
 
     def _move(self, items: np.ndarray) -> bool:
         """Put items where their rows say. False, with none moved, if too many would have to."""
-        catalogue, tree, self._shape = self._ranker.catalogue, self._tree, self._shape + 1
+        catalogue, tree = self._ranker.catalogue, self._tree
         tree = self._tree = tree._replace(
             leaves=grown(tree.leaves, len(catalogue), fill=-1),
-            taken=grown(tree.taken, len(catalogue)),
             alike=grown(tree.alike, 2 * catalogue.values.count - MISSING),
         )
         ways, available = labels_of(catalogue, items), catalogue.variants.listed[items]
@@ -198,7 +194,7 @@ class AttributeTree:
         """A new last child, with sales of -1 until `_set_sales` puts it in its place."""
         node, children = self._count, self._tree.children
         self._count += 1
-        nodes, marks = grown(self._tree.nodes, self._count), grown(self._tree.marks, self._count)
+        nodes = grown(self._tree.nodes, self._count)
         start, size = nodes[parent, [START, SIZE]].tolist()
         if size == nodes[parent, ROOM]:
             children = grown(children, self._used + 2 * size + 1)
@@ -207,7 +203,7 @@ class AttributeTree:
             self._used += 2 * size + 1
         nodes[node], children[nodes[parent, START] + size] = _nodes(np.array([parent]), label, -1)[0], node
         nodes[parent, SIZE] += 1
-        self._tree = self._tree._replace(nodes=nodes, children=children, marks=marks)
+        self._tree = self._tree._replace(nodes=nodes, children=children)
         return node
 
 

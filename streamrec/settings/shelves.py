@@ -8,14 +8,14 @@ from pydantic_core import to_jsonable_python
 
 from streamrec.arguments import one_of
 from streamrec.errors import RequestError
-from streamrec.requests import REQUESTS, Request
+from streamrec.requests import REQUESTS, RequestSpec
 from streamrec.results import Ranking
 
 # Every request for a list that needs no items but a page's context.
 KINDS = [name for name, each in REQUESTS.items() if each.gives is Ranking and "items" not in each.parameters]
 
 
-def read_shelf(shelf: Mapping[str, Any]) -> tuple[Request, dict[str, Any]]:
+def read_shelf(shelf: Mapping[str, Any]) -> tuple[RequestSpec, dict[str, Any]]:
     """A shelf's kind of request, and the arguments that it gives, checked."""
     request = REQUESTS[one_of("kind", shelf.get("kind", "recommend"), KINDS)]
     for name in {"user", "visitor"}.intersection(shelf):

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamrec
+from benchmarks.catalogues import by_taste
 from streamrec import Recommender, StreamrecError, examples
 from tests.lists.shops import empty_shop, sell, stock
 from tests.ranking.shops import blank, frame
@@ -25,11 +27,42 @@ def test_many_lists_are_each_users_own(model):
     assert model.recommend_many([]).dtypes.equals(lists.dtypes)
 
 
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A searched model whose users are on disk, but for a few who have changed since."""
+    log, store = by_taste(600, users=150), tmp_path_factory.mktemp("many") / "shop.store"
+    settings = log.settings(store, search={"budget": 400}, ranker={"bits": 16})
+    streamrec.fit(settings, events=log.events, items=log.items, quiet=True)
+    model = streamrec.load(store)
+    model.learn(
+        pd.DataFrame({"user": ["3", "4", "new"], "item": "7", "basket": [*"abc"], "time": "2024-05-01"})
+    )
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"exclude_seen": True, "max_per": {"department": 2}, "exclude": ["7"], "at": "2024-06-01"},
+        {"context": ["1", "2"], "boost": [{"where": {"colour": "3"}, "times": 4}], "pin": {2: "9"}},
+        {"exclude_bought": 20, "n": 3},
+    ],
+)
+def test_many_lists_are_the_same_for_users_on_disk_in_memory_and_unknown(stored, options):
+    users = [*stored.users()[::-1], "nobody", "nor this one"]
+    lists = stored.recommend_many(users, **options)
+    tops = [stored.recommend(user, **options) for user in users]
+    assert lists["user"].unique().tolist() == users
+    assert lists["item"].tolist() == [item for top in tops for item in top.items]
+    assert lists["score"].tolist() == [score for top in tops for score in top.scores]
+
+
 def test_recommend_many_takes_all_of_recommends_arguments():
     one, many = (
         inspect.signature(each).parameters for each in (Recommender.recommend, Recommender.recommend_many)
     )
-    assert one.keys() - many.keys() == {"user"}
+    assert one.keys() - many.keys() == {"user", "visitor"}
 
 
 def test_many_lists_may_be_a_shelfs(model):

@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamrec import StreamrecError, examples
-from streamrec.search import postings, rounds
-from streamrec.search.partial import USED
+from streamrec.search import postings
 from tests.lists.shops import ATTRIBUTES, FIELDS, empty_shop, random_rows, random_shop, sell, stock
 from tests.naive.search import best_items
 
@@ -152,13 +151,9 @@ def test_the_search_opens_no_part_of_the_tree_that_a_field_rules_out(options, mo
         {"id": ids, "aisle": ids % 5, "margin": ids % 5 + ids / 1e5, "stores": [f"s{at % 5}" for at in ids]},
     )
     sell(model, "u", 5 * np.arange(400))
-    opened, with_room = [], rounds.with_room
     monkeypatch.setattr(postings, "FEW", 0)
-    monkeypatch.setattr(
-        rounds, "with_room", lambda partial: opened.append(partial.state[USED]) or with_room(partial)
-    )
     assert [int(item) % 5 for item in model.recommend("u", budget=600, **options)] == [4] * 10
-    assert 0 < max(opened) < 2000
+    assert 0 < model.tools.searcher.space().partial.size < 2000
 
 
 def test_a_model_that_followed_changing_rows_lists_what_a_loaded_one_does():

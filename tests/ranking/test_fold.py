@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import streamrec
 from streamrec.features.families.counting import MOST_COUNTERS
+from streamrec.lists.shortlisting import learn_and_shortlist
 from streamrec.ranking import layout
 from streamrec.ranking.ranker import SHARDS, Ranker
 from streamrec.recommender import Recommender
@@ -25,7 +26,9 @@ def reopened(model):
 
 def shortlists(log, kinds=KINDS):
     model = blank(kinds)
-    return model, model.ranker.learn(records_of(frame(log), model.settings, 0).block, np.ones(len(log), bool))
+    return model, learn_and_shortlist(
+        model.ranker, records_of(frame(log), model.settings, 0).block, np.ones(len(log), bool)
+    )
 
 
 @settings(max_examples=8)

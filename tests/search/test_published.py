@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.strategies import mcts, query_of
-from streamrec.search.searcher import Searcher
+from benchmarks.strategies import mcts
 from tests.naive.search import uct_choices
 from tests.search.shops import random_shop
 
@@ -14,9 +13,7 @@ def paper_shop(**search):
 
 
 def played(model, budget, **settings):
-    ranker = model.ranker
-    found = mcts(ranker, Searcher(ranker), query_of(ranker, "3"), budget, preset="paper", **settings)
-    return found.items, found.scores
+    return mcts(model, "3", [], budget, preset="paper", **settings)
 
 
 @pytest.mark.parametrize("exploration", [0.01, 0.2, 1])

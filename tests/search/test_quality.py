@@ -1,9 +1,9 @@
-"""The search against the exact scan, on a catalogue where only taste tells items apart."""
+"""The search against the exact scan, on catalogues where the best sellers say little about one user."""
 
 import numpy as np
 import pytest
 
-from benchmarks.catalogues import by_taste
+from benchmarks.catalogues import by_taste, marketplace
 from benchmarks.strategies import down_the_prior, learned, share_found
 
 ITEMS = 50_000
@@ -24,7 +24,7 @@ def exact(model):
 def test_one_item_in_fifty_finds_the_top_ten_where_the_prior_does_not(model, exact):
     options = {"budget": ITEMS // 50, "exclude_seen": True, "rerank": False}
     searched = share_found([model.recommend(user, **options).items for user in exact], exact.values())
-    lists = [down_the_prior(model.ranker, str(user), ITEMS // 50, exclude_seen=True) for user in exact]
+    lists = [down_the_prior(model, str(user), ITEMS // 50, exclude_seen=True) for user in exact]
     assert searched >= 0.95
     assert share_found(lists, exact.values()) <= searched - 0.2
 
@@ -40,3 +40,12 @@ def test_a_tight_filter_costs_only_the_items_that_it_allows(model):
     searched, exact = model.recommend(0, **options), model.recommend(0, search="exact", **options)
     assert searched.items == exact.items
     assert searched.scored <= model.recommend(0, where={"brand": []}).scored + len(exact)
+
+
+def test_the_default_finds_the_top_ten_among_items_without_attributes():
+    model = learned(marketplace(items=12_000, users=6000))
+    options = {"exclude_seen": True, "rerank": False}
+    lists = [model.recommend(user, **options) for user in range(100)]
+    exact = [model.recommend(user, search="exact", **options) for user in range(100)]
+    assert share_found([top.items for top in lists], exact) >= 0.98
+    assert np.mean([top.scored for top in lists]) < 600

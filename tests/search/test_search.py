@@ -1,6 +1,8 @@
 import copy
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -188,12 +190,41 @@ def test_a_model_that_has_listed_and_then_learns_lists_what_its_copy_does():
     assert model.recommend("7", n=50, budget=200) == copy.deepcopy(model).recommend("7", n=50, budget=200)
 
 
-def test_further_candidates_do_not_depend_on_those_asked_for_before():
-    ranker = shop(0)[0].ranker
-    alone = ranker.query(ranker.histories.find("7"), ranker.clock).further()
-    query = ranker.query(ranker.histories.find("7"), ranker.clock)
-    assert not np.isin(query.further(best_sellers=True), query.obvious.items).any()
-    assert query.further().tolist() == alone.tolist()
+def test_threads_side_by_side_get_the_lists_of_one_thread():
+    model, _ = random_shop(0, search={"budget": 700})
+    rules = [{}, {"exclude_seen": True}, {"max_per": {"department": 1}}, {"where": {"price": {"lt": 4}}}]
+
+    def lists(user):
+        personal = [model.recommend(user, **options) for options in rules]
+        return [*personal, model.similar(user), model.alternatives(user, user=user), model.newest()]
+
+    with ThreadPoolExecutor(4) as threads:  # they also build the indexes at once
+        together = list(threads.map(lists, list(range(20)) * 3))
+    assert together == list(map(lists, range(20))) * 3
+
+
+def test_a_list_made_while_the_model_learns_is_that_of_one_version():
+    (model, _), (alone, _) = (random_shop(1, 500, search={"budget": 200}) for _ in range(2))
+    versions = [alone.recommend("7")]
+    for day in range(15):
+        sell(alone, np.random.default_rng(day), 30, 700)
+        versions.append(alone.recommend("7"))
+    learned = threading.Event()
+
+    def read():
+        lists = [model.recommend("7")]
+        while not learned.is_set():
+            lists.append(model.recommend("7"))
+        return lists
+
+    with ThreadPoolExecutor(2) as threads:
+        readers = [threads.submit(read) for _ in range(2)]
+        try:
+            for day in range(15):
+                sell(model, np.random.default_rng(day), 30, 700)
+        finally:
+            learned.set()
+    assert all(top in versions for reader in readers for top in reader.result())
 
 
 def test_a_copy_learns_apart_from_its_original():

@@ -11,7 +11,7 @@ from streamrec.conditions import folded, read_conditions
 from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, sales_of
 from streamrec.recommender import Recommender
 from streamrec.records import SEPARATOR
-from streamrec.search.filters import hiding, numbered, passing, with_tests
+from streamrec.search.filters import matching, numbered
 
 _SAMPLE_USERS = 200
 _FOUND = 8
@@ -69,7 +69,7 @@ def count_items(model: Recommender, column: str, test: Any) -> int:
     catalogue = model.ranker.catalogue
     tests = [numbered("rule", each, catalogue.columns) for each in read_conditions("rule", {column: test})]
     listed = np.flatnonzero(catalogue.stock.listed[: len(catalogue)]).astype(np.int32)
-    return int(passing(with_tests(hiding(-1), catalogue.columns, tests), catalogue.stock, listed).sum())
+    return len(matching(tests, catalogue.stock, listed))
 
 
 def described(model: Recommender, ids: Sequence[str]) -> list[dict[str, Any]]:

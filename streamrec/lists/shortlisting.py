@@ -1,0 +1,43 @@
+"""The forests' training data: the list that the ranker would have made just before it learned a basket."""
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.features.families.visit import NEXT_GOAL
+from streamrec.features.users import BASKETS
+from streamrec.lists.path import ListMaker, Visits
+from streamrec.ranking.arrays import among
+from streamrec.ranking.learning.baskets import Baskets
+from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.query import NO_ITEMS, seen_by
+from streamrec.ranking.shortlists import Shortlists, joined
+from streamrec.search.searcher import Searcher
+
+
+def learn_and_shortlist(ranker: Ranker, block: pa.Table, sample: np.ndarray) -> Shortlists:
+    """Learn a block, and give the shortlists of the baskets with a goal event where `sample` is true."""
+    maker = ListMaker(Searcher(ranker))
+    pauses = ranker.learn_with_pauses(block, sample)
+    return joined([_shortlist(ranker, maker, baskets, basket) for baskets, basket in pauses])
+
+
+def _shortlist(ranker: Ranker, maker: ListMaker, baskets: Baskets, basket: int) -> Shortlists:
+    users, row = ranker.histories.users_of(int(baskets.user[basket]))
+    time = baskets.time[basket : basket + 1].copy()
+    occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
+    visits = Visits(np.array([row]), time, NEXT_GOAL, NO_ITEMS, occasion.copy())
+    products, features = maker.shortlist(users, visits)
+    wanted = np.unique(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
+    return Shortlists(
+        sequence=baskets.sequence[basket : basket + 1],
+        time=time,
+        user_hash=users.hashes[row : row + 1].copy(),
+        history=np.array([users.totals[row, BASKETS]], np.int32),
+        wanted=np.array([len(wanted)], np.int32),
+        wanted_new=np.array([np.count_nonzero(~seen_by(users, row, wanted))], np.int32),
+        bounds=np.array([0, len(products)]),
+        item=products,
+        seen=seen_by(users, row, products),
+        taken=among(products, wanted),
+        features=features,
+    )

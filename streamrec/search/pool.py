@@ -1,0 +1,189 @@
+"""The pool: the allowed items that one list has scored so far, and which products it may still score.
+
+Every kind of list fills a pool, and `top_n` then selects from it. So a rule that is applied here holds for
+all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrec.arguments import MAX_PINS
+from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.families.evidence import has_seen
+from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, set_row
+from streamrec.features.users import Users
+from streamrec.jit.compiler import inline, no_alloc_kernel
+from streamrec.jit.intrinsics import i64
+from streamrec.jit.structs import Scalar, Struct
+from streamrec.search.rules import (
+    Rules,
+    boost_of,
+    is_allowed,
+    is_favoured,
+    variant_at,
+    variant_count,
+    wins_tie,
+)
+
+
+class Pool(Struct):
+    """Scratch for one list at a time. The `RowMap`s serve as sets, but for `used`."""
+
+    items: np.ndarray  # int32, in the order in which they were found; a product's variants are adjacent
+    scores: np.ndarray  # float64, like `items`, with boosts
+    closed: RowMap  # the products that are scored, pinned or excluded
+    given: RowMap  # the only items that the list may hold, if `has_given`
+    pins: np.ndarray  # int32: the pinned items that the rules allow
+    pin_positions: np.ndarray  # int64, like `pins`
+    # A value is barred once the settled part of the list holds it as often as `max_per` allows.
+    barred: RowMap
+    barred_values: np.ndarray  # int32
+    # For `top_n`.
+    heap: np.ndarray  # int32
+    selected: np.ndarray  # int32
+    shown: RowMap  # the products on the list
+    used: RowMap  # for each exact value, how many items on the list have it
+
+    size = Scalar()
+    scored = Scalar()  # how many products have been scored, allowed or not
+    has_given = Scalar()
+    pin_count = Scalar()
+    free = Scalar()  # the places of the list that no pin takes
+    barred_count = Scalar()
+
+
+class Listing(NamedTuple):
+    """One list in the making."""
+
+    rules: Rules
+    pool: Pool
+    users: Users
+    unseen_by: int  # the row of the user whose products are left out, or -1
+
+
+def new_pool(items: int, values: int) -> Pool:
+    """A pool for up to so many items and exact values. Pages that no list reaches take no memory."""
+    return Pool(
+        items=np.empty(items, np.int32),
+        scores=np.empty(items),
+        closed=new_row_map(items),
+        given=new_row_map(items),
+        pins=np.empty(MAX_PINS + 1, np.int32),  # and one for a product on trial
+        pin_positions=np.empty(MAX_PINS + 1, np.int64),
+        barred=new_row_map(values),
+        barred_values=np.empty(values, np.int32),
+        heap=np.empty(2 * items, np.int32),  # an item can be a finalist twice
+        selected=np.empty(items, np.int32),
+        shown=new_row_map(items),
+        used=new_row_map(values),
+    )
+
+
+@inline
+def close(pool: Pool, product: int) -> None:
+    set_row(pool.closed, product, 0)
+
+
+@no_alloc_kernel
+def is_open(listing: Listing, product: int) -> bool:
+    """Whether a product may still enter the pool: it is not scored yet, nor left out for this user."""
+    if has_row(listing.pool.closed, product):
+        return False
+    return listing.unseen_by < 0 or not has_seen(listing.users.tables, listing.unseen_by, product)
+
+
+@no_alloc_kernel
+def _may_show(listing: Listing, item: int) -> bool:
+    if listing.pool.has_given and not has_row(listing.pool.given, item):
+        return False
+    return is_allowed(listing.rules, item)
+
+
+@no_alloc_kernel
+def is_barred(listing: Listing, item: int) -> bool:
+    if listing.pool.barred_count:
+        stock = listing.rules.stock
+        for word in value_words(stock, item):
+            if has_row(listing.pool.barred, i64(value_at(stock, word))):
+                return True
+    return False
+
+
+@no_alloc_kernel
+def is_wanted(listing: Listing, item: int, segment: int) -> bool:
+    """Whether the search of a segment looks for this item."""
+    if not _may_show(listing, item) or is_barred(listing, item):
+        return False
+    return is_favoured(listing.rules, item, segment)
+
+
+@no_alloc_kernel
+def is_candidate(listing: Listing, product: int, segment: int) -> bool:
+    """Whether the search of a segment should score this product."""
+    if has_row(listing.pool.closed, product):
+        return False
+    for place in range(variant_count(listing.rules, product)):
+        if is_wanted(listing, variant_at(listing.rules, product, place), segment):
+            return is_open(listing, product)
+    return False
+
+
+@no_alloc_kernel
+def begin_list(listing: Listing, n: int, excluded: np.ndarray) -> None:
+    """Empty the pool for a list of `n` that leaves out some products, and choose its pinned items."""
+    rules, pool = listing.rules, listing.pool
+    pool.size = 0
+    pool.scored = 0
+    pool.has_given = 0
+    pool.pin_count = 0
+    pool.barred_count = 0
+    clear_rows(pool.closed)
+    clear_rows(pool.barred)
+    for product in excluded:
+        close(pool, i64(product))
+    for pin in range(len(rules.pin_positions)):
+        item = _best_variant(listing, rules.pin_items[rules.pin_bounds[pin] : rules.pin_bounds[pin + 1]])
+        if item >= 0:
+            close(pool, i64(rules.stock.product[item]))
+            pool.pins[pool.pin_count] = item
+            pool.pin_positions[pool.pin_count] = rules.pin_positions[pin]
+            pool.pin_count += 1
+    pool.free = n - pool.pin_count
+
+
+@inline
+def _best_variant(listing: Listing, items: np.ndarray) -> int:
+    """The one of a product's items that a list would show, or -1 if the rules allow none."""
+    rules = listing.rules
+    best = -1
+    best_boost = -np.inf
+    for place in range(len(items)):
+        item = i64(items[place])
+        if _may_show(listing, item) and is_open(listing, i64(rules.stock.product[item])):
+            boost = boost_of(rules, item)
+            if boost > best_boost or (boost == best_boost and wins_tie(rules, item, best)):
+                best, best_boost = item, boost
+    return best
+
+
+@inline
+def restrict(pool: Pool, items: np.ndarray) -> None:
+    """Let only these items enter the pool."""
+    pool.has_given = 1
+    clear_rows(pool.given)
+    for item in items:
+        set_row(pool.given, i64(item), 0)
+
+
+@no_alloc_kernel
+def add_scored(listing: Listing, product: int, score: float) -> None:
+    """Close a product, and put its allowed items into the pool."""
+    rules, pool = listing.rules, listing.pool
+    close(pool, product)
+    for place in range(variant_count(rules, product)):
+        item = variant_at(rules, product, place)
+        if _may_show(listing, item):
+            pool.items[pool.size] = item
+            pool.scores[pool.size] = score + boost_of(rules, item)
+            pool.size += 1
