@@ -18,7 +18,7 @@ from streamrec.storage.store import Store
 _THREADS = 8  # the time goes into waiting for the disk or for S3
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     """What `verify` checked, and a sentence for each file that is damaged or missing."""
 
     versions: int
@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
     problems: list[str]
 
 
-def verify(store: Store) -> Verdict:
+def verify(store: Store) -> Verification:
     """Read every file of every kept version, and compare it with its checksum. Changes nothing."""
     head = store.head()
     needs, past = {head.version: set(head.refs())}, expired(head, time.time())
@@ -50,7 +50,7 @@ def verify(store: Store) -> Verdict:
         for sentence, versions in sorted(problems.items())
         if live.intersection(versions)
     ]
-    return Verdict(len(head.kept) + 1, len(refs), sum(ref.size for ref in refs), found)
+    return Verification(len(head.kept) + 1, len(refs), sum(ref.size for ref in refs), found)
 
 
 def find_damage(store: Store, refs: Iterable[Ref]) -> dict[Ref, list[str]]:

@@ -22,7 +22,9 @@ from streamrec.storage.withdrawals import rows_of_the_log
 def forgotten(store: Store, commit: Commit) -> Marks:
     """Whose rows are erased, and up to when."""
     marks = Marks()
-    for row in store.read_table(commit.forgotten).to_pylist() if commit.forgotten else ():
+    if not commit.forgotten:
+        return marks
+    for row in store.read_table(commit.forgotten).to_pylist():
         if row.get("since") is None:
             marks.until[row["user_hash"]] = row["until"]
         else:

@@ -64,8 +64,9 @@ def open_commit(store: Store, commit: Commit, lazy: bool = False) -> Recommender
     """
     settings = settings_of(store, commit)
     ranker = ranker_at(store, settings, commit)
-    for shard in () if lazy else ranker.histories.shards:
-        shard.open()
+    if not lazy:
+        for shard in ranker.histories.shards:
+            shard.open()
     model = Recommender(settings, ranker, _reranker(store, settings, commit), commit.version)
     model.commit, model.recorder = commit, Recorder(store)
     _follow_past(model, store, commit, marks_of(store, commit))

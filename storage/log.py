@@ -88,15 +88,17 @@ def records_between(
     A position counts events, and stands for the first basket that begins there or later. Whatever precedes
     that basket belongs to the stretch before, so stretches that meet give every record once.
     """
-    after, position, earlier = commit.snapshot.version if commit.snapshot else 0, 0, set()
-    for entry, count in _unlearned(store, commit) if start else ():
-        if position + count > start:
-            after = max(after, entry.first - 1)
-            break
-        position += count
-        earlier.add(entry.ref)
-    else:
-        if start:
+    after = commit.snapshot.version if commit.snapshot else 0
+    position = 0
+    earlier = set()  # the blocks that lie wholly before the stretch
+    if start:
+        for entry, count in _unlearned(store, commit):
+            if position + count > start:
+                after = max(after, entry.first - 1)
+                break
+            position += count
+            earlier.add(entry.ref)
+        else:
             return
     begun = not start
     for kind, table in records(store, commit.without(earlier), after):
@@ -108,7 +110,9 @@ def records_between(
         rows = np.append(np.flatnonzero(events & table["first"].to_numpy()), len(table))
         positions = position + events.cumsum()[rows[:-1]] - 1
         first, last = rows[positions.searchsorted([start, stop])]
-        first, position = 0 if begun else first, position + int(events.sum())
+        if begun:
+            first = 0
+        position += int(events.sum())
         begun = begun or first < len(table)
         if first < last:
             yield kind, table[first:last]
@@ -138,7 +142,7 @@ def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Sp
         if entry.last > after:
             table = read_entry(store, entry)
             arrivals = table[ARRIVAL].to_numpy()
-            starts = np.flatnonzero(np.diff(arrivals, prepend=-1) * (arrivals > after))
+            starts = np.flatnonzero((np.diff(arrivals, prepend=-1) != 0) & (arrivals > after))
             for start, stop in pairwise([*starts, len(table)]):
                 yield _Span(arrivals[start], entry, table, start, stop)
 

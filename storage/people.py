@@ -113,8 +113,9 @@ class People:
             )
         # One account never joins another, which only the ids of format 2 could seem to do.
         unmarked = pa.array([one for one in found if not one.startswith(VISITOR_MARK)], pa.string())
-        for table in self._rows_with_both_ids() if len(unmarked) else ():
-            found -= set(table["user"].filter(pc.is_in(table["user"], unmarked)).to_pylist())
+        if len(unmarked):
+            for table in self._rows_with_both_ids():
+                found -= set(table["user"].filter(pc.is_in(table["user"], unmarked)).to_pylist())
         return found
 
 

@@ -37,7 +37,7 @@ def rows_of_the_log(rejected: pa.Table) -> int:
 
 def withdrawn(store: Store, commit: Commit) -> Counter[int]:
     """The events that rollbacks took out and that the commit still holds, by source."""
-    census, origins = _Census(store), Counter[Origin]()
+    census, origins = _RowsByOrigin(store), Counter[Origin]()
     for held in commit.withdrawn:
         origins |= census.of(held.log)
     return _events_by_source(origins)
@@ -51,7 +51,7 @@ def restore_log(
     Unless `omit` is None, what arrived after `target` is appended again, but for the sources in `omit`.
     Returns how many events each source lost, which is negative where it gained.
     """
-    census = _Census(store)
+    census = _RowsByOrigin(store)
     draft.log, draft.next_sequence = target.log, target.next_sequence
     draft.baskets, draft.totals = target.baskets, target.totals
     before, present = census.of(head.log), set(census.of(target.log))
@@ -139,7 +139,7 @@ def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:
         draft.log += (entry,)
 
 
-class _Census:
+class _RowsByOrigin:
     """Counts the rows of tables by their origin, and reads each table once to do so."""
 
     def __init__(self, store: Store) -> None:

@@ -42,7 +42,7 @@ def in_turn(store: Store, job: Callable[[Commit], Result], missing_ok: bool = Fa
         return store.with_head(attempt, missing_ok)
 
 
-class Requests:
+class PauseRequests:
     """A watcher's view of who asks for a turn. It goes by its own clock alone."""
 
     def __init__(self, store: Store) -> None:

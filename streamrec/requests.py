@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamrec.arguments import ARGUMENTS, CART
 from streamrec.errors import RequestError, suggest
-from streamrec.results import Entry, Explanation, Ranking
+from streamrec.results import Explanation, HistoryEntry, Ranking
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -514,7 +514,9 @@ class Requests(ABC):
         """
         return self._ask("explain", locals())
 
-    def history(self, user: Id | None = None, n: int = 20, *, visitor: Id | None = None) -> list[Entry]:
+    def history(
+        self, user: Id | None = None, n: int = 20, *, visitor: Id | None = None
+    ) -> list[HistoryEntry]:
         """A user's latest distinct items, newest first, with the time and type of each one's last event.
 
         Parameters

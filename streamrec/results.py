@@ -140,7 +140,7 @@ class Explanation:
 
 
 @dataclass(init=False, eq=False)
-class Entry(tuple):
+class HistoryEntry(tuple):
     """An item of a user's history. It unpacks as (item, time), and also has the `type` of its latest event.
 
     Parameters
@@ -154,7 +154,7 @@ class Entry(tuple):
 
     Examples
     --------
-    >>> item, time = entry = Entry("tea", 0, "view")
+    >>> item, time = entry = HistoryEntry("tea", 0, "view")
     >>> item, entry.type
     ('tea', 'view')
     """
@@ -163,7 +163,7 @@ class Entry(tuple):
     time: int
     type: str | None
 
-    def __new__(cls, item: str, time: int, type: str | None = None) -> "Entry":
+    def __new__(cls, item: str, time: int, type: str | None = None) -> "HistoryEntry":
         entry = super().__new__(cls, (item, time))
         vars(entry).update(item=item, time=time, type=type)
         return entry

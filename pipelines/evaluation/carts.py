@@ -13,8 +13,8 @@ from streamrec.pipelines.evaluation.rules import (
     TIE_BREAK,
     TREND_DAYS,
     Chart,
+    ItemSums,
     OpenCarts,
-    Tally,
     faded,
     sold,
     up_to_cases,
@@ -35,7 +35,7 @@ def complete_carts(log: CutLog, census: Census, carts: list[Case]) -> dict[str, 
     hashes, width = census.items.values, len(census.items)
     contents = {case.row: hashes.searchsorted(np.array(case.cart, np.uint64)) for case in carts}
     asked = np.unique(np.concatenate(list(contents.values())))
-    trend, histories = Chart(width), Tally([case.user for case in carts], len(census.users), width)
+    trend, histories = Chart(width), ItemSums([case.user for case in carts], len(census.users), width)
     together = sparse.csr_array((len(asked), width))  # the baskets shared in earlier blocks
     lists: dict[str, list[CartLists]] = defaultdict(list)
     open_carts = OpenCarts([case.user for case in carts]) if lesser_types(log.names) else None

@@ -28,7 +28,7 @@ GLANCE, INTENT, GOAL = range(3)  # INTENT is the heaviest type that is no goal, 
 _GUEST = hash_text(GUEST)
 
 
-class Baskets(NamedTuple):
+class BasketCounts(NamedTuple):
     """How many baskets a log has."""
 
     before: int  # the cut
@@ -43,7 +43,7 @@ class Census(NamedTuple):
     users: np.ndarray  # ascending
     items: pd.Index
     logins: Logins  # the rules count what someone did before logging in as theirs
-    baskets: Baskets
+    baskets: BasketCounts
 
 
 class Case(NamedTuple):
@@ -58,7 +58,7 @@ class Case(NamedTuple):
     cart: tuple[int, ...] = ()  # those of the others bought, if the case is a cart to complete
 
 
-class Step(NamedTuple):
+class NumberedBlock(NamedTuple):
     """A block as numbers."""
 
     row: int  # of its first event
@@ -78,13 +78,13 @@ def take_census(log: CutLog) -> Census:
     logins = all_logins(log.store, [*blocks, log.past_outcomes, log.future_outcomes], log.names)
     users, items = (_distinct(log, column) for column in ("user_hash", "item_hash"))
     users = np.union1d(users, logins.periods["account"])
-    census = Census(users[users != _GUEST], pd.Index(items), logins, Baskets(0, 0, 0, 0))
+    census = Census(users[users != _GUEST], pd.Index(items), logins, BasketCounts(0, 0, 0, 0))
     counts = np.zeros(4, int)
     for step in walk(log, census):
         counts += (
             [len(step.history), 0, 0, 0] if step.row < log.events_before else [0, *map(len, _eligible(step))]
         )
-    return census._replace(baskets=Baskets._make(counts.tolist()))
+    return census._replace(baskets=BasketCounts._make(counts.tolist()))
 
 
 def _distinct(log: CutLog, column: str) -> np.ndarray:
@@ -97,7 +97,7 @@ def _distinct(log: CutLog, column: str) -> np.ndarray:
     return known
 
 
-def check_length(log: CutLog, baskets: Baskets) -> None:
+def check_length(log: CutLog, baskets: BasketCounts) -> None:
     """Refuse a log that is too short."""
     if baskets.before < LEAST_BEFORE or baskets.returning < LEAST_AFTER:
         raise InputError(
@@ -109,7 +109,7 @@ def check_length(log: CutLog, baskets: Baskets) -> None:
         )
 
 
-def walk(log: CutLog, census: Census) -> Iterator[Step]:
+def walk(log: CutLog, census: Census) -> Iterator[NumberedBlock]:
     """The whole log in order."""
     trails = np.full((len(census.users) + 1, TRAIL), -1, np.int32)  # the last serves one guest after another
     baskets = np.zeros(len(census.users) + 1, np.int32)
@@ -123,7 +123,7 @@ def walk(log: CutLog, census: Census) -> Iterator[Step]:
         history, trail = np.empty(len(bounds) - 1, np.int64), np.empty((len(block), TRAIL), np.int64)
         _follow(bounds, user, item, baskets, trails, history, trail)
         grades, shares = _grades(block, log.names), log.shares.of(block["user_hash"].to_numpy())
-        yield Step(row, bounds, history, user, item, basket_times(block), grades, shares, trail)
+        yield NumberedBlock(row, bounds, history, user, item, basket_times(block), grades, shares, trail)
         row += len(block)
 
 
@@ -152,8 +152,8 @@ def _grades(block: pa.Table, names: EventSettings) -> np.ndarray:
     return np.select(kinds, [GOAL, INTENT], GLANCE)
 
 
-def _eligible(step: Step) -> list[np.ndarray]:
-    """The numbers of a block's baskets of each kind that `Baskets` counts after the cut."""
+def _eligible(step: NumberedBlock) -> list[np.ndarray]:
+    """The numbers of a block's baskets of each kind that `BasketCounts` counts after the cut."""
     is_goal, starts = step.grade == GOAL, step.bounds[:-1]
     highest = np.maximum.reduceat(np.where(is_goal, step.item, -1), starts)
     lowest = np.minimum.reduceat(np.where(is_goal, step.item, np.inf), starts)
@@ -166,7 +166,7 @@ def _spaced(total: int, count: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(count, total), dtype=int)
 
 
-def _case(step: Step, basket: int, census: Census) -> Case:
+def _case(step: NumberedBlock, basket: int, census: Census) -> Case:
     start, end = step.bounds[basket : basket + 2]
     numbers = step.row + start, step.time[start], step.user[start], step.history[basket], step.trail[start, 0]
     bought = step.item[start:end][step.grade[start:end] == GOAL]

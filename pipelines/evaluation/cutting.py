@@ -166,9 +166,10 @@ def _cut_items(log: Log, past: list[Ref]) -> tuple[list[Ref], list[Ref]]:
     rows = pa.concat_tables(store.read_table(ref, PROFILES.names) for ref in log.tables["items"])
     rows = replace_column(rows, "available", np.ones(len(rows), bool))
     known = np.full(len(rows), log.has_catalogue)
-    for ref in () if log.has_catalogue else past:
-        sold = store.read_table(ref, ["item"])["item"].unique()
-        known |= pc.is_in(rows["id"], sold).to_numpy()
+    if not log.has_catalogue:
+        for ref in past:
+            sold = store.read_table(ref, ["item"])["item"].unique()
+            known |= pc.is_in(rows["id"], sold).to_numpy()
     return [store.write_table("items", rows.filter(known))], [store.write_table("items", rows.filter(~known))]
 
 

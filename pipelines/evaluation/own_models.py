@@ -27,7 +27,7 @@ from streamrec.settings.inputs import ItemSettings
 _MOST_READ = 100 * LENGTH  # of a model's answer, in search of ten distinct items
 
 
-class Model(Protocol):
+class EvaluatedModel(Protocol):
     """With a fourth parameter, a list of item ids, `recommend` is also asked to complete carts."""
 
     def fit(self, events: pd.DataFrame, items: pd.DataFrame) -> Any: ...
@@ -40,7 +40,7 @@ class Answers(NamedTuple):
     carts: list[CartLists]  # empty if it takes no cart
 
 
-def check_models(models: Any) -> dict[str, Model]:
+def check_models(models: Any) -> dict[str, EvaluatedModel]:
     """Refuse what cannot be replayed, before any work starts."""
     if not isinstance(models, Mapping):
         raise InputError('models: expected a dict of recommenders by name, as in {"ours": model}.')
@@ -58,7 +58,7 @@ def check_models(models: Any) -> dict[str, Model]:
 
 def replay_model(
     name: str,
-    model: Model,
+    model: EvaluatedModel,
     log: CutLog,
     items: ItemSettings,
     cases: list[Case],
@@ -91,7 +91,7 @@ def replay_model(
     return found
 
 
-def _takes(model: Model, arguments: int) -> bool:
+def _takes(model: EvaluatedModel, arguments: int) -> bool:
     try:
         inspect.signature(model.recommend).bind(*range(arguments))
     except TypeError:

@@ -16,7 +16,7 @@ from streamrec.pipelines.evaluation.cases import (
     TRAIL,
     Case,
     Census,
-    Step,
+    NumberedBlock,
     lesser_types,
     walk,
 )
@@ -59,8 +59,8 @@ def apply_rules(log: CutLog, census: Census, cases: list[Case]) -> Baselines:
     """Every rule's lists for every case."""
     hashes, width = census.items.values, len(census.items)
     sales, trend = Chart(width), Chart(width)
-    histories = Tally([case.user for case in cases], len(census.users), width)
-    followers = Tally([case.last_item for case in cases], width, width)
+    histories = ItemSums([case.user for case in cases], len(census.users), width)
+    followers = ItemSums([case.last_item for case in cases], width, width)
     open_carts = OpenCarts([case.user for case in cases]) if lesser_types(log.names) else None
     lists: dict[str, list[Lists]] = defaultdict(list)
     new, waiting = [], deque(cases)
@@ -96,12 +96,12 @@ def faded(log: CutLog, time: np.ndarray | int, days: float) -> np.ndarray:
     return np.exp2((time - log.end) / (days * MICROSECONDS_A_DAY))
 
 
-def sold(log: CutLog, step: Step, days: float) -> np.ndarray:
+def sold(log: CutLog, step: NumberedBlock, days: float) -> np.ndarray:
     """What each event counts as a sale, under a half-life."""
     return faded(log, step.time, days) * np.where(step.grade == GOAL, 1, _NO_SALE)
 
 
-def up_to_cases(step: Step, waiting: deque[Case]) -> Iterator[tuple[slice, Case | None]]:
+def up_to_cases(step: NumberedBlock, waiting: deque[Case]) -> Iterator[tuple[slice, Case | None]]:
     """Take a block's cases from the queue, each with the events since the one before. Then the rest."""
     done = 0
     while waiting and (row := waiting[0].row - step.row) < len(step.item):
@@ -118,11 +118,13 @@ class OpenCarts:
         self.is_wanted = np.zeros(max(users) + 2, bool)  # the last is that of all others, and of guests
         self.is_wanted[[user for user in users if user >= 0]] = True
 
-    def add(self, step: Step, events: slice) -> None:
+    def add(self, step: NumberedBlock, events: slice) -> None:
         own = self.is_wanted[step.user[events].clip(max=len(self.is_wanted) - 1)]
         columns = (column[events][own].tolist() for column in (step.user, step.item, step.time, step.grade))
         for user, item, time, grade in zip(*columns):
-            times, time = self.times[user], time + _INTENT_BONUS * (grade == INTENT)
+            times = self.times[user]
+            if grade == INTENT:
+                time += _INTENT_BONUS
             if grade == GOAL:
                 times.pop(item, None)
             else:
@@ -176,7 +178,7 @@ class Chart:
         return kept
 
 
-class Tally:
+class ItemSums:
     """Sums by (key, item), kept only for the keys that will be asked for. The key -1 has none."""
 
     def __init__(self, keys: list[int], count: int, width: int) -> None:

@@ -19,7 +19,7 @@ from streamrec.pipelines.evaluation.carts import CartLists, complete_carts
 from streamrec.pipelines.evaluation.cases import Case, check_length, choose_cases, lesser_types, take_census
 from streamrec.pipelines.evaluation.cutting import CutLog, by_product, cut_log
 from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, STREAMREC, Scores
-from streamrec.pipelines.evaluation.own_models import Answers, Model, check_models, replay_model
+from streamrec.pipelines.evaluation.own_models import Answers, EvaluatedModel, check_models, replay_model
 from streamrec.pipelines.evaluation.predictions import Predictions, predict
 from streamrec.pipelines.evaluation.report import Report
 from streamrec.pipelines.evaluation.rules import RULES, Baselines, apply_rules
@@ -43,7 +43,7 @@ def evaluate(
     client: Client | None = None,
     cut: Any = None,
     quiet: bool = False,
-    models: Mapping[str, Model] | None = None,
+    models: Mapping[str, EvaluatedModel] | None = None,
 ) -> Report:
     """Fit a model of its own up to `cut`, then predict sampled baskets, each before learning it.
 

@@ -21,7 +21,7 @@ _SAMPLE_VALUES = 1_000_000  # numbers in the trunk's sample
 _MOST_CLASSES = 1000
 
 
-class Columns(NamedTuple):
+class TrainingColumns(NamedTuple):
     """What to take from the dataframe."""
 
     features: list[Hashable]
@@ -41,14 +41,14 @@ class Survey(NamedTuple):
 class Growth(NamedTuple):
     """How every branch is fitted."""
 
-    columns: Columns
+    columns: TrainingColumns
     limits: Limits
     max_bins: int | None
     seed: int
     room: int  # the rows that a task has memory for
 
 
-def survey(part: pd.DataFrame, columns: Columns, key: tuple[int, int]) -> Survey:
+def survey(part: pd.DataFrame, columns: TrainingColumns, key: tuple[int, int]) -> Survey:
     """Count and sample one partition."""
     values = part[columns.target]
     if values.isna().any():
@@ -63,7 +63,7 @@ def merge(surveys: list[Survey]) -> Survey:
     return Survey(sum(rows), _few(set().union(*classes)), _lowest(pd.concat(samples)))
 
 
-def as_numbers(part: pd.DataFrame, columns: Columns) -> tuple[np.ndarray, Target]:
+def as_numbers(part: pd.DataFrame, columns: TrainingColumns) -> tuple[np.ndarray, Target]:
     """A partition as float32 rows and their target."""
     rows, labels = np.empty((len(part), len(columns.features)), np.float32), part[columns.target]
     with np.errstate(over="ignore"):
@@ -79,7 +79,7 @@ def as_numbers(part: pd.DataFrame, columns: Columns) -> tuple[np.ndarray, Target
     return rows, Target(values, len(columns.classes))
 
 
-def route(part: pd.DataFrame, columns: Columns, trunk: Trees) -> list[Parked]:
+def route(part: pd.DataFrame, columns: TrainingColumns, trunk: Trees) -> list[Parked]:
     """A partition's rows for each branch."""
     rows, target = as_numbers(part, columns)
     layout = np.dtype([("features", "f4", rows.shape[1:]), ("target", "f8")])

@@ -24,7 +24,7 @@ from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import branch_count, grow_trunk
 from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.forests import branch_tasks
-from streamrec.pipelines.forests.branch_tasks import Columns, Growth
+from streamrec.pipelines.forests.branch_tasks import Growth, TrainingColumns
 
 _FOREST_BYTES = 2**27
 _IDLE_WORKER_BYTES = 350 * 2**20
@@ -120,7 +120,7 @@ def fit_forest(
 
 def _columns(
     frame: Any, target: Hashable, features: Sequence[Hashable] | None, classify: bool | None
-) -> Columns:
+) -> TrainingColumns:
     if not isinstance(frame, dd.DataFrame | pd.DataFrame):
         raise InputError(f"fit_forest takes a Dask dataframe, not a {type(frame).__name__}.")
     names = [name for name in frame.columns if name != target] if features is None else list(features)
@@ -140,17 +140,17 @@ def _columns(
             raise InputError(
                 f"The column {name!r} holds {frame.dtypes[name]}. Encode it as numbers, or drop it."
             )
-    return Columns(names, target, classify)
+    return TrainingColumns(names, target, classify)
 
 
-def _surveyed(partitions: list[Any], columns: Columns, seed: int) -> Any:
+def _surveyed(partitions: list[Any], columns: TrainingColumns, seed: int) -> Any:
     surveys = [delayed(branch_tasks.survey)(part, columns, (seed, k)) for k, part in enumerate(partitions)]
     while len(surveys) > 1:
         surveys = [delayed(branch_tasks.merge)(surveys[k : k + 4]) for k in range(0, len(surveys), 4)]
     return surveys[0]
 
 
-def _room(client: Client, columns: Columns) -> int:
+def _room(client: Client, columns: TrainingColumns) -> int:
     """The rows of a branch that any worker has memory for, on all its threads at once."""
     spare = []
     for worker in client.scheduler_info(n_workers=-1)["workers"].values():

@@ -28,13 +28,13 @@ _RISK_DAYS = 365
 _RISK_EVENTS = 3_000_000
 
 
-def describe_items(ranker: "Ranker", settings: Settings) -> risk.Items | None:
+def describe_items(ranker: "Ranker", settings: Settings) -> risk.RiskItems | None:
     """What the forest of bad outcomes needs of the catalogue, if there is to be one."""
     if not settings.events.has_outcomes:
         return None
     catalogue, count = ranker.catalogue, len(ranker.catalogue)
     hashes, products = catalogue.items.hashes[:count].copy(), catalogue.variants.product[:count].copy()
-    return risk.Items(hashes, catalogue.levels() + 1, products)
+    return risk.RiskItems(hashes, catalogue.levels() + 1, products)
 
 
 def refresh_forests(
@@ -116,7 +116,7 @@ def _fit_risk(
     store: Store,
     blocks: Sequence[Ref],
     outcomes: Sequence[Ref],
-    items: risk.Items,
+    items: risk.RiskItems,
     names: EventSettings,
     settings: ForestSettings,
     seed: int,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.features.hashing import hash_texts
-from streamrec.pipelines.ingestion.judging import Batch
+from streamrec.pipelines.ingestion.judging import SourceRows
 from streamrec.pipelines.ingestion.ledger import State
 from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.tasks import Job, Runner
@@ -36,7 +36,7 @@ class Tally:
     """What the checks found in a piece, or in several."""
 
     counts: Counts = field(default_factory=Counts)
-    events: list[Batch] = field(default_factory=list)
+    events: list[SourceRows] = field(default_factory=list)
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
@@ -157,7 +157,9 @@ class Checker:
                 # A topic tells of an order each time that its status changes, so each message is a version.
                 messages = traced["line"].astype(np.uint64)
                 traced[REQUEST] = pa.array(messages, mask=order_keys(rows, names) == 0)
-            tally.events = [Batch.of(self.job, with_columns(rows.drop_columns("index"), **traced), source)]
+            tally.events = [
+                SourceRows.of(self.job, with_columns(rows.drop_columns("index"), **traced), source)
+            ]
         if checked.counts.events:
             tally.earliest = checked.events["time"].to_numpy().min()
         return tally

@@ -21,7 +21,7 @@ def too_many_rejected(
     rejected = tally.counts.rejected + (before.rejected if before else 0)
     if not tally.counts.rejected or rejected < _FEW_ROWS or rejected <= share * read:
         return None
-    remedy = " If so many are to be expected, raise events.max_rejected." * (rejected < read)
+    remedy = " If so many are to be expected, raise events.max_rejected." if rejected < read else ""
     return _rejections(f"{name}: {rejected:,} of {read:,} rows were rejected", tally, remedy)
 
 

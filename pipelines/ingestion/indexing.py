@@ -40,8 +40,11 @@ def probe(
 
 def index_of(job: Job, log: Iterable[Entry]) -> list[Run]:
     """The index of a log, made anew."""
-    names, index = job.settings.events, list[Run]()
-    for entry in log if has_probes(names) else ():
+    names = job.settings.events
+    if not has_probes(names):
+        return []
+    index: list[Run] = []
+    for entry in log:
         if entry.kind in ("block", "outcomes"):
             with suppress(Damaged):  # its rows cannot be recalled either
                 probes = probes_of(job.store.read_table(entry.ref, LOOKED_UP), names)

@@ -62,10 +62,10 @@ class Ingested:
         draft.parts[PART] = self.part
 
     def sentences(self) -> list[str]:
-        """What a user should hear: sources that were skipped, and why rows were not learned."""
-        lines = self.notes[:_NOTES] + [f"... and {len(self.notes) - _NOTES:,} more."] * (
-            len(self.notes) > _NOTES
-        )
+        """What a user should be told: sources that were skipped, and why rows were not learned."""
+        lines = self.notes[:_NOTES]
+        if len(self.notes) > _NOTES:
+            lines.append(f"... and {len(self.notes) - _NOTES:,} more.")
         if self.counts.skipped:
             lines += ["Skipped rows:", *reason_lines(self.counts.skips, {})]
         if self.counts.rejected:

@@ -33,7 +33,7 @@ _EXACT_TIMES = 2**12
 _ROW = 2**32  # a position is a batch's number times this, plus the row's number in it
 
 
-class Batch(NamedTuple):
+class SourceRows(NamedTuple):
     """Checked rows of one source."""
 
     rows: Spill
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     span: tuple[int, int]  # of all
 
     @classmethod
-    def of(cls, job: Job, rows: pa.Table, source: int) -> "Batch":
+    def of(cls, job: Job, rows: pa.Table, source: int) -> "SourceRows":
         names, times = job.settings.events, rows["time"].to_numpy()
         timed, span = times[are_timed(rows, names)], (int(times.min()), int(times.max()))
         # Few rows are compared at their very times, or else one late row would span the whole log.
@@ -85,7 +85,7 @@ class Sifted:
 def sift(
     job: Job,
     runner: Runner,
-    batches: Sequence[Batch],
+    batches: Sequence[SourceRows],
     log: Sequence[Entry],
     index: list[Run],
     continued: Mapping[int, Collection[int]],
@@ -114,7 +114,7 @@ def sift(
     return total, index
 
 
-def _shared_times(batches: Sequence[Batch], log: Sequence[Entry]) -> np.ndarray:
+def _shared_times(batches: Sequence[SourceRows], log: Sequence[Entry]) -> np.ndarray:
     """The times at which two sources have rows, of which the log is one."""
     by_source = defaultdict(list)
     for batch in batches:
@@ -130,7 +130,7 @@ def _shared_times(batches: Sequence[Batch], log: Sequence[Entry]) -> np.ndarray:
 def _judge_all(
     job: Job,
     runner: Runner,
-    suspects: Mapping[int, Batch],
+    suspects: Mapping[int, SourceRows],
     log: Sequence[Entry],
     spans: np.ndarray,
     continued: Mapping[int, Collection[int]],

@@ -38,9 +38,11 @@ def changed_places(
     def listed(
         subject: Subject, others: Collection[str] = (), keep: Callable[[Place], bool] = bool
     ) -> list[Place]:
+        if subject in ignored:
+            return []
         found: dict[str, Place] = {}
         section, query = getattr(settings, subject), f"{subject}.query"
-        for path in () if subject in ignored else [query] if section.query else section.path:
+        for path in [query] if section.query else section.path:
             try:
                 if section.query:
                     from streamrec.pipelines.reading.sql.places import (

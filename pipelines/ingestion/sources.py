@@ -88,7 +88,9 @@ def without_rows(
                 kept[row] = wanted[int(keys[row])] <= 0
                 wanted[int(keys[row])] -= 1
             keep(place, table, kept)
-    for subject in in_log if rest != list(log) else ():
+    if rest == list(log):
+        return rest
+    for subject in in_log:
         key = subject.removesuffix("s")
         ids = rows[key]
         for entry in (entry for entry in rest if entry.kind == "block" and len(ids)):

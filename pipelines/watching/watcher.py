@@ -33,7 +33,7 @@ from streamrec.storage.loading import CATCH_UP_EVENTS
 from streamrec.storage.log import compact
 from streamrec.storage.store import REPAIR
 from streamrec.storage.stored_settings import changes, check_settings, stored_form
-from streamrec.storage.writer_pause import WATCH, Requests
+from streamrec.storage.writer_pause import WATCH, PauseRequests
 
 BATCH_ROWS = 50_000  # from each feed
 RETRY_SECONDS = 5.0  # the longest wait after a failure
@@ -91,7 +91,7 @@ class Watcher:
         self._store = store = Store(settings.store)
         self._head = self._checked_head()
         self._unsaved_settings = bool(changes(store, self._head, settings))
-        self._intake, self._requests = Intake(store, settings), Requests(store)
+        self._intake, self._requests = Intake(store, settings), PauseRequests(store)
         self._snapshots, self._sweeps = Snapshots(client, store, settings, report), Sweeps(store, report)
         self._shelves = ShelfFile(config, settings) if config else None
         self._next_scan = self._retry = 0.0

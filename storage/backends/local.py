@@ -80,8 +80,9 @@ class Folder:
                 changed |= {path, *_make_folder(path.parent)}
                 path.write_bytes(data)
             # Syncing after all the writing lets the file system flush its journal once.
-            for path in changed if durable else ():
-                _sync(path)
+            if durable:
+                for path in changed:
+                    _sync(path)
 
     def create(self, key: str, data: bytes) -> bool:
         draft, path = f"scratch/{new_name('file')}", self.root / key

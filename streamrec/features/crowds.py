@@ -28,9 +28,10 @@ def groups_of(histories: Histories, ids: Sequence[str], most: int, is_regrouped:
     """
     hashes = hash_texts(pa.array(ids, pa.large_string()))
     is_left = np.ones(len(ids), bool)
-    for group in () if is_regrouped else _own_accounts(histories, hashes, most):
-        is_left[group.positions] = False
-        yield group
+    if not is_regrouped:
+        for group in _own_accounts(histories, hashes, most):
+            is_left[group.positions] = False
+            yield group
     guests = []
     for position in np.flatnonzero(is_left).tolist():
         user = histories.find(ids[position])

@@ -1,6 +1,7 @@
 """Everything that is kept for each user, in shards that each own their memory."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from operator import is_
 
 import numpy as np
 import pyarrow as pa
@@ -55,13 +56,17 @@ class Histories:
     def __init__(self, amounts: Sequence[str] = (), shards: Sequence[Shard] = ()) -> None:
         self.shards = list(shards) or [Shard() for _ in range(SHARDS)]
         self._amounts = tuple(amounts)
+        self._in_memory: Shards | None = None
         self.unmarked_visitors = np.zeros(0, np.uint64)  # see `visitor_ids`
         # Gives a copy of a user who is counted again, if their items have come under other products.
         self.regrouped: Callable[[Histories, int], Users | None] | None = None
 
     def in_memory(self) -> Shards:
         """The users who are in memory, as kernels read them, until any of their arrays grows."""
-        return Shards(tuple(shard.users for shard in self.shards))
+        users = tuple(shard.users for shard in self.shards)
+        if self._in_memory is None or not all(map(is_, users, self._in_memory.users)):
+            self._in_memory = Shards(users)
+        return self._in_memory
 
     def shard_of(self, user: int) -> tuple[Shard, int]:
         """A user's shard and their row in it. A guest, -1, has row -1."""

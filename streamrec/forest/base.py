@@ -54,7 +54,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
     return int(value)
 
 
-class Forest(BaseEstimator):
+class BaseForest(BaseEstimator):
     """A Bayesian forest: each tree is CART under independent Exp(1) row weights."""
 
     classes_: np.ndarray

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from streamrec.forest.base import Forest, whole_number
+from streamrec.forest.base import BaseForest, whole_number
 from streamrec.forest.cart import Limits, Target
 from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import grow_trunk, outline, stability
@@ -36,7 +36,7 @@ def _with_parameters(estimator: _Estimator) -> _Estimator:
     return estimator
 
 
-class EmpiricalForest(Forest):
+class EmpiricalForest(BaseForest):
     """One trunk, fitted once, and a Bayesian forest in each of its branches."""
 
     def __init__(
@@ -99,7 +99,7 @@ class EmpiricalForest(Forest):
 
 
 @_with_parameters
-class BayesianForestRegressor(RegressorMixin, Forest):
+class BayesianForestRegressor(RegressorMixin, BaseForest):
     """A Bayesian forest under squared error: each tree is CART under independent Exp(1) row weights.
 
     Examples
@@ -131,7 +131,7 @@ class BayesianForestRegressor(RegressorMixin, Forest):
 
 
 @_with_parameters
-class BayesianForestClassifier(ClassifierMixin, Forest):
+class BayesianForestClassifier(ClassifierMixin, BaseForest):
     """A Bayesian forest under Gini impurity, for two or more classes.
 
     Examples

@@ -6,15 +6,15 @@ from typing import Any
 from streamrec.lists import arms, campaigns, personal, shelves
 from streamrec.lists.listing import Asked, Shop
 from streamrec.lists.visits import user_number
-from streamrec.results import Entry
+from streamrec.results import HistoryEntry
 
 
-def _history(shop: Shop, asked: Asked) -> list[Entry]:
+def _history(shop: Shop, asked: Asked) -> list[HistoryEntry]:
     if (number := user_number(shop.ranker, asked["user"])) < 0:
         return []
     items, times, codes = shop.ranker.histories.latest(number, asked["n"])
     types = [shop.ranker.types.names[code] if code >= 0 else None for code in codes.tolist()]
-    return list(map(Entry, shop.ranker.catalogue.ids(items), times.tolist(), types))
+    return list(map(HistoryEntry, shop.ranker.catalogue.ids(items), times.tolist(), types))
 
 
 ANSWERS: dict[str, Callable[[Shop, Asked], Any]] = {

@@ -137,13 +137,16 @@ class Ranker:
 
     def learn_with_pauses(self, block: pa.Table, sample: np.ndarray | None) -> Iterator[tuple[Baskets, int]]:
         """Learn a block, and yield each goal basket where `sample` is true just before it is learned."""
-        for baskets in self._recounts.runs_of(block, self.histories) if len(block) else ():
+        if not len(block):
+            return
+        for baskets in self._recounts.runs_of(block, self.histories):
             self.take_in_items()
             done = 0
-            for basket in _sampled(block, baskets, sample) if sample is not None else ():
-                self._train(baskets, done, basket)
-                done = basket
-                yield baskets, basket
+            if sample is not None:
+                for basket in _sampled(block, baskets, sample):
+                    self._train(baskets, done, basket)
+                    done = basket
+                    yield baskets, basket
             self._train(baskets, done, len(baskets.user))
             self.next_sequence = max(self.next_sequence, int(block["sequence"].to_numpy().max()) + 1)
 

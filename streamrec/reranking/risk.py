@@ -38,7 +38,7 @@ _MOST_CHANCE = 0.99
 _LEAST_BRANCH = 20_000
 
 
-class Items(NamedTuple):
+class RiskItems(NamedTuple):
     """The catalogue, by item number."""
 
     hashes: np.ndarray  # uint64
@@ -75,7 +75,7 @@ def _keys_of(rows: pa.Table, by_item: np.ndarray | bool) -> pd.DataFrame:
 
 
 def bad_chances(
-    events: pd.DataFrame, outcomes: pd.DataFrame, items: Items, settings: ForestSettings, seed: int
+    events: pd.DataFrame, outcomes: pd.DataFrame, items: RiskItems, settings: ForestSettings, seed: int
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The chance for each item and then for an unknown one, and the figures behind it.
 

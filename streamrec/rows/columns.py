@@ -110,7 +110,9 @@ def missing_column(header: Sequence[str], wanted: Mapping[str, str], origin: str
     if name is None:
         return None
     shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
-    listed = ", ".join(shown[:50]) + ", ..." * (len(shown) > 50) or "none"
+    listed = ", ".join(shown[:50]) or "none"
+    if len(shown) > 50:
+        listed += ", ..."
     near = "".join(f" Did you mean {other!r}?" for other in get_close_matches(name, shown, 1, 0.75))
     return InputError(f"{origin} has no column {name!r}; it has {listed}. Set {wanted[name]}.{near}")
 

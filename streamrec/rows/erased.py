@@ -35,8 +35,9 @@ class Marks:
         until = np.array([*self.until.values(), 0])[places.to_numpy()]
         covered = ((places.to_numpy() >= 0) & (np.tile(times, 2) <= until)).reshape(2, -1).any(axis=0)
         rows = np.flatnonzero(np.isin(hashes[0], np.array([each[0] for each in self.periods], np.uint64)))
-        for visitor, first, last in self.periods if len(rows) else ():
-            covered[rows] |= (hashes[0, rows] == visitor) & (first <= times[rows]) & (times[rows] <= last)
+        if len(rows):
+            for visitor, first, last in self.periods:
+                covered[rows] |= (hashes[0, rows] == visitor) & (first <= times[rows]) & (times[rows] <= last)
         return covered & users.is_valid().to_numpy(zero_copy_only=False)
 
 

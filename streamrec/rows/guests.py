@@ -45,7 +45,8 @@ def zero_evidence(users: pa.Array, visits: pa.Array, names: EventSettings) -> Co
         for row in rows.aggregate([("visit", "count_distinct"), ([], "count_all")]).to_pylist():
             if row["user"].isdigit():
                 evidence[f"user {row['user']}"] = row["visit_count_distinct"]
-                evidence["rows of 0"] += row["count_all"] * (row["user"] == "0")
+                if row["user"] == "0":
+                    evidence["rows of 0"] += row["count_all"]
     return evidence
 
 

@@ -205,7 +205,9 @@ class _Versions:
         alike, lines = mixed(keys, contents), mixed(keys, copies)
         stands = self.is_kept & (last_with_key(lines, ~self.is_new) == self.places)
         growing = counted & self.is_new & self.is_kept & ~has(self.rows, REQUEST)
-        for source in np.unique(self.sources[growing]).tolist() if stands.any() else ():
+        if not stands.any():
+            return copies
+        for source in np.unique(self.sources[growing]).tolist():
             own = np.sort(alike[stands & np.isin(self.sources, list(self.continued.get(source, ())))])
             rows = np.flatnonzero(growing & (self.sources == source))
             copies[rows] += own.searchsorted(alike[rows], "right") - own.searchsorted(alike[rows])

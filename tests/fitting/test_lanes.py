@@ -68,7 +68,7 @@ def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop, monkeypat
 def test_lanes_give_the_same_bits_on_any_workers_and_with_tasks_that_ran_twice(shop, monkeypatch):
     expected = scores(write_days(shop).fit(), USERS)
     for name in ("open_run", "learn_lane", "merge_pairs", "merge_lanes"):
-        monkeypatch.setattr(tasks.Job, name, twice(getattr(tasks.Job, name)))
+        monkeypatch.setattr(tasks.LaneJob, name, twice(getattr(tasks.LaneJob, name)))
     monkeypatch.setattr(plan, "PIECE_EVENTS", 70)  # the same rounds, dealt in several pieces
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp"}
     with Client(processes=False, dashboard_address="127.0.0.1:0", set_as_default=False, **options) as alone:

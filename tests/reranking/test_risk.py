@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import streamrec
-from streamrec.reranking.risk import Items, bad_chances
+from streamrec.reranking.risk import RiskItems, bad_chances
 from streamrec.settings.forest import ForestSettings
 
 RETURNS = {"basket": "order", "quantity": "quantity", "bad_outcome": None}
@@ -116,7 +116,7 @@ def test_a_tiny_log_at_one_time_without_attributes_gives_chances(bad):
     keys = np.arange(len(bad), dtype=np.uint64) + 1
     named = dict.fromkeys(["by_id", "by_basket", "by_item", "user", "item"], keys)
     events = pd.DataFrame(named | {"time": 5, "type": 0, "bad": bad})
-    items = Items(keys, np.zeros((len(bad), 0), np.int32))
+    items = RiskItems(keys, np.zeros((len(bad), 0), np.int32))
     found, figures = bad_chances(
         events, events[["by_id", "by_basket", "by_item", "time"]][:0], items, ForestSettings(), 0
     )

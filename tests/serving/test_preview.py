@@ -7,13 +7,13 @@ import pytest
 
 from streamrec import examples
 from streamrec.errors import RequestError
-from streamrec.pipelines.serving.page.drafts import Rule, drafted, settings_text
+from streamrec.pipelines.serving.page.drafts import DraftRule, drafted, settings_text
 from streamrec.pipelines.serving.page.lookups import choices, find_items, find_values
 from streamrec.pipelines.serving.page.preview import View, preview
 
 
 def rule(action, value=None, **more):
-    return Rule(action=action, column="brand", value=value, **more)
+    return DraftRule(action=action, column="brand", value=value, **more)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_any_text_stays_text_in_the_settings():
 def test_the_settings_of_sample_shelves_give_the_preview(page):
     model, rules = (
         examples.model(),
-        [Rule(action="only", column="price", most="6"), rule("boost", "south", times=9.0)],
+        [DraftRule(action="only", column="price", most="6"), rule("boost", "south", times=9.0)],
     )
     model.use_shelves({})
     shown = preview(model, View(page=page, user="ada", item="spaghetti", cart=["spaghetti"], rules=rules))

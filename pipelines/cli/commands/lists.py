@@ -53,7 +53,7 @@ def page(
         say_json({"shelves": {name: top.to_json() for name, top in lists.items()}})
         return
     for name, top in lists.items():
-        say(f"[{name}]" + f" arm {top.arm}" * (top.arm is not None))
+        say(f"[{name}]" if top.arm is None else f"[{name}] arm {top.arm}")
         if top.items or top.arm is None:
             show(top, as_json)
 

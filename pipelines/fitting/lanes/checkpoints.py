@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from streamrec.pipelines.fitting.lanes.plan import Plan
+from streamrec.pipelines.fitting.lanes.plan import LanePlan
 from streamrec.ranking.ranker import RECIPE
 from streamrec.storage.backends.local import new_name
 from streamrec.storage.commits import Commit, Snapshot
@@ -25,7 +25,7 @@ class Checkpoints:
     A run is known by the content of its tables, since reading the same sources again gives them new names.
     """
 
-    def __init__(self, store: Store, draft: Commit, plan: Plan) -> None:
+    def __init__(self, store: Store, draft: Commit, plan: LanePlan) -> None:
         tables = [(entry.kind, entry.ref.checksum, entry.first, entry.last) for entry in draft.log]
         start = [ref.checksum for ref in draft.snapshot.refs()] if draft.snapshot else None
         run = json.dumps([RECIPE, draft.version, draft.settings, start, tables, plan], sort_keys=True)

@@ -19,7 +19,7 @@ _LANES_A_PART = 4
 _OPENING, _CLOSING = (0.05, 200_000), (0.1, 500_000)
 
 
-class Plan(NamedTuple):
+class LanePlan(NamedTuple):
     """Positions among a run's events. Those before the first round and after the last are in order."""
 
     lanes: int
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
         return self.rounds[-1][-1][1]
 
 
-def plan_lanes(settings: Settings, events: int) -> Plan | None:
+def plan_lanes(settings: Settings, events: int) -> LanePlan | None:
     """The plan for a run of so many events, or None if all are to be learned in order.
 
     >>> from streamrec import examples
@@ -59,7 +59,7 @@ def plan_lanes(settings: Settings, events: int) -> Plan | None:
     lanes = max([fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LANE_EVENTS[0] <= events)])
     short = min(events // _SHORTEST_ROUND, _SHORT_ROUNDS) if events < LEAST_EVENTS else 0
     rounds = _cut(start, events - last, lanes * _LANE_EVENTS[1], max(short, _LEAST_ROUNDS))
-    return Plan(lanes, [_cut(first, stop, PIECE_EVENTS) for first, stop in rounds])
+    return LanePlan(lanes, [_cut(first, stop, PIECE_EVENTS) for first, stop in rounds])
 
 
 def _cut(start: int, stop: int, longest: int, fewest: int = 1) -> list[tuple[int, int]]:

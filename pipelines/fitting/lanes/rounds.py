@@ -14,8 +14,8 @@ from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint, Checkpoints
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, deal
 from streamrec.pipelines.fitting.lanes.logins import find_moves, find_ties
-from streamrec.pipelines.fitting.lanes.plan import Plan
-from streamrec.pipelines.fitting.lanes.tasks import Job, Outcome, stacked
+from streamrec.pipelines.fitting.lanes.plan import LanePlan
+from streamrec.pipelines.fitting.lanes.tasks import LaneJob, Outcome, stacked
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.forgetting import heeding_forget
@@ -29,7 +29,7 @@ _RETRIES = 2  # a worker that has lost its way to the store may fail a task befo
 class Rounds:
     """One run's rounds. A task's result is fetched and passed on as a value, so none is ever made again."""
 
-    def __init__(self, client: Client, store: Store, draft: Commit, plan: Plan) -> None:
+    def __init__(self, client: Client, store: Store, draft: Commit, plan: LanePlan) -> None:
         self._client, self._store, self._draft, self._plan = client, store, draft, plan
         self._checkpoints, self._options = Checkpoints(store, draft, plan), away_from_serving(client)
         self._running: list[Future] = []
@@ -77,31 +77,31 @@ class Rounds:
         self._remove(set(merged.refs()) - set(final.refs()))
 
     @contextmanager
-    def _job(self, settings: Settings) -> Iterator[Job]:
+    def _job(self, settings: Settings) -> Iterator[LaneJob]:
         with heeding_forget(self._store, self._draft) as self._own, self._own.scratch() as scratch:
             try:
-                yield Job(scratch, settings)
+                yield LaneJob(scratch, settings)
             finally:
                 with suppress(Exception):  # the error that ended the run says more
                     self._client.cancel(self._running)
 
-    def _deal(self, job: Job, number: int, moved: str = "") -> list[Future]:
+    def _deal(self, job: LaneJob, number: int, moved: str = "") -> list[Future]:
         pieces = self._plan.rounds[number] if number < len(self._plan.rounds) else []
         run = job.scratch, job.settings, self._draft
         return [self._submit("deal", deal, *run, at, self._plan.lanes, moved) for at in pieces]
 
-    def _deal_by_logins(self, job: Job, number: int, start: Snapshot) -> list[Dealt]:
+    def _deal_by_logins(self, job: LaneJob, number: int, start: Snapshot) -> list[Dealt]:
         """Deal a round again, now that it is known who had logged in before it."""
         scratch, draft, pieces = job.scratch, self._draft, self._plan.rounds[number]
         ties = self._gather([self._submit("logins", find_ties, scratch, draft, at, start) for at in pieces])
         (moved,) = self._gather([self._submit("logins", find_moves, scratch, ties)])
         return self._gather(self._deal(job, number, moved))
 
-    def _lanes(self, job: Job, start: Snapshot, pieces: list[Dealt]) -> list[Future]:
+    def _lanes(self, job: LaneJob, start: Snapshot, pieces: list[Dealt]) -> list[Future]:
         hands = ([spill for piece in pieces for spill in piece.lanes[at]] for at in range(self._plan.lanes))
         return [self._submit("lane", job.learn_lane, start, own, self._plan.parts) for own in hands if own]
 
-    def _merge_pairs(self, job: Job, start: Snapshot, outcomes: list[Outcome]) -> list[Ref]:
+    def _merge_pairs(self, job: LaneJob, start: Snapshot, outcomes: list[Outcome]) -> list[Ref]:
         changes = zip(self._plan.parts, zip(*(outcome.pairs for outcome in outcomes)))
         return self._gather(
             [self._submit("pairs", job.merge_pairs, start, at, [*own]) for at, own in changes]

@@ -41,7 +41,7 @@ def stacked(start: Snapshot, outcomes: list[Outcome]) -> list[Stack]:
 
 
 @dataclass(frozen=True)
-class Job:
+class LaneJob:
     """What all tasks of a run share. A shared state that they give knows the items of the coming round."""
 
     scratch: Scratch

@@ -44,7 +44,7 @@ Marks = dict[str, list[int]]  # by partition: the last offset, and that message'
 _UNREAD = [-1, 0]
 
 
-class _Survey(NamedTuple):
+class _BrokerAnswer(NamedTuple):
     """What the brokers said when asked at `time`, of `time.monotonic`."""
 
     time: float
@@ -64,7 +64,7 @@ class Topics:
         self._asking = self._thread.submit(self._ask_brokers)
         self._partitions: set[Partition] = set()
         # A busy topic has no end. So the goal is one survey's ends, and the next is set when those are met.
-        self._survey = self._goal = _Survey(-math.inf, {}, [])
+        self._survey = self._goal = _BrokerAnswer(-math.inf, {}, [])
         self._complete = -math.inf  # the time of the last goal that was met
         self._errors: dict[Partition, str] = {}  # librdkafka tells of each only once
         self._given: Marks | None = None  # those of the last batch; None makes the consumer start anew
@@ -146,7 +146,8 @@ class Topics:
             if 0 < expected_offset < offset and (lost := self._oldest(partition) - expected_offset) > 0:
                 batch.lost[key] = batch.lost.get(key, 0) + lost
             self._errors.pop(partition, None)
-            self._reached[partition], self._heard[partition] = offset + (not error), now
+            self._reached[partition] = offset if error else offset + 1
+            self._heard[partition] = now
             if offset > last and not error:
                 self._marks[key] = [offset, checksum]
                 values[partition[0]].append(message.value())
@@ -208,8 +209,8 @@ class Topics:
         if time.monotonic() > survey.time + SURVEY_SECONDS:
             self._asking = self._thread.submit(self._ask_brokers)
 
-    def _ask_brokers(self) -> _Survey:
-        survey, led = _Survey(time.monotonic(), {}, []), []
+    def _ask_brokers(self) -> _BrokerAnswer:
+        survey, led = _BrokerAnswer(time.monotonic(), {}, []), []
         try:
             for name in self._kafka.topic:
                 topic = self._consumer.list_topics(name, timeout=ANSWER_SECONDS).topics[name]
@@ -225,10 +226,11 @@ class Topics:
                         survey.problems.append(
                             f"Partition {number} of the Kafka topic {name!r} has no leader."
                         )
-            for end in self._consumer.offsets_for_times(led, timeout=ANSWER_SECONDS) if led else ():
-                if end.error:
-                    raise KafkaException(end.error)
-                survey.ends[end.topic, end.partition] = end.offset
+            if led:
+                for end in self._consumer.offsets_for_times(led, timeout=ANSWER_SECONDS):
+                    if end.error:
+                        raise KafkaException(end.error)
+                    survey.ends[end.topic, end.partition] = end.offset
         except KafkaException as error:
             survey.problems.append(
                 f"Cannot reach Kafka at {self._servers}: {error.args[0].str() if led else self._cause}. "

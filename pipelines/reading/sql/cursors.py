@@ -46,7 +46,7 @@ class Bookmark(BaseModel):
     hashes: str = ""  # of the last range's rows, in Base64
 
 
-class Recount(NamedTuple):
+class RangeCheck(NamedTuple):
     """What the database now says of a bookmark's ranges."""
 
     stamp: str  # changes when there is something to read
@@ -71,7 +71,7 @@ class Cursor:
     watched: tuple[str, ...] = ()  # the columns of `keep`
     fixed: bool = False  # the column is an event's id, basket or time, which stays when the row changes
 
-    def recount(self, bookmark: str, whole: bool) -> Recount:
+    def recount(self, bookmark: str, whole: bool) -> RangeCheck:
         """Count the ranges: the `whole` table in one pass, or only the latest through the cursor's index."""
         known = self._parsed(bookmark)
         counts, checksums = [*known.counts, 0], [*known.checksums, 0]
@@ -103,7 +103,7 @@ class Cursor:
             standing.hashes = known.hashes
         else:
             stamp += f" {counts}"
-        return Recount(stamp, standing, sum(counts[kept:]))
+        return RangeCheck(stamp, standing, sum(counts[kept:]))
 
     def scan(self, standing: Bookmark, place: Place, request: ReadRequest) -> Scan:
         """Read the rows that follow some ranges."""

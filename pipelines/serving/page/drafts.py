@@ -13,7 +13,7 @@ from streamrec.pipelines.serving.bodies import Body, Text
 Shelf = Mapping[str, Any]  # as in the settings
 
 
-class Rule(Body):
+class DraftRule(Body):
     """Boost, keep or hide the items that have a value, or else lie in a range. Bounds are as typed."""
 
     action: Literal["boost", "only", "hide"]
@@ -41,7 +41,7 @@ def _bound(text: str) -> float | str:
     return text  # a date, or a mistake that the conditions name
 
 
-def drafted(name: str, shelf: Shelf, rules: Sequence[Rule], unseen: bool) -> Shelf:
+def drafted(name: str, shelf: Shelf, rules: Sequence[DraftRule], unseen: bool) -> Shelf:
     """A shelf under the rules that are meant for it. Values or a range replace its own for that column."""
     draft, chosen = dict(shelf), set()
     for rule in (rule for rule in rules if rule.shelf in (None, name)):
@@ -58,7 +58,7 @@ def drafted(name: str, shelf: Shelf, rules: Sequence[Rule], unseen: bool) -> She
     return draft
 
 
-def _narrowed(test: Any, rule: Rule, is_drafted: bool) -> Any:
+def _narrowed(test: Any, rule: DraftRule, is_drafted: bool) -> Any:
     table, values = (test, None) if isinstance(test, Mapping | None) else (None, _listed(test))
     barred = _listed((table or {}).get("not"))
     if rule.action == "hide" and values is not None:

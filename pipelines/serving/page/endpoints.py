@@ -27,7 +27,7 @@ _HEADERS = {
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
-class Words(Body):
+class SearchText(Body):
     """What to look for among the items, or among the values of a column."""
 
     text: Annotated[str, Field(max_length=200)]
@@ -74,11 +74,11 @@ def router(ask: Ask, replicas: Replicas, measurements: Measurements) -> APIRoute
         return json_response(await ask(partial(preview, view=body)))
 
     @routes.post("/find")
-    async def find(body: Words) -> Response:
+    async def find(body: SearchText) -> Response:
         return json_response(await ask(partial(lookups.find_items, text=body.text)))
 
     @routes.post("/values")
-    async def values(body: Words) -> Response:
+    async def values(body: SearchText) -> Response:
         return json_response(await ask(partial(lookups.find_values, column=body.column, text=body.text)))
 
     @routes.post("/results")

@@ -11,7 +11,7 @@ from streamrec.features.families.entries import COUNT, KEY
 from streamrec.lists.arms import arm_number
 from streamrec.lists.shelves import page
 from streamrec.pipelines.serving.bodies import Body, Text
-from streamrec.pipelines.serving.page.drafts import Rule, Shelf, drafted, settings_text
+from streamrec.pipelines.serving.page.drafts import DraftRule, Shelf, drafted, settings_text
 from streamrec.pipelines.serving.page.lookups import count_items, described
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
@@ -49,7 +49,7 @@ class View(Body):
     cart: list[Text] = Field([], max_length=MAX_VALUES)
     shelves: Annotated[list[Text], Field(max_length=MAX_SHELVES)] | None = None  # None: the usual ones
     arms: dict[Text, Text] = Field({}, max_length=MAX_SHELVES)  # by experiment, the one to show
-    rules: list[Rule] = Field([], max_length=MAX_BOOSTS)
+    rules: list[DraftRule] = Field([], max_length=MAX_BOOSTS)
     unseen: bool = False
     history: Annotated[int, Field(ge=0)] = 30
 

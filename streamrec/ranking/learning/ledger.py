@@ -136,8 +136,9 @@ class LineLedger:
                     yield self._recount(user)
             if self._changes_lines(user, kind, time, order):
                 self._changed[user] = None
-                for account in holder.accounts if holder and holder.is_person else ():
-                    self._changed[self._account(account)] = None
+                if holder and holder.is_person:
+                    for account in holder.accounts:
+                        self._changed[self._account(account)] = None
         self._row = len(lines)
         for user in list(self._changed):
             yield self._recount(user)
