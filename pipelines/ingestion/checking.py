@@ -22,7 +22,7 @@ from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.erased import Marks
 from streamrec.rows.guests import ZERO, Conventions, is_stand_in
 from streamrec.rows.keys import order_keys
-from streamrec.rows.times import settled, telling
+from streamrec.rows.times import doubt_about_numbers, settled, telling
 from streamrec.storage import Ref
 
 REJECTED = pa.schema(
@@ -43,9 +43,9 @@ class Tally:
     earliest: float = np.inf
 
     @property
-    def serial(self) -> bool:
-        """Whether nearly all times could be a spreadsheet's day numbers."""
-        return self.evidence["serial"] > 0.9 * self.counts.read
+    def doubt_about_times(self) -> str | None:
+        """Why the times, if they are numbers, are probably not the Unix times that they were read as."""
+        return doubt_about_numbers(self.evidence)
 
     @classmethod
     def of(cls, tallies: Iterable["Tally"]) -> "Tally":

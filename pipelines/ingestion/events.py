@@ -88,11 +88,11 @@ class EventReader:
 
     def _faults_of_rows(self, tallies: Tallies) -> Faults:
         names = self.checker.job.settings.events
-        starts = [tally.earliest for tally in tallies.values() if not tally.serial]
+        starts = [tally.earliest for tally in tallies.values() if not tally.doubt_about_times]
         earliest = min([inf, *starts, *(entry.ref.span[0] for entry in self.learned if entry.ref.span)])
         judged = {arrival: tally for arrival, tally in tallies.items() if not arrival.is_feed}
         found = {
-            arrival: faults.serial_days(arrival.name, tally, earliest)
+            arrival: faults.misread_times(arrival.name, tally, earliest)
             or faults.too_many_rejected(arrival.name, tally, names.max_rejected, arrival.before)
             for arrival, tally in judged.items()
         }

@@ -4,10 +4,10 @@ from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.ingestion.ledger import Source
-from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.rows import Counts
 from streamrec.rows.blocks import OVERSIZED
 from streamrec.rows.events import NOT_KEPT, UNMAPPED
+from streamrec.rows.times import EARLIEST_UNIX_TIME
 from streamrec.settings.inputs import EventSettings
 
 _FEW_ROWS = 10  # fewer rejected rows than this say nothing about the settings
@@ -53,14 +53,11 @@ def none_kept(name: str, counts: Counts) -> InputError | None:
     return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")
 
 
-def serial_days(name: str, tally: Tally, earliest: float) -> InputError | None:
-    """The times could all be a spreadsheet's days, and the log's `earliest` other time is not in 1970."""
-    if not tally.serial or earliest < 365 * MICROSECONDS_A_DAY:
+def misread_times(name: str, tally: Tally, earliest: float) -> InputError | None:
+    """The times are too small for Unix times, and the log's `earliest` other time is not as small."""
+    if not tally.doubt_about_times or earliest < EARLIEST_UNIX_TIME:
         return None
-    return InputError(
-        f"{name}: the times look like a spreadsheet's day numbers. Set events.time_format to "
-        '"excel" if they are, or to "unix" if they are seconds since 1970.'
-    )
+    return InputError(f"{name}: {tally.doubt_about_times}.")
 
 
 def oversized_baskets(counts: Counts, share: float) -> InputError | None:

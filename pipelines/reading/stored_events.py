@@ -205,6 +205,9 @@ def _as_rows(
         elif role == "quantity" and not names.type:
             column = pc.if_else(has(rows, "returned") | ~has(rows, "item"), column, column.fill_null(1))
         columns.setdefault(getattr(names, role), column)
+    if names.unit_price:
+        units = pc.if_else(pc.equal(rows["quantity"], 0), None, rows["quantity"]).fill_null(1)
+        columns.setdefault(names.unit_price, pc.round(pc.divide(rows["amount"], units), 9))
     if names.keep:
         columns[TAKEN_BACK] = pa.array(np.isin(kinds_of(rows), (CANCELLATION, UNKEPT)))
         columns[COPY] = rows["copy"]

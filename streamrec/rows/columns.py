@@ -65,6 +65,8 @@ def wanted_columns(settings: Settings, subject: Subject, in_log: Iterable[Subjec
         subject,
         (*_ROLES, "bad_outcome", "visitor", "amount", "updated", "keep", "shown", "dismissed"),
     )
+    if price := settings.events.unit_price:
+        own = {price if name == settings.events.amount else name: setting for name, setting in own.items()}
     return _first_wins(own, *(profile_columns(settings, other) for other in in_log))
 
 

@@ -246,10 +246,15 @@ def _times(
 def _details(verdicts: Verdicts, names: EventSettings) -> dict[str, pa.Array]:
     columns = {}
     if names.amount:
-        amounts = as_numbers(cells := verdicts.column(names.amount))
+        money = names.unit_price or names.amount
+        amounts = as_numbers(cells := verdicts.column(money))
         odd = ~np.isfinite(amounts.fill_null(0).to_numpy())
         odd[odd] = present(without(as_texts(cells.filter(odd)), NULLS))  # NaN is an empty cell here
-        verdicts.reject(odd, f"{names.amount!r} is not a finite number")
+        verdicts.reject(odd, f"{money!r} is not a finite number")
+        if names.unit_price and names.quantity:  # rounded, so that 3 times 0.1 is 0.3
+            units = as_numbers(verdicts.column(names.quantity)).fill_null(1.0).to_numpy()
+            with np.errstate(invalid="ignore", over="ignore"):
+                amounts = pa.array(np.round(amounts.to_numpy(zero_copy_only=False) * units, 9))
         columns["amount"] = pc.if_else(pc.is_nan(amounts), None, amounts)
     if names.id:
         columns["event_id"] = verdicts.ids(names.id, NULLS)

@@ -136,7 +136,7 @@ class EventSettings(SourceSettings):
     keep: dict[Column, Any] = Field(default_factory=dict)  # conditions; other rows are skipped
     shown: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows are places in lists
     dismissed: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows say "not this"
-    amount: Column | None = None  # money
+    amount: Column | None = None  # a line's money; or "price * qty", where qty is the column of `quantity`
     passed_over: Column | None = None
     bad_outcome: Column | None = None
     time_format: str | None = None
@@ -160,6 +160,14 @@ class EventSettings(SourceSettings):
         """The types that count as purchases."""
         weights = {name: weight for name, weight in self.weights.items() if name not in self.undo}
         return self.goal or tuple(name for name, weight in weights.items() if weight == max(weights.values()))
+
+    @property
+    def unit_price(self) -> str | None:
+        """The column that `amount` multiplies by the quantity, if it does."""
+        product = re.fullmatch(
+            rf"(.*\S) *\* *{re.escape(self.quantity or '')}", self.amount or "", re.I | re.S
+        )
+        return product[1] if product and self.quantity else None
 
     @property
     def has_outcomes(self) -> bool:

@@ -1,90 +1,20 @@
 """Shops' exports, through `init` and `fit` alone. Each is made from one table of purchases."""
 
 import json
-import tomllib
 import zipfile
-from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import streamrec
 from streamrec.errors import InputError
-from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.fitting import run_fit
 from streamrec.settings import read_settings
-from streamrec.storage import Store
-from streamrec.storage.log import records
+from tests.cli.exports import FIRST, LINES, NAMES, PLAIN, VOID, cycled, init, pairs
 
-NAMES = [
-    f"{stuff} {thing}" for stuff in ("Tin", "Felt", "Cork") for thing in ("Box", "Mat", "Jug", "Carriage")
-]
-
-
-def purchases():
-    random = np.random.default_rng(0)
-    rows = [
-        (1000 + order, f"c{order % 7}", order, line, item, 1 + item % 3)
-        for order in range(30)
-        for line, item in enumerate(random.permutation(len(NAMES))[: 1 + order % 3])
-    ]
-    table = pd.DataFrame(rows, columns=["order", "user", "time", "line", "item", "units"])
-    return table.assign(
-        time=(pd.Timestamp("2024-05-13 09:30") + pd.to_timedelta(table.time * 7, "h")).astype(str),
-        name=[NAMES[item] for item in table.item],
-        price=table.item + 4.5,
-        item=(table.item + 70100).astype(str),
-    )
-
-
-LINES = purchases()
-FIRST = LINES.line == 0
-VOID = LINES.order % 7 == 2
-PLAIN = pd.DataFrame(
-    {"order_id": LINES.order, "customer_id": LINES.user, "sku": LINES.item, "date": LINES.time}
-)
-
-
-def pairs(lines=LINES):
-    return Counter(zip(lines.user, lines.item))
-
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def init(log, *options):
-    if isinstance(log, pd.DataFrame):
-        log.to_csv("log.csv", index=False)
-    elif isinstance(log, list):
-        Path("log.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in log))
-    name = {pd.DataFrame: "log.csv", list: "log.jsonl"}.get(type(log), log)
-    said = CliRunner().invoke(app, ["init", name, *options], catch_exceptions=False).output
-    settings = tomllib.loads(Path("streamrec.toml").read_text(encoding="utf-8"))
-    return SimpleNamespace(said=" ".join(said.split()), **settings)
-
-
-@pytest.fixture
-def fit(client):
-    """Fits the settings that `init` wrote, and gives each stored user and item with its count."""
-
-    def run():
-        settings = read_settings("streamrec.toml")
-        fitted = run_fit(settings, {}, client=client, quiet=True)
-        assert not fitted.ingested.counts.rejected
-        blocks = [
-            table
-            for _, table in records(Store(settings.store), fitted.commit)
-            if "type" in table.schema.names
-        ]
-        return Counter((row["user"], row["item"]) for table in blocks for row in table.to_pylist())
-
-    return run
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def shopify(lines=LINES, void=VOID, repeated=True):
@@ -110,7 +40,8 @@ def shopify(lines=LINES, void=VOID, repeated=True):
 def test_what_stands_on_an_orders_first_line_holds_for_all_its_lines(fit, repeated):
     proposal = init(shopify(repeated=repeated))
     assert f"leaves out {VOID.sum()} of the sample's 60 rows" in proposal.said
-    assert proposal.events["amount"] == "line_total" and fit() == pairs(LINES[~VOID])
+    assert fit() == pairs(LINES[~VOID])
+    assert proposal.events["amount"] == "Lineitem price * Lineitem quantity"
 
 
 def test_an_order_that_a_later_export_shows_as_cancelled_is_left_out_though_the_sample_had_none(fit):
@@ -141,7 +72,8 @@ def test_exports_that_overlap_in_a_folder_give_each_purchase_once(fit):
 def test_lines_without_even_an_order_number_belong_to_the_order_above(fit):
     log = PLAIN.assign(Status=np.where(VOID, "Annulée", "Livrée"))
     log.loc[~FIRST, ["order_id", "customer_id", "date", "Status"]] = None
-    init(log)
+    Path("log.txt").write_text(f"Orders of May\n\n{log.to_csv(index=False)}")
+    init("log.txt")
     assert fit() == pairs(LINES[~VOID])
 
 
@@ -164,13 +96,9 @@ def test_an_item_without_a_code_goes_by_its_name(fit):
         ("is_refunded", [0], [1]),
         ("Storniert", ["nein"], ["ja"]),
         ("test", [False], [True]),
-        ("rating", [3, 4.5, 5], [0.5, 2.5]),
-        ("stars", [None, 4], [1, 2]),
-        ("Book-Rating", [0, 0, 7, 10], [1, 5]),
-        ("thumb", ["up"], ["down"]),
-        ("liked", [True], [False]),
-        ("vote", [1, 0], [-1]),
         ("order_item_type", ["line_item"], ["shipping", "fee"]),
+        ("Itemization Type", ["Physical Item"], ["Custom Amount"]),
+        ("Status", ["Sales Order", "Locked"], ["Cancelled", "Quotation Sent"]),
     ],
 )
 def test_rows_that_a_column_marks_as_no_choice_are_left_out_and_counted(fit, column, sound, void):
@@ -201,7 +129,12 @@ def test_a_column_that_looks_decisive_and_is_not_understood_gets_a_question(colu
 
 
 def test_columns_that_only_sound_decisive_are_left_alone():
-    columns = {"State": ["Ohio", "Iowa"], "marital_status": ["single", "wed"], "avg_rating": [1.5, 4.0]}
+    columns = {
+        "State": ["Ohio", "New York"],
+        "Ship State Code": ["OK", "TX"],
+        "marital_status": ["single", "wed"],
+        "avg_rating": [1.5, 4.0],
+    }
     columns |= {
         "parent_id": ["a", None],
         "return_policy": ["30 days", "none"],
@@ -340,6 +273,9 @@ def gathered(name, values, join):
     "log",
     [
         wide(**{"line_item_{}": PACKED}),
+        wide(**{"line_item_{}": PACKED}).assign(
+            shipping_items="items:x|method_id:flat", fees=0, refund_items=None
+        ),
         wide(**{"sku{}": LINES.item, "qty{}": LINES.units}),
         wide(**{"Product Item {} Name": LINES.name, "Product Item {} SKU": LINES.item}),
         gathered("line_items", PACKED, ";".join),
@@ -355,6 +291,50 @@ def test_an_order_in_one_row_gives_an_event_for_each_item(fit, log):
     assert fit() == pairs()
 
 
+def test_names_with_a_path_are_known_by_their_last_part(fit):
+    log = PLAIN.assign(sku="[" + LINES.item + "] " + LINES.name)
+    log.loc[~FIRST, ["order_id", "customer_id", "date"]] = None
+    log.columns = ["Order Reference", "Customer", "Order Lines/Product", "Order Date"]
+    assert init(log).events["basket"] == "Order Reference"
+    assert fit() == pairs(LINES.assign(item=log["Order Lines/Product"]))
+
+
+def test_a_type_and_items_in_cells_of_json_are_read(fit):
+    kinds = np.where(FIRST, "transaction", "product_view")
+    log = pd.DataFrame({"user_id": None, "user_ipaddress": "10.0.0.1", "domain_userid": LINES.user})
+    log = log.assign(derived_tstamp=LINES.time, event_name="shop_action")
+    log["unstruct_event_action"] = [json.dumps({"type": kind, "mood": "calm"}) for kind in kinds]
+    log["contexts_product_1"] = [json.dumps([{"id": item, "quantity": None}]) for item in LINES.item]
+    pages = log[:9].assign(event_name="page_view", unstruct_event_action=None, contexts_product_1="[]")
+    proposal = init(pd.concat([pages, log]))
+    assert proposal.events["weights"] == {"product_view": 1, "transaction": 5}
+    assert "unstruct_event_action.mood" in proposal.said and fit() == pairs()
+
+
+def test_an_item_deep_in_a_cell_of_json_is_read_whatever_its_keys(fit):
+    cells = [json.dumps({"it's/a.b": {"product_id": item}}) for item in LINES.item]
+    init(PLAIN.drop(columns="sku").assign(properties=cells))
+    assert fit() == pairs()
+
+
+def test_an_entity_and_its_target_are_the_user_and_the_item(fit):
+    events = [
+        {"event": "buy", "entityId": line.user, "targetEntityId": line.item, "eventTime": line.time}
+        for line in LINES.itertuples()
+    ]
+    init([{"event": "$set", "entityId": "70100", "eventTime": "2024-01-01"}, *events])
+    assert fit() == pairs()
+    with pytest.raises(InputError, match="no customer column"):
+        init(PLAIN.rename(columns={"customer_id": "entity_id"}))
+
+
+def test_attributes_are_found_in_a_log_whose_items_hardly_recur():
+    items = np.minimum(LINES.index, 50)
+    log = PLAIN.assign(sku=items, brand=np.where(items % 3, items % 7, None), category_code=items % 4)
+    proposal = init(log.assign(price=items + 0.5, browser=cycled("a", "b", "c")))
+    assert proposal.items["attributes"] == ["category_code", "brand", "price"]
+
+
 def test_items_in_prose_are_refused_by_the_layouts_name():
     with pytest.raises(
         InputError, match="packs an order's items and their quantities into the text of 'Items'"
@@ -362,7 +342,7 @@ def test_items_in_prose_are_refused_by_the_layouts_name():
         init(gathered("Items", "2 x " + LINES.name, ", ".join))
 
 
-@pytest.mark.parametrize("key", ["order_id", "id"])
+@pytest.mark.parametrize("key", ["order_id", "id", "entity_id", "document_no"])
 @pytest.mark.parametrize("files", [("lines.csv", "orders.csv"), ("orders.csv", "lines.csv")])
 def test_two_tables_are_joined_and_one_alone_suggests_that(fit, files, key):
     lines = {"id": LINES.index + 1000, "order_id": LINES.order, "product_id": LINES.item, "status": "ok"}
@@ -406,7 +386,7 @@ def test_a_file_without_a_header_is_refused_until_its_columns_are_named(fit):
 @pytest.mark.parametrize(("mark", "header"), [("::", False), ("^", True), (" ", False)])
 def test_an_odd_separator_is_read(fit, mark, header):
     rows = [("user", "item", "time")] * header + [
-        (r.user, r.item, str(1_700_000_000 + r.order)) for r in LINES.itertuples()
+        (r.user, r.item, str(1_700_000_000 + 3600 * r.order)) for r in LINES.itertuples()
     ]
     Path("log.dat").write_text("".join(f"{mark.join(row)}\n" for row in rows))
     init("log.dat", *["--columns", "user,item,time"] * (not header))
@@ -456,11 +436,6 @@ def test_a_table_of_users_gives_attributes_but_no_personal_details():
 )
 def test_times_without_an_offset_are_in_the_zone_that_a_column_gives(given, offset, zone):
     assert init(PLAIN.assign(date=PLAIN.date + offset, **{"Time Zone": given})).events.get("timezone") == zone
-
-
-def test_a_lines_money_is_the_amount_and_an_orders_total_is_not():
-    assert init(PLAIN.assign(total=LINES.order, qty=2)).events.get("amount") is None
-    assert init(PLAIN.assign(total=LINES.price, qty=2), "--force").events["amount"] == "total"
 
 
 def test_names_and_values_stay_text_in_the_query_and_the_settings(fit):

@@ -51,7 +51,7 @@ EXPORTS = {
             "time": "Created at",
             "basket": "Name",
             "quantity": "Lineitem quantity",
-            "amount": "line_total",
+            "amount": "Lineitem price * Lineitem quantity",
         },
     ),
     "GA4": (
@@ -86,7 +86,7 @@ EXPORTS = {
     ),
     "MovieLens": (
         {"userId": USERS, "movieId": ITEMS, "rating": cycle(4.0, 3.5), "timestamp": SECONDS},
-        {"user": "userId", "item": "movieId", "time": "timestamp"},
+        {"user": "userId", "item": "movieId", "time": "timestamp", "dismissed": {"rating": {"lt": 3}}},
     ),
     "RetailRocket": (
         {
@@ -132,6 +132,7 @@ EXPORTS = {
             "time": "InvoiceDate",
             "basket": "InvoiceNo",
             "quantity": "Quantity",
+            "amount": "UnitPrice * Quantity",
         },
     ),
     "clicks": (
@@ -164,9 +165,7 @@ EXPORTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def init(columns, *options, out="streamrec.toml"):
@@ -215,7 +214,7 @@ def test_a_catalogues_key_is_found_and_its_attributes_go_from_coarse_to_fine():
     assert settings["items"] == {
         "path": "../items.parquet",
         "id": "ref",
-        "available": "in_stock",
+        "available": {"in_stock": {"not": ["false", "no", "0"]}},
         "name": "title",
     } | {
         "attributes": ["department", "category", "tags", "price"],
@@ -257,7 +256,7 @@ def test_a_ga4_export_fits_with_its_items_nested(name, options):
     items = [{"item_id": item, "item_name": item.upper(), "quantity": 2} for item in "ab"]
     events = [("page_view", [])] * 150 + [("view_item", items[:1]), ("purchase", items)] * 5
     frame = pd.DataFrame(events, columns=["event_name", "items"])
-    frame = frame.assign(event_timestamp=1_513_000_000_000_000 + frame.index, user_pseudo_id="1.2")
+    frame = frame.assign(event_timestamp=1_513_000_000_000_000 + frame.index * 10**8, user_pseudo_id="1.2")
     frame.to_json("events.json", orient="records", lines=True)
     frame.to_parquet("events.parquet")
     CliRunner().invoke(app, ["init", name, *options], catch_exceptions=False)
@@ -282,7 +281,7 @@ def test_a_log_without_times_is_told_what_to_supply():
 
 def test_columns_with_unknown_names_can_be_named():
     columns = {"a": USERS, "b": ITEMS, "c": cycle("01/02/2017", "03/04/2017")}
-    with pytest.raises(InputError, match=r"it has a, b, c\. Name it with --user"):
+    with pytest.raises(InputError, match=r"It has a, b, c\. Settle it with --user COLUMN and --item"):
         init(columns)
     settings, output = init(columns, "--user", "A", "--item", "b")
     assert settings["events"] == {"path": "orders.csv", "user": "a", "item": "b", "time": "c"}
@@ -322,7 +321,7 @@ LOG = {"customer_id": USERS, "sku": ITEMS, "date": TIMES}
     [
         (LOG | {"Item #": cycle(1, 2, 3)}, "item", "sku"),
         (LOG | {"item_id": range(900, 900 + 2 * ROWS, 2)}, "item", "sku"),
-        (LOG | {"item_id": cycle(7, 3, 5)}, "item", "item_id"),
+        (LOG | {"item_id": [item + 1 for item in ITEMS]}, "item", "item_id"),
         (LOG | {"qty_canceled": 0, "qty_invoiced": 2}, "quantity", "qty_invoiced"),
         (LOG | {"quantity": only_where(ONCE, cycle(2))}, "quantity", None),
         (LOG | {"customer_unique_id": USERS}, "user", "customer_unique_id"),

@@ -39,7 +39,7 @@ def test_a_basket_without_a_user_is_a_guests_and_makes_no_user_row(tmp_path):
     ],
 )
 def test_user_0_is_all_guests_unless_the_log_numbers_its_users_from_0(tmp_path, users, more, guests):
-    shop = Shop(tmp_path, **{"basket": "order"} | more)
+    shop = Shop(tmp_path, time_format="unix", **{"basket": "order"} | more)
     shop.ingest(events=orders(users), sizes=TINY)
     expected = ["" if guests and not user else str(user) for user in users]
     assert (

@@ -40,6 +40,7 @@ def rewrite(shop, change):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_mixture_of_sources_gives_each_row_as_often_as_one_source_did(shop, seed, monkeypatch):
+    shop.events["time_format"] = "unix"
     draw, given = random.Random(seed), Counter()
     monkeypatch.setattr(log, "RUN", 2)
     monkeypatch.setattr(judging, "_EXACT_TIMES", draw.choice([0, 1000]))
@@ -74,6 +75,7 @@ def test_any_mixture_of_sources_gives_each_row_as_often_as_one_source_did(shop, 
 
 
 def test_overlapping_files_are_compared_on_a_cluster(shop, client):
+    shop.events["time_format"] = "unix"
     shop.save("a.csv", days(20, 40))
     shop.ingest()
     shop.save("b.csv", days(10, 50).sample(frac=1, random_state=0))
@@ -82,6 +84,7 @@ def test_overlapping_files_are_compared_on_a_cluster(shop, client):
 
 
 def test_a_log_in_order_is_compared_with_nothing(shop, monkeypatch):
+    shop.events["time_format"] = "unix"
     monkeypatch.setattr(judging, "judge", None)
     for start in (0, 20):
         shop.save(f"{start}-a.csv", days(start, start + 10))

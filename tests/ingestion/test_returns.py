@@ -62,7 +62,10 @@ def test_a_return_that_comes_again_is_a_duplicate(tmp_path, ids):
 
 
 def test_the_outcomes_of_a_commit_are_in_order_of_time_across_tables(tmp_path):
-    shop, times = Shop(tmp_path, quantity="quantity"), random.Random(0).sample(range(60), 60)
+    shop, times = (
+        Shop(tmp_path, time_format="unix", quantity="quantity"),
+        random.Random(0).sample(range(60), 60),
+    )
     shop.ingest(events=pd.DataFrame({"user": "u", "item": "a", "time": times, "quantity": -1}), sizes=TINY)
     assert len(shop.head.entries("outcomes")) > 2
     assert shop.column("time", "outcomes") == [time * 10**6 for time in range(60)]

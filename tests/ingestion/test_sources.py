@@ -25,6 +25,7 @@ def days(start, stop):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_copy_is_skipped_and_named_and_a_grown_file_is_read_on(shop, name):
+    shop.events["time_format"] = "unix"
     path = shop.save(name, days(0, 10))
     shop.write(f"twin {name}", path.read_bytes())
     first = shop.ingest()
@@ -79,6 +80,7 @@ def test_the_unread_end_of_a_rotated_log_is_found_even_outside_the_path(shop):
 
 
 def test_late_rows_in_a_new_file_are_no_repeats(shop):
+    shop.events["time_format"] = "unix"
     shop.save("a.csv", days(0, 30))
     shop.ingest()
     shop.save("b.csv", days(0, 30).assign(item="b"))
@@ -86,7 +88,7 @@ def test_late_rows_in_a_new_file_are_no_repeats(shop):
 
 
 def test_with_ids_an_overlapping_export_may_even_replace_the_file(tmp_path):
-    shop = Shop(tmp_path, id="id")
+    shop = Shop(tmp_path, time_format="unix", id="id")
     shop.save("log.csv", days(0, 30))
     shop.ingest()
     shop.save("log.csv", days(5, 35))
@@ -119,7 +121,7 @@ def test_a_followed_files_half_written_row_waits(shop, half):
 
 
 def test_a_followed_bad_file_is_set_aside_once_and_the_rest_go_on(shop):
-    good = shop.save("good.csv", days(0, 30))
+    good = shop.save("good.csv", days(0, 30).assign(time="2017-01-31"))
     half = shop.write("half.parquet", shop.save("half.parquet", days(40, 50)).read_bytes()[:-20])
     bad = [shop.write("bad.csv", "who,what\n1,2\n"), shop.write("dates.csv", HEADER + "u,a,01/02/2017\n")]
     ingested = shop.ingest(settle=60)

@@ -79,7 +79,10 @@ def test_a_json_array_that_breaks_off_waits_or_is_refused(shop):
     ],
 )
 def test_a_catalogue_whose_ids_miss_the_logs_fails_with_the_cause(tmp_path, logged, listed, cause):
-    shop, numbers = Shop(tmp_path, {"path": tmp_path / "items.csv", "attributes": "kind"}), range(100, 112)
+    shop, numbers = (
+        Shop(tmp_path, {"path": tmp_path / "items.csv", "attributes": "kind"}, time_format="unix"),
+        range(100, 112),
+    )
     pd.DataFrame({"item": map(listed.format, numbers), "kind": "k"}).to_csv(tmp_path / "items.csv")
     shop.write("log.csv", HEADER + "".join(f"u,{logged.format(number)},1\n" for number in numbers))
     with pytest.raises(InputError, match=f"12 of the log's 12 items are not in.*{cause}"):

@@ -45,6 +45,7 @@ def test_long_lists_and_deep_nesting_reject_their_rows(tmp_path):
 
 
 def test_a_basket_past_the_limit_is_rejected_whole(shop, monkeypatch):
+    shop.events["time_format"] = "unix"
     monkeypatch.setattr(limits, "BASKET_ROWS", 8)
     frame = pd.DataFrame({"user": ["robot", "a", "b"] * 8 + ["robot"], "item": "i", "time": 1})
     assert fates(shop.ingest(events=frame, sizes=TINY)) == (16, 9, 0, 0)

@@ -45,7 +45,7 @@ def test_a_missing_url_is_named_without_its_secrets(shop, site):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", ["logs", "logs/", "logs/**/*.csv", "logs/2017/a.csv"])
 def test_logs_on_s3_are_read_in_pieces_and_followed(shop, s3, client, path):  # noqa: F811
-    bucket, rows = open_s3(s3.url), [f"u,i{time},{time}\n" for time in range(30)]
+    bucket, rows = open_s3(s3.url), [f"u,i{time},{1_700_000_000 + time}\n" for time in range(30)]
     shop.events["path"], shop.store = f"{s3.url}/{path}", Store(f"{s3.url}/logs/store")
     bucket.put("logs/_SUCCESS", b"done")
     bucket.put("logs-old/b.csv", b"not a log")

@@ -15,6 +15,7 @@ from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
 
 def test_ids_come_back_as_written(shop):
+    shop.events["time_format"] = "unix"
     items = ["007", "7", "1.10", "1.1", "1e3", "NA", "A/B;1", "Größe", "null", "True"]
     shop.load(HEADER + "".join(f"u,{item},{time}\n" for time, item in enumerate(items)))
     assert shop.column("item") == items
@@ -71,6 +72,7 @@ def test_user_42_is_one_user_in_every_format(shop):
 
 @pytest.mark.parametrize("name", ["log.csv", "log.jsonl"])
 def test_a_text_id_after_thousands_of_numbers_loads(shop, name):
+    shop.events["time_format"] = "unix"
     frame = pd.DataFrame({"user": "u", "item": [*range(5000), "A12"], "time": range(5001)})
     text = frame.to_csv(index=False) if name.endswith("csv") else frame.to_json(orient="records", lines=True)
     assert shop.load(text, name) == (5001, 0, 0, 0)
@@ -78,7 +80,7 @@ def test_a_text_id_after_thousands_of_numbers_loads(shop, name):
 
 
 def test_quantities_are_skipped_rejected_or_learned(tmp_path):
-    shop = Shop(tmp_path, quantity="n")
+    shop = Shop(tmp_path, time_format="unix", quantity="n")
     amounts = ["-1", "0", "0.0", "inf", "-inf", "NaN", "many", "1e20", '"1,5"', "2.0"]
     amounts += ["\u22121", "(1)", "1-"]
     assert shop.load("user,item,time,n\n" + "".join(f"u,i,1,{n}\n" for n in amounts)) == (3, 4, 6, 0)
@@ -125,6 +127,7 @@ def test_a_time_more_than_a_day_ahead_is_rejected(shop):
 
 
 def test_mostly_rejected_rows_fail_unless_they_are_expected(shop):
+    shop.events["time_format"] = "unix"
     with pytest.raises(InputError, match=r"20 of 25 rows(.|\n)*20: 'user' is empty \(first in .*line 2"):
         shop.load(HEADER + ",a,1\n" * 20 + "u,a,1\n" * 5)
     assert shop.head.version == 0

@@ -27,7 +27,8 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace CONFIG if it exists.")] = False,
 ) -> None:
     """Look at a sample of a log, and write a settings file for it."""
-    from streamrec.pipelines.cli.init.proposals import propose, write_new
+    from streamrec.pipelines.cli.init.proposals import propose
+    from streamrec.pipelines.cli.init.settings_file import write_new
 
     given = {role: name for role, name in {"user": user, "item": item, "time": time}.items() if name}
     header = [name.strip() for name in columns.split(",")] if columns else []
@@ -36,5 +37,5 @@ def init(
     )
     write_new(out, proposal.text(), force)
     terminal.out.print(terminal.table(["setting", "column", "values", "or perhaps"], proposal.rows()))
-    terminal.say("\n".join(["", *proposal.steps(), *proposal.omissions(), *proposal.doubts()]))
+    terminal.say("\n".join(["", *proposal.sentences()]))
     terminal.say(f"\nWrote {out}. Check it, then run: streamrec fit {shlex.quote(str(out))}")

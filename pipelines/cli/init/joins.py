@@ -6,36 +6,43 @@ from collections.abc import Collection
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
-from streamrec.pipelines.cli.init.queries import Query, select
+from streamrec.pipelines.cli.init.queries import QueryBuilder, select
 from streamrec.pipelines.cli.init.samples import Sample
-from streamrec.pipelines.cli.init.vocabulary import mentions, rank, words
+from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, words
 from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.columns import folded
 
 _MOST_COLUMNS = 100  # of each table, that are tried as keys
 
 
-def join_tables(query: Query, path: str, written: str, other: Sample) -> None:
+def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> None:
     """Join the table at `path`, which the settings call `written`. Every row of the finer table stays."""
     log = query.sample
     own, theirs = _keys(log, other)
     finer = not _is_key(other, theirs) or (_is_key(log, own) and _has_items(other) and not _has_items(log))
     stem, taken = "_".join(_stem(other)) or "joined", set(map(folded, query.header))
-    second = Query("events", path, {**query.events, "columns": ()}, other)
+    second = QueryBuilder("events", path, {**query.events, "columns": ()}, other)
     same = folded(theirs) in taken
-    clashes = [name for name in second.header if folded(name) in taken and name != theirs]
-    renamed = ", ".join(f"{quoted(name)} as {quoted(query.fresh(f'{stem}_{name}'))}" for name in clashes)
-    rest = "b.*" + f" exclude ({second.column(theirs)})" * same + f" rename ({renamed})" * bool(clashes)
+    rest = f"b.* exclude ({second.column(theirs)})" if same else "b.*"
+    if clashes := [name for name in second.header if folded(name) in taken and name != theirs]:
+        renamed = (f"{quoted(name)} as {quoted(query.fresh(f'{stem}_{name}'))}" for name in clashes)
+        rest += f" rename ({', '.join(renamed)})"
     rows, on = query.rows, f"a.{query.text(own)} = b.{second.text(theirs)}"
 
     def sql(used: Collection[str] | None) -> str:
         if used is None:  # the starts of two files need not hold the same orders
             return select(["a.*", rest], f"from {rows} a join {literal(path)} b on {on}")
-        return select(
-            ["a.*", rest], f"from {rows} a {'right' if finer else 'left'} join {literal(written)} b on {on}"
-        )
+        side = "right" if finer else "left"
+        return select(["a.*", rest], f"from {rows} a {side} join {literal(written)} b on {on}")
 
-    query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r}", [theirs] * (not same))
+    query.names_files = True
+    query.read.add(own)
+    if same:
+        query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r}")
+    else:
+        # The name that points to the other table says what its key is, as `order_id` does of `id`.
+        spare = own if is_named(own, "row_key") else theirs
+        query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r} = {theirs!r}", [spare])
 
 
 def _keys(log: Sample, other: Sample) -> tuple[str, str]:
@@ -58,16 +65,24 @@ def _keys(log: Sample, other: Sample) -> tuple[str, str]:
 
 
 def _likeness(lines: Sample, name: str, table: Sample, key: str) -> int:
-    """How surely a column of one table points to the key of another."""
+    """How surely a column of one table points to the key of another, from 0 to 5."""
     if not _is_key(table, key) or mentions(key, "descriptive", "time"):
         return 0
-    if words(key) == ("id",):
-        of_table = any(word.startswith(words(name)[0]) for word in _stem(table)) if words(name) else False
-        return 0 if words(name) == ("id",) else 4 if of_table else 2 * (rank(name, "basket") is not None)
-    orders = rank(name, "basket") is not None and rank(key, "basket") is not None
+    if is_named(name, "row_key"):
+        return 0
+    is_order = is_named(name, "basket")
+    if is_named(key, "row_key"):
+        names_the_table = bool(words(name)) and any(word.startswith(words(name)[0]) for word in _stem(table))
+        if names_the_table:
+            return 4
+        return 2 if is_order else int(is_named(name, "parent"))
     if words(name) == words(key):
-        return 5 if orders else 3
-    return 2 if orders else int(bool(mentions(name, "identifier")) and not table.is_numeric(key))
+        return 5 if is_order else 3
+    if is_order and is_named(key, "basket"):
+        return 2
+    if is_order and mentions(key, "identifier"):
+        return 1
+    return int(bool(mentions(name, "identifier")) and not table.is_numeric(key))
 
 
 def _is_key(table: Sample, name: str) -> bool:

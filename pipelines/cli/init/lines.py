@@ -4,13 +4,15 @@ import json
 import re
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.cli.init.logs import item_columns
-from streamrec.pipelines.cli.init.queries import Query, select
-from streamrec.pipelines.cli.init.samples import Sample, listing, take_sample
-from streamrec.pipelines.cli.init.vocabulary import hints, mentions, rank, words
+from streamrec.pipelines.cli.init.choices import listing
+from streamrec.pipelines.cli.init.queries import QueryBuilder, select
+from streamrec.pipelines.cli.init.roles import item_columns
+from streamrec.pipelines.cli.init.samples import Sample, take_sample
+from streamrec.pipelines.cli.init.vocabulary import hints, is_named, mentions, rank, words
 from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.columns import folded
 
@@ -19,21 +21,23 @@ _PACKED = r"^([\w ]+)[:=].*?([|;,]) ?[\w ]+[:=]"  # name:Oak Hook|sku:A1; its fi
 _COUNTED = r"(?i)(^|[,;|\n] *)\d+ ?[x×] .*[,;|\n] *\d+ ?[x×] |[ (][x×] ?\d+\)? *[,;|\n].*[ (][x×] ?\d+\)?$"
 
 
-def split_lines(query: Query, given: str, named: str) -> Sample | None:
-    """Take the steps, or else give the sample of a list that the readers unnest by themselves.
+def split_lines(query: QueryBuilder, given: str) -> None:
+    """Take the steps, or else sample a list that the readers unnest by themselves.
 
-    `given` is the item as the user named it, and `named` that column, if the sample has it.
+    `given` is the item's column, if the user has named it.
     """
+    named = next((name for name in query.sample.columns if given and folded(name) == folded(given)), "")
     if listed := _records(query, given):
-        return listed
-    if not named:
-        _numbered(query)
-    if named or not _packed(query):
+        query.sample = listed
+    elif named:
         _listed(query, named)
-    return None
+    else:
+        _numbered(query)
+        if not _packed(query):
+            _listed(query, "")
 
 
-def _records(query: Query, given: str) -> Sample | None:
+def _records(query: QueryBuilder, given: str) -> Sample | None:
     """Events that list their items as records. Gives a new sample where the readers need no query."""
     log = query.sample
     for holder in sorted(log.unused(), key=lambda name: not mentions(name, "items")):
@@ -43,8 +47,8 @@ def _records(query: Query, given: str) -> Sample | None:
         outer = [name for name in log.named("item") if name != holder and not given]
         if any(log.has(name)[listing_rows].mean() > 0.5 for name in outer):
             continue
-        if not outer and not query.steps:
-            inner = take_sample(query.path, query.events["encoding"], holder, query.events["columns"])
+        if not outer and not query.steps and not _has_repeats(log, holder, listing_rows):
+            inner = take_sample(query.path, query.events["encoding"], holder, query.events.get("columns", ()))
             if any(name.startswith(f"{holder}.") for name in inner.columns):
                 found = item_columns(inner)
                 if not given and not any(_is_item(holder, name) for name in found):
@@ -56,13 +60,20 @@ def _records(query: Query, given: str) -> Sample | None:
     return None
 
 
+def _has_repeats(log: Sample, holder: str, listing_rows: np.ndarray) -> bool:
+    """Whether an event with an id came twice. Only a query can give its items ids that show that."""
+    if not log.named("event_id"):
+        return False
+    names = [holder, *log.named("time")[:1], *log.named("user")[:1], *log.named("type")[:1]]
+    codes = [log.codes(name)[listing_rows] + 1 for name in names]
+    return bool(np.unique(codes, axis=1).shape[1] < listing_rows.sum())
+
+
 def _is_item(holder: str, field: str) -> bool:
-    return rank(field, "item") is not None or bool(
-        mentions(holder, "items") and rank(field, "key") is not None
-    )
+    return is_named(field, "item") or (bool(mentions(holder, "items", "product")) and is_named(field, "key"))
 
 
-def _unnest_records(query: Query, holder: str, outer: list[str]) -> bool:
+def _unnest_records(query: QueryBuilder, holder: str, outer: list[str]) -> bool:
     """Give each record a row. Events without a list, such as views, may name their one item in `outer`."""
     log, cells, kind = query.sample, query.column(holder), query.kind(holder)
     if pa.types.is_list(kind):
@@ -79,7 +90,9 @@ def _unnest_records(query: Query, holder: str, outer: list[str]) -> bool:
     added = [f"{_each(cells)} as {quoted(line)}"]
     if ids := log.named("event_id")[:1]:  # so that an event which comes twice counts once
         places = f"unnest(range(greatest(len({cells}), 1)))"
-        added.append(f"{query.text(ids[0])} || '/' || {places} as {quoted(query.fresh('event_line_id'))}")
+        query.read.add(ids[0])
+        query.line_id = query.fresh("event_line_id")
+        added.append(f"{query.text(ids[0])} || '/' || {places} as {quoted(query.line_id)}")
     lines = select(["*", *added], f"from {query.rows}")
     query.add("lines", lines, f"gives each item in {holder!r} a row", [holder])
 
@@ -93,41 +106,31 @@ def _unnest_records(query: Query, holder: str, outer: list[str]) -> bool:
     twins = {field: name for field in fields for name in single if last(name) == words(field)} | {key: own}
     parts, hidden = [], []
     for field, name in twins.items():
-        both = [f"{line}.{field}", *[name] * bool(name)]
+        both = [f"{line}.{field}", name] if name else [f"{line}.{field}"]
         merged = query.fresh("item_id" if field == key else f"item_{field}")
         parts.append(f"coalesce({', '.join(map(query.text, both))}) as {quoted(merged)}")
         hidden += both
-    remark = f"takes the item from {own!r} where there is no list" * bool(own)
+    remark = f"takes the item from {own!r} where there is no list" if own else ""
     query.add("merged", select(["*", *parts], f"from {query.rows}"), remark, hidden)
     return True
 
 
-def _numbered(query: Query) -> None:
+def _numbered(query: QueryBuilder) -> None:
     """An order in one row, with its items in columns such as sku_1, qty_1, sku_2, qty_2."""
     log = query.sample
     families: dict[tuple[str, str], list[str]] = {}
     for name in log.columns:
         if found := re.fullmatch(r"(\D+)\d+(\D*)", name):
             families.setdefault((found[1], found[2]), []).append(name)
-    labels = {
-        (before, after): "_".join(
-            ("item", *words(after))
-            if words(after) and mentions(before, "product")
-            else words(f"{before} {after}")
-        )
-        for before, after in families
-    }
-    items = [
-        each for each, label in labels.items() if rank(label, "item") is not None or hints(label, "item")
-    ]
+    labels = {family: _label(*family) for family in families}
+    items = [each for each, label in labels.items() if is_named(label, "item") or hints(label, "item")]
     if log.named("item") or not (items := [each for each in items if len(families[each]) > 1]):
         return
-    roles = ("quantity", "price", "amount", "name")
     alike = [
         each
         for each, label in labels.items()
         if len(families[each]) == len(families[items[0]])
-        and (mentions(label, "item") or any(rank(label, role) is not None for role in roles))
+        and (mentions(label, "item") or is_named(label, "quantity", "price", "amount", "name"))
     ]
     names = {each: quoted(query.fresh(labels[each])) for each in alike}
     patterns = {each: literal(r"^{}\d+{}$".format(*map(_escaped, each))) for each in alike}
@@ -138,13 +141,27 @@ def _numbered(query: Query) -> None:
     query.add("lines", sql, f"gives each of {listing(families[items[0]], 2, 'and')} a row", hidden)
 
 
+def _label(before: str, after: str) -> str:
+    """A name for the numbered columns that have this text before and after their number."""
+    if words(after) and mentions(before, "product"):
+        return "_".join(("item", *words(after)))
+    return "_".join(words(f"{before} {after}"))
+
+
 def _holders(log: Sample, named: str) -> list[str]:
     """The columns whose cells may hold more than an id."""
-    plural = [name for name in log.unused() if mentions(name, "items") and not mentions(name, "descriptive")]
-    return [named] if named else log.named("item")[:1] or plural + item_columns(log)[:1]
+    if named:
+        return [named]
+    if items := log.named("item"):
+        return items[:1]
+    # An order also lists its shipping, fees and refunds.
+    about_products = [
+        name for name in log.unused() if not mentions(name, "descriptive", "service", "taken_back")
+    ]
+    return [name for name in about_products if mentions(name, "items")] + item_columns(log)[:1]
 
 
-def _listed(query: Query, named: str) -> None:
+def _listed(query: QueryBuilder, named: str) -> None:
     """Several ids in one cell."""
     log = query.sample
     for name in _holders(log, named):
@@ -161,26 +178,27 @@ def _listed(query: Query, named: str) -> None:
             cells = f"string_split({query.text(name)}, {literal(mark)})"
         else:
             continue
-        own = name in query.header and (named or rank(name, "item") is not None)
+        own = name in query.header and (named or is_named(name, "item"))
         item = f"trim({_each(cells)}) as {quoted(name if own else query.fresh('item'))}"
         sql = select([f"* replace ({item})"] if own else ["*", item], f"from {query.rows}")
         log.unnested = True
-        query.add("lines", sql, f"gives each item in {name!r} a row", [name] * (not own))
+        query.add("lines", sql, f"gives each item in {name!r} a row", [] if own else [name])
         return
 
 
-def _packed(query: Query) -> bool:
+def _packed(query: QueryBuilder) -> bool:
     """The fields of one item or several in a cell, as WooCommerce's and BigCommerce's exports have them."""
     log = query.sample
-    if not (name := next((name for name in _holders(log, "") if log.share(name, _PACKED) > 0.5), "")):
+    if not (packed := [name for name in _holders(log, "") if log.share(name, _PACKED) > 0.5]):
         return False
+    name = max(packed, key=log.distinct)  # products vary more than whatever else an order lists
     texts = log.examples(name, 200)
     start = next(filter(None, (re.match(_PACKED, text) for text in texts)), None)
     first, mark = (start[1], _escaped(start[2])) if start else ("", ",")
-    found = (key for text in texts for key in re.findall(rf"(?:^|{mark}) ?([\w ]+)[:=]", text))
-    roles = ("item", "key", "name", "quantity", "amount")
-    keys = [key for key in dict.fromkeys(found) if any(rank(key, role) is not None for role in roles)]
-    if not any(rank(key, role) is not None for key in keys for role in roles[:3]):
+    found = dict.fromkeys(key for text in texts for key in re.findall(rf"(?:^|{mark}) ?([\w ]+)[:=]", text))
+    keys = [key for key in found if is_named(key, "item", "key", "name", "quantity", "amount")]
+    query.ignored += [f"{name}.{key}" for key in found if key not in keys]
+    if not any(is_named(key, "item", "key", "name") for key in keys):
         raise InputError(
             f"{log.name} packs an item's fields into the text of {name!r}, as in {listing(texts[:1])}, and "
             "none is its id. Name another column with --item, or take them apart in events.query."
@@ -195,7 +213,7 @@ def _packed(query: Query) -> bool:
     parts: dict[str, str] = {}
     for key in keys:
         pattern = literal(rf"(?:^|{mark}) ?{_escaped(key)}[:=] ?([^{mark}]*)")
-        label = query.fresh(key if rank(key, "item") is not None else f"item_{words(key)[-1]}")
+        label = query.fresh(key if is_named(key, "item") else f"item_{words(key)[-1]}")
         parts.setdefault(
             label, f"nullif(regexp_extract({quoted(line)}, {pattern}, 1), '') as {quoted(label)}"
         )

@@ -1,41 +1,45 @@
 """A query that is put together step by step, each step being tried on the start of the files."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamrec.pipelines.cli.init.samples import ROWS, Choice, Sample
+from streamrec.pipelines.cli.init.choices import Choice
+from streamrec.pipelines.cli.init.samples import ROWS, Sample
 from streamrec.pipelines.reading.nesting import flattened
 from streamrec.pipelines.reading.sql.places import file_query
 from streamrec.pipelines.reading.sql.quoting import quoted
 from streamrec.rows.columns import Subject, folded, whole
 from streamrec.settings import read_settings
-from streamrec.settings.queries import mentions
 
 # A step's SQL, given the columns that the settings name. They are None while it is only being tried.
 Select = str | Callable[[Collection[str] | None], str]
 
 
-class Step(NamedTuple):
+class QueryStep(NamedTuple):
     name: str  # of its rows, for the next step
     select: Select
     remark: str
 
 
 @dataclass
-class Query:
+class QueryBuilder:
     """The steps that turn the files at `path` into `sample`. `events` holds the settings for reading them."""
 
     subject: Subject
     path: str
     events: Mapping[str, Any]
     sample: Sample
-    steps: list[Step] = field(default_factory=list)
+    steps: list[QueryStep] = field(default_factory=list)
     hidden: set[str] = field(default_factory=set)  # columns that a step has replaced with better ones
+    read: set[str] = field(default_factory=set)  # columns that a step makes use of, and that stay
+    ignored: list[str] = field(default_factory=list)  # fields within cells that no step takes out
+    line_id: str = ""  # the column that a step has made of each event's id and its item's place
     nested: bool = False  # the files hold lists or records
+    names_files: bool = False  # a step reads a file by its name
 
     @property
     def rows(self) -> str:
@@ -51,12 +55,12 @@ class Query:
         """Take a step, and sample its rows."""
         self.nested |= not self.steps and any(map(pa.types.is_nested, self._tried.schema.types))
         taken = sum(step.name.rstrip("0123456789") == name for step in self.steps)
-        self.steps.append(Step(f"{name}{taken + 1}" if taken else name, select, remark))
+        self.steps.append(QueryStep(f"{name}{taken + 1}" if taken else name, select, remark))
         self.hidden.update(hiding)
         vars(self).pop("_tried", None)
         table = flattened(self._tried)
         columns = {name: whole(table[name]) for name in table.column_names if name not in self.hidden}
-        self.sample = Sample(self.sample.name, columns, "", self.sample.unnested, self.sample.files)
+        self.sample = replace(self.sample, columns=columns, holder="")
 
     def column(self, name: str) -> str:
         """One of the sample's columns in SQL. `a.b` may be a record's field, or a name with a dot."""
@@ -68,7 +72,11 @@ class Query:
 
     def text(self, name: str) -> str:
         """One of the sample's columns in SQL, as text."""
-        return self.column(name) + "::varchar" * (not pa.types.is_string(self.kind(name)))
+        return self.column(name) if pa.types.is_string(self.kind(name)) else f"{self.column(name)}::varchar"
+
+    def number(self, name: str) -> str:
+        """One of the sample's columns in SQL, as a number or null."""
+        return f"try_cast({self.column(name)} as double)"
 
     def fresh(self, name: str) -> str:
         """A name for a new column."""
@@ -82,14 +90,16 @@ class Query:
         remark = "; ".join(step.remark for step in self.steps if step.remark)
         if not self.steps:
             return []
-        sql = self._sql(used)
+        query = Choice("query", self._sql(used), remark=remark)
         # A file of JSON may lack a field that others have, and a query on it alone would then fail.
-        alone = (
-            not any(mention.files for mention in mentions(sql))
-            and self.subject == "events"
-            and not self.nested
-        )
-        return [Choice("per_file", True)] * alone + [Choice("query", sql, remark=remark)]
+        if self.names_files or self.nested or self.subject != "events":
+            return [query]
+        return [Choice("per_file", True), query]
+
+    def unused(self, used: Collection[str]) -> list[str]:
+        """The columns that neither a step nor the settings make use of."""
+        taken = {*used, *self.read, self.sample.holder}
+        return [name for name in (*self.sample.columns, *self.ignored) if name not in taken]
 
     def _sql(self, used: Collection[str] | None) -> str:
         *earlier, last = (

@@ -9,27 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.errors import InputError
-from streamrec.pipelines.cli.init.vocabulary import hints, mentions, rank
+from streamrec.errors import EncodingError, InputError
+from streamrec.pipelines.cli.init.choices import Choice
+from streamrec.pipelines.cli.init.refusals import refuse_markup
+from streamrec.pipelines.cli.init.vocabulary import hints, lacks_companion, mentions, names_an_id, rank
 from streamrec.pipelines.reading.files import sample_file
 from streamrec.pipelines.reading.paths import find_places, in_natural_order, public_name
+from streamrec.rows.times import Times, read_times
 from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, present, without
 
 _FILES = 8
 ROWS = 60_000
+_BYTES_A_ROW = 100  # a sample of text ends after so many bytes for each row that is asked for
 
-
-@dataclass
-class Choice:
-    """A proposed setting. One without a value is a question to the user."""
-
-    key: str
-    value: object
-    columns: Sequence[str] = ()  # whose values show whether it is right
-    others: Sequence[str] = ()  # columns that might serve as well
-    remark: str = ""
-    left_out: np.ndarray | None = None  # the sample's rows that it keeps from being learned
-    entry: str = ""  # its key within the setting, where that is a table
+# How well a column's name fits a role. A whole name from the vocabulary gets up to one more.
+NAMED, HINTED_ID, HINTED = 2.0, 1.5, 1.0
 
 
 @dataclass(eq=False)
@@ -41,6 +35,7 @@ class Sample:
     holder: str = ""  # the list of items that was unnested
     unnested: bool = False  # a query gives an event's items a row each
     files: Sequence[str] = ()  # those that were read, if they are not all
+    is_whole: bool = False  # the files have no more rows
     used: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -48,6 +43,7 @@ class Sample:
         self.texts = {name: without(as_texts(column), NO_VALUE) for name, column in self.columns.items()}
         self.listed = ", ".join(name[:60] for name in list(self.columns)[:60])
         self.codes = cache(self._codes)
+        self.times = cache(self._times)
 
     def filled(self, name: str) -> float:
         """The share of a column's cells that hold something."""
@@ -68,9 +64,7 @@ class Sample:
 
     def distinct(self, *names: str) -> int:
         """How many different values, or combinations of them, the rows hold that have all these columns."""
-        codes = np.stack([self.codes(name) for name in names])
-        keys = np.ravel_multi_index(tuple(codes[:, (codes >= 0).all(axis=0)]), (self.rows,) * len(names))
-        return len(np.unique(keys))
+        return count_distinct(*map(self.codes, names))
 
     def determines(self, name: str, other: str) -> bool:
         """Whether rows that agree in one column nearly always agree in another."""
@@ -85,6 +79,10 @@ class Sample:
         """The first values of a column, with NaN for those that are no number."""
         return as_numbers(without(self.texts[name], NULLS).drop_null()[:500]).to_numpy()
 
+    def all_numbers(self, name: str) -> np.ndarray:
+        """Each row's number in a column, or NaN."""
+        return as_numbers(self.texts[name]).to_numpy(zero_copy_only=False)
+
     def share(self, name: str, pattern: str) -> float:
         """The share of a column's values in which a regular expression is found."""
         return pc.mean(pc.match_substring_regex(self.texts[name], pattern)).as_py() or 0
@@ -94,13 +92,21 @@ class Sample:
 
     def named(self, role: str, hinted: bool = False) -> list[str]:
         """The unused columns that go by one of a role's names, best first; then those that hint at it."""
-        scores = {}
-        for column in self.unused():
-            if (place := rank(column, role)) is not None:
-                scores[column] = 3 - place
-            elif hinted and hints(column, role):
-                scores[column] = 1.5 if mentions(column, "identifier") else 1
-        return sorted(scores, key=lambda column: -scores[column] * min(1, self.filled(column) / 0.8))
+        fits = {name: self.fit(name, role) for name in self.unused()}
+        found = [name for name, fit in fits.items() if fit >= NAMED or (hinted and fit)]
+        return sorted(
+            found, key=lambda name: (fits[name] < NAMED, -fits[name] * min(1, self.filled(name) / 0.8))
+        )
+
+    def fit(self, name: str, role: str) -> float:
+        """How well a column's name fits a role, or 0 if it does not."""
+        if (place := rank(name, role)) is not None:
+            return 0 if lacks_companion(name, self.columns) else NAMED + 1 - place
+        if role in ("user", "item", "basket") and names_an_id(name, role):
+            return NAMED
+        if not hints(name, role):
+            return 0
+        return HINTED_ID if mentions(name, "identifier") else HINTED
 
     def unused(self) -> list[str]:
         """The columns that hold something and that no setting has taken."""
@@ -111,20 +117,20 @@ class Sample:
         self.used.update(candidates[:1])
         return [Choice(key, name, [name], candidates[1:4]) for name in candidates[:1]]
 
+    def _times(self, *names: str, day_first: bool | None = None) -> Times:
+        """The times that some columns give together, in UTC."""
+        return read_times([self.columns[name] for name in names], None, "UTC", day_first)
+
     def _codes(self, name: str) -> np.ndarray:
-        return self.texts[name].dictionary_encode().indices.fill_null(-1).to_numpy()
+        """A number for each value of a column, with -1 for an empty cell."""
+        return without(self.texts[name], NULLS).dictionary_encode().indices.fill_null(-1).to_numpy()
 
 
-def listing(values: Iterable[str], most: int = 6, last: str = "or") -> str:
-    """Values for a sentence.
-
-    >>> listing("abc"), listing("abc", most=2)
-    ("'a', 'b' or 'c'", "'a', 'b' or 1 more")
-    """
-    shown = [repr(value[:40]) for value in values]
-    if len(shown) > most:
-        shown[most:] = [f"{len(shown) - most:,} more"]
-    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+def count_distinct(*codes: np.ndarray) -> int:
+    """How many combinations of codes the rows hold in which none is -1."""
+    stacked = np.stack(codes)
+    complete = stacked[:, (stacked >= 0).all(axis=0)]
+    return len(np.unique(np.ravel_multi_index(tuple(complete), stacked.max(axis=1, initial=0) + 1)))
 
 
 def take_sample(path: str, encoding: str, holder: str = "", header: Sequence[str] = ()) -> Sample:
@@ -134,14 +140,20 @@ def take_sample(path: str, encoding: str, holder: str = "", header: Sequence[str
         raise InputError(f"There is no file to read at {public_name(path)}.")
     chosen = np.unique(np.linspace(0, len(places) - 1, _FILES).astype(int))
     rows = ROWS // len(chosen)
-    tables = [table for k in chosen if (table := sample_file(places[k], encoding, rows, holder, header))]
+    try:
+        refuse_markup(places[0], encoding)
+        tables = [table for k in chosen if (table := sample_file(places[k], encoding, rows, holder, header))]
+    except EncodingError as error:
+        raise EncodingError(f"{error} Here, pass it as --encoding NAME.") from None
     if not tables:
         raise InputError(f"There are no rows in {public_name(path)}.")
     names = [name for name in tables[0].column_names if tables[0].column_names.count(name) == 1]
     alike = [table for table in tables if set(names) <= set(table.column_names)]
     columns = {name: _joined(table[name] for table in alike) for name in names}
-    some = [places[k].path for k in chosen] * (len(places) > _FILES)
-    return Sample(public_name(path), columns, holder, files=some)
+    if len(places) > _FILES:
+        return Sample(public_name(path), columns, holder, files=[places[k].path for k in chosen])
+    small = all(place.size is not None and place.size < _BYTES_A_ROW * rows for place in places)
+    return Sample(public_name(path), columns, holder, is_whole=small and max(map(len, tables)) < rows)
 
 
 def _joined(columns: Iterable[pa.ChunkedArray]) -> pa.Array:

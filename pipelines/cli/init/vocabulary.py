@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 _KNOWN = tomllib.loads((files(__package__) / "assets" / "vocabulary.toml").read_text(encoding="utf-8"))
+_DECLARED_TYPE = re.compile(":(token|float)$")  # as in RecBole's headers
 _LONGEST = 200  # characters of a text that are looked at
 
 
@@ -26,11 +27,29 @@ def mentions(text: str, *topics: str) -> set[str]:
     return _among(text, " ".join(_KNOWN["words"][topic] for topic in topics))
 
 
+def says_only(text: str, topic: str, *fillers: str) -> bool:
+    """Whether a text mentions a topic, and has no words but that topic's and the fillers'.
+
+    >>> says_only("Is published?", "on_sale", "of_products"), says_only("active_ingredient", "on_sale")
+    (True, False)
+    """
+    found = mentions(text, topic)
+    return _run_together(text) in found or (
+        bool(found) and mentions(text, topic, *fillers) >= set(words(text))
+    )
+
+
 def rank(column: str, role: str) -> float | None:
-    """From 0 to 1, how far down the role's names a column's is. That of `a.b` may be `b`."""
+    """From 0 to 1, how far down the role's names a column's is. That of `a.b` or `a/b` may be `b`."""
     known = _names(role)
-    spellings = ("".join(words(column)), "".join(words(column.rpartition(".")[2])))
+    column = _DECLARED_TYPE.sub("", column)
+    spellings = (_run_together(column), _run_together(re.split("[./]", column)[-1]))
     return next((known.index(each) / len(known) for each in spellings if each in known), None)
+
+
+def is_named(column: str, *roles: str) -> bool:
+    """Whether a column goes by a name of one of the roles."""
+    return any(rank(column, role) is not None for role in roles)
 
 
 def hints(column: str, role: str) -> bool:
@@ -39,11 +58,30 @@ def hints(column: str, role: str) -> bool:
     return bool(found) and mentions(column, "descriptive") <= found
 
 
+def names_an_id(column: str, role: str) -> bool:
+    """Whether a name is no more than a word for the role and one for an id, as `member_no` is."""
+    return _run_together(column) in _id_names(role)
+
+
+def lacks_companion(column: str, header: Iterable[str]) -> bool:
+    """Whether a column's name means something only beside another, which the table does not have."""
+    companion = _KNOWN["only_beside"].get(_run_together(column))
+    return companion is not None and companion not in map(_run_together, header)
+
+
+def off_sale_code(column: str) -> str | None:
+    """The number that marks an item as off sale in a column of this name, where that is not 0."""
+    return _KNOWN["off_sale_codes"].get(_run_together(column))
+
+
 def usual_voids(statuses: Iterable[str]) -> list[str]:
     """The usual statuses of orders that came to nothing, in the languages of these."""
-    seen = list(statuses)
-    spoken = [each for each in _KNOWN["usual"].values() if any(_among(one, each["seen"]) for one in seen)]
-    return [status for each in spoken for status in each["void"]]
+    return _usual("usual", statuses)
+
+
+def usual_off_sale(statuses: Iterable[str]) -> list[str]:
+    """The usual statuses of products that are not on sale, of the kind of these."""
+    return _usual("usual_of_products", statuses)
 
 
 def zone_called(text: str) -> str | None:
@@ -51,13 +89,33 @@ def zone_called(text: str) -> str | None:
     return next((zone for zone, names in _KNOWN["zones"].items() if _among(text, names)), None)
 
 
+def _usual(table: str, statuses: Iterable[str]) -> list[str]:
+    seen = list(statuses)
+    fitting = [each for each in _KNOWN[table].values() if any(_among(one, each["seen"]) for one in seen)]
+    return [status for each in fitting for status in each["void"]]
+
+
+def _run_together(text: str) -> str:
+    return "".join(words(text))
+
+
 def _among(text: str, terms: str) -> set[str]:
-    return set(filter(_pattern(terms).fullmatch, (*words(text), "".join(words(text)))))
+    return set(filter(_pattern(terms).fullmatch, (*words(text), _run_together(text))))
 
 
 @cache
 def _pattern(terms: str) -> re.Pattern[str]:
     return re.compile("|".join(_plain(terms).replace("*", ".*").split()))
+
+
+@cache
+def _id_names(role: str) -> set[str]:
+    def listed(topic: str) -> set[str]:
+        return set(_plain(_KNOWN["words"][topic]).replace("*", "").split())
+
+    identifiers = listed("identifier")
+    own = listed(role) - identifiers - listed("visit")
+    return {name for word in own for mark in identifiers for name in (word + mark, mark + word)}
 
 
 @cache

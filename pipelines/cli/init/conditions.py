@@ -1,0 +1,75 @@
+"""Proposals of one condition on one column, each tried on the sample."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from streamrec.conditions import folded, read_conditions
+from streamrec.pipelines.cli.init.choices import Choice, listing
+from streamrec.pipelines.cli.init.samples import Sample
+from streamrec.rows.matching import matching_rows
+from streamrec.rows.times import UNREADABLE, read_times
+from streamrec.rows.values import as_flags
+
+_MOST_FLAG_SPELLINGS = 6
+_EFFECTS = {
+    "shown": "each says that the item was shown",
+    "dismissed": "each says that the user does not want the item",
+}
+_NO_DATES = ("0000-00-00", "0001-01-01", "1970-01-01")
+
+
+def matching(sample: Sample, name: str, condition: object) -> np.ndarray:
+    """Whether each row meets a condition on a column."""
+    return matching_rows(sample.columns, read_conditions("condition", {name: condition}), sample.rows)
+
+
+def requiring(sample: Sample, key: str, name: str, condition: object, rows: str) -> Choice:
+    """A condition of the setting `key`, which rows must meet. `rows` describes those that do not."""
+    return Choice(
+        key, condition, [name], remark=rows, left_out=~matching(sample, name, condition), entry=name
+    )
+
+
+def selecting(log: Sample, key: str, name: str, condition: object, rows: str) -> Choice:
+    """A condition of `shown` or `dismissed`. `rows` describes those that meet it, which are no choices."""
+    remark = f"{rows}; {_EFFECTS[key]}"
+    return Choice(key, condition, [name], remark=remark, left_out=matching(log, name, condition), entry=name)
+
+
+def barring(
+    sample: Sample, key: str, name: str, seen: Sequence[str], later: Iterable[str] = ()
+) -> list[Choice]:
+    """A condition against some values of the sample, and some that a later export may bring."""
+    barred = [*seen, *(value for value in dict.fromkeys(later) if folded(value) not in map(folded, seen))]
+    if not barred:
+        return []
+    values = listing(seen) if seen else f"{listing(barred[:1])} or the like"
+    return [requiring(sample, key, name, {"not": barred}, f"rows whose {name!r} is {values}")]
+
+
+def without_date(sample: Sample, key: str, name: str, may_be_empty: bool) -> Choice | None:
+    """The condition that a column of dates has none, or None if it holds something else."""
+    values = list(sample.values(name))
+    blanks = [value for value in values if value.startswith(_NO_DATES) or value in ("NaT", "-", "0")]
+    dates = pa.array([value for value in values if value not in blanks][:500], pa.string())
+    if "1" in values or not (len(dates) or may_be_empty):
+        return None
+    if (read_times([dates], None, "UTC").values == UNREADABLE).any():
+        return None
+    return requiring(sample, key, name, ["", *blanks] if blanks else "", f"rows that have a {name!r}")
+
+
+def flags_of(values: Sequence[str]) -> dict[str, bool] | None:
+    """Whether each value says yes, or None if they are not all flags."""
+    flags = as_flags(pa.array(values, pa.string())).fill_null(0).to_numpy()
+    if len(values) > _MOST_FLAG_SPELLINGS or np.isnan(flags).any():
+        return None
+    return dict(zip(values, map(bool, flags)))
+
+
+def asking(name: str, question: str, example: str) -> Choice:
+    """A question about a column of the log that may call for a condition of `keep`."""
+    remedy = f"Those rows are learned; to leave some out, set keep to a condition such as {example}"
+    return Choice("keep", None, [name], remark=f"{question} {remedy}", entry=name)
