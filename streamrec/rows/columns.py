@@ -141,6 +141,8 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
     else:
         if place >= len(rows.columns):
             series = rows.index.get_level_values(name).to_series()
+        elif rows.columns.is_unique and rows.columns.nlevels == 1:
+            series = rows[rows.columns[place]]  # which takes a third of the time of `iloc`
         else:
             series = rows.iloc[:, place]
         if series.dtype.kind == "O" and series.dtype.name.startswith("period"):
