@@ -5,7 +5,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
@@ -20,6 +20,7 @@ from streamrec.records import TEXTS
 from streamrec.rows.numbers import spelled_number
 
 _PADDING = " \t\r\n\0\xa0\u3000\ufeff"
+_VISIBLE = bytes(range(ord("!"), ord("~") + 1))  # a text that starts and ends with these has no padding
 # What exports write for an empty cell. A user or an item may really go by any but the first two.
 NO_VALUE = ("\\N", "(not set)")
 NULLS = (*NO_VALUE, "NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "#N/A")
@@ -114,9 +115,13 @@ def as_texts(column: pa.Array) -> pa.Array:
             return column.cast(pa.int64()).cast(pa.string())
         column = column.cast(pa.string()).cast(pa.float64())  # a float32's 1.1 stays 1.1
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        texts = column.cast(pa.string())
-        if any(((edge <= ord(" ")) | (edge > ord("~"))).any() for edge in _edges(texts)):  # trimming copies
+        texts = column if kind == pa.string() else column.cast(pa.string())
+        bounds, data = text_buffers(texts)
+        edges = _bytes_at(data, bounds[:-1]) + _bytes_at(data, bounds[1:] - 1)
+        if edges.translate(None, _VISIBLE):  # trimming copies the texts
             texts = pc.utf8_trim(texts, _PADDING)
+        elif (bounds[:-1] < bounds[1:]).all():
+            return texts
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         texts = pa.array(map(id_text, column.to_pylist()), pa.string())
     else:
@@ -134,7 +139,10 @@ def plain_ids(texts: pa.Array) -> pa.Array:
 
 def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:
     """The texts, with null for those that are among the `marks`."""
-    initials = next(_edges(texts)).tobytes()
+    if not marks:
+        return texts
+    bounds, data = text_buffers(texts)
+    initials = _bytes_at(data, bounds[:-1])
     if not any(ord(mark[0]) in initials for mark in marks):
         return texts
     return pc.if_else(pc.is_in(texts, pa.array(marks)), None, texts)
@@ -195,11 +203,9 @@ def present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
 
-def _edges(texts: pa.Array) -> Iterator[np.ndarray]:
-    """The first byte of each text, and then the last. An empty text gives a neighbour's."""
-    bounds, data = text_buffers(texts)
-    for places in (bounds[:-1], bounds[1:] - 1):
-        yield data.take(places, mode="clip") if len(data) else data
+def _bytes_at(data: np.ndarray, places: np.ndarray) -> bytes:
+    """Some bytes of texts that lie end to end. At an empty text, that is a neighbour's."""
+    return data.take(places, mode="clip").tobytes() if len(data) else b""
 
 
 def _number(text: str) -> float | None:
