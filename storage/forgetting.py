@@ -15,6 +15,7 @@ from streamrec.storage.cleanup import discard, own_names, sweep
 from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
 from streamrec.storage.log import read_entry, select, write_entry
 from streamrec.storage.migration import unmarked_visitors
+from streamrec.storage.people import ERASED_BY, Erasure
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log
 
@@ -54,8 +55,8 @@ def heeding_forget(store: Store, draft: Commit) -> Iterator[Store]:
 class Eraser:
     """Rewrites the tables that hold some people's rows, each once, however many versions share it."""
 
-    def __init__(self, store: Store, rows: Marks) -> None:
-        self._store, self._rows = store, rows
+    def __init__(self, store: Store, erasure: Erasure) -> None:
+        self._store, self._erasure, self._rows = store, erasure, erasure.marks
         self._remains: dict[Entry, tuple[Entry, ...]] = {}
         self._erased: dict[Entry, Counter[str]] = {}
         self._timed: list[pa.Table] = []  # the user and the time of each erased row
@@ -136,12 +137,12 @@ class Eraser:
         return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()
 
     def _theirs(self, entry: Entry) -> np.ndarray:
-        table = self._store.read_table(entry.ref, ["id", "user", "time", "row"])
+        table = self._store.read_table(entry.ref, ["id", "row", *ERASED_BY])
         if entry.kind == "users":
             return among(table["id"], self._rows.until)
         if entry.kind == "rejected":
             return belonging_to(table, self._rows.until)
-        return self._rows.cover(table["user"], table["time"].to_numpy())
+        return self._erasure.covers(table)
 
 
 def marks_of(store: Store, commit: Commit) -> Marks:

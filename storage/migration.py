@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
 from streamrec.records import BAD_OUTCOME, CANCELLATION, RETURN, with_columns
-from streamrec.rows.guests import INPUTS
-from streamrec.rows.values import as_lists, plain_ids, present
+from streamrec.rows.guests import INPUTS, NO_VISITORS
+from streamrec.rows.values import as_lists, plain_ids, present, without
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.commits import Commit, Ref
 
@@ -18,7 +18,14 @@ UNMARKED = "visitors"  # the label of the object that holds `unmarked_visitors`
 _IDS = ("user", "item", "basket", "event_id", "id")
 
 
-def migrated(table: pa.Table) -> pa.Table:
+def migrated(table: pa.Table, version: int) -> pa.Table:
+    """A table of an earlier format, with no stand-in for a visitor."""
+    if "visitor" in table.column_names:
+        table = with_columns(table, visitor=without(table["visitor"].combine_chunks(), NO_VISITORS))
+    return _with_plain_ids(table) if version == 1 else table
+
+
+def _with_plain_ids(table: pa.Table) -> pa.Table:
     """A table of format 1, with ids such as 14006.0 as 14006. A column in `HASHED` follows its ids."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     for name in set(_IDS).intersection(columns):
@@ -56,7 +63,8 @@ def has_line_index(commit: Commit) -> bool:
 def unmarked_visitors(read: Callable[[Ref, Sequence[str]], pa.Table], commit: Commit) -> np.ndarray:
     """The ascending hashes of the ids that format 2 stored, and that may be visitors'. See `visitor_ids`.
 
-    These are all but the accounts that were seen to log in. The first writer keeps them in the store.
+    These are all but the accounts that were seen to log in, and the numbers that nobody logged in on: a new
+    visitor may well get the number of a customer. The first writer keeps them in the store.
     """
     if has_line_index(commit):
         kept = commit.part(INPUTS).objects.get(UNMARKED)
@@ -66,10 +74,12 @@ def unmarked_visitors(read: Callable[[Ref, Sequence[str]], pa.Table], commit: Co
         for entry in (*(entry for held in commit.withdrawn for entry in held.log), *commit.log):
             if entry.kind in ("block", "outcomes"):
                 rows = read(entry.ref, ["user", "visitor"])
-                ids.append(hash_texts(rows["user"].unique()))
+                users = rows["user"].unique()
+                ids.append(hash_texts(users.filter(pc.invert(pc.utf8_is_digit(users)))))
                 if "visitor" in rows.column_names:
                     ids.append(hash_texts(rows["visitor"].unique().drop_null()))
                     accounts.append(hash_texts(rows["user"].filter(rows["visitor"].is_valid()).unique()))
         if commit.forgotten:
             ids.append(read(commit.forgotten, ["user_hash"])["user_hash"].to_numpy())
+        ids.append(np.zeros(1, np.uint64))  # which is no id's hash, and says that the store had such rows
     return np.setdiff1d(np.concatenate(ids), np.concatenate(accounts))

@@ -1,8 +1,8 @@
-"""Whom `forget` is asked to erase: the accounts that some ids name, and those accounts' anonymous rows."""
+"""Whom `forget` is asked to erase: the accounts that some ids name, and their anonymous rows."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +10,61 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
 from streamrec.features.logins import LATEST, NOBODY, Logins, logins_in, visitor_ids
-from streamrec.records import VISITOR_MARK
+from streamrec.records import EVENT, LOGIN, MOVED, OUTCOMES, VISITOR_MARK, conformed, kinds_of
 from streamrec.rows.erased import Marks
+from streamrec.rows.keys import has, hash_cells
 from streamrec.storage.commits import Commit
 from streamrec.storage.store import Store
+from streamrec.storage.withdrawals import NO_SOURCE
+
+ERASED_BY = ("user", "time", "basket", "item", "event_id", "kind")  # the columns that `Erasure.covers` reads
+_LINE = ("basket", "item", "event_id")
 
 
-class Erasure(NamedTuple):
+def _no_keys() -> np.ndarray:
+    return np.zeros(0, np.uint64)
+
+
+@dataclass
+class Erasure:
     """What is to be erased."""
 
-    rows: Marks  # cover the rows, whatever their times
-    linked: int  # the further ids that a login ties to those given
-    spelled_plainly: list[int]  # hashes of the erased visitors' ids as a caller passes them for `user`
-    only_visitors: list[str]  # ids that were given as users and left alone, since only a visitor has them
+    marks: Marks  # the accounts and their visitors, whatever the times of their rows
+    linked: int = 0  # the further ids that a login ties to those given
+    # Hashes of the erased visitors' ids as a caller may pass them for `user`.
+    spelled_plainly: list[int] = field(default_factory=list)
+    # Ids that were given as users and are left alone, since only a visitor has them.
+    only_visitors: list[str] = field(default_factory=list)
+    # Visitors that are tills, and that might look like persons without the erased accounts' logins.
+    tills: list[str] = field(default_factory=list)
+    # Hashes of a user and a basket on a shared visitor. A change to an order is always the buyer's.
+    own_orders: np.ndarray = field(default_factory=_no_keys)
+    others_orders: np.ndarray = field(default_factory=_no_keys)
+    # Hashes of a user and a line: the anonymous rows that an erased account has claimed since.
+    claimed_lines: np.ndarray = field(default_factory=_no_keys)
+
+    def covers(self, rows: pa.Table) -> np.ndarray:
+        """Which rows of a block or of outcomes are erased."""
+        theirs = self.marks.cover(rows["user"], rows["time"].to_numpy())
+        if len(self.own_orders) or len(self.others_orders):
+            orders, is_change = hash_cells(rows, ("user", "basket")), kinds_of(rows) != EVENT
+            theirs |= is_change & np.isin(orders, self.own_orders)
+            theirs &= ~(is_change & np.isin(orders, self.others_orders))
+        if len(self.claimed_lines):
+            theirs |= np.isin(hash_cells(rows, ("user", *_LINE)), self.claimed_lines)
+        return theirs
+
+    def till_rows(self, time: int) -> pa.Table:
+        """Outcomes that say that the `tills` are no persons: logins of each on itself."""
+        rows = pa.table(
+            {"user": self.tills, "visitor": self.tills}, pa.schema(map(OUTCOMES.field, ("user", "visitor")))
+        )
+        constants = {"time": time, "kind": LOGIN, "source": NO_SOURCE}
+        columns = {
+            name: pa.array([value] * len(rows), OUTCOMES.field(name).type)
+            for name, value in constants.items()
+        }
+        return conformed(rows, OUTCOMES, **columns)
 
 
 class People:
@@ -31,8 +73,15 @@ class People:
     def __init__(self, store: Store, head: Commit, marks: Marks, waiting: Sequence[pa.Table]) -> None:
         entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
         self._store, self._marks, self._waiting = store, marks, waiting
-        self._refs = [entry.ref for entry in entries if entry.kind in ("block", "outcomes")]
+        self._refs = [entry.ref for entry in entries if entry.kind not in ("items", "users", "rejected")]
+        self._outcomes = [entry.ref for entry in entries if entry.kind == "outcomes"]
         self._profiles = [entry.ref for entry in entries if entry.kind == "users"]
+
+    def with_ids(self, users: Collection[str]) -> Erasure:
+        """The accounts with some ids, in a log without visitors."""
+        erasure = Erasure(Marks(dict.fromkeys(_hashes(users).tolist(), LATEST)))
+        self._follow_lines(erasure)
+        return erasure
 
     def named(self, users: Collection[str], visitors: Collection[str]) -> Erasure:
         """The accounts with some ids, and those that last logged in on some visitors.
@@ -41,34 +90,67 @@ class People:
         """
         unknown = set(users) - self._known(users)
         # Where accounts are numbered, a number is no sign of a visitor, and the wrong person would be lost.
-        doubtful = (
-            {user for user in unknown if user.isdigit()}
-            if unknown and self._has_numbered_accounts()
-            else set()
-        )
-        given = self._marked({*visitors, *unknown - doubtful})
-        logins = self._logins(given)
-        last = logins.periods[logins.ends() == LATEST]
-        accounts = np.union1d(_hashes(users), last["account"][last["account"] != NOBODY])
+        numbers = {user for user in unknown if user.isdigit()}
+        doubtful = numbers if numbers and self._has_numbered_accounts() else set()
+        named_visitors = self._marked({*visitors, *unknown - doubtful})
+        logins = self._logins(named_visitors)
+        last_accounts = logins.periods["account"][logins.ends() == LATEST]
+        accounts = np.union1d(_hashes(users), last_accounts[last_accounts != NOBODY])
 
-        devices = self._visitors_of(accounts) | given
-        logins = self._logins(devices)
-        periods, ends = logins.periods, logins.ends()
-        theirs = np.isin(periods["account"], accounts)
-        is_till = np.isin(periods["visitor"], _hashes(given)) & (periods["account"] == NOBODY)
-        shared = periods["visitor"][~theirs & ~is_till]
-        whole = [device for device, hashed in zip(devices, _hashes(devices)) if hashed not in shared]
-        parts = theirs & np.isin(periods["visitor"], shared)
-        rows = Marks(dict.fromkeys([*accounts.tolist(), *_hashes(whole).tolist()], LATEST))
-        rows.periods = list(
-            zip(*(column[parts].tolist() for column in (periods["visitor"], periods["time"], ends)))
+        erasure = self._with_visitors(accounts, named_visitors)
+        given = {*_hashes(users).tolist(), *_hashes(named_visitors).tolist()}
+        erasure.linked = len({*erasure.marks.until, *(period[0] for period in erasure.marks.periods)} - given)
+        erasure.only_visitors = sorted(map(_plain, self._known(self._marked(doubtful))))
+        self._follow_lines(erasure)
+        return erasure
+
+    def _with_visitors(self, accounts: np.ndarray, named: set[str]) -> Erasure:
+        """Some accounts and visitors, with the accounts' own visitors and their periods on shared ones."""
+        visitors = sorted(self._visitors_of(accounts) | named)
+        logins = self._logins(visitors)
+        periods = logins.periods
+        is_theirs, is_till = np.isin(periods["account"], accounts), periods["account"] == NOBODY
+        is_others = ~is_theirs & ~(is_till & np.isin(periods["visitor"], _hashes(named)))
+        shared = periods["visitor"][is_others]
+        own = [visitor for visitor, hashed in zip(visitors, _hashes(visitors)) if hashed not in shared]
+        marks = Marks(dict.fromkeys([*accounts.tolist(), *_hashes(own).tolist()], LATEST))
+        chosen = is_theirs & np.isin(periods["visitor"], shared)
+        columns = periods["visitor"], periods["time"], logins.ends()
+        marks.periods = list(zip(*(column[chosen].tolist() for column in columns)))
+
+        plain = set(map(_plain, own))
+        tills = periods["visitor"][is_till & is_others]
+        return Erasure(
+            marks,
+            spelled_plainly=_hashes(plain - self._known(plain)).tolist(),
+            tills=[visitor for visitor, hashed in zip(visitors, _hashes(visitors)) if hashed in tills],
         )
 
-        named = {*_hashes(users).tolist(), *_hashes(given).tolist()}
-        linked = len({*rows.until, *(visitor for visitor, _, _ in rows.periods)} - named)
-        plain = {device.removeprefix(VISITOR_MARK) for device in whole}
-        left = sorted(one.removeprefix(VISITOR_MARK) for one in self._known(self._marked(doubtful)))
-        return Erasure(rows, linked, _hashes(plain - self._known(plain)).tolist(), left)
+    def _follow_lines(self, erasure: Erasure) -> None:
+        """Find the rows that are a person's by their order or their line, and not by their user and time."""
+        marks, claimed, moved = erasure.marks, [_no_keys()], [np.zeros((2, 0), np.uint64)]
+        for ref in self._outcomes:
+            rows = self._store.read_table(ref, ERASED_BY)
+            lines, kinds = hash_cells(rows, _LINE), kinds_of(rows)
+            is_theirs = marks.cover(rows["user"], rows["time"].to_numpy())
+            claimed.append(lines[is_theirs & (kinds != MOVED)])
+            is_line = (kinds == MOVED) & (has(rows, "basket") | has(rows, "event_id"))
+            moved.append(np.stack([lines, lines + hash_cells(rows, ["user"])])[:, is_line])
+        lines, with_users = np.concatenate(moved, axis=1)
+        erasure.claimed_lines = with_users[np.isin(lines, np.concatenate(claimed))]
+
+        shared = np.array([period[0] for period in marks.periods], np.uint64)
+        for rows in self._tables("user", "time", "basket", "kind") if len(shared) else ():
+            rows = rows.filter(
+                np.isin(hash_texts(rows["user"]), shared) & has(rows, "basket") & (kinds_of(rows) == EVENT)
+            )
+            orders, is_theirs = (
+                hash_cells(rows, ("user", "basket")),
+                marks.cover(rows["user"], rows["time"].to_numpy()),
+            )
+            erasure.own_orders = np.append(erasure.own_orders, orders[is_theirs])
+            erasure.others_orders = np.append(erasure.others_orders, orders[~is_theirs])
+        erasure.others_orders = np.setdiff1d(erasure.others_orders, erasure.own_orders)
 
     def _marked(self, ids: Collection[str]) -> set[str]:
         return set(visitor_ids(pa.array(list(ids), pa.string()), self._marks.unmarked).to_pylist())
@@ -121,3 +203,7 @@ class People:
 
 def _hashes(ids: Collection[str]) -> np.ndarray:
     return hash_texts(pa.array(list(ids), pa.string()))
+
+
+def _plain(visitor: str) -> str:
+    return visitor.removeprefix(VISITOR_MARK)

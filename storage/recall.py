@@ -52,7 +52,7 @@ def recall(
         if chosen.any():
             table = read_entry(store, entry).filter(chosen)
             ranks = 2 * table[ARRIVAL].to_numpy() + int(entry.kind == "outcomes")
-            return with_columns(_as_outcomes(table, entry, names), **{RANK: ranks})
+            return with_columns(as_outcomes(table, entry, names), **{RANK: ranks})
     return None
 
 
@@ -64,7 +64,8 @@ def in_log_order(recalled: Sequence[pa.Table]) -> pa.Table:
     return conformed(rows.take(np.argsort(rows[RANK].to_numpy(), kind="stable")), OUTCOMES)
 
 
-def _as_outcomes(table: pa.Table, entry: Entry, names: EventSettings) -> pa.Table:
+def as_outcomes(table: pa.Table, entry: Entry, names: EventSettings) -> pa.Table:
+    """Rows of a block or of outcomes, of any format, as OUTCOMES."""
     rows = conformed(table, OUTCOMES)
     return with_kinds(rows, names) if entry.kind == "outcomes" else rows
 
@@ -73,7 +74,7 @@ def _as_outcomes(table: pa.Table, entry: Entry, names: EventSettings) -> pa.Tabl
 def _sorted_keys(location: str, entry: Entry, settings: str) -> tuple[np.ndarray, np.ndarray]:
     """An entry's lookup keys in ascending order, and the row of each."""
     names = EventSettings.model_validate_json(settings)
-    keys = lookup_keys(_as_outcomes(Store(location).read_table(entry.ref, LOOKED_UP), entry, names), names)
+    keys = lookup_keys(as_outcomes(Store(location).read_table(entry.ref, LOOKED_UP), entry, names), names)
     keys, rows = keys[keys != 0], np.nonzero(keys)[1].astype(np.int32)
     order = np.argsort(keys)
     return keys[order], rows[order]

@@ -94,13 +94,13 @@ class Store:
     def read_table(self, ref: Ref, columns: Sequence[str] | None = None) -> pa.Table:
         """What `write_table` wrote, or those of `columns` that it has."""
         stored = StoredObject(self.files, ref)
-        known, is_old = stored.meta["columns"], "format" not in stored.meta
+        known, version = stored.meta["columns"], stored.meta.get("format", 1)
         wanted = [name for name in columns or known if name in known]
-        needed = [*wanted, *(HASHED[name] for name in wanted if is_old and HASHED.get(name) in known)]
+        needed = [*wanted, *(HASHED[name] for name in wanted if version == 1 and HASHED.get(name) in known)]
         types = {name: known[name] for name in needed}
         arrays = stored.arrays(lambda key: key in types or key.partition(".")[0] in types)
         table = assemble(arrays, types, ref.rows)
-        return migrated(table).select(wanted) if is_old else table
+        return migrated(table, version).select(wanted) if version < FORMAT else table
 
     @contextmanager
     def scratch(self) -> Iterator["Scratch"]:

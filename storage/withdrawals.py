@@ -12,14 +12,16 @@ import pyarrow as pa
 
 from streamrec.errors import StoreError
 from streamrec.features.occurrences import occurrences
-from streamrec.records import kinds_of
-from streamrec.rows.keys import has, id_keys, row_keys
+from streamrec.records import OUTCOMES, UNKEPT, conformed, kinds_of
+from streamrec.rows.keys import has, id_keys, order_keys, row_keys
+from streamrec.settings.inputs import EventSettings
 from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
 from streamrec.storage.log import ARRIVAL, read_entry, replace_column, select, write_entry
 from streamrec.storage.store import Store
 
 # Item rows and user rows do not say where they came from, so these numbers stand for their sources.
 PROFILE_SOURCES = {"items": -1, "users": -2}
+NO_SOURCE = -3  # of the rows that the store writes itself
 
 
 class Origin(NamedTuple):
@@ -82,6 +84,22 @@ def restore_log(
     lost.subtract(_events_by_source(census.of(draft.log)))
     draft.lacking = dict(Counter(head.lacking) + lost)
     return lost
+
+
+def void_orders(store: Store, draft: Commit, omitted: Collection[int], names: EventSettings) -> None:
+    """Note the order lines of some withdrawn sources, so that their returns take from no others."""
+    if not (names.basket and (names.quantity or names.undo)):
+        return
+    for entry in (entry for held in draft.withdrawn for entry in held.log if entry.kind == "block"):
+        rows = store.read_table(entry.ref, ["user", "item", "time", "basket", "event_id", "type", "source"])
+        rows = rows.filter(np.isin(rows["source"], list(omitted)) & (order_keys(rows, names) != 0))
+        if len(rows):
+            constants = {"source": NO_SOURCE, "kind": UNKEPT, "copy": 0}
+            columns = {
+                name: pa.repeat(pa.scalar(value, OUTCOMES.field(name).type), len(rows))
+                for name, value in constants.items()
+            }
+            draft.append("outcomes", [store.write_table("outcomes", conformed(rows, OUTCOMES, **columns))])
 
 
 def _events_by_source(origins: Counter[Origin]) -> Counter[int]:

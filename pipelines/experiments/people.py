@@ -15,14 +15,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
-from streamrec.features.lines import LINE, are_taken, kept_quantities, latest_versions, short_hash
+from streamrec.features.lines import (
+    LINE,
+    are_set_against,
+    are_taken,
+    kept_quantities,
+    latest_versions,
+    short_hash,
+)
 from streamrec.features.logins import NOBODY, Logins, plain_ids_of
 from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.experiments.inference import DRAWS
 from streamrec.records import (
     BAD_OUTCOME,
     OUTCOMES,
-    RETURN,
     VISITOR_MARK,
     conformed,
     kinds_of,
@@ -91,7 +97,12 @@ class Dealer:
             )
         lines, products = lines_of(rows, self.names), self._items(rows["item"])
         columns = {name: lines[name] for name in ("order", "quantity", "kind", "numbered")}
-        columns |= {"key": held_keys(rows, self.names), "variant": lines["item"], "item": products}
+        columns |= {
+            "key": lines["key"],
+            "held": held_keys(rows, self.names),
+            "variant": lines["item"],
+            "item": products,
+        }
         return self._deal(self._frame(rows, amount=rows["amount"].fill_null(0).to_numpy(), **columns))
 
     def _frame(self, table: pa.Table, **columns: object) -> pd.DataFrame:
@@ -176,13 +187,13 @@ def _drawn(people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
 
 def _kept(rows: pd.DataFrame) -> pd.DataFrame:
     """The purchases that stand among some lines, each with the amount of as much as was kept."""
-    rows = rows.iloc[latest_versions(*(rows[name].to_numpy() for name in ("key", "kind", "numbered")))]
+    rows = rows.iloc[latest_versions(*(rows[name].to_numpy() for name in ("held", "kind", "numbered")))]
     lines = np.zeros(len(rows), LINE)
-    for name in ("time", "order", "quantity", "kind"):
+    for name in ("time", "key", "order", "quantity", "kind", "numbered"):
         lines[name] = rows[name]
     variants, products = rows["variant"].to_numpy(), short_hash(rows["item"].to_numpy())
     kept = np.where(are_taken(lines), lines["quantity"], 0).astype(float)
-    returning = np.flatnonzero(rows["person"].isin(rows["person"][lines["kind"] == RETURN]))
+    returning = np.flatnonzero(rows["person"].isin(rows["person"][are_set_against(lines)]))
     for places in rows.iloc[returning].groupby("person").indices.values():
         own = returning[places]
         kept[own] = kept_quantities(lines[own], np.ones(len(own), bool), variants[own], products[own])

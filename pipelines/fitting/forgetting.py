@@ -8,7 +8,6 @@ from math import inf
 from typing import NamedTuple
 
 from streamrec.errors import InputError
-from streamrec.features.hashing import hash_text
 from streamrec.features.logins import LATEST
 from streamrec.pipelines.forests import shortlists
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox, without_held
@@ -18,7 +17,7 @@ from streamrec.storage import exposures
 from streamrec.storage.cleanup import amend, needed_names, sweep
 from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import Eraser, forgotten, marks_of
-from streamrec.storage.people import Erasure, People
+from streamrec.storage.people import People
 from streamrec.storage.snapshots import ranker_at, save_snapshot, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -56,22 +55,23 @@ def forget_users(store: Store, users: Collection[str], visitors: Collection[str]
                 f"The store {store.location} has no visitors, as events.visitor is not set. Use --user."
             )
         else:
-            erasure = Erasure(
-                Marks(dict.fromkeys((int(hash_text(user)) for user in users), LATEST)), 0, [], []
-            )
-        erasure.rows.unmarked, spelled_plainly[:] = marks.unmarked, erasure.spelled_plainly
-        eraser = Eraser(store, erasure.rows)
+            erasure = People(store, head, marks, []).with_ids(users)
+        erasure.marks.unmarked, spelled_plainly[:] = marks.unmarked, erasure.spelled_plainly
+        eraser = Eraser(store, erasure)
         draft = eraser.without_users(head).draft("forget")
+        if erasure.tills:
+            latest = max((ref.span[1] for ref in head.log_refs() if ref.span), default=0)
+            draft.append("outcomes", [store.write_table("outcomes", erasure.till_rows(latest))])
         amend(store, head, draft, lambda earlier: without_held(eraser.without_traces(earlier)))
-        waiting = Inbox(store).erase(head, draft, settings, erasure.rows)
+        waiting = Inbox(store).erase(head, draft, settings, erasure.marks)
         # Also those whom no version holds get a mark, since a source may have rows of theirs that are unread.
         draft.forgotten = eraser.mark(head, [check(waiting).rows])
         draft.totals = draft.totals.plus(skipped=len(waiting))
         if eraser.found:
             ranker = ranker_at(store, settings, head)
-            ranker.forget(erasure.rows.until)
+            ranker.forget(erasure.marks.until)
             draft.snapshot = save_snapshot(store, ranker, draft.version, usable_snapshot(head))
-            draft.forest = shortlists.forget_users(store, usable_forest(head), erasure.rows.until)
+            draft.forest = shortlists.forget_users(store, usable_forest(head), erasure.marks.until)
             draft.users, draft.items = ranker.user_count, ranker.item_count
             draft.lacking = dict(Counter(head.lacking) - (withdrawn(store, head) - withdrawn(store, draft)))
             draft.start_lineage()

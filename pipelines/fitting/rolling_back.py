@@ -23,7 +23,7 @@ from streamrec.storage.retention import make_landmarks
 from streamrec.storage.snapshots import usable_snapshot
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import described_otherwise, settings_of
-from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log
+from streamrec.storage.withdrawals import PROFILE_SOURCES, restore_log, void_orders
 from streamrec.storage.writer_pause import in_turn
 
 
@@ -67,6 +67,7 @@ def roll_back(
         unfit = described_otherwise(settings_of(store, head), settings_of(store, target))
         left_out = omitted | {PROFILE_SOURCES[name] for name in unfit}
         lost = restore_log(store, head.without(damage), target, draft, left_out if reapply else None)
+        void_orders(store, draft, omitted, settings_of(store, target).events)
         sources.withdraw(store, head, draft, set(draft.lacking), {n for n in omitted if n >= 0})
         if damage.keys() & target.learned_refs() or not usable_snapshot(target):
             unlearn(draft)

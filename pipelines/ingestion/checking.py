@@ -153,8 +153,8 @@ class Checker:
             places = rows["index"].to_numpy()
             traced = {name: values[places] for name, values in columns.items()}
             names = self.job.settings.events
-            if names.keep and source in self.feeds and REQUEST not in traced:
-                # A topic tells of an order each time that its status changes, so each message is a version.
+            if names.basket and names.has_orders and source in self.feeds and REQUEST not in traced:
+                # A topic tells of an order each time that it changes, so each message is a version.
                 messages = traced["line"].astype(np.uint64)
                 traced[REQUEST] = pa.array(messages, mask=order_keys(rows, names) == 0)
             tally.events = [

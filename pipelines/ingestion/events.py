@@ -19,6 +19,7 @@ from streamrec.records import CANCELLATION, CORRECTION
 from streamrec.rows import Counts
 from streamrec.rows.guests import Conventions, stand_ins
 from streamrec.rows.times import telling
+from streamrec.rows.versions import Spelling
 from streamrec.storage.commits import FORMAT, Entry
 
 Tallies = dict[Arrival, Tally]
@@ -49,7 +50,8 @@ class EventReader:
             ledger.upgrade(index_of(job, log), self.checker.marks.unmarked)
         continued = {arrival.number: arrival.continued for arrival in tallies}
         guests = stand_ins(job.settings.events, known.zero_is_guest)
-        sifted, ledger.index = sift(job, runner, total.events, log, ledger.index, continued, guests)
+        spelling = Spelling(guests, len(self.checker.marks.unmarked) > 0)
+        sifted, ledger.index = sift(job, runner, total.events, log, ledger.index, continued, spelling)
         checked = checked_events(job, sifted.events, [batch.schema for batch in total.events])
         ordered = order_events(job, runner, checked, self.first_sequence)
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
@@ -104,7 +106,9 @@ class EventReader:
                 found[arrival] = found[arrival] or (
                     None if self.admission.following else faults.none_kept(arrival.name, total.counts)
                 )
-            if first or not (arrival.scan.starts or self.admission.following):
+            if first or not (
+                arrival.scan.starts or self.admission.following or total.events
+            ):  # such as logins
                 found[arrival] = found[arrival] or faults.all_unmapped(arrival.name, total.counts, names)
         return found
 

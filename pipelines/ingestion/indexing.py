@@ -14,6 +14,7 @@ from streamrec.rows.relatives import NO_SPANS, PROBE, contested, covered, has_pr
 from streamrec.storage import Damaged, Ref, line_index
 from streamrec.storage.commits import Entry
 from streamrec.storage.line_index import Run, parts_of
+from streamrec.storage.recall import as_outcomes
 
 _ROW = 2**32  # a position is a task's number times this, plus the row's number in it
 
@@ -47,7 +48,9 @@ def index_of(job: Job, log: Iterable[Entry]) -> list[Run]:
     for entry in log:
         if entry.kind in ("block", "outcomes"):
             with suppress(Damaged):  # its rows cannot be recalled either
-                probes = probes_of(job.store.read_table(entry.ref, LOOKED_UP), names)
+                probes = probes_of(
+                    as_outcomes(job.store.read_table(entry.ref, LOOKED_UP), entry, names), names
+                )
                 index = _extended(job, Runner(), index, [_write(job, probes, np.zeros((2, 0), np.uint64))])
     return index
 

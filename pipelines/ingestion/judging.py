@@ -23,7 +23,7 @@ from streamrec.rows.blocks import events_among
 from streamrec.rows.columns import REQUEST
 from streamrec.rows.keys import group_keys, has, id_keys
 from streamrec.rows.relatives import are_doubtful, are_timed, covered, lookup_keys, meets, spans_at
-from streamrec.rows.versions import judge, skips_of
+from streamrec.rows.versions import Spelling, judge, skips_of
 from streamrec.storage.commits import Entry
 from streamrec.storage.line_index import Run, parts_of
 from streamrec.storage.recall import RANK, entries_at, in_log_order, recall
@@ -89,18 +89,18 @@ def sift(
     log: Sequence[Entry],
     index: list[Run],
     continued: Mapping[int, Collection[int]],
-    guests: tuple[str, ...],
+    spelling: Spelling,
 ) -> tuple[Sifted, list[Run]]:
     """Part the batches' rows into events, outcomes and duplicates. Also gives the index with their lines.
 
-    `continued` and `guests` are as `judge` takes them.
+    `continued` and `spelling` are as `judge` takes them.
     """
     probed, index = indexing.probe(job, runner, [batch.rows for batch in batches], index)
     spans = covered([probed, _shared_times(batches, log), *(batch.doubtful for batch in batches)])
     suspects = {k: batch for k, batch in enumerate(batches) if meets(spans, *np.transpose([batch.span]))[0]}
     total, answers = Sifted(), list[dict[int, Spill]]()
     for answer, sifted in (
-        _judge_all(job, runner, suspects, log, spans, continued, guests) if suspects else ()
+        _judge_all(job, runner, suspects, log, spans, continued, spelling) if suspects else ()
     ):
         answers.append(answer)
         total.add(sifted)
@@ -134,7 +134,7 @@ def _judge_all(
     log: Sequence[Entry],
     spans: np.ndarray,
     continued: Mapping[int, Collection[int]],
-    guests: tuple[str, ...],
+    spelling: Spelling,
 ) -> list[tuple[dict[int, Spill], Sifted]]:
     names, stored = job.settings.events, entries_at(log, spans)
     rows, wanted = sum(batch.rows.rows for batch in suspects.values()), None
@@ -157,7 +157,7 @@ def _judge_all(
         tied = smallest_of_ties(np.concatenate([np.zeros((2, 0), np.uint64), *ties], axis=1))
         sent = runner.run("compare", (partial(_send_by_group, job, spills, tied, parts) for spills in by_id))
     gathered = [spills for k in range(parts) if (spills := addressed_to(k, sent))]
-    return runner.run("judge", (partial(_judge, job, spills, continued, guests) for spills in gathered))
+    return runner.run("judge", (partial(_judge, job, spills, continued, spelling) for spills in gathered))
 
 
 def _send_stored(
@@ -202,7 +202,7 @@ def _send_by_group(job: Job, spills: list[Spill], tied: np.ndarray, parts: int) 
 
 
 def _judge(
-    job: Job, spills: list[Spill], continued: Mapping[int, Collection[int]], guests: tuple[str, ...]
+    job: Job, spills: list[Spill], continued: Mapping[int, Collection[int]], spelling: Spelling
 ) -> tuple[dict[int, Spill], Sifted]:
     """Tell each batch which of its rows are events."""
     rows, sifted = gather(spills), Sifted()
@@ -211,7 +211,7 @@ def _judge(
     if not len(new):
         return {}, sifted
     stored = [rows.filter(is_stored).sort_by("position")] if is_stored.any() else []
-    judged = judge(new, in_log_order(stored), job.settings.events, continued, guests)
+    judged = judge(new, in_log_order(stored), job.settings.events, spelling, continued)
     sifted.skips, sifted.duplicates = judged.skips, _counted(new["source"].to_numpy()[judged.is_duplicate])
     sifted.keep_outcomes(job, judged.outcomes)
     positions = new["position"].to_numpy()

@@ -1,6 +1,6 @@
 """What is new in a log's files, dataframes and feeds, judged by their content."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -58,6 +58,10 @@ def scan_frame(runner: Runner, frame: Any, request: ReadRequest, name: str) -> S
     return runner.run("scan", [partial(scan_parsed, parts, request)])[0]
 
 
+def _nothing_known(heads: Iterable[str]) -> list[Fingerprint]:
+    return []
+
+
 def is_dask(frame: Any) -> bool:
     return hasattr(frame, "to_delayed") and hasattr(frame, "columns")
 
@@ -65,12 +69,20 @@ def is_dask(frame: Any) -> bool:
 class Admission:
     """Finds the arrivals of one run, and keeps the ledger.
 
-    For a reread, `former` is the ledger as it was, and `ledger` starts empty.
+    For a reread, `former` is the ledger as it was, and `ledger` starts empty. `lines_change` says whether a
+    row can be another version of an earlier one.
     """
 
     def __init__(
-        self, runner: Runner, request: ReadRequest, ledger: Ledger, former: Ledger | None, report: Ingested
+        self,
+        runner: Runner,
+        request: ReadRequest,
+        ledger: Ledger,
+        former: Ledger | None,
+        report: Ingested,
+        lines_change: bool,
     ) -> None:
+        self._lines_change = lines_change
         self.runner, self.ledger, self.report = runner, ledger, report
         self.following = request.settle is not None
         self._former, self._known = former, former or ledger
@@ -80,6 +92,16 @@ class Admission:
     def files(self, places: Sequence[Place]) -> list[Arrival]:
         sizes = (inf if place.size is None else place.size for place in places)
         scans = self.runner.attempt("scan", (partial(scan_file, at, self._request) for at in places), sizes)
+        anew = replace(self._request, known=_nothing_known)
+        again = [
+            k
+            for k, scan in enumerate(scans)
+            if isinstance(scan, Scan) and self._may_restore(scan, self.ledger.sighting(places[k].name).source)
+        ]
+        for k, scan in zip(
+            again, self.runner.attempt("scan", (partial(scan_file, places[k], anew) for k in again))
+        ):
+            scans[k] = scan
         arrivals: list[Arrival] = []
         listed = {place.path for place in places}
         needed = self._needed_keys([scan for scan in scans if isinstance(scan, Scan) and scan.pieces])
@@ -94,6 +116,9 @@ class Admission:
 
     def frame(self, frame: Any) -> list[Arrival]:
         scan = scan_frame(self.runner, frame, self._request, "The dataframe of events")
+        if self._may_restore(scan, self.ledger.state.next_number - 1):
+            anew = replace(self._request, known=_nothing_known)
+            scan = scan_frame(self.runner, frame, anew, "The dataframe of events")
         arrival = Arrival("the dataframe", scan)
         if not self._admit(arrival):
             return []
@@ -133,6 +158,21 @@ class Admission:
         """The sources with committed events whose content a reread has not found."""
         sources = self._former.sources.items() if self._former else ()
         return {n: source.name for n, source in sources if source.events and n not in self._covered}
+
+    def _may_restore(self, scan: Scan, latest: int | None) -> bool:
+        """Whether a source that starts with known content must be read whole, in case its lines changed.
+
+        An order that was paid, failed and is paid again gives its first export again. `latest` is the source
+        that this one takes the place of. A mere copy under a new name is still skipped.
+        """
+        if not self._lines_change or self._former or not scan.starts or scan.cut:
+            return False
+        starts = self._known.having(scan.starts)
+        if any(source.withdrawn for source in starts.values()):
+            return False
+        if latest in starts and starts[latest].fingerprint == scan.continues:
+            return False
+        return bool(scan.pieces) or latest is not None
 
     def _admit(self, arrival: Arrival) -> bool:
         """Relate a file or a dataframe to the known sources. False if it has nothing to read."""

@@ -103,7 +103,7 @@ def ingest(
             header=settings.events.columns,
             day_first=ledger.state.day_first,
         )
-        admission = Admission(runner, request, ledger, former, report)
+        admission = Admission(runner, request, ledger, former, report, settings.events.has_orders)
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
         learned = () if reread else head.log

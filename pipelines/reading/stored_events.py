@@ -103,10 +103,11 @@ def stored_events(store: Store, commit: Commit) -> Partitions:
     if len(old_visitors):
         logins = all_logins(store, [*(entry.ref for entry in commit.entries("block")), *outcomes], names)
         old_visitors = np.intersect1d(old_visitors, logins.periods["visitor"])
+    cancels = _can_cancel(store, outcomes, names)
     parts = [partial(_events_of, store, entry.ref, outcomes, names) for entry in commit.entries("block")]
     if outcomes:
         # A line that was never kept comes first, so that it cancels nothing.
-        if names.keep:
+        if cancels:
             parts.insert(0, partial(_changes_of, store, outcomes, names, (UNKEPT,)))
         parts.append(
             partial(_changes_of, store, outcomes, names, (CORRECTION, CANCELLATION, RETURN, BAD_OUTCOME))
@@ -114,6 +115,8 @@ def stored_events(store: Store, commit: Commit) -> Partitions:
         parts += [partial(_logins_of, store, ref, names) for ref in outcomes if names.visitor]
     no_profiles: dict[Subject, pa.Table] = {name: PROFILES.empty_table() for name, _ in profiles}
     schema = _as_rows(OUTCOMES.empty_table(), settings, no_profiles, old_visitors).schema
+    if not cancels:
+        schema = pa.schema(field for field in schema if field.name not in (TAKEN_BACK, COPY))
     return Partitions(
         [partial(_read, store, part, settings, profiles, old_visitors) for part in parts], schema
     )
@@ -136,10 +139,16 @@ def _standing(location: str, outcomes: tuple[Ref, ...], settings: str) -> pa.Tab
     return standing_changes(Store(location), outcomes, EventSettings.model_validate_json(settings))
 
 
+def _can_cancel(store: Store, outcomes: tuple[Ref, ...], names: EventSettings) -> bool:
+    """Whether the rows need a mark for cancellations. Without `keep`, a quantity of 0 makes one."""
+    kinds = kinds_of(_standing(store.location, outcomes, names.model_dump_json()))
+    return bool(names.keep or np.isin(kinds, (CANCELLATION, UNKEPT)).any())
+
+
 def _events_of(store: Store, block: Ref, outcomes: tuple[Ref, ...], names: EventSettings) -> pa.Table:
     """A block's events. Of one that a correction has replaced or moved, only its login is left."""
     events = conformed(store.read_table(block), OUTCOMES)
-    if names.keep:
+    if _can_cancel(store, outcomes, names):
         copies = occurrences(held_keys(events, names)).astype(np.int32)
         events = with_columns(
             events, copy=pc.coalesce(events["copy"], pa.array(copies, mask=~are_of_orders(events, names)))
@@ -173,7 +182,7 @@ def _logins_of(store: Store, outcomes: Ref, names: EventSettings) -> pa.Table:
 
 
 def _as_logins(rows: pa.Table) -> pa.Table:
-    rows = rows.filter(rows["visitor"].is_valid()).select(["user", "visitor", "time"])
+    rows = rows.filter(pc.not_equal(rows["visitor"], rows["user"])).select(["user", "visitor", "time"])
     return conformed(rows, OUTCOMES, kind=np.full(len(rows), LOGIN, np.int8))
 
 
@@ -208,9 +217,8 @@ def _as_rows(
     if names.unit_price:
         units = pc.if_else(pc.equal(rows["quantity"], 0), None, rows["quantity"]).fill_null(1)
         columns.setdefault(names.unit_price, pc.round(pc.divide(rows["amount"], units), 9))
-    if names.keep:
-        columns[TAKEN_BACK] = pa.array(np.isin(kinds_of(rows), (CANCELLATION, UNKEPT)))
-        columns[COPY] = rows["copy"]
+    columns[TAKEN_BACK] = pa.array(np.isin(kinds_of(rows), (CANCELLATION, UNKEPT)))
+    columns[COPY] = rows["copy"]
     for name in names.context:
         columns.setdefault(name, cells_of(rows["occasion"], f"{name}=", verbatim=False))
     for subject, table in profiles.items():

@@ -18,8 +18,8 @@ from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import VARIANT, WIDTH
 from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
-from streamrec.features.lines import LINE
-from streamrec.features.logins import LOGIN, Logins, plain_ids_of, visitor_ids
+from streamrec.features.lines import LINE, times_of_orders
+from streamrec.features.logins import owners_on, plain_ids_of, visitor_ids
 from streamrec.features.occurrences import occurrences
 from streamrec.features.shards import Shard, table_of
 from streamrec.features.tables.arena import SIZE
@@ -34,9 +34,11 @@ from streamrec.features.users import (
     MICROSECONDS_A_MINUTE,
     MOST_LINES,
     NO_PERSON,
+    ORIGIN,
     PLACES,
     PROFILE,
     SHARDS,
+    STEPS,
     TOTALS,
     TOUCHED,
     Shards,
@@ -86,11 +88,23 @@ class Histories:
 
         It holds until more is learned. A visitor stands for the account that last logged in there.
         """
-        user = self.number_of(int(hash_text(user_id)))
-        if user < 0:
+        hashed = int(hash_text(user_id))
+        user = self.number_of(hashed)
+        if user < 0 or self._is_only_nominal(user, hashed):
             user = self.number_of(int(hash_text(VISITOR_MARK + user_id)))
         link = int(self.totals(user)[LINK]) if user >= 0 else 0
         return self.number_of(link % 2**64) if link else user
+
+    def _is_only_nominal(self, user: int, hashed: int) -> bool:
+        """Whether an account is no more than a visitor's id, which a tool gave as the user until a login."""
+        totals = self.totals(user)
+        if totals[STEPS] or int(totals[ORIGIN]) % 2**64 != hashed:
+            return False
+        return not any(self._has_logged_in(hashed, other) for other in self.links(user)["other"].tolist())
+
+    def _has_logged_in(self, account: int, visitor: int) -> bool:
+        number = self.number_of(visitor)
+        return number >= 0 and account in self.links(number)["other"].tolist()
 
     def shopper_id(self, user_id: str, visitor_id: str) -> str:
         """The id by which to `find` someone who has an account, a visitor's id or both; empty for nobody.
@@ -272,8 +286,7 @@ class Histories:
         if self.totals(visitor)[LINK] == NO_PERSON:
             return True
         links, lines = self.links(visitor).copy(), self.table(visitor, LINES, LINE).copy()
-        logins = Logins([np.array([(hashed, *link) for link in links.tolist()], LOGIN)])
-        owners = logins.owners(np.full(len(lines), hashed, np.uint64), lines["time"])
+        owners = owners_on(hashed, links.tolist(), times_of_orders(lines))
         links = links[~np.isin(links["other"], accounts)]
         self.replace(visitor, LINES, lines[~np.isin(owners, accounts)])
         self.replace(visitor, LINKS, links)

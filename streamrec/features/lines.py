@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from streamrec.features.occurrences import last_with_key, occurrences
+from streamrec.features.occurrences import NONE, last_with_key, occurrences
 from streamrec.records import CANCELLATION, CORRECTION, EVENT, RETURN, UNKEPT
 
 LINE = np.dtype(
@@ -24,6 +24,7 @@ LINE = np.dtype(
         ("numbered", "?"),  # the key includes the number of the copy
     ]
 )
+RETURN_BIT = 1 << 31  # in which a return's key differs from that of a purchase with the same id
 NO_ID = 0  # the `short_hash` of an empty cell
 _ODD = np.int64(0x2545F4914F6CDD1D)  # spreads times, so that adding an order's hash gives no other's key
 _LEAST_QUANTITY = 1e-4  # of what was bought. Less is the rounding of a quantity such as 0.3 kg
@@ -58,21 +59,31 @@ def _are_followed(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     return last_with_key(keys, among) > np.arange(len(keys))
 
 
+def are_set_against(lines: np.ndarray) -> np.ndarray:
+    """Which of some latest versions may take from other lines, so that `kept_quantities` is needed."""
+    return (lines["kind"] == RETURN) | _is_vague(lines)
+
+
+def _is_vague(lines: np.ndarray) -> np.ndarray:
+    return (lines["kind"] == CANCELLATION) & ~lines["numbered"]
+
+
 def kept_quantities(
     lines: np.ndarray, is_goal: np.ndarray, items: np.ndarray, products: np.ndarray
 ) -> np.ndarray:
     """How much of each line is left once the returns are set against the purchases.
 
     `lines` are latest versions. `items` and `products` are the `short_hash` of each line's item and of its
-    parent. A return that names an order takes from that order alone: one item, or all if it names none.
-    Any other takes from the latest purchases before it; without a quantity, it takes the latest one.
+    parent. A return that has a purchase's id or order takes from that alone; without an item, it takes the
+    whole order. Any other takes from the latest purchases before it; without a quantity, the latest one.
     """
     taken = are_taken(lines)
     kept = np.where(taken, lines["quantity"], 0).astype(float)
     returns = np.flatnonzero(lines["kind"] == RETURN)
-    if not len(returns):
-        return kept
-    orders, times = lines["order"], lines["time"]
+    keys, orders, times = lines["key"], lines["order"], lines["time"]
+    # A cancellation that does not say which line it means takes its order's earlier ones of its item.
+    for line in np.flatnonzero(_is_vague(lines) & (orders != NO_ID)).tolist():
+        kept[:line][(orders[:line] == orders[line]) & (items[:line] == items[line])] = 0
     # A cancelled line is among these, so that a return for the same order takes nothing from another.
     is_purchase = (taken & is_goal) | (lines["kind"] == CANCELLATION) | (lines["kind"] == UNKEPT)
     kept[is_purchase & np.isin(orders, orders[returns[items[returns] == NO_ID]]) & (orders != NO_ID)] = 0
@@ -85,15 +96,15 @@ def kept_quantities(
         for item in {int(items[line]), int(products[line])}:
             purchases[item].append(line)
 
-    # Where clicks have baskets too, a return's basket may be its visit, and no order.
-    has_visits = (taken & ~is_goal & (orders != NO_ID)).any()
     unmatched = []
     for line in returns[np.argsort(times[returns], kind="stable")].tolist():
-        order, quantity = orders[line], float(lines["quantity"][line])
-        named = [other for other in purchases[int(items[line])] if order != NO_ID and orders[other] == order]
+        quantity, alike = float(lines["quantity"][line]), purchases[int(items[line])]
+        named = [other for other in alike if keys[other] == keys[line] ^ RETURN_BIT]
+        if orders[line] != NO_ID:
+            named = named or [other for other in alike if orders[other] == orders[line]]
         if named:
             _take(kept, named, quantity)
-        elif order == NO_ID or has_visits or np.isfinite(quantity):  # a credit note has a number of its own
+        else:  # a credit note has a number of its own
             unmatched.append((line, quantity))
     for line, quantity in unmatched:
         earlier = [
@@ -109,6 +120,13 @@ def _take(kept: np.ndarray, purchases: list[int], quantity: float) -> None:
         rest = kept[line] - quantity
         quantity -= min(kept[line], quantity)
         kept[line] = rest if rest > _LEAST_QUANTITY * kept[line] else 0
+
+
+def times_of_orders(lines: np.ndarray) -> np.ndarray:
+    """The time that says whose each of a visitor's lines is. A return goes with its order."""
+    taken = are_taken(lines)
+    purchases = last_with_key(lines["order"], taken & (lines["order"] != NO_ID))
+    return np.where(~taken & (purchases != NONE), lines["time"][purchases], lines["time"])
 
 
 def in_baskets(lines: np.ndarray, of_orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

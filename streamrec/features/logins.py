@@ -18,7 +18,10 @@ from streamrec.records import GUEST, VISITOR_MARK
 MOST_ACCOUNTS = 4
 NOBODY = hash_text(GUEST)
 
-LOGIN = np.dtype([("visitor", np.uint64), ("time", np.int64), ("account", np.uint64)])  # ids are hashes
+# The ids are hashes. A login is `nominal` if the account has the visitor's own id, which some tools fill in.
+LOGIN_ENTRY = np.dtype(
+    [("visitor", np.uint64), ("time", np.int64), ("account", np.uint64), ("nominal", bool)]
+)
 _MOMENT = np.dtype([("visitor", np.uint64), ("time", np.int64)])
 EARLIEST, LATEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
@@ -42,32 +45,47 @@ def plain_ids_of(users: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
 
 
 def logins_in(rows: pa.Table) -> np.ndarray:
-    """The distinct logins among rows of the log, as `LOGIN`."""
+    """The distinct logins among rows of the log, as `LOGIN_ENTRY`."""
     if "visitor" not in rows.column_names:
-        return np.zeros(0, LOGIN)
+        return np.zeros(0, LOGIN_ENTRY)
     rows = rows.select(["visitor", "time", "user"]).filter(rows["visitor"].is_valid())
-    logins = np.empty(len(rows), LOGIN)
+    logins = np.empty(len(rows), LOGIN_ENTRY)
     logins["visitor"], logins["account"] = hash_texts(rows["visitor"]), hash_texts(rows["user"])
     logins["time"] = rows["time"].to_numpy()
+    is_namesake = pc.equal(plain_ids_of(rows["visitor"]), rows["user"])
+    logins["nominal"] = pc.and_not(is_namesake, pc.utf8_is_digit(rows["user"])).to_numpy()
     return np.delete(logins, np.flatnonzero(logins[1:] == logins[:-1]))
 
 
-class Logins:
-    """Some logins, given as arrays of `LOGIN` in the log's order. Of two at one time, the later stands.
+def owners_on(visitor: int, logins: Iterable[tuple[int, int]], times: np.ndarray) -> np.ndarray:
+    """`Logins.owners` for rows of one visitor, given the time and the account of each login that counts."""
+    entries = np.array([(visitor, time, account, False) for time, account in logins], LOGIN_ENTRY)
+    return Logins([entries]).owners(np.full(len(times), visitor, np.uint64), times)
 
-    >>> logins = Logins([np.array([(7, 10, 100), (7, 20, 200)], LOGIN)])
+
+class Logins:
+    """Some logins, given as arrays of `LOGIN_ENTRY` in the log's order. Of two at one time, the later stands.
+
+    >>> logins = Logins([np.array([(7, 10, 100, False), (7, 20, 200, False)], LOGIN_ENTRY)])
     >>> logins.owners(np.array([7, 7, 7, 8], np.uint64), np.array([5, 15, 20, 15])).tolist()
     [100, 100, 200, 8]
     """
 
     def __init__(self, parts: Iterable[np.ndarray]) -> None:
-        logins = np.concatenate([np.zeros(0, LOGIN), *parts])
+        logins = np.concatenate([np.zeros(0, LOGIN_ENTRY), *parts])
+        is_till = logins["visitor"] == logins["account"]  # as `forget` notes it
         # Only format 2 spelled both kinds of id alike. One account never joins another.
-        logins = logins[~np.isin(logins["visitor"], logins["account"])]
+        logins = logins[~np.isin(logins["visitor"], logins["account"][~is_till])]
+        logins = logins[
+            ~(logins["nominal"] & np.isin(logins["visitor"], logins["visitor"][~logins["nominal"]]))
+        ]
         logins = logins[np.lexsort((logins["time"], logins["visitor"]))]
         pairs = np.unique(logins[["visitor", "account"]])
         visitors, accounts = np.unique(pairs["visitor"], return_counts=True)
-        logins["account"][np.isin(logins["visitor"], visitors[accounts > MOST_ACCOUNTS])] = NOBODY
+        tills = np.append(
+            visitors[accounts > MOST_ACCOUNTS], pairs["visitor"][pairs["visitor"] == pairs["account"]]
+        )
+        logins["account"][np.isin(logins["visitor"], tills)] = NOBODY
 
         is_first = np.ones(len(logins), bool)
         is_first[1:] = logins["visitor"][1:] != logins["visitor"][:-1]

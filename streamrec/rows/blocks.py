@@ -19,7 +19,7 @@ from streamrec.rows.past import Past
 from streamrec.rows.profiles import profiles_in
 from streamrec.rows.relatives import are_doubtful, contested, has_probes, probes_of
 from streamrec.rows.times import telling
-from streamrec.rows.versions import judge, skips_of
+from streamrec.rows.versions import Spelling, judge, skips_of
 from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
 
@@ -55,7 +55,8 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
     events, counts, outcomes = checked.rows, checked.counts, _NO_OUTCOMES
     earlier = past.related(events, names) if len(events) else []
     if earlier or _bear_on_each_other(events, names):
-        judged = judge(events, pa.concat_tables([_NO_OUTCOMES, *earlier]), names, {}, stand_ins(names, zero))
+        spelling = Spelling(stand_ins(names, zero), len(past.marks.unmarked) > 0)
+        judged = judge(events, pa.concat_tables([_NO_OUTCOMES, *earlier]), names, spelling)
         counts.duplicates, counts.skips = int(judged.is_duplicate.sum()), counts.skips + judged.skips
         events, outcomes = events_among(events, judged.is_event, judged.copies), judged.outcomes
     elif (is_outcome := kinds_of(events) != EVENT).any():

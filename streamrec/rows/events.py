@@ -10,7 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.logins import visitor_ids
-from streamrec.records import BAD_OUTCOME, EVENT, GUEST, LOGIN, MICROSECONDS_A_DAY, RETURN, UNKEPT, kinds_of
+from streamrec.records import (
+    BAD_OUTCOME,
+    EVENT,
+    GUEST,
+    LOGIN,
+    MICROSECONDS_A_DAY,
+    RETURN,
+    UNKEPT,
+    kinds_of,
+    with_columns,
+)
 from streamrec.rows.columns import (
     COPY,
     TAKEN_BACK,
@@ -24,7 +34,7 @@ from streamrec.rows.columns import (
 from streamrec.rows.counts import Counts
 from streamrec.rows.erased import Marks, belonging_to
 from streamrec.rows.feedback import FEEDBACK_KINDS, feedback_kinds, feedback_records
-from streamrec.rows.guests import USUAL_STAND_INS, stand_ins, zero_evidence
+from streamrec.rows.guests import stand_ins, visitor_stand_ins, zero_evidence
 from streamrec.rows.keys import are_of_orders
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
@@ -36,7 +46,7 @@ from streamrec.settings.inputs import EventSettings
 
 UNMAPPED = "type not in events.weights"
 NOT_KEPT = "not in events.keep"
-_NO_VISITOR = (*NULLS, *USUAL_STAND_INS)
+_NO_QUANTITY = "quantity of zero or less"
 _YEAR_1900 = -25_567 * MICROSECONDS_A_DAY
 _NAMED_VALUES = 30
 
@@ -84,17 +94,20 @@ def check_events(
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
     feedback = feedback_kinds(verdicts, names)
     is_feedback = feedback != EVENT
-    unkept = _unkept(verdicts, names, is_feedback)
+    _spare_unkept(verdicts, names, is_feedback)
     if names.visitor:
         _skip_logins(verdicts, names, zero_is_guest)
     columns, kinds = _purchases(verdicts, names, is_feedback)  # first, as a skipped row needs no item
+    unkept = verdicts.spared.copy()
     columns |= _shoppers(verdicts, names, zero_is_guest, marks.unmarked, is_feedback)
-    named, users = columns.pop("named"), columns["user"]
+    named, namesakes, users = columns.pop("named"), columns.pop("namesake", None), columns["user"]
     if users.null_count:
         columns["user"] = users.fill_null(GUEST)
     columns["item"] = verdicts.ids(names.item, NO_VALUE)
     if columns["item"].null_count:
-        of_an_order = (kinds == RETURN) & (present(columns["basket"]) if names.basket else False)
+        of_an_order = np.zeros(len(kinds), bool)
+        if names.undo and names.basket:  # a negative quantity without an item may be a mere discount
+            of_an_order = _among(columns["type"], names.undo) & present(columns["basket"])
         verdicts.reject(~present(columns["item"]) & ~of_an_order, f"{names.item!r} is empty")
     times, evidence = _times(verdicts, names, day_first)
     columns["time"] = pa.array(times)
@@ -136,26 +149,34 @@ def check_events(
         records = feedback_records(table.filter(is_feedback))
         found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
     if names.visitor:
-        is_login = present(columns["visitor"]) & ~is_counted & ~is_feedback & ~erased & _is_possible(times)
-        found = _with_logins(found, table.filter(is_login)) if is_login.any() else found
+        may_link = ~erased & _is_possible(times)
+        is_line = (is_counted & (kinds != RETURN)) | is_feedback  # a return may be given to another user
+        found = _with_logins(found, table.filter(may_link & present(columns["visitor"]) & ~is_line))
+        if namesakes is not None:
+            logins = with_columns(table, user=namesakes, visitor=columns["user"])
+            found = _with_logins(
+                found,
+                logins.filter(
+                    may_link & pc.not_equal(namesakes, users).fill_null(False).to_numpy(zero_copy_only=False)
+                ),
+            )
     return Checked(found, rejected, verdicts.counts, evidence, users, times)
 
 
-def _unkept(verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray) -> np.ndarray:
+def _spare_unkept(verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray) -> None:
     """Skip the rows that fail `events.keep`, and go on checking them, as they may cancel a purchase."""
     if TAKEN_BACK in verdicts.columns:
         taken_back = verdicts.flags(TAKEN_BACK).fill_null(False).to_numpy(zero_copy_only=False)
         if names.undo:  # release 0.2.0 also marked some returns so
             taken_back = taken_back & ~_among(verdicts.texts(str(names.type)), names.undo)
         verdicts.spare(taken_back, "cancellation")
-        return verdicts.spared.copy()
+        return
     for condition in names.conditions:
         cells = verdicts.column(condition.column)
         failing = ~matching_rows({condition.column: cells}, [condition], len(cells)) & ~is_feedback
         _by_value(
             verdicts.spare, as_texts(cells), failing & verdicts.good, f"{condition.column!r} {NOT_KEPT}"
         )
-    return verdicts.spared.copy()
 
 
 def _skip_logins(verdicts: Verdicts, names: EventSettings, zero_is_guest: bool | None) -> None:
@@ -165,15 +186,15 @@ def _skip_logins(verdicts: Verdicts, names: EventSettings, zero_is_guest: bool |
         return
     if names.type:
         is_login &= ~present(as_texts(verdicts.column(names.type)))
-    if names.quantity:  # less than none is a refund
-        is_login &= ~(as_numbers(verdicts.column(names.quantity)).fill_null(0).to_numpy() < 0)
     accounts = without(as_texts(verdicts.column(names.user)), (*NO_VALUE, *stand_ins(names, zero_is_guest)))
-    visitors = without(as_texts(verdicts.column(str(names.visitor))), _NO_VISITOR)
+    visitors = without(as_texts(verdicts.column(str(names.visitor))), (*NULLS, *visitor_stand_ins(names)))
     verdicts.skip(is_login & present(accounts) & present(visitors), "login")
 
 
 def _with_logins(rows: pa.Table, logins: pa.Table) -> pa.Table:
     """Some rows, followed by the two ids and the time of each of some others."""
+    if not len(logins):
+        return rows
     logins = logins.select(["user", "visitor", "time", "index"])
     logins = logins.append_column("kind", pa.array(np.full(len(logins), LOGIN, np.int8)))
     return pa.concat_tables([rows, logins], promote_options="default").combine_chunks()
@@ -189,11 +210,16 @@ def _shoppers(
     """The basket, the user as `named`, and the `user`: that one, or the visitor, or null for a guest."""
     columns = {"basket": verdicts.ids(names.basket, NULLS)} if names.basket else {}
     users = without(named := verdicts.ids(names.user, NO_VALUE), stand_ins(names, zero_is_guest))
+    has_stand_in = np.zeros(len(users), bool)
     if names.visitor:
-        visitors = verdicts.ids(names.visitor, _NO_VISITOR)
-        # Some tools put the visitor's id where the account is missing. Numbers may be equal by chance.
+        given = verdicts.ids(names.visitor, NULLS)
+        visitors = without(given, visitor_stand_ins(names))
+        has_stand_in = present(given) & ~present(visitors)
+        # Some tools put the visitor's id where the account is missing, and some do the opposite. Such a
+        # row is the visitor's, and a nominal login. Numbers may be equal by chance.
         is_filled_in = pc.and_not(pc.equal(users, visitors), pc.utf8_is_digit(visitors))
         if is_filled_in.true_count:
+            columns["namesake"] = pc.if_else(is_filled_in.fill_null(False), users, None)
             users = pc.if_else(is_filled_in.fill_null(False), None, users)
         visitors = visitor_ids(visitors, unmarked)
         columns["visitor"] = pc.if_else(pc.not_equal(users, visitors), visitors, None)
@@ -201,7 +227,7 @@ def _shoppers(
     if users.null_count:
         verdicts.skip(is_feedback & ~present(users), "shown to a guest, or dismissed by one")
         has_basket = present(columns["basket"]) if names.basket else np.zeros(len(users), bool)
-        verdicts.reject(~present(users) & ~has_basket, f"{names.user!r} is empty")
+        verdicts.reject(~present(users) & ~has_basket & ~has_stand_in, f"{names.user!r} is empty")
     return columns | {"user": users, "named": named}
 
 
@@ -301,7 +327,8 @@ def _purchases(
         numbers = columns["quantity"].fill_null(1.0 if optional else np.nan).to_numpy()
         judged = plain & ~verdicts.spared  # a cancelled line may well have none left
         verdicts.reject(judged & ~np.isfinite(numbers), f"{names.quantity!r} is not a finite number")
-        verdicts.skip(judged & ~returning & (numbers <= 0), "quantity of zero or less")
+        verdicts.skip(judged & ~returning & (numbers < 0), _NO_QUANTITY)
+        verdicts.spare(judged & ~returning & (numbers == 0), _NO_QUANTITY)  # which may cancel a purchase
         purchase &= np.isfinite(numbers) & (numbers > 0)
     returning &= ~is_feedback
     if returning.any():

@@ -13,7 +13,8 @@ INPUTS = "inputs"  # the part of a commit whose state holds the `Conventions`
 ZERO = "user 0"  # in the evidence, like the other digits
 
 _WORDS = ("guest", "anonymous", "null", "none", "nan", "n/a", "-1", "00000000-0000-0000-0000-000000000000")
-USUAL_STAND_INS = (*{spell(word): 0 for word in _WORDS for spell in (str.lower, str.upper, str.title)}, "NaN")
+_USUAL = (*{spell(word): 0 for word in _WORDS for spell in (str.lower, str.upper, str.title)}, "NaN")
+NO_VISITORS = (*_USUAL, "undefined", "unknown", "Unknown", "UNKNOWN", "0" * 32)
 _LEAST_BASKETS = 5  # of user 0, and rows of others, before anything is settled
 _LEAST_SHARE = 0.01  # of the rows, that guests have
 _BUSIER = 3  # times the baskets of each of the users 1 to 9
@@ -32,7 +33,12 @@ def stand_ins(names: EventSettings, zero_is_guest: bool | None) -> tuple[str, ..
         return names.guests
     if not (names.basket or names.visitor):
         return ()
-    return (*USUAL_STAND_INS, "0") if zero_is_guest else USUAL_STAND_INS
+    return (*_USUAL, "0") if zero_is_guest else _USUAL
+
+
+def visitor_stand_ins(names: EventSettings) -> tuple[str, ...]:
+    """The visitors' ids that are nobody's."""
+    return (*NO_VISITORS, *(names.guests or ()))
 
 
 def zero_evidence(users: pa.Array, visits: pa.Array, names: EventSettings) -> Counter[str]:

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.lines import RETURN_BIT
+from streamrec.features.logins import plain_ids_of
 from streamrec.jit.compiler import kernel
 from streamrec.records import LOGIN, SEPARATOR, kinds_of
 from streamrec.rows.values import present
@@ -96,7 +98,9 @@ def group_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:
         devices = (
             pc.coalesce(rows["visitor"], rows["user"]) if "visitor" in rows.schema.names else rows["user"]
         )
-        places = np.where((places != 0) | are_of_orders(rows, names), places, hash_texts(devices))
+        places = np.where(
+            (places != 0) | are_of_orders(rows, names), places, hash_texts(plain_ids_of(devices))
+        )
     return np.where(orders != 0, orders, hash_cells(rows, ("item", "time")) + places)
 
 
@@ -120,7 +124,7 @@ def keys_without_ids(rows: pa.Table, names: EventSettings) -> np.ndarray:
 def line_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:
     """The key of each row's line. A return may have its purchase's id, and is still a line of its own."""
     ids = id_keys(rows)
-    keys = np.where(has(rows, "returned"), ids + _RETURN, ids)
+    keys = np.where(has(rows, "returned"), ids ^ np.uint64(RETURN_BIT << 32), ids)
     return keys if ids.all() else np.where(ids != 0, keys, keys_without_ids(rows, names))
 
 

@@ -1,7 +1,7 @@
 """What new rows say about the lines that they name: the one rule for duplicates, corrections and returns.
 
-The rows with one key, one holder and one copy's number are the versions of a line. The latest stands: by
-`events.updated`, and then by the order of reading. The log gains a row only where that changes something.
+Of a line's versions the latest stands: by `events.updated`, and then by the order of reading. The log gains
+a row only where that changes something.
 """
 
 from collections import Counter
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.features.hashing import hash_texts
-from streamrec.features.occurrences import NONE, last_with_key, occurrences
+from streamrec.features.logins import plain_ids_of
+from streamrec.features.occurrences import NONE, last_with_key
 from streamrec.records import (
     BAD_OUTCOME,
     CANCELLATION,
@@ -31,22 +31,18 @@ from streamrec.records import (
     with_columns,
 )
 from streamrec.rows.columns import REQUEST
-from streamrec.rows.keys import (
-    SAID,
-    are_flagged,
-    are_of_orders,
-    has,
-    hash_cells,
-    id_keys,
-    keys_without_ids,
-    line_keys,
-    mixed,
-    order_keys,
-)
+from streamrec.rows.keys import are_flagged, has, id_keys, mixed, row_keys
+from streamrec.rows.line_matching import MatchedRows
 from streamrec.settings.inputs import EventSettings
 
 _ROWS = OUTCOMES.append(pa.field(REQUEST, pa.uint64()))
-_A_GUEST, _A_VISITOR, _AN_ACCOUNT = range(3)  # of two users who are given for a line, the later here holds it
+
+
+class Spelling(NamedTuple):
+    """How the log's earlier rows may spell their users otherwise than new ones do."""
+
+    guests: Sequence[str] = ()  # ids that were stored before they were known to stand for guests
+    has_unmarked_visitors: bool = False  # as format 2 stored them
 
 
 class Judged(NamedTuple):
@@ -59,25 +55,48 @@ class Judged(NamedTuple):
     skips: Counter[str]  # of the new rows that became outcomes, and were not counted as skipped before
 
 
+class _Versions(NamedTuple):
+    """For each line, the rows that decide what becomes of it, or NONE."""
+
+    event: np.ndarray  # the new row that is learned, if the line never was before
+    before: np.ndarray  # that one, or else the version that stood before the new rows came
+    final: np.ndarray  # the version that stands now
+    holder: np.ndarray  # a row of the user whose the line is now
+    is_learned: np.ndarray  # bool: some version is an event, or becomes one
+    is_named: np.ndarray  # bool: a new row tells of the line or of its order
+
+
 def judge(
     rows: pa.Table,
     earlier: pa.Table,
     names: EventSettings,
+    spelling: Spelling,
     continued: Mapping[int, Collection[int]] | None = None,
-    guests: Sequence[str] = (),
 ) -> Judged:
     """Set checked rows, in the order of reading, against each other and the `earlier` rows of the log.
 
     Both must hold all rows that share a group's key or an id with any of them. `continued` gives for each
-    source the stored ones that hold its own earlier rows. The log may hold rows of the user ids `guests`
-    from before these were known to stand for guests.
+    source the stored ones that hold its own earlier rows.
     """
-    earlier = conformed(earlier, _ROWS)
-    earlier = earlier.filter(kinds_of(earlier) != MOVED)
-    if guests:
-        users = pc.if_else(pc.is_in(earlier["user"], pa.array(guests)), GUEST, earlier["user"])
-        earlier = with_columns(earlier, user=users)
-    return _Versions(earlier, conformed(rows, _ROWS), names, continued or {}).judged()
+    new, earlier = conformed(rows, _ROWS), conformed(earlier, _ROWS)
+    earlier = _spelled_like(new, earlier.filter(kinds_of(earlier) != MOVED), spelling)
+    matched = MatchedRows(earlier, new, names, continued or {})
+    versions = _choose_versions(matched)
+    stood = (versions.before != NONE) & matched.is_kept[versions.before]
+    moved = stood & versions.is_named & (matched.users[versions.before] != matched.users[versions.holder])
+    changed = moved | _has_news(matched, versions, stood, names)
+    outcomes = pa.concat_tables([_departures(matched, versions, moved), _changes(matched, versions, changed)])
+
+    is_event, is_first = np.zeros((2, len(matched.table)), bool)
+    is_event[versions.event[versions.event != NONE]] = True
+    is_first[versions.final[changed & ~stood & ~matched.is_taken[versions.final]]] = True
+    # The ranker numbers a key's copies as they come, which is right unless some came earlier.
+    follows = (matched.copies > 0) & np.isin(matched.keys, matched.keys[~matched.is_new])
+    copies = np.where(has(matched.table, "copy") | follows, matched.copies, NONE)
+    is_event, is_first, copies = (each[matched.is_new] for each in (is_event, is_first, copies))
+    is_counted = (kinds_of(new) != UNKEPT) & (kinds_of(new) < LOGIN)
+    skips = skips_of(matched.kinds[matched.is_new][is_first & is_counted])
+    return Judged(is_event, copies, is_counted & ~is_event & ~is_first, outcomes, skips)
 
 
 def skips_of(kinds: np.ndarray) -> Counter[str]:
@@ -85,223 +104,101 @@ def skips_of(kinds: np.ndarray) -> Counter[str]:
     return +Counter({"outcome": int((kinds == BAD_OUTCOME).sum()), "return": int((kinds == RETURN).sum())})
 
 
-class _Versions:
-    """The earlier rows and then the new ones. Each attribute that is an array has a value for each row."""
-
-    def __init__(
-        self, earlier: pa.Table, new: pa.Table, names: EventSettings, continued: Mapping[int, Collection[int]]
-    ) -> None:
-        self.rows, self.names, self.continued = pa.concat_tables([earlier, new]), names, continued
-        self.first_new, self.places = len(earlier), np.arange(len(self.rows))
-        self.is_new = self.places >= self.first_new
-        self.kinds, self.times = kinds_of(self.rows).copy(), self.rows["time"].to_numpy()
-        self.is_kept = (self.kinds != UNKEPT) & (self.kinds != CANCELLATION)
-        self.is_return, self.users = has(self.rows, "returned"), hash_texts(self.rows["user"])
-        self.standings = np.full(len(self.rows), _AN_ACCOUNT)
-        self.standings[pc.starts_with(self.rows["user"], VISITOR_MARK).to_numpy()] = _A_VISITOR
-        self.standings[pc.equal(self.rows["user"], GUEST).to_numpy()] = _A_GUEST
-        self.sources = self.rows["source"].fill_null(0).to_numpy()
-        # A file, a dataframe, a topic or a request. Within one, rows that say the same are several lines.
-        self.givers = mixed(self.sources, hash_cells(self.rows, [REQUEST]))
-        self.updated = np.zeros(len(self.rows), np.int64)
-        if names.updated:
-            self.updated = pc.coalesce(self.rows["updated"], self.rows["time"]).to_numpy()
-        # Format 1 did not keep the order, so its rows can only be compared without it.
-        lacks_order = (~has(self.rows, "order") & (self.kinds == EVENT)).any()
-        self.compared = self.rows.drop_columns("order") if lacks_order else self.rows
-        self.keys, self.orders = keys_without_ids(self.compared, names), order_keys(self.rows, names)
-        self.buyers = self._buyers_of_returns(claimants := self._claimants())
-        self.holders = self.users[np.where(self.buyers == NONE, claimants, self.buyers)]
-
-    def _claimants(self) -> np.ndarray:
-        """For an anonymous row, a row of the same line that says whose it is. For any other, itself."""
-        claimants, standings = self.places.copy(), self.standings
-        has_basket, is_account = has(self.rows, "basket"), standings == _AN_ACCOUNT
-        is_guest, is_visitor = standings == _A_GUEST, standings == _A_VISITOR
-        if is_account.all():
-            return claimants
-        lacks_id = ~has(self.rows, "event_id")  # an id says by itself which line a row is of
-        at_one_time = mixed(self.keys, self.times)
-        by_visitor = mixed(self.keys, np.where(is_account, hash_texts(self.rows["visitor"]), self.users))
-        # From the weakest tie to the strongest. Some logs number each user's baskets from 1, so an order's id
-        # alone ties only a guest, whose baskets nothing else could tell apart.
-        ties = [
-            (self.keys, is_guest, is_visitor),
-            (self.keys, is_guest, is_account),
-            (at_one_time, ~is_account & has_basket, is_account),
-            (by_visitor, is_visitor, is_account & has(self.rows, "visitor")),
-        ]
-        for keys, anonymous, naming in ties:
-            found = last_with_key(keys, naming)
-            claimants = np.where(anonymous & lacks_id & (found != NONE), found, claimants)
-        return claimants
-
-    def _buyers_of_returns(self, claimants: np.ndarray) -> np.ndarray:
-        """For a return that names an order and no account, a row of that order's one buyer."""
-        asking = self.is_return & (self.orders != 0) & (self.standings != _AN_ACCOUNT)
-        if not asking.any():
-            return np.full(len(self.rows), NONE)
-        purchases = ~self.is_return & (self.orders != 0)
-        found = last_with_key(self.orders, purchases)
-        others = purchases & (self.users[claimants] != self.users[claimants[found]])
-        known = asking & (found != NONE) & ~np.isin(self.orders, self.orders[others])
-        return np.where(known & (self.standings[claimants[found]] >= self.standings), claimants[found], NONE)
-
-    def _tell_words_from_purchases(self) -> None:
-        """A new row that is flagged as bad only marks its purchase, if there is one. Otherwise it is that."""
-        is_purchase = (self.kinds == EVENT) | (self.kinds == CORRECTION)
-        flagged = are_flagged(self.rows) & self.is_new & is_purchase
-        if not flagged.any():
-            return
-        in_order = np.lexsort((self.places, np.where(self.is_new, self.times, 0), flagged, self.is_new))
-        in_order = in_order[is_purchase[in_order]]
-        for keys in (mixed(self.keys, self.holders), id_keys(self.rows)):
-            later = in_order[(occurrences(keys[in_order]) > 0) & (keys[in_order] != 0)]
-            self.kinds[later[flagged[later]]] = BAD_OUTCOME
-
-    def _name_cancelled_lines(self) -> None:
-        """Where each status has an id of its own, a cancellation takes that of the line it means."""
-        ids, lines = id_keys(self.rows), mixed(self.keys, self.holders)
-        is_line = self.is_kept & (self.kinds != BAD_OUTCOME) & (ids != 0)
-        asking = self.is_new & ~self.is_kept & (ids != 0) & (self.orders != 0) & ~np.isin(ids, ids[is_line])
-        if not asking.any():
-            return
-        asking &= last_with_key(mixed(lines, self.givers), is_line & self.is_new) == NONE
-        asking &= ~np.isin(ids, ids[~self.is_new])
-        found = last_with_key(lines, is_line)
-        taken = np.where(asking & (found != NONE) & (found < self.places), found, self.places)
-        self.rows = with_columns(self.rows, event_id=self.rows["event_id"].take(taken))
-        self.compared = with_columns(self.compared, event_id=self.rows["event_id"])
-
-    def _contents(self) -> np.ndarray:
-        """A hash of what each version says. A return and a cancellation say little."""
-        contents = hash_cells(self.compared, (*SAID, "visitor"))
-        if self.is_return.any():
-            contents[self.is_return] = hash_cells(self.rows, ("time", "item", "basket", "returned"))[
-                self.is_return
-            ]
-        contents[~self.is_kept | (self.kinds == BAD_OUTCOME)] = 0
-        return contents + hash_cells(self.rows, ["updated"])
-
-    def _copies(self, keys: np.ndarray, contents: np.ndarray) -> np.ndarray:
-        """Which line each row tells of, among those with its key. A source's nth row tells of the nth."""
-        names, numbered = self.names, has(self.rows, "copy")
-        copies = self.rows["copy"].fill_null(0).to_numpy().astype(np.int64)
-        counted = ~numbered & ~has(self.rows, "event_id")
-        old = np.flatnonzero(counted & ~self.is_new)
-        copies[old] = occurrences(keys[old], self.is_kept[old])
-
-        # Within one source, rows of an order that differ in these are versions of a line, and not several.
-        # A log with types or statuses tells of an order each time that something happens to it.
-        scopes = np.where(are_of_orders(self.rows, names), self.updated, 0)
-        times = self.times if names.type or names.keep else np.zeros_like(self.times)
-        scopes = mixed(self.givers, np.where(self.orders != 0, mixed(scopes, self.users, times), scopes))
-        orders = self.rows["order"].fill_null(0).to_numpy()
-        new = np.lexsort((self.places, orders, self.times, ~self.is_kept))
-        new = new[(counted & self.is_new)[new]]
-        copies[new] = occurrences(keys[new], scopes[new])
-
-        # A source that has grown goes on counting the rows that it gave, and that still stand.
-        alike, lines = mixed(keys, contents), mixed(keys, copies)
-        stands = self.is_kept & (last_with_key(lines, ~self.is_new) == self.places)
-        growing = counted & self.is_new & self.is_kept & ~has(self.rows, REQUEST)
-        if not stands.any():
-            return copies
-        for source in np.unique(self.sources[growing]).tolist():
-            own = np.sort(alike[stands & np.isin(self.sources, list(self.continued.get(source, ())))])
-            rows = np.flatnonzero(growing & (self.sources == source))
-            copies[rows] += own.searchsorted(alike[rows], "right") - own.searchsorted(alike[rows])
-        return copies
-
-    def judged(self) -> Judged:
-        self._tell_words_from_purchases()
-        if self.names.id and self.names.keep:
-            self._name_cancelled_lines()
-        has_id, is_word = has(self.rows, "event_id"), self.kinds == BAD_OUTCOME
-        keys = line_keys(self.compared, self.names)
-        keys = np.where(has_id, keys, mixed(keys, self.holders))
-        words = mixed(keys, np.where(has_id, 0, self.times))  # word of a bad outcome is a line of its own
-        contents, keys = self._contents(), np.where(is_word, words, keys)
-        copies = self._copies(keys, contents)
-        lines = _Lines(mixed(keys, copies), self.updated)
-
-        # Each of these has a row for each line. Of two users who are given for a line, an account holds it.
-        final, before = lines.last(np.ones(len(self.rows), bool)), lines.last(~self.is_new)
-        holder = lines.last(np.ones(len(self.rows), bool), self.standings)
-        holder = np.where(self.buyers[holder] == NONE, holder, self.buyers[holder])
-        is_purchase = (self.kinds == EVENT) | (self.kinds == CORRECTION)
-        held = lines.last(self.is_new & is_purchase, self.standings)
-        alike = mixed(contents, self.users)
-        event = lines.first(self.is_new & is_purchase & (alike == alike[held][lines.of_rows]))
-        was_learned = lines.last(~self.is_new & is_purchase) != NONE
-        event[was_learned | ~self.is_new[final]] = NONE
-        before = np.where(event != NONE, event, before)
-
-        stood = (before != NONE) & self.is_kept[before]
-        is_named = (lines.last(self.is_new) != NONE) | np.isin(
-            self.orders[final], self.orders[self.is_new & (self.orders != 0)]
+def _spelled_like(new: pa.Table, earlier: pa.Table, spelling: Spelling) -> pa.Table:
+    """The earlier rows, with their users as the new rows would spell them."""
+    users = earlier["user"]
+    if spelling.guests:
+        users = pc.if_else(pc.is_in(users, pa.array(spelling.guests)), GUEST, users)
+    if spelling.has_unmarked_visitors:
+        anonymous = new.filter(pc.starts_with(new["user"], VISITOR_MARK))
+        repeated = np.isin(
+            row_keys(earlier), row_keys(with_columns(anonymous, user=plain_ids_of(anonymous["user"])))
         )
-        moved = stood & is_named & (self.users[before] != self.users[holder])
-        changed = moved | (self.is_new[final] & ((before == NONE) | (contents[final] != contents[before])))
-        changed |= self.is_new[final] & (before != NONE) & (self.is_kept[final] != self.is_kept[before])
-        # A purchase that was flagged when it was learned needs no word.
-        changed &= ~(is_word[final] & np.isin(keys[final], words[are_flagged(self.rows) & is_purchase]))
-        if not self.names.updated:
-            # A line that never stood is of use only where a return may name its order.
-            may_be_named = (self.orders[final] != 0) & bool(self.names.quantity or self.names.undo)
-            changed &= self.is_kept[final] | stood | (may_be_named & ~self.is_return[final])
-        kinds = np.where(is_purchase[final], CORRECTION, self.kinds[final])
-        kinds[~self.is_kept[final] & (was_learned | (event != NONE))] = CANCELLATION
-
-        # An outcome is learned after the events of its own time, so it must not be earlier than its line's.
-        times = np.where(
-            self.is_kept[final] | (event == NONE),
-            self.times[final],
-            np.maximum(self.times[final], self.times[event]),
+        users = pc.if_else(
+            repeated & ~has(earlier, "visitor"), pc.binary_join_element_wise(VISITOR_MARK, users, ""), users
         )
-        leaving = self._outcomes(
-            before[moved], before[moved], np.full(moved.sum(), MOVED), copies, self.times[before[moved]]
-        )
-        staying = self._outcomes(final[changed], holder[changed], kinds[changed], copies, times[changed])
+    return with_columns(earlier, user=users)
 
-        is_event, is_first = np.zeros(len(self.rows), bool), np.zeros(len(self.rows), bool)
-        is_event[event[event != NONE]] = True
-        is_first[final[changed & ~stood & self.is_new[final] & ~is_purchase[final]]] = True
-        # The ranker numbers a key's copies as they come, which is right unless some came earlier.
-        must_say = has(self.rows, "copy") | ((copies > 0) & np.isin(keys, keys[~self.is_new]))
-        was_skipped = ~self.is_kept | (self.kinds >= LOGIN)
-        new = slice(self.first_new, None)
-        return Judged(
-            is_event[new],
-            np.where(must_say, copies, NONE)[new],
-            (~is_event & ~is_first & ~was_skipped)[new],
-            pa.concat_tables([leaving, staying]),
-            skips_of(self.kinds[is_first]),
-        )
 
-    def _outcomes(
-        self, rows: np.ndarray, holders: np.ndarray, kinds: np.ndarray, copies: np.ndarray, times: np.ndarray
-    ) -> pa.Table:
-        """Some rows as outcomes, under the users of other rows."""
-        is_own = self.users[rows] == self.users[holders]
-        return conformed(
-            self.rows.take(rows),
-            OUTCOMES,
-            user=self.rows["user"].take(holders),
-            visitor=self.rows["visitor"].take(pa.array(rows, mask=~is_own)),
-            source=self.rows["source"].take(self._causes(rows, kinds)),
-            time=times,
-            kind=kinds.astype(np.int8),
-            copy=copies[rows].astype(np.int32),
-        )
+def _choose_versions(rows: MatchedRows) -> _Versions:
+    lines, every = _Lines(mixed(rows.keys, rows.copies), rows.updated), np.ones(len(rows.table), bool)
+    final, holder = lines.last(every), lines.last(every, rows.standings)
+    holder = np.where(rows.buyers[holder] == NONE, holder, rows.buyers[holder])
 
-    def _causes(self, rows: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-        """The new rows that make some rows into outcomes. A rollback of their sources undoes these."""
-        causes = rows.copy()
-        for keys in (self.orders, self.keys, id_keys(self.rows)):  # from the loosest tie to the closest
-            found = last_with_key(keys, self.is_new & (keys != 0))[rows]
-            causes = np.where((found != NONE) & (~self.is_new[rows] | (kinds == MOVED)), found, causes)
-        return causes
+    # The event is the last version that was kept. It goes to the first source that said as much.
+    taken, alike = rows.is_new & rows.is_taken, mixed(rows.contents, rows.users)
+    event = lines.first(taken & (alike == alike[lines.last(taken, rows.standings)][lines.of_rows]))
+    was_learned = lines.last(~rows.is_new & rows.is_taken) != NONE
+    event[was_learned | ~rows.is_new[final]] = NONE
+
+    before = np.where(event != NONE, event, lines.last(~rows.is_new))
+    new_orders = rows.orders[rows.is_new & (rows.orders != 0)]
+    is_named = (lines.last(rows.is_new) != NONE) | np.isin(rows.orders[final], new_orders)
+    return _Versions(event, before, final, holder, was_learned | (event != NONE), is_named)
+
+
+def _has_news(rows: MatchedRows, versions: _Versions, stood: np.ndarray, names: EventSettings) -> np.ndarray:
+    """For each line, whether a new version stands that the log must keep."""
+    before, final = versions.before, versions.final
+    differs = (rows.contents[final] != rows.contents[before]) | (rows.is_kept[final] != stood)
+    news = rows.is_new[final] & ((before == NONE) | differs)
+    # A purchase that was flagged when it was learned needs no word of its bad outcome.
+    news &= ~np.isin(rows.keys[final], rows.word_keys[are_flagged(rows.table) & rows.is_taken])
+    if names.updated:
+        return news
+    # A line that never stood is of use only where a return may name its order.
+    may_be_named = (rows.orders[final] != 0) & ~rows.is_return[final] & bool(names.quantity or names.undo)
+    return news & (rows.is_kept[final] | stood | may_be_named)
+
+
+def _departures(rows: MatchedRows, versions: _Versions, moved: np.ndarray) -> pa.Table:
+    """The outcomes that take lines from the users who held them."""
+    before = versions.before[moved]
+    return conformed(
+        rows.table.take(before),
+        OUTCOMES,
+        source=_causes(rows, before, np.ones(len(before), bool)),
+        kind=np.full(len(before), MOVED, np.int8),
+        copy=rows.copies[before].astype(np.int32),
+    )
+
+
+def _changes(rows: MatchedRows, versions: _Versions, changed: np.ndarray) -> pa.Table:
+    """The outcomes that give the standing versions of some lines to their holders."""
+    final, holder, event = versions.final[changed], versions.holder[changed], versions.event[changed]
+    is_cancelled = ~rows.is_kept[final] & versions.is_learned[changed]
+    kinds = np.select([is_cancelled, rows.is_taken[final]], [CANCELLATION, CORRECTION], rows.kinds[final])
+    # An outcome is learned after the events of its own time, so it must not be earlier than its line's.
+    times = rows.times[final]
+    times = np.where(is_cancelled & (event != NONE), np.maximum(times, rows.times[event]), times)
+    means_all = is_cancelled & _were_doubled(rows)[final]
+    return conformed(
+        rows.table.take(final),
+        OUTCOMES,
+        user=rows.table["user"].take(holder),
+        visitor=rows.table["visitor"].take(pa.array(final, mask=rows.users[final] != rows.users[holder])),
+        source=_causes(rows, final, ~rows.is_new[final]),
+        time=times,
+        kind=kinds.astype(np.int8),
+        copy=pa.array(rows.copies[final], pa.int32(), mask=means_all),
+    )
+
+
+def _were_doubled(rows: MatchedRows) -> np.ndarray:
+    """Which rows have a key that several sources gave as an event, as 0.2.0 did for a changed line."""
+    stored = ~rows.is_new & (rows.kinds == EVENT) & ~has(rows.table, "copy")
+    doubled = stored & (rows.sources != rows.sources[last_with_key(rows.keys, stored)])
+    return np.isin(rows.keys, rows.keys[doubled]) & ~np.isin(rows.keys, rows.keys[rows.is_new & rows.is_kept])
+
+
+def _causes(rows: MatchedRows, places: np.ndarray, is_caused: np.ndarray) -> np.ndarray:
+    """The sources of some rows, or of the new rows that cause their outcomes, for a rollback to go by."""
+    causes = places
+    if is_caused.any():
+        for keys in (rows.orders, rows.subjects, id_keys(rows.table)):  # from the loosest tie to the closest
+            found = last_with_key(keys, rows.is_new & (keys != 0))[places]
+            causes = np.where(is_caused & (found != NONE), found, causes)
+    return rows.sources[causes]
 
 
 class _Lines:

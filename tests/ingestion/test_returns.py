@@ -45,7 +45,9 @@ def test_a_return_is_skipped_and_kept_with_what_it_takes_back(tmp_path):
     assert shop.ingest().counts.skips == {"return": 4, "quantity of zero or less": 2}
     assert returns(shop) == [("a", 1), ("b", 2), ("c", inf), ("f", 4)]
     in_memory = records_of(pd.read_csv(path), shop.settings, 0)
-    assert in_memory.outcomes.drop_columns("source") == shop.table("outcomes").drop_columns("source")
+    assert in_memory.outcomes.drop_columns(["source", "copy"]) == shop.table("outcomes").drop_columns(
+        ["source", "copy"]
+    )
     assert in_memory.counts.skips["return"] == 4
 
 

@@ -13,6 +13,7 @@ from streamrec.pipelines.ingestion import Feed, sources
 from streamrec.rows import table_of
 from streamrec.rows.erased import Marks
 from streamrec.storage.forgetting import Eraser
+from streamrec.storage.people import Erasure
 from tests.ingestion.shop import HEADER, Shop, fates
 
 FORMATS = ["log.csv", "log.csv.gz", "log.jsonl", "log.parquet", "log.xlsx"]
@@ -211,7 +212,7 @@ def test_a_forgotten_users_rows_stay_out_even_under_another_time_zone(tmp_path):
     shop = Shop(tmp_path, users={"path": tmp_path / "logs/users.csv", "attributes": "city"})
     shop.write("users.csv", "user,city\ngone,Rome\nu,Oslo\n")
     shop.load(HEADER + "u,a,2017-01-01\ngone,a,2017-01-02\ngone,,2017-01-03\n")
-    eraser = Eraser(shop.store, Marks({int(hash_text("gone")): LATEST}))
+    eraser = Eraser(shop.store, Erasure(Marks({int(hash_text("gone")): LATEST})))
     draft = eraser.without_users(shop.head).draft("forget")
     draft.forgotten = eraser.mark(shop.head)
     shop.store.commit(draft)

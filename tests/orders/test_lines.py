@@ -212,3 +212,69 @@ def test_learn_counts_rows_as_fit_does(tmp_path):
     for counts in ((1, 1), (0, 2)):
         shop.send(second)
         assert (shop.counts.events, shop.counts.duplicates) == counts
+
+
+@pytest.mark.parametrize("way", ["frames", "database"])
+def test_an_export_that_says_what_an_older_one_said_restores_its_line(tmp_path, way):
+    shop = Shop(tmp_path, way, id="id", **ORDERS)
+    for status, items in [("paid", ["tea"]), ("failed", []), ("paid", ["tea"])]:
+        assert bought(shop.send(orders(f"ann o1 tea 1 1 {status}").assign(id="e1")), "ann") == items
+
+
+def test_a_file_that_starts_like_an_older_one_is_read_whole(tmp_path):
+    shop = Shop(tmp_path, **ORDERS)
+    for rows in (["ann o1 tea 1 1 paid"], ["ann o1 tea 1 1 failed"], ["ann o1 tea 1 1 paid", OTHERS]):
+        shop.send(orders(*rows))
+    assert bought(shop.model, "ann") == ["tea"]
+
+
+def test_a_return_counts_although_its_status_is_not_kept(tmp_path, way):
+    shop = Shop(tmp_path, way, **ORDERS)
+    shop.send(orders("ann o1 tea 1 2 paid"))
+    for rows, items in [
+        (["ann o1 tea 3 -1 refunded"], ["tea"]),
+        (["ann o1 tea 3 -1 refunded", OTHERS], ["tea"]),
+    ]:
+        assert bought(shop.send(orders(*rows)), "ann") == items
+    assert bought(shop.send(orders("ann o1 tea 4 -1 refunded")), "ann") == []
+
+
+def test_a_discount_without_an_item_refunds_no_order(tmp_path):
+    model = Shop(tmp_path, **ORDERS).send(orders("ann o1 tea 1 1 paid", "ann o1 - 1 -1 paid"))
+    assert bought(model, "ann") == ["tea"]
+
+
+def test_the_return_of_a_guests_or_a_withdrawn_order_takes_back_no_other(tmp_path):
+    shop = Shop(tmp_path, **ORDERS)
+    shop.send(orders("ann o1 tea 1 1 paid", "- o2 tea 2 1 paid"))
+    shop.send(orders("ann o3 tea 3 1 paid"))
+    shop.send(orders("ann o2 tea 4 -1 paid", "ann o3 tea 4 -1 paid"))
+    assert days(shop.model, "ann") == {"tea": 1}
+    roll_back(shop.store, 1, reapply=True, omit=["2.csv"])
+    assert days(streamrec.load(shop.store.location), "ann") == {"tea": 1}
+
+
+def test_a_return_with_its_purchases_id_takes_back_that_one(tmp_path):
+    shop, header = Shop(tmp_path, id="id", **TYPES), "id user item day type"
+    shop.send(table(header, "e1 ann tea 1 purchase", "e2 ann tea 30 purchase"))
+    assert days(shop.send(table(header, "e1 ann tea 40 refund")), "ann") == {"tea": 30}
+
+
+def test_a_line_that_is_corrected_to_no_quantity_is_not_bought(tmp_path):
+    shop = Shop(tmp_path, basket="order", quantity="quantity")
+    shop.send(orders("ann o1 tea 1 1 -", "ann o1 jam 1 1 -"))
+    assert (
+        bought(shop.send(orders("ann o1 tea 1 0 -")), "ann")
+        == bought(shop.exported().model, "ann")
+        == ["jam"]
+    )
+
+
+def test_two_lines_of_one_item_are_told_apart_by_their_quantities(tmp_path):
+    shop, path = Shop(tmp_path, **ORDERS), tmp_path / "logs/1.csv"
+    shop.send(orders("ann o1 tea 1 1 paid"))
+    orders("ann o1 tea 1 2 paid").to_csv(path, mode="a", header=False, index=False)
+    shop.fit()
+    assert shop.events == 2
+    assert bought(shop.send(orders("ann o1 tea 1 2 cancelled")), "ann") == ["tea"]
+    assert bought(shop.send(orders("ann o1 tea 1 1 cancelled")), "ann") == []

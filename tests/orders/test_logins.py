@@ -8,9 +8,13 @@ from typer.testing import CliRunner
 
 import streamrec
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_texts
+from streamrec.features.logins import plain_ids_of
 from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.fitting.forgetting import forget_users
-from streamrec.storage import Store, cleanup
+from streamrec.records import with_columns
+from streamrec.rows.guests import INPUTS
+from streamrec.storage import Part, Store, cleanup
 from tests.orders.shop import TYPES, Shop, bought, days, table
 from tests.storage import living_shop
 
@@ -149,3 +153,87 @@ def test_a_store_of_format_2_opens_whole_grows_and_keeps_its_forgotten_user_out(
         assert found == [["jam", "oats", "tea"], [], [], ["figs", "milk"]]
     assert forget_users(store, ["dee"]).rows["block"] == 2
     assert cleanup.verify(store).problems == []
+
+
+def test_a_row_whose_user_is_its_visitor_is_that_accounts_until_another_logs_in(shop):
+    model = shop.send(visits("ann b1 tea 1", "ann ann jam 2", "v7 v7 figs 3"))
+    assert (items(model, "ann"), items(model, "v7")) == (["jam", "tea"], ["figs"])
+    model = shop.send(visits("bob v7 oats 4"))
+    assert (
+        items(model, "bob") == items(model, "v7") == items(shop.exported().model, "bob") == ["figs", "oats"]
+    )
+    assert shop.forget("ann", "bob").rows["block"] == 4 and not shop.fit(rebuild=True).users()
+
+
+def test_a_till_stays_one_when_its_customers_are_forgotten(shop):
+    shop.send(visits(*(row for k in range(5) for row in (f"c{k} till own {k}", f"- till stranger {k}.5"))))
+    shop.forget("c0")
+    assert items(shop.fit(rebuild=True), "c1") == ["own"]
+    assert shop.forget("c1").rows["block"] == 1
+
+
+def test_anonymous_rows_with_a_stand_in_are_guests_even_without_baskets(shop):
+    shop.send(visits("ann - tea 1", *(f"- {ZEROS} jam {day}" for day in range(12))))
+    assert (shop.events, shop.model.users()) == (13, ["ann"])
+
+
+def test_a_later_file_of_nothing_but_logins_is_learned(tmp_path):
+    shop, header = Shop(tmp_path, visitor="device", **TYPES), "user device day item type"
+    shop.send(table(header, "- phone 1 jam view"))
+    assert items(shop.send(table(header, "ann phone 2 - login")), "ann") == ["jam"]
+
+
+def test_forget_erases_the_guests_order_that_its_account_claimed(tmp_path):
+    shop, header = Shop(tmp_path, basket="order", **TYPES), "user day item order type"
+    shop.send(table(header, "- 1 tea o1 purchase", "- 1 tea o2 purchase"))
+    shop.send(table(header, "ann 1 tea o1 purchase"))
+    assert (shop.forget("ann").rows["block"], shop.events) == (1, 1)
+
+
+def test_a_visitors_order_that_comes_again_under_an_account_moves_there(tmp_path):
+    shop, header = (
+        Shop(tmp_path, visitor="device", basket="order", **TYPES),
+        "user device day item order type",
+    )
+    shop.send(table(header, "- phone 1 tea o1 purchase"))
+    model = shop.send(table(header, "ann - 2 tea o1 purchase"))
+    assert (shop.events, model.users()) == (1, ["ann"])
+
+
+def test_the_rows_of_format_2_in_a_log_with_types_are_indexed_and_recalled(tmp_path):
+    shop, header = (
+        Shop(tmp_path, visitor="device", basket="order", **TYPES),
+        "user device day item order type",
+    )
+    rows = table(
+        header,
+        "42 - 1 tea o1 purchase",
+        "- 7 2 jam - view",
+        "42 - 3 tea o1 refund",
+        "42 - 4 figs o2 purchase",
+    )
+    shop.send(rows)
+    as_format_2(shop.store)
+    model = shop.send(rows[::-1], table(header, "88 42 5 oats - view"))
+    assert (shop.events, items(model, 42), items(model, 88)) == (4, ["figs"], ["oats"])
+
+
+def as_format_2(store):
+    """Commit the log as release 0.2.0 would have stored it."""
+
+    def old(entry):
+        rows = store.read_table(entry.ref)
+        rows = with_columns(rows, **{name: plain_ids_of(rows[name]) for name in ("user", "visitor")})
+        if entry.kind == "block":
+            rows = with_columns(rows, user_hash=hash_texts(rows["user"])).drop_columns(
+                ["kind", "copy", "updated"]
+            )
+        else:
+            rows = rows.filter(rows["returned"].is_valid())
+            rows = rows.select(["user", "item", "basket", "event_id", "time", "source", "returned"])
+        return entry.model_copy(update={"ref": store.write_table(entry.kind, rows)})
+
+    draft = store.head().draft("fit")
+    draft.log, draft.snapshot = tuple(map(old, draft.log)), None
+    draft.parts[INPUTS] = Part(state=draft.part(INPUTS).state | {"format": 2})
+    store.commit(draft)

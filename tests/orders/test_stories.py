@@ -92,7 +92,7 @@ class Story:
 
     def refund(self):
         lines = self._an_order()
-        if not lines or (not lines[0]["user"] and len(self.devices.get(lines[0]["device"], [])) > 1):
+        if not lines:
             return []
         line = self.draw.choice(lines)
         forms = [
@@ -105,17 +105,19 @@ class Story:
 
     def forget(self):
         """Take an account out of the story, with its visitors, since their rows up to today stay out."""
-        customers = {row["user"] for row in self.rows if row["device"] == "6" and row["user"]}
         known = sorted({row["user"] for row in self.rows if row["user"]})
-        if not known or len(customers) == MOST_ACCOUNTS + 1:  # the till would be a person again
+        if not known:
             return None
         account = self.draw.choice(known)
+        customers = {row["user"] for row in self.rows if row["device"] == "6" and row["user"]}
         self.accounts = [other for other in self.accounts if other != account]
         theirs = [row for row in self.rows if person_of(row, self.rows) == account]
         for row in theirs:
             self.devices.pop(row["device"], None)
         gone = {row["order"] for row in theirs} - {None}
         self.rows = [row for row in self.rows if row not in theirs and row["order"] not in gone]
+        if len(customers) > MOST_ACCOUNTS:  # the till stays one
+            self.rows += [self._row(user=f"gone-{k}", device="6", type="login", line=None) for k in range(5)]
         return account
 
 

@@ -20,14 +20,15 @@ from streamrec.features.histories import AN_ACCOUNTS_VISITOR, LINK_ENTRY, Histor
 from streamrec.features.lines import (
     LINE,
     NO_ID,
+    are_set_against,
     are_taken,
     in_baskets,
     kept_quantities,
     latest_versions,
     short_hash,
+    times_of_orders,
 )
-from streamrec.features.logins import EARLIEST, LOGIN, MOST_ACCOUNTS, Logins
-from streamrec.features.occurrences import NONE, last_with_key
+from streamrec.features.logins import EARLIEST, MOST_ACCOUNTS, owners_on
 from streamrec.features.users import (
     GROUPING,
     GUEST,
@@ -68,8 +69,7 @@ class _Visitor:
     latest: tuple[int, int] | None = None
 
     def owners(self, times: np.ndarray) -> np.ndarray:
-        logins = np.array([(self.hashed, *login) for login in self.logins], LOGIN)
-        return Logins([logins]).owners(np.full(len(times), self.hashed, np.uint64), times)
+        return owners_on(self.hashed, self.logins, times)
 
 
 class LineLedger:
@@ -184,7 +184,7 @@ class LineLedger:
 
     def _standing(self, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         taken = are_taken(lines)
-        if (lines["kind"] == RETURN).any():
+        if are_set_against(lines).any():
             hashes, numbers = self._catalogue.registry.hashes, lines["item"][taken]
             items, products = lines["item"].copy(), lines["item"].copy()
             items[taken] = short_hash(hashes[numbers])
@@ -206,7 +206,7 @@ class LineLedger:
             if (number := histories.number_of(hashed)) >= 0 and (visitor := self._visitor(number)).is_person:
                 lines = self._held_by(number)
                 if visitor.accounts != {own}:
-                    lines = lines[visitor.owners(_times_of_orders(lines)) == own]
+                    lines = lines[visitor.owners(times_of_orders(lines)) == own]
                 parts.append(lines)
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
@@ -262,17 +262,26 @@ class LineLedger:
         login = time, self._histories.hash_of(user)
         if not visitor.is_person or login == visitor.latest:
             return
-        is_first, is_new = visitor.latest is None, login[1] not in visitor.accounts
+        is_new = login[1] not in visitor.accounts
+        if is_new and visitor.accounts:  # a nominal login counts only while there is no other
+            if login[1] == (namesake := self._namesake(visitor)):
+                return
+            if visitor.accounts == {namesake}:
+                self._changed[self._account(visitor.accounts.pop())] = None
+                visitor.logins, visitor.stored, visitor.latest = [], 0, None
+                self._histories.replace(visitor.number, LINKS, np.zeros(0, LINK_ENTRY))
+        is_first = visitor.latest is None
         if is_first and (len(self._histories.links(visitor.number)) or visitor.number in self._new_visitors):
             return  # only format 2 spelled both kinds of id alike. One account never joins another
         self._numbers[login[1]] = user
-        if is_first:
+        is_till = user == visitor.number  # as `forget` notes it
+        if is_first and not is_till:
             self._note_origin(user, visitor)
-        if is_new:
+        if is_new and not is_till:
             self._new_visitors.setdefault(user, []).append(visitor.hashed)
         visitor.logins.append(login)
         visitor.accounts.add(login[1])
-        visitor.is_person = len(visitor.accounts) <= MOST_ACCOUNTS
+        visitor.is_person = len(visitor.accounts) <= MOST_ACCOUNTS and not is_till
         if visitor.latest is None or time >= visitor.latest[0]:
             visitor.latest = login
         if is_first or len(visitor.accounts) > 1:
@@ -281,6 +290,11 @@ class LineLedger:
             if len(times) and (may_be_first or not visitor.is_person or times.max() >= time):
                 self._changed[visitor.number] = None
                 self._changed |= dict.fromkeys(map(self._account, sorted(visitor.accounts)))
+
+    def _namesake(self, visitor: _Visitor) -> int | None:
+        """The hash of the account whose logins on a visitor are nominal. See `LOGIN_ENTRY`."""
+        plain_id = self._histories.id_of(visitor.number).removeprefix(VISITOR_MARK)
+        return None if plain_id.isdigit() else int(hash_text(plain_id))
 
     def _note_origin(self, user: int, visitor: _Visitor) -> None:
         """An account with no past began as its first visitor, whose weights and arms it keeps."""
@@ -309,12 +323,6 @@ class LineLedger:
             holders += [account] * len(visitors)
         if entries:
             histories.append(LINKS, np.array(holders), np.array(entries, LINK_ENTRY))
-
-
-def _times_of_orders(lines: np.ndarray) -> np.ndarray:
-    """Each line's time, but for a return that of the order which it names, since it is that buyer's."""
-    purchases = last_with_key(lines["order"], are_taken(lines) & (lines["order"] != NO_ID))
-    return np.where((lines["kind"] == RETURN) & (purchases != NONE), lines["time"][purchases], lines["time"])
 
 
 def _returns_in(lines: np.ndarray) -> tuple[int, set[int]]:
