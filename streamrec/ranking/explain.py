@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamrec.features.families.batch import OPEN, TAKEN
 from streamrec.features.families.carts import CART, cautious_wording, company, with_cart
 from streamrec.features.families.covisits import after_last
 from streamrec.features.families.declaration import Facts, Family, Reason, times
@@ -105,7 +106,11 @@ def _input_contributions(workspace: Workspace) -> np.ndarray:
     """
     dense = workspace.network.astype(float)
     hidden_weights = dense[: layout.BIAS].reshape(layout.INPUTS, -1)
-    output_weights = dense[layout.OUTPUT : layout.GAINS].reshape(-1, len(FLOORS))[workspace.batch.standing[0]]
+    by_standing = dense[layout.OUTPUT : layout.GAINS].reshape(-1, len(FLOORS))
+    standing = workspace.batch.standing[0]
+    output_weights = by_standing[standing & TAKEN]
+    if standing >= OPEN:
+        output_weights = output_weights + by_standing[OPEN]
     active_outputs = np.where(workspace.hidden[0] > FLOORS, output_weights, 0)
     return workspace.batch.inputs[0] * (hidden_weights @ active_outputs)
 

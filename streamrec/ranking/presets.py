@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from streamrec.features.families.batch import OPEN, TAKEN, UNSEEN
 from streamrec.features.families.declaration import Needs, Signal
+from streamrec.features.families.evidence import EVIDENCE
+from streamrec.features.families.popularity import CONVERSION, POPULARITY
 from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART, TASKS
 from streamrec.jit.simd import LANES
 from streamrec.ranking.layout import (
@@ -13,6 +16,7 @@ from streamrec.ranking.layout import (
     LINEAR_UNITS,
     OUTPUT,
     PER_LEVEL,
+    first_of,
     padded,
 )
 from streamrec.ranking.model import (
@@ -111,11 +115,20 @@ def _default_weights(recipe: Recipe, settings: RankerSettings) -> Weights:
     weights = blank_weights(recipe)
     dense = weights.dense[NEXT_GOAL]
     hidden = dense[:BIAS].reshape(INPUTS, LANES)
-    hidden[: len(DECLARED), :LINEAR_UNITS] = [[declared.initial_weight] for declared in DECLARED]
+    for column, declared in enumerate(DECLARED):
+        hidden[column, [OPEN] if declared in EVIDENCE.inputs else [UNSEEN, TAKEN]] = declared.initial_weight
+    # A touch says the less, the more seldom touches of that item lead to the goal.
+    conversion = first_of(POPULARITY) + CONVERSION
+    hidden[conversion, OPEN] = DECLARED[conversion].initial_weight
     if "network" not in settings.without:  # a rectified unit that starts at zero stays there
         # The legacy generator is the one whose stream numpy promises never to change.
         noise = np.random.RandomState(divmod(settings.seed, 2**32)).uniform(-1, 1, (INPUTS + 1, LANES))
         hidden_and_bias = dense[:OUTPUT].reshape(INPUTS + 1, LANES)
         hidden_and_bias[:, LINEAR_UNITS:] = noise[:, LINEAR_UNITS:] / 8
+        # A log can begin to have these inputs at any time. Weights that had stayed random until then would
+        # scramble the lists.
+        for column, declared in enumerate(DECLARED):
+            if declared.needs or column >= FIRST_LEVEL:
+                hidden[column, LINEAR_UNITS:] = 0
     weights.served[:] = weights.dense
     return weights

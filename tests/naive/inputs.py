@@ -186,7 +186,7 @@ def trait_inputs(log, traits, user, item):
     shares = []
     for trait in traits[user]:
         taken = [one for who, items, _ in log if trait in traits[who] for one in items]
-        shares.append(200 * taken.count(item) / (len(taken) + 10))
+        shares.append(200 * max(taken.count(item) - 1, 0) / (len(taken) + 30))
     return {
         "share among users with the same attributes": sum(shares) / len(shares),
         "share among the keenest of those": max(shares),

@@ -87,7 +87,7 @@ def test_conversion_sets_an_items_takers_against_its_touchers():
     found = inputs_of(query_of(model, "nobody", 0), [0, 1])[1][
         :, layout.INPUT_NAMES.index("taken once touched")
     ]
-    assert found == pytest.approx([0, np.log2(2.5 / (20 * 10.5 / 41 + 0.5))], abs=1e-3)
+    assert found == pytest.approx([0, np.log2(1.5 / (20 * 5.5 / 45 + 0.5))], abs=1e-3)
 
 
 def test_a_full_table_of_co_visits_keeps_the_strongest_and_ages():

@@ -7,7 +7,9 @@ from streamrec.jit.structs import Struct
 # How an item stands with a user. The network has output weights for each standing.
 UNSEEN = 0
 TAKEN = 1
-OPEN = 2  # touched since the user last took it, if they ever did
+# Added to either if the user has touched the item since they last took it. Its output weights are added too,
+# so that in a log that has only begun to have touches, an item keeps all that was learned without them.
+OPEN = 2
 STANDINGS = 3
 
 

@@ -64,10 +64,13 @@ def _declare_recency(subject: str, initial_weight: float) -> tuple[int, int]:
     return steps, minutes
 
 
+# An item that was touched a moment ago starts 7 to 9 higher, which lifts it over a catalogue of thousands.
+_INITIAL_WEIGHTS = (0.6, 0.5, 0.5)  # by grade
+
 # For each grade, the columns of its recency in steps and in minutes.
 _RECENCY_COLUMNS = np.array(
     [_declare_recency("the goal", 0)]
-    + [_declare_recency(f"grade {grade}", 0.2 / grade) for grade in range(1, 1 + GRADES)]
+    + [_declare_recency(f"grade {grade}", weight) for grade, weight in enumerate(_INITIAL_WEIGHTS, 1)]
 )
 
 
@@ -75,6 +78,12 @@ _RECENCY_COLUMNS = np.array(
 def touched_entry(tables: Tables, user: int, item: int) -> int:
     """The first word of the user's touched entry for an item, or -1."""
     return find(tables, KINDS * user + TOUCHED, TOUCHED_WIDTH, item)
+
+
+@inline
+def has_touched(tables: Tables, user: int, item: int) -> bool:
+    at = touched_entry(tables, user, item)
+    return at >= 0 and tables.words[at + COUNT] > 0
 
 
 @no_alloc_kernel
@@ -111,7 +120,7 @@ def _recency(minutes: int) -> float:
 
 @inline
 def fill_evidence(users: Users, visit: VisitState, items: np.ndarray, batch: ItemBatch, first: int) -> None:
-    """A touch counts as recent only until the item is taken. Until then the item's standing is OPEN."""
+    """A touch counts as recent only until the item is taken. Until then the item stands as OPEN."""
     words = users.tables.words
     minute = visit.time // MICROSECONDS_A_MINUTE
     steps = users.totals[visit.user, STEPS]
@@ -123,7 +132,7 @@ def fill_evidence(users: Users, visit: VisitState, items: np.ndarray, batch: Ite
         inputs[TOUCHES] = words[at + COUNT]
         taken_at = words[at + STEP_OF + GOAL]
         if words[at + BASKET] > taken_at:
-            batch.standing[row] = OPEN
+            batch.standing[row] |= OPEN
             inputs[LATEST_TOUCHES] = latest_share(words, at, steps)
         for grade in range(1 + GRADES):
             step = words[at + STEP_OF + grade]

@@ -16,8 +16,9 @@ from streamrec.jit.intrinsics import f32, halved, log2, prefetch
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.records import MICROSECONDS_A_DAY
 
-# Whom a counter counts: users who took the item, took it for the first time, took it again, or touched it.
-TAKERS, FIRST_TAKERS, REPEATERS, TOUCHERS = range(4)
+# Whom a counter counts: users who took the item, took it for the first time, took it again, touched it, or
+# took it after touching it.
+TAKERS, FIRST_TAKERS, REPEATERS, TOUCHERS, CONVERTERS = range(5)
 
 TREND_COLUMNS = Columns("row of trends")
 _half_lives: list[float] = []
@@ -42,6 +43,7 @@ SEASON = _counter("season", 120, TAKERS)
 AGAIN = _counter("again", 120, REPEATERS)
 TOUCHED_DAYS = _counter("touched in days", 3, TOUCHERS)
 TOUCHED_WEEKS = _counter("touched in weeks", 40, TOUCHERS)
+CONVERTED = _counter("converted", 40, CONVERTERS)
 IN_RING = TREND_COLUMNS.add("in ring")  # how many of the events in the ring are the item's
 IS_BEST_SELLER = TREND_COLUMNS.add("is best seller")  # 1 or 0
 COLUMNS = TREND_COLUMNS.close()
@@ -63,6 +65,7 @@ _REPEAT = f32(0.5)  # what a user's first repeat adds; their n-th adds this over
 _RATE_SCALE = f32(64)
 _RATE_SHRINKAGE = f32(4)  # added to an item's takers, so that a rare item has no high repeat rate
 _HALF_A_PERSON = f32(0.5)  # added to both sides of a ratio of counts
+_FIRST_TOUCHERS = 5  # the usual conversion starts as if half a person had followed so many
 _ENOUGH_FOR_DAYS = 5  # with fewer people in recent days, `explain` speaks of recent months
 
 
@@ -172,15 +175,19 @@ def prior(counts: np.ndarray, scale: np.ndarray, item: int) -> float:
 
 @inline
 def usual_conversion(trends: Trends) -> float:
-    """How many take an item for each who touches one."""
-    return f32((total_sales(trends, WEEKS) + _HALF_A_PERSON) / (total_sales(trends, TOUCHED_WEEKS) + 1))
+    """The share of those who touch an item that go on to take it.
+
+    Sales that followed no touch do not count: they may be from a time, or a shop, that logged no touches.
+    """
+    touchers = total_sales(trends, TOUCHED_WEEKS) + _FIRST_TOUCHERS
+    return f32((total_sales(trends, CONVERTED) + _HALF_A_PERSON) / touchers)
 
 
 @inline
 def conversion_lift(trends: Trends, item: int, usual: float) -> float:
-    """An item's takers, against as many as usually follow from its touches."""
+    """Those who took an item after touching it, against as many as usually do."""
     expected = usual * sales(trends, item, TOUCHED_WEEKS)
-    return (sales(trends, item, WEEKS) + _HALF_A_PERSON) / (expected + _HALF_A_PERSON)
+    return (sales(trends, item, CONVERTED) + _HALF_A_PERSON) / (expected + _HALF_A_PERSON)
 
 
 @inline
@@ -235,7 +242,9 @@ def advance(trends: Trends, time: int) -> None:
 
 
 @inline
-def _is_counted(whom: int, is_goal: bool, earlier: int) -> bool:
+def _is_counted(whom: int, is_goal: bool, earlier: int, was_touched: bool) -> bool:
+    if whom == CONVERTERS:
+        return is_goal and was_touched
     if whom == TOUCHERS:
         return not is_goal
     if whom == FIRST_TAKERS:
@@ -246,14 +255,22 @@ def _is_counted(whom: int, is_goal: bool, earlier: int) -> bool:
 
 
 @no_alloc_kernel
-def count_person(trends: Trends, item: int, is_goal: bool, earlier: int, pause: int, time: int) -> None:
+def count_person(
+    trends: Trends,
+    item: int,
+    is_goal: bool,
+    was_touched: bool,
+    earlier: int,
+    pause: int,
+    time: int,
+) -> None:
     """Count a user who took or touched an item `earlier` times before, last `pause` microseconds ago.
 
-    An event before the clock is decayed to it.
+    `was_touched` says whether they have ever touched it. An event before the clock is decayed to it.
     """
     for column in range(len(HALF_LIVES)):
         whom = _WHOM[column]
-        if not _is_counted(whom, is_goal, earlier):
+        if not _is_counted(whom, is_goal, earlier, was_touched):
             continue
         amount = f32(1) / trends.scale[column]
         is_in_count = earlier > 1 if whom == REPEATERS else earlier > 0

@@ -16,7 +16,8 @@ TRAITS = 1 << 12  # the tables that traits are hashed into
 _ALL_WAYS = 1 << 19  # the items in all tables, shared between the traits by their counts
 _MOST_WAYS = 4096  # the items in one table
 _SHARE_SCALE = f32(200)
-_SHRINKAGE = f32(10)  # added to a trait's total, so that a rare trait says little
+_SHRINKAGE = f32(30)  # added to a trait's total, so that a rare trait says little
+_ONE_PERSON = f32(1)  # taken off each count, so that nobody alone decides for all who share a trait
 
 
 def same_traits(facts: Facts) -> str:
@@ -69,6 +70,6 @@ def fill_traits(
         scale = _SHARE_SCALE / (traits.totals[trait, NEAR] + _SHRINKAGE)
         for row in range(len(items)):
             inputs = batch.inputs[row, first:]
-            share = scale * pair_count(traits, trait, items[row], NEAR)
+            share = scale * max(pair_count(traits, trait, items[row], NEAR) - _ONE_PERSON, f32(0))
             inputs[MEAN_SHARE] += share / f32(count)
             inputs[BEST_SHARE] = max(inputs[BEST_SHARE], share)

@@ -8,7 +8,7 @@ from streamrec.features.families.carts import MOST_VALUES, count_value_pairs, li
 from streamrec.features.families.counting import Basket, make_room, remember
 from streamrec.features.families.covisits import count_covisits, widen_covisits
 from streamrec.features.families.entries import COUNT, MINUTE
-from streamrec.features.families.evidence import GOAL, touched_entry
+from streamrec.features.families.evidence import GOAL, has_touched, touched_entry
 from streamrec.features.families.popularity import BEST_SELLERS, COLUMNS, advance, count_person, enter_ring
 from streamrec.features.families.traits import count_traits, widen_traits
 from streamrec.features.families.user_counters import SLOW_RATE, WIDTH, count_lately, entry_of
@@ -120,7 +120,8 @@ def _count_popularity(model: Model, users: Users, user: int, basket: Basket, sam
         at = _own_entry(users, user, np.int64(item), basket.grade)
         earlier = np.int64(words[at + COUNT]) if at >= 0 else 0
         pause = (minute - words[at + MINUTE]) * MICROSECONDS_A_MINUTE if earlier else 0
-        count_person(model.trends, item, basket.grade == GOAL, earlier, pause, basket.time)
+        was_touched = model.recipe.types and user >= 0 and has_touched(users.tables, user, np.int64(item))
+        count_person(model.trends, item, basket.grade == GOAL, was_touched, earlier, pause, basket.time)
         if sampling.is_trained:
             enter_ring(model.trends, item)
 

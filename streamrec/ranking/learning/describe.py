@@ -82,7 +82,6 @@ def _gather(model: Model, stage: DescribingStage, baskets: Baskets, number: int,
     count = 0
     for event in range(baskets.bounds[number], baskets.bounds[number + 1]):
         item = baskets.item[event]
-        trends.item_count = max(trends.item_count, item + 1)
         if not has_row(item_rows, item):
             set_row(item_rows, item, count)
             stage.items[count] = item
@@ -91,9 +90,10 @@ def _gather(model: Model, stage: DescribingStage, baskets: Baskets, number: int,
         row = row_of(item_rows, item)
         stage.variants[row] = baskets.variant[event]
         stage.types[row] = baskets.type[event]
-        stage.type_weights[row] = max(stage.type_weights[row], baskets.weight[event])
-    for item in baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]:
-        trends.item_count = max(trends.item_count, item + 1)
+        # An item that the log names for the first time could never be drawn as a negative. As a positive it
+        # would teach that items with no past always win.
+        if item < trends.item_count or model.recipe.paper:
+            stage.type_weights[row] = max(stage.type_weights[row], baskets.weight[event])
     return Basket(
         items=stage.items[:count],
         variants=stage.variants[:count],
@@ -102,6 +102,13 @@ def _gather(model: Model, stage: DescribingStage, baskets: Baskets, number: int,
         time=baskets.time[number],
         late=late,
     )
+
+
+@inline
+def _meet_items(model: Model, items: np.ndarray) -> None:
+    """Let items be drawn as negatives from now on, if the log had not named them before."""
+    for item in items:
+        model.trends.item_count = max(model.trends.item_count, item + 1)
 
 
 @inline
@@ -183,6 +190,15 @@ def _describe_examples(
     passed = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
     nothing = items[:0]
 
+    # The cart comes first. After the others, the hashed terms and the vectors would already know this basket,
+    # and the cart's network would learn to trust them far too much.
+    if sampling.as_cart:
+        progress.carts += 1
+        owner = user if progress.carts % 2 else GUEST  # every other cart is a guest's
+        key = random_key(model, draw_number(sequence, CART_SPLIT))
+        cart = stage.shuffled[: _split_cart(items, key, stage.shuffled)]
+        visit = Visit(owner, time, i64(REST_OF_CART), cart, occasion, draw_number(sequence, CART_EXAMPLE))
+        _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
     visit = Visit(user, time, i64(NEXT_GOAL), nothing, occasion, draw_number(sequence, OWN_EXAMPLE))
     _describe_example(model, users, stage, visit, items, passed, sampling.as_goal, True, buffer)
     if sampling.as_guest:
@@ -191,13 +207,6 @@ def _describe_examples(
         visit = Visit(
             i64(GUEST), time, i64(NEXT_GOAL), context, occasion, draw_number(sequence, GUEST_EXAMPLE)
         )
-        _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
-    if sampling.as_cart:
-        progress.carts += 1
-        owner = user if progress.carts % 2 else GUEST  # every other cart is a guest's
-        key = random_key(model, draw_number(sequence, CART_SPLIT))
-        cart = stage.shuffled[: _split_cart(items, key, stage.shuffled)]
-        visit = Visit(owner, time, i64(REST_OF_CART), cart, occasion, draw_number(sequence, CART_EXAMPLE))
         _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
 
     if sampling.as_goal:
@@ -261,6 +270,8 @@ def describe_baskets(
         sampling = sample_basket(model, users, user, basket, repeats, sequence)
         if not grow_tables(model, users, user, basket, sampling, stage.counting):
             return number
+        _meet_items(model, basket.items)
+        _meet_items(model, baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]])
         if user >= 0:
             _give_token(users, user, time)
         if sampling.is_trained:

@@ -10,7 +10,7 @@ from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import TrainingBatch
-from streamrec.ranking.layout import BIAS, BY_ID, BY_VALUE, DENSE, GAINS, HIDDEN, OUTPUT
+from streamrec.ranking.layout import ANY_CART, BIAS, BY_ID, BY_VALUE, CART_ITEMS, DENSE, GAINS, HIDDEN, OUTPUT
 from streamrec.ranking.learning.losses import find_slopes
 from streamrec.ranking.model import Model, Weights
 from streamrec.ranking.scoring.hashed import gain_index, weight_index
@@ -69,6 +69,7 @@ def new_gradients(rows: int, values: int) -> Gradients:
 def _step_terms(
     model: Model,
     contexts: ContextTokens,
+    task: int,
     kind: int,
     item_tokens: np.ndarray,
     slopes: np.ndarray,
@@ -76,7 +77,8 @@ def _step_terms(
 ) -> None:
     """Step the weight of every term of some item tokens, given the slope in each token's sum of terms.
 
-    It also adds the slopes in the groups' gains to `gradients.dense`.
+    It also adds the slopes in the groups' gains to `gradients.dense`. A cart steps only its own groups: the
+    same basket is learned as the goal next, and the other terms must not know it by then.
     """
     hashed = model.weights.hashed
     warm_up = min((model.weights.steps[NEXT_GOAL] + 1) / _HASHED_WARM_UP, 1)
@@ -86,6 +88,8 @@ def _step_terms(
     for row in range(len(item_tokens)):
         signed[row] = slopes[row] * sign_of(item_tokens[row])
     for at in range(contexts.counts[kind]):
+        if task != NEXT_GOAL and contexts.groups[kind, at] not in (ANY_CART, CART_ITEMS):
+            continue
         slot, amount = contexts.slots[kind, at], contexts.weighted[kind, at]
         slope_in_amount = f32(0)
         # Three loops, so that the one with the roots is vector code. The others add, so tokens may share a
@@ -165,6 +169,8 @@ def learn_ranking(model: Model, workspace: Workspace, example: TrainingBatch, gr
     columns = model.recipe.columns[task, : model.recipe.widths[task]]
     backward(workspace.network, batch, columns, workspace.hidden, slopes, gradients.dense)
     contexts = workspace.contexts
-    _step_terms(model, contexts, BY_ID, batch.tokens[: len(items)], slopes, gradients)
-    _step_terms(model, contexts, BY_VALUE, values.tokens[: values.count], gradients.value_slopes, gradients)
+    _step_terms(model, contexts, task, BY_ID, batch.tokens[: len(items)], slopes, gradients)
+    _step_terms(
+        model, contexts, task, BY_VALUE, values.tokens[: values.count], gradients.value_slopes, gradients
+    )
     _step_network(model.weights, task, columns, gradients.dense)

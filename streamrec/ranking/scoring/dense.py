@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.catalogue import value_at, value_words
-from streamrec.features.families.batch import UNSEEN
+from streamrec.features.families.batch import OPEN, UNSEEN
 from streamrec.features.families.carts import (
     CART,
     CART_VALUES,
@@ -205,4 +205,4 @@ def describe_items(model: Model, users: Users, workspace: Workspace, items: np.n
         fill_cart_titles(model.words, workspace.words, items, batch, _CART_TITLES)
 
     for row in range(len(items)):
-        batch.tokens[row] = items[row] + AGAIN * batch.standing[row]
+        batch.tokens[row] = items[row] + AGAIN * min(batch.standing[row], OPEN)

@@ -4,9 +4,11 @@ Its first units are linear, so that it learns from the first baskets on. The oth
 how counters bend and interact. The output weights depend on how the item stands with the user.
 """
 
+from typing import Any
+
 import numpy as np
 
-from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.batch import OPEN, TAKEN, ItemBatch
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, log2
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store, where_above
@@ -25,6 +27,13 @@ def scale_inputs(recipe: Recipe, batch: ItemBatch, rows: int) -> None:
             value, form = batch.inputs[row, column], recipe.forms[column]
             unscaled = value if form == AS_IT_IS else f32(0)
             batch.inputs[row, column] = log2(f32(1) + value) if form == AS_LOGARITHM else unscaled
+
+
+@inline
+def _output_weights(dense: np.ndarray, standing: int) -> Any:
+    """The vector of output weights for an item that stands so."""
+    usual = load(dense, OUTPUT + LANES * (standing & TAKEN))
+    return add_product(usual, spread(f32(standing >= OPEN)), load(dense, OUTPUT + LANES * OPEN))
 
 
 @no_alloc_kernel
@@ -53,7 +62,7 @@ def forward(
         units = where_above(units, floors, units)
         store(hidden, row * LANES, units)
         terms = batch.inputs[row, ID_TERMS] + batch.inputs[row, VALUE_TERMS]
-        scores[row] = terms + dot(units, load(dense, OUTPUT + LANES * batch.standing[row]))
+        scores[row] = terms + dot(units, _output_weights(dense, batch.standing[row]))
 
 
 @no_alloc_kernel
@@ -74,11 +83,16 @@ def backward(
     for row in range(len(slopes)):
         units = load(hidden, row * LANES)
         slope = spread(slopes[row])
-        output = OUTPUT + LANES * batch.standing[row]
+        standing = batch.standing[row]
+        output = OUTPUT + LANES * (standing & TAKEN)
         store(gradient, output, add_product(load(gradient, output), slope, units))
+        if standing >= OPEN:
+            output = OUTPUT + LANES * OPEN
+            store(gradient, output, add_product(load(gradient, output), slope, units))
+        weights = _output_weights(dense, standing)
         active = where_above(units, floors, slope)
-        store(hidden, row * LANES, add_product(zero, active, load(dense, output)))
-        store(gradient, BIAS, add_product(load(gradient, BIAS), active, load(dense, output)))
+        store(hidden, row * LANES, add_product(zero, active, weights))
+        store(gradient, BIAS, add_product(load(gradient, BIAS), active, weights))
     inputs = batch.inputs.reshape(-1)
     last = len(columns) - 1
     for at in range(0, len(columns), 4):  # four columns at a time, as in `forward`
