@@ -11,6 +11,7 @@ from pydantic import Field
 
 from streamrec.conditions import MAX_CONDITIONS, Condition, is_value, read_conditions
 from streamrec.errors import RequestError, suggest
+from streamrec.records import MICROSECONDS_A_DAY
 
 # Limits that hold everywhere.
 MAX_BOOSTS = 16
@@ -38,6 +39,15 @@ class Argument(NamedTuple):
 class Boost(NamedTuple):
     where: tuple[Condition, ...]
     times: float
+
+
+class MaxShown(NamedTuple):
+    times: int
+    span: int  # microseconds
+
+
+NO_LIMIT = MaxShown(0, 0)
+_LONGEST_DAYS = 36_500  # a longer span is as good as for ever
 
 
 def whole(field: str, value: Any, least: int = 1) -> int:
@@ -155,6 +165,13 @@ def _days(field: str, value: Any) -> float:
     return float(value or 0)
 
 
+def _max_shown(field: str, value: Any) -> MaxShown:
+    if not isinstance(value, Mapping) or value.keys() != {"times", "days"}:
+        raise RequestError(field, f'expected a limit such as {{"times": 3, "days": 7}}, not {value!r:.100}.')
+    times, days = whole(field, value["times"]), positive(field, value["days"])
+    return MaxShown(min(times, 1 << 31), int(min(days, _LONGEST_DAYS) * MICROSECONDS_A_DAY))
+
+
 def _shelves(field: str, values: Any) -> list[str]:
     names = _several(field, values, MAX_SHELVES)
     for name in names:
@@ -203,6 +220,7 @@ ARGUMENTS = {
     "pin": Argument(_pins, Annotated[dict[_Text, _Id], Field(max_length=MAX_PINS)]),
     "exclude_seen": _FLAG,
     "exclude_bought": Argument(_days, bool | Annotated[float, Field(ge=0)]),
+    "max_shown": Argument(_max_shown, Annotated[dict[_Text, int | float], _Few]),
     "only_bought": _FLAG,
     "repeat_context": _FLAG,
     # How it is found and ordered.

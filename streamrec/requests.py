@@ -123,6 +123,7 @@ class Requests(ABC):
         only_bought: bool = False,
         repeat_context: bool = False,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -160,7 +161,10 @@ class Requests(ABC):
         repeat_context
             Context items may be listed.
         exclude
-            Items to leave out.
+            Items to leave out. Those that the user has dismissed are left out anyway.
+        max_shown
+            Such as {"times": 3, "days": 7}: leave out what the user was shown that often in so many days,
+            and has not touched since.
         where
             Conditions by attribute or field, which all must hold: a value, a list of values, or a dict of
             "gt", "gte", "lt", "lte" and "not", such as {"price": {"gte": 2, "lt": 5}}.
@@ -178,8 +182,8 @@ class Requests(ABC):
         rerank
             False gives the ranker's own scores, without the forests.
         explore, seed
-            Rank by one draw from the forest's posterior, and give an unsold item a place in every other
-            list. A seed makes it repeatable.
+            Add a random draw to each item's score, the larger the less is known of the item. A seed makes it
+            repeatable.
 
         Examples
         --------
@@ -202,6 +206,7 @@ class Requests(ABC):
         *,
         visitor: Id | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -221,7 +226,9 @@ class Requests(ABC):
             Your own candidates. Unavailable ones are left out, and unknown ones come last.
         n
             The most items to give; by default all.
-        user, visitor, exclude, where, max_per, boost, pin, context, features, at, rerank, explore, seed
+        user, visitor, exclude, max_shown, where, max_per, boost, pin
+            As for `recommend`.
+        context, features, at, rerank, explore, seed
             As for `recommend`.
 
         Examples
@@ -240,6 +247,7 @@ class Requests(ABC):
         user: Id | None = None,
         visitor: Id | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -253,7 +261,7 @@ class Requests(ABC):
             An item of the catalogue or the log, or a list of up to 1,000.
         user, visitor
             With one, the best of them are ordered for that user.
-        n, exclude, where, max_per, boost, pin
+        n, exclude, max_shown, where, max_per, boost, pin
             As for `recommend`.
 
         Examples
@@ -272,6 +280,7 @@ class Requests(ABC):
         user: Id | None = None,
         visitor: Id | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -285,7 +294,7 @@ class Requests(ABC):
             An item of the catalogue or the log, or a list of up to 1,000.
         user, visitor
             With one, the best of them are ordered for that user.
-        n, exclude, where, max_per, boost, pin
+        n, exclude, max_shown, where, max_per, boost, pin
             As for `recommend`.
 
         Examples
@@ -301,7 +310,10 @@ class Requests(ABC):
         n: int = 10,
         *,
         over: str = "days",
+        user: Id | None = None,
+        visitor: Id | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -313,7 +325,9 @@ class Requests(ABC):
         ----------
         over
             "hours", "days" or "weeks": a purchase counts half after 6 hours, 3 days or 40 days.
-        n, exclude, where, max_per, boost, pin
+        user, visitor
+            Whose dismissals and `max_shown` hold. The order is the same for everyone.
+        n, exclude, max_shown, where, max_per, boost, pin
             As for `recommend`.
 
         Examples
@@ -328,7 +342,10 @@ class Requests(ABC):
         self,
         n: int = 10,
         *,
+        user: Id | None = None,
+        visitor: Id | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -340,7 +357,9 @@ class Requests(ABC):
 
         Parameters
         ----------
-        n, exclude, where, max_per, boost, pin
+        user, visitor
+            Whose dismissals and `max_shown` hold. The order is the same for everyone.
+        n, exclude, max_shown, where, max_per, boost, pin
             As for `recommend`.
 
         Examples
@@ -365,6 +384,7 @@ class Requests(ABC):
         at: Any = None,
         n: int | None = None,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -384,7 +404,7 @@ class Requests(ABC):
             As for `recommend`.
         exclude, where, boost
             They apply to every shelf, beside its own.
-        n, max_per
+        n, max_per, max_shown
             They take the place of each shelf's own.
         pin
             It takes the place of the first shelf's own.
@@ -414,6 +434,7 @@ class Requests(ABC):
         only_bought: bool = False,
         repeat_context: bool = False,
         exclude: Ids = None,
+        max_shown: Mapping[str, float] | None = None,
         where: Columns = None,
         max_per: Mapping[str, int] | None = None,
         boost: Boosts = None,
@@ -437,7 +458,7 @@ class Requests(ABC):
             The name of a shelf to fill for each user. The other arguments then apply as on a `page`.
         context, features, at, exclude_seen, exclude_bought, only_bought, repeat_context
             As for `recommend`.
-        exclude, where, max_per, boost, pin
+        exclude, max_shown, where, max_per, boost, pin
             As for `recommend`.
         search, budget, deadline_ms, rerank, explore, seed
             As for `recommend`, for each list.

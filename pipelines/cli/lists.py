@@ -82,6 +82,12 @@ def _caps(texts: Sequence[str]) -> dict[str, int]:
     return {column: int(most) for column, most in caps.items()}
 
 
+def _max_shown(text: str) -> dict[str, float]:
+    if not (found := re.fullmatch(r"(\d{1,9})/(\d*\.?\d+)", text)):
+        raise RequestError("--max-shown", f"expected TIMES/DAYS, as in 3/7, not {text!r:.100}.")
+    return {"times": int(found[1]), "days": float(found[2])}
+
+
 class _Option(NamedTuple):
     kind: Any
     metavar: str | None
@@ -96,6 +102,9 @@ _OPTIONS = {
     "context": _Option(_SEVERAL, "ITEM", "An item just viewed or in the cart; may repeat."),
     "n": _Option(int | None, "COUNT", "How many items a list holds. Default: 10."),
     "exclude": _Option(_SEVERAL, "ITEM", "Leave this item out; may repeat."),
+    "max_shown": _Option(
+        str | None, "TIMES/DAYS", "Leave out what the user ignored so often in these last days.", _max_shown
+    ),
     "where": _Option(
         _SEVERAL, "CONDITION", "As in brand=north, brand!=own or 'price<5'; may repeat.", _conditions
     ),
@@ -110,7 +119,7 @@ _OPTIONS = {
     "only_bought": _Option(bool, None, "Only what the user has bought before."),
     "repeat_context": _Option(bool, None, "Items of the context may be listed."),
 }
-RULES = ("n", "exclude", "where", "max_per", "boost", "pin")
+RULES = ("n", "exclude", "max_shown", "where", "max_per", "boost", "pin")
 HISTORY = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
 
 

@@ -17,7 +17,9 @@ FADED = 3  # only the keys of the items whose entries were evicted, so that "see
 PROFILE = 4  # the hashes of the user's attribute values, two words each
 LINES = 5  # the lines of their orders, from which the first four can be counted again
 LINKS = 6  # a visitor's logins, or an account's visitors
-KINDS = 7
+SHOWN_ITEMS = 7  # a journal of what they were shown
+DISMISSED_ITEMS = 8  # and of what they do not want
+KINDS = 9
 
 # Each user's row of int64 totals. Times are in microseconds since 1970.
 TOTAL_COLUMNS = Columns("row of a user's totals")

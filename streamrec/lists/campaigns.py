@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from streamrec.arguments import one_of
+from streamrec.arguments import NO_LIMIT, one_of
 from streamrec.features.crowds import UserGroup, groups_of
 from streamrec.features.families.entries import COUNT, MINUTE
 from streamrec.features.families.user_counters import SLOW, SLOW_RATE, entry_of
@@ -91,7 +91,14 @@ def _in_groups(shop: Shop, asked: Asked, users: list[str], first: int) -> Iterat
         if asked["at"] is None:
             times = np.maximum(times, _latest_times(group))
         visits = Visits(
-            group.rows, times, task, visit.context, visit.occasion, excluded, asked["exclude_seen"]
+            group.rows,
+            times,
+            task,
+            visit.context,
+            visit.occasion,
+            excluded,
+            asked["exclude_seen"],
+            max_shown=asked["max_shown"] or NO_LIMIT,
         )
         made = shop.tools.maker.make(
             group.users, visits, rule_set, plan, shop.reranker.packed(asked["rerank"])
@@ -128,7 +135,14 @@ def audience(shop: Shop, asked: Asked) -> "pd.DataFrame":
         rows, positions = group.rows[has_events], group.positions[has_events]
         times = np.full(len(rows), now + _AHEAD // 2)
         visits = Visits(
-            rows, times, NEXT_GOAL, NO_ITEMS, NO_TOKENS, exclude_seen=asked["exclude_seen"], given=given
+            rows,
+            times,
+            NEXT_GOAL,
+            NO_ITEMS,
+            NO_TOKENS,
+            exclude_seen=asked["exclude_seen"],
+            given=given,
+            is_for_list=False,
         )
         made = shop.tools.maker.make(group.users, visits, rule_set, plan, shop.reranker.packed(False))
         for visit in np.flatnonzero(made.counts[:, LENGTH]).tolist():

@@ -48,7 +48,7 @@ def new_finalists(items: int) -> Finalists:
 
 
 @no_alloc_kernel
-def choose_list(search: Search, finalists: Finalists, forests: PackedForests, draw: int) -> int:
+def choose_list(search: Search, finalists: Finalists, forests: PackedForests) -> int:
     """Write the list to `pool.selected`, as rows of the finalists. Returns its length."""
     listing, pool = search.listing, search.space.pool
     finalists.count = 0
@@ -61,7 +61,7 @@ def choose_list(search: Search, finalists: Finalists, forests: PackedForests, dr
         finalists.items[finalists.count] = pool.pins[pin]
         finalists.count += 1
     for first in range(0, finalists.count, BATCH):
-        _judge(search, finalists, forests, draw, first, min(BATCH, finalists.count - first))
+        _judge(search, finalists, forests, first, min(BATCH, finalists.count - first))
 
     length = select_best(
         listing, finalists.items[:unpinned], finalists.scores[:unpinned], pool.free, True, np.inf
@@ -85,9 +85,7 @@ def _add_best(search: Search, finalists: Finalists, most: int, with_caps: bool) 
 
 
 @inline
-def _judge(
-    search: Search, finalists: Finalists, forests: PackedForests, draw: int, first: int, count: int
-) -> None:
+def _judge(search: Search, finalists: Finalists, forests: PackedForests, first: int, count: int) -> None:
     """Fill the figures of a batch of finalists.
 
     They are scored once more for their inputs, which is quicker than to keep the inputs of every candidate.
@@ -100,7 +98,7 @@ def _judge(
     for row in range(count):
         _describe(space, row, features)
         figures = finalists.figures[first + row]
-        judge_row(forests, finalists.judging, i64(products[row]), draw, figures)
+        judge_row(forests, finalists.judging, i64(products[row]), figures)
         figures[LOG_SHARE] = features[NORMALISED_SCORE]
         figures[BOOST] = boost_of(rules, i64(finalists.items[first + row]))
         figures[SCORE] = scores[row] + figures[FOREST] + figures[RISK] + figures[BOOST]

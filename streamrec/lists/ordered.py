@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.arguments import NO_LIMIT
 from streamrec.features.families import popularity
 from streamrec.features.users import GUEST, Users
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.lists.listing import Asked, Shop, ranking_of
-from streamrec.lists.visits import known_products
+from streamrec.lists.visits import known_products, visit_of
 from streamrec.ranking.arrays import distinct, highest
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.results import Ranking
 from streamrec.search.pool import Listing, Pool, add_scored, begin_list, is_open
 from streamrec.search.rules import Rules, RuleSet, boost_of
 from streamrec.search.top_n import place_pins, select_best, settle
+from streamrec.search.unwanted import Unwanted
 
 _FIRST_BATCH = 128  # products
 _GROWTH = 8  # of each further batch
@@ -49,11 +51,13 @@ def ordered_list(
     rules, n = rule_set.rules, min(asked["n"], len(catalogue))
     if asked["exclude"]:
         hidden = np.concatenate([hidden, known_products(catalogue, asked["exclude"])])
-    users = shop.ranker.histories.users_of(GUEST)[0]
+    visit, limit = visit_of(shop.ranker, shop.settings.events, asked), asked["max_shown"] or NO_LIMIT
+    users, row = shop.ranker.histories.users_of(visit.user)
+    unwanted = Unwanted(row, limit.times, visit.time - limit.span)
     items, figures = np.empty(n, np.int32), np.empty((2, n))
     length = 0
     for number, batch in enumerate(_under_rules(shop, rule_set, score, batches)):
-        length = _extend_list(rules, pool, users, GUEST, hidden, number == 0, batch, items, figures)
+        length = _extend_list(rules, pool, users, unwanted, hidden, number == 0, batch, items, figures)
         if length >= 0:
             break
     scores, boosts = figures[:, :length]
@@ -92,7 +96,7 @@ def _extend_list(
     rules: Rules,
     pool: Pool,
     users: Users,
-    unseen_by: int,
+    unwanted: Unwanted,
     excluded: np.ndarray,
     is_first: bool,
     batch: ProductBatch,
@@ -103,9 +107,9 @@ def _extend_list(
 
     `figures` gets a row of scores and a row of boosts. The scores of pinned items are left to the caller.
     """
-    listing = Listing(rules, pool, users, unseen_by)
+    listing = Listing(rules, pool, users, GUEST)
     if is_first:
-        begin_list(listing, len(items), excluded)
+        begin_list(listing, len(items), excluded, unwanted)
     for row in range(len(batch.products)):
         if is_open(listing, np.int64(batch.products[row])):
             add_scored(listing, np.int64(batch.products[row]), batch.scores[row])

@@ -16,14 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.families.visit import NO_EXAMPLE
+from streamrec.arguments import NO_LIMIT, MaxShown
+from streamrec.features.families.visit import NO_DRAW, NO_EXAMPLE
 from streamrec.features.users import GUEST, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.lists.finalists import FIGURES, Finalists, choose_list, describe_shortlist, new_finalists
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.ranking.scoring.score import Visit
 from streamrec.ranking.shortlists import RANK
-from streamrec.reranking.reranker import NO_DRAW, PackedForests
+from streamrec.reranking.reranker import PackedForests
 from streamrec.search.finding import SearchIndexes, find, scan
 from streamrec.search.plan import GIVEN, GUIDED, PUBLISHED, SearchPlan
 from streamrec.search.pool import Listing, Pool, begin_list, restrict
@@ -31,6 +32,7 @@ from streamrec.search.rules import Rules, RuleSet
 from streamrec.search.searcher import Searcher
 from streamrec.search.seeds import add_seeds, score_seeds
 from streamrec.search.space import Search, SearchSpace
+from streamrec.search.unwanted import Unwanted
 
 LENGTH, SCORED = range(2)  # the columns of `MadeLists.counts`
 
@@ -46,6 +48,9 @@ class Visits(NamedTuple):
     excluded: np.ndarray = NO_ITEMS  # int32 products
     exclude_seen: bool = False
     given: np.ndarray = NO_ITEMS  # int32: the items to choose from, under the plan GIVEN
+    max_shown: MaxShown = NO_LIMIT
+    hides_unwanted: bool = True  # whether the users' dismissals and `max_shown` hold
+    is_for_list: bool = True  # False predicts what will be taken, whatever was shown
     draw: int = NO_DRAW
 
 
@@ -123,7 +128,14 @@ def _make_lists(
         user = visits.rows[number]
         if number > 0 or not has_seeds:
             visit = Visit(
-                user, visits.times[number], visits.task, visits.context, visits.occasion, NO_EXAMPLE
+                user,
+                visits.times[number],
+                visits.task,
+                visits.context,
+                visits.occasion,
+                NO_EXAMPLE,
+                visits.is_for_list,
+                visits.draw,
             )
             score_seeds(space, users, visit)
         if rules is None:
@@ -131,15 +143,19 @@ def _make_lists(
         else:
             listing = Listing(rules, space.pool, users, user if visits.exclude_seen else GUEST)
             search = Search(listing, space, plan)
-            _fill_pool(search, visits, indexes)
-            length = choose_list(search, finalists, forests, visits.draw)
+            limit = visits.max_shown
+            unwanted = Unwanted(
+                user if visits.hides_unwanted else GUEST, limit.times, visits.times[number] - limit.span
+            )
+            _fill_pool(search, visits, unwanted, indexes)
+            length = choose_list(search, finalists, forests)
             _write_list(space.pool, finalists, length, made, number)
 
 
 @inline
-def _fill_pool(search: Search, visits: Visits, indexes: SearchIndexes | None) -> None:
+def _fill_pool(search: Search, visits: Visits, unwanted: Unwanted, indexes: SearchIndexes | None) -> None:
     space, plan = search.space, search.plan
-    begin_list(search.listing, plan.n, visits.excluded)
+    begin_list(search.listing, plan.n, visits.excluded, unwanted)
     if plan.method == GIVEN:
         restrict(space.pool, visits.given)
     add_seeds(search)

@@ -5,33 +5,38 @@ from typing import Any
 
 import numpy as np
 
-from streamrec.arguments import MAX_PINS
+from streamrec.arguments import NO_LIMIT
+from streamrec.features.families.visit import NO_DRAW
 from streamrec.features.hashing import hash_text
 from streamrec.features.users import GUEST
 from streamrec.lists.finalists import BOOST, SCORE
 from streamrec.lists.listing import Asked, Shop, ranking_of
 from streamrec.lists.path import LENGTH, SCORED, MadeLists, Visits
-from streamrec.lists.trials import unsold_items
 from streamrec.lists.visits import NumberedVisit, items_named, known_item, known_products, visit_of
 from streamrec.ranking.explain import reasons
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.records import MICROSECONDS_A_DAY
-from streamrec.reranking.reranker import FOREST, NO_DRAW, PROBABILITY, RISK, SPREAD
+from streamrec.reranking.reranker import FOREST, PROBABILITY, RISK, SPREAD
 from streamrec.results import Explanation, Ranking
 from streamrec.rows import id_text
 from streamrec.search.plan import GIVEN, SearchPlan, plan_search, plan_without_search
-from streamrec.search.rules import RuleSet, ignoring_stock, with_pin
+from streamrec.search.rules import RuleSet, ignoring_stock
 
 _FOR_EVER = 100_000  # days
 _FEWEST_FINALISTS = 30  # the forests hardly ever lift an item into the top ten from further down
-_TRIAL_CHANCE = 0.5  # that a list which explores has an unsold item
 
 
 def list_for(
     shop: Shop, visit: NumberedVisit, rule_set: RuleSet, plan: SearchPlan, rerank: bool, **rules: Any
 ) -> MadeLists:
     """One visit's list. `rules` are fields of `Visits`."""
-    key = visit.user, visit.time, visit.context.tobytes(), visit.occasion.tobytes()
+    key = (
+        visit.user,
+        visit.time,
+        visit.context.tobytes(),
+        visit.occasion.tobytes(),
+        rules.get("draw", NO_DRAW),
+    )
     has_seeds = key in shop.latest
     if not has_seeds:
         shop.latest.clear()
@@ -47,7 +52,7 @@ def plan_of(shop: Shop, asked: Asked) -> SearchPlan:
     """How `recommend` finds its list."""
     items = shop.ranker.item_count
     n = min(asked["n"], items)
-    is_reordered = asked["explore"] or (asked["rerank"] and shop.reranker.reorders)
+    is_reordered = asked["rerank"] and shop.reranker.reorders
     finalists = max(n, _FEWEST_FINALISTS) if is_reordered else n
     if asked["only_bought"]:
         return plan_without_search(GIVEN, n, finalists)
@@ -74,35 +79,12 @@ def recommend(shop: Shop, asked: Asked) -> Ranking:
     rules: dict[str, Any] = {
         "excluded": excluded_by(shop, asked, visit),
         "exclude_seen": asked["exclude_seen"],
+        "max_shown": asked["max_shown"] or NO_LIMIT,
+        "draw": _draw(asked),
     }
     if asked["only_bought"]:
         rules["given"] = items_named(shop.ranker.catalogue, shop.ranker.histories.taken(visit.user))
-    draw = _draw(asked)
-    if draw != NO_DRAW and not asked["only_bought"]:
-        rule_set = _with_trial(shop, visit, rule_set, plan.n, draw, rules)
-    return _worded(shop, list_for(shop, visit, rule_set, plan, asked["rerank"], draw=draw, **rules), visit)
-
-
-def _with_trial(
-    shop: Shop, visit: NumberedVisit, rule_set: RuleSet, n: int, draw: int, rules: dict[str, Any]
-) -> RuleSet:
-    """The rules, at times with one more pin: an unsold item, which is otherwise never shown, nor sold.
-
-    It is one that the rules allow, and one that suits the visit is likelier.
-    """
-    random = np.random.default_rng(draw)
-    position = int(random.random() * n / _TRIAL_CHANCE) + 1
-    if position > n or position in rule_set.rules.pin_positions:
-        return rule_set
-    unsold = unsold_items(shop, visit, random)
-    plan = plan_without_search(GIVEN, min(len(unsold) + MAX_PINS, shop.ranker.item_count), 0)
-    made = list_for(shop, visit, rule_set, plan, False, given=unsold, **rules)
-    items, scores = made.items[0, : made.counts[0, LENGTH]], made.figures[0, SCORE, : made.counts[0, LENGTH]]
-    rows = np.flatnonzero(~np.isin(items, rule_set.rules.pin_items))
-    if not len(rows):
-        return rule_set
-    chosen = rows[np.argmax(scores[rows] + random.gumbel(size=len(rows)))]
-    return with_pin(rule_set, position, items[chosen])
+    return _worded(shop, list_for(shop, visit, rule_set, plan, asked["rerank"], **rules), visit)
 
 
 def rank(shop: Shop, asked: Asked) -> Ranking:
@@ -115,7 +97,15 @@ def rank(shop: Shop, asked: Asked) -> Ranking:
     plan = plan_without_search(GIVEN, min(n, len(catalogue)), len(catalogue))
     excluded = known_products(catalogue, asked["exclude"])
     made = list_for(
-        shop, visit, rule_set, plan, asked["rerank"], excluded=excluded, given=given, draw=_draw(asked)
+        shop,
+        visit,
+        rule_set,
+        plan,
+        asked["rerank"],
+        excluded=excluded,
+        given=given,
+        max_shown=asked["max_shown"] or NO_LIMIT,
+        draw=_draw(asked),
     )
     top = _worded(shop, made, visit)
 
@@ -140,7 +130,15 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
         items = items[catalogue.stock.listed[items]]
     visit = visit_of(shop.ranker, shop.settings.events, asked)
     rule_set = ignoring_stock(shop.tools.rules.read(asked, 1))
-    made = list_for(shop, visit, rule_set, plan_without_search(GIVEN, 1, 0), asked["rerank"], given=items)
+    made = list_for(
+        shop,
+        visit,
+        rule_set,
+        plan_without_search(GIVEN, 1, 0),
+        asked["rerank"],
+        given=items,
+        hides_unwanted=False,
+    )
     figures = made.figures[0, :, 0].tolist()
 
     parts = reasons(
@@ -172,7 +170,7 @@ def _worded(shop: Shop, made: MadeLists, visit: NumberedVisit) -> Ranking:
 
 
 def _draw(asked: Asked) -> int:
-    """The number of a posterior draw, if the request explores."""
+    """The seed of a random draw, if the request explores."""
     if not asked["explore"]:
         return NO_DRAW
     return secrets.randbits(63) if asked["seed"] is None else int(hash_text(str(asked["seed"]))) >> 1

@@ -22,7 +22,7 @@ LISTS: Mapping[str, Callable[[Shop, Asked], Ranking]] = {
 }
 
 _ADDED = ("exclude", "where", "boost")  # to a shelf's own; other arguments take their place
-_VISIT = ("user", "context", "features", "at")  # a kind that has no use for these ignores them
+_VISIT = ("context", "features")  # a kind that has no use for these ignores them
 
 
 def shelf_request(shop: Shop, name: str | None, given: Asked) -> tuple[str, dict[str, Any]]:
@@ -35,6 +35,8 @@ def shelf_request(shop: Shop, name: str | None, given: Asked) -> tuple[str, dict
     for key, value in given.items():
         if key in request.parameters:
             asked[key] = (*(asked[key] or ()), *value) if key in _ADDED else value
+        elif key == "at":  # the time from which `max_shown` looks back
+            asked[key] = value
         elif key not in _VISIT:
             raise RequestError(
                 key, f"the shelf {name!r} is of the kind {request.name!r}, which has no {key}."

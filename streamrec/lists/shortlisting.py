@@ -25,7 +25,7 @@ def _shortlist(ranker: Ranker, maker: ListMaker, baskets: Baskets, basket: int) 
     users, row = ranker.histories.users_of(int(baskets.user[basket]))
     time = baskets.time[basket : basket + 1].copy()
     occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
-    visits = Visits(np.array([row]), time, NEXT_GOAL, NO_ITEMS, occasion.copy())
+    visits = Visits(np.array([row]), time, NEXT_GOAL, NO_ITEMS, occasion.copy(), is_for_list=False)
     products, features = maker.shortlist(users, visits)
     wanted = np.unique(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
     return Shortlists(

@@ -13,6 +13,8 @@ not. Each group of context tokens has a learned gain.
     the last item's values                                        the values
     the last item; the last two; the earlier ones; the cart's     the id
 
+The score of a list then gets a correction for what was shown and dismissed: see `scoring.correction`.
+
 Where to read on:
 
     ranker       the object that owns all state, and learns blocks of the log

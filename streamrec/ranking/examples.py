@@ -46,6 +46,7 @@ class TrainingBatch(Struct):
     popular_count = Scalar()
     trains_ranker = Scalar()  # 1 if the rows' inputs were computed, for the ranker to learn from
     trains_vectors = Scalar()  # 1 if the items' vectors learn from it
+    trains_correction = Scalar()  # 1 if it is a shown list. `passed` then holds each row's attention
 
 
 def new_training_batch(rows: int) -> TrainingBatch:

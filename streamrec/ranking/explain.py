@@ -16,6 +16,7 @@ from streamrec.features.shards import table_of
 from streamrec.features.users import TOKENS
 from streamrec.ranking import layout
 from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.correction import correction_parts
 from streamrec.ranking.scoring.hashed import each_term
 from streamrec.ranking.scoring.network import FLOORS
 from streamrec.ranking.scoring.query import Query
@@ -43,9 +44,12 @@ def reasons(query: Query, ranker: Ranker, user: int, item: int) -> dict[str, flo
     score = float(query.score(np.array([item], np.int32))[0])  # which leaves the item in the batch's row 0
     workspace = query.workspace
     facts = _facts(query, ranker, item)
-    contributions = _input_contributions(workspace)
+    corrections, other_terms = correction_parts(query.model, workspace, item)
+    contributions = _input_contributions(workspace) + corrections
 
     parts: dict[str, float] = defaultdict(float)
+    for reason, part in other_terms:
+        parts[reason] += part
     for family in layout.FAMILIES:
         for reason, part in _family_parts(family, facts, contributions):
             parts[reason] += part

@@ -9,6 +9,7 @@ from streamrec.features.families.evidence import EVIDENCE, TOUCHED_ENTRY
 from streamrec.features.families.habits import HABITS
 from streamrec.features.families.likeness import LIKENESS
 from streamrec.features.families.popularity import POPULARITY, TREND_COLUMNS
+from streamrec.features.families.shown import SHOWN_INPUTS
 from streamrec.features.families.tastes import TASTES
 from streamrec.features.families.traits import PEERS
 from streamrec.features.families.user_counters import HISTORY, ITEM_ENTRY
@@ -94,3 +95,10 @@ GAINS = OUTPUT + STANDINGS * LANES  # (TOKEN_KINDS, GROUPS)
 DENSE = GAINS + TOKEN_KINDS * GROUPS
 
 LINEAR_UNITS = STANDINGS  # the first hidden units are not rectified: one for each standing
+
+# The weights of `scoring.correction`: one for each input, then those of the inputs from shown lists, that of
+# the ranker's score, and that of the place in a list.
+OF_SHOWN = INPUTS
+TRUST = OF_SHOWN + SHOWN_INPUTS
+PLACE = TRUST + 1
+CORRECTIONS = PLACE + 1

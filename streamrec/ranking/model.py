@@ -7,6 +7,7 @@ from streamrec.features.clock import LogClock
 from streamrec.features.families.batch import STANDINGS
 from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.popularity import Trends
+from streamrec.features.families.shown import JUST_PASSED_OVER, PASSED_OVER, RESPONSE_RATE
 from streamrec.features.families.visit import TASKS
 from streamrec.features.families.words import Words
 from streamrec.features.influence import UsualActivity
@@ -14,7 +15,7 @@ from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Scalar, Struct
-from streamrec.ranking.layout import DENSE, GAINS, LINEAR_UNITS, OUTPUT
+from streamrec.ranking.layout import CORRECTIONS, DENSE, GAINS, LINEAR_UNITS, OF_SHOWN, OUTPUT, PLACE, TRUST
 
 SOFTMAX, LOGISTIC, HINGE = range(3)  # the losses
 LEFT_OUT, AS_IT_IS, AS_LOGARITHM = range(3)  # how an input enters the network
@@ -63,6 +64,9 @@ class Weights(Struct):
     steps: np.ndarray  # int64 a task: the steps that its dense weights have taken
     vectors: np.ndarray  # float32 (items, DIMENSIONS)
     vector_sums: np.ndarray  # float32 an item: its AdaGrad sum; 0 while it has no vector
+    correction: np.ndarray  # float32 (CORRECTIONS,): what the responses to shown lists have taught
+    correction_sums: np.ndarray  # float32, like `correction`: decayed AdaGrad sums
+    correction_steps: np.ndarray  # int64 (1,)
 
 
 class LearningProgress(Struct):
@@ -73,6 +77,7 @@ class LearningProgress(Struct):
     last_guest = Scalar()  # `goal_baskets` when a basket was last learned with no history
     carts = Scalar()  # the baskets that were also learned as carts
     ranked = Scalar()  # the baskets of any grade that were learned as the goal
+    shown_lists = Scalar()  # the lists that named users were shown
 
 
 class Model(Struct):
@@ -89,6 +94,16 @@ class Model(Struct):
     progress: LearningProgress
 
 
+def initial_correction() -> np.ndarray:
+    """The weights before any list has had a response. They take the ranker at its word."""
+    weights = np.zeros(CORRECTIONS, np.float32)
+    weights[[TRUST, PLACE]] = 1
+    weights[OF_SHOWN + PASSED_OVER] = -0.5
+    weights[OF_SHOWN + JUST_PASSED_OVER] = -0.5
+    weights[OF_SHOWN + RESPONSE_RATE] = 0.5
+    return weights
+
+
 def blank_weights(recipe: Recipe) -> Weights:
     """Weights that score every item 0. Each gain is 1, and each standing passes on its own linear unit."""
     dense = np.zeros((TASKS, DENSE), np.float32)
@@ -102,6 +117,9 @@ def blank_weights(recipe: Recipe) -> Weights:
         steps=np.zeros(TASKS, np.int64),
         vectors=np.zeros((1, DIMENSIONS), np.float32),
         vector_sums=np.zeros(1, np.float32),
+        correction=initial_correction(),
+        correction_sums=np.zeros(CORRECTIONS, np.float32),
+        correction_steps=np.zeros(1, np.int64),
     )
 
 

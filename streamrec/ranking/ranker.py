@@ -13,9 +13,10 @@ from streamrec.features.clock import forget_witnesses, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
 from streamrec.features.families.evidence import GOAL
+from streamrec.features.families.new_items import launch
 from streamrec.features.families.popularity import new_trends
 from streamrec.features.families.traits import TRAITS
-from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
+from streamrec.features.families.visit import NEXT_GOAL, NO_DRAW, NO_EXAMPLE, REST_OF_CART
 from streamrec.features.families.words import Vocabulary
 from streamrec.features.histories import Histories
 from streamrec.features.influence import new_usual_activity
@@ -116,6 +117,7 @@ class Ranker:
     def learn_items(self, profiles: pa.Table) -> None:
         """Learn item rows, in the form of `records.PROFILES`."""
         if len(profiles):
+            was_on_sale = self.catalogue.items.available[: len(self.catalogue)].copy()
             self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
             self.model.trends.item_count = len(self.catalogue)
             self.take_in_items()
@@ -124,6 +126,10 @@ class Ranker:
                 changed = changed[self.catalogue.variants.product[changed] == changed]
                 self.vocabulary.learn(changed, self.catalogue.texts(changed))
                 self.take_in_items()
+            if self.next_sequence:
+                has_come = self.model.items.available[: len(self.catalogue)].copy()
+                has_come[: len(was_on_sale)] &= ~was_on_sale
+                launch(self.model.trends, self.model.items, self.model.words, np.flatnonzero(has_come))
 
     def learn_users(self, profiles: pa.Table) -> None:
         """Learn user rows, in the form of `records.PROFILES`."""
@@ -190,7 +196,7 @@ class Ranker:
             grade = int(self.types.grades[code[0]])
             clicks = (Basket(item, item, code, grade, time, False) for item in context.reshape(-1, 1))
             users, row = self.histories.supposing(user, self.model.items, self.model.words, clicks), 0
-        return users, Visit(row, time, task, context, occasion, NO_EXAMPLE)
+        return users, Visit(row, time, task, context, occasion, NO_EXAMPLE, True, NO_DRAW)
 
     def take_in_items(self) -> None:
         """Extend the arrays that have a row for each item. `model` is replaced only if an array moved."""

@@ -3,7 +3,7 @@
 A first fit samples shortlists from the log's latest third, or further back in a short log, and fewer where
 baskets are large. A logistic curve turns a score into a chance. Re-ranked scores have a curve of their own,
 fitted on shortlists that the forest did not train on. Baskets weigh as they do in NDCG, and 70% of the trees'
-correction is applied. `explore` ranks by one tree of each branch, or with no forest adds seeded noise.
+correction is applied.
 
 Once a twentieth of the window is new, a refresh calibrates again and refits only what is stale:
 

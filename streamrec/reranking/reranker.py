@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamrec.features.hashing import combine, uniform
 from streamrec.forest.trees import Trees, join
 from streamrec.forest.trunk import branch_count, branch_numbers
 from streamrec.jit.compiler import no_alloc_kernel
@@ -22,8 +21,6 @@ Part = tuple[dict[str, np.ndarray], Any]
 _TRUST = 0.7  # the share of the trees' correction that is applied; the rest is mostly noise
 _LEAST_RATIO = 0.1
 _NO_FEATURE = 255  # the place in a row that holds minus infinity
-NO_DRAW = -1
-_JITTER = 0.25  # the scale of the noise that explores where there is no forest
 
 
 # The columns of a verdict, as the kernel writes it.
@@ -114,10 +111,8 @@ class Reranker:
         """For kernels. Without `rerank`, only the calibration of the ranker's own scores."""
         return self._reranked if rerank else self._alone
 
-    def judge(
-        self, features: np.ndarray, items: np.ndarray, rerank: bool = True, draw: int | None = None
-    ) -> ForestVerdict:
-        """Judge rows of `FEATURES` for these item numbers. With `draw`, a seed, one posterior draw scores."""
+    def judge(self, features: np.ndarray, items: np.ndarray, rerank: bool = True) -> ForestVerdict:
+        """Judge rows of `FEATURES` for these item numbers."""
         if features.shape != (len(items), len(FEATURES)):
             raise ValueError(
                 f"{len(items)} items need features of width {len(FEATURES)}, not {features.shape}"
@@ -128,7 +123,6 @@ class Reranker:
             new_judging_space(),
             np.ascontiguousarray(features, np.float32),
             np.ascontiguousarray(items, np.int32),
-            NO_DRAW if draw is None else draw,
             verdicts,
         )
         return ForestVerdict(*verdicts.T)
@@ -155,7 +149,7 @@ def _descend(nodes: np.ndarray, features: np.ndarray, reached: np.ndarray) -> No
 
 
 @no_alloc_kernel
-def judge_row(forests: PackedForests, space: JudgingSpace, item: int, draw: int, verdict: np.ndarray) -> None:
+def judge_row(forests: PackedForests, space: JudgingSpace, item: int, verdict: np.ndarray) -> None:
     """Write the verdict on the item whose features are in `space.features`."""
     nodes, features, paths = forests.nodes, space.features, space.paths
     normalised = np.float64(features[0])
@@ -164,8 +158,6 @@ def judge_row(forests: PackedForests, space: JudgingSpace, item: int, draw: int,
         verdict[FOREST] = 0
         verdict[PROBABILITY] = _chance(forests.calibration, normalised)
         verdict[SPREAD] = 0
-        if draw != NO_DRAW:  # Gumbel noise
-            verdict[FOREST] = -_JITTER * math.log(-math.log(uniform(combine(draw, item)) + 1e-300))
         return
     paths[0] = 0
     _descend(nodes, features, paths[:1])
@@ -187,9 +179,6 @@ def judge_row(forests: PackedForests, space: JudgingSpace, item: int, draw: int,
     chance = _chance(forests.calibration, normalised + verdict[FOREST])
     verdict[PROBABILITY] = chance
     verdict[SPREAD] = min(chance * (1 - chance) * _TRUST * spread / ratio, 0.5)
-    if draw != NO_DRAW:  # given the trunk, the branches' posteriors are independent
-        drawn = np.float64(as_float(nodes[paths[combine(draw, branch) % np.uint64(trees)]]))
-        verdict[FOREST] = math.log(max(1 + _TRUST * drawn, _LEAST_RATIO)) / forests.slopes[branch]
 
 
 @no_alloc_kernel
@@ -198,10 +187,9 @@ def _judge_rows(
     space: JudgingSpace,
     features: np.ndarray,
     items: np.ndarray,
-    draw: int,
     verdicts: np.ndarray,
 ) -> None:
     for row in range(len(items)):
         for column in range(features.shape[1]):
             space.features[column] = features[row, column]
-        judge_row(forests, space, np.int64(items[row]), draw, verdicts[row])
+        judge_row(forests, space, np.int64(items[row]), verdicts[row])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamrec.features.families.new_items import has_new_items
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
@@ -18,6 +19,7 @@ from streamrec.search.pool import close, is_candidate, is_open, is_wanted
 from streamrec.search.sources import (
     FURTHER,
     LEADER_COVISITS,
+    NEW_PRODUCTS,
     OWN_SOURCES,
     QUOTAS,
     SEEDS,
@@ -128,7 +130,9 @@ def _judge_seeds(search: Search) -> None:
             # What the user has had says nothing of a source's new products.
             if seeds.is_unseen[row] or source in OWN_SOURCES:
                 outlook = max(outlook, scores[row])
-        if QUOTAS[source, SEEDS] == 0:  # it is tried if one before it still brings good new products
+        if source == NEW_PRODUCTS:  # no other source knows them, so they are always tried
+            outlook = np.inf if has_new_items(space.model.trends) else -np.inf
+        elif QUOTAS[source, SEEDS] == 0:  # it is tried if one before it still brings good new products
             outlook = best_new
         elif source not in OWN_SOURCES:
             best_new = max(best_new, outlook)

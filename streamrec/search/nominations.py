@@ -17,6 +17,7 @@ from streamrec.features.families.likeness import (
     fetch_vector,
     product,
 )
+from streamrec.features.families.new_items import credited_demand
 from streamrec.features.families.popularity import (
     BEST_SELLERS,
     DAYS,
@@ -28,6 +29,7 @@ from streamrec.features.families.popularity import (
 )
 from streamrec.features.families.user_counters import SLOW, SLOW_RATE, WIDTH
 from streamrec.features.families.visit import VisitState
+from streamrec.features.hashing import combine, uniform
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, Pairs
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
@@ -36,7 +38,9 @@ from streamrec.jit.intrinsics import as_float, as_word, f32, halved, i64, log2
 from streamrec.jit.simd import load, store
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.correction import shared_correction
 from streamrec.ranking.token_index import ProductsByToken, sharing_tokens
+from streamrec.records import MICROSECONDS_A_DAY
 
 _MOST_NOMINEES = 1 << 15  # more than any user's table holds
 _GRADES = 256
@@ -219,6 +223,8 @@ def _copy_sellers(nominations: Nominations, model: Model) -> None:
         sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
         sold += f32(0.1) * sales(trends, item, TOUCHED_WEEKS)
         nominations.seller_sales[place] = log2(f32(0.3) + sold)
+        if model.progress.shown_lists:
+            nominations.seller_sales[place] += shared_correction(model, item)
         store(nominations.seller_vectors, place * DIMENSIONS, load(vectors, item * DIMENSIONS))
     nominations.seller_count = count
 
@@ -257,6 +263,21 @@ def nominate_look_alikes(
         nominations.count += sharing_tokens(tokens, model.items, model.words, i64(item), out)
         for place in range(nominations.count - first):
             nominations.grades[first + place] = _GRADES - 1 - place - age
+
+
+@no_alloc_kernel
+def nominate_new_items(nominations: Nominations, model: Model, visit: VisitState) -> None:
+    """New products, by the demand that they are credited with, times a factor that varies with the visit.
+
+    So where there are more than a list scores, each has its turn.
+    """
+    trends, key = model.trends, combine(visit.recent[0], visit.time // MICROSECONDS_A_DAY)
+    for item in trends.new_items[: trends.launches]:
+        credit = credited_demand(trends, item)
+        if credit > 0:
+            nominations.products[nominations.count] = item
+            nominations.grades[nominations.count] = _grade(f32(credit * uniform(combine(key, item))))
+            nominations.count += 1
 
 
 @inline

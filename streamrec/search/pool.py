@@ -25,15 +25,17 @@ from streamrec.search.rules import (
     variant_count,
     wins_tie,
 )
+from streamrec.search.unwanted import Unwanted, close_unwanted
 
 
 class Pool(Struct):
-    """Scratch for one list at a time. The `RowMap`s serve as sets, but for `used`."""
+    """Scratch for one list at a time. The `RowMap`s serve as sets, but for `used` and `showings`."""
 
     items: np.ndarray  # int32, in the order in which they were found; a product's variants are adjacent
     scores: np.ndarray  # float64, like `items`, with boosts
     closed: RowMap  # the products that are scored, pinned or excluded
     given: RowMap  # the only items that the list may hold, if `has_given`
+    showings: RowMap  # how often the user was shown each product
     pins: np.ndarray  # int32: the pinned items that the rules allow
     pin_positions: np.ndarray  # int64, like `pins`
     # A value is barred once the settled part of the list holds it as often as `max_per` allows.
@@ -69,8 +71,9 @@ def new_pool(items: int, values: int) -> Pool:
         scores=np.empty(items),
         closed=new_row_map(items),
         given=new_row_map(items),
-        pins=np.empty(MAX_PINS + 1, np.int32),  # and one for a product on trial
-        pin_positions=np.empty(MAX_PINS + 1, np.int64),
+        showings=new_row_map(items),
+        pins=np.empty(MAX_PINS, np.int32),
+        pin_positions=np.empty(MAX_PINS, np.int64),
         barred=new_row_map(values),
         barred_values=np.empty(values, np.int32),
         heap=np.empty(2 * items, np.int32),  # an item can be a finalist twice
@@ -130,7 +133,7 @@ def is_candidate(listing: Listing, product: int, segment: int) -> bool:
 
 
 @no_alloc_kernel
-def begin_list(listing: Listing, n: int, excluded: np.ndarray) -> None:
+def begin_list(listing: Listing, n: int, excluded: np.ndarray, unwanted: Unwanted) -> None:
     """Empty the pool for a list of `n` that leaves out some products, and choose its pinned items."""
     rules, pool = listing.rules, listing.pool
     pool.size = 0
@@ -142,6 +145,7 @@ def begin_list(listing: Listing, n: int, excluded: np.ndarray) -> None:
     clear_rows(pool.barred)
     for product in excluded:
         close(pool, i64(product))
+    close_unwanted(listing.users, unwanted, rules.stock.product, pool.showings, pool.closed)
     for pin in range(len(rules.pin_positions)):
         item = _best_variant(listing, rules.pin_items[rules.pin_bounds[pin] : rules.pin_bounds[pin + 1]])
         if item >= 0:

@@ -115,18 +115,6 @@ def ignoring_stock(rule_set: RuleSet) -> RuleSet:
     )
 
 
-def with_pin(rule_set: RuleSet, position: int, item: int) -> RuleSet:
-    """The same rules, with an item pinned at a position that is still free."""
-    rules = rule_set.rules
-    pin = rules.pin_positions.searchsorted(position)
-    pinned = rules._replace(
-        pin_positions=np.insert(rules.pin_positions, pin, position),
-        pin_bounds=np.append(rules.pin_bounds[: pin + 1], rules.pin_bounds[pin:] + 1),
-        pin_items=np.insert(rules.pin_items, rules.pin_bounds[pin], item),
-    )
-    return replace(rule_set, rules=pinned)
-
-
 @inline
 def variant_count(rules: Rules, product: int) -> int:
     """How many items a product has."""

@@ -18,6 +18,7 @@ from streamrec.search.nominations import (
     nominate_covisits,
     nominate_history,
     nominate_look_alikes,
+    nominate_new_items,
     nominate_suited_sellers,
     sort_nominees,
 )
@@ -33,7 +34,8 @@ from streamrec.search.space import Search, SearchSpace
     BEST_SELLERS,  # the best sellers, whoever asks
     LOOK_ALIKES,  # what shares rare words with the cart and the latest items, sold or not
     LEADER_COVISITS,  # what others took with the best products found so far
-) = range(9)
+    NEW_PRODUCTS,  # what has lately come on sale
+) = range(10)
 
 # A source first gives its SEEDS, whatever the rules. In each segment of the rules it may then give up to
 # FURTHER allowed candidates, a STEP at a time. What is left of the budget goes to MCTS.
@@ -49,6 +51,7 @@ QUOTAS = np.array(
         (16, 32, 512),  # BEST_SELLERS
         (0, 48, 192),  # LOOK_ALIKES
         (0, 48, 256),  # LEADER_COVISITS
+        (0, 64, 512),  # NEW_PRODUCTS
     ]
 )
 SOURCES = len(QUOTAS)
@@ -117,6 +120,8 @@ def fill_later_queue(search: Search, source: int, tokens: ProductsByToken) -> in
     if space.queues.lengths[source] < 0:
         if source == LOOK_ALIKES:
             nominate_look_alikes(space.nominations, tokens, space.model, space.workspace.visit)
+        elif source == NEW_PRODUCTS:
+            nominate_new_items(space.nominations, space.model, space.workspace.visit)
         elif source == LEADER_COVISITS:
             nominate_covisits(
                 space.nominations, space.model, space.leaders.products[:_BEST_LEADERS], 1.0, _MOST_PAIRS

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from streamrec.ranking.ranker import Ranker
 from streamrec.recommender import Recommender
-from streamrec.records import MICROSECONDS_A_DAY
-from streamrec.rows import check_profiles
+from streamrec.records import BLOCK, DISMISSED, MICROSECONDS_A_DAY, OUTCOMES, SHOWN
+from streamrec.rows import check_profiles, records_of
+from streamrec.rows.lines import with_outcomes
 from streamrec.settings import read_settings
 
 START = pd.Timestamp("2024-01-01")
@@ -89,3 +91,26 @@ def titled(titles, events=None, **sections):
 def scores(model, user, **options):
     top = model.recommend(user, model.ranker.item_count, rerank=False, search="exact", **options)
     return dict(zip(top.items, top.scores))
+
+
+def _outcomes(rows):
+    for row in rows:
+        row["time"] = START.value // 1000 + round(row["time"] * 86_400) * 10**6
+    return pa.Table.from_pylist(sorted(rows, key=lambda row: row["time"]), OUTCOMES)
+
+
+def live_block(model, events=None, shown=(), dismissed=()):
+    """A block of a frame's events, shown lists as (user, items, day), and dismissals as (user, item, day)."""
+    rows = [
+        {"user": user, "item": "", "time": day, "kind": SHOWN, "passed_over": list(items)}
+        for user, items, day in shown
+    ]
+    rows += [{"user": user, "item": item, "time": day, "kind": DISMISSED} for user, item, day in dismissed]
+    block = BLOCK.empty_table()
+    if events is not None:
+        block = records_of(events, model.settings, model.ranker.next_sequence).block
+    return with_outcomes(block, _outcomes(rows))
+
+
+def learn_live(model, events=None, shown=(), dismissed=()):
+    model.ranker.learn(live_block(model, events, shown, dismissed))

@@ -202,12 +202,6 @@ def test_a_new_product_with_only_a_title_is_placed_by_its_words(grocer):
     assert "new" in grocer.alternatives("spaghetti0", 5).items
 
 
-def test_exploring_gives_an_unsold_item_a_real_chance(grocer):
-    shown = [("new" in grocer.recommend("u1", explore=True, seed=seed).items) for seed in range(60)]
-    assert 15 <= sum(shown) <= 45
-    assert "new" not in grocer.recommend("u1").items
-
-
 @pytest.mark.parametrize(
     "words", [("green tea", "black coffee"), ("緑茶", "珈琲豆"), ("зелёный чай", "кофе")]
 )

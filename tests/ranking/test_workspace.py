@@ -19,7 +19,9 @@ ITEMS = np.arange(40, dtype=np.int32)
 def prepared(ranker, workspace, user, cart=()):
     users, row = ranker.histories.users_of(ranker.histories.find(user))
     task = REST_OF_CART if cart else NEXT_GOAL
-    visit = Visit(row, ranker.clock, task, np.array(cart, np.int32), np.zeros(0, np.uint64), NO_EXAMPLE)
+    visit = Visit(
+        row, ranker.clock, task, np.array(cart, np.int32), np.zeros(0, np.uint64), NO_EXAMPLE, True, -1
+    )
     prepare_visit(ranker.model, users, workspace, visit)
     return users
 

@@ -100,17 +100,8 @@ def test_a_verdict_equals_its_slow_twin(shop):
 
 
 def test_a_verdict_depends_on_its_row_alone(shop):
-    few = shop.fit(shortlists(0, 1000)).reranker.judge(LATER.features[7:10], LATER.item[7:10], draw=3)
-    np.testing.assert_array_equal(few, np.array(judge(shop, draw=3))[:, 7:10])
-
-
-@pytest.mark.parametrize("count", [50, 1000])
-def test_a_draw_repeats_with_its_seed_and_differs_with_another(shop, count):
-    shop.fit(shortlists(0, count))
-    first, again, other = (judge(shop, draw=seed).forest for seed in (1, 1, 2))
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
-    assert not np.array_equal(first, judge(shop).forest)
+    few = shop.fit(shortlists(0, 1000)).reranker.judge(LATER.features[7:10], LATER.item[7:10])
+    np.testing.assert_array_equal(few, np.array(judge(shop))[:, 7:10])
 
 
 def test_new_rows_in_one_branch_refit_that_branch_alone(shop):

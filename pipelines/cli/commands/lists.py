@@ -70,7 +70,7 @@ def alternatives(store: StoreLocation, items: Items, as_json: AsJson = False, **
     show(streamrec.load(store).alternatives(items, **given), as_json)
 
 
-@with_options(*RULES)
+@with_options("user", "visitor", *RULES)
 def trending(
     store: StoreLocation,
     over: Annotated[str, typer.Option(metavar="SPAN", help="hours, days or weeks.")] = "days",
@@ -81,7 +81,7 @@ def trending(
     show(streamrec.load(store).trending(over=over, **given), as_json)
 
 
-@with_options(*RULES)
+@with_options("user", "visitor", *RULES)
 def newest(store: StoreLocation, as_json: AsJson = False, **given: Any) -> None:
     """Print the items that appeared last."""
     show(streamrec.load(store).newest(**given), as_json)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.fitting.lanes.logins import lanes_of
-from streamrec.ranking.learning.numbering import names_items, number_items
+from streamrec.ranking.learning.numbering import adds_items, names_items, number_items
 from streamrec.ranking.learning.recounts import keeps_lines
 from streamrec.ranking.ranker import Ranker
 from streamrec.records import GUEST, kinds_of, with_columns
@@ -70,12 +70,12 @@ def _owners(block: pa.Table) -> np.ndarray:
 
 def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
     """A block's item ids in order of appearance, with the number of their events and the first one's time."""
-    catalogue, block = Catalogue(settings.items), block.filter(names_items(kinds_of(block)))
+    catalogue, block = Catalogue(settings.items), block.filter(adds_items(kinds_of(block)))
     # New ids are sorted and known ones only looked up, so a slice at a time is quicker.
     slices = (block[start : start + _SLICE_ROWS] for start in range(0, len(block), _SLICE_ROWS))
     items = np.concatenate([np.zeros(0, np.int32), *(number_items(rows, catalogue)[0] for rows in slices)])
     count = len(catalogue)
-    events = np.bincount(items, minlength=count)
+    events = np.bincount(items[names_items(kinds_of(block))], minlength=count)
     return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})
 
 

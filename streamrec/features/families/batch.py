@@ -15,6 +15,7 @@ STANDINGS = 3
 
 class ItemBatch(Struct):
     inputs: np.ndarray  # float32 (rows, inputs)
+    shown: np.ndarray  # float32 (rows, SHOWN_INPUTS): the inputs from shown lists, which the network lacks
     common: np.ndarray  # float32 (inputs,): what each row starts as; 0 but for the inputs of the visit itself
     entries: np.ndarray  # int64 a row: the first word of the user's entry for the item, or -1
     taken: np.ndarray  # bool a row: whether the user ever took the item, even if its entry was evicted
@@ -25,9 +26,10 @@ class ItemBatch(Struct):
     expected_draws: np.ndarray
 
 
-def new_item_batch(rows: int, inputs: int) -> ItemBatch:
+def new_item_batch(rows: int, inputs: int, shown_inputs: int) -> ItemBatch:
     return ItemBatch(
         inputs=np.zeros((rows, inputs), np.float32),
+        shown=np.zeros((rows, shown_inputs), np.float32),
         common=np.zeros(inputs, np.float32),
         entries=np.zeros(rows, np.int64),
         taken=np.zeros(rows, bool),

@@ -18,14 +18,15 @@ from streamrec.features.families.entries import (
     latest_share,
 )
 from streamrec.features.families.tastes import TOUCHED_VALUE
-from streamrec.features.families.user_counters import has_taken
+from streamrec.features.families.user_counters import entry_of, has_taken
 from streamrec.features.families.visit import VisitState
 from streamrec.features.tables.arena import Tables
 from streamrec.features.tables.hash_table import entry, find
 from streamrec.features.users import FADED, KINDS, MICROSECONDS_A_MINUTE, STEPS, TOUCHED, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import f32, log2
+from streamrec.jit.intrinsics import f32, i64, log2
 
+NEVER = -(1 << 40)  # as a minute
 GOAL = 0  # as a grade. The other types have 1 to GRADES
 GRADES = 3
 
@@ -84,6 +85,22 @@ def touched_entry(tables: Tables, user: int, item: int) -> int:
 def has_touched(tables: Tables, user: int, item: int) -> bool:
     at = touched_entry(tables, user, item)
     return at >= 0 and tables.words[at + COUNT] > 0
+
+
+@inline
+def latest_minute(users: Users, user: int, item: int) -> int:
+    """The minute of the user's latest event of any type for an item, or NEVER."""
+    words = users.tables.words
+    at = touched_entry(users.tables, user, item)
+    minute = i64(words[at + MINUTE]) if at >= 0 else NEVER
+    return max(minute, taken_minute(users, user, item))
+
+
+@inline
+def taken_minute(users: Users, user: int, item: int) -> int:
+    """The minute in which the user last took an item, or NEVER."""
+    at = entry_of(users.tables, user, item)
+    return i64(users.tables.words[at + MINUTE]) if at >= 0 else NEVER
 
 
 @no_alloc_kernel

@@ -19,6 +19,7 @@ from streamrec.records import MICROSECONDS_A_DAY
 # Whom a counter counts: users who took the item, took it for the first time, took it again, touched it, or
 # took it after touching it.
 TAKERS, FIRST_TAKERS, REPEATERS, TOUCHERS, CONVERTERS = range(5)
+OWN_RULE = 5  # the counter's own family counts in it, with `add_count`
 
 TREND_COLUMNS = Columns("row of trends")
 _half_lives: list[float] = []
@@ -44,6 +45,13 @@ AGAIN = _counter("again", 120, REPEATERS)
 TOUCHED_DAYS = _counter("touched in days", 3, TOUCHERS)
 TOUCHED_WEEKS = _counter("touched in weeks", 40, TOUCHERS)
 CONVERTED = _counter("converted", 40, CONVERTERS)
+# The attention that shown lists gave the item, and their responses. See `shown`.
+SHOWINGS = _counter("showings", 40, OWN_RULE)
+RESPONSES = _counter("responses", 40, OWN_RULE)
+# Of an item that came on sale as new, and otherwise 0: when, and its prior. See `new_items`.
+LAUNCH_DAY = TREND_COLUMNS.add("launch day")
+LIKE_DEMAND = TREND_COLUMNS.add("like demand")
+LIKE_SPREAD = TREND_COLUMNS.add("like spread")
 IN_RING = TREND_COLUMNS.add("in ring")  # how many of the events in the ring are the item's
 IS_BEST_SELLER = TREND_COLUMNS.add("is best seller")  # 1 or 0
 COLUMNS = TREND_COLUMNS.close()
@@ -51,6 +59,7 @@ HALF_LIVES = np.array(_half_lives)  # in microseconds, of each decayed column
 _WHOM = np.array(_audiences)
 
 RING = 1 << 16  # the latest events that are kept
+NEW_ITEMS = 1024  # the latest new items that are kept
 BEST_SELLERS = 2048  # the items that are kept in order of their sales
 
 # Stored counts grow as the clock leaves their origin. After this long, and one more step of the clock, the
@@ -66,6 +75,7 @@ _RATE_SCALE = f32(64)
 _RATE_SHRINKAGE = f32(4)  # added to an item's takers, so that a rare item has no high repeat rate
 _HALF_A_PERSON = f32(0.5)  # added to both sides of a ratio of counts
 _FIRST_TOUCHERS = 5  # the usual conversion starts as if half a person had followed so many
+_CREDITED = 0.01  # an input that exceeds its count by more than this rounding was raised by `new_items`
 _ENOUGH_FOR_DAYS = 5  # with fewer people in recent days, `explain` speaks of recent months
 
 
@@ -86,6 +96,9 @@ def _rank_in_words(facts: Facts, days: int, months: int, verb: str) -> str:
 
 
 def _sales(facts: Facts) -> str:
+    trends = facts.model.trends
+    if facts.inputs[SOLD_WEEKS] > np.log2(1 + sales_of(trends, facts.item, WEEKS)) + _CREDITED:
+        return "new, and credited with the demand for items like it"
     return _rank_in_words(facts, DAYS, WEEKS, facts.taken)
 
 
@@ -128,11 +141,13 @@ class Trends(Struct):
     total: np.ndarray  # float64: the sum of each decayed column
     ring: np.ndarray  # int32 (RING,): the item of event number n lies at n % RING
     best_sellers: np.ndarray  # int32 (BEST_SELLERS,), best first; `best_seller_list` keeps it
+    new_items: np.ndarray  # int32 (NEW_ITEMS,): the new item number n lies at n % NEW_ITEMS
     clock = Scalar()
     origin = Scalar()  # across a long gap in the log, it moves with the clock
     event_count = Scalar()  # the events that have entered the ring
     item_count = Scalar()  # the items that the log has named so far
     best_seller_count = Scalar()
+    launches = Scalar()  # the items that have entered `new_items`
     sorted_at_event = Scalar()  # `event_count` when the best sellers were last sorted
     sorted_at_time = Scalar()  # and `clock`
     decayed_for = Scalar()  # the time over which the counts have decayed: all but the long gaps
@@ -145,6 +160,7 @@ def new_trends() -> Trends:
         total=np.zeros(len(HALF_LIVES)),
         ring=np.zeros(RING, np.int32),
         best_sellers=np.zeros(BEST_SELLERS, np.int32),
+        new_items=np.zeros(NEW_ITEMS, np.int32),
     )
 
 
@@ -251,7 +267,7 @@ def _is_counted(whom: int, is_goal: bool, earlier: int, was_touched: bool) -> bo
         return is_goal and earlier == 0
     if whom == REPEATERS:
         return is_goal and earlier > 0
-    return is_goal
+    return is_goal and whom == TAKERS
 
 
 @no_alloc_kernel
@@ -281,6 +297,14 @@ def count_person(
             amount *= halved(f32((trends.clock - time) / HALF_LIVES[column]))
         trends.counts[item, column] += amount
         trends.total[column] += amount
+
+
+@inline
+def add_count(trends: Trends, item: int, column: int, amount: float, time: int) -> None:
+    """Add to one of an item's counts. An amount from before the clock is decayed to it."""
+    amount = amount * halved(f32(max(trends.clock - time, 0) / HALF_LIVES[column])) / trends.scale[column]
+    trends.counts[item, column] += amount
+    trends.total[column] += amount
 
 
 @inline

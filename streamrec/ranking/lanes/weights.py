@@ -21,6 +21,7 @@ from streamrec.jit.intrinsics import f32
 from streamrec.ranking.model import Model, Weights
 
 _AVERAGED = ("dense", "sums")
+_CORRECTION = ("correction", "correction_sums")  # averaged too, by its own steps
 # How fast progress follows from AdaGrad's steps. Both are high, because many weights learn each pattern
 # together.
 _HASHED_SPEED = 50  # times the learning rate
@@ -36,6 +37,8 @@ def weight_changes(start: Model, end: Model) -> dict[str, np.ndarray]:
     return {
         **{name: getattr(new, name) for name in _AVERAGED},
         "steps": new.steps - old.steps,
+        **{name: getattr(new, name) for name in _CORRECTION},
+        "correction_steps": new.correction_steps - old.correction_steps,
         "hashed": new.hashed - old.hashed,
         "vector_rows": rows,
         "vectors": new.vectors[rows] - old.vectors[rows],
@@ -63,6 +66,9 @@ class WeightMerger:
         total.steps[:] += steps
         for name in _AVERAGED:  # each lane weighs by the steps that it took
             getattr(total, name)[:] += steps[:, None].astype(np.float32) * changes[name]
+        total.correction_steps[:] += changes["correction_steps"]
+        for name in _CORRECTION:
+            getattr(total, name)[:] += changes["correction_steps"].astype(np.float32) * changes[name]
 
         total.hashed[:] += changes["hashed"]
         _add_progress(
@@ -106,6 +112,10 @@ class WeightMerger:
             weights.dense[tasks] += (momentum[:, None] * (mean - earlier))[tasks]
         weights.served[:] = weights.dense  # a mean of lanes is as steady as one of steps, and lags less
         weights.steps[:] += total.steps
+        if total.correction_steps[0]:
+            for name in _CORRECTION:
+                getattr(weights, name)[:] = getattr(total, name) / total.correction_steps
+            weights.correction_steps[:] += total.correction_steps
         return mean
 
 

@@ -17,7 +17,7 @@ class Baskets(Struct):
     row: np.ndarray  # int64 a basket: where it starts in the block
     kind: np.ndarray  # int8 a basket
     user: np.ndarray  # int64 a basket, or GUEST. A visitor who has logged in stands under their account
-    visitor: np.ndarray  # int64 a basket. Of CLEAR: the visitor that the account began as, or GUEST
+    visitor: np.ndarray  # int64 a basket: who logs in, or GUEST. Of CLEAR, whom the account began as
     grade: np.ndarray  # int8 a basket
     time: np.ndarray  # int64 a basket
     occasion_bounds: np.ndarray  # int64: each basket's run of `occasion`

@@ -3,8 +3,9 @@
 import numpy as np
 
 from streamrec.features.families.counting import Basket, clear_counters, make_room, remember
+from streamrec.features.families.dismissals import lift_dismissals
 from streamrec.features.families.evidence import GOAL
-from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART
+from streamrec.features.families.visit import NEXT_GOAL, NO_DRAW, REST_OF_CART
 from streamrec.features.hashing import combine
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, row_of, set_row
 from streamrec.features.users import GUEST, STEPS, TOKEN, Shards, Users, is_late, shard_of
@@ -29,7 +30,17 @@ from streamrec.ranking.learning.count import (
     weigh_repeats,
 )
 from streamrec.ranking.learning.example_buffer import ExampleBuffer, write_example
+from streamrec.ranking.learning.feedback import (
+    FeedbackScratch,
+    answer_feedback,
+    count_feedback,
+    hand_over,
+    has_feedback,
+    new_feedback_scratch,
+    weigh_responses,
+)
 from streamrec.ranking.learning.negatives import add_negatives
+from streamrec.ranking.learning.responses import describe_response
 from streamrec.ranking.learning.schedule import (
     CART_EXAMPLE,
     CART_SPLIT,
@@ -43,7 +54,7 @@ from streamrec.ranking.model import Model
 from streamrec.ranking.paper.sampler import draw_losers
 from streamrec.ranking.scoring.dense import Visit, describe_visit
 from streamrec.ranking.workspace import Workspace, new_workspace
-from streamrec.records import EVENT
+from streamrec.records import DISMISSED, EVENT, SHOWN
 
 _MOST_IN_CART = 6  # of a basket's items, which a cart example is given
 
@@ -54,6 +65,7 @@ class DescribingStage(Struct):
     workspace: Workspace
     example: TrainingBatch
     counting: CountingScratch
+    feedback: FeedbackScratch
     items: np.ndarray  # int32
     variants: np.ndarray  # int32
     types: np.ndarray  # int32
@@ -66,6 +78,7 @@ def new_describing_stage(items: int, values: int, rows: int) -> DescribingStage:
         workspace=new_workspace(items, values, rows),
         example=new_training_batch(rows),
         counting=new_counting_scratch(rows),
+        feedback=new_feedback_scratch(items, rows),
         items=np.zeros(rows, np.int32),
         variants=np.zeros(rows, np.int32),
         types=np.zeros(rows, np.int32),
@@ -143,6 +156,13 @@ def _add_basket(stage: DescribingStage, item_rows: RowMap, items: np.ndarray, pa
     example.shown = example.rows
 
 
+@inline
+def _example_visit(
+    user: int, time: int, task: int, context: np.ndarray, occasion: np.ndarray, example: int
+) -> Visit:
+    return Visit(user, time, task, context, occasion, example, False, i64(NO_DRAW))
+
+
 @no_alloc_kernel
 def _describe_example(
     model: Model,
@@ -163,6 +183,7 @@ def _describe_example(
             set_row(workspace.item_rows, item, BARRED)
     _add_basket(stage, workspace.item_rows, items, passed)
     example.trains_ranker = trains_ranker and not model.recipe.paper  # whose learner reads no inputs
+    example.trains_correction = False
     example.trains_vectors = trains_vectors and model.recipe.vectors
     key = random_key(model, visit.example)
     if model.recipe.paper:
@@ -190,21 +211,30 @@ def _describe_examples(
     passed = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
     nothing = items[:0]
 
-    # The cart comes first. After the others, the hashed terms and the vectors would already know this basket,
+    if has_feedback(users, user) and not model.recipe.paper:
+        visit = _example_visit(
+            user, time, i64(NEXT_GOAL), nothing, occasion, draw_number(sequence, OWN_EXAMPLE)
+        )
+        taken, worths = stage.feedback.rows, stage.feedback.worths
+        if describe_response(model, users, stage.workspace, stage.example, visit, taken, worths):
+            write_example(model, stage.workspace, stage.example, buffer)
+    # The cart comes early. After the others, the hashed terms and the vectors would already know this basket,
     # and the cart's network would learn to trust them far too much.
     if sampling.as_cart:
         progress.carts += 1
         owner = user if progress.carts % 2 else GUEST  # every other cart is a guest's
         key = random_key(model, draw_number(sequence, CART_SPLIT))
         cart = stage.shuffled[: _split_cart(items, key, stage.shuffled)]
-        visit = Visit(owner, time, i64(REST_OF_CART), cart, occasion, draw_number(sequence, CART_EXAMPLE))
+        visit = _example_visit(
+            owner, time, i64(REST_OF_CART), cart, occasion, draw_number(sequence, CART_EXAMPLE)
+        )
         _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
-    visit = Visit(user, time, i64(NEXT_GOAL), nothing, occasion, draw_number(sequence, OWN_EXAMPLE))
+    visit = _example_visit(user, time, i64(NEXT_GOAL), nothing, occasion, draw_number(sequence, OWN_EXAMPLE))
     _describe_example(model, users, stage, visit, items, passed, sampling.as_goal, True, buffer)
     if sampling.as_guest:
         # Under the collective kernel, this is where the user's last item serves as a context.
         context = nothing if model.recipe.personal else users.recent[user, :1]
-        visit = Visit(
+        visit = _example_visit(
             i64(GUEST), time, i64(NEXT_GOAL), context, occasion, draw_number(sequence, GUEST_EXAMPLE)
         )
         _describe_example(model, users, stage, visit, items, passed, True, False, buffer)
@@ -254,17 +284,29 @@ def describe_baskets(
             return number
         users, user = shard_of(shards, baskets.user[number])
         time, sequence = baskets.time[number], baskets.sequence[number]
+        is_login = (
+            user >= 0 and baskets.visitor[number] >= 0 and baskets.visitor[number] != baskets.user[number]
+        )
+        if is_login and not hand_over(shards, baskets.visitor[number], baskets.user[number]):
+            return number
+        is_feedback = baskets.kind[number] == SHOWN or baskets.kind[number] == DISMISSED
+        if is_feedback and not count_feedback(model, users, user, baskets, number, stage.feedback):
+            return number
         if baskets.kind[number] == CLEAR:
             _start_again(shards, baskets.user[number], baskets.visitor[number])
         if baskets.kind[number] != EVENT and baskets.kind[number] != RECOUNT:
             continue
         late = user >= 0 and is_late(users, user, time, model.clock.time)
         basket = _gather(model, stage, baskets, number, late)
+        if has_feedback(users, user):
+            weigh_responses(model, basket, stage.feedback)
         if baskets.kind[number] == RECOUNT:
             if not make_room(users, model.items, model.words, user, basket):
                 return number
             _give_token(users, user, time)
             remember(users, model.items, model.words, user, basket, stage.counting.circumstances)
+            if has_feedback(users, user) and basket.grade == GOAL:  # a correction or a login may bring it
+                lift_dismissals(users, user, stage.feedback.rows, time)
             continue
         repeats = weigh_repeats(users, user, basket, stage.counting.pair_weights)
         sampling = sample_basket(model, users, user, basket, repeats, sequence)
@@ -279,4 +321,6 @@ def describe_baskets(
         look_ahead(model, shards, baskets, number)
         user_key = np.int64(users.hashes[user]) if user >= 0 else sequence
         count_basket(model, users, user, basket, sampling, stage.counting, user_key)
+        if has_feedback(users, user):
+            answer_feedback(model, users, user, basket, stage.feedback)
     return last

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamrec.features.families.shown import SHOWN_INPUTS
 from streamrec.features.tables.row_map import clear_rows, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import exchange
@@ -57,7 +58,9 @@ def _copy(
         at = exchange(contexts.groups, start, count, words, at, reading)
         at = exchange(contexts.amounts, start, count, words, at, reading)
 
-    if example.trains_ranker:
+    if example.trains_correction:
+        at = exchange(batch.shown, 0, example.rows * SHOWN_INPUTS, words, at, reading)
+    if example.trains_ranker or example.trains_correction:
         at = exchange(values.numbers, 0, values.count, words, at, reading)
         at = exchange(values.tokens, 0, values.count, words, at, reading)
         at = exchange(batch.standing, 0, example.rows, words, at, reading)

@@ -6,6 +6,7 @@ from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import TrainingBatch, new_training_batch
 from streamrec.ranking.learning.example_buffer import ExampleBuffer, read_example
+from streamrec.ranking.learning.responses import learn_response
 from streamrec.ranking.learning.updates import Gradients, learn_ranking, new_gradients
 from streamrec.ranking.learning.vectors import VectorGradients, learn_vectors, new_vector_gradients
 from streamrec.ranking.model import Model
@@ -43,6 +44,8 @@ def learn_examples(model: Model, stage: LearningStage, buffer: ExampleBuffer) ->
         if example.rows == example.positives:  # there is nothing to rank them against
             continue
         weigh_visit(model, workspace)
+        if example.trains_correction:
+            learn_response(model, workspace, example, stage.gradients)
         if example.trains_ranker:
             learn_ranking(model, workspace, example, stage.gradients)
         if example.trains_vectors:

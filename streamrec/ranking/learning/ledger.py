@@ -40,7 +40,7 @@ from streamrec.features.users import (
     ORIGIN,
     RETURNS,
 )
-from streamrec.records import BAD_OUTCOME, EVENT, RETURN, VISITOR_MARK
+from streamrec.records import BAD_OUTCOME, DISMISSED, EVENT, RETURN, SHOWN, VISITOR_MARK
 from streamrec.settings.inputs import EventSettings
 
 _NO_RETURNS: tuple[int, set[int]] = (EARLIEST, set())
@@ -129,7 +129,7 @@ class LineLedger:
                 users[basket] = user = self._owner(holder, time)
             if user == GUEST:
                 continue
-            if kind == EVENT:
+            if kind in (EVENT, SHOWN, DISMISSED):  # these read the user's counters
                 if user not in self._met:
                     self._meet(user)
                 if user in self._changed:

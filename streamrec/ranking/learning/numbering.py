@@ -10,7 +10,7 @@ from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.histories import Histories
 from streamrec.features.users import GUEST
 from streamrec.ranking.learning.baskets import Baskets
-from streamrec.records import CORRECTION, EVENT, kinds_of
+from streamrec.records import CORRECTION, DISMISSED, EVENT, kinds_of
 from streamrec.records import GUEST as NO_USER
 
 _NOBODY = hash_text(NO_USER)
@@ -40,25 +40,32 @@ def _item_numbers(
 
 
 def names_items(kinds: np.ndarray) -> np.ndarray:
-    """Which rows say that their item was taken. No other row, such as a return, adds to the catalogue."""
+    """Which rows say that their item was taken."""
     return (kinds == EVENT) | (kinds == CORRECTION)
 
 
+def adds_items(kinds: np.ndarray) -> np.ndarray:
+    """Which rows add their item to the catalogue. A dismissal does, so that it holds later too."""
+    return names_items(kinds) | (kinds == DISMISSED)
+
+
 def number_items(block: pa.Table, catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's item, or -1 if the catalogue lacks it; and the runs of those passed over."""
-    taken = names_items(kinds_of(block))
-    if taken.all():
-        runs, shown = _runs(block["passed_over"])
-        items, passed = _item_numbers(block, catalogue, runs, shown)
-        catalogue.count_events(items, block["time"].to_numpy())
-        return items, runs, passed
-    items, lengths = np.empty(len(block), np.int32), np.zeros(len(block) + 1, np.int64)
-    passed = np.zeros(0, np.int32)
-    if taken.any():
-        items[taken], runs, passed = number_items(block.filter(taken), catalogue)
-        lengths[1:][taken] = np.diff(runs)
-    items[~taken] = catalogue.registry.find(block["item_hash"].to_numpy()[~taken])
-    return items, lengths.cumsum(), passed
+    """Each row's item, and the runs of those passed over or shown. One that the catalogue lacks is -1."""
+    kinds = kinds_of(block)
+    adding, taken = adds_items(kinds), names_items(kinds)
+    runs, listed = _runs(block["passed_over"])
+    if adding.all():
+        items, passed = _item_numbers(block, catalogue, runs, listed)
+    else:
+        items, passed = np.empty(len(block), np.int32), np.empty(len(listed), np.int32)
+        of_adding = adding.repeat(np.diff(runs))
+        if adding.any():
+            rows = block.select(["item", "item_hash", "passed_over"]).filter(adding)
+            items[adding], passed[of_adding] = _item_numbers(rows, catalogue, *_runs(rows["passed_over"]))
+        items[~adding] = catalogue.registry.find(block["item_hash"].to_numpy()[~adding])
+        passed[~of_adding] = catalogue.registry.find(hash_texts(listed.filter(~of_adding)))
+    catalogue.count_events(items[taken], block["time"].to_numpy()[taken])
+    return items, runs, passed
 
 
 def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories) -> np.ndarray:
@@ -94,7 +101,7 @@ def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, type
         occasion_bounds=occasion_bounds,
         occasion=hash_texts(occasion),
         passed_bounds=runs[bounds],
-        passed=products[passed],
+        passed=np.where(passed >= 0, products[passed], passed),
         item=np.where(items >= 0, products[items], items),
         variant=items,
         type=codes,

@@ -59,6 +59,7 @@ class Recounts:
         lines["item"] = np.where(names_items(lines["kind"]), baskets.variant, lines["item"])
         lines["type"] = baskets.type
         visitors = visitors_of(block, histories)
+        baskets.visitor[:] = np.maximum.reduceat(visitors, baskets.row)
         done, waiting, size = 0, [], 0
         for recount in self._ledger(histories).follow(lines, baskets.row, baskets.user, visitors):
             waiting.append(recount)

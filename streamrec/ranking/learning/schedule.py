@@ -28,7 +28,7 @@ _LONGEST_GUEST_GAP = 48  # up to this
 
 # A basket has eight random draws. The first three are its examples, and seed the negatives of each.
 OWN_EXAMPLE, GUEST_EXAMPLE, CART_EXAMPLE, _SAMPLED, _VALUE_PAIRS, _AS_CART, CART_SPLIT, _AS_GOAL = range(8)
-MOST_EXAMPLES = 3
+MOST_EXAMPLES = 4  # those, and the shown list that the basket responds to
 _DRAWS = 8
 
 

@@ -10,7 +10,18 @@ from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import TrainingBatch
-from streamrec.ranking.layout import ANY_CART, BIAS, BY_ID, BY_VALUE, CART_ITEMS, DENSE, GAINS, HIDDEN, OUTPUT
+from streamrec.ranking.layout import (
+    ANY_CART,
+    BIAS,
+    BY_ID,
+    BY_VALUE,
+    CART_ITEMS,
+    CORRECTIONS,
+    DENSE,
+    GAINS,
+    HIDDEN,
+    OUTPUT,
+)
 from streamrec.ranking.learning.losses import find_slopes
 from streamrec.ranking.model import Model, Weights
 from streamrec.ranking.scoring.hashed import gain_index, weight_index
@@ -46,6 +57,7 @@ class Gradients(Struct):
     slopes: np.ndarray  # a row: the slope in its score
     value_slopes: np.ndarray  # a row of the value cache: the slope in the sum of its terms
     dense: np.ndarray  # (DENSE,): the slope in each dense weight; all zero between two steps
+    correction: np.ndarray  # (CORRECTIONS,): the slope in each weight of the correction
     # For each item token of one kind.
     signed_slopes: np.ndarray
     squares: np.ndarray
@@ -59,6 +71,7 @@ def new_gradients(rows: int, values: int) -> Gradients:
         slopes=np.zeros(rows, np.float32),
         value_slopes=np.zeros(values, np.float32),
         dense=np.zeros(DENSE, np.float32),
+        correction=np.zeros(CORRECTIONS, np.float32),
         signed_slopes=np.zeros(tokens, np.float32),
         squares=np.zeros(tokens, np.float32),
         steps=np.zeros(tokens, np.float32),

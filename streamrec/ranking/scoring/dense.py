@@ -23,6 +23,7 @@ from streamrec.features.families.covisits import COVISITS, fill_covisits, prepar
 from streamrec.features.families.evidence import EVIDENCE, fill_evidence
 from streamrec.features.families.habits import HABITS, fill_habits, prepare_habits
 from streamrec.features.families.likeness import list_past
+from streamrec.features.families.new_items import credit_new_items, has_new_items
 from streamrec.features.families.popularity import COLUMNS, POPULARITY, fill_popularity
 from streamrec.features.families.tastes import SHARE, TASTES, fill_tastes
 from streamrec.features.families.traits import PEERS, fill_traits
@@ -75,6 +76,8 @@ class Visit(NamedTuple):
     context: np.ndarray  # int32 items, oldest first: a cart for that task, and otherwise the latest clicks
     occasion: np.ndarray  # uint64 tokens
     example: int  # the number of the training example, or NO_EXAMPLE if the visit is served
+    is_for_list: bool  # score what is worth showing, and not what will be taken: see `correction`
+    draw: int  # the seed with which such a visit explores, or NO_DRAW
 
 
 @inline
@@ -83,6 +86,8 @@ def _note_visit(model: Model, users: Users, visit: Visit, state: VisitState) -> 
     state.time = visit.time
     state.task = visit.task
     state.example = visit.example
+    state.is_for_list = visit.is_for_list
+    state.draw = visit.draw
     uses_recent = visit.user >= 0 and model.recipe.uses_recent
     for age in range(RECENT):
         state.recent[age] = users.recent[visit.user, age] if uses_recent else -1
@@ -193,6 +198,8 @@ def describe_items(model: Model, users: Users, workspace: Workspace, items: np.n
             fill_titles(model.words, users, visit.user, items, batch, _TITLES)
     if recipe.trends:
         fill_popularity(model.trends, items, batch, _POPULARITY)
+        if visit.is_for_list and has_new_items(model.trends):
+            credit_new_items(model.trends, items, batch, _POPULARITY)
         fill_traits(model.traits, users, visit.user, items, batch, _PEERS)
     _fill_from_values(model, users, workspace, items)
     if recipe.followers:

@@ -4,7 +4,8 @@
     score_items(model, users, workspace, items, scores)  # as often as needed
 
 Both are kernels, and write to nothing but the workspace and `scores`. Each has two halves: `dense` describes
-by counters, and the functions here apply the weights. Learning runs those halves in two threads.
+by counters, and the functions here apply the weights. Learning runs those halves in two threads. The scores
+of a list then get their `correction`.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from streamrec.features.users import Users
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.layout import GAINS, first_of
 from streamrec.ranking.model import Model
+from streamrec.ranking.scoring.correction import correct_scores, prepare_correction
 from streamrec.ranking.scoring.dense import Visit, describe_items, describe_values, describe_visit
 from streamrec.ranking.scoring.hashed import fill_terms, sum_value_terms, weigh_contexts
 from streamrec.ranking.scoring.network import forward, scale_inputs
@@ -39,6 +41,8 @@ def prepare_visit(model: Model, users: Users, workspace: Workspace, visit: Visit
     """Make a workspace ready to score items for a visit."""
     describe_visit(model, users, workspace, visit)
     weigh_visit(model, workspace)
+    if visit.is_for_list:
+        prepare_correction(model, users, workspace)
 
 
 @no_alloc_kernel
@@ -53,6 +57,8 @@ def score_items(
         some = items[start : start + BATCH]
         describe_items(model, users, workspace, some)
         score_described(model, workspace, some, scores[start : start + len(some)])
+        if workspace.visit.is_for_list:
+            correct_scores(model, workspace, some, scores[start : start + len(some)])
 
 
 @no_alloc_kernel
