@@ -14,6 +14,7 @@ SPEED = [
     "serving",
     "pages",
     "experiments",
+    "shown",
     "ingestion",
     "corrections",
     "queries",

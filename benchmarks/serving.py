@@ -76,10 +76,12 @@ def measure_actor(store: Path, users: list[str], replicas: int) -> None:
 
 
 @contextmanager
-def server(store: Path, replicas: int, python: str = sys.executable) -> Iterator[int]:
+def server(
+    store: Path, replicas: int, python: str = sys.executable, options: Sequence[str] = ()
+) -> Iterator[int]:
     """The port of a `streamrec serve` that is ready, from the release that a Python has installed."""
     command = [python, "-P", "-m", "streamrec", "serve", str(store), "--port=0", f"--replicas={replicas}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as process:
         try:
             yield next(
                 int(found[1]) for line in process.stderr if (found := re.match(r"Ready.*:(\d+)", line))

@@ -18,10 +18,12 @@ from distributed import Client, Future
 
 from streamrec.arguments import one_of, whole
 from streamrec.errors import InputError
+from streamrec.lists.arms import moment_of
 from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.cluster.progress import showing_progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
+from streamrec.pipelines.export_records import lists_by_user, recording
 from streamrec.pipelines.reading.id_lists import read_ids
 from streamrec.pipelines.reading.paths import find_places
 from streamrec.pipelines.reading.stored_events import stored_events
@@ -77,11 +79,13 @@ def export_lists(
     users: str | os.PathLike[str] | None = None,
     shelves: Mapping[str, Any] | None = None,
     cluster: Cluster = _QUIET,
+    record: bool = False,
     **given: Any,
 ) -> Exported:
     """Write the lists that `recommend_many` gives under the `given` arguments, whole or not at all.
 
     `users` is a file of ids; by default all get a list. `shelves` take the place of the stored ones.
+    With `record`, the lists are recorded as shown once the file is whole.
     """
     source = Store(store)
     head, listed, rows = source.head(), 0, 0
@@ -91,14 +95,17 @@ def export_lists(
     known = settings.shelves if shelves is None else shelves
     own = {} if shelf is None else known[one_of("shelf", shelf, list(known))]
     ids = None if users is None else read_ids(users, settings.events.user)
-    job = partial(_lists, {shelf: own} if shelf else {}, given)
+    job = partial(_lists, {shelf: own} if shelf else {}, given, record)
     size = min(checked.get("n") or own.get("n", 10), head.items)
+    moment = moment_of(settings.events, checked.get("at"))
     with (
+        recording(source, shelf, moment) as note_shown,
         _writing(_target(os.fspath(out), settings, users), LISTS) as writer,
         closing(_over_users(source, head, cluster, "Exporting", job, ids, size)) as parts,
     ):
-        for table in parts:
+        for table, shown in parts:
             writer.write_table(table)
+            note_shown(shown)
             listed, rows = listed + len(table["user"].unique()), rows + len(table)
     return Exported(head.version, listed, rows)
 
@@ -128,11 +135,13 @@ def find_audience(
 
 
 def _lists(
-    shelves: Mapping[str, Any], given: Mapping[str, Any], model: Recommender, share: Share
-) -> pa.Table:
+    shelves: Mapping[str, Any], given: Mapping[str, Any], record: bool, model: Recommender, share: Share
+) -> tuple[pa.Table, pa.Table]:
+    """Some users' lists as LISTS, and what is to be recorded of them."""
     model.use_shelves(shelves)
     frames = (model.recommend_many(users, **given) for users in share(_USERS_A_REPORT))
-    return pa.concat_tables([LISTS.empty_table(), *(pa.Table.from_pandas(one, LISTS) for one in frames)])
+    table = pa.concat_tables([LISTS.empty_table(), *(pa.Table.from_pandas(one, LISTS) for one in frames)])
+    return table, lists_by_user(model, table if record else table[:0])
 
 
 def _audience(item: str, n: int, given: Mapping[str, Any], model: Recommender, share: Share) -> pd.DataFrame:

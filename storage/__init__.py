@@ -4,7 +4,7 @@
     commits/000000000042.TIME      empty, beside the latest commit, so that its loss is noticed
     objects/KIND-TIME-RANDOM/      Zarr v3 groups, which never change
     inbox/                         rows accepted over HTTP and not yet committed: gzipped JSON arrays
-    exposures/                     who was shown what in an experiment, as Parquet files by day
+    exposures/                     who was shown what, as Parquet files by day
     turns/                         asks `watch` to pause for another writer
     scratch/                       the spills of running jobs
 
@@ -12,8 +12,8 @@ A commit is JSON. Its first key, `checksum`, is the CRC-32 of the bytes after th
 
     format, version, time, action  3; the commit's number; seconds since 1970; what made it
     settings                       every setting that reading and serving need, defaults included
-    log                            tables of the kinds items, users, block, outcomes and rejected, each
-                                   with the `first` and `last` version that its rows arrived with
+    log                            tables of the kinds items, users, block, outcomes, shown and rejected,
+                                   each with the `first` and `last` version that its rows arrived with
     next_sequence, baskets,
     totals, users, items           the next event's number, and counts
     snapshot                       the ranker after the records up to its `version`: a `shared` object with
@@ -24,9 +24,10 @@ A commit is JSON. Its first key, `checksum`, is the CRC-32 of the bytes after th
     kept, horizon                  the earlier versions, and the time before which unneeded files may go
 
 A version's ranker is its snapshot, followed by the later records: in order of arrival, and within one version
-item rows, then user rows, then blocks with the outcomes among them by time. `streamrec.records` has the
-columns. A merged table gives each row's version in a column `arrival`. Item and user rows that came by HTTP
-are stored whole: they are true in a column `posted`, and `posted_fields` names what was posted.
+item rows, then user rows, then blocks with the outcomes and shown lists among them by time.
+`streamrec.records` has the columns. A merged table gives each row's version in a column `arrival`. Item and
+user rows that came by HTTP are stored whole: they are true in a column `posted`, and `posted_fields` names
+what was posted.
 
 A commit names an object with the CRC-32 of the group's `zarr.json`, whose attribute `checksums` holds that of
 every other file. All are synced to disk before the commit is made. The attribute `arrays` gives each array's

@@ -15,8 +15,10 @@ FORMAT = 3
 
 WATCH = "watch"  # the action of a watcher's commits
 
-Kind = Literal["items", "users", "block", "outcomes", "rejected"]
+# Shown lists are outcomes with tables of their own, as they are many and few jobs need them.
+Kind = Literal["items", "users", "block", "outcomes", "shown", "rejected"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+TIMED_KINDS: tuple[Kind, ...] = ("block", "outcomes", "shown")  # whose rows have a user and a time
 
 
 def checksum(data: bytes) -> str:
@@ -121,6 +123,8 @@ class Totals(Frozen):
     rejected: int = 0
     skipped: int = 0
     duplicates: int = 0
+    shown: int = 0
+    dismissed: int = 0
 
     def plus(self, **counts: int) -> "Totals":
         return Totals(**{name: count + counts.get(name, 0) for name, count in self})
@@ -155,6 +159,11 @@ class Commit(BaseModel):
     forgotten: Ref | None = None  # see `forgetting.forgotten`
     kept: tuple[Kept, ...] = ()  # the earlier versions that can still be opened
     horizon: float = 0  # objects made before this time may be removed unless a kept version names them
+
+    @property
+    def shown_lists(self) -> int:
+        """How many lists the log holds: those that sources gave, and those that were recorded."""
+        return sum(entry.ref.rows for entry in self.entries("shown"))
 
     def draft(self, action: str) -> Self:
         """The next version, as yet unchanged."""

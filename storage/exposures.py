@@ -1,7 +1,11 @@
-"""The files that say who was shown what. They lie beside the log: no commit names them, and none is learned.
+"""The files that say who was shown what. They lie beside the log, and no commit names them.
 
-`exposures/days/DAY/KEY.ROWS.RANDOM.parquet` holds exposures to the experiment of that key. A row that
-stands twice means no more than once, so any writer may put new files in the place of others.
+`exposures/days/DAY/KEY.ROWS.RANDOM.parquet` holds exposures to the experiment of that key, or to shelves
+under none. A row that stands twice means no more than once, so any writer may put new files in the place of
+others.
+
+Exposures that are to be learned are numbered, in a series for each writer and key. Their files are named
+`KEY.ROWS.RANDOM.SERIES.FIRST.LAST.parquet`, and a commit says up to which number it has taken each series.
 """
 
 import io
@@ -9,7 +13,7 @@ import json
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple
@@ -17,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.records import TEXTS
+from streamrec.records import TEXTS, conformed
 from streamrec.rows.erased import Marks
 from streamrec.settings.experiments import Experiment
 from streamrec.storage.backends.faults import Damaged
@@ -26,7 +30,20 @@ from streamrec.storage.commits import Commit
 from streamrec.storage.retention import DAY, policy_of
 from streamrec.storage.store import Store
 
-EXPOSURES = pa.schema([("user", pa.string()), ("arm", pa.int8()), ("time", pa.int64()), ("items", TEXTS)])
+# Release 0.2.0 wrote only the first four columns.
+EXPOSURES = pa.schema(
+    [
+        ("user", pa.string()),
+        ("arm", pa.int8()),  # null outside an experiment
+        ("time", pa.int64()),
+        ("items", TEXTS),
+        ("shelf", pa.string()),
+        ("is_ambiguous", pa.bool_()),  # `user` was new, and could be an account's id or a visitor's
+        ("series", pa.string()),  # null, like `number`, unless the row is to be learned
+        ("number", pa.int64()),
+    ]
+)
+NO_EXPERIMENT = "shelves"  # in the place of an experiment's key
 
 _DAYS, _SHOWN = "exposures/days", "exposures/experiments"
 _MERGED = 16  # files of about one size, into one
@@ -49,6 +66,18 @@ class File(NamedTuple):
     def rows(self) -> int:
         return int(self.name.split(".")[1])
 
+    @property
+    def series(self) -> str:
+        """Empty unless its rows are to be learned."""
+        parts = self.name.split(".")
+        return parts[3] if len(parts) > 4 else ""
+
+    @property
+    def numbers(self) -> range:
+        """The stretch of its series in which its rows lie."""
+        first, last = self.name.split(".")[4:6]
+        return range(int(first), int(last) + 1)
+
 
 class Shown(NamedTuple):
     """The form in which an experiment was last shown. A service may be ahead of the store."""
@@ -66,9 +95,9 @@ def files_of(store: Store, day: str) -> list[File]:
     return [File(day, name) for name in names if name.endswith(".parquet") and name[0] != "."]
 
 
-def current_files(store: Store, head: Commit) -> list[File]:
-    """All that have not expired."""
-    days = [day for day in store.files.names(_DAYS) if day >= _first_day(head)]
+def current_files(store: Store, head: Commit, since: str = "") -> list[File]:
+    """All that have not expired, or those of them that were written since a day."""
+    days = [day for day in store.files.names(_DAYS) if day >= max(_first_day(head), since)]
     return [file for files in store.files.each(lambda day: files_of(store, day), days) for file in files]
 
 
@@ -83,10 +112,14 @@ def _first_day(head: Commit) -> str:
 
 
 def write(store: Store, day: str, key: str, table: pa.Table) -> File:
-    """Write a file durably, whole or not at all."""
+    """Write rows of one series or of none as a file: durably, and whole or not at all."""
     import pyarrow.parquet as pq  # which `load` does without
 
-    file, sink = File(day, f"{key}.{len(table)}.{secrets.token_hex(8)}.parquet"), io.BytesIO()
+    name = f"{key}.{len(table)}.{secrets.token_hex(8)}"
+    if series := table["series"][0].as_py():
+        numbers = table["number"].to_numpy()
+        name += f".{series}.{numbers.min()}.{numbers.max()}"
+    file, sink = File(day, f"{name}.parquet"), io.BytesIO()
     pq.write_table(table, sink, compression="lz4", write_page_checksum=True, write_statistics=False)
     store.files.create(file.path, sink.getvalue())
     return file
@@ -100,14 +133,14 @@ def read(store: Store, file: File) -> pa.Table | None:
         return None
     try:
         stored = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        return stored.read(use_threads=False).cast(EXPOSURES)
+        return conformed(stored.read(use_threads=False), EXPOSURES)
     except (pa.ArrowException, OSError, ValueError):
         raise Damaged(f"{store.location}/{file.path} is damaged. Restore it, or delete it.") from None
 
 
-def read_all(store: Store, files: Sequence[File]) -> list[pa.Table]:
-    """At least the rows of some files, even if writers replace them meanwhile."""
-    tables, seen = [], set(waiting := list(files))
+def read_all(store: Store, files: Sequence[File], others: Collection[File] = ()) -> list[pa.Table]:
+    """At least the rows of some files, even if writers replace them meanwhile by any but the `others`."""
+    tables, waiting, seen = [], list(files), {*files, *others}
     while waiting:
         if (table := read(store, file := waiting.pop())) is not None:
             tables.append(table)
@@ -118,11 +151,11 @@ def read_all(store: Store, files: Sequence[File]) -> list[pa.Table]:
 
 
 def mergeable(files: list[File]) -> list[File]:
-    """Some small files of one experiment, if enough have gathered. A row is rewritten only a few times."""
-    groups: dict[tuple[str, int], list[File]] = defaultdict(list)
+    """Small files of one key and series, if enough have gathered. A row is rewritten only a few times."""
+    groups: dict[tuple[str, str, int], list[File]] = defaultdict(list)
     for file in files:
         if file.rows < _FULL_ROWS:
-            groups[file.key, int(np.emath.logn(_MERGED, file.rows))].append(file)
+            groups[file.key, file.series, int(np.emath.logn(_MERGED, file.rows))].append(file)
     return next((group[:_MERGED] for group in groups.values() if len(group) >= _MERGED), [])
 
 

@@ -12,7 +12,7 @@ from streamrec.features.hashing import hash_texts
 from streamrec.rows.erased import Marks, among, belonging_to
 from streamrec.storage.backends.faults import Conflict, Unavailable
 from streamrec.storage.cleanup import discard, own_names, sweep
-from streamrec.storage.commits import Commit, Entry, ForestState, Ref, Withdrawal
+from streamrec.storage.commits import TIMED_KINDS, Commit, Entry, ForestState, Ref, Withdrawal
 from streamrec.storage.log import read_entry, select, write_entry
 from streamrec.storage.migration import unmarked_visitors
 from streamrec.storage.people import ERASED_BY, Erasure
@@ -132,7 +132,7 @@ class Eraser:
             self._erased[entry]["baskets"] = (
                 table["first"].to_numpy().sum().item() - rest["first"].to_numpy().sum().item()
             )
-        if entry.kind in ("block", "outcomes"):
+        if entry.kind in TIMED_KINDS:
             self._timed.append(erased.select(["user", "time"]))
         return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()
 

@@ -9,7 +9,7 @@ from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import marks_of
-from streamrec.storage.log import records
+from streamrec.storage.log import records, rows_since
 from streamrec.storage.migration import has_line_index
 from streamrec.storage.recall import StoredPast
 from streamrec.storage.recorder import Recorder
@@ -17,7 +17,7 @@ from streamrec.storage.snapshots import learn_records, ranker_at, usable_forest,
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
 
-# Requests wait while a model learns. Past this many events, a newer snapshot is opened beside it instead.
+# Requests wait while a model learns. Past this many events and lists, a newer snapshot is opened instead.
 CATCH_UP_EVENTS = 100_000
 # Once more users than this have changed, the next snapshot is opened, which has them on disk.
 CHANGED_USERS = 50_000
@@ -76,7 +76,7 @@ def open_commit(store: Store, commit: Commit, lazy: bool = False) -> Recommender
 def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
     known: Commit = model.commit
     snapshot = usable_snapshot(head)
-    far_behind = head.next_sequence - known.next_sequence > CATCH_UP_EVENTS
+    far_behind = rows_since(known, head) > CATCH_UP_EVENTS
     if head.time == known.time:
         return model
     if head.lineage != known.lineage or head.version <= known.version:

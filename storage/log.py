@@ -1,69 +1,58 @@
 """The log: its records in the order of learning, and rewriting its tables without changing that order."""
 
 import heapq
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import pairwise
 from math import inf
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
 
-from streamrec.records import BLOCK, OUTCOMES, conformed
-from streamrec.rows.lines import basket_starts, in_order_of_time, learned_outcomes, with_outcomes
+from streamrec.records import OUTCOMES, conformed
+from streamrec.rows.lines import in_order_of_time, learned_outcomes
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.backends.faults import Damaged
-from streamrec.storage.commits import KINDS, Commit, Entry, Kind
+from streamrec.storage.commits import KINDS, Commit, Entry, Kind, Ref
+from streamrec.storage.interleaving import ARRIVAL, Interleaver
 from streamrec.storage.migration import with_kinds
 from streamrec.storage.store import Store
-
-# The column that gives each row's version, in tables that hold the rows of several.
-ARRIVAL = "arrival"
 
 # Compaction waits for this many small tables, and makes none larger than `FULL_ROWS`.
 RUN = 12
 FULL_ROWS = 1 << 18
 
-_LEARNED: tuple[Kind, ...] = ("items", "users", "block")
-
-
-class _Span(NamedTuple):
-    """The rows of one entry that arrived together."""
-
-    arrival: int
-    entry: Entry
-    table: pa.Table
-    start: int
-    stop: int
+_PROFILES: tuple[Kind, ...] = ("items", "users")
 
 
 def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind, pa.Table]]:
     """What arrived after a version, as the ranker learns it: by version, then items, users and blocks.
 
-    A version's outcomes stand among its baskets, by their times.
+    A version's outcomes and shown lists stand among its baskets, by their times.
     """
-    outcomes = _outcomes(store, commit, after)
-    spans = heapq.merge(*(_spans(store, commit, kind, after) for kind in _LEARNED), key=lambda s: s.arrival)
-    # Where blocks end means nothing to the ranker, so a compacted block is cut only where it must be.
-    cuts = sorted(outcomes)
-    for _, group in groupby(
-        spans, lambda s: (s.entry, _stretch(cuts, s.arrival) if s.entry.kind == "block" else s.arrival)
+    rows = Interleaver(
+        _tables(store, commit, "block", after),
+        _outcomes(store, commit, after),
+        _tables(store, commit, "shown", after),
+    )
+    for arrival, kind, table in heapq.merge(
+        *(_by_arrival(store, commit, kind, after) for kind in _PROFILES), key=itemgetter(0)
     ):
-        run = list(group)
-        kind, arrival = run[0].entry.kind, run[0].arrival
-        table = run[0].table[run[0].start : run[-1].stop].drop_columns(ARRIVAL)
-        if kind == "block":
-            table = conformed(table, BLOCK)
-        for version in [version for version in outcomes if version < arrival]:
-            yield "block", with_outcomes(BLOCK.empty_table(), outcomes.pop(version))
-        if kind == "block" and arrival in outcomes:
-            due = outcomes[arrival]["time"].to_numpy().searchsorted(basket_starts(table)[-1])
-            table, outcomes[arrival] = with_outcomes(table, outcomes[arrival][:due]), outcomes[arrival][due:]
+        yield from (("block", block) for block in rows.before(arrival))
         yield kind, table
-    for rest in outcomes.values():
-        yield "block", with_outcomes(BLOCK.empty_table(), rest)
+    yield from (("block", block) for block in rows.before(inf))
+
+
+def rows_since(earlier: Commit, later: Commit) -> int:
+    """How many events and shown lists one version has beyond another. Each takes about as long to learn."""
+    return later.next_sequence - earlier.next_sequence + later.shown_lists - earlier.shown_lists
+
+
+def unlearned_lists(commit: Commit) -> int:
+    """About how many shown lists arrived after a commit's snapshot. Part of a merged table may be older."""
+    after = commit.snapshot.version if commit.snapshot else 0
+    return sum(entry.ref.rows for entry in commit.entries("shown") if entry.last > after)
 
 
 def unlearned_events(store: Store, commit: Commit) -> int:
@@ -83,18 +72,19 @@ def _unlearned(store: Store, commit: Commit) -> Iterator[tuple[Entry, int]]:
 def records_between(
     store: Store, commit: Commit, start: int = 0, stop: float = inf
 ) -> Iterator[tuple[Kind, pa.Table]]:
-    """A stretch of the `records` after a commit's snapshot. It reads no block that lies wholly before that.
+    """A stretch of the `records` after a commit's snapshot. It reads little that lies wholly before that.
 
     A position counts events, and stands for the first basket that begins there or later. Whatever precedes
     that basket belongs to the stretch before, so stretches that meet give every record once.
     """
     after = commit.snapshot.version if commit.snapshot else 0
     position = 0
-    earlier = set()  # the blocks that lie wholly before the stretch
+    earlier = set()  # the tables that lie wholly before the stretch
     if start:
         for entry, count in _unlearned(store, commit):
             if position + count > start:
                 after = max(after, entry.first - 1)
+                earlier |= _lists_before(commit, entry)
                 break
             position += count
             earlier.add(entry.ref)
@@ -120,31 +110,43 @@ def records_between(
             return
 
 
-def _stretch(cuts: list[int], arrival: int) -> int:
-    """The same number for the versions between two cuts. A cut has one of its own."""
-    return bisect_left(cuts, arrival) + bisect_right(cuts, arrival)
+def _lists_before(commit: Commit, block: Entry) -> set[Ref]:
+    """Tables of shown lists that are learned before the first basket of a block."""
+    return {
+        entry.ref
+        for entry in commit.entries("shown")
+        if entry.last <= block.first and entry.ref.span and block.ref.span
+        if entry.ref.span[1] < block.ref.span[0]
+    }
 
 
-def _outcomes(store: Store, commit: Commit, after: int) -> dict[int, pa.Table]:
-    """The outcomes that the ranker learns, of each version that has some."""
-    found: dict[int, list[pa.Table]] = {}
-    for span in _spans(store, commit, "outcomes", after):
-        rows = conformed(span.table[span.start : span.stop], OUTCOMES)
-        if rows["kind"].null_count:
-            rows = with_kinds(rows, EventSettings.model_validate(commit.settings["events"]))
-        if len(rows := learned_outcomes(rows)):
-            found.setdefault(span.arrival, []).append(rows)
-    return {version: in_order_of_time(pa.concat_tables(found[version])) for version in sorted(found)}
-
-
-def _spans(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[_Span]:
+def _tables(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[pa.Table]:
+    """The rows of a kind that arrived after a version, one stored table at a time, with their `ARRIVAL`."""
     for entry in commit.entries(kind):
         if entry.last > after:
             table = read_entry(store, entry)
-            arrivals = table[ARRIVAL].to_numpy()
-            starts = np.flatnonzero((np.diff(arrivals, prepend=-1) != 0) & (arrivals > after))
-            for start, stop in pairwise([*starts, len(table)]):
-                yield _Span(arrivals[start], entry, table, start, stop)
+            yield table[table[ARRIVAL].to_numpy().searchsorted(after, "right") :]
+
+
+def _outcomes(store: Store, commit: Commit, after: int) -> Iterator[pa.Table]:
+    """The outcomes that the ranker learns, in order. They are few, and older formats did not sort them."""
+    tables = []
+    for table in _tables(store, commit, "outcomes", after):
+        rows = conformed(table, OUTCOMES)
+        if rows["kind"].null_count:
+            rows = with_kinds(rows, EventSettings.model_validate(commit.settings["events"]))
+        tables.append(learned_outcomes(rows.append_column(ARRIVAL, table[ARRIVAL])))
+    if tables:
+        rows = in_order_of_time(pa.concat_tables(tables))
+        yield rows.take(np.argsort(rows[ARRIVAL].to_numpy(), kind="stable"))
+
+
+def _by_arrival(store: Store, commit: Commit, kind: Kind, after: int) -> Iterator[tuple[int, Kind, pa.Table]]:
+    """The rows of a table that arrived with one version, after that version."""
+    for table in _tables(store, commit, kind, after):
+        arrivals = table[ARRIVAL].to_numpy()
+        for start, stop in pairwise([*np.flatnonzero(np.diff(arrivals, prepend=-1)), len(table)]):
+            yield arrivals[start], kind, table[start:stop].drop_columns(ARRIVAL)
 
 
 def read_entry(store: Store, entry: Entry, columns: Sequence[str] = ()) -> pa.Table:

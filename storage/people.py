@@ -13,7 +13,7 @@ from streamrec.features.logins import LATEST, NOBODY, Logins, logins_in, visitor
 from streamrec.records import EVENT, LOGIN, MOVED, OUTCOMES, VISITOR_MARK, conformed, kinds_of
 from streamrec.rows.erased import Marks
 from streamrec.rows.keys import has, hash_cells
-from streamrec.storage.commits import Commit
+from streamrec.storage.commits import TIMED_KINDS, Commit
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import NO_SOURCE
 
@@ -73,7 +73,7 @@ class People:
     def __init__(self, store: Store, head: Commit, marks: Marks, waiting: Sequence[pa.Table]) -> None:
         entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
         self._store, self._marks, self._waiting = store, marks, waiting
-        self._refs = [entry.ref for entry in entries if entry.kind not in ("items", "users", "rejected")]
+        self._refs = [entry.ref for entry in entries if entry.kind in TIMED_KINDS]
         self._outcomes = [entry.ref for entry in entries if entry.kind == "outcomes"]
         self._profiles = [entry.ref for entry in entries if entry.kind == "users"]
 

@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import StoreError
-from streamrec.records import OUTCOMES, conformed, with_columns
+from streamrec.records import OUTCOMES, SHOWN, conformed, kinds_of, with_columns
 from streamrec.rows.guests import INPUTS
 from streamrec.rows.keys import LOOKED_UP
 from streamrec.rows.relatives import are_timed, has_probes, lookup_keys, meets, probes_of, spans_at
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage import line_index
 from streamrec.storage.backends.faults import Damaged
-from streamrec.storage.commits import Commit, Entry
-from streamrec.storage.log import ARRIVAL, read_entry
+from streamrec.storage.commits import TIMED_KINDS, Commit, Entry
+from streamrec.storage.interleaving import ARRIVAL
+from streamrec.storage.log import read_entry
 from streamrec.storage.migration import has_line_index, with_kinds
 from streamrec.storage.store import Store
 
@@ -25,9 +26,14 @@ from streamrec.storage.store import Store
 RANK = "rank"
 
 
+def without_lists(log: Sequence[Entry]) -> list[Entry]:
+    """The log less its shown lists, which can bear only on other lists."""
+    return [entry for entry in log if entry.kind != "shown"]
+
+
 def entries_at(log: Sequence[Entry], spans: np.ndarray) -> list[Entry]:
-    """The blocks and the tables of outcomes that reach into some spans of time."""
-    timed = [entry for entry in log if entry.kind in ("block", "outcomes") and entry.ref.span]
+    """The blocks and the tables of outcomes or lists that reach into some spans of time."""
+    timed = [entry for entry in log if entry.kind in TIMED_KINDS and entry.ref.span]
     firsts, lasts = np.array([entry.ref.span for entry in timed], np.int64).reshape(-1, 2).T
     return [entry for entry, is_met in zip(timed, meets(spans, firsts, lasts)) if is_met]
 
@@ -51,7 +57,7 @@ def recall(
             chosen[rows[np.arange(counts.sum()) + (stops - counts.cumsum()).repeat(counts)]] = True
         if chosen.any():
             table = read_entry(store, entry).filter(chosen)
-            ranks = 2 * table[ARRIVAL].to_numpy() + int(entry.kind == "outcomes")
+            ranks = 2 * table[ARRIVAL].to_numpy() + int(entry.kind != "block")
             return with_columns(as_outcomes(table, entry, names), **{RANK: ranks})
     return None
 
@@ -122,7 +128,8 @@ class StoredPast:
             spans = np.array([[np.iinfo(np.int64).min, self._latest]])
         else:
             spans = spans_at(times)
-        if not len(spans) or not (entries := entries_at(commit.log, spans)):
+        log = commit.log if (kinds_of(rows) == SHOWN).any() else without_lists(commit.log)
+        if not len(spans) or not (entries := entries_at(log, spans)):
             return []
         wanted = np.setdiff1d(lookup_keys(rows, names), np.zeros(1, np.uint64))
         found = [recall(store, entry, names, spans, wanted) for entry in entries]

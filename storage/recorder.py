@@ -1,23 +1,27 @@
 """Writing exposures to a store, away from the requests that make them."""
 
 import logging
+import secrets
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from weakref import WeakSet
 
+import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import StoreError
 from streamrec.lists.arms import Exposure
+from streamrec.records import conformed
 from streamrec.rows.erased import Marks
 from streamrec.settings.experiments import Experiment
 from streamrec.storage import exposures
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
-from streamrec.storage.exposures import EXPOSURES, File, Shown
+from streamrec.storage.exposures import EXPOSURES, NO_EXPERIMENT, File, Shown
 from streamrec.storage.forgetting import forgotten
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import settings_of
@@ -25,16 +29,25 @@ from streamrec.storage.stored_settings import settings_of
 logger = logging.getLogger("streamrec.experiments")
 
 FLUSH_SECONDS = 1.0
-MOST_WAITING = 200_000  # while the store cannot be written; later ones are lost
+# While the store cannot be written, so many exposures wait, and later ones are lost. Those outside an
+# experiment stop sooner, as they matter less and a store may be read-only for good.
+MOST_WAITING, MOST_WAITING_UNTESTED = 200_000, 50_000
+_AT_ONCE = 4096  # exposures. It bounds the time that a failing try takes from the requests
 
 _recorders: WeakSet["Recorder"] = WeakSet()
 
 
 class Recorder:
-    """Call it with exposures. A thread writes them soon after, and a program that ends waits for that."""
+    """Call it with exposures. A thread writes them soon after, and a program that ends waits for that.
 
-    def __init__(self, store: Store) -> None:
+    A service's recorder takes `every_shelf`, to be learned, unless the store's `events.record_pages` is off.
+    Any other takes only the exposures to experiments, and those are not learned.
+    """
+
+    def __init__(self, store: Store, every_shelf: bool = False) -> None:
         self.lost = 0
+        self._every_shelf, self._is_allowed = every_shelf, True
+        self._writer, self._written = secrets.token_hex(6), Counter[str]()  # rows by key
         self._store, self._waiting = store, deque[Exposure]()
         self._timer: threading.Thread = threading.Thread()
         self._scheduling, self._writing = threading.Lock(), threading.Lock()
@@ -43,8 +56,8 @@ class Recorder:
         self._day = self._problem = ""
         _recorders.add(self)
 
-    def __reduce__(self) -> tuple[type, tuple[Store]]:
-        return Recorder, (self._store,)
+    def __reduce__(self) -> tuple[type, tuple[Store, bool]]:
+        return Recorder, (self._store, self._every_shelf)
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -52,7 +65,9 @@ class Recorder:
     def __call__(self, new: Iterable[Exposure]) -> None:
         with self._scheduling:
             for exposure in new:
-                if len(self._waiting) < MOST_WAITING:
+                if not (exposure.experiment or self._every_shelf):
+                    continue
+                if len(self._waiting) < (MOST_WAITING if exposure.experiment else MOST_WAITING_UNTESTED):
                     self._waiting.append(exposure)
                 else:
                     self.lost += 1
@@ -64,16 +79,26 @@ class Recorder:
         """Write all that waits. If the store refuses, that is logged, and it goes on waiting."""
         with self._writing:
             try:
-                if batch := list(self._waiting.copy()):
-                    self._write(batch)
-                    for _ in batch:
-                        self._waiting.popleft()
+                for _ in range(0, len(self._waiting), _AT_ONCE):
+                    with self._scheduling:
+                        batch = list(islice(self._waiting, _AT_ONCE))
+                    self._follow()
+                    self._write(batch, self._every_shelf and self._is_allowed)
+                    with self._scheduling:
+                        for _ in batch:
+                            self._waiting.popleft()
                     self._tidy()
                 self._problem = ""
             except StoreError as error:
                 if self._problem != str(error):
                     logger.warning("Cannot record exposures, and will try again. %s", error)
                 self._problem = str(error)
+
+    def write_now(self, shown: Sequence[Exposure]) -> None:
+        """Write exposures that are to be learned, whatever the settings say. A store's refusal is raised."""
+        with self._writing:
+            self._follow()
+            self._write(shown, is_learned=True)
 
     def _run(self) -> None:
         while True:
@@ -84,18 +109,30 @@ class Recorder:
                     self._timer = threading.Thread()
                     return
 
-    def _write(self, batch: list[Exposure]) -> None:
-        self._follow()
-        groups = defaultdict(list)
+    def _write(self, batch: Sequence[Exposure], is_learned: bool) -> None:
+        """If this fails, the next try gives the same exposures the same numbers, so none is learned twice."""
+        groups, written = defaultdict(list), self._written.copy()
         for exposure in batch:
-            groups[exposure.experiment].append(exposure)
+            if exposure.experiment or is_learned:
+                groups[exposure.experiment].append(exposure)
         for text, group in groups.items():
-            experiment = Experiment.from_text(text)
-            if self._noted.get(experiment.name) != (shown := Shown(text, self._stored.get(experiment.name))):
-                exposures.note_shown(self._store, experiment.name, shown)
-                self._noted[experiment.name] = shown
-            table = pa.table(list(zip(*group))[1:], schema=EXPOSURES)
-            self._put(exposures.day_of(time.time()), experiment.key, table, [])
+            key = self._note(text) if text else NO_EXPERIMENT
+            given = zip(EXPOSURES, list(zip(*group))[1:])
+            columns = {field.name: pa.array(values, field.type) for field, values in given}
+            if is_learned:
+                columns["series"] = pa.repeat(f"{self._writer}-{key}", len(group))
+                columns["number"] = written[key] + np.arange(len(group))
+                written[key] += len(group)
+            self._put(exposures.day_of(time.time()), key, conformed(pa.table(columns), EXPOSURES), [])
+        self._written = written
+
+    def _note(self, text: str) -> str:
+        """Keep the form in which an experiment is shown. Returns its key."""
+        experiment = Experiment.from_text(text)
+        if self._noted.get(experiment.name) != (shown := Shown(text, self._stored.get(experiment.name))):
+            exposures.note_shown(self._store, experiment.name, shown)
+            self._noted[experiment.name] = shown
+        return experiment.key
 
     def _put(self, day: str, key: str, table: pa.Table, replaced: list[File]) -> None:
         if len(table := exposures.unforgotten(table, marks := self._marks)):
@@ -121,7 +158,9 @@ class Recorder:
             if head.forgotten != self._head.forgotten:
                 self._marks = forgotten(self._store, head)
             if head.settings != self._head.settings:
-                running = settings_of(self._store, head).experiments_by_shelf().values()
+                settings = settings_of(self._store, head)
+                self._is_allowed = settings.events.record_pages
+                running = settings.experiments_by_shelf().values()
                 self._stored = {experiment.name: experiment.key for experiment in running}
             self._head = head
 

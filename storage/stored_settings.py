@@ -3,16 +3,22 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
 from streamrec.errors import SettingsError
+from streamrec.records import BLOCK, conformed
+from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings, read_settings
+from streamrec.settings.inputs import EventSettings
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
 from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 
 _TABLES = ("events", "items", "users")
+_FEEDBACK = ("events.shown", "events.dismissed")
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*=.*")
 
 
@@ -45,11 +51,41 @@ def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remed
     if not commit.version:
         return {}
     old, new = (_flat(stored_form(each)) for each in (settings_of(store, commit), settings))
-    return {
-        f"{key} was {_shown(old[key])} and is now {_shown(value)}": _remedy(key, old[key], value)
-        for key, value in new.items()
-        if value != old[key]
-    }
+    found = {}
+    for key, value in new.items():
+        if value != old[key]:
+            phrase, remedy = (
+                f"{key} was {_shown(old[key])} and is now {_shown(value)}",
+                _remedy(key, old[key], value),
+            )
+            if key in _FEEDBACK and _names_events(store, commit, settings.events, key.partition(".")[2]):
+                phrase, remedy = f"{phrase}, which rows meet that were learned as events", Remedy.REREAD
+            found[phrase] = remedy
+    return found
+
+
+def has_other_feedback(commit: Commit, settings: Settings) -> bool:
+    """Whether `events.shown` or `events.dismissed` differs from the commit's."""
+    old, new = (
+        commit.settings["events"],
+        settings.events.model_dump(mode="json", include={"shown", "dismissed"}),
+    )
+    return any(value != old.get(name, {}) for name, value in new.items())
+
+
+def _names_events(store: Store, commit: Commit, names: EventSettings, setting: str) -> bool:
+    """Whether a stored event meets `shown` or `dismissed`. False if their columns are not stored."""
+    conditions = names.feedback_conditions.get(setting, ())
+    stored = {getattr(names, role): role for role in ("user", "item", "basket", "type", "quantity", "amount")}
+    if not conditions or any(condition.column not in stored for condition in conditions):
+        return False
+    roles = {condition.column: stored[condition.column] for condition in conditions}
+    for entry in commit.entries("block"):
+        with suppress(Damaged):
+            rows = conformed(store.read_table(entry.ref, list(roles.values())), BLOCK)
+            if matching_rows({name: rows[role] for name, role in roles.items()}, conditions, len(rows)).any():
+                return True
+    return False
 
 
 def check_settings(store: Store, commit: Commit, settings: Settings) -> None:
@@ -89,7 +125,7 @@ def _shown(value: Any) -> str:
 
 def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
-    if key == "ranker.lanes":  # it is for the runs to come
+    if key in ("ranker.lanes", "events.record_pages", *_FEEDBACK):  # they are for the runs to come
         return Remedy.NOTHING
     if (
         section == "ranker"

@@ -15,8 +15,9 @@ from streamrec.features.occurrences import occurrences
 from streamrec.records import OUTCOMES, UNKEPT, conformed, kinds_of
 from streamrec.rows.keys import has, id_keys, order_keys, row_keys
 from streamrec.settings.inputs import EventSettings
-from streamrec.storage.commits import Commit, Entry, Kind, Withdrawal
-from streamrec.storage.log import ARRIVAL, read_entry, replace_column, select, write_entry
+from streamrec.storage.commits import TIMED_KINDS, Commit, Entry, Kind, Withdrawal
+from streamrec.storage.interleaving import ARRIVAL
+from streamrec.storage.log import read_entry, replace_column, select, write_entry
 from streamrec.storage.store import Store
 
 # Item rows and user rows do not say where they came from, so these numbers stand for their sources.
@@ -122,7 +123,7 @@ def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence
             np.uint64
         )
 
-    used = {kind: np.empty(0, np.uint64) for kind in ("block", "outcomes")}
+    used = {kind: np.empty(0, np.uint64) for kind in TIMED_KINDS}
     for entry in withdrawn:
         if entry.kind not in used:
             yield entry

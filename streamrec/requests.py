@@ -409,7 +409,7 @@ class Requests(ABC):
         pin
             It takes the place of the first shelf's own.
         record
-            False for a preview, which an experiment on a shelf does not count.
+            False for a preview, which no experiment counts, and which a service does not record as shown.
 
         Examples
         --------

@@ -26,6 +26,7 @@ def overview(store: Store, head: Commit) -> dict[str, Any]:
         "format": head.format,
         "version": head.version,
         **head.totals.to_json(),
+        "shown_lists": head.shown_lists,
         "withdrawn": sum(head.lacking.values()),
         "baskets": head.baskets,
         "users": users,
@@ -56,13 +57,12 @@ def show_overview(store: Store, head: Commit) -> None:
     facts = overview(store, head)
     say(f"{store.location}: version {head.version}, {decimal(facts['bytes'])}")
     say("{events:,} events in {baskets:,} baskets, {users:,} users, {items:,} items".format(**facts))
+    if facts["shown_lists"] or facts["dismissed"]:
+        say("{shown_lists:,} shown lists and {dismissed:,} dismissals".format(**facts))
     if facts["latest"]:
         say("From {earliest} to {latest}".format(**facts))
-    say(
-        "Rows: {read:,} read, {rejected:,} rejected, {skipped:,} skipped, {duplicates:,} duplicates".format(
-            **facts
-        )
-    )
+    fates = ["read", *filter(facts.get, ("shown", "dismissed")), "rejected", "skipped", "duplicates"]
+    say("Rows: " + ", ".join(f"{facts[fate]:,} {fate}" for fate in fates))
     if facts["withdrawn"]:
         say("{withdrawn:,} events are withdrawn by a rollback.".format(**facts))
     if facts["quality"]:

@@ -24,7 +24,7 @@ from streamrec.records import BLOCK
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Ref, Store
 from streamrec.storage.commits import Kind
-from streamrec.storage.log import ARRIVAL
+from streamrec.storage.interleaving import ARRIVAL
 from streamrec.storage.stored_settings import Remedy, changes, check_settings
 
 

@@ -108,7 +108,8 @@ def _sums(
     )
     parts = -(-sum(file.rows for file in files) // EXPOSURES_A_PART)
     names = settings.events
-    with_ids = [*blocks, *outcomes] if names.visitor else []
+    lists = [entry.ref for entry in head.entries("shown") if names.shown]  # a recorded one is no login
+    with_ids = [*blocks, *outcomes, *lists] if names.visitor else []
     logins = delayed(Logins)([delayed(read_logins)(store, ref) for ref in with_ids])
     visitors = delayed(people.ids_of_visitors_alone)(
         [delayed(people.distinct_ids)(store, ref) for ref in with_ids]

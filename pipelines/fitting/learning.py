@@ -26,7 +26,7 @@ from streamrec.reranking.window import halved
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
-from streamrec.storage.log import records_between, unlearned_events
+from streamrec.storage.log import records_between, unlearned_events, unlearned_lists
 from streamrec.storage.snapshots import learn_records, open_snapshot, ranker_at, save_snapshot
 from streamrec.storage.store import Store
 
@@ -83,7 +83,9 @@ def is_snapshot_due(draft: Commit) -> bool:
 
 def is_large(store: Store, settings: Settings, draft: Commit) -> bool:
     """Whether `learn_draft` should have a cluster."""
-    return draft.totals.events > _FEW_EVENTS or bool(plan_lanes(settings, unlearned_events(store, draft)))
+    if draft.totals.events + unlearned_lists(draft) > _FEW_EVENTS:
+        return True
+    return bool(plan_lanes(settings, unlearned_events(store, draft)))
 
 
 def count_draft(client: "Client | None", store: Store, settings: Settings, draft: Commit) -> None:
@@ -109,7 +111,7 @@ def learn_draft(
     `nice` lowers the learner's priority. It is for a job beside the stream, which never has lanes.
     """
     events = unlearned_events(store, draft)
-    if nice or not client or not (plan := plan_lanes(settings, events)):
+    if nice or not client or not (plan := plan_lanes(settings, events, unlearned_lists(draft))):
         return _learn_in_order(client, store, settings, draft, progress, events, nice, None)
     from streamrec.pipelines.fitting.lanes.rounds import Rounds
 
@@ -178,7 +180,8 @@ def learn(
             continue
         for baskets in _slices(table):
             shortlists.append(halved(learn_and_shortlist(ranker, baskets, sample_baskets(baskets, chosen))))
-            report(done := done + len(baskets))
+            done += int((baskets["sequence"].to_numpy() >= 0).sum())  # the other rows are no events
+            report(done)
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
         snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)
         forest = pool.submit(add_shortlists, heeding, settings, commit.forest, shortlists)

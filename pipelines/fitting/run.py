@@ -1,7 +1,7 @@
 """One run of `fit`, which ends in one commit or none."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,8 @@ from streamrec.pipelines.fitting.learning import count_draft, is_large, is_snaps
 from streamrec.pipelines.fitting.rebuilding import rewritten
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.feeds.intake import Intake
-from streamrec.pipelines.ingestion.ledger import PART
+from streamrec.pipelines.ingestion.ledger import PART, Ledger
+from streamrec.pipelines.ingestion.run import EventsWouldBeLost
 from streamrec.pipelines.terminal import note
 from streamrec.recommender import Recommender
 from streamrec.reranking import status
@@ -27,7 +28,14 @@ from streamrec.storage.loading import load
 from streamrec.storage.log import compact
 from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
-from streamrec.storage.stored_settings import Remedy, changes, check_settings, settings_of, stored_form
+from streamrec.storage.stored_settings import (
+    Remedy,
+    changes,
+    check_settings,
+    has_other_feedback,
+    settings_of,
+    stored_form,
+)
 from streamrec.storage.writer_pause import in_turn
 
 if TYPE_CHECKING:
@@ -144,11 +152,22 @@ class _Run:
     damage: DamageFinder
 
     def attempt(self, head: Commit) -> Fitted:
-        store, settings, cluster = self.store, self.settings, self.cluster
         if not self.rebuild:
-            check_settings(store, head, settings)
-        changed = changes(store, head, settings)
+            check_settings(self.store, head, self.settings)
+        changed = changes(self.store, head, self.settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
+        if self.rebuild and not reread and self._has_late_feedback(head):
+            with suppress(EventsWouldBeLost):  # the earlier rows then stay as they were read
+                return self._fit(head, changed, reread=True)
+        return self._fit(head, changed, reread)
+
+    def _has_late_feedback(self, head: Commit) -> bool:
+        if not head.version:
+            return False
+        return Ledger(self.store, head).state.has_late_feedback or has_other_feedback(head, self.settings)
+
+    def _fit(self, head: Commit, changed: dict[str, Remedy], reread: bool) -> Fitted:
+        store, settings, cluster = self.store, self.settings, self.cluster
         base = self._with_new_index(head) if self.rebuild and not reread else head
         if not reread and Remedy.REWRITE in changed.values():
             base = rewritten(store, base, settings, cluster.start(), self.frames)

@@ -16,10 +16,11 @@ from streamrec.pipelines.ingestion.new_sources import Arrival
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.spills import Spill, bundled, gather, spill
-from streamrec.records import with_columns
+from streamrec.records import SHOWN, kinds_of, with_columns
 from streamrec.rows import Counts, check_events
 from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.erased import Marks
+from streamrec.rows.feedback import as_lists, shown_rows
 from streamrec.rows.guests import ZERO, Conventions, is_stand_in
 from streamrec.rows.keys import order_keys
 from streamrec.rows.times import doubt_about_numbers, settled, telling
@@ -29,6 +30,7 @@ REJECTED = pa.schema(
     {"source": pa.int32(), "file": pa.string(), "line": pa.int64()}
     | dict.fromkeys(("reason", "user", "row"), pa.string())
 )
+_EDGE_ROWS = 1_000  # a shown list is made whole across two pieces if it starts this near to their edge
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Tally:
 
     counts: Counts = field(default_factory=Counts)
     events: list[SourceRows] = field(default_factory=list)
+    edges: list[pa.Table] = field(default_factory=list)  # shown lists that may go on in another piece
     rejected: list[Spill] = field(default_factory=list)
     examples: dict[str, str] = field(default_factory=dict)  # the first row rejected for each reason
     evidence: Counter[str] = field(default_factory=Counter)
@@ -53,6 +56,7 @@ class Tally:
         for tally in tallies:
             total.counts += tally.counts
             total.events += tally.events
+            total.edges += tally.edges
             total.rejected += tally.rejected
             total.examples = tally.examples | total.examples
             total.evidence += tally.evidence
@@ -115,7 +119,11 @@ class Checker:
             faults = [each for each in own if isinstance(each, InputError)]
             if evidence[k]["ambiguous"] and forms[k] is None and not arrival.is_feed:
                 faults.append(_ambiguous_dates(arrival.name, evidence[k]))
-            results.append(faults[0] if faults else Tally.of(each for each in own if isinstance(each, Tally)))
+            tally = Tally.of(each for each in own if isinstance(each, Tally))
+            if tally.edges:
+                rows = pa.concat_tables(tally.edges, promote_options="default")
+                tally.events.append(SourceRows.of(self.job, as_lists(shown_rows(rows)), arrival.number))
+            results.append(faults[0] if faults else tally)
         return results, Conventions(day_first=day_first, zero_is_guest=zero)
 
     def _check(
@@ -135,12 +143,15 @@ class Checker:
                     arrival.number,
                     arrival.name,
                     Conventions(day_first=day_first, zero_is_guest=zero),
+                    has_neighbours=len(arrival.scan.pieces) > 1,
                 )
             )
         return dict(zip(forms, runner.read(pieces, tasks)))
 
-    def check_piece(self, source: int, name: str, known: Conventions, table: pa.Table) -> Tally:
-        """Check some rows of the source with that number and name."""
+    def check_piece(
+        self, source: int, name: str, known: Conventions, table: pa.Table, has_neighbours: bool = False
+    ) -> Tally:
+        """Check some rows of the source with that number and name, which may have other pieces."""
         checked = check_events(
             table, self.job.settings, name, self.in_log, known.day_first, self.marks, known.zero_is_guest
         )
@@ -157,9 +168,12 @@ class Checker:
                 # A topic tells of an order each time that it changes, so each message is a version.
                 messages = traced["line"].astype(np.uint64)
                 traced[REQUEST] = pa.array(messages, mask=order_keys(rows, names) == 0)
-            tally.events = [
-                SourceRows.of(self.job, with_columns(rows.drop_columns("index"), **traced), source)
-            ]
+            rows = with_columns(rows.drop_columns("index"), **traced)
+            if has_neighbours and checked.counts.shown:
+                is_inside = (places >= _EDGE_ROWS) & (places < len(table) - _EDGE_ROWS)
+                if (at_edge := (kinds_of(rows) == SHOWN) & ~is_inside).any():
+                    tally.edges, rows = [rows.filter(at_edge)], rows.filter(~at_edge)
+            tally.events = [SourceRows.of(self.job, rows, source)] if len(rows) else []
         if checked.counts.events:
             tally.earliest = checked.events["time"].to_numpy().min()
         return tally

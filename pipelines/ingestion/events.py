@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from streamrec.errors import InputError
@@ -15,7 +15,7 @@ from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
 from streamrec.pipelines.ingestion.outcomes import write_outcomes
 from streamrec.pipelines.ingestion.sort import checked_events, order_events
 from streamrec.pipelines.reading.spills import Spill
-from streamrec.records import CANCELLATION, CORRECTION
+from streamrec.records import CANCELLATION, CORRECTION, DISMISSED
 from streamrec.rows import Counts
 from streamrec.rows.guests import Conventions, stand_ins
 from streamrec.rows.times import telling
@@ -37,8 +37,8 @@ class EventReader:
     learned: Sequence[Entry]
     first_sequence: int
 
-    def read(self, arrivals: Sequence[Arrival]) -> list[Spill]:
-        """Returns the rows that it rejected."""
+    def read(self, arrivals: Sequence[Arrival], recorded: list[Spill], kept: Tally) -> list[Spill]:
+        """Returns the rows that it rejected. `recorded` lists are all new, and `kept` rows are checked."""
         runner, ledger, report = self.admission.runner, self.admission.ledger, self.admission.report
         results, known = self.checker.check_all(runner, arrivals, ledger.state)
         tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
@@ -51,7 +51,9 @@ class EventReader:
         continued = {arrival.number: arrival.continued for arrival in tallies}
         guests = stand_ins(job.settings.events, known.zero_is_guest)
         spelling = Spelling(guests, len(self.checker.marks.unmarked) > 0)
-        sifted, ledger.index = sift(job, runner, total.events, log, ledger.index, continued, spelling)
+        sifted, ledger.index = sift(
+            job, runner, total.events + kept.events, log, ledger.index, continued, spelling
+        )
         checked = checked_events(job, sifted.events, [batch.schema for batch in total.events])
         ordered = order_events(job, runner, checked, self.first_sequence)
         strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
@@ -70,13 +72,15 @@ class EventReader:
                 report.notes.append(_ZERO_NOTE)
         for kind, refs in ordered.tables.items():
             report.tables[kind] += refs
-        report.tables["outcomes"] = write_outcomes(job, runner, sifted.outcomes)
+        report.tables["outcomes"] = write_outcomes(job, runner, "outcomes", sifted.outcomes)
+        report.tables["shown"] = write_outcomes(job, runner, "shown", sifted.lists + recorded)
         if count := sifted.kinds[CANCELLATION]:
             report.notes.append(f"Took back {count:,} purchases whose rows no longer meet events.keep.")
         if count := sifted.kinds[CORRECTION]:
             report.notes.append(f"Corrected {count:,} lines by later rows, which count among the duplicates.")
-        skips = total.counts.skips + sifted.skips
-        report.counts = ordered.counts + Counts(0, sifted.duplicates.total(), total.counts.rejections, skips)
+        others = replace(total.counts, events=0, duplicates=sifted.duplicates.total())
+        report.counts = ordered.counts + others + kept.counts + Counts(skips=sifted.skips)
+        report.counts.keep_feedback(sifted.shown, sifted.kinds[DISMISSED])
         report.baskets, report.examples = ordered.baskets, total.examples
         return total.rejected + ordered.oversized
 

@@ -34,7 +34,7 @@ def all_rejected(name: str, tally: Tally) -> InputError | None:
 
 def all_unmapped(name: str, counts: Counts, names: EventSettings) -> InputError | None:
     """No row has a type that is learned."""
-    if counts.events or not counts.skipped or not all(UNMAPPED in reason for reason in +counts.skips):
+    if _has_use(counts) or not counts.skipped or not all(UNMAPPED in reason for reason in +counts.skips):
         return None
     found = ", ".join(
         f"{reason.partition(': ')[2]} ({count:,})" for reason, count in counts.skips.most_common()
@@ -47,7 +47,7 @@ def all_unmapped(name: str, counts: Counts, names: EventSettings) -> InputError 
 
 def none_kept(name: str, counts: Counts) -> InputError | None:
     """The conditions of `keep` leave no event."""
-    if counts.events or not any(NOT_KEPT in reason for reason in +counts.skips):
+    if _has_use(counts) or not any(NOT_KEPT in reason for reason in +counts.skips):
         return None
     reasons = "".join(f"\n{line}" for line in reason_lines(counts.skips, {}))
     return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")
@@ -66,6 +66,10 @@ def oversized_baskets(counts: Counts, share: float) -> InputError | None:
     if rows <= share * (rows + counts.events):
         return None
     return InputError(f"{rows:,} rows are in a {OVERSIZED}. Nothing was committed.")
+
+
+def _has_use(counts: Counts) -> bool:
+    return bool(counts.events or counts.shown or counts.dismissed)
 
 
 def _rejections(headline: str, tally: Tally, remedy: str = "") -> InputError:

@@ -12,7 +12,7 @@ from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gat
 from streamrec.rows.keys import LOOKED_UP, mixed
 from streamrec.rows.relatives import NO_SPANS, PROBE, contested, covered, has_probes, probes_of, spans_at
 from streamrec.storage import Damaged, Ref, line_index
-from streamrec.storage.commits import Entry
+from streamrec.storage.commits import TIMED_KINDS, Entry
 from streamrec.storage.line_index import Run, parts_of
 from streamrec.storage.recall import as_outcomes
 
@@ -46,7 +46,7 @@ def index_of(job: Job, log: Iterable[Entry]) -> list[Run]:
         return []
     index: list[Run] = []
     for entry in log:
-        if entry.kind in ("block", "outcomes"):
+        if entry.kind in TIMED_KINDS:
             with suppress(Damaged):  # its rows cannot be recalled either
                 probes = probes_of(
                     as_outcomes(job.store.read_table(entry.ref, LOOKED_UP), entry, names), names

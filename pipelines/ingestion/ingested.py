@@ -66,6 +66,10 @@ class Ingested:
         lines = self.notes[:_NOTES]
         if len(self.notes) > _NOTES:
             lines.append(f"... and {len(self.notes) - _NOTES:,} more.")
+        if lists := sum(ref.rows for ref in self.tables["shown"]):
+            lines.append(f"Learned {lists:,} shown lists.")
+        if self.counts.dismissed:
+            lines.append(f"Learned {self.counts.dismissed:,} dismissals.")
         if self.counts.skipped:
             lines += ["Skipped rows:", *reason_lines(self.counts.skips, {})]
         if self.counts.rejected:

@@ -18,15 +18,16 @@ from streamrec.pipelines.ingestion import indexing
 from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
 from streamrec.pipelines.ties import replaced, smallest_of_ties
-from streamrec.records import EVENT, OUTCOMES, conformed, kinds_of, with_columns
+from streamrec.records import EVENT, OUTCOMES, SHOWN, conformed, kinds_of, with_columns
 from streamrec.rows.blocks import events_among
 from streamrec.rows.columns import REQUEST
+from streamrec.rows.feedback import count_feedback
 from streamrec.rows.keys import group_keys, has, id_keys
 from streamrec.rows.relatives import are_doubtful, are_timed, covered, lookup_keys, meets, spans_at
 from streamrec.rows.versions import Spelling, judge, skips_of
-from streamrec.storage.commits import Entry
+from streamrec.storage.commits import TIMED_KINDS, Entry
 from streamrec.storage.line_index import Run, parts_of
-from streamrec.storage.recall import RANK, entries_at, in_log_order, recall
+from streamrec.storage.recall import RANK, entries_at, in_log_order, recall, without_lists
 
 _NEW = OUTCOMES.append(pa.field(REQUEST, pa.uint64()))
 _EXACT_TIMES = 2**12
@@ -42,6 +43,7 @@ class SourceRows(NamedTuple):
     timed: np.ndarray  # the spans of the rows whose relatives are found by their time
     doubtful: np.ndarray  # the spans of the rows that must be judged in any case
     span: tuple[int, int]  # of all
+    has_lists: bool
 
     @classmethod
     def of(cls, job: Job, rows: pa.Table, source: int) -> "SourceRows":
@@ -56,6 +58,7 @@ class SourceRows(NamedTuple):
             spans,
             spans_at(times[are_doubtful(rows, names)]),
             span,
+            bool((kinds_of(rows) == SHOWN).any()),
         )
 
 
@@ -65,6 +68,8 @@ class Sifted:
 
     events: list[Spill] = field(default_factory=list)  # in the order of reading
     outcomes: list[Spill] = field(default_factory=list)
+    lists: list[Spill] = field(default_factory=list)  # the outcomes of the kind SHOWN, which are kept apart
+    shown: int = 0  # the items on them
     skips: Counter[str] = field(default_factory=Counter)
     duplicates: Counter[int] = field(default_factory=Counter)  # by source
     kinds: Counter[int] = field(default_factory=Counter)  # of the outcomes
@@ -72,14 +77,23 @@ class Sifted:
     def add(self, other: "Sifted") -> None:
         self.events += other.events
         self.outcomes += other.outcomes
+        self.lists += other.lists
+        self.shown += other.shown
         self.skips += other.skips
         self.duplicates += other.duplicates
         self.kinds += other.kinds
 
     def keep_outcomes(self, job: Job, rows: pa.Table) -> None:
+        if not len(rows):
+            return
+        rows, is_list = conformed(rows, OUTCOMES), kinds_of(rows) == SHOWN
+        self.kinds.update(_counted(kinds_of(rows)))
+        if is_list.any():
+            self.lists.append(spill(job.scratch, rows.filter(is_list)))
+            self.shown += count_feedback(rows)[0]
+            rows = rows.filter(~is_list)
         if len(rows):
-            self.outcomes.append(spill(job.scratch, conformed(rows, OUTCOMES)))
-            self.kinds.update(_counted(kinds_of(rows)))
+            self.outcomes.append(spill(job.scratch, rows))
 
 
 def sift(
@@ -95,6 +109,8 @@ def sift(
 
     `continued` and `spelling` are as `judge` takes them.
     """
+    if not any(batch.has_lists for batch in batches):
+        log = without_lists(log)
     probed, index = indexing.probe(job, runner, [batch.rows for batch in batches], index)
     spans = covered([probed, _shared_times(batches, log), *(batch.doubtful for batch in batches)])
     suspects = {k: batch for k, batch in enumerate(batches) if meets(spans, *np.transpose([batch.span]))[0]}
@@ -119,7 +135,7 @@ def _shared_times(batches: Sequence[SourceRows], log: Sequence[Entry]) -> np.nda
     by_source = defaultdict(list)
     for batch in batches:
         by_source[batch.source].append(batch.timed)
-    stored = [entry.ref.span for entry in log if entry.kind in ("block", "outcomes") and entry.ref.span]
+    stored = [entry.ref.span for entry in log if entry.kind in TIMED_KINDS and entry.ref.span]
     givers = [covered(spans) for spans in ([np.array(stored).reshape(-1, 2)], *by_source.values())]
     requests = [
         batch.timed for batch in batches if REQUEST in batch.schema.names

@@ -62,6 +62,7 @@ class State(Entries, Conventions):
     next_number: int = 0
     evidence: dict[str, int] = Field(default_factory=dict)  # on user 0, until that is settled
     format: int = 2  # of the index and of the visitors' ids
+    has_late_feedback: bool = False  # some rows were read under another `events.shown` or `events.dismissed`
     catalogues: dict[str, LearnedTable] = Field(default_factory=dict)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -26,11 +26,14 @@ _UNREAD = Source("")
 
 
 class Feed(NamedTuple):
-    """Rows that arrived by HTTP or Kafka, as `rows.table_of` gives them. The caller gives each only once."""
+    """Rows that arrived by HTTP or Kafka, as `rows.table_of` gives them. The caller gives each only once.
+
+    Those of the kind "shown" are recorded lists, as OUTCOMES.
+    """
 
     name: str
     table: pa.Table
-    kind: Subject = "events"
+    kind: Subject | Literal["shown"] = "events"
 
 
 @dataclass(eq=False)
@@ -136,6 +139,17 @@ class Admission:
                 line += len(table)
             arrivals.append(arrival)
         return arrivals
+
+    def feed_number(self, name: str) -> int:
+        """The number of a feed whose rows need no reading."""
+        if (number := self.ledger.sighting(name).source) is None:
+            number = self.ledger.new_number()
+            self.record(Arrival(name, Scan(), is_feed=True, number=number), Source(name))
+        return number
+
+    def lost(self) -> set[int]:
+        """The sources whose content a reread has not found."""
+        return set(self._former.sources if self._former else ()) - self._covered
 
     def refuse(self, arrival: Arrival, fault: InputError) -> None:
         """Fail on a bad source, or set it aside if it is one of the files that are being followed."""

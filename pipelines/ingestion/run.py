@@ -16,6 +16,7 @@ from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
+from streamrec.pipelines.ingestion.recorded import kept_feedback, recorded_lists
 from streamrec.pipelines.ingestion.sources import unmatched
 from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.paths import Place
@@ -26,6 +27,7 @@ from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Ref, Store
 from streamrec.storage.commits import Entry
 from streamrec.storage.forgetting import marks_of
+from streamrec.storage.stored_settings import has_other_feedback
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -33,6 +35,14 @@ if TYPE_CHECKING:
 _SMALL_BYTES = 8 * 2**20  # a batch of this size is done sooner than a cluster could be asked
 _SHORT_LOG = 5_000_000  # events, whose keys one process can hold while it looks for duplicates
 _PLAIN = (".csv", ".tsv", ".txt", ".log", ".jsonl", ".ndjson", ".json")
+_LATE_FEEDBACK_NOTE = (
+    "events.shown and events.dismissed apply to the rows that are read from now on. To apply them to the "
+    "earlier rows of your files too, run `streamrec fit CONFIG --rebuild`."
+)
+
+
+class EventsWouldBeLost(InputError):
+    """The sources cannot be read again, as some are gone or have changed."""
 
 
 def ingest(
@@ -67,6 +77,10 @@ def ingest(
     if reread:
         former = Ledger(store, head)
         ledger.clear(_marks(store, head, settings, reread).unmarked)
+    elif head.version and has_other_feedback(head, settings):
+        ledger.state.has_late_feedback = True
+        report.notes.append(_LATE_FEEDBACK_NOTE)
+        report.part = ledger.to_part()
     places = changed_places(
         settings, ledger, frames if scan else passed, settle is not None, bool(feeds), report
     )
@@ -109,7 +123,8 @@ def ingest(
         learned = () if reread else head.log
         checker = Checker(job, in_log, marks, {arrival.number for arrival in arrivals if arrival.is_feed})
         reader = EventReader(admission, checker, learned, 0 if reread else head.next_sequence)
-        rejected += reader.read(arrivals)
+        recorded = recorded_lists(job, admission, feeds, marks)
+        rejected += reader.read(arrivals, recorded, kept_feedback(job, admission, head.log))
         if missing := admission.missing():
             _check_nothing_lost(runner, store, head, report, missing)
         for catalogue in catalogues:
@@ -162,7 +177,7 @@ def _check_nothing_lost(
         numbers = set(missing)
     if lost := list(dict.fromkeys(missing[number] for number in sorted(numbers))):
         shown = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if len(lost) > 10 else "")
-        raise InputError(
+        raise EventsWouldBeLost(
             f"The sources must be read again, but events would be lost: {shown} cannot be read as "
             "before. Put the files back and pass the dataframes again, restore the old settings, or fit "
             "into a new store."

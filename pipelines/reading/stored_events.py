@@ -18,6 +18,7 @@ from streamrec.records import (
     BAD_OUTCOME,
     CANCELLATION,
     CORRECTION,
+    DISMISSED,
     GUEST,
     LOGIN,
     MOVED,
@@ -33,7 +34,8 @@ from streamrec.records import (
     token,
     with_columns,
 )
-from streamrec.rows.columns import COPY, PROFILED, TAKEN_BACK, Subject, profiled_in_log
+from streamrec.rows.columns import COPY, FEEDBACK, PROFILED, TAKEN_BACK, Subject, profiled_in_log
+from streamrec.rows.feedback import FEEDBACK_KINDS, shown_rows
 from streamrec.rows.keys import are_of_orders, has
 from streamrec.rows.lines import are_latest, held_keys
 from streamrec.rows.profiles import merge_profiles
@@ -69,6 +71,8 @@ def events(store: str | os.PathLike[str], version: int | None = None) -> Any:
     rows with a negative quantity, a type in `events.undo` or `events.bad_outcome` true, and logins, which
     have no item. With `events.keep`, the column `streamrec_taken_back` marks cancellations, and
     `streamrec_copy` tells the lines of one order and item apart.
+    With `events.shown` or `events.dismissed`, their rows come last, and `streamrec_feedback` says which they
+    are. The pages that a service recorded are among them only if `events.shown` is set.
     Attributes that are columns of the log have their latest values.
 
     Parameters
@@ -113,6 +117,8 @@ def stored_events(store: Store, commit: Commit) -> Partitions:
             partial(_changes_of, store, outcomes, names, (CORRECTION, CANCELLATION, RETURN, BAD_OUTCOME))
         )
         parts += [partial(_logins_of, store, ref, names) for ref in outcomes if names.visitor]
+        parts += [partial(_dismissals_of, store, ref, names) for ref in outcomes if names.dismissed]
+    parts += [partial(_shown_of, store, entry.ref) for entry in commit.entries("shown") if names.shown]
     no_profiles: dict[Subject, pa.Table] = {name: PROFILES.empty_table() for name, _ in profiles}
     schema = _as_rows(OUTCOMES.empty_table(), settings, no_profiles, old_visitors).schema
     if not cancels:
@@ -181,6 +187,15 @@ def _logins_of(store: Store, outcomes: Ref, names: EventSettings) -> pa.Table:
     return _as_logins(read_outcomes(store, outcomes, names))
 
 
+def _dismissals_of(store: Store, outcomes: Ref, names: EventSettings) -> pa.Table:
+    rows = read_outcomes(store, outcomes, names)
+    return rows.filter(kinds_of(rows) == DISMISSED)
+
+
+def _shown_of(store: Store, lists: Ref) -> pa.Table:
+    return conformed(shown_rows(store.read_table(lists)), OUTCOMES)
+
+
 def _as_logins(rows: pa.Table) -> pa.Table:
     rows = rows.filter(pc.not_equal(rows["visitor"], rows["user"])).select(["user", "visitor", "time"])
     return conformed(rows, OUTCOMES, kind=np.full(len(rows), LOGIN, np.int8))
@@ -219,6 +234,8 @@ def _as_rows(
         columns.setdefault(names.unit_price, pc.round(pc.divide(rows["amount"], units), 9))
     columns[TAKEN_BACK] = pa.array(np.isin(kinds_of(rows), (CANCELLATION, UNKEPT)))
     columns[COPY] = rows["copy"]
+    if names.shown or names.dismissed:
+        columns |= _feedback_columns(rows, names)
     for name in names.context:
         columns.setdefault(name, cells_of(rows["occasion"], f"{name}=", verbatim=False))
     for subject, table in profiles.items():
@@ -233,6 +250,19 @@ def _as_rows(
             if isinstance(named := getattr(section, field, None), str):
                 columns.setdefault(named, own[field])
     return pa.table(columns)
+
+
+def _feedback_columns(rows: pa.Table, names: EventSettings) -> dict[str, pa.Array]:
+    """The column FEEDBACK, and the types with the first that `shown` or `dismissed` names in their rows."""
+    columns = {FEEDBACK: pa.nulls(len(rows), pa.string())}
+    for setting, conditions in names.feedback_conditions.items():
+        is_own = kinds_of(rows) == FEEDBACK_KINDS[setting]
+        columns[FEEDBACK] = pc.if_else(is_own, setting, columns[FEEDBACK])
+        for condition in conditions:
+            if condition.column == names.type and condition.wanted:
+                types = columns.get(condition.column, rows["type"])
+                columns[condition.column] = pc.if_else(is_own, str(condition.wanted[0]), types)
+    return columns
 
 
 def cells_of(tokens: pa.ChunkedArray, prefix: str, verbatim: bool) -> pa.Array:

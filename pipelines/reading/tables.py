@@ -28,6 +28,7 @@ from streamrec.pipelines.reading.spills import Spill, spill
 from streamrec.rows.columns import (
     COPY,
     FAULT,
+    FEEDBACK,
     TAKEN_BACK,
     array_of,
     column_at,
@@ -79,7 +80,7 @@ def parse_rows(rows: Any, request: ReadRequest, name: str) -> list[Parsed]:
     header, parts, step = header_of(rows, name), [], request.sizes.task_rows // 2 + 1
     if len(rows):
         require(header, request.wanted, name)
-    places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK, COPY], name)
+    places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK, COPY, FEEDBACK], name)
     for start in range(0, len(rows), step):
         some = rows.slice(start, step) if isinstance(rows, pa.Table) else rows.iloc[start : start + step]
         # A log is known by all its columns, so that it is still known when the settings name others.

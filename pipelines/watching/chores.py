@@ -18,6 +18,7 @@ from streamrec.pipelines.watching.report import WatchReport, log
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Store
 from streamrec.storage.cleanup import sweep
+from streamrec.storage.log import rows_since
 from streamrec.storage.snapshots import usable_snapshot
 
 RETRY_SECONDS = 10.0
@@ -57,7 +58,7 @@ class Snapshots:
                 raise error
             self._report.problems("Learning", [error])
             self._job, self._due, self._retry = None, now, now + RETRY_SECONDS
-        many = head.next_sequence - self._base.next_sequence >= plan.snapshot_events
+        many = rows_since(self._base, head) >= plan.snapshot_events
         if not self._job and now >= self._retry and (many or now >= self._due) and _has_unlearned(head):
             self._base, self._unwanted = head, threading.Event()
             copy = head.model_copy(update={"parts": dict(head.parts)})

@@ -17,11 +17,13 @@ from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.terminal import note
 from streamrec.rows import Counts
 from streamrec.storage import Commit
+from streamrec.storage.commits import Kind
 
 SUMMARY_SECONDS = 10.0
 REMINDER_SECONDS = 600.0  # before the same message is written again
 
 _FATES = ("events", "rejected", "skipped", "duplicates")
+_OTHER_ROWS: dict[Kind, str] = {"items": "rows of items", "users": "rows of users", "shown": "shown lists"}
 
 
 def log(message: str) -> None:
@@ -53,7 +55,7 @@ class WatchReport:
 
         self._caught_up, self._summed_up = time.monotonic(), -math.inf
         self._commits, self._counts, self._lag = 0, Counts(), 0.0  # since the last summary
-        self._profiles: Counter[str] = Counter()
+        self._others: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._problems: dict[str, list[str]] = {}
         self._unusable: set[str] = set()  # the sources that are set aside
@@ -93,9 +95,12 @@ class WatchReport:
         self._seconds.observe(now - began)
         for fate in _FATES:
             self._rows.labels(fate).inc(getattr(ingested.counts, fate))
-        for kind in ("items", "users"):
+        self._rows.labels("shown").inc(ingested.counts.shown)
+        self._rows.labels("dismissed").inc(ingested.counts.dismissed)
+        self._others += Counter(dismissals=ingested.counts.dismissed)
+        for kind, name in _OTHER_ROWS.items():
             if rows := sum(ref.rows for ref in ingested.tables[kind]):
-                self._profiles[f"rows of {kind}"] += rows
+                self._others[name] += rows
         if ingested.changed:
             self._commits += 1
             self._counts += ingested.counts
@@ -122,12 +127,12 @@ class WatchReport:
         if not self._commits or not (at_once or time.monotonic() > self._summed_up + SUMMARY_SECONDS):
             return
         counts = self._counts
-        rows = {fate: getattr(counts, fate) for fate in _FATES} | self._profiles
+        rows = {fate: getattr(counts, fate) for fate in _FATES} | self._others
         fates = ", ".join(f"{count:,} {fate}" for fate, count in rows.items())
         line = f"Version {head.version}: {fates}; lag up to {self._lag:.1f} s."
         line += f" The store holds {head.totals.events:,} events."
         log("\n".join([line, *reason_lines(counts.rejections, self._examples)]))
         self._commits, self._counts, self._lag, self._examples = 0, Counts(), 0.0, {}
-        self._profiles.clear()
+        self._others.clear()
         self._summed_up = now = time.monotonic()
         self._written = {old: at for old, at in self._written.copy().items() if now < at + REMINDER_SECONDS}

@@ -30,7 +30,7 @@ from streamrec.settings import Settings, read_settings
 from streamrec.storage import Commit, Conflict, Damaged, Store, Unavailable
 from streamrec.storage.cleanup import discard
 from streamrec.storage.loading import CATCH_UP_EVENTS
-from streamrec.storage.log import compact
+from streamrec.storage.log import compact, rows_since
 from streamrec.storage.store import REPAIR
 from streamrec.storage.stored_settings import changes, check_settings, stored_form
 from streamrec.storage.writer_pause import WATCH, PauseRequests
@@ -210,7 +210,7 @@ class Watcher:
         draft.parts |= batch.parts
         ingested.add_to(draft)
         # Or else each replica would stop serving to learn them.
-        if ingested.counts.events > CATCH_UP_EVENTS or ingested.corrected:
+        if rows_since(head, draft) > CATCH_UP_EVENTS or ingested.corrected:
             self._snapshots.learn(draft, stopping_on(self._stop))
         compact(self._store, draft)
         self._head, self._unsaved_settings = self._store.commit(draft), False

@@ -12,6 +12,7 @@ from streamrec.records import BLOCK, EVENT, OUTCOMES, conformed, kinds_of, with_
 from streamrec.rows import limits
 from streamrec.rows.counts import Counts
 from streamrec.rows.events import check_events
+from streamrec.rows.feedback import count_feedback
 from streamrec.rows.guests import ZERO, is_stand_in, stand_ins
 from streamrec.rows.keys import basket_keys, earliest
 from streamrec.rows.lines import in_order_of_time
@@ -64,6 +65,8 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
         counts.skips += skips_of(kinds_of(outcomes))
     if len(outcomes):
         outcomes = outcomes_of(outcomes)
+    if counts.shown or counts.dismissed:
+        counts.keep_feedback(*count_feedback(outcomes))
     keys = basket_keys(events, names)
     leaders = earliest(keys)
     if len(events) > limits.BASKET_ROWS:

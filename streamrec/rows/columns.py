@@ -28,6 +28,8 @@ REQUEST = "\x1frequest"
 TAKEN_BACK = "streamrec_taken_back"
 # Beside it stands which line a row tells of, among those of one order and item.
 COPY = "streamrec_copy"
+# Likewise, this stands in for `shown` and `dismissed`. It holds one of these two words, or nothing.
+FEEDBACK = "streamrec_feedback"
 
 ESSENTIAL = ("events.user", "events.item", "events.time", "events.type", "items.id", "users.id")
 _ROLES = ("user", "item", "time", "basket", "order", "context", "id", "quantity", "type", "passed_over")
@@ -107,8 +109,10 @@ def require(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> No
 def missing_column(header: Sequence[str], wanted: Mapping[str, str], origin: str) -> InputError | None:
     """The error for the first wanted column that a source lacks. It lists those that the source has."""
     found = locate(header, wanted, origin)
-    excused = "events.keep" if TAKEN_BACK in header else None
-    name = next((name for name in wanted if name not in found and wanted[name] != excused), None)
+    excused = ["events.keep"] if TAKEN_BACK in header else []
+    if FEEDBACK in header:
+        excused += ["events.shown", "events.dismissed"]
+    name = next((name for name in wanted if name not in found and wanted[name] not in excused), None)
     if name is None:
         return None
     shown = [other[:60] for other in header if other and not other.startswith("\x1f")]
@@ -157,7 +161,7 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
 def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Array]:
     """The wanted columns that a dataframe or table has. It must have the essential ones."""
     header = header_of(rows, origin)
-    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK, COPY], origin)
+    places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK, COPY, FEEDBACK], origin)
     if essential(wanted).keys() - places:
         require(header, essential(wanted), origin)
     return {name: column_at(rows, place, header[place]) for name, place in places.items()}

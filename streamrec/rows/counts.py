@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Counts:
-    """Every row is an event, rejected, skipped or a duplicate."""
+    """Every row is an event, a place in a shown list, a dismissal, rejected, skipped or a duplicate."""
 
     events: int = 0
     duplicates: int = 0
     rejections: Counter[str] = field(default_factory=Counter)  # by reason
     skips: Counter[str] = field(default_factory=Counter)
+    shown: int = 0
+    dismissed: int = 0
 
     @property
     def rejected(self) -> int:
@@ -23,7 +25,7 @@ class Counts:
 
     @property
     def read(self) -> int:
-        return self.events + self.rejected + self.skipped + self.duplicates
+        return self.events + self.rejected + self.skipped + self.duplicates + self.shown + self.dismissed
 
     @property
     def reasons(self) -> dict[str, dict[str, int]]:
@@ -36,7 +38,17 @@ class Counts:
             self.duplicates + other.duplicates,
             self.rejections + other.rejections,
             self.skips + other.skips,
+            self.shown + other.shown,
+            self.dismissed + other.dismissed,
         )
 
+    def keep_feedback(self, shown: int, dismissed: int) -> None:
+        """Note how many of the shown and the dismissed rows were new. The others are duplicates."""
+        self.duplicates += self.shown - shown + self.dismissed - dismissed
+        self.shown, self.dismissed = shown, dismissed
+
     def to_json(self) -> dict[str, int]:
-        return {name: getattr(self, name) for name in ("read", "events", "rejected", "skipped", "duplicates")}
+        """The counts by name. `shown` and `dismissed` are there only if some rows were."""
+        names = ["read", "events", "rejected", "skipped", "duplicates"]
+        names += [name for name in ("shown", "dismissed") if getattr(self, name)]
+        return {name: getattr(self, name) for name in names}

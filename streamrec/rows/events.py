@@ -17,6 +17,7 @@ from streamrec.records import (
     LOGIN,
     MICROSECONDS_A_DAY,
     RETURN,
+    SHOWN,
     UNKEPT,
     kinds_of,
     with_columns,
@@ -33,7 +34,7 @@ from streamrec.rows.columns import (
 )
 from streamrec.rows.counts import Counts
 from streamrec.rows.erased import Marks, belonging_to
-from streamrec.rows.feedback import FEEDBACK_KINDS, feedback_kinds, feedback_records
+from streamrec.rows.feedback import feedback_kinds, feedback_records
 from streamrec.rows.guests import stand_ins, visitor_stand_ins, zero_evidence
 from streamrec.rows.keys import are_of_orders
 from streamrec.rows.matching import matching_rows
@@ -134,9 +135,9 @@ def check_events(
     if is_feedback.any():
         kinds[is_feedback] = feedback[is_feedback]
         is_feedback &= verdicts.good
-        for setting, kind in FEEDBACK_KINDS.items():
-            verdicts.spare(feedback == kind, setting)
-    is_counted = verdicts.good & ~verdicts.spared
+        verdicts.counts.shown = int((kinds[is_feedback] == SHOWN).sum())
+        verdicts.counts.dismissed = int(is_feedback.sum()) - verdicts.counts.shown
+    is_counted = verdicts.good & ~verdicts.spared & ~is_feedback
     verdicts.counts.events = int(is_counted.sum())
     if unkept.any():  # only a purchase or a return can be cancelled
         unkept &= verdicts.good & (kinds != BAD_OUTCOME) & are_of_orders(pa.table(columns), names)

@@ -136,6 +136,7 @@ class EventSettings(SourceSettings):
     keep: dict[Column, Any] = Field(default_factory=dict)  # conditions; other rows are skipped
     shown: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows are places in lists
     dismissed: dict[Column, Any] = Field(default_factory=dict)  # conditions; such rows say "not this"
+    record_pages: bool = True  # the pages that a service hands out count as shown too
     amount: Column | None = None  # a line's money; or "price * qty", where qty is the column of `quantity`
     passed_over: Column | None = None
     bad_outcome: Column | None = None

@@ -16,4 +16,4 @@ class WatchSettings(Section):
     scan_seconds: Seconds = 1  # from one look at the files to the next
     settle_seconds: Seconds = 30  # a file that ends in mid-line is taken as it is once it is this old
     snapshot_seconds: Seconds = 300  # the longest wait for a snapshot, live quality and the forests
-    snapshot_events: int = Field(250_000, ge=1)  # this many new events end that wait
+    snapshot_events: int = Field(250_000, ge=1)  # this many new events and lists end that wait

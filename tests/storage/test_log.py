@@ -21,9 +21,8 @@ def test_compaction_keeps_the_order_of_records_from_any_version_on(tmp_path, mon
         head = head.draft("test")
         sizes = dict(zip(KINDS, random.integers(0, 3, 3)))
         for kind in reversed(KINDS):
-            head.append(
-                kind, [store.write_table(kind, pa.table({"time": 10 * version + np.arange(sizes[kind])}))]
-            )
+            columns = {"time": 10 * version + np.arange(sizes[kind]), "first": np.ones(sizes[kind], bool)}
+            head.append(kind, [store.write_table(kind, pa.table(columns))])
         expected += [(kind, 10 * version + row) for kind in KINDS for row in range(sizes[kind])]
         log.compact(store, head)
     assert len(head.log) < 15

@@ -15,6 +15,7 @@ def export(
     users: UserFile = None,
     shelf: Shelf = None,
     events: Annotated[bool, typer.Option("--events", help="Write the stored events, and no lists.")] = False,
+    record: Annotated[bool, typer.Option("--record", help="These lists count as shown.")] = False,
     scheduler: Scheduler = None,
     **given: Any,
 ) -> None:
@@ -23,12 +24,14 @@ def export(
 
     store, file = store_and_shelves(store)
     shelves = file.shelves if file else None
-    if events and (users or shelf or given):
+    if events and (users or shelf or record or given):
         raise InputError("--events writes every event, so it takes none of the options for lists.")
     cluster = Cluster(scheduler=scheduler, processes=True, quiet=False)
     done = (
         export_events(store, out)
         if events
-        else export_lists(store, out, users, shelves, cluster, shelf=shelf, **given)
+        else export_lists(store, out, users, shelves, cluster, record, shelf=shelf, **given)
     )
     say(f"Wrote {done.rows:,} rows for {done.users:,} users of version {done.version} to {out}.")
+    if record:
+        say("They count as shown once `fit` or `watch` has next committed.")

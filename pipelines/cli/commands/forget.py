@@ -47,7 +47,9 @@ def forget(
         names.append(f"{linked:,} linked ids")
     who = " and ".join(names)
     if rows:
-        shown = f" Also {rows['exposures']:,} exposures to experiments." if rows["exposures"] else ""
+        shown = f" Also {rows['shown']:,} shown lists." if rows["shown"] else ""
+        if rows["exposures"]:
+            shown += f" Also {rows['exposures']:,} exposures to shelves."
         say(
             f"Version {commit.version} erases {who}: {rows['block']:,} events, {rows['outcomes']:,} "
             f"outcomes, {rows['users']:,} user rows and {rows['rejected']:,} rejected rows.{shown}"

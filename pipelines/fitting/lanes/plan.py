@@ -40,8 +40,10 @@ class LanePlan(NamedTuple):
         return self.rounds[-1][-1][1]
 
 
-def plan_lanes(settings: Settings, events: int) -> LanePlan | None:
+def plan_lanes(settings: Settings, events: int, lists: int = 0) -> LanePlan | None:
     """The plan for a run of so many events, or None if all are to be learned in order.
+
+    The run's shown `lists` lie among its events, so its pieces and rounds have that many fewer events.
 
     >>> from streamrec import examples
     >>> from streamrec.settings import read_settings
@@ -58,8 +60,11 @@ def plan_lanes(settings: Settings, events: int) -> LanePlan | None:
     fewest = _LANES[0] if ranker.lanes == "auto" else _FORCED_LANES
     lanes = max([fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LANE_EVENTS[0] <= events)])
     short = min(events // _SHORTEST_ROUND, _SHORT_ROUNDS) if events < LEAST_EVENTS else 0
-    rounds = _cut(start, events - last, lanes * _LANE_EVENTS[1], max(short, _LEAST_ROUNDS))
-    return LanePlan(lanes, [_cut(first, stop, PIECE_EVENTS) for first, stop in rounds])
+    longest_round, longest_piece = (
+        max(rows * events // (events + lists), 1) for rows in (lanes * _LANE_EVENTS[1], PIECE_EVENTS)
+    )
+    rounds = _cut(start, events - last, longest_round, max(short, _LEAST_ROUNDS))
+    return LanePlan(lanes, [_cut(first, stop, longest_piece) for first, stop in rounds])
 
 
 def _cut(start: int, stop: int, longest: int, fewest: int = 1) -> list[tuple[int, int]]:

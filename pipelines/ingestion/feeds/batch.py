@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from streamrec.pipelines.ingestion import Feed
 from streamrec.storage import Part
 
-INBOX, KAFKA = "inbox", "kafka"  # the parts of a commit
+INBOX, KAFKA, SERVED = "inbox", "kafka", "served"  # the parts of a commit
 
 
 @dataclass

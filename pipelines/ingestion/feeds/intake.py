@@ -1,18 +1,23 @@
 """All the feeds of a store, for a job that commits."""
 
 import math
+import time
 
 from streamrec.pipelines.ingestion.feeds.batch import KAFKA, Batch
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
+from streamrec.pipelines.ingestion.feeds.served import take_served
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Store
 
+_LOOK_SECONDS = 0.5  # between two looks for recorded lists, which are written once a second
+
 
 class Intake:
-    """The inbox, and Kafka where it is configured. Close it after use."""
+    """The inbox, the recorded lists, and Kafka where it is configured. Close it after use."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._settings, self.inbox, self._topics = settings, Inbox(store), None
+        self._store, self._next_look = store, 0.0
         if settings.kafka:
             from streamrec.pipelines.ingestion.feeds.kafka import Topics
 
@@ -21,11 +26,15 @@ class Intake:
     def take(self, head: Commit, limit: int) -> Batch:
         """About `limit` rows at most from each feed, of those that are at hand and that `head` lacks."""
         batch = self.inbox.take(head, self._settings, limit)
+        if time.monotonic() >= self._next_look:
+            served = take_served(self._store, head, limit)
+            self._next_look = 0.0 if served.more else time.monotonic() + _LOOK_SECONDS
+            batch += served
         return batch + self._topics.take(head.part(KAFKA), limit) if self._topics else batch
 
     def take_all(self, head: Commit) -> Batch:
         """The rows that the feeds now hold and `head` lacks."""
-        batch = self.inbox.take(head, self._settings, math.inf)
+        batch = self.inbox.take(head, self._settings, math.inf) + take_served(self._store, head, math.inf)
         return batch + self._topics.take_all(head.part(KAFKA)) if self._topics else batch
 
     def close(self) -> None:

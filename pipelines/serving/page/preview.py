@@ -8,13 +8,14 @@ from pydantic import Field
 
 from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES, MAX_VALUES
 from streamrec.features.families.entries import COUNT, KEY
-from streamrec.lists.arms import arm_number
+from streamrec.lists.arms import arm_number, names_nobody
 from streamrec.lists.shelves import page
 from streamrec.pipelines.serving.bodies import Body, Text
 from streamrec.pipelines.serving.page.drafts import DraftRule, Shelf, drafted, settings_text
 from streamrec.pipelines.serving.page.lookups import count_items, described
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
+from streamrec.rows import id_text
 from streamrec.settings.experiments import Arm, Experiment
 
 # Shelves to try, beside the shop's own. A page shows them while the shop has none that suit it.
@@ -116,8 +117,9 @@ def _usual(view: View, own: Mapping[str, Shelf]) -> list[str]:
 
 def _arm(model: Recommender, view: View, experiment: Experiment) -> tuple[dict[str, Any], Arm]:
     """The arms to choose from, and the one to show: by default the shopper's own. A guest is in none."""
-    number = arm_number(model.shop({}), experiment, {"user": view.user})
-    own = None if number is None else experiment.arms[number].name
+    user, own = id_text(view.user), None
+    if not names_nobody(model.settings.events, user):
+        own = experiment.arms[arm_number(model.shop({}), experiment, user)].name
     arms = {arm.name: arm for arm in experiment.arms}
     shown = arms.get(view.arms.get(experiment.name, own or "")) or Arm(
         "", 0, dict(model.shelves[experiment.shelf])
