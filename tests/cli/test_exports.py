@@ -355,6 +355,12 @@ def test_two_tables_are_joined_and_one_alone_suggests_that(fit, files, key):
     assert fit() == pairs(LINES[~VOID])
 
 
+def test_a_key_that_one_table_has_as_a_float_is_joined(fit):
+    wide().to_csv("orders.csv", index=False)
+    init(pd.DataFrame({"order_id": LINES.order.astype(float), "sku": LINES.item}), "--join", "orders.csv")
+    assert fit() == pairs()
+
+
 def test_tables_with_nothing_in_common_are_not_joined():
     pd.DataFrame({"shop": ["a", "b"], "town": ["x", "y"]}).to_csv("shops.csv", index=False)
     with pytest.raises(InputError, match="need a column in common"):

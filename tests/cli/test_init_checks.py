@@ -79,6 +79,7 @@ def test_a_choice_that_fails_or_is_close_stops_and_the_option_that_it_names_sett
         (PLAIN.assign(order_id="web"), "basket", None),
         (PLAIN.assign(updated_at=TIMES + pd.Timedelta(days=2)), "updated", "updated_at"),
         (PLAIN.assign(updated_at=pd.to_datetime(LINES.price + 19000, unit="D")), "updated", None),
+        (PLAIN.assign(updated_at=LINES.time.mask(VOID, "0000-00-00")), "updated", None),
         (NO_TIME.assign(updated_at=TIMES), "updated", None),
     ],
 )

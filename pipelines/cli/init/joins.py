@@ -11,6 +11,7 @@ from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, words
 from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.columns import folded
+from streamrec.rows.values import plain_ids
 
 _MOST_COLUMNS = 100  # of each table, that are tried as keys
 
@@ -27,7 +28,7 @@ def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> 
     if clashes := [name for name in second.header if folded(name) in taken and name != theirs]:
         renamed = (f"{quoted(name)} as {quoted(query.fresh(f'{stem}_{name}'))}" for name in clashes)
         rest += f" rename ({', '.join(renamed)})"
-    rows, on = query.rows, f"a.{query.text(own)} = b.{second.text(theirs)}"
+    rows, on = query.rows, f"{_key(query, 'a', own)} = {_key(second, 'b', theirs)}"
 
     def sql(used: Collection[str] | None) -> str:
         if used is None:  # the starts of two files need not hold the same orders
@@ -45,15 +46,25 @@ def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> 
         query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r} = {theirs!r}", [spare])
 
 
+def _key(query: QueryBuilder, alias: str, name: str) -> str:
+    """A key in SQL. As everywhere, the id 42.0 is 42."""
+    cell = f"{alias}.{query.text(name)}"
+    return rf"regexp_replace({cell}, '\.0+$', '')" if query.sample.share(name, r"^\d+\.0+$") else cell
+
+
+def _share_found(log: Sample, own: str, other: Sample, theirs: str) -> float:
+    """The share of the values of one table's column that the other's has too."""
+    ids = plain_ids(log.texts[own].unique().drop_null())
+    return pc.mean(pc.is_in(ids, plain_ids(other.texts[theirs]))).as_py()
+
+
 def _keys(log: Sample, other: Sample) -> tuple[str, str]:
     """The two columns to join on. Row numbers match many columns by chance, so their names come first."""
     scores = {}
     for own in log.unused()[:_MOST_COLUMNS]:
         for theirs in other.unused()[:_MOST_COLUMNS]:
             likeness = max(_likeness(log, own, other, theirs), _likeness(other, theirs, log, own))
-            if likeness and (
-                shared := pc.mean(pc.is_in(log.texts[own].unique().drop_null(), other.texts[theirs])).as_py()
-            ):
+            if likeness and (shared := _share_found(log, own, other, theirs)):
                 scores[own, theirs] = likeness, shared
     if not scores:
         raise InputError(

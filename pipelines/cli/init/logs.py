@@ -23,7 +23,9 @@ def propose_events(log: Sample, ids: Sequence[Choice], given_time: str) -> list[
     user, item = column_of(ids, "user"), column_of(ids, "item")
     choices = [*ids, *propose_time(log, given_time, user, item)]
     time = column_of(choices, "time")
-    choices += propose_updated(log, user, item) + _basket(log, user, time)
+    if not any(choice.key == "time_format" and choice.value for choice in choices):  # it holds for both
+        choices += propose_updated(log, user, item)
+    choices += _basket(log, user, time)
     basket = column_of(choices, "basket")
     types = propose_types(log, item, basket)
     choices += propose_quantity(log, bool(types)) + types

@@ -162,9 +162,11 @@ def _visitor(log: Sample, user: Choice) -> list[Choice]:
 
 
 def _rounded(log: Sample, name: str) -> str:
-    if not log.share(name, _ROUNDED):
-        return ""
-    return "a spreadsheet has rounded ids to the form 4.00638E+12; export them again as text"
+    if log.share(name, _ROUNDED):
+        return "a spreadsheet has rounded ids to the form 4.00638E+12; export them again as text"
+    if log.share(name, r"^\d+,0+$") > 0.5:
+        return "the ids have a decimal comma, and 42,0 is another id than 42; export them again as text"
+    return ""
 
 
 def _refusal(log: Sample, picks: Mapping[str, Pick]) -> InputError:

@@ -51,8 +51,12 @@ def propose_time(log: Sample, given: str, user: str, item: str) -> list[Choice]:
 
 def propose_updated(log: Sample, user: str, item: str) -> list[Choice]:
     """The column that says when a line last changed, and not when its product or its customer did."""
-    dated = [name for name in log.named("updated") if log.filled(name) > 0.5 and are_times(log, name)]
-    dated = [name for name in dated if not doubt_about_numbers(log.times(name).evidence)]
+
+    def is_readable(name: str) -> bool:
+        times = log.times(name)
+        return not times.evidence["small"] and bool((times.values[log.has(name)] != UNREADABLE).all())
+
+    dated = [name for name in log.named("updated") if is_readable(name)]
     return log.choose("updated", [name for name in dated if not _is_of_items(log, name, item, user)])
 
 
