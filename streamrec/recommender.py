@@ -143,7 +143,7 @@ class Recommender(Requests):
         >>> model.recommend("cy").guest
         False
         """
-        if hasattr(events, "__dask_graph__"):
+        if hasattr(type(events), "__dask_graph__"):
             events = events.compute()
         with self.lock:
             records = records_of(events, self.settings, self.ranker.next_sequence, self.past)

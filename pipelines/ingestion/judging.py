@@ -115,11 +115,10 @@ def sift(
     spans = covered([probed, _shared_times(batches, log), *(batch.doubtful for batch in batches)])
     suspects = {k: batch for k, batch in enumerate(batches) if meets(spans, *np.transpose([batch.span]))[0]}
     total, answers = Sifted(), list[dict[int, Spill]]()
-    for answer, sifted in (
-        _judge_all(job, runner, suspects, log, spans, continued, spelling) if suspects else ()
-    ):
-        answers.append(answer)
-        total.add(sifted)
+    if suspects:
+        for answer, sifted in _judge_all(job, runner, suspects, log, spans, continued, spelling):
+            answers.append(answer)
+            total.add(sifted)
     told = {k: addressed_to(k, answers) for k in suspects}
     mixed = [k for k, batch in enumerate(batches) if told.get(k) or "kind" in batch.schema.names]
     parted = dict(

@@ -184,7 +184,7 @@ class Histories:
         """The numbers of users who are about to change."""
         numbers = np.empty(len(hashes), np.int64)
         for shard, own in _by_shard(hashes):
-            numbers[own] = SHARDS * self.shards[shard].add(ids.take(own), hashes[own]) + shard
+            numbers[own] = SHARDS * self.shards[shard].add(ids, own, hashes[own]) + shard
         return numbers
 
     def reserve(self, user: int) -> None:
@@ -318,5 +318,5 @@ def _count(copy: Shard, items: Items, words: Words, baskets: Iterable[Basket]) -
 def _by_shard(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each shard that some of the users' hashes or numbers fall into, and their positions."""
     shards = (keys % SHARDS).astype(np.uint8)
-    for shard in np.flatnonzero(np.bincount(shards)).tolist():
-        yield shard, np.flatnonzero(shards == shard)
+    for shard in np.bincount(shards).nonzero()[0].tolist():
+        yield shard, (shards == shard).nonzero()[0]

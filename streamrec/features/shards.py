@@ -141,11 +141,14 @@ class Shard:
                 packed = self.open()[number - 1].take(stored[places] % STORED)
                 yield view_many(packed, hashes[places]), np.arange(len(places)), places
 
-    def add(self, ids: pa.Array | pa.ChunkedArray, hashes: np.ndarray) -> np.ndarray:
-        """The rows in memory of users who are about to change."""
-        self.wake(hashes)
-        rows = self.registry.add(ids, hashes)
-        self._extend()
+    def add(self, ids: pa.Array | pa.ChunkedArray, places: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+        """The rows in memory of users who are about to change, given their `places` among some ids."""
+        self.changed = True
+        rows = self.registry.find(hashes)
+        if rows.min(initial=0) < 0:
+            self.wake(hashes)
+            rows = self.registry.add(ids.take(places), hashes)
+            self._extend()
         return rows
 
     def wake(self, hashes: np.ndarray) -> None:

@@ -25,6 +25,7 @@ from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
 
 OVERSIZED = f"basket of more than the limit of {limits.BASKET_ROWS:,} rows; check events.basket"
+_ONE_BASKET = pa.array([True])
 _NO_OUTCOMES = OUTCOMES.empty_table()
 
 
@@ -67,6 +68,16 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
         outcomes = outcomes_of(outcomes)
     if counts.shown or counts.dismissed:
         counts.keep_feedback(*count_feedback(outcomes))
+    events = _in_baskets(events, names, counts)
+    counts.events = len(events)
+    items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
+    return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
+
+
+def _in_baskets(events: pa.Table, names: EventSettings, counts: Counts) -> pa.Table:
+    """Events as `in_order` gives them. Those of a basket past the limit are counted as rejected."""
+    if len(events) == 1:  # a tenth of the time of learning one row would go into ordering it
+        return events.append_column("first", _ONE_BASKET)
     keys = basket_keys(events, names)
     leaders = earliest(keys)
     if len(events) > limits.BASKET_ROWS:
@@ -75,10 +86,7 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
         events = events.filter(fitting)
         keys = basket_keys(events, names)
         leaders = earliest(keys)
-    events = in_order(events, keys.time[leaders], keys.order[leaders], leaders)
-    counts.events = len(events)
-    items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
-    return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
+    return in_order(events, keys.time[leaders], keys.order[leaders], leaders)
 
 
 def _bear_on_each_other(rows: pa.Table, names: EventSettings) -> bool:
@@ -116,8 +124,9 @@ def block_of(events: pa.Table, first_sequence: int) -> pa.Table:
         "sequence": np.arange(first_sequence, first_sequence + len(events)),
         "user_hash": hash_texts(events["user"]),
         "item_hash": hash_texts(events["item"]),
-        "kind": pa.nulls(len(events), pa.int8()),
     }
+    if "kind" in events.schema.names:
+        events = events.drop_columns("kind")
     return conformed(events, BLOCK, **added)
 
 

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from streamrec.errors import InputError
@@ -91,7 +92,7 @@ def locate(header: Sequence[str], wanted: Iterable[str], origin: str) -> dict[st
     places = {}
     for name in wanted:
         found = [place for place, other in enumerate(header) if other == name]
-        if not found and name not in (FAULT, RAW, AVAILABLE):
+        if not found and name not in (FAULT, RAW, AVAILABLE, TAKEN_BACK, COPY, FEEDBACK):
             found = [place for place, other in enumerate(header) if folded(other) == folded(name)]
         if len(found) > 1:
             raise InputError(f"{origin} has {len(found)} columns named {name!r}. Rename all but one.")
@@ -152,8 +153,9 @@ def column_at(rows: Any, place: int, name: str) -> pa.Array:
         if series.dtype.kind == "O" and series.dtype.name.startswith("period"):
             series = series.dt.to_timestamp()
         if series.dtype != object:
+            cells = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
             with suppress(pa.ArrowException):
-                return whole(pa.array(series.array, from_pandas=True))
+                return whole(pa.array(cells, from_pandas=True))
         column = array_of(series.astype(object).where(series.notna(), None).tolist())
     return whole(column)
 
@@ -162,7 +164,7 @@ def select(rows: Any, wanted: Mapping[str, str], origin: str) -> dict[str, pa.Ar
     """The wanted columns that a dataframe or table has. It must have the essential ones."""
     header = header_of(rows, origin)
     places = locate(header, [*wanted, FAULT, RAW, AVAILABLE, TAKEN_BACK, COPY, FEEDBACK], origin)
-    if essential(wanted).keys() - places:
+    if wanted.keys() - places and essential(wanted).keys() - places:
         require(header, essential(wanted), origin)
     return {name: column_at(rows, place, header[place]) for name, place in places.items()}
 
@@ -190,7 +192,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def _named(section: Any, subject: str, keys: Iterable[str]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for key in keys:
-        names = getattr(section, key, None) or ()
+        names = vars(section).get(key) or ()
         for name in [names] if isinstance(names, str) else names:
             if name not in columns or f"{subject}.{key}" in ESSENTIAL:
                 columns[name] = f"{subject}.{key}"

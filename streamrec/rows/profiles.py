@@ -102,6 +102,8 @@ def _cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str
 def profiles_in(events: pa.Table, settings: Settings, subject: Subject) -> pa.Table:
     """What the `profile_cells` of ordered events last say of each item or user, by first appearance."""
     names = [name for name in events.column_names if name.startswith(f"{subject}.")]
+    if not names:
+        return NO_PROFILES
     telling = np.any([present(events[name]) for name in names], axis=0)
     if not telling.any():
         return NO_PROFILES

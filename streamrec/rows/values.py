@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -143,9 +144,14 @@ def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:
         return texts
     bounds, data = text_buffers(texts)
     initials = _bytes_at(data, bounds[:-1])
-    if not any(ord(mark[0]) in initials for mark in marks):
+    if len(initials.translate(None, _initials(tuple(marks)))) == len(initials):
         return texts
     return pc.if_else(pc.is_in(texts, pa.array(marks)), None, texts)
+
+
+@lru_cache(maxsize=64)
+def _initials(marks: tuple[str, ...]) -> bytes:
+    return b"".join(mark.encode()[:1] for mark in marks)
 
 
 def as_numbers(column: pa.Array) -> pa.Array:
@@ -192,8 +198,9 @@ def by_distinct(column: pa.Array, convert: Callable[[Any], Any], kind: pa.DataTy
 
 def lengths(texts: pa.Array) -> np.ndarray:
     """The bytes in each text; 0 for a null."""
-    sizes = pc.binary_length(texts)
-    return (sizes.fill_null(0) if sizes.null_count else sizes).to_numpy()
+    bounds = text_buffers(texts)[0]
+    sizes = bounds[1:] - bounds[:-1]
+    return np.where(present(texts), sizes, 0) if texts.null_count else sizes
 
 
 def present(column: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -13,15 +13,17 @@ from streamrec.ranking.learning.baskets import Baskets
 from streamrec.records import CORRECTION, DISMISSED, EVENT, kinds_of
 from streamrec.records import GUEST as NO_USER
 
+_NO_TEXTS = pa.chunked_array([], pa.string())
 _NOBODY = hash_text(NO_USER)
 
 
 def _runs(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
     """Where each list starts among the texts of them all, then their count; and those texts."""
-    texts, bounds = pc.list_flatten(lists), np.zeros(len(lists) + 1, np.int64)
-    if len(texts):
-        np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), out=bounds[1:])
-    return bounds, texts
+    bounds = np.zeros(len(lists) + 1, np.int64)
+    if lists.null_count == len(lists):
+        return bounds, _NO_TEXTS
+    np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), out=bounds[1:])
+    return bounds, pc.list_flatten(lists)
 
 
 def _item_numbers(
@@ -85,7 +87,8 @@ def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, type
     first[0] = True
     first[1:] |= grades[1:] != grades[:-1]
     starts = np.flatnonzero(first)
-    bounds, firsts = np.append(starts, len(block)), block.select(["user", "occasion"]).take(starts)
+    bounds = np.append(starts, len(block))
+    firsts = block if len(starts) == len(block) else block.select(["user", "occasion"]).take(starts)
     occasion_bounds, occasion = _runs(firsts["occasion"])
     items, runs, passed = number_items(block, catalogue)
     products = catalogue.variants.product if len(catalogue) else np.zeros(1, np.int32)
@@ -99,7 +102,7 @@ def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, type
         grade=grades[starts],
         time=np.minimum.reduceat(block["time"].to_numpy(), starts),
         occasion_bounds=occasion_bounds,
-        occasion=hash_texts(occasion),
+        occasion=hash_texts(occasion) if len(occasion) else np.zeros(0, np.uint64),
         passed_bounds=runs[bounds],
         passed=np.where(passed >= 0, products[passed], passed),
         item=np.where(items >= 0, products[items], items),
