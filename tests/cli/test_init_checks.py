@@ -67,6 +67,7 @@ def test_a_choice_that_fails_or_is_close_stops_and_the_option_that_it_names_sett
         (NO_USER.assign(user_session_count=NTH_ORDER, cookie_id=LINES.user), "user", "cookie_id"),
         (NO_USER.assign(user=ADDRESSES, member_no=LINES.user), "user", "member_no"),
         (PLAIN.assign(user_id="admin"), "user", "customer_id"),
+        (PLAIN.assign(item_id="NULL"), "item", "sku"),
         (NO_USER.assign(session_id=LINES.order, customer_ref=LINES.user), "user", "customer_ref"),
         (NO_ITEM.assign(reference=LINES.order, bought_article=LINES.item), "item", "bought_article"),
         (PLAIN.assign(date=TIMES.dt.date, logged=SECONDS), "time", "logged"),

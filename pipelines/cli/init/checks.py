@@ -143,6 +143,8 @@ def disagree(log: Sample, name: str, other: str, slack: float | None = None) -> 
 
 
 def _id_fault(log: Sample, name: str, role: str) -> str:
+    if not log.has(name).any():
+        return "is empty"
     if log.share(name, JSON) > 0.5:
         return "holds JSON in a cell"
     few = log.distinct(name) < _FEWEST_IDS and log.has(name).sum() >= ENOUGH_ROWS
