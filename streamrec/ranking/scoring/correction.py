@@ -37,7 +37,9 @@ from streamrec.ranking.layout import CORRECTIONS, INPUTS, OF_SHOWN, TRUST
 from streamrec.ranking.model import Model
 from streamrec.ranking.workspace import Workspace
 
-_UNTRIED_BONUS = f32(1)  # optimism: without it, an item that starts badly never gets its chance
+# An upper confidence bound: two standard deviations of the prior on an item's response rate. Without it, an
+# item that has not been shown never gets its chance.
+_UNTRIED_BONUS = f32(2 / np.sqrt(PRIOR_RESPONSES))
 _DISMISSED_DISCOUNT = f32(0.7)  # of an item that is just like a dismissed one: it halves the odds
 # The standard deviations of a draw: for an item of which nothing is known, and for any item, because no
 # record tells what one shopper thinks of it.
