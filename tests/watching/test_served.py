@@ -12,7 +12,8 @@ from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.ingestion.feeds.served import take_served
 from streamrec.records import VISITOR_MARK
-from streamrec.storage import Store, Unavailable, exposures
+from streamrec.storage import Store, Unavailable, exposures, log
+from streamrec.storage.loading import catch_up
 from streamrec.storage.recorder import Recorder
 
 ORDERS = pd.DataFrame(
@@ -121,6 +122,19 @@ def test_served_lists_leave_the_logs_clock_alone(shop):
     for user in ("u0", "u1", "u2", "u3", "u4") * 3:
         shop.show(user)
     assert streamrec.fit(shop.settings, quiet=True).ranker.clock == shop.model.ranker.clock
+
+
+def test_what_was_learned_from_pages_follows_from_the_log_alone(shop):
+    def scores(model):
+        return [model.recommend(f"u{k}").scores for k in range(5)]
+
+    for turn in range(2 * log.RUN):
+        shop.show(f"u{turn % 5}")
+        shop.fit()
+    assert len(shop.store.head().entries("shown")) < 2 * log.RUN  # so some were merged
+    before, followed = scores(shop.model), scores(catch_up(shop.model, shop.store))
+    assert followed != before
+    assert followed == scores(streamrec.fit(shop.settings, rebuild=True, quiet=True))
 
 
 def test_one_setting_turns_recording_off(tmp_path):
