@@ -19,7 +19,7 @@ from streamrec.storage import Store, exposures
 EVENTS = 100_000  # the latest of grocery
 PAGES = 4096  # a round
 LISTS, LENGTH = 20_000, 10
-SETTLE_SECONDS = 2.5  # until a page is written, committed and learned
+SETTLE_SECONDS = 6.0  # until a page is written, committed and learned
 
 
 def pages_a_second(config: Path, users: list[str], rounds: int, watch: bool) -> tuple[float, float]:

@@ -123,14 +123,20 @@ class Totals(Frozen):
     rejected: int = 0
     skipped: int = 0
     duplicates: int = 0
-    shown: int = 0
+    shown: int = 0  # of the skipped rows, like the next
     dismissed: int = 0
 
     def plus(self, **counts: int) -> "Totals":
         return Totals(**{name: count + counts.get(name, 0) for name, count in self})
 
+    def fates(self) -> dict[str, int]:
+        """The counts that add up to the rows that were read."""
+        return {name: getattr(self, name) for name in ("events", "rejected", "skipped", "duplicates")}
+
     def to_json(self) -> dict[str, int]:
-        return {"read": sum(count for _, count in self), **dict(self)}
+        """The counts by name. `shown` and `dismissed` are there only if some rows were."""
+        feedback = {name: count for name in ("shown", "dismissed") if (count := getattr(self, name))}
+        return {"read": sum(self.fates().values()), **self.fates(), **feedback}
 
 
 class Commit(BaseModel):

@@ -57,12 +57,14 @@ def show_overview(store: Store, head: Commit) -> None:
     facts = overview(store, head)
     say(f"{store.location}: version {head.version}, {decimal(facts['bytes'])}")
     say("{events:,} events in {baskets:,} baskets, {users:,} users, {items:,} items".format(**facts))
-    if facts["shown_lists"] or facts["dismissed"]:
-        say("{shown_lists:,} shown lists and {dismissed:,} dismissals".format(**facts))
+    if head.shown_lists or head.totals.dismissed:
+        say(f"{head.shown_lists:,} shown lists and {head.totals.dismissed:,} dismissals")
     if facts["latest"]:
         say("From {earliest} to {latest}".format(**facts))
-    fates = ["read", *filter(facts.get, ("shown", "dismissed")), "rejected", "skipped", "duplicates"]
-    say("Rows: " + ", ".join(f"{facts[fate]:,} {fate}" for fate in fates))
+    fates = {fate: f"{facts[fate]:,} {fate}" for fate in ("read", "rejected", "skipped", "duplicates")}
+    if feedback := [f"{facts[name]:,} {name}" for name in ("shown", "dismissed") if name in facts]:
+        fates["skipped"] += f" (of which {' and '.join(feedback)})"
+    say(f"Rows: {', '.join(fates.values())}")
     if facts["withdrawn"]:
         say("{withdrawn:,} events are withdrawn by a rollback.".format(**facts))
     if facts["quality"]:

@@ -70,7 +70,7 @@ class Ingested:
             lines.append(f"Learned {lists:,} shown lists.")
         if self.counts.dismissed:
             lines.append(f"Learned {self.counts.dismissed:,} dismissals.")
-        if self.counts.skipped:
+        if self.counts.skips.total():
             lines += ["Skipped rows:", *reason_lines(self.counts.skips, {})]
         if self.counts.rejected:
             lines += ["Rejected rows:", *reason_lines(self.counts.rejections, self.examples)]

@@ -95,7 +95,7 @@ class ServingActor:
             shelves = self._shelve(model, wanted or model.settings.shelving(), good)
             self._model, commit = model, model.commit
             live = quality.figures(commit.part(quality.PART).state)
-            self._status = Status(model.version, None, dict(commit.totals), live, *shelves)
+            self._status = Status(model.version, None, commit.totals.fates(), live, *shelves)
         except Exception as error:  # the version in memory is still good
             self._status = self._status._replace(error=error)
             time.sleep(_RETRY_SECONDS)

@@ -95,8 +95,6 @@ class WatchReport:
         self._seconds.observe(now - began)
         for fate in _FATES:
             self._rows.labels(fate).inc(getattr(ingested.counts, fate))
-        self._rows.labels("shown").inc(ingested.counts.shown)
-        self._rows.labels("dismissed").inc(ingested.counts.dismissed)
         self._others += Counter(dismissals=ingested.counts.dismissed)
         for kind, name in _OTHER_ROWS.items():
             if rows := sum(ref.rows for ref in ingested.tables[kind]):

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Counts:
-    """Every row is an event, a place in a shown list, a dismissal, rejected, skipped or a duplicate."""
+    """Every row is an event, rejected, skipped or a duplicate.
+
+    The `shown` and `dismissed` rows are no events, so they are among the skipped ones, beside the `skips`.
+    """
 
     events: int = 0
     duplicates: int = 0
@@ -21,16 +24,17 @@ class Counts:
 
     @property
     def skipped(self) -> int:
-        return self.skips.total()
+        return self.skips.total() + self.shown + self.dismissed
 
     @property
     def read(self) -> int:
-        return self.events + self.rejected + self.skipped + self.duplicates + self.shown + self.dismissed
+        return self.events + self.rejected + self.skipped + self.duplicates
 
     @property
     def reasons(self) -> dict[str, dict[str, int]]:
         """The rejected and the skipped rows by reason, commonest first."""
-        return {"rejected": dict(self.rejections.most_common()), "skipped": dict(self.skips.most_common())}
+        skips = self.skips + Counter(shown=self.shown, dismissed=self.dismissed)
+        return {"rejected": dict(self.rejections.most_common()), "skipped": dict(skips.most_common())}
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(

@@ -71,7 +71,7 @@ def test_a_log_may_start_with_nothing_but_lists(settings):
 
 def test_learn_takes_lists_and_dismissals(settings):
     counts = fit(settings, ORDERS).learn(frame(LISTS))
-    assert (counts.read, counts.events, counts.rejected) == (5, 0, 0)
+    assert (counts.read, counts.events, counts.skipped, counts.shown, counts.dismissed) == (5, 0, 5, 4, 1)
 
 
 def test_a_low_rating_is_a_dismissal_though_keep_would_skip_it(tmp_path):
@@ -96,7 +96,7 @@ def test_rows_are_counted_apart_from_events_and_repeats_as_duplicates(settings):
     store = Store(settings["store"])
     facts = overview(store, store.head())
     names = ["read", "events", "shown", "shown_lists", "dismissed", "skipped", "duplicates"]
-    assert [facts[name] for name in names] == [8, 2, 4, 2, 1, 0, 1]
+    assert [facts[name] for name in names] == [8, 2, 4, 2, 1, 5, 1]
 
 
 def test_a_list_that_spans_pieces_of_a_file_is_one_list(tmp_path):

@@ -9,7 +9,10 @@ from streamrec.pipelines.ingestion.feeds.served import take_served
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Store
 
-_LOOK_SECONDS = 0.5  # between two looks for recorded lists, which are written once a second
+# The seconds between two looks for recorded lists, which are written once a second. After a look that found
+# many the wait is longer, since each commit takes the processor from a service that needs it.
+_LOOK_SECONDS, _BUSY_LOOK_SECONDS = 0.5, 4.0
+_BUSY_LISTS = 100
 
 
 class Intake:
@@ -28,7 +31,9 @@ class Intake:
         batch = self.inbox.take(head, self._settings, limit)
         if time.monotonic() >= self._next_look:
             served = take_served(self._store, head, limit)
-            self._next_look = 0.0 if served.more else time.monotonic() + _LOOK_SECONDS
+            is_busy = sum(len(feed.table) for feed in served.feeds) >= _BUSY_LISTS
+            if not served.more:
+                self._next_look = time.monotonic() + (_BUSY_LOOK_SECONDS if is_busy else _LOOK_SECONDS)
             batch += served
         return batch + self._topics.take(head.part(KAFKA), limit) if self._topics else batch
 

@@ -24,7 +24,7 @@ def standing(model: Recommender) -> dict[str, Any]:
     return {
         "quality": quality.figures(state),
         "trend": [{"baskets": len(run), "hit_rate": float(run.mean())} for run in runs],
-        "rows": dict(model.commit.totals),
+        "rows": model.commit.totals.fates(),
         "latest": str(latest).replace("T", " ") if ranker.next_sequence else None,
         "experiments": {each.name: each for each in model.experiments.values()},
     }
