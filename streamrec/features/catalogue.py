@@ -232,8 +232,11 @@ class Catalogue:
 
     def names(self, numbers: Iterable[int]) -> list[str | None]:
         """The items' display names; None where there is none."""
+        if not self._wordings.count:
+            return [None for _ in numbers]
         names = self._names(np.fromiter(numbers, np.int32)).tolist()
-        return [self._wordings.texts([name])[0] if name >= 0 else None for name in names]
+        texts = iter(self._wordings.texts([name for name in names if name >= 0]))
+        return [next(texts) if name >= 0 else None for name in names]
 
     def name_array(self) -> pa.Array:
         """Every item's display name by number; null where there is none."""

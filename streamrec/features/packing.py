@@ -1,5 +1,6 @@
 """A user's whole state as one run of bytes, which is how it lies on disk."""
 
+import threading
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Protocol
@@ -103,3 +104,31 @@ def view_many(packed: pa.Array, hashes: np.ndarray) -> Users:
     table_heads = np.column_stack([lengths.cumsum() - lengths, lengths, heads["counters_sizes"].ravel()])
     tables = Tables(words, table_heads, np.array([len(words), 0]))
     return Users(tables, heads["totals"].copy(), heads["recent"].copy(), heads["habits"].copy(), hashes)
+
+
+class ResidentUser(threading.local):
+    """One row of users for each thread, which stays at one address.
+
+    A kernel needs a table of a struct's addresses. To make that for a user who was just read takes a tenth of
+    a list's time, which is four times as long as to copy the user here.
+    """
+
+    _users: Users | None = None
+
+    def holding(self, users: Users) -> Users:
+        """The same users, to be read until this thread's next call. A shard of several rows is not copied."""
+        if len(users.hashes) > 1:
+            return users
+        words, own = users.tables.words, self._users
+        if own is None or len(own.tables.words) < len(words):
+            tables = Tables(
+                np.zeros(2 * len(words), np.int32), np.zeros((KINDS, 3), np.int64), np.zeros(2, np.int64)
+            )
+            own = self._users = Users(tables, *(np.zeros_like(row) for row in tuple(users)[1:]))
+        own.tables.words[: len(words)] = words
+        own.tables.heads[:] = users.tables.heads
+        own.totals[:] = users.totals
+        own.recent[:] = users.recent
+        own.habits[:] = users.habits
+        own.hashes[:] = users.hashes
+        return own

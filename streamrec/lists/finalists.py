@@ -111,7 +111,8 @@ def _describe(space: SearchSpace, row: int, features: np.ndarray) -> None:
     seeds, score, inputs = space.seeds, space.batch_scores[row], space.workspace.batch.inputs[row]
     betters = 0
     for other in seeds.shortlist_scores[: seeds.shortlist_size]:
-        betters += other > score
+        if other > score:
+            betters += 1
     features[NORMALISED_SCORE] = score - seeds.log_total[0]
     features[RANK] = betters
     for column in range(len(FEATURE_INPUTS)):

@@ -18,6 +18,7 @@ import numpy as np
 
 from streamrec.arguments import NO_LIMIT, MaxShown
 from streamrec.features.families.visit import NO_DRAW, NO_EXAMPLE
+from streamrec.features.packing import ResidentUser
 from streamrec.features.users import GUEST, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.lists.finalists import FIGURES, Finalists, choose_list, describe_shortlist, new_finalists
@@ -68,6 +69,7 @@ class ListMaker:
     def __init__(self, searcher: Searcher) -> None:
         self._searcher = searcher
         self._own = threading.local()
+        self._resident = ResidentUser()
 
     def make(
         self,
@@ -88,6 +90,7 @@ class ListMaker:
         indexes = searcher.indexes(rule_set) if plan.method in (GUIDED, PUBLISHED) else None
         space = searcher.space(indexes)
         finalists = self._finalists(space)
+        users = self._resident.holding(users)
         _make_lists(space, finalists, users, visits, has_seeds, rule_set.rules, plan, forests, indexes, made)
         return made
 

@@ -8,7 +8,7 @@ from streamrec.features.families.value_cache import add_value, value_row
 from streamrec.features.hashing import combine
 from streamrec.features.tables.row_map import clear_rows, has_row, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import f32, i64
+from streamrec.jit.intrinsics import f32, i64, prefetch
 from streamrec.ranking.scoring.score import score_values
 from streamrec.search.estimate import CONSTANT, POPULARITY, log_sales, value_gain
 from streamrec.search.filters import holds
@@ -151,6 +151,16 @@ def expand(run: TreeSearch, slot: int, band: int) -> None:
     step = 1
     while step * band < high - low:
         step *= band
+    if level != START_LEVEL:  # the nodes are strewn over the tree, so their waits for memory should overlap
+        for at in range(low, high, step):
+            prefetch(nodes, tree.children[at] * nodes.shape[1])
+            prefetch(partial.is_start.entries, tree.children[at])
+    if level == tree.depth and step == 1:
+        for at in range(low, high):
+            item = nodes[tree.children[at], LABEL]
+            prefetch(listing.rules.stock.product, item)
+            prefetch(listing.rules.stock.listed, item)
+            prefetch(space.pool.closed.entries, item)
     for at in range(low, high, step):
         node = i64(partial.start_nodes[at] if level == START_LEVEL else tree.children[at])
         below, gain = level, f32(0)

@@ -172,6 +172,8 @@ def _draw_from_sources(search: Search, tokens: ProductsByToken, segment: int, bu
         queues.cursors[source] = 0
         queues.drawn[source] = 0
         queues.outlooks[source] = queues.first_outlooks[source]
+        if source in OWN_SOURCES and search.listing.unseen_by >= 0:
+            queues.drawn[source] = QUOTAS[source, FURTHER]  # all of its products are left out
     queues.lengths[LEADER_COVISITS] = -1  # the leaders have changed since the last segment or list
     is_drawing = True
     while is_drawing:

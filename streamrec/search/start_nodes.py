@@ -12,11 +12,12 @@ from streamrec.jit.intrinsics import as_word, f32, i64
 from streamrec.ranking.scoring.score import score_values
 from streamrec.search.estimate import value_gain
 from streamrec.search.expansion import TreeSearch, add_way, bound_below, way_to
-from streamrec.search.heaps import sort_descending
+from streamrec.search.heapsort import sort_descending
 from streamrec.search.partial import HIGH
 from streamrec.search.tree import ALIKE, FIRST, MISSING, NODES, ROOT, SIZE, Tree
 
 _NODES_AN_ITEM = 4  # the most start nodes for each item of the budget. A quarter of them may be favourites
+_MOST_FAVOURITES = 1024  # nodes. A value that has more is common, and so is soon met from the root
 _NARROW = 8  # a condition's nodes replace the root only if the catalogue has so many items for each of them
 _LEAST_GAIN = f32(1)  # a favourite value adds at least this to an estimate, and half of what the best adds
 
@@ -93,7 +94,7 @@ def choose_start_nodes(run: TreeSearch) -> None:
     for value in run.pruning.bands:
         if model.items.attribute[value] == narrowest:
             count = _gather(run.tree, i64(value), nodes, count)
-    count = _gather_favourites(run, max(narrowest, 0), count, most // 4)
+    count = _gather_favourites(run, max(narrowest, 0), count, min(most // 4, _MOST_FAVOURITES))
     kept = 0
     for row in range(count):
         if add_way(run, i64(nodes[row])):

@@ -23,6 +23,8 @@ MISSING = -2
 ROOT = 0
 FIRST, NODES = range(2)  # columns of `alike`
 
+_SPARE_NODES = 1000  # moves leave dead nodes. Past these and as many as were built, the tree is built again
+_FEW_MOVES = 16  # are never worth building again
 _MOVE_COST = 200  # moving one item takes as long as building the tree for this many
 
 
@@ -42,8 +44,10 @@ def _place(nodes: np.ndarray, siblings: np.ndarray, sales: int, label: int) -> i
     while low < high:
         middle = (low + high) // 2
         other = nodes[siblings[middle]]
-        before = other[SALES] > sales or (other[SALES] == sales and other[LABEL] < label)
-        low, high = (middle + 1, high) if before else (low, middle)
+        if other[SALES] > sales or (other[SALES] == sales and other[LABEL] < label):
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
@@ -58,16 +62,19 @@ def _set_sales(tree: Tree, changed: np.ndarray, amounts: np.ndarray) -> None:
             siblings = tree.children[nodes[parent, START] : nodes[parent, START] + nodes[parent, SIZE]]
             old = _place(nodes, siblings, nodes[node, SALES], label)
             new = _place(nodes, siblings, sales, label)
+            # With unsigned indexes, the compiler makes each loop one block move.
             if new > old:
                 new -= 1
                 for at in range(old, new):
                     siblings[np.uint64(at)] = siblings[np.uint64(at + 1)]
-            for at in range(old, new, -1):
-                siblings[np.uint64(at)] = siblings[np.uint64(at - 1)]
-            siblings[new], nodes[node, SALES] = node, sales
+            else:
+                for at in range(old, new, -1):
+                    siblings[np.uint64(at)] = siblings[np.uint64(at - 1)]
+            siblings[new] = node
+            nodes[node, SALES] = sales
             if sales < 0:
                 nodes[parent, SIZE] -= 1
-                if nodes[node, ROOM]:  # it is no item
+                if nodes[node, ROOM]:  # it has had children, so its label is a value's
                     tree.alike[label - MISSING, NODES] -= 1
             node, sales = parent, nodes[siblings[0], SALES]
 
@@ -80,8 +87,8 @@ def labels_of(catalogue: Catalogue, items: np.ndarray) -> np.ndarray:
     if len(known.columns) > shape[0]:  # fields are no levels
         cells, values = (each[known.learned_as[values] >= 0] for each in (cells, values))
     labels = np.full(shape[0] * shape[1], MISSING, np.int32)
-    labels[cells[::-1]] = 2 * known.learned_as[values[::-1]]
-    labels += np.bincount(cells, minlength=len(labels)) > 1
+    labels[cells[::-1]] = 2 * known.learned_as[values[::-1]]  # backwards, so that the first value stands
+    labels[np.bincount(cells, minlength=len(labels)) > 1] += 1
     return labels.reshape(shape)
 
 
@@ -89,8 +96,12 @@ class AttributeTree:
     """Keeps a `Tree` in step with a ranker, at a cost that follows what the ranker has learned since."""
 
     def __init__(self, ranker: Ranker) -> None:
-        self._ranker, self._depth = ranker, len(ranker.catalogue.attribute_names)
-        self._known: tuple[int, ...] = ()
+        self._ranker = ranker
+        self._depth = len(ranker.catalogue.attribute_names)
+        self._known: tuple[int, ...] = ()  # the `_state` that the tree stands for
+        self._built = 0  # the nodes that it was built with
+        self._count = 0  # the rows of `nodes` in use
+        self._used = 0  # the places of `children` in use
         self._tree: Tree
 
     def current(self) -> Tree:
@@ -99,7 +110,8 @@ class AttributeTree:
         It is another object whenever items may have moved, or their values changed.
         """
         if (state := self._state()) != self._known:
-            if not (self._known and self._catch_up(*self._known)):
+            has_caught_up = bool(self._known) and self._catch_up(*self._known)
+            if not has_caught_up:
                 self._build()
             self._known = state
         return self._tree
@@ -113,25 +125,31 @@ class AttributeTree:
         return self._ranker.model.trends.counts[products, WEEKS].view(np.int32)
 
     def _build(self) -> None:
+        """Number the nodes level by level. A level has a node for each distinct pair of parent and label."""
         catalogue = self._ranker.catalogue
         items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)])
-        sales, above, count = self._sales(items), np.zeros(len(items), np.int64), 1
+        sales = self._sales(items)
+        above = np.full(len(items), ROOT, np.int64)  # each item's node at the level before
+        count = 1
         ways = labels_of(catalogue, items)
         alike = np.zeros((2 * catalogue.values.count - MISSING, 2), np.int32)
         layers = [_nodes(np.array([-1]), MISSING, 0)]
         for labels in ways:
-            pairs, places = np.unique(above << 32 | labels - MISSING, return_inverse=True)
+            pairs, places = np.unique((above << 32) | (labels - MISSING), return_inverse=True)
             layer = _nodes(pairs >> 32, (pairs & 0xFFFFFFFF) + MISSING, 0)
             best = np.zeros(len(layer), np.int32)
             np.maximum.at(best, places, sales)
             layer[:, SALES] = best
             _link(layer, count, alike)
             layers.append(layer)
-            above, count = count + places, count + len(layer)
+            above = count + places
+            count += len(layer)
         nodes = np.concatenate([*layers, _nodes(above, items, sales)])
         parents = nodes[1:, PARENT].astype(np.int64)
+        # By parent, and then by falling sales. The root is nobody's child.
         children = 1 + np.argsort((parents << 32) - nodes[1:, SALES], kind="stable").astype(np.int32)
-        nodes[:, SIZE] = nodes[:, ROOM] = sizes = np.bincount(parents, minlength=len(nodes))
+        sizes = np.bincount(parents, minlength=len(nodes))
+        nodes[:, SIZE] = nodes[:, ROOM] = sizes
         nodes[:, START] = np.cumsum(sizes) - sizes
         leaves = np.full(len(catalogue), -1, np.int32)
         leaves[items] = count + np.arange(len(items))
@@ -139,16 +157,20 @@ class AttributeTree:
         self._built = self._count = len(nodes)
         self._used = len(children)
 
-    def _catch_up(self, size: int, revision: int, taken: int, origin: int) -> bool:
+    def _catch_up(self, size: int, revision: int, event_count: int, origin: int) -> bool:
         """Apply what changed since that state. False where building anew is needed, or quicker."""
         catalogue, trends = self._ranker.catalogue, self._ranker.model.trends
-        changed, events = catalogue.changed_since(revision), trends.event_count - taken
-        littered = self._count > 2 * self._built + 1000
-        if littered or trends.origin != origin or events > RING or changed is None:
+        changed = catalogue.changed_since(revision)
+        if changed is None or trends.event_count - event_count > RING:  # the changes are no longer known
             return False
-        if len(items := np.union1d(changed, np.arange(size, len(catalogue)))) and not self._move(items):
+        if trends.origin != origin:  # all counts were rescaled
             return False
-        sold = catalogue.variants.items_of(trends.ring[np.arange(taken, taken + events) % RING])[0]
+        if self._count > 2 * self._built + _SPARE_NODES:
+            return False
+        items = np.union1d(changed, np.arange(size, len(catalogue)))
+        if len(items) and not self._move(items):
+            return False
+        sold = catalogue.variants.items_of(trends.ring[np.arange(event_count, trends.event_count) % RING])[0]
         sold = np.append(sold, items)  # a row may have made an item another product's variant
         _set_sales(self._tree, self._tree.leaves[sold], self._sales(sold))
         return True
@@ -161,12 +183,14 @@ class AttributeTree:
             alike=grown(tree.alike, 2 * catalogue.values.count - MISSING),
         )
         ways, available = labels_of(catalogue, items), catalogue.variants.listed[items]
-        old, node, present = np.empty_like(ways), tree.leaves[items], tree.leaves[items] >= 0
+        old = np.empty_like(ways)  # the labels on the items' present ways
+        node = tree.leaves[items]
+        present = node >= 0
         for labels in old[::-1]:
             node = tree.nodes[node, PARENT]
             labels[:] = tree.nodes[node, LABEL]
         moved = (available != present) | (available & (ways != old).any(0))
-        if moved.sum() > 16 + len(catalogue) // _MOVE_COST:
+        if moved.sum() > _FEW_MOVES + len(catalogue) // _MOVE_COST:
             return False
         tree.lists[:] += (ways[:, available] % 2).sum(1) - (old[:, present] % 2).sum(1)
         leaving = tree.leaves[items[moved]]
@@ -201,7 +225,8 @@ class AttributeTree:
             children[self._used :][:size] = children[start:][:size]
             nodes[parent, [START, ROOM]] = self._used, 2 * size + 1
             self._used += 2 * size + 1
-        nodes[node], children[nodes[parent, START] + size] = _nodes(np.array([parent]), label, -1)[0], node
+        nodes[node] = _nodes(np.array([parent]), label, -1)[0]
+        children[nodes[parent, START] + size] = node
         nodes[parent, SIZE] += 1
         self._tree = self._tree._replace(nodes=nodes, children=children)
         return node
@@ -218,4 +243,6 @@ def _link(layer: np.ndarray, first: int, alike: np.ndarray) -> None:
     """Enter new nodes, numbered from `first`, under their labels."""
     for row in range(len(layer)):
         entry = alike[layer[row, LABEL] - MISSING]
-        layer[row, ALIKE], entry[FIRST], entry[NODES] = entry[FIRST], first + row, entry[NODES] + 1
+        layer[row, ALIKE] = entry[FIRST]
+        entry[FIRST] = first + row
+        entry[NODES] += 1

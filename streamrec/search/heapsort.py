@@ -1,4 +1,4 @@
-"""A binary min-heap of keys, each with an item or node beside it, for kernels that may not allocate."""
+"""Sorting keys, each with a node beside it, in kernels that may not allocate."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ from streamrec.jit.compiler import no_alloc_kernel
 
 
 @no_alloc_kernel
-def sift_down(keys: np.ndarray, values: np.ndarray, size: int, place: int) -> None:
-    """Restore the order of a heap of `size` entries, after the key at `place` has risen."""
+def _sift_down(keys: np.ndarray, values: np.ndarray, size: int, place: int) -> None:
+    """Restore the order of a min-heap of `size` entries, after the key at `place` has risen."""
     key, value = keys[place], values[place]
     while 2 * place + 1 < size:
         child = 2 * place + 1
-        if child + 1 < size and keys[child + 1] < keys[child]:
-            child += 1
+        if child + 1 < size:
+            child += keys[child + 1] < keys[child]  # a branch would be mispredicted every other time
         if key <= keys[child]:
             break
         keys[place], values[place] = keys[child], values[child]
@@ -24,8 +24,8 @@ def sift_down(keys: np.ndarray, values: np.ndarray, size: int, place: int) -> No
 def sort_descending(keys: np.ndarray, values: np.ndarray, size: int) -> None:
     """Sort the first `size` entries by heapsort, the highest key first."""
     for place in range(size // 2 - 1, -1, -1):
-        sift_down(keys, values, size, place)
+        _sift_down(keys, values, size, place)
     for last in range(size - 1, 0, -1):
         keys[0], keys[last] = keys[last], keys[0]
         values[0], values[last] = values[last], values[0]
-        sift_down(keys, values, last, 0)
+        _sift_down(keys, values, last, 0)
