@@ -23,8 +23,10 @@ from streamrec.features.families.popularity import (
     DAYS,
     IS_BEST_SELLER,
     RING,
+    TOUCHED_DAYS,
     TOUCHED_WEEKS,
     WEEKS,
+    Trends,
     sales,
 )
 from streamrec.features.families.user_counters import SLOW, SLOW_RATE, WIDTH
@@ -38,7 +40,6 @@ from streamrec.jit.intrinsics import as_float, as_word, f32, halved, i64, log2
 from streamrec.jit.simd import load, store
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.model import Model
-from streamrec.ranking.scoring.correction import shared_correction
 from streamrec.ranking.token_index import ProductsByToken, sharing_tokens
 from streamrec.records import MICROSECONDS_A_DAY
 
@@ -67,8 +68,9 @@ class Nominations(Struct):
     sums: np.ndarray  # float32 a product; zeros between two sources
     # A copy of what is read of the best sellers. In the model it is strewn over the whole catalogue.
     sellers: np.ndarray  # int32
+    sellers_in_order: np.ndarray  # int32: the same, by falling demand
     seller_vectors: np.ndarray  # float32 (sellers, DIMENSIONS)
-    seller_sales: np.ndarray  # float32 a seller: their logarithm
+    seller_sales: np.ndarray  # float32 a seller: the logarithm of its demand
     context: np.ndarray  # float32 (DIMENSIONS,): the visit as one vector
     count = Scalar()
     seller_count = Scalar()  # 0 until the copy is made, and again once the model has learned
@@ -83,6 +85,7 @@ def new_nominations(items: int) -> Nominations:
         grade_places=np.empty(_GRADES, np.int32),
         sums=np.zeros(items, f32),
         sellers=np.empty(sellers, np.int32),
+        sellers_in_order=np.empty(sellers, np.int32),
         seller_vectors=np.empty((sellers, DIMENSIONS), f32),
         seller_sales=np.empty(sellers, f32),
         context=np.zeros(DIMENSIONS, f32),
@@ -202,31 +205,39 @@ def nominate_covisits(
 
 
 @no_alloc_kernel
+def _demand(trends: Trends, item: int) -> float:
+    """Sales and touches, the latest counting most. Where sales are few, the ranker goes by touches."""
+    sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
+    return sold + f32(0.25) * sales(trends, item, TOUCHED_WEEKS) + f32(2) * sales(trends, item, TOUCHED_DAYS)
+
+
+@no_alloc_kernel
 def _copy_sellers(nominations: Nominations, model: Model) -> None:
-    """Gather the best sellers, and what has sold since they were last sorted and so may be missing there."""
+    """Gather the model's best sellers, and those items of the latest events that it has not let in there."""
     trends, vectors, sellers = model.trends, model.weights.vectors, nominations.sellers
     count = trends.best_seller_count
     for place in range(count):
         sellers[place] = trends.best_sellers[place]
-    earliest = max(trends.sorted_at_event, trends.event_count - _LATEST_EVENTS)
-    for event in range(earliest, trends.event_count):
-        item = trends.ring[event % RING]
-        if not trends.counts[item, IS_BEST_SELLER] and not nominations.sums[item]:
+    least = _demand(trends, i64(sellers[count - 1])) if count == BEST_SELLERS else f32(0)
+    for event in range(max(trends.event_count - _LATEST_EVENTS, 0), trends.event_count):
+        item = i64(trends.ring[event % RING])
+        is_listed = trends.counts[item, IS_BEST_SELLER] or nominations.sums[item]
+        if not is_listed and _demand(trends, item) >= least:
             nominations.sums[item] = 1
             sellers[count] = item
             count += 1
-    for item in sellers[trends.best_seller_count : count]:
-        nominations.sums[item] = 0
+    for place in range(trends.best_seller_count, count):
+        nominations.sums[sellers[place]] = 0
     for place in range(count):
-        item = sellers[place]
+        item = i64(sellers[place])
         fetch_vector(vectors, sellers[min(place + _AHEAD, count - 1)])
-        sold = sales(trends, item, WEEKS) + f32(4) * sales(trends, item, DAYS)
-        sold += f32(0.1) * sales(trends, item, TOUCHED_WEEKS)
-        nominations.seller_sales[place] = log2(f32(0.3) + sold)
-        if model.progress.shown_lists:
-            nominations.seller_sales[place] += shared_correction(model, item)
         store(nominations.seller_vectors, place * DIMENSIONS, load(vectors, item * DIMENSIONS))
-    nominations.seller_count = count
+        demand = _demand(trends, item)
+        nominations.seller_sales[place] = log2(f32(0.3) + demand)
+        nominations.products[place] = item
+        nominations.grades[place] = _grade(demand)
+    nominations.count = count
+    nominations.seller_count = sort_nominees(nominations, nominations.sellers_in_order)
 
 
 @no_alloc_kernel
@@ -281,9 +292,11 @@ def nominate_new_items(nominations: Nominations, model: Model, visit: VisitState
 
 
 @inline
-def list_best_sellers(model: Model, out: np.ndarray) -> int:
-    """Write the best sellers in their own order. Returns how many."""
-    count = min(model.trends.best_seller_count, len(out))
+def list_best_sellers(nominations: Nominations, model: Model, out: np.ndarray) -> int:
+    """Write what sells, by its demand alone. Returns how many."""
+    if not nominations.seller_count:
+        _copy_sellers(nominations, model)
+    count = min(nominations.seller_count, len(out))
     for place in range(np.uint64(count)):
-        out[place] = model.trends.best_sellers[place]
+        out[place] = nominations.sellers_in_order[place]
     return count

@@ -107,7 +107,7 @@ def fill_queue(space: SearchSpace, users: Users, source: int) -> int:
 
     out = queues.products[source]
     if source == BEST_SELLERS:
-        queues.lengths[source] = list_best_sellers(model, out)
+        queues.lengths[source] = list_best_sellers(nominations, model, out)
     else:
         queues.lengths[source] = sort_nominees(nominations, out)
     return queues.lengths[source]
