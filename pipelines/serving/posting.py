@@ -27,18 +27,22 @@ _SUMMARIES = {
 }
 
 
-class Rejection(BaseModel):
-    """A row that was not stored, by its place in the request."""
+class UnacceptedRow(BaseModel):
+    """A row that will not be learned, by its place in the request."""
 
     index: int
     reason: str
 
 
 class Receipt(BaseModel):
-    """The accepted rows are durable. The next `watch` or `fit` learns them."""
+    """The accepted rows are durable. The next `watch` or `fit` learns them.
+
+    A rejected row has a fault. A skipped row is one that the settings leave out.
+    """
 
     accepted: int
-    rejected: list[Rejection]
+    rejected: list[UnacceptedRow]
+    skipped: list[UnacceptedRow]
 
 
 def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
@@ -55,11 +59,12 @@ def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
 
         async def receive(body: given) -> Response:
             rows = getattr(body, subject)
-            rejected = await asyncio.wrap_future(reception.receive(rows))
-            accepted = len(rows) - len(rejected)
+            rejected, skipped = await asyncio.wrap_future(reception.receive(rows))
+            accepted = len(rows) - len(rejected) - len(skipped)
             posted.labels(subject, "accepted").inc(accepted)
             posted.labels(subject, "rejected").inc(len(rejected))
-            return json_response({"accepted": accepted, "rejected": rejected})
+            posted.labels(subject, "skipped").inc(len(skipped))
+            return json_response({"accepted": accepted, "rejected": rejected, "skipped": skipped})
 
         routes.post(f"/{subject}", name=subject, response_model=Receipt, description=_SUMMARIES[subject])(
             receive

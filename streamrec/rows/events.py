@@ -39,7 +39,7 @@ from streamrec.rows.guests import stand_ins, visitor_stand_ins, zero_evidence
 from streamrec.rows.keys import are_of_orders
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
-from streamrec.rows.rejections import Verdicts
+from streamrec.rows.rejections import Skip, Verdicts
 from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times, settled
 from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, by_distinct, present, without
 from streamrec.settings import Settings
@@ -67,6 +67,7 @@ class Checked(NamedTuple):
     evidence: Counter[str]  # of the times' form, and of what user 0 is
     users: pa.Array  # of every row of the input, as the log spells them; null for a guest
     times: np.ndarray  # likewise
+    skipped: list[Skip]  # without the logins, possible cancellations, shown rows and dismissals
 
     @property
     def events(self) -> pa.Table:
@@ -149,6 +150,7 @@ def check_events(
     if is_feedback.any():
         records = feedback_records(table.filter(is_feedback))
         found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
+    is_used = unkept | is_feedback
     if names.visitor:
         may_link = ~erased & _is_possible(times)
         is_line = (is_counted & (kinds != RETURN)) | is_feedback  # a return may be given to another user
@@ -161,7 +163,9 @@ def check_events(
                     may_link & pc.not_equal(namesakes, users).fill_null(False).to_numpy(zero_copy_only=False)
                 ),
             )
-    return Checked(found, rejected, verdicts.counts, evidence, users, times)
+        # A row with an item was meant as an event, even if it also links two ids.
+        is_used |= may_link & present(columns["visitor"]) & ~present(columns["item"])
+    return Checked(found, rejected, verdicts.counts, evidence, users, times, verdicts.skipped(is_used))
 
 
 def _spare_unkept(verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray) -> None:

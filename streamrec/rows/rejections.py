@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,13 @@ REJECTED = pa.schema([("index", pa.int64()), *((name, pa.string()) for name in (
 _NONE = REJECTED.empty_table()
 
 
+class Skip(NamedTuple):
+    """Some rows that were skipped for one reason, by their places in the table that was checked."""
+
+    rows: np.ndarray
+    reason: str
+
+
 class Verdicts:
     """The rows of some columns. The first check that a row fails decides what becomes of it."""
 
@@ -26,6 +34,7 @@ class Verdicts:
         self.good = np.ones(len(next(iter(columns.values()))), bool)
         self.counts = Counts()
         self._rejected: list[tuple[np.ndarray, str]] = []
+        self._skipped: list[Skip] = []
         self.spared = np.zeros(len(self.good), bool)  # counted already, whatever else is found of them
         if FAULT in columns:
             for fault in columns[FAULT].drop_null().unique().to_pylist():
@@ -91,12 +100,18 @@ class Verdicts:
         """Skip the rows that `which` marks, if they are still good."""
         if len(rows := self._drop(which)):
             self.counts.skips[reason] += len(rows)
+            self._skipped.append(Skip(rows, reason))
 
     def spare(self, which: np.ndarray, reason: str) -> None:
         """Count the good rows that `which` marks as skipped, and go on checking them."""
         rows = which & self.good & ~self.spared
         self.spared |= rows
         self.counts.skips += Counter({reason: int(rows.sum())})
+        self._skipped.append(Skip(np.flatnonzero(rows), reason))
+
+    def skipped(self, is_used: np.ndarray) -> list[Skip]:
+        """The rows that were counted as skipped, but for those that have a use all the same."""
+        return [Skip(rows[~is_used[rows]], reason) for rows, reason in self._skipped]
 
     def kept(self, columns: Mapping[str, pa.Array]) -> pa.Table:
         """The good rows of some columns."""

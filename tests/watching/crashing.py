@@ -91,7 +91,7 @@ class Traffic:
         request = Request(f"http://127.0.0.1:{self.port}/v1/events", body, headers)
         try:
             with build_opener(ProxyHandler({})).open(request, timeout=60) as answer:
-                assert json.load(answer) == {"accepted": len(events), "rejected": []}
+                assert json.load(answer) == {"accepted": len(events), "rejected": [], "skipped": []}
         except (OSError, HTTPException) as error:
             self.unanswered = events
             self.resent += len(events) * (not isinstance(getattr(error, "reason", 0), ConnectionRefusedError))

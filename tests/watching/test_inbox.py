@@ -24,7 +24,7 @@ def test_rows_whose_file_was_not_made_are_tried_again_and_never_acknowledged_uns
 
 
 def test_fit_learns_posted_events_as_it_learns_a_file_and_empties_the_inbox(shop):
-    assert post(shop, events=rows(0)[:20]) == {"accepted": 20, "rejected": []}
+    assert post(shop, events=rows(0)[:20]) == {"accepted": 20, "rejected": [], "skipped": []}
     post(shop, events=rows(0)[20:])
     assert scores(shop.fit()) == scores(shop.twin().fit(0))
     assert not shop.files("inbox/*")
@@ -40,8 +40,43 @@ def test_a_bad_row_is_rejected_by_its_index_and_the_others_are_stored(shop):
     assert logged(shop) == ids(good)
 
 
+def test_a_row_that_will_teach_nothing_is_reported_as_skipped(shop):
+    shop.values["events"] |= {
+        **{name: name for name in ("type", "basket", "quantity", "visitor")},
+        "weights": {"view": 1, "purchase": 5},
+        "undo": ["refund"],
+        "keep": {"status": {"not": "cancelled"}},
+        "shown": {"type": "impression"},
+        "dismissed": {"type": "hide"},
+    }
+    purchase = rows(0)[0] | {"type": "purchase", "basket": "o1", "quantity": 1, "status": "paid"}
+    useful = [
+        {},
+        {"type": "refund"},
+        {"status": "cancelled"},
+        {"type": "login", "item": None, "visitor": "b1"},
+        {"type": "impression"},
+        {"type": "impression", "item": "another"},
+        {"type": "hide"},
+    ]
+    useless = [
+        {"type": "purchse", "visitor": "b1"},
+        {"quantity": 0},
+        {"type": "view", "status": "cancelled"},
+        {"type": "impression", "user": None},
+    ]
+    answer = post(shop, events=[purchase | change for change in [*useless, *useful, {"time": "soon"}]])
+    assert (answer["accepted"], len(answer["rejected"])) == (len(useful), 1)
+    assert [(row["index"], row["reason"]) for row in answer["skipped"]] == [
+        (0, "type not in events.weights: 'purchse'"),
+        (1, "quantity of zero or less"),
+        (2, "'status' not in events.keep: 'cancelled'"),
+        (3, "shown to a guest, or dismissed by one"),
+    ]
+
+
 def test_a_request_without_a_good_row_stores_nothing(shop):
-    assert post(shop, events=[]) == {"accepted": 0, "rejected": []}
+    assert post(shop, events=[]) == {"accepted": 0, "rejected": [], "skipped": []}
     assert post(shop, events=[{}])["accepted"] == post(shop, items=[{}])["accepted"] == 0
     assert not shop.files()
 
@@ -71,7 +106,8 @@ def test_every_row_that_is_accepted_can_be_committed_with_any_others(shop, watch
     watcher, chance, accepted = watchers(shop), random.Random(0), 0
     keys = [*rows(0)[0], *columns.values(), "shown", "returned"]
     for number, row in enumerate(rows(0)[:32]):
-        accepted += post(shop, events=[row | {key: chance.choice(odd)} for key in keys])["accepted"]
+        answer = post(shop, events=[row | {key: chance.choice(odd)} for key in keys])
+        accepted += answer["accepted"] + len(answer["skipped"])
         post(shop, items=[{"item": chance.choice(odd), "kind": chance.choice(odd)}])
         if number % 8 == 7:
             watcher.round()

@@ -29,7 +29,7 @@ def backlog(shop, monkeypatch):
             answers[1 + number].cancel()
         assert not answers[0].done()
         release.set()
-        assert answers[0].result(120) == []
+        assert answers[0].result(120) == ([], [])
         return answers[1:]
 
     monkeypatch.setattr(Inbox, "put", slow_put)
@@ -37,7 +37,7 @@ def backlog(shop, monkeypatch):
 
 
 def test_requests_that_waited_together_share_a_file(shop, backlog):
-    assert [answer.result(120) for answer in backlog(rows(1), [], rows(2))] == [[], [], []]
+    assert [answer.result(120) for answer in backlog(rows(1), [], rows(2))] == [([], [])] * 3
     assert len(shop.files("inbox/*")) == 2
     shop.fit()
     assert logged(shop) == ids(rows(0) + rows(1) + rows(2))
@@ -45,7 +45,10 @@ def test_requests_that_waited_together_share_a_file(shop, backlog):
 
 def test_each_request_of_a_group_hears_of_its_own_bad_rows(shop, backlog):
     answers = backlog(rows(1), [rows(2)[0], 7])
-    assert [answer.result(120) for answer in answers] == [[], [{"index": 1, "reason": "not a JSON object"}]]
+    assert [answer.result(120).rejected for answer in answers] == [
+        [],
+        [{"index": 1, "reason": "not a JSON object"}],
+    ]
     shop.fit()
     assert logged(shop) == ids(rows(0) + rows(1) + rows(2)[:1])
 
@@ -58,6 +61,14 @@ def test_a_failed_write_fails_its_whole_group_and_no_other(backlog, monkeypatch)
 
 
 def test_a_request_that_was_given_up_does_not_strand_the_others(shop, backlog):
-    assert backlog(rows(1), rows(2), cancel=[0])[1].result(120) == []
+    assert backlog(rows(1), rows(2), cancel=[0])[1].result(120) == ([], [])
     shop.fit()
     assert logged(shop) == ids(rows(0) + rows(2))
+
+
+def test_each_request_of_a_group_hears_of_its_own_skipped_rows(shop):
+    shop.values["events"] |= {"type": "type", "weights": {"purchase": 1}}
+    good, odd = (rows(1)[0] | {"type": kind} for kind in ("purchase", "wish"))
+    desk = reception.Reception(shop.store, shop.settings, "events")
+    verdicts = desk._store_good([[good, odd], [good], [odd, good, odd]])
+    assert [[row["index"] for row in verdict.skipped] for verdict in verdicts] == [[1], [], [0, 2]]

@@ -1,9 +1,12 @@
 """Checking posted rows, and putting the good ones in the inbox."""
 
 import secrets
+from bisect import bisect_left
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from itertools import accumulate, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,9 +18,14 @@ from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
 
-Rejections = list[dict[str, Any]]  # each has an `index` and a `reason`
-
 GROUP_ROWS = 10_000  # no further request joins a group of this size
+
+
+class Unaccepted(NamedTuple):
+    """The rows of a request that the model will not learn from. Each has an `index` and a `reason`."""
+
+    rejected: list[dict[str, Any]]
+    skipped: list[dict[str, Any]]  # they are stored, so that `info` counts them
 
 
 def check_fed(table: pa.Table, store: Store, settings: Settings) -> Checked:
@@ -36,12 +44,12 @@ class Reception:
 
     def __init__(self, store: Store, settings: Settings, subject: Subject) -> None:
         self._store, self._settings, self._subject = store, settings, subject
-        self._waiting: deque[tuple[list[Any], Future[Rejections]]] = deque()
+        self._waiting: deque[tuple[list[Any], Future[Unaccepted]]] = deque()
         self._thread = ThreadPoolExecutor(1, "streamrec-receive")
 
-    def receive(self, rows: list[Any]) -> Future[Rejections]:
-        """The rows that are rejected, once the others are durable."""
-        answer: Future[Rejections] = Future()
+    def receive(self, rows: list[Any]) -> Future[Unaccepted]:
+        """The rows that are rejected or skipped, once all but the rejected ones are durable."""
+        answer: Future[Unaccepted] = Future()
         self._waiting.append((rows, answer))
         self._thread.submit(self._answer_group)
         return answer
@@ -58,27 +66,43 @@ class Reception:
             for answer in group:
                 answer.set_exception(error)
         else:
-            for answer, rejected in zip(group, verdicts):
-                answer.set_result(rejected)
+            for answer, verdict in zip(group, verdicts):
+                answer.set_result(verdict)
 
-    def _store_good(self, requests: list[list[Any]]) -> list[Rejections]:
-        # A time's form is judged by its neighbours, so no row is rejected for another request's rows.
-        clean = len(requests) > 1 and not self._rejected([row for rows in requests for row in rows])
-        verdicts = [[] if clean else self._rejected(rows) for rows in requests]
+    def _store_good(self, requests: list[list[Any]]) -> list[Unaccepted]:
+        together = self._check([row for rows in requests for row in rows])
+        if len(requests) > 1 and together.rejected:
+            # A time's form is judged by its neighbours, so no row is rejected for another request's rows.
+            verdicts = [self._check(rows) for rows in requests]
+        else:
+            bounds = pairwise(accumulate(map(len, requests), initial=0))
+            verdicts = [Unaccepted(together.rejected, _between(together.skipped, *span)) for span in bounds]
         good = []
-        for rows, rejected in zip(requests, verdicts):
-            refused = {row["index"] for row in rejected}
+        for rows, verdict in zip(requests, verdicts):
+            refused = {row["index"] for row in verdict.rejected}
             mark = {REQUEST: secrets.token_hex(8)} if self._subject == "events" else {}
             good += [row | mark for index, row in enumerate(rows) if index not in refused]
         if good:
             Inbox(self._store).put(self._subject, good)
         return verdicts
 
-    def _rejected(self, rows: list[Any]) -> Rejections:
+    def _check(self, rows: list[Any]) -> Unaccepted:
         store, settings = self._store, self._settings
         table = table_of(rows, settings, self._subject)
         if self._subject != "events":
-            rejected = check_profiles(table, settings, self._subject).rejected
-        else:
-            rejected = check_fed(table, store, settings).rejected
-        return rejected.select(["index", "reason"]).to_pylist()
+            return Unaccepted(_listed(check_profiles(table, settings, self._subject).rejected), [])
+        checked = check_fed(table, store, settings)
+        skipped = sorted((index, skip.reason) for skip in checked.skipped for index in skip.rows.tolist())
+        return Unaccepted(
+            _listed(checked.rejected), [{"index": index, "reason": reason} for index, reason in skipped]
+        )
+
+
+def _listed(rejected: pa.Table) -> list[dict[str, Any]]:
+    return rejected.select(["index", "reason"]).to_pylist()
+
+
+def _between(rows: list[dict[str, Any]], start: int, end: int) -> list[dict[str, Any]]:
+    """Of a group's rows, which are in order, those of one request, by their places in it."""
+    first, last = (bisect_left(rows, index, key=itemgetter("index")) for index in (start, end))
+    return [row | {"index": row["index"] - start} for row in rows[first:last]]
