@@ -17,11 +17,13 @@ from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
 from streamrec.pipelines.evaluation.replay import cart_of, hashes_of, replay
+from streamrec.pipelines.evaluation.rivals import is_settings
 from streamrec.pipelines.evaluation.rules import RULES, Lists
 from streamrec.pipelines.reading.stored_events import cells_of
 from streamrec.records import BLOCK, GUEST, PROFILES, basket_bounds, basket_times, conformed, token
 from streamrec.rows import id_text
 from streamrec.rows.profiles import merge_profiles
+from streamrec.settings import Settings, read_settings
 from streamrec.settings.inputs import ItemSettings
 
 _MOST_READ = 100 * LENGTH  # of a model's answer, in search of ten distinct items
@@ -40,20 +42,24 @@ class Answers(NamedTuple):
     carts: list[CartLists]  # empty if it takes no cart
 
 
-def check_models(models: Any) -> dict[str, EvaluatedModel]:
-    """Refuse what cannot be replayed, before any work starts."""
+def check_models(models: Any) -> dict[str, EvaluatedModel | Settings]:
+    """Refuse what cannot be replayed, before any work starts. Settings are read."""
     if not isinstance(models, Mapping):
-        raise InputError('models: expected a dict of recommenders by name, as in {"ours": model}.')
+        raise InputError(
+            'models: expected a dict of recommenders or settings by name, as in {"ours": model}.'
+        )
     for name, model in models.items():
         if not isinstance(name, str) or name in ("", STREAMREC, WITHOUT_FOREST, *RULES):
             raise InputError(f"models: the name {name!r} is taken, or is no text. Choose another.")
+        if is_settings(model):
+            continue
         has_methods = all(callable(getattr(model, method, None)) for method in ("fit", "learn", "recommend"))
         if isinstance(model, type) or not has_methods or not _takes(model, 3):
             raise InputError(
                 f"models: {name!r} must be an object with the methods fit(events, items), learn(events) and "
-                "recommend(user, at, exclude_seen)."
+                "recommend(user, at, exclude_seen), or else settings."
             )
-    return dict(models)
+    return {name: read_settings(model) if is_settings(model) else model for name, model in models.items()}
 
 
 def replay_model(

@@ -14,6 +14,7 @@ from streamrec.pipelines.evaluation.carts import CartLists
 from streamrec.pipelines.evaluation.cases import LENGTH, Case
 from streamrec.pipelines.evaluation.cutting import CutLog
 from streamrec.pipelines.evaluation.figures import STREAMREC, WITHOUT_FOREST
+from streamrec.pipelines.evaluation.own_models import Answers
 from streamrec.pipelines.evaluation.replay import cart_of, hashes_of, replay
 from streamrec.pipelines.evaluation.rules import Baselines, Lists
 from streamrec.recommender import Recommender
@@ -59,9 +60,7 @@ def predict(log: CutLog, cases: list[Case], carts: list[Case], rules: Baselines)
         if done % 100 == 0:
             report(done)
         if case.cart:
-            guest: Request = request | {"user": None}
-            tops = (model.recommend(**asked, n=LENGTH) for asked in (request, guest))
-            found.carts.append(CartLists(*(hashes_of(top.items) for top in tops)))
+            found.carts.append(_complete(model, request))
             continue
         served, lists = _answer(model, request, bool(new := next(news)))
         found.lists[STREAMREC].append(lists)
@@ -82,6 +81,22 @@ def predict(log: CutLog, cases: list[Case], carts: list[Case], rules: Baselines)
     return found
 
 
+def predict_rival(log: CutLog, cases: list[Case], carts: list[Case], rules: Baselines) -> Answers:
+    """A task: only the lists, from the model of other settings. Its log may order the cases otherwise."""
+    model, report = load(log.store.location), reporter()
+    new = dict(zip(cases, rules.new))
+    lists: dict[Case, Lists] = {}
+    completions: dict[Case, CartLists] = {}
+    for done, (case, request) in enumerate(_requests(model, log, cases, carts)):
+        if done % 100 == 0:
+            report(done)
+        if case.cart:
+            completions[case] = _complete(model, request)
+        else:
+            lists[case] = _answer(model, request, bool(new[case]))[1]
+    return Answers([lists[case] for case in cases], [completions[cart] for cart in carts])
+
+
 def with_attribute_names(node: dict[str, Any], attributes: Sequence[str]) -> dict[str, Any]:
     """A trunk's splits with the catalogue's names for the attributes, which the ranker only numbers."""
     if "branch" in node:
@@ -96,6 +111,12 @@ def _answer(model: Recommender, request: Request, took_new: bool) -> tuple[Ranki
     top = model.recommend(**request, n=LENGTH)
     new = model.recommend(**request, n=LENGTH, exclude_seen=True) if took_new and not top.guest else top
     return top, Lists(hashes_of(top.items), hashes_of(new.items))
+
+
+def _complete(model: Recommender, request: Request) -> CartLists:
+    guest: Request = request | {"user": None}
+    tops = (model.recommend(**asked, n=LENGTH) for asked in (request, guest))
+    return CartLists(*(hashes_of(top.items) for top in tops))
 
 
 def _requests(

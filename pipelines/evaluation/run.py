@@ -20,8 +20,9 @@ from streamrec.pipelines.evaluation.cases import Case, check_length, choose_case
 from streamrec.pipelines.evaluation.cutting import CutLog, by_product, cut_log
 from streamrec.pipelines.evaluation.figures import NDCG, NDCG_NEW, STREAMREC, Scores
 from streamrec.pipelines.evaluation.own_models import Answers, EvaluatedModel, check_models, replay_model
-from streamrec.pipelines.evaluation.predictions import Predictions, predict
+from streamrec.pipelines.evaluation.predictions import Predictions, predict, predict_rival
 from streamrec.pipelines.evaluation.report import Report
+from streamrec.pipelines.evaluation.rivals import check_rows, rows_in_rival
 from streamrec.pipelines.evaluation.rules import RULES, Baselines, apply_rules
 from streamrec.pipelines.evaluation.sources import Log, gather_log, temporary_store
 from streamrec.pipelines.evaluation.summary import rules_ahead, summary
@@ -43,7 +44,7 @@ def evaluate(
     client: Client | None = None,
     cut: Any = None,
     quiet: bool = False,
-    models: Mapping[str, EvaluatedModel] | None = None,
+    models: Mapping[str, EvaluatedModel | SettingsSource] | None = None,
 ) -> Report:
     """Fit a model of its own up to `cut`, then predict sampled baskets, each before learning it.
 
@@ -54,8 +55,9 @@ def evaluate(
     cut
         A date or time; by default one that leaves a tenth to a quarter of the events.
     models
-        Your own recommenders by name, to score beside streamrec. Each has `fit(events, items)`,
-        `learn(events)` and `recommend(user, at, exclude_seen)`, which gives item ids, best first.
+        Rivals by name, to score beside streamrec. Each is other settings, in any form that `settings` takes,
+        or your own recommender, with `fit(events, items)`, `learn(events)` and
+        `recommend(user, at, exclude_seen)`, which gives item ids, best first.
     settings, events, items, users, client, quiet
         As for `fit`.
 
@@ -76,13 +78,8 @@ def evaluate(
         temporary_store(client, checked) as store,
     ):
         check_workers(client, checked.model_copy(update={"store": store.location}))
-
-        def submit(name: str, *call: Any) -> Future:
-            return client.submit(*call, key=f"{name}-{uuid4().hex}", **away_from_serving(client))
-
-        whole = gather_log(
-            client, checked, {"events": events, "items": items, "users": users}, store, progress
-        )
+        submit, frames = partial(_submit, client), {"events": events, "items": items, "users": users}
+        whole = gather_log(client, checked, frames, store, progress)
         log = submit(
             "cut", cut_log, submit("products", by_product, whole, checked.items), when, checked.events
         ).result()
@@ -97,17 +94,56 @@ def evaluate(
         replay = submit("replay", predict, log, asked, halved, rules)
         (cases, carts), baselines, theirs = chosen.result(), rules.result(), {}
         for name, model in own.items():
+            if isinstance(model, Settings):
+                # The store may hold the log, and says whom to forget.
+                rival = model.model_copy(update={"store": checked.store})
+                theirs[name] = _replay_rival(client, name, rival, frames, log, cases, carts, rules, progress)
+                continue
             report = partial(_show_progress, progress, f"Replaying {plain(name)}", len(cases))
             theirs[name] = replay_model(name, model, log, checked.items, cases, carts, baselines.new, report)
         follow(client, replay, progress, "Replaying", len(cases) + len(carts), "baskets")
         ours = replay.result()
-        figures = _figures(log, cases, baselines, ours, theirs, commit, whole.source)
+        rivals = [name for name, model in own.items() if isinstance(model, Settings)]
+        figures = _figures(log, cases, baselines, ours, theirs, rivals, commit, whole.source)
         completions = {STREAMREC: ours.carts} | {name: own.carts for name, own in theirs.items() if own.carts}
         figures["carts"] = _cart_figures(carts, completions | cart_rules.result()) if carts else None
     if whole.notes and not quiet:
         note("\n".join(whole.notes))
     words = {"summary": summary(figures), "rules_ahead": list(rules_ahead(figures))}
     return Report(figures | words | {"caveats": list(_caveats(checked, whole))})
+
+
+def _submit(client: Client, name: str, *call: Any) -> Future:
+    return client.submit(*call, key=f"{name}-{uuid4().hex}", **away_from_serving(client))
+
+
+def _replay_rival(
+    client: Client,
+    name: str,
+    settings: Settings,
+    frames: dict[str, Any],
+    log: CutLog,
+    cases: list[Case],
+    carts: list[Case],
+    rules: Future,
+    progress: Progress,
+) -> Answers:
+    """Read the log under other settings, fit up to the same cut, and answer the same cases."""
+    submit = partial(_submit, client)
+    with temporary_store(client, settings) as store:
+        whole = gather_log(client, settings, frames, store, progress)
+        products = submit("products", by_product, whole, settings.items)
+        rival = submit("cut", cut_log, products, log.cut, settings.events).result()
+        rows = submit("match", partial(rows_in_rival, log, rival, cases + carts)).result()
+        check_rows(name, rows)
+        moved = [case._replace(row=row) for case, row in zip(cases + carts, rows)]
+        baskets = submit("count", getattr, submit("census", take_census, rival), "baskets").result()
+        _fit_past(client, settings, rival, baskets.before, progress)
+        replay = submit(
+            "replay", partial(predict_rival, rival, moved[: len(cases)], moved[len(cases) :]), rules
+        )
+        follow(client, replay, progress, f"Replaying {plain(name)}", len(moved), "baskets")
+        return replay.result()
 
 
 def _show_progress(progress: Progress, stage: str, total: int, done: int) -> None:
@@ -142,6 +178,7 @@ def _figures(
     rules: Baselines,
     ours: Predictions,
     theirs: dict[str, Answers],
+    rivals: list[str],
     commit: Commit,
     source: str,
 ) -> dict[str, Any]:
@@ -155,7 +192,10 @@ def _figures(
         "verdict": verdict.sentence,
         "outcome": verdict.outcome,
         "verdict_new": judge(models, differences, NDCG_NEW).sentence,
-        "own_models": {name: judge(models, differences, NDCG, name).sentence for name in theirs},
+        "own_models": {
+            name: judge(models, differences, NDCG, name, name in rivals).sentence for name in theirs
+        },
+        "other_settings": rivals,
         "goals": list(log.names.goals) if lesser_types(log.names) else [],
         "rules": RULES,
         "cut": log.spell(log.cut),

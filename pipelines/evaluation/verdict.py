@@ -15,13 +15,19 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    models: dict[str, Any], differences: dict[str, Any], metric: str, own: str | None = None
+    models: dict[str, Any],
+    differences: dict[str, Any],
+    metric: str,
+    own: str | None = None,
+    is_settings: bool = False,
 ) -> Verdict:
     """Compare streamrec with one of the user's `own` models, or else the rule that is best on `metric`."""
     if (ours := models[STREAMREC][metric]) is None:
         return Verdict("draw", "No scored basket held such an item, so there is nothing to compare.")
     rule = own or best_rule(models, metric)
     kind, winner = ("your model", "Your model") if own else ("the best simple rule", "A simple rule")
+    if is_settings:
+        kind, winner = "the rival", "The rival"
     theirs, gap = models[rule][metric], differences[rule][metric]
     scores = f"NDCG@10 {ours:.4f} against {theirs:.4f}"
     if gap["users"] < LEAST_USERS:

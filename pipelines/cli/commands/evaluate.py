@@ -10,6 +10,12 @@ Cut = Annotated[
     str | None,
     typer.Option(metavar="DATE", help="Score from here on. Default: the last tenth to quarter of the log."),
 ]
+Rivals = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rival", metavar="CONFIG", help="Other settings to score on the same baskets; may repeat."
+    ),
+]
 
 _COLUMNS = {
     "ndcg@10": "NDCG",
@@ -23,6 +29,7 @@ _COLUMNS = {
 def evaluate(
     config: Config,
     cut: Cut = None,
+    rivals: Rivals = None,
     report: ReportPath = None,
     as_json: AsJson = False,
     scheduler: Scheduler = None,
@@ -31,11 +38,12 @@ def evaluate(
     from streamrec.settings import read_settings
 
     settings = read_settings(config)
+    models = {path: read_settings(path) for path in rivals or ()}
     from streamrec.pipelines import evaluation
     from streamrec.pipelines.cluster.connection import connect
 
     with connect(scheduler=scheduler) as client:
-        result = evaluation.evaluate(settings, client=client, cut=cut)
+        result = evaluation.evaluate(settings, client=client, cut=cut, models=models)
     publish(result, _show, as_json, report)
 
 
@@ -46,7 +54,12 @@ def _show(figures: dict[str, Any]) -> None:
         rows = ([model, *("-" if v is None else f"{v:.4f}" for v in row)] for model, row in cells.items())
         out.print("", table(["", *header], rows, title))
 
-    for sentence in (figures["verdict"], figures["summary"], *figures["rules_ahead"]):
+    for sentence in (
+        figures["verdict"],
+        figures["summary"],
+        *figures["rules_ahead"],
+        *figures["own_models"].values(),
+    ):
         say(sentence)
     say(f"Items new to the user: {figures['verdict_new']}")
     say(f"Cut at {figures['cut']}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
