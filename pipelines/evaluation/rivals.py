@@ -1,4 +1,4 @@
-"""Other settings as a rival: a second streamrec that reads the log its own way, and answers the same cases."""
+"""Other settings as a rival: a second model that reads the log its own way, and answers the same cases."""
 
 import os
 from collections.abc import Mapping

@@ -36,7 +36,7 @@ from streamrec.rows.counts import Counts
 from streamrec.rows.erased import Marks, belonging_to
 from streamrec.rows.feedback import feedback_kinds, feedback_records
 from streamrec.rows.guests import stand_ins, visitor_stand_ins, zero_evidence
-from streamrec.rows.keys import are_of_orders
+from streamrec.rows.keys import are_of_orders, has
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
 from streamrec.rows.rejections import Skip, Verdicts
@@ -150,7 +150,9 @@ def check_events(
     if is_feedback.any():
         records = feedback_records(table.filter(is_feedback))
         found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
-    is_used = unkept | is_feedback
+    is_used = is_feedback.copy()
+    if unkept.any():  # a row that names its order or its line is taken for a cancellation
+        is_used |= unkept & (has(table, "basket") | has(table, "event_id"))
     if names.visitor:
         may_link = ~erased & _is_possible(times)
         is_line = (is_counted & (kinds != RETURN)) | is_feedback  # a return may be given to another user

@@ -61,7 +61,7 @@ def test_a_row_that_will_teach_nothing_is_reported_as_skipped(shop):
     ]
     useless = [
         {"type": "purchse", "visitor": "b1"},
-        {"quantity": 0},
+        {"quantity": 0, "basket": None, "id": None},
         {"type": "view", "status": "cancelled"},
         {"type": "impression", "user": None},
     ]
