@@ -9,7 +9,7 @@ from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_r
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32, i64
 from streamrec.jit.structs import Scalar, Struct
-from streamrec.ranking.model import Model
+from streamrec.ranking.model import Model, has_carts
 from streamrec.ranking.token_index import ProductsByToken, sharing_tokens, token_cosines
 
 LOOKED_AT = 1500  # the most products that are looked at for sharing a token
@@ -29,7 +29,11 @@ _TILT = 0.7  # the power of the target's total. At a plain cosine's half, staple
 _LENDERS = 24
 _FEW_BUYERS = 10
 _LEAST_NEED = 0.2
-_FILLER = 1e-6  # look-alikes themselves come after all that has evidence
+_BORROWED_ALIKE = 0.1  # what borrowed evidence counts for if it speaks for another close look-alike
+
+# After all that has evidence comes what the lenders share baskets with at all. In a log without carts, where
+# people look at several things of one kind, the look-alikes themselves do.
+_FILLER = 1e-6
 
 NEARBY, TOGETHER = range(2)  # the columns of pooled counts
 
@@ -49,6 +53,7 @@ class NeighbourSpace(Struct):
     counts: np.ndarray  # float32 (targets, 2)
     companions: np.ndarray  # int32
     weights: np.ndarray  # float64, like `companions`
+    companion_cosines: np.ndarray  # float32, like `companions`
     companion_count = Scalar()
 
 
@@ -66,6 +71,7 @@ def new_neighbour_space(products: int, tokens: int) -> NeighbourSpace:
         counts=np.empty((products, 2), f32),
         companions=np.empty(products, np.int32),
         weights=np.empty(products),
+        companion_cosines=np.empty(products, f32),
     )
 
 
@@ -154,8 +160,12 @@ def _beyond_chance(count: float, own_total: float, target_total: float, whole: f
 
 
 @no_alloc_kernel
-def _add_evidence(space: NeighbourSpace, covisits: Pairs, count: int, factor: float) -> None:
-    """Add to the companions what the first `count` lenders share baskets with, taken as one product."""
+def _add_evidence(space: NeighbourSpace, covisits: Pairs, count: int, factor: float, fills: bool) -> int:
+    """Add to the companions what the first `count` lenders share baskets with, taken as one product.
+
+    With `fills`, targets that chance could explain are added too, after all others.
+    Returns how many targets were pooled.
+    """
     sources, weights, totals = space.lenders[:count], space.lender_weights[:count], covisits.totals
     nearby = 0.0
     together = 0.0
@@ -166,7 +176,8 @@ def _add_evidence(space: NeighbourSpace, covisits: Pairs, count: int, factor: fl
     nearby_worth = (
         factor * _NEARBY * max(1 - 2 * together / (nearby + 1), 0.02) / (nearby + _DOUBT) ** (1 - _TILT)
     )
-    for row in range(pool_covisits(space, covisits, sources, weights)):
+    pooled = pool_covisits(space, covisits, sources, weights)
+    for row in range(pooled):
         target, counts = space.targets[row], space.counts[row]
         weight = 0.0
         if counts[TOGETHER] > _ONE_BASKET:
@@ -177,8 +188,13 @@ def _add_evidence(space: NeighbourSpace, covisits: Pairs, count: int, factor: fl
             weight += nearby_worth * _beyond_chance(
                 counts[NEARBY], nearby, totals[target, NEAR], covisits.whole[NEAR]
             )
+        if fills and weight == 0:
+            weight = _FILLER * (
+                counts[TOGETHER] - together * totals[target, WITH] / (covisits.whole[WITH] + 1)
+            )
         if weight > 0:
             _add_companion(space, target, weight)
+    return pooled
 
 
 @inline
@@ -204,15 +220,31 @@ def _choose_lenders(space: NeighbourSpace, trends: Trends, alike_count: int) -> 
 
 
 @no_alloc_kernel
+def _demote_look_alikes(
+    space: NeighbourSpace, index: ProductsByToken, model: Model, product: int, closest: float, pooled: int
+) -> None:
+    """Lower the weights of the lenders' companions, the more they are like the product.
+
+    That its look-alikes are bought with each other is weak evidence that this one is. That they are bought
+    one after another is none.
+    """
+    companions, cosines = space.companions[: space.companion_count], space.companion_cosines
+    token_cosines(index, model.items, model.words, product, companions, space.is_own_token, cosines)
+    for place in range(pooled):
+        if has_row(space.rows, space.targets[place]):
+            row = row_of(space.rows, space.targets[place])
+            least = _BORROWED_ALIKE if space.counts[place, TOGETHER] > _ONE_BASKET else _FILLER**2
+            space.weights[row] *= max(1 - (cosines[row] / closest) ** 2, 0.0) ** 2 + least
+
+
+@no_alloc_kernel
 def find_companions(space: NeighbourSpace, index: ProductsByToken, model: Model, product: int) -> int:
     """Write what goes with a product to `space.companions` and `space.weights`. Returns how many."""
     need = _FEW_BUYERS / (_FEW_BUYERS + _buyers(model.trends, product))
     alike_count = find_look_alikes(space, index, model, product, int(LOOKED_AT * max(need, _LEAST_NEED)))
     clear_rows(space.rows)
     space.companion_count = 0
-    space.lenders[0] = product
-    space.lender_weights[0] = 1
-    _add_evidence(space, model.covisits, 1, 1.0)
+    with_carts = has_carts(model.progress)
     lender_count = _choose_lenders(space, model.trends, alike_count)
     if lender_count:
         closest = 0.0
@@ -220,7 +252,16 @@ def find_companions(space: NeighbourSpace, index: ProductsByToken, model: Model,
             closest = max(closest, space.lender_cosines[row])
         for row in range(lender_count):
             space.lender_weights[row] = (space.lender_cosines[row] / closest) ** 4
-        _add_evidence(space, model.covisits, lender_count, closest * (1 + need) / 2)
+        pooled = _add_evidence(
+            space, model.covisits, lender_count, closest * (1 + need) / 2, with_carts and need > _LEAST_NEED
+        )
+        if with_carts:
+            _demote_look_alikes(space, index, model, product, closest, pooled)
+    space.lenders[0] = product
+    space.lender_weights[0] = 1
+    _add_evidence(space, model.covisits, 1, 1.0, False)
+    if with_carts:
+        return space.companion_count
     for row in range(alike_count):
         buyers = _buyers(model.trends, space.alike[row])
         _add_companion(

@@ -23,6 +23,7 @@ from streamrec.ranking.companions import (
     new_neighbour_space,
     pool_covisits,
 )
+from streamrec.ranking.idle_stock import demote_idle
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, Scored, state_of
 from streamrec.ranking.token_index import ProductsByToken, TokenIndex
@@ -99,7 +100,7 @@ class Neighbours:
         index = self._index.current()
         space = self._space(index)
         count = find_companions(space, index, self._ranker.model, product)
-        return Scored(space.companions[:count].copy(), space.weights[:count].copy())
+        return self._with_idle_last(Scored(space.companions[:count].copy(), space.weights[:count].copy()))
 
     def _alternatives(self, product: int) -> Scored:
         index = self._index.current()
@@ -113,6 +114,12 @@ class Neighbours:
         is_found = rows < len(found.items)
         is_found[is_found] = found.items[rows[is_found]] == near[is_found]
         found.scores[rows[is_found]] /= apart[is_found]
+        return self._with_idle_last(found)
+
+    def _with_idle_last(self, found: Scored) -> Scored:
+        catalogue = self._ranker.catalogue
+        product_of = catalogue.variants.product[: len(catalogue)]
+        demote_idle(self._ranker.model.trends, catalogue.appeared, product_of, found.items, found.scores)
         return found
 
     def _weighed(self, cosines: Scored) -> Scored:
