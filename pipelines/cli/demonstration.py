@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 from streamrec.errors import InputError
+from streamrec.pipelines.cli.grocery_names import shelf_name
 from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.fitting import fit, run_fit
 from streamrec.pipelines.terminal import note, out, say, table
@@ -17,14 +18,15 @@ from streamrec.settings import read_settings
 CUT = pd.Timestamp("2017-12-18")
 USER, ITEM, BASKET, TIME = "household_id", "product_id", "basket_id", "transaction_timestamp"
 ATTRIBUTES = ["department", "product_category", "product_type", "brand", "manufacturer_id"]
-VARIED = {"n": 4, "max_per": {"product_type": 1}}
+VARIED = {"n": 4, "max_per": {"product_type": 1, "product_category": 2}}
 SHELVES = {
     "buy-it-again": {"only_bought": True, **VARIED},
     "new-to-you": {"exclude_seen": True, **VARIED},
     "trending": {"kind": "trending", **VARIED},
-    "instead": {"kind": "alternatives", "n": 4, "max_per": {"product_type": 2}},
+    "instead": {"kind": "alternatives", "n": 4, "max_per": {"manufacturer_id": 2}},
     "goes-with": {"kind": "similar", **VARIED},
 }
+GROCERIES = {"product_category": {"not": "COUPON/MISC ITEMS"}}  # the log also has fuel
 ON_SHOW, IN_THE_CART = ["SPAGHETTI DRY"], ["HOT DOG BUNS", "CATSUP"]  # the best-seller of each type
 CREDIT = (
     "Data: Complete Journey by 84.51°. Its R package presents it as a retailer's shoppers; "
@@ -47,8 +49,8 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
         data / "transactions.parquet", columns=list(sales.columns), filters=[(TIME, ">=", CUT)]
     )
     products = pd.read_parquet(data / "products.parquet")
-    labels = products[["product_category", "product_type", "package_size"]].fillna("")
-    products["name"] = [_name(*row) for row in labels.to_numpy()]
+    labels = products[["department", "product_category", "product_type", "package_size", "brand"]].fillna("")
+    products["name"] = [shelf_name(*row) for row in labels.to_numpy()]
     visits = later.groupby(USER)[BASKET].nunique().sort_values(kind="stable")
     household = str(visits.index[len(visits) // 2]) if user is None else user
     if household not in visits.index.astype(str):
@@ -61,7 +63,7 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
             {
                 "store": store or Path(scratch, "grocery.store"),
                 "events": {"user": USER, "item": ITEM, "basket": BASKET, "time": TIME},
-                "items": {"id": ITEM, "attributes": ATTRIBUTES, "name": "name"},
+                "items": {"id": ITEM, "attributes": ATTRIBUTES, "name": "name", "available": GROCERIES},
                 "shelves": SHELVES,
             }
         )
@@ -74,18 +76,12 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
         say(f"\nNext: streamrec recommend {store} --user {household} --explain")
 
 
-def _name(category: str, kind: str, size: str) -> str:
-    """A type such as "lean" or "mainstream" needs its category."""
-    prefix = f"{category}:" if category and {*category.split()}.isdisjoint(kind.split()) else ""
-    return " ".join(f"{prefix} {kind} {size}".lower().split()) or "unnamed"
-
-
 def _show(model: Recommender, household: str, later: pd.DataFrame) -> None:
     at, bought = later[TIME].min(), set(later[ITEM].astype(str))
 
     def page(title: str, shelves: list[str], types: list[str]) -> None:
         chosen = [model.trending(1, over="weeks", where={"product_type": kind}) for kind in types]
-        say(f"\n== {title} {' and '.join(str(top.names[0]) for top in chosen)}".rstrip())
+        say(f"\n== {title} {' and '.join(str(top.names[0]).lower() for top in chosen)}".rstrip())
         context = [top.items[0] for top in chosen]
         for shelf, top in model.page(household, shelves, context=context, at=at).items():
             marks = ["yes" if item in bought else "" for item in top]
