@@ -1,7 +1,7 @@
 """What a recommender answers with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streamrec.display import Bar, table_html
@@ -95,6 +95,8 @@ class Explanation:
         The item's score in the user's list.
     parts
         Readable reasons, with amounts that add up to `score`.
+    particular
+        Those reasons that speak for the item with a fact about this shopper or cart, the most telling first.
 
     Examples
     --------
@@ -109,9 +111,10 @@ class Explanation:
     item: str
     score: float
     parts: dict[str, float]
+    particular: list[str] = field(default_factory=list)
 
     def reasons(self, count: int = 3) -> list[str]:
-        """The reasons that speak most for the item.
+        """The reasons that speak for the item: the particular ones, and then the strongest others.
 
         Parameters
         ----------
@@ -123,7 +126,8 @@ class Explanation:
             for reason, part in self.parts.items()
             if part > 0 and reason not in ("baseline", "forest", "boost")
         ]
-        return sorted(helping, key=lambda reason: -self.parts[reason])[:count]
+        helping.sort(key=lambda reason: -self.parts[reason])
+        return list(dict.fromkeys([*self.particular, *helping]))[:count]
 
     def to_json(self) -> dict[str, Any]:
         """The fields, as HTTP gives them."""

@@ -141,7 +141,7 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
     )
     figures = made.figures[0, :, 0].tolist()
 
-    parts = reasons(
+    parts, particular = reasons(
         shop.ranker.query(*visit), shop.ranker, visit.user, int(catalogue.variants.product[number])
     )
     if asked["rerank"]:
@@ -151,7 +151,7 @@ def explain(shop: Shop, asked: Asked) -> Explanation:
     if asked["boost"]:
         parts["boost"] = figures[BOOST]
     user = None if asked["user"] is None else id_text(asked["user"])
-    return Explanation(user, id_text(asked["item"]), figures[SCORE], parts)
+    return Explanation(user, id_text(asked["item"]), figures[SCORE], parts, particular)
 
 
 def _worded(shop: Shop, made: MadeLists, visit: NumberedVisit) -> Ranking:

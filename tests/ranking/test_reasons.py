@@ -62,3 +62,31 @@ def test_a_kind_goes_with_the_cart_only_if_it_shares_more_baskets_than_chance_gi
     assert "kind “meat” goes with bun" in model.explain(None, "dog", context="bun").parts
     assert "how well kind “k1” suits bun" in model.explain(None, "i1", context="bun").parts
     assert "kind “k1” is in the cart already" in model.explain(None, "i1", context="i9").parts
+
+
+@pytest.fixture(scope="module")
+def buns_and_dogs():
+    log = []
+    for at, (_, items, day) in enumerate(random_log(0, 1400)):
+        customer, visit = divmod(at, 3)
+        if customer % 5 == 0 and visit > 0:  # whoever has bought buns comes back for dogs too
+            items = [*["bun", "dog"][:visit], items[0]]
+        log.append((f"v{customer}", items, day))
+    return learned([*log, ("x", ["bun", "i1"], 60), ("x", ["i2", "i3"], 60.5), ("y", ["i2"], 60.5)])
+
+
+def test_the_first_reason_names_the_shoppers_item_that_it_goes_with(buns_and_dogs):
+    why = buns_and_dogs.explain("x", "dog")
+    assert why.reasons(1) == why.particular[:1] == ["goes with bun, bought before"]
+    assert sum(why.parts.values()) == pytest.approx(why.score, abs=1e-4)
+
+
+@pytest.mark.parametrize("user", [None, "y"])
+def test_no_item_is_named_without_evidence(buns_and_dogs, user):
+    why = buns_and_dogs.explain(user, "dog")
+    assert why.reasons() and not why.particular
+
+
+def test_of_a_carts_items_the_one_that_it_goes_with_is_named(buns_and_dogs):
+    why = buns_and_dogs.explain(None, "dog", context=["i1", "bun", "i2"])
+    assert why.reasons(1) == ["often bought together with bun"]

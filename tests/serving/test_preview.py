@@ -10,6 +10,7 @@ from streamrec.errors import RequestError
 from streamrec.pipelines.serving.page.drafts import DraftRule, drafted, settings_text
 from streamrec.pipelines.serving.page.lookups import choices, find_items, find_values
 from streamrec.pipelines.serving.page.preview import View, preview
+from tests.ranking.shops import frame, titled
 
 
 def rule(action, value=None, **more):
@@ -112,3 +113,19 @@ def test_a_shelf_under_an_experiment_shows_the_shoppers_arm_and_records_nothing(
         assert (shelf["experiment"]["own"], [item["id"] for item in shelf["items"]]) == (top.arm, top.items)
     (shelf,) = preview(model, View())["shelves"]
     assert [item["id"] for item in shelf["items"]] == model.recommend(None, n=3).items
+
+
+def test_every_alternative_has_a_reason():
+    def reasons(model, item):
+        (shelf,) = preview(model, View(page="product", item=item, shelves=["alternatives"]))["shelves"]
+        return {card["id"]: card["reasons"] for card in shelf["items"]}
+
+    by_values = reasons(examples.model(), "spaghetti")
+    assert by_values["penne"] == ["same aisle"]
+    model = titled({"a": "Red tall mug", "b": "Blue TALL MUG", "c": "Kettle"})
+    model.learn(frame([(item, [item], 1) for item in "abc"]))
+    assert reasons(model, "a") == {
+        "b": ["both names say “tall mug”"],
+        "c": ["fills the list, as nothing closer is left"],
+    }
+    assert all(by_values.values())

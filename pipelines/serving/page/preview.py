@@ -12,6 +12,7 @@ from streamrec.lists.arms import arm_number, names_nobody
 from streamrec.lists.shelves import page
 from streamrec.pipelines.serving.bodies import Body, Text
 from streamrec.pipelines.serving.page.drafts import DraftRule, Shelf, drafted, settings_text
+from streamrec.pipelines.serving.page.likeness import why_alike
 from streamrec.pipelines.serving.page.lookups import count_items, described
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
@@ -149,17 +150,17 @@ def _cards(model: Recommender, view: View, shelf: Shelf, items: list[str]) -> li
     """Each item with what speaks for it on this kind of shelf, and what boosts multiply its odds by."""
     cards, kind = described(model, items), _kind(shelf)
     user, context = view.user if kind == "recommend" else None, None if kind == "trending" else view.context
-    theirs = [pair for item in described(model, view.context) for pair in item["values"]]
+    theirs = described(model, view.context)
     for card in cards[:_EXPLAINED]:
         why = model.explain(user, card["id"], context=context, boost=shelf.get("boost"))
         reasons = [] if kind == "newest" else why.reasons(len(why.parts))
         if kind == "similar":  # only what the context adds
             general = model.explain(None, card["id"]).parts
             reasons = [reason for reason in reasons if reason not in general]
-        reasons = [reason for reason in reasons if why.parts[reason] >= _SLIGHT * why.parts[reasons[0]]]
+        least = _SLIGHT * max((why.parts[reason] for reason in reasons), default=0)
+        reasons = [reason for reason in reasons if reason in why.particular or why.parts[reason] >= least]
         if kind == "alternatives":
-            shared = dict.fromkeys(pair[0].replace("_", " ") for pair in card["values"] if pair in theirs)
-            reasons = [f"same {', '.join(shared)}"] if shared else []
+            reasons = why_alike(model, card, theirs)
         card.update(reasons=reasons[:_REASONS], times=float(np.exp(why.parts.get("boost", 0))))
     return cards
 
