@@ -9,7 +9,7 @@ from streamrec.search.pool import Listing, is_barred
 
 # A score is a near miss if it is no more than so many places below the list's last, and so much lower. The
 # wider these are, the longer a source is given to show that it has something better.
-_NEAR_PLACES = 30
+_NEAR_PLACES = 40
 _NEAR_SCORE = 1.0
 _SHORTEST_LIST = 10  # a shorter one is searched as one of this length, so that it is the start of that
 LONGEST_LIST = 256  # a longer one has the leaders of this length, and so cannot tell when to stop early
