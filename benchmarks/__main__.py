@@ -11,6 +11,7 @@ SPEED = [
     "pairs",
     "vectors",
     "list_speed",
+    "rules",
     "serving",
     "pages",
     "experiments",

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -19,6 +20,7 @@ from distributed import Client, Future
 from streamrec.arguments import one_of, whole
 from streamrec.errors import InputError
 from streamrec.lists.arms import moment_of
+from streamrec.lists.campaigns import item_details
 from streamrec.pipelines.cluster.connection import away_from_serving, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.cluster.progress import showing_progress
@@ -100,13 +102,15 @@ def export_lists(
     moment = moment_of(settings.events, checked.get("at"))
     with (
         recording(source, shelf, moment) as note_shown,
-        _writing(_target(os.fspath(out), settings, users), LISTS) as writer,
+        _drafting(_target(os.fspath(out), settings, users)) as draft,
         closing(_over_users(source, head, cluster, "Exporting", job, ids, size)) as parts,
     ):
-        for table, shown in parts:
-            writer.write_table(table)
-            note_shown(shown)
-            listed, rows = listed + len(table["user"].unique()), rows + len(table)
+        first = next(parts)  # the workers know the types of the fields
+        with pq.ParquetWriter(draft, first[0].schema) as writer:
+            for table, shown in chain([first], parts):
+                writer.write_table(table)
+                note_shown(shown)
+                listed, rows = listed + len(table["user"].unique()), rows + len(table)
     return Exported(head.version, listed, rows)
 
 
@@ -137,10 +141,15 @@ def find_audience(
 def _lists(
     shelves: Mapping[str, Any], given: Mapping[str, Any], record: bool, model: Recommender, share: Share
 ) -> tuple[pa.Table, pa.Table]:
-    """Some users' lists as LISTS, and what is to be recorded of them."""
+    """Some users' lists, as LISTS with any names and fields, and what is to be recorded of them."""
     model.use_shelves(shelves)
     frames = (model.recommend_many(users, **given) for users in share(_USERS_A_REPORT))
     table = pa.concat_tables([LISTS.empty_table(), *(pa.Table.from_pandas(one, LISTS) for one in frames)])
+    # From the catalogue, since in a dataframe a column's type depends on which items it holds.
+    with model.lock.shared():
+        details = item_details(model.shop(shelves), REQUESTS["recommend_many"].checked(given), table["item"])
+    for name, cells in details.items():
+        table = table.append_column(name, cells)
     return table, lists_by_user(model, table if record else table[:0])
 
 
@@ -251,10 +260,17 @@ def _target(out: str, settings: Settings, users: str | os.PathLike[str] | None =
 @contextmanager
 def _writing(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     """A Parquet file that appears whole or not at all."""
+    with _drafting(path) as draft, pq.ParquetWriter(draft, schema) as writer:
+        yield writer
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[Path]:
+    """Where to write a file, which takes its place at `path` only if all goes well."""
     draft = path.with_name(f".{path.name}.{uuid4().hex}")
     try:
-        with pq.ParquetWriter(draft, schema) as writer:
-            yield writer
+        draft.touch()
+        yield draft
         draft.replace(path)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamrec.results import Ranking
+from streamrec.results import Ranking, field_heading
 
 out = Console(markup=False, highlight=False, emoji=False)
 if not (out.is_terminal or out.is_jupyter):
@@ -60,4 +60,6 @@ def ranking_table(top: Ranking, reasons: Sequence[str] = ()) -> Table:
         "why": reasons,
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
+    for name, values in top.fields.items():
+        shown[field_heading(name)] = ["" if value is None else str(value) for value in values]
     return table(list(shown), zip(*shown.values()))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from functools import partial
 from itertools import islice
 from numbers import Integral, Real
@@ -15,6 +17,8 @@ from streamrec.records import MICROSECONDS_A_DAY
 
 # Limits that hold everywhere.
 MAX_BOOSTS = 16
+MAX_POWER = 10  # of a boost by a column
+MAX_FIELDS = 32
 MAX_PINS = 100
 MAX_SHELVES = 32
 MAX_CART = 1_000  # the items that `similar` and `alternatives` start from
@@ -39,6 +43,11 @@ class Argument(NamedTuple):
 class Boost(NamedTuple):
     where: tuple[Condition, ...]
     times: float
+    by: str | None = None  # a column, whose value multiplies the odds once it is raised to `power`
+    power: float = 1.0
+    # It holds from `start` to before `end`. A time without a zone is in the log's.
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 class MaxShown(NamedTuple):
@@ -46,6 +55,7 @@ class MaxShown(NamedTuple):
     span: int  # microseconds
 
 
+_BOOST_KEYS = ("where", "times", "by", "power", "from", "until")
 NO_LIMIT = MaxShown(0, 0)
 _LONGEST_DAYS = 36_500  # a longer span is as good as for ever
 
@@ -57,7 +67,7 @@ def whole(field: str, value: Any, least: int = 1) -> int:
 
 
 def _is_positive(value: Any) -> bool:
-    return not isinstance(value, bool) and isinstance(value, Real) and 0 < value < 1e300  # type: ignore[operator]
+    return not isinstance(value, bool) and isinstance(value, float | Real) and 0 < value < 1e300  # type: ignore[operator]
 
 
 def positive(field: str, value: Any) -> float:
@@ -130,13 +140,40 @@ def _caps(field: str, values: Any) -> dict[str, int]:
 
 def _boosts(field: str, values: Any) -> tuple[Boost, ...]:
     rules = [values] if isinstance(values, Mapping) else _several(field, values, MAX_BOOSTS)
-    for rule in rules:
-        if not isinstance(rule, Mapping) or rule.keys() != {"where", "times"} or not rule["where"]:
-            form = '{"where": {"brand": "north"}, "times": 1.5}'
-            raise RequestError(field, f"expected rules such as {form}, not {rule!r:.200}.")
-        if not _is_positive(rule["times"]):
-            raise RequestError(field, f"times is a number above 0, not {rule['times']!r:.100}.")
-    return tuple(Boost(read_conditions(field, rule["where"]), float(rule["times"])) for rule in rules)
+    return tuple(_boost(field, rule) for rule in rules)
+
+
+def _boost(field: str, rule: Any) -> Boost:
+    if not isinstance(rule, Mapping) or not ("by" in rule or (rule.get("where") and "times" in rule)):
+        forms = '{"where": {"brand": "north"}, "times": 1.5} or {"by": "margin"}'
+        raise RequestError(field, f"expected rules such as {forms}, not {rule!r:.200}.")
+    for key in rule:
+        one_of(field, key, _BOOST_KEYS)
+    times, power = rule.get("times", 1), rule.get("power", 1)
+    if not _is_positive(times):
+        raise RequestError(field, f"times is a number above 0, not {times!r:.100}.")
+    if "power" in rule and "by" not in rule:
+        raise RequestError(field, "power raises the column that `by` names. Add `by`, or remove power.")
+    if isinstance(power, bool) or not isinstance(power, Real) or not abs(float(power)) <= MAX_POWER:
+        raise RequestError(field, f"power is a number from -{MAX_POWER} to {MAX_POWER}, not {power!r:.100}.")
+    by = _column(field, rule["by"]) if "by" in rule else None
+    start, end = _moment(field, "from", rule.get("from")), _moment(field, "until", rule.get("until"))
+    if start and end and start.tzinfo == end.tzinfo and end <= start:
+        raise RequestError(field, f"until {rule['until']} is not after from {rule['from']}.")
+    return Boost(read_conditions(field, rule.get("where")), float(times), by, float(power), start, end)
+
+
+def _moment(field: str, key: str, given: Any) -> datetime | None:
+    """When a boost starts or ends. It lasts all through the day of an `until` that has no time."""
+    if given is None:
+        return None
+    text = given.isoformat() if isinstance(given, date) else str(given).strip()
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if key == "until" and len(text) <= len("2024-12-25") and moment.year < date.max.year:
+            return moment + timedelta(days=1)
+        return moment
+    raise RequestError(field, f"{key} is a date such as 2024-12-25, or an ISO time, not {given!r:.100}.")
 
 
 def _pins(field: str, values: Any) -> dict[int, Any]:
@@ -172,6 +209,33 @@ def _max_shown(field: str, value: Any) -> MaxShown:
     return MaxShown(min(times, 1 << 31), int(min(days, _LONGEST_DAYS) * MICROSECONDS_A_DAY))
 
 
+def _share(field: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise RequestError(field, f"expected a number from 0 to 1, not {value!r:.100}.")
+    return float(value)
+
+
+def _column(field: str, name: Any) -> str:
+    if not isinstance(name, str):
+        raise RequestError(field, f"expected the name of a column, not {name!r:.100}.")
+    return name
+
+
+def _columns(field: str, names: Any) -> list[str]:
+    return [_column(field, name) for name in _several(field, names, MAX_FIELDS)]
+
+
+def _weights(field: str, values: Any) -> list[float]:
+    if isinstance(values, Mapping):
+        raise RequestError(field, "expected a list of numbers in the order of the items, not a dict.")
+    return [positive(field, value) for value in _several(field, values)]
+
+
+def _cart(field: str, given: Any) -> Any:
+    """One id stays as it is, and has to be known. Several become a list, whose unknown ones are ignored."""
+    return given if is_value(given) else _ids(field, given, MAX_CART)
+
+
 def _shelves(field: str, values: Any) -> list[str]:
     names = _several(field, values, MAX_SHELVES)
     for name in names:
@@ -194,7 +258,8 @@ _Ids = Annotated[list[_Id], _at_most(MAX_VALUES)]
 _Values = Annotated[list[_Id | bool], _at_most(MAX_VALUES)] | _Id | bool
 _Few = Field(max_length=MAX_CONDITIONS)
 # The keys of comparisons and boosts are left to the checks, whose messages show the right form.
-_Where = Annotated[dict[_Text, _Values | Annotated[dict[_Text, _Values], _Few]], _Few]
+_Negated = Annotated[dict[_Text, _Values], _Few]
+_Where = Annotated[dict[_Text, _Values | Annotated[dict[_Text, _Values | _Negated], _Few]], _Few]
 _Boosts = Annotated[list[Annotated[dict[_Text, _Where | _Id], _Few]], _at_most(MAX_BOOSTS)]
 _FLAG = Argument(flag, bool)
 
@@ -204,6 +269,8 @@ ARGUMENTS = {
     "users": Argument(partial(_ids, most=MAX_USERS), _Ids),
     "item": Argument(_id, _Id),
     "items": Argument(_ids, _Items),
+    "weights": Argument(_weights, Annotated[list[float], _at_most(MAX_ITEMS)]),
+    "attribute": Argument(_column, _Text),
     "shelves": Argument(_shelves, Annotated[list[_Text], _at_most(MAX_SHELVES)]),
     "shelf": Argument(lambda _, name: name, _Text),  # looked up by the model
     "over": Argument(partial(one_of, choices=get_args(Span)), Span),
@@ -216,6 +283,8 @@ ARGUMENTS = {
     "exclude": Argument(_ids, _Items),
     "where": Argument(read_conditions, _Where),
     "max_per": Argument(_caps, Annotated[dict[_Text, _Count], _Few]),
+    "variety": Argument(_share, Annotated[float, Field(ge=0, le=1)]),
+    "fields": Argument(_columns, Annotated[list[_Text], _at_most(MAX_FIELDS)] | _Text),
     "boost": Argument(_boosts, _Boosts),
     "pin": Argument(_pins, Annotated[dict[_Text, _Id], Field(max_length=MAX_PINS)]),
     "exclude_seen": _FLAG,
@@ -233,4 +302,4 @@ ARGUMENTS = {
     "seed": Argument(partial(whole, least=0), Annotated[int, Field(ge=0, lt=2**63)]),
 }
 # `similar` and `alternatives` take one item or several, under the name that `explain` has for one.
-CART = Argument(partial(_ids, most=MAX_CART), _Id | _Ids)
+CART = Argument(_cart, _Id | _Ids)

@@ -21,25 +21,30 @@ from streamrec.errors import RequestError, suggest
 
 MAX_CONDITIONS = 32
 MAX_VALUES = 100_000  # in one condition
+MAX_PARTS = 32  # the texts of one `contains`, each of which takes a pass over the column
 
-_OPERATORS = ("gt", "gte", "lt", "lte", "not")
+_OPERATORS = ("gt", "gte", "lt", "lte", "not", "contains")
 _SIGNS = {">": "gt", ">=": "gte", "≥": "gte", "<": "lt", "<=": "lte", "≤": "lte", "!=": "not", "<>": "not"}
 _NUMBER = r"\s*(-?\d{1,18}(?:\.\d{1,18})?)\s*"
 _SIGNED = re.compile(rf"\s*({'|'.join(_SIGNS)}){_NUMBER}")
 _BETWEEN = re.compile(rf"{_NUMBER}(?:(?:-|–|\.\.|to|:){_NUMBER}|\+)")
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Condition(NamedTuple):
     """What one column must hold. A cell with several values needs one that passes, and none that is barred.
 
-    An empty cell passes only a condition that has nothing but `barred`. The value "" stands for such a cell.
+    An empty cell passes only a condition that has nothing but `barred` and `lacks`. The value "" stands for
+    such a cell.
     """
 
     column: str
     wanted: tuple[Any, ...] | None = None  # as given; None if any value will do
     barred: tuple[Any, ...] = ()
     span: tuple[float, float] | None = None  # the least and the most, both allowed; a date is in seconds
+    contains: tuple[str, ...] | None = None  # folded texts, of which a value must hold one
+    lacks: tuple[str, ...] = ()  # folded texts that no value may hold
 
 
 def folded(text: str) -> str:
@@ -111,8 +116,25 @@ def _condition(field: str, column: str, test: Any) -> Condition:
         elif operator in ("lt", "lte"):
             bound = _bound(field, column, operator, operand)
             high = min(high, math.nextafter(bound, -math.inf) if operator == "lt" else bound)
-    barred = _values(field, column, test["not"]) if "not" in test else ()
-    return Condition(column, None, barred, None if test.keys() == {"not"} else (low, high))
+    span = None if test.keys() <= {"not", "contains"} else (low, high)
+    contains = _parts(field, column, test["contains"]) if "contains" in test else None
+    unwanted = test.get("not", ())
+    if isinstance(unwanted, Mapping) and unwanted.keys() == {"contains"}:
+        return Condition(column, None, (), span, contains, _parts(field, column, unwanted["contains"]))
+    return Condition(column, None, _values(field, column, unwanted), span, contains)
+
+
+def _parts(field: str, column: str, given: Any) -> tuple[str, ...]:
+    parts = given if isinstance(given, list | tuple | set) else [given]
+    if len(parts) > MAX_PARTS:
+        raise RequestError(
+            field, f"'contains' for {column!r} has {len(parts):,} texts; the most is {MAX_PARTS}."
+        )
+    for part in parts:
+        if not isinstance(part, str) or not part or _HALF_CHARACTER.search(part):
+            problem = f"'contains' for {column!r} takes some text, or a list of texts, not {part!r:.100}."
+            raise RequestError(field, problem)
+    return tuple(map(folded, parts))
 
 
 def _bound(field: str, column: str, operator: str, operand: Any) -> float:

@@ -58,7 +58,7 @@ class Recommender(Requests):
         self.commit: Any = None  # the store's record of `version`, which only the store reads
         self.past = Past()  # a store tells it of the log
         self.lock = ReadWriteLock()
-        self.tools = ListTools(ranker)
+        self.tools = ListTools(ranker, settings.events.timezone)
         self.recorder: Callable[[Iterable[Exposure]], None] | None = None  # a store sets it
         self._shelved: Settings | None = (
             None  # whose shelves and experiments stand in for those of `settings`

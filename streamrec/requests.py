@@ -6,9 +6,10 @@ and for the shelves in the settings.
 
 import inspect
 import re
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from streamrec.arguments import ARGUMENTS, CART
 from streamrec.errors import RequestError, suggest
@@ -24,6 +25,58 @@ Boosts = Iterable[Mapping[str, Any]] | None
 Pins = Mapping[int, Id] | None
 
 REQUIRED = inspect.Parameter.empty
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class ListRules(TypedDict, total=False):
+    """The rules that every method which lists items takes, beside `user`, `visitor` and `n`.
+
+    Parameters
+    ----------
+    at
+        The time of the request; by default the log's clock, or the user's latest event.
+    exclude
+        Items to leave out. Those that the user has dismissed are left out anyway.
+    exclude_seen
+        Leave out all that the user has an event for.
+    exclude_bought
+        Leave out what the user took with a goal type: ever, or within this many days.
+    max_shown
+        Such as {"times": 3, "days": 7}: leave out what the user was shown that often in so many days,
+        and has not touched since.
+    where
+        Conditions by column, which all must hold: a value, a list of values, or a dict of "gt", "gte",
+        "lt", "lte", "contains" and "not", such as {"price": {"gte": 2, "lt": 5}}.
+    max_per
+        By column, the most items that may share a value.
+    variety
+        From 0 to 1: how far to avoid items that are like those above them.
+    boost
+        Up to 16 rules that multiply items' odds. {"where": {"brand": "north"}, "times": 1.5} does so for
+        the items that meet its conditions; under 1 buries them. {"by": "margin"} multiplies by a column,
+        raised to any "power". A rule holds only between its "from" and "until" dates, if it has them.
+    pin
+        Up to 100 items by position, from 1. One that is unavailable or ruled out is not shown.
+    fields
+        Columns whose values the answer gives for each item.
+    """
+
+    at: Any
+    exclude: Ids
+    exclude_seen: bool
+    exclude_bought: bool | float
+    max_shown: Mapping[str, float] | None
+    where: Columns
+    max_per: Mapping[str, int] | None
+    variety: float | None
+    boost: Boosts
+    pin: Pins
+    fields: str | Iterable[str] | None
+
+
+_OFF_BY_DEFAULT = ("exclude_seen", "exclude_bought")  # the other rules are None by default
 
 
 class Call(NamedTuple):
@@ -94,6 +147,30 @@ def documented_parameters(docstring: str) -> dict[str, str]:
     return {name.lstrip("*"): " ".join(text.split()) for names, text in entries for name in names.split(", ")}
 
 
+def _with_rules(method: Method) -> Method:
+    """Spell out a method's `**rules` in its signature and its docstring, for `help` and for `RequestSpec`."""
+    signature, text = inspect.signature(method), inspect.getdoc(method) or ""
+    rules = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if name in _OFF_BY_DEFAULT else None,
+            annotation=annotation,
+        )
+        for name, annotation in ListRules.__annotations__.items()
+    ]
+    own = [parameter for name, parameter in signature.parameters.items() if name != "rules"]
+    method.__signature__ = signature.replace(parameters=[*own, *rules])  # type: ignore[attr-defined]
+    documented = documented_parameters(text)
+    entries = [
+        f"{name}\n{textwrap.indent(textwrap.fill(meaning, 100), '    ')}\n"
+        for name, meaning in documented_parameters(inspect.getdoc(ListRules) or "").items()
+        if name not in documented
+    ]
+    method.__doc__ = text.replace("\nExamples\n", "".join(entries) + "\nExamples\n")
+    return method
+
+
 class Requests(ABC):
     """The methods that read a model."""
 
@@ -102,13 +179,11 @@ class Requests(ABC):
         """The result of a checked request."""
 
     def _ask(self, name: str, arguments: dict[str, Any]) -> Any:
-        """`arguments` are the method's locals, whose names need no check."""
-        asked = dict(defaults := REQUESTS[name].defaults)
-        for key, default in defaults.items():
-            if arguments[key] is not default:
-                asked[key] = REQUESTS[name].parameters[key].check(key, arguments[key])
-        return self.answer(Call(name, asked))
+        """`arguments` are the method's locals."""
+        given = {key: value for key, value in arguments.items() if key not in ("self", "rules")}
+        return self.answer(REQUESTS[name].call(given | arguments.get("rules", {})))
 
+    @_with_rules
     def recommend(
         self,
         user: Id | None = None,
@@ -117,23 +192,15 @@ class Requests(ABC):
         visitor: Id | None = None,
         context: Ids = None,
         features: Columns = None,
-        at: Any = None,
-        exclude_seen: bool = False,
-        exclude_bought: bool | float = False,
         only_bought: bool = False,
         repeat_context: bool = False,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
         search: str = "auto",
         budget: int | None = None,
         deadline_ms: float | None = None,
         rerank: bool = True,
         explore: bool = False,
         seed: int | None = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The best items for a user or a guest.
 
@@ -150,31 +217,10 @@ class Requests(ABC):
             Items just viewed or in the cart, oldest first. They are not remembered.
         features
             The occasion: values of the log's `events.context` columns.
-        at
-            The time of the request; by default the log's clock, or the user's latest event.
-        exclude_seen
-            Leave out all that the user has an event for.
-        exclude_bought
-            Leave out what the user took with a goal type: ever, or within this many days.
         only_bought
             List only what the user took with a goal type, in the variant that they took last.
         repeat_context
             Context items may be listed.
-        exclude
-            Items to leave out. Those that the user has dismissed are left out anyway.
-        max_shown
-            Such as {"times": 3, "days": 7}: leave out what the user was shown that often in so many days,
-            and has not touched since.
-        where
-            Conditions by attribute or field, which all must hold: a value, a list of values, or a dict of
-            "gt", "gte", "lt", "lte" and "not", such as {"price": {"gte": 2, "lt": 5}}.
-        max_per
-            By column, the most items that may share a value.
-        boost
-            Up to 16 rules such as {"where": {"brand": "north"}, "times": 1.5}. Each multiplies the odds of
-            the items that meet its conditions; under 1 buries them.
-        pin
-            Up to 100 items by position, from 1. One that is unavailable or ruled out is not shown.
         search
             "auto", "exact" or "mcts".
         budget, deadline_ms
@@ -198,25 +244,21 @@ class Requests(ABC):
         """
         return self._ask("recommend", locals())
 
+    @_with_rules
     def rank(
         self,
         user: Id | None,
         items: Iterable[Id],
         n: int | None = None,
         *,
+        weights: Iterable[float] | None = None,
         visitor: Id | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
         context: Ids = None,
         features: Columns = None,
-        at: Any = None,
         rerank: bool = True,
         explore: bool = False,
         seed: int | None = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The given items, each once, best first.
 
@@ -226,9 +268,11 @@ class Requests(ABC):
             Your own candidates. Unavailable ones are left out, and unknown ones come last.
         n
             The most items to give; by default all.
-        user, visitor, exclude, max_shown, where, max_per, boost, pin
+        weights
+            A positive number for each item, such as a search engine's relevance. It multiplies the odds.
+        user, visitor
             As for `recommend`.
-        context, features, at, rerank, explore, seed
+        context, features, rerank, explore, seed
             As for `recommend`.
 
         Examples
@@ -236,9 +280,12 @@ class Requests(ABC):
         >>> from streamrec import examples
         >>> examples.model().rank("bo", ["caviar", "sauce", "tea"]).items
         ['tea', 'sauce', 'caviar']
+        >>> examples.model().rank("bo", ["sauce", "tea"], weights=[1e6, 1]).items
+        ['sauce', 'tea']
         """
         return self._ask("rank", locals())
 
+    @_with_rules
     def similar(
         self,
         item: Ids,
@@ -246,22 +293,17 @@ class Requests(ABC):
         *,
         user: Id | None = None,
         visitor: Id | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The items that go with an item or a cart: sauce for spaghetti.
 
         Parameters
         ----------
         item
-            An item of the catalogue or the log, or a list of up to 1,000.
+            An item of the catalogue or the log, or a list of up to 1,000, whose unknown ones are ignored.
         user, visitor
             With one, the best of them are ordered for that user.
-        n, exclude, max_shown, where, max_per, boost, pin
+        n
             As for `recommend`.
 
         Examples
@@ -272,6 +314,7 @@ class Requests(ABC):
         """
         return self._ask("similar", locals())
 
+    @_with_rules
     def alternatives(
         self,
         item: Ids,
@@ -279,22 +322,17 @@ class Requests(ABC):
         *,
         user: Id | None = None,
         visitor: Id | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The items that could stand in an item's place: other spaghetti.
 
         Parameters
         ----------
         item
-            An item of the catalogue or the log, or a list of up to 1,000.
+            An item of the catalogue or the log, or a list of up to 1,000, whose unknown ones are ignored.
         user, visitor
             With one, the best of them are ordered for that user.
-        n, exclude, max_shown, where, max_per, boost, pin
+        n
             As for `recommend`.
 
         Examples
@@ -305,6 +343,7 @@ class Requests(ABC):
         """
         return self._ask("alternatives", locals())
 
+    @_with_rules
     def trending(
         self,
         n: int = 10,
@@ -312,12 +351,7 @@ class Requests(ABC):
         over: str = "days",
         user: Id | None = None,
         visitor: Id | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The items that the most people have taken of late.
 
@@ -326,8 +360,8 @@ class Requests(ABC):
         over
             "hours", "days" or "weeks": a purchase counts half after 6 hours, 3 days or 40 days.
         user, visitor
-            Whose dismissals and `max_shown` hold. The order is the same for everyone.
-        n, exclude, max_shown, where, max_per, boost, pin
+            Whose past the rules go by. The order is the same for everyone.
+        n
             As for `recommend`.
 
         Examples
@@ -338,18 +372,14 @@ class Requests(ABC):
         """
         return self._ask("trending", locals())
 
+    @_with_rules
     def newest(
         self,
         n: int = 10,
         *,
         user: Id | None = None,
         visitor: Id | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
+        **rules: Unpack[ListRules],
     ) -> Ranking:
         """The items that appeared last: by their first event, or by their row if it came before that.
 
@@ -358,8 +388,8 @@ class Requests(ABC):
         Parameters
         ----------
         user, visitor
-            Whose dismissals and `max_shown` hold. The order is the same for everyone.
-        n, exclude, max_shown, where, max_per, boost, pin
+            With one, the latest month's arrivals are ordered by how well they suit that user, too.
+        n
             As for `recommend`.
 
         Examples
@@ -373,6 +403,44 @@ class Requests(ABC):
         """
         return self._ask("newest", locals())
 
+    def recommend_values(
+        self,
+        user: Id | None,
+        attribute: str,
+        n: int = 5,
+        *,
+        visitor: Id | None = None,
+        context: Ids = None,
+        features: Columns = None,
+        at: Any = None,
+        exclude_seen: bool = False,
+        exclude_bought: bool | float = False,
+        where: Columns = None,
+        boost: Boosts = None,
+        search: str = "auto",
+    ) -> Ranking:
+        """The values of an attribute that a user is likeliest to take next, such as brands, as `items`.
+
+        Parameters
+        ----------
+        attribute
+            An attribute or a field.
+        n
+            The most values to give.
+        exclude_seen, exclude_bought, where, boost
+            As for `recommend`. They say which items count towards their values, and how much.
+        user, visitor, context, features, at, search
+            As for `recommend`.
+
+        Examples
+        --------
+        >>> from streamrec import examples
+        >>> examples.model().recommend_values("bo", "aisle", n=1).items
+        ['drinks']
+        """
+        return self._ask("recommend_values", locals())
+
+    @_with_rules
     def page(
         self,
         user: Id | None,
@@ -381,15 +449,9 @@ class Requests(ABC):
         visitor: Id | None = None,
         context: Ids = None,
         features: Columns = None,
-        at: Any = None,
         n: int | None = None,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
         record: bool = True,
+        **rules: Unpack[ListRules],
     ) -> dict[str, Ranking]:
         """The lists of several shelves, from one version and with no item twice.
 
@@ -400,11 +462,11 @@ class Requests(ABC):
         context
             Items just viewed or in the cart. Shelves of the kinds `similar` and `alternatives` start from
             them, and are empty without them.
-        user, visitor, features, at
+        user, visitor, features
             As for `recommend`.
-        exclude, where, boost
+        exclude, where, boost, fields
             They apply to every shelf, beside its own.
-        n, max_per, max_shown
+        n, max_per, max_shown, variety, exclude_seen, exclude_bought
             They take the place of each shelf's own.
         pin
             It takes the place of the first shelf's own.
@@ -420,6 +482,7 @@ class Requests(ABC):
         """
         return self._ask("page", locals())
 
+    @_with_rules
     def recommend_many(
         self,
         users: Iterable[Id],
@@ -428,25 +491,17 @@ class Requests(ABC):
         shelf: str | None = None,
         context: Ids = None,
         features: Columns = None,
-        at: Any = None,
-        exclude_seen: bool = False,
-        exclude_bought: bool | float = False,
         only_bought: bool = False,
         repeat_context: bool = False,
-        exclude: Ids = None,
-        max_shown: Mapping[str, float] | None = None,
-        where: Columns = None,
-        max_per: Mapping[str, int] | None = None,
-        boost: Boosts = None,
-        pin: Pins = None,
         search: str = "auto",
         budget: int | None = None,
         deadline_ms: float | None = None,
         rerank: bool = True,
         explore: bool = False,
         seed: int | None = None,
+        **rules: Unpack[ListRules],
     ) -> "pd.DataFrame":
-        """Many users' lists from one version, with the columns user, rank, item and score.
+        """Many users' lists from one version, with the columns user, rank, item and score, and any fields.
 
         Parameters
         ----------
@@ -456,9 +511,7 @@ class Requests(ABC):
             The length of each list; by default 10, or the shelf's.
         shelf
             The name of a shelf to fill for each user. The other arguments then apply as on a `page`.
-        context, features, at, exclude_seen, exclude_bought, only_bought, repeat_context
-            As for `recommend`.
-        exclude, max_shown, where, max_per, boost, pin
+        context, features, only_bought, repeat_context
             As for `recommend`.
         search, budget, deadline_ms, rerank, explore, seed
             As for `recommend`, for each list.

@@ -10,6 +10,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_HEADINGS = ("user", "rank", "item", "name", "score", "probability", "spread")
+
+
+def field_heading(name: str) -> str:
+    """A field's column in a table of lists, which has some columns of its own.
+
+    >>> field_heading("price"), field_heading("score")
+    ('price', 'field_score')
+    """
+    return f"field_{name}" if name in _HEADINGS else name
+
+
 @dataclass(frozen=True)
 class Ranking:
     """A list of items, best first. It iterates over their ids.
@@ -34,6 +46,8 @@ class Ranking:
         The store's version that answered.
     arm
         On a `page`, the user's arm of the shelf's experiment. Otherwise None.
+    fields
+        For each column that the request's `fields` named, each item's value, or None.
 
     Examples
     --------
@@ -56,6 +70,7 @@ class Ranking:
     scored: int
     version: int
     arm: str | None = None
+    fields: dict[str, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -64,19 +79,22 @@ class Ranking:
         return iter(self.items)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row an item: rank from 1, item, name if the catalogue has names, score, probability, spread."""
+        """A row an item: rank from 1, item, any name, score, probability, spread, and the fields."""
         import pandas as pd
 
         names = {"name": self.names} if any(self.names) else {}
         figures = {"score": self.scores, "probability": self.probabilities, "spread": self.spreads}
-        return pd.DataFrame({"rank": range(1, len(self) + 1), "item": self.items, **names, **figures})
+        fields = {field_heading(name): values for name, values in self.fields.items()}
+        return pd.DataFrame(
+            {"rank": range(1, len(self) + 1), "item": self.items, **names, **figures, **fields}
+        )
 
     def to_json(self) -> dict[str, Any]:
-        """The fields, as HTTP and `--json` give them."""
+        """All of the above, as HTTP and `--json` give them."""
         return dict(vars(self))
 
     def _repr_html_(self) -> str:
-        frame = self.to_frame().fillna("")
+        frame = self.to_frame().astype(object).fillna("")
         frame = frame.drop(columns=[name for name in ("probability", "spread") if not frame[name].any()])
         rows = ([f"{one:.4f}" if isinstance(one, float) else one for one in row] for row in frame.to_numpy())
         whose = " for a guest" if self.guest else ""

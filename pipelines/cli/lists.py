@@ -19,8 +19,17 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 
-_SIGNS = {"=": "is", "!=": "not", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
-_CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
+_SIGNS = {
+    "=": "is",
+    "!=": "not",
+    "<": "lt",
+    "<=": "lte",
+    ">": "gt",
+    ">=": "gte",
+    "~": "contains",
+    "!~": "lacks",
+}
+_CONDITION = re.compile(r"(.+?)(!=|!~|<=|>=|=|<|>|~)(.*)", re.DOTALL)
 
 
 def _json(option: str, text: str) -> Any:
@@ -39,12 +48,17 @@ def _conditions(texts: Sequence[str], option: str = "--where") -> dict[str, Any]
             given |= _json(option, text)
         elif found := _CONDITION.fullmatch(text):
             tests, operator = columns.setdefault(found[1].strip(), {}), _SIGNS[found[2]]
-            tests[operator] = [*tests.get(operator, []), found[3]] if operator in ("is", "not") else found[3]
+            may_repeat = operator in ("is", "not", "contains", "lacks")
+            tests[operator] = [*tests.get(operator, []), found[3]] if may_repeat else found[3]
         else:
-            raise RequestError(option, f"expected ATTRIBUTE=VALUE, or !=, <, <=, > or >=, not {text!r:.100}.")
+            raise RequestError(
+                option, f"expected ATTRIBUTE=VALUE, or !=, <, <=, >, >=, ~ or !~, not {text!r:.100}."
+            )
     for column, tests in columns.items():
-        if column in given or ("is" in tests and len(tests) > 1):
+        if column in given or ("is" in tests and len(tests) > 1) or {"not", "lacks"} <= tests.keys():
             raise RequestError(option, f"give {column!r} either its values or comparisons, and in one form.")
+        if "lacks" in tests:
+            tests["not"] = {"contains": tests.pop("lacks")}
         given[column] = tests.get("is", tests)
     return given
 
@@ -54,11 +68,14 @@ def _boosts(texts: Sequence[str]) -> list[Any]:
     for text in texts:
         if text.lstrip().startswith(("{", "[")):
             rules += given if isinstance(given := _json("--boost", text), list) else [given]
+        elif found := re.fullmatch(r"by:([^=<>~]+?)(?:\^(-?\d*\.?\d+))?", text):
+            rules.append({"by": found[1], "power": float(found[2] or 1)})
         elif found := re.fullmatch(r"(.+):\s*(\d*\.?\d+)", text, re.DOTALL):
             rules.append({"where": _conditions([found[1]], "--boost"), "times": float(found[2])})
         else:
             raise RequestError(
-                "--boost", f"expected CONDITION:TIMES, as in brand=north:1.5, not {text!r:.100}."
+                "--boost",
+                f"expected CONDITION:TIMES, as in brand=own:2, or by:COLUMN, not {text!r:.100}.",
             )
     return rules
 
@@ -88,6 +105,10 @@ def _max_shown(text: str) -> dict[str, float]:
     return {"times": int(found[1]), "days": float(found[2])}
 
 
+def _fields(texts: Sequence[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
 class _Option(NamedTuple):
     kind: Any
     metavar: str | None
@@ -106,10 +127,21 @@ _OPTIONS = {
         str | None, "TIMES/DAYS", "Leave out what the user ignored so often in these last days.", _max_shown
     ),
     "where": _Option(
-        _SEVERAL, "CONDITION", "As in brand=north, brand!=own or 'price<5'; may repeat.", _conditions
+        _SEVERAL,
+        "CONDITION",
+        "As in brand=north, brand!=own, 'price<5' or title~tea; may repeat.",
+        _conditions,
     ),
     "max_per": _Option(_SEVERAL, "ATTRIBUTE=COUNT", "The most items that share a value; may repeat.", _caps),
-    "boost": _Option(_SEVERAL, "CONDITION:TIMES", "Multiply the odds of such items; may repeat.", _boosts),
+    "boost": _Option(
+        _SEVERAL,
+        "CONDITION:TIMES",
+        "Multiply such items' odds; or by:margin, or by:margin^0.5; may repeat.",
+        _boosts,
+    ),
+    "variety": _Option(float | None, "SHARE", "From 0 to 1: how far to avoid items like those above them."),
+    "fields": _Option(_SEVERAL, "A,B", "Give these columns for each item.", _fields),
+    "at": _Option(str | None, "TIME", "The time of the request. Default: the log's latest."),
     "pin": _Option(_SEVERAL, "POSITION=ITEM", "Put an item in this place; may repeat.", _pins),
     "exclude_seen": _Option(bool, None, "Only where the item is new to the user."),
     "exclude_bought": _Option(bool, None, "Leave out what the user has bought."),
@@ -119,8 +151,8 @@ _OPTIONS = {
     "only_bought": _Option(bool, None, "Only what the user has bought before."),
     "repeat_context": _Option(bool, None, "Items of the context may be listed."),
 }
-RULES = ("n", "exclude", "max_shown", "where", "max_per", "boost", "pin")
-HISTORY = ("exclude_seen", "exclude_bought", "exclude_bought_days", "only_bought")
+_NOT_RULES = ("user", "visitor", "context", "only_bought", "repeat_context")
+RULES = tuple(name for name in _OPTIONS if name not in _NOT_RULES)  # those of every list
 
 
 def with_options(*names: str) -> Callable[[Command], Command]:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.conditions import folded
 from streamrec.features.names import NameSales
 from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
 from streamrec.features.tables.registry import Registry, grown
@@ -20,7 +21,9 @@ from streamrec.records import COMPLETE, DROPPED, NAME_SALES, SEPARATOR, token
 from streamrec.settings.inputs import ItemSettings
 
 UNDATED = np.iinfo(np.int64).max  # the product was in the first catalogue, and has no event
-_NAME, _TEXT = range(2)
+# An item's wordings. _SPELLINGS has those tokens of its fields that were first given in another case.
+_NAME, _TEXT, _SPELLINGS = range(3)
+_BETWEEN = "\x1e"  # parts the text columns in a wording, and the tokens
 
 
 class Items(Struct):
@@ -81,7 +84,7 @@ class Catalogue:
         self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items and products of the latest revisions
         self.appeared = np.zeros(0, np.int64)  # a product: its first event's time, or an earlier row's
         self.arrivals = 0  # rises when that changes
-        self._wordings, self._wording = Registry(), np.zeros((0, 2), np.int32)  # names and texts
+        self.wordings, self._wording = Registry(), np.zeros((0, 3), np.int32)
         self._name_sales = NameSales()
         # Exact values as the rows give them; the same with what variants inherit; and learned values.
         self._given, self._learned = Arena(), Arena()
@@ -154,6 +157,8 @@ class Catalogue:
             tokens, owners = tokens.filter(valued), owners[valued]
         values, counts = self.columns.add(tokens), np.bincount(owners, minlength=len(numbers))
         self._given.write(numbers[rows], counts[rows], values[np.isin(owners, rows)])
+        if self._settings.fields:
+            self._learn_spellings(numbers, rows, tokens, owners, values)
         changed = np.union1d(numbers, np.arange(known, len(self), dtype=np.int32))
         if COMPLETE in profiles.column_names and len(said := profiles[COMPLETE].drop_null()):
             changed = np.union1d(changed, variants.set_complete(said[-1].as_py(), len(self)))
@@ -165,11 +170,11 @@ class Catalogue:
         names = profiles["name"]
         if NAME_SALES in profiles.column_names and profiles[NAME_SALES].null_count < len(profiles):
             items, leading = self._name_sales.count(numbers, profiles[NAME_SALES].combine_chunks())
-            self._wording[items, _NAME] = self._wordings.add(leading)
+            self._wording[items, _NAME] = self.wordings.add(leading)
             names = pc.if_else(profiles[NAME_SALES].is_null(), names, None)
         items, names = latest_given(numbers, names)
         named = pc.not_equal(names, "").to_numpy(zero_copy_only=False)  # the empty text clears a name
-        self._wording[items, _NAME] = np.where(named, self._wordings.add(names), -1)
+        self._wording[items, _NAME] = np.where(named, self.wordings.add(names), -1)
 
     def _number_rows(
         self, ids: pa.ChunkedArray, parents: pa.Array, rows: np.ndarray
@@ -183,12 +188,28 @@ class Catalogue:
 
     def _learn_texts(self, items: np.ndarray, cells: pa.Array) -> None:
         tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
-        wanted = _of_columns(tokens, self._settings.text)
-        parts = pc.list_element(pc.split_pattern(tokens.filter(wanted), SEPARATOR, max_splits=1), 1)
-        rows, starts = np.unique(owners[wanted], return_index=True)
-        texts = pc.binary_join(pa.ListArray.from_arrays(np.append(starts, len(parts)), parts), " ")
+        texts = []
+        for name in self._settings.text:
+            parts, rows = _column(tokens, owners, name)
+            starts = rows.searchsorted(np.arange(len(items) + 1))
+            parts = pc.replace_substring(parts, _BETWEEN, " ")
+            texts.append(pc.binary_join(pa.ListArray.from_arrays(starts, parts), " "))
+        has_text = np.isin(np.arange(len(items)), owners[_of_columns(tokens, self._settings.text)])
+        joined = pc.binary_join_element_wise(*texts, _BETWEEN).filter(has_text)
         self._wording[items, _TEXT] = -1
-        self._wording[items[rows], _TEXT] = self._wordings.add(texts)
+        self._wording[items[has_text], _TEXT] = self.wordings.add(joined)
+
+    def _learn_spellings(
+        self, numbers: np.ndarray, rows: np.ndarray, tokens: pa.Array, owners: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Values that differ in case are one to conditions, but two links that do so may be two pages."""
+        differs = pc.not_equal(self.columns.exact.array().take(values), tokens).to_numpy(zero_copy_only=False)
+        differs &= (self.columns.column[values] >= self.columns.attributes) & np.isin(owners, rows)
+        respelled, starts = np.unique(owners[differs], return_index=True)
+        lists = pa.ListArray.from_arrays(np.append(starts, differs.sum()), tokens.filter(differs))
+        self._wording[numbers[rows], _SPELLINGS] = -1
+        if len(respelled):
+            self._wording[numbers[respelled], _SPELLINGS] = self.wordings.add(pc.binary_join(lists, _BETWEEN))
 
     def _derive(self, changed: np.ndarray) -> np.ndarray:
         """Work out all that follows from the rows of items. Returns them with their relatives."""
@@ -232,15 +253,15 @@ class Catalogue:
 
     def names(self, numbers: Iterable[int]) -> list[str | None]:
         """The items' display names; None where there is none."""
-        if not self._wordings.count:
+        if not self.wordings.count:
             return [None for _ in numbers]
         names = self._names(np.fromiter(numbers, np.int32)).tolist()
-        texts = iter(self._wordings.texts([name for name in names if name >= 0]))
+        texts = iter(self.wordings.texts([name for name in names if name >= 0]))
         return [next(texts) if name >= 0 else None for name in names]
 
-    def name_array(self) -> pa.Array:
-        """Every item's display name by number; null where there is none."""
-        return self._spelled(self._names(np.arange(len(self))))
+    def name_array(self, items: np.ndarray | None = None) -> pa.Array:
+        """The display names of some items, or of all by number; null where there is none."""
+        return self._spelled(self._names(np.arange(len(self)) if items is None else items))
 
     def _names(self, items: np.ndarray) -> np.ndarray:
         names = self._wording[items, _NAME]
@@ -251,13 +272,44 @@ class Catalogue:
 
     def texts(self, products: np.ndarray) -> pa.Array:
         """Each product's name and `items.text` columns, joined by spaces; empty where it has none."""
-        own, others = (self._wording[each] for each in self.variants.product_sources(products))
+        own, others = (self._wording[each, :_SPELLINGS] for each in self.variants.product_sources(products))
         parts = (self._spelled(each).fill_null("") for each in np.where(own >= 0, own, others).T)
-        space = pa.scalar(" ", pa.large_string())
-        return pc.utf8_trim(pc.binary_join_element_wise(*parts, space), " ")
+        joined = pc.binary_join_element_wise(*parts, pa.scalar(_BETWEEN, pa.large_string()))
+        return pc.utf8_trim(pc.replace_substring_regex(joined, f"{_BETWEEN}+", " "), " ")
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The name column and the text columns, unless they are attributes or fields too."""
+        return tuple(name for name in self._settings.rule_columns if name not in self.columns.columns)
+
+    def text_column(self, name: str, wordings: pa.Array) -> pa.Array:
+        """Every item's text in one of those, or null. `wordings` are `self.wordings`, in any form."""
+        items = np.arange(len(self))
+        if name == self._settings.name:
+            names = self._names(items)
+            return wordings.take(pa.array(names, mask=names < 0))
+        place, found = self._settings.text.index(name), []
+        for source in self.variants.item_sources(items):
+            numbers = self._wording[source, _TEXT]
+            cells = pc.split_pattern(wordings.take(pa.array(numbers, mask=numbers < 0)), _BETWEEN)
+            texts = pc.list_element(cells, place)
+            found.append(pc.if_else(pc.equal(texts, ""), None, texts))
+        return pc.coalesce(*found)
+
+    def spelled_values(self, items: np.ndarray, values: np.ndarray) -> pa.Array:
+        """The tokens of some items' exact values. A field's is in the case that its own item gives it."""
+        tokens = self.columns.exact.array().take(values)
+        own, parents = (self._wording[source, _SPELLINGS] for source in self.variants.item_sources(items))
+        is_respelled = (own >= 0) | (parents >= 0)
+        respelled = tokens.filter(is_respelled).to_pylist()
+        for place, row in enumerate(np.flatnonzero(is_respelled).tolist()):
+            wordings = self.wordings.texts(number for number in (parents[row], own[row]) if number >= 0)
+            spellings = {folded(text): text for text in _BETWEEN.join(wordings).split(_BETWEEN)}
+            respelled[place] = spellings.get(folded(respelled[place]), respelled[place])
+        return pc.replace_with_mask(tokens, pa.array(is_respelled), pa.array(respelled, tokens.type))
 
     def _spelled(self, wordings: np.ndarray) -> pa.Array:
-        return self._wordings.array().take(pa.array(wordings, mask=wordings < 0))
+        return self.wordings.array().take(pa.array(wordings, mask=wordings < 0))
 
     def levels(self) -> np.ndarray:
         """int32 (products, attributes): the first learned value of each attribute, or -1."""
@@ -281,7 +333,7 @@ class Catalogue:
             **self.registry.state("item"),
             **self.variants.state(len(self)),
             **self.columns.state(),
-            **self._wordings.state("wording"),
+            **self.wordings.state("wording"),
             **self._name_sales.state(),
             **self._given.state(self.TABLES, np.arange(len(self))),
             "item_wording": self._wording[: len(self)],
@@ -293,10 +345,10 @@ class Catalogue:
         self._extend()
         self.variants.restore(arrays)
         self.columns.restore(arrays)
-        self._wordings.restore("wording", arrays)
+        self.wordings.restore("wording", arrays)
         self._name_sales.restore(arrays)
         self._given.restore(self.TABLES, arrays)
-        self._wording[: len(self)] = arrays["item_wording"]
+        self._wording[: len(self), : arrays["item_wording"].shape[1]] = arrays["item_wording"]
         self.appeared[: len(self)] = arrays["item_appeared"]
         self._derive(np.arange(len(self), dtype=np.int32))
 

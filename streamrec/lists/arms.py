@@ -82,9 +82,9 @@ def page(shop: Shop, asked: Asked) -> Page:
         when = moment_of(names, asked["at"])
         for name, top in found.items():
             text = tested[name].text if name in tested else ""
-            found.exposures += (
-                Exposure(text, user, arms.get(name), when, top.items.copy(), name, is_ambiguous),
-            )
+            form = tested[name].arms[arms[name]].shelf if name in tested else shop.shelves[name]
+            items = top.items.copy() if shelves.lists_items(form or {}) else []
+            found.exposures += (Exposure(text, user, arms.get(name), when, items, name, is_ambiguous),)
     return found
 
 

@@ -8,19 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.arguments import NO_LIMIT, one_of
+from streamrec.errors import RequestError
 from streamrec.features.crowds import UserGroup, groups_of
 from streamrec.features.families.entries import COUNT, MINUTE
 from streamrec.features.families.user_counters import SLOW, SLOW_RATE, entry_of
 from streamrec.features.families.visit import NEXT_GOAL
 from streamrec.features.users import EARLIEST, EVENTS, LATEST, MICROSECONDS_A_MINUTE, STEPS, Users
 from streamrec.lists.finalists import LOG_SHARE, SCORE
-from streamrec.lists.listing import Asked, Shop
+from streamrec.lists.listing import Asked, Shop, excluded_by, fields_of
 from streamrec.lists.path import LENGTH, Visits
-from streamrec.lists.personal import excluded_by, plan_of
-from streamrec.lists.shelves import fill_shelf, not_defaults, shelf_request
+from streamrec.lists.personal import hidden_context, plan_of
+from streamrec.lists.shelves import fill_shelf, lists_items, not_defaults, shelf_request
 from streamrec.lists.visits import items_named, known_item, visit_of
 from streamrec.ranking.scoring.query import NO_ITEMS, NO_TOKENS
 from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.results import field_heading
 from streamrec.rows import id_text
 from streamrec.search.plan import GIVEN, plan_without_search
 from streamrec.search.rules import ignoring_stock
@@ -39,27 +41,42 @@ Places = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def recommend_many(shop: Shop, asked: Asked) -> "pd.DataFrame":
     shelf = None if asked["shelf"] is None else one_of("shelf", asked["shelf"], list(shop.shelves))
+    if shelf is not None and not lists_items(shop.shelves[shelf]):
+        raise RequestError("shelf", f"{shelf!r} lists values. Name a shelf that lists items.")
     given = not_defaults("recommend_many", asked, "users", "shelf")
+    kind, arguments = shelf_request(shop, shelf, given)
     users = _distinct(asked["users"])
     parts = [(np.zeros(0, np.int64), NO_ITEMS, np.zeros(0))]
     if users:
         # The first list is made alone, and names what is wrong with a shelf.
         parts += _one_by_one(shop, shelf, given, users[:1], 0)
-        kind, arguments = shelf_request(shop, shelf, given)
         if kind == "recommend" and _is_alike_for_all(shop, arguments):
             parts += _in_groups(shop, arguments, users[1:], 1)
         else:
             parts += _one_by_one(shop, shelf, given, users[1:], 1)
     owners, items, scores = map(np.concatenate, zip(*parts))
     order = owners.argsort(kind="stable")
-    owners = owners[order]
+    owners, items = owners[order], items[order]
     columns = {
         "user": pa.array(users, pa.large_string()).take(owners),
         "rank": np.arange(len(owners)) - owners.searchsorted(owners) + 1,
-        "item": shop.ranker.catalogue.registry.array().take(items[order]),
+        "item": shop.ranker.catalogue.registry.array().take(items),
         "score": scores[order],
     }
-    return _frame(columns)
+    return _frame(columns | _field_columns(shop, arguments, items))
+
+
+def item_details(shop: Shop, given: Asked, ids: pa.ChunkedArray) -> dict[str, pa.Array]:
+    """What an export gives beside some items: any names, and the fields of `recommend_many`'s arguments."""
+    catalogue = shop.ranker.catalogue
+    items = catalogue.registry.find_texts(ids.to_pylist())
+    names = {"name": catalogue.name_array(items).cast(pa.string())} if shop.settings.items.name else {}
+    rules = {"fields": given["fields"]} if given.get("fields") else {}
+    return names | _field_columns(shop, shelf_request(shop, given.get("shelf"), rules)[1], items)
+
+
+def _field_columns(shop: Shop, asked: Asked, items: np.ndarray) -> dict[str, pa.Array]:
+    return {field_heading(name): cells.take(items) for name, cells in fields_of(shop, asked).items()}
 
 
 def _is_alike_for_all(shop: Shop, asked: Asked) -> bool:
@@ -84,12 +101,11 @@ def _one_by_one(
 def _in_groups(shop: Shop, asked: Asked, users: list[str], first: int) -> Iterator[Places]:
     ranker = shop.ranker
     visit = visit_of(ranker, shop.settings.events, asked)  # a guest's
-    rule_set, plan = shop.tools.rules.read(asked, asked["n"]), plan_of(shop, asked)
-    task, excluded = ranker.visit(*visit)[1].task, excluded_by(shop, asked, visit)
-    for group in _groups(shop, users, _MOST_PLACES // max(plan.n, 1) + 1):
-        times = np.full(len(group.rows), visit.time)
-        if asked["at"] is None:
-            times = np.maximum(times, _latest_times(group))
+    plan, task = plan_of(shop, asked), ranker.visit(*visit)[1].task
+    excluded = excluded_by(shop, asked, visit, hidden_context(asked, visit))
+    groups = _groups(shop, users, _MOST_PLACES // max(plan.n, 1) + 1)
+    for group, times in _under_one_rule_set(shop, asked, groups, visit.time):
+        rule_set = shop.tools.rules.read(asked, asked["n"], int(times[0]))
         visits = Visits(
             group.rows,
             times,
@@ -112,6 +128,22 @@ def _in_groups(shop: Shop, asked: Asked, users: list[str], first: int) -> Iterat
         )
 
 
+def _under_one_rule_set(
+    shop: Shop, asked: Asked, groups: Iterator[UserGroup], time: int
+) -> Iterator[tuple[UserGroup, np.ndarray]]:
+    """The groups with their users' times, split where a boost starts or ends between those."""
+    for group in groups:
+        times = np.full(len(group.rows), time)
+        if asked["at"] is None:
+            times = np.maximum(times, _latest_times(group))
+        periods: dict[tuple, list[int]] = {}
+        for each in np.unique(times).tolist():
+            periods.setdefault(shop.tools.rules.in_force(asked["boost"] or (), each), []).append(each)
+        for period in periods.values():
+            own = np.isin(times, period)
+            yield group._replace(rows=group.rows[own], positions=group.positions[own]), times[own]
+
+
 def _groups(shop: Shop, users: list[str], most: int) -> Iterator[UserGroup]:
     return groups_of(shop.ranker.histories, users, most, bool(shop.ranker.catalogue.variants.regroupings))
 
@@ -128,7 +160,7 @@ def audience(shop: Shop, asked: Asked) -> "pd.DataFrame":
     product = int(catalogue.variants.product[known_item(catalogue, asked["item"])])
     given = items_named(catalogue, np.array([product], np.int32))
     users = ranker.user_ids().to_pylist() if asked["users"] is None else sorted(_distinct(asked["users"]))
-    rule_set, plan = ignoring_stock(shop.tools.rules.read({}, 1)), plan_without_search(GIVEN, 1, 0)
+    rule_set, plan = ignoring_stock(shop.tools.rules.read({}, 1, now)), plan_without_search(GIVEN, 1, 0)
     scores = np.full(len(users), np.nan)
     for group in _groups(shop, users, _MOST_PLACES):
         has_events = (group.rows >= 0) & (group.users.totals[group.rows, STEPS] > 0)

@@ -18,12 +18,13 @@ from streamrec.reranking.reranker import (
     judge_row,
     new_judging_space,
 )
-from streamrec.search.rules import boost_of
+from streamrec.search.pool import lift_of
 from streamrec.search.space import Search, SearchSpace
 from streamrec.search.top_n import place_pins, select_best
 
 # An item's figures are the forests' verdict, and then these. Its score is the ranker's, plus the forest's
-# part, the risk's and the boosts'. LOG_SHARE is the ranker's score, less the log-sum-exp of the shortlist.
+# part, the risk's and the boosts', less any penalty of `variety`. LOG_SHARE is the ranker's score, less
+# the log-sum-exp of the shortlist.
 SCORE, BOOST, LOG_SHARE, FIGURES = range(SPREAD + 1, SPREAD + 5)
 
 
@@ -52,9 +53,11 @@ def choose_list(search: Search, finalists: Finalists, forests: PackedForests) ->
     """Write the list to `pool.selected`, as rows of the finalists. Returns its length."""
     listing, pool = search.listing, search.space.pool
     finalists.count = 0
-    if len(listing.rules.caps):
+    if listing.rules.variety.strength > 0:  # with some to spare, for the forests to choose from
+        _add_best(search, finalists, max(pool.free, min(2 * pool.free, search.plan.finalists)), True)
+    elif len(listing.rules.caps):
         _add_best(search, finalists, pool.free, True)
-    capped = finalists.count
+    capped = min(finalists.count, pool.free)
     _add_best(search, finalists, max(pool.free, search.plan.finalists), False)
     unpinned = finalists.count
     for pin in range(pool.pin_count):
@@ -70,14 +73,16 @@ def choose_list(search: Search, finalists: Finalists, forests: PackedForests) ->
         length = select_best(
             listing, finalists.items[:capped], finalists.scores[:capped], pool.free, False, np.inf
         )
+    for row in pool.selected[:length]:
+        finalists.figures[row, SCORE] = pool.ordering[row]
     return place_pins(pool, length, unpinned)
 
 
 @no_alloc_kernel
-def _add_best(search: Search, finalists: Finalists, most: int, with_caps: bool) -> None:
+def _add_best(search: Search, finalists: Finalists, most: int, is_mixed: bool) -> None:
     pool = search.space.pool
     count = select_best(
-        search.listing, pool.items[: pool.size], pool.scores[: pool.size], most, with_caps, np.inf
+        search.listing, pool.items[: pool.size], pool.scores[: pool.size], most, is_mixed, np.inf
     )
     for place in range(count):
         finalists.items[finalists.count] = pool.items[pool.selected[place]]
@@ -100,7 +105,7 @@ def _judge(search: Search, finalists: Finalists, forests: PackedForests, first: 
         figures = finalists.figures[first + row]
         judge_row(forests, finalists.judging, i64(products[row]), figures)
         figures[LOG_SHARE] = features[NORMALISED_SCORE]
-        figures[BOOST] = boost_of(rules, i64(finalists.items[first + row]))
+        figures[BOOST] = lift_of(search.listing, i64(finalists.items[first + row]))
         figures[SCORE] = scores[row] + figures[FOREST] + figures[RISK] + figures[BOOST]
         finalists.scores[first + row] = figures[SCORE]
 

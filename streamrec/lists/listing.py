@@ -1,92 +1,34 @@
-"""What all lists share in Python: a request's rules in the catalogue's numbers, and the answer's wording."""
+"""What all lists share in Python: the model that answers, a request's exclusions, and the wording."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streamrec.arguments import one_of
-from streamrec.errors import RequestError
-from streamrec.features.catalogue import Catalogue
 from streamrec.lists.path import ListMaker
-from streamrec.lists.visits import items_named, known_item
+from streamrec.lists.rule_reader import Asked, RuleReader
+from streamrec.lists.visits import NumberedVisit, known_products
 from streamrec.ranking.ranker import Ranker
+from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.reranking.reranker import Reranker
 from streamrec.results import Ranking
-from streamrec.search.filters import numbered
-from streamrec.search.rules import RuleSet, ScoreBoost, make_rules
 from streamrec.search.searcher import Searcher
 from streamrec.settings import Settings
 from streamrec.settings.experiments import Experiment
 
-Asked = Mapping[str, Any]  # a request's checked arguments
-
-_RULES = ("where", "boost", "max_per", "pin")  # the arguments that a `RuleSet` follows from
-_MOST_KEPT = 256  # rule sets
-
-
-class RuleReader:
-    """Puts requests' rules into a catalogue's numbers. Shelves repeat theirs, so it keeps the latest ones."""
-
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
-        self._kept: dict[tuple, RuleSet] = {}
-        self._kept_for = (-1, -1)
-
-    def read(self, asked: Asked, n: int) -> RuleSet:
-        """The rules of a list of `n`."""
-        if asked.get("pin") and (last := max(asked["pin"])) > n:
-            raise RequestError("pin", f"position {last} is past the end of a list of {n}. Raise n.")
-        state = len(self._catalogue), self._catalogue.revision
-        if state != self._kept_for or len(self._kept) >= _MOST_KEPT:
-            self._kept = {}
-            self._kept_for = state
-        # As text, since 1, 1.0 and True are equal in Python and need not name the same value.
-        key = tuple([repr(asked[name]) if asked.get(name) else None for name in _RULES])
-        rule_set = self._kept.get(key)
-        if rule_set is None:
-            rule_set = self._kept[key] = self._numbered(asked)
-        return rule_set
-
-    def _numbered(self, asked: Asked) -> RuleSet:
-        catalogue, values = self._catalogue, self._catalogue.columns
-        where = [numbered("where", condition, values) for condition in asked.get("where") or ()]
-        boosts = [
-            ScoreBoost(
-                [numbered("boost", condition, values) for condition in boost.where], math.log(boost.times)
-            )
-            for boost in asked.get("boost") or ()
-        ]
-        caps = [0] * len(values.columns) if asked.get("max_per") else []
-        for name, most in (asked.get("max_per") or {}).items():
-            caps[values.columns.index(one_of("max_per", name, values.columns))] = min(
-                most, len(catalogue) + 1
-            )
-        return make_rules(catalogue, where, boosts, caps, self._pins(asked.get("pin") or {}))
-
-    def _pins(self, pins: Mapping[int, Any]) -> list[tuple[int, np.ndarray]]:
-        catalogue = self._catalogue
-        found, products = [], set()
-        for position, item in pins.items():
-            number = known_item(catalogue, item, "pin")
-            product = catalogue.variants.product[number]
-            if product in products:
-                raise RequestError("pin", f"{item!r:.100}, or a variant of it, is pinned twice.")
-            products.add(product)
-            found.append(
-                (min(position, len(catalogue) + 1), items_named(catalogue, np.array([number], np.int32)))
-            )
-        return found
+_FOR_EVER = 100_000  # days
 
 
 class ListTools:
     """What is kept for one ranker between requests. Threads may share it while the ranker does not learn."""
 
-    def __init__(self, ranker: Ranker) -> None:
+    def __init__(self, ranker: Ranker, timezone: str) -> None:
         self.searcher = Searcher(ranker)
         self.maker = ListMaker(self.searcher)
-        self.rules = RuleReader(ranker.catalogue)
+        self.rules = RuleReader(ranker, self.searcher, timezone)
 
 
 class Shop(NamedTuple):
@@ -103,8 +45,26 @@ class Shop(NamedTuple):
     latest: dict[tuple, Any]
 
 
+def excluded_by(shop: Shop, asked: Asked, visit: NumberedVisit, hidden: np.ndarray = NO_ITEMS) -> np.ndarray:
+    """The `hidden` products, and those that `exclude` and `exclude_bought` leave out for a visit."""
+    catalogue, parts = shop.ranker.catalogue, [hidden]
+    if asked["exclude"]:
+        parts.append(known_products(catalogue, asked["exclude"]))
+    if days := asked["exclude_bought"]:
+        since = None if days > _FOR_EVER else visit.time - int(days * MICROSECONDS_A_DAY)
+        parts.append(catalogue.variants.product[shop.ranker.histories.taken(visit.user, since)])
+    return hidden if len(parts) == 1 else np.concatenate(parts)
+
+
+def fields_of(shop: Shop, asked: Asked) -> dict[str, pa.Array]:
+    """Every item's value in each column that the request's `fields` names."""
+    known, columns = shop.settings.items.rule_columns, shop.tools.searcher.columns
+    return {name: columns.cells(one_of("fields", name, known)) for name in asked.get("fields") or ()}
+
+
 def ranking_of(
     shop: Shop,
+    asked: Asked,
     items: list[int],
     scores: list[float],
     probabilities: list[float],
@@ -113,6 +73,10 @@ def ranking_of(
     scored: int,
 ) -> Ranking:
     catalogue = shop.ranker.catalogue
+    fields = {}
+    if asked.get("fields"):
+        numbers = pa.array(items, pa.int32())
+        fields = {name: cells.take(numbers).to_pylist() for name, cells in fields_of(shop, asked).items()}
     return Ranking(
         catalogue.ids(items),
         scores,
@@ -122,4 +86,5 @@ def ranking_of(
         guest,
         scored,
         shop.version,
+        fields=fields,
     )

@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.arguments import NO_LIMIT
+from streamrec.features.catalogue import UNDATED
 from streamrec.features.families import popularity
-from streamrec.features.users import GUEST, Users
+from streamrec.features.users import GUEST
 from streamrec.jit.compiler import no_alloc_kernel
-from streamrec.lists.listing import Asked, Shop, ranking_of
-from streamrec.lists.visits import known_products, visit_of
+from streamrec.lists.listing import Asked, Shop, excluded_by, ranking_of
+from streamrec.lists.visits import user_number, visit_of
 from streamrec.ranking.arrays import distinct, highest
-from streamrec.ranking.scoring.query import NO_ITEMS
+from streamrec.ranking.scoring.query import NO_ITEMS, seen_by
+from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.results import Ranking
-from streamrec.search.pool import Listing, Pool, add_scored, begin_list, is_open
-from streamrec.search.rules import Rules, RuleSet, boost_of
+from streamrec.search.pool import Listing, add_scored, begin_list, is_open
+from streamrec.search.rules import RuleSet, boost_of
 from streamrec.search.top_n import place_pins, select_best, settle
 from streamrec.search.unwanted import Unwanted
 
@@ -27,6 +29,10 @@ _FIRST_BATCH = 128  # products
 _GROWTH = 8  # of each further batch
 _SPANS = {"hours": popularity.HOURS, "days": popularity.DAYS, "weeks": popularity.WEEKS}
 _LEAST_SALES = 1e-30  # so that an unsold product has a logarithm
+# For a user, the arrivals of the latest month are ordered by how well they suit, less a little for their age.
+_MOST_NEW = 256
+_NEW_FOR = 30 * MICROSECONDS_A_DAY
+_AGEING = 14 * MICROSECONDS_A_DAY  # in which such a product loses 1 in score
 
 Scorer = Callable[[np.ndarray], np.ndarray]  # from products to the logarithms of their weights, as float64
 
@@ -47,24 +53,31 @@ def ordered_list(
 ) -> Ranking:
     """The best items under a request's rules, without the `hidden` products. Those in no batch come last."""
     catalogue, pool = shop.ranker.catalogue, shop.tools.searcher.space().pool
-    rule_set = shop.tools.rules.read(asked, asked["n"])
-    rules, n = rule_set.rules, min(asked["n"], len(catalogue))
-    if asked["exclude"]:
-        hidden = np.concatenate([hidden, known_products(catalogue, asked["exclude"])])
     visit, limit = visit_of(shop.ranker, shop.settings.events, asked), asked["max_shown"] or NO_LIMIT
+    rule_set = shop.tools.rules.read(asked, asked["n"], visit.time)
+    rules, n = rule_set.rules, min(asked["n"], len(catalogue))
+    excluded = excluded_by(shop, asked, visit, hidden)
     users, row = shop.ranker.histories.users_of(visit.user)
     unwanted = Unwanted(row, limit.times, visit.time - limit.span)
+    listing = Listing(rules, pool, users, row if asked["exclude_seen"] else GUEST)
     items, figures = np.empty(n, np.int32), np.empty((2, n))
     length = 0
     for number, batch in enumerate(_under_rules(shop, rule_set, score, batches)):
-        length = _extend_list(rules, pool, users, unwanted, hidden, number == 0, batch, items, figures)
+        length = _extend_list(listing, unwanted, excluded, number == 0, batch, items, figures)
         if length >= 0:
             break
     scores, boosts = figures[:, :length]
     if pool.pin_count:
-        scores = score(rules.stock.product[items[:length]]) + boosts
+        scores = np.where(np.isnan(scores), score(rules.stock.product[items[:length]]) + boosts, scores)
     return ranking_of(
-        shop, items[:length].tolist(), scores.tolist(), [0.0] * length, [0.0] * length, guest, pool.scored
+        shop,
+        asked,
+        items[:length].tolist(),
+        scores.tolist(),
+        [0.0] * length,
+        [0.0] * length,
+        guest,
+        pool.scored,
     )
 
 
@@ -75,17 +88,18 @@ def _under_rules(
 
     A condition that few items meet is quicker to look up than to read further batches for.
     """
-    postings, product_of = shop.tools.searcher.postings, rule_set.rules.stock.product
-    ceiling = sum(max(boost.amount, 0.0) for boost in rule_set.boosts)
+    product_of, ceilings = rule_set.rules.stock.product, rule_set.rules.ceilings.tolist()
+    ceiling = ceilings[0]
     for number, batch in enumerate(batches):
         yield batch._replace(bound=batch.bound + ceiling) if ceiling else batch
         if number > 0:
             continue
-        if (items := postings.few(rule_set.where)) is not None:
-            yield ProductBatch(product_of[items], score(product_of[items]), -np.inf)
-        for boost, segment in zip(rule_set.boosts, rule_set.segments):
-            if boost.amount > 0 and (items := postings.few(segment.tests)) is not None:
-                ceiling -= boost.amount
+        *favoured, allowed = shop.tools.searcher.postings.of_segments(rule_set)
+        if allowed is not None:
+            yield ProductBatch(product_of[allowed], score(product_of[allowed]), -np.inf)
+        for segment, items in enumerate(favoured):
+            if items is not None:
+                ceiling -= ceilings[segment] - ceilings[segment + 1]
                 yield ProductBatch(product_of[items], score(product_of[items]), batch.bound + ceiling)
     products = np.arange(shop.ranker.item_count, dtype=np.int32)
     yield ProductBatch(products, score(products), -np.inf)
@@ -93,9 +107,7 @@ def _under_rules(
 
 @no_alloc_kernel
 def _extend_list(
-    rules: Rules,
-    pool: Pool,
-    users: Users,
+    listing: Listing,
     unwanted: Unwanted,
     excluded: np.ndarray,
     is_first: bool,
@@ -107,7 +119,7 @@ def _extend_list(
 
     `figures` gets a row of scores and a row of boosts. The scores of pinned items are left to the caller.
     """
-    listing = Listing(rules, pool, users, GUEST)
+    rules, pool = listing.rules, listing.pool
     if is_first:
         begin_list(listing, len(items), excluded, unwanted)
     for row in range(len(batch.products)):
@@ -127,7 +139,7 @@ def _extend_list(
         row = pool.selected[place]
         is_pinned = row >= pool.size
         items[place] = pool.pins[row - pool.size] if is_pinned else pool.items[row]
-        figures[0, place] = np.nan if is_pinned else pool.scores[row]
+        figures[0, place] = np.nan if is_pinned else pool.ordering[row]
         figures[1, place] = boost_of(rules, np.int64(items[place]))
     return length
 
@@ -167,8 +179,43 @@ def trending(shop: Shop, asked: Asked) -> Ranking:
 
 def newest(shop: Shop, asked: Asked) -> Ranking:
     order, places = shop.tools.searcher.arrivals.current()
+    user = user_number(shop.ranker, asked["user"])
+    # The scores of the first few places. They stay above those of all later ones.
+    leading = np.zeros(0) if user == GUEST else _suitability(shop, user, order)
+    leading -= np.log1p(len(leading))
 
     def score(products: np.ndarray) -> np.ndarray:
-        return -np.log1p(places[products])
+        own = places[products]
+        scores = -np.log1p(own)
+        is_leading = own < len(leading)
+        scores[is_leading] = leading[own[is_leading]]
+        return scores
 
-    return ordered_list(shop, asked, score, in_order(order, score))
+    def batches() -> Iterator[ProductBatch]:
+        if len(leading):
+            yield ProductBatch(order[: len(leading)], leading, -np.log1p(len(leading)))
+        yield from in_order(order[len(leading) :], score)
+
+    return ordered_list(shop, asked, score, batches(), guest=asked["user"] is not None and user == GUEST)
+
+
+def _suitability(shop: Shop, user: int, order: np.ndarray) -> np.ndarray:
+    """A positive score for each of the first products in the order of arrival, as far as they are new."""
+    times = shop.ranker.catalogue.appeared[order[:_MOST_NEW]]
+    times = times[times != UNDATED]
+    ages = times[:1] - times
+    ages = ages[ages <= _NEW_FOR]
+    if not len(ages):
+        return np.zeros(0)
+    products = order[: len(ages)]
+    liking = own_liking(shop, user, products)
+    liking[seen_by(*shop.ranker.histories.users_of(user), products)] = 0  # it is not new to them
+    return liking + 1 + (_NEW_FOR - ages) / _AGEING
+
+
+def own_liking(shop: Shop, user: int, products: np.ndarray) -> np.ndarray:
+    """How much higher a user scores each product than a guest does, above the least of those gains."""
+    shop.latest.clear()  # the workspace is prepared for other visits now
+    now = shop.ranker.now(user)
+    gains = shop.ranker.query(user, now).score(products) - shop.ranker.query(GUEST, now).score(products)
+    return gains - gains.min(initial=np.inf)

@@ -49,6 +49,7 @@ class Visits(NamedTuple):
     excluded: np.ndarray = NO_ITEMS  # int32 products
     exclude_seen: bool = False
     given: np.ndarray = NO_ITEMS  # int32: the items to choose from, under the plan GIVEN
+    relevance: np.ndarray = np.zeros(0)  # float64 like `given`, or empty: what each adds to its score
     max_shown: MaxShown = NO_LIMIT
     hides_unwanted: bool = True  # whether the users' dismissals and `max_shown` hold
     is_for_list: bool = True  # False predicts what will be taken, whatever was shown
@@ -160,11 +161,11 @@ def _fill_pool(search: Search, visits: Visits, unwanted: Unwanted, indexes: Sear
     space, plan = search.space, search.plan
     begin_list(search.listing, plan.n, visits.excluded, unwanted)
     if plan.method == GIVEN:
-        restrict(space.pool, visits.given)
+        restrict(space.pool, visits.given, visits.relevance)
     add_seeds(search)
     if indexes is None:
         items = visits.given if plan.method == GIVEN else space.numbers[: plan.budget]
-        scan(search, items, len(search.listing.rules.boosts))
+        scan(search, items, len(search.listing.rules.ceilings) - 1)
     else:
         find(search, indexes)
 

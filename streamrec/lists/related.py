@@ -6,8 +6,8 @@ import numpy as np
 
 from streamrec.features.users import GUEST
 from streamrec.lists.listing import Asked, Shop
-from streamrec.lists.ordered import ProductBatch, by_score, ordered_list
-from streamrec.lists.visits import known_item, user_number
+from streamrec.lists.ordered import ProductBatch, by_score, ordered_list, own_liking
+from streamrec.lists.visits import known_item, known_products, user_number
 from streamrec.ranking.arrays import among, highest
 from streamrec.ranking.scoring.query import Scored
 from streamrec.results import Ranking
@@ -32,7 +32,9 @@ def alternatives(shop: Shop, asked: Asked) -> Ranking:
 
 def _cart(shop: Shop, asked: Asked) -> np.ndarray:
     catalogue = shop.ranker.catalogue
-    return catalogue.variants.product[[known_item(catalogue, item) for item in asked["item"]]]
+    if isinstance(asked["item"], list):
+        return known_products(catalogue, asked["item"])
+    return catalogue.variants.product[[known_item(catalogue, asked["item"])]]
 
 
 def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Ranking:
@@ -41,7 +43,7 @@ def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Rankin
     user = user_number(ranker, asked["user"])
     if user != GUEST:
         best = highest(logs, _PERSONAL)
-        logs[best] += _PERSONAL_WEIGHT * _own_liking(shop, user, related.items[best])
+        logs[best] += _PERSONAL_WEIGHT * own_liking(shop, user, related.items[best])
 
     def score(products: np.ndarray) -> np.ndarray:
         scores = _UNRELATED + np.log1p(shop.tools.searcher.neighbours.buyers(products), dtype=float)
@@ -59,11 +61,3 @@ def _list(shop: Shop, asked: Asked, cart: np.ndarray, related: Scored) -> Rankin
     return ordered_list(
         shop, asked, score, batches(), cart, guest=asked["user"] is not None and user == GUEST
     )
-
-
-def _own_liking(shop: Shop, user: int, products: np.ndarray) -> np.ndarray:
-    """How much higher a user scores each product than a guest does, above the least of those gains."""
-    shop.latest.clear()  # the workspace is prepared for other visits now
-    now = shop.ranker.now(user)
-    gains = shop.ranker.query(user, now).score(products) - shop.ranker.query(GUEST, now).score(products)
-    return gains - gains.min(initial=np.inf)

@@ -5,13 +5,14 @@ from typing import Any
 
 from streamrec.arguments import one_of
 from streamrec.errors import RequestError
-from streamrec.lists import ordered, personal, related
-from streamrec.lists.listing import Asked, Shop
+from streamrec.lists import ordered, personal, related, values
+from streamrec.lists.listing import Asked, Shop, ranking_of
 from streamrec.lists.visits import known_items, user_number
 from streamrec.requests import REQUESTS, REQUIRED
 from streamrec.results import Ranking
 from streamrec.settings.shelves import read_shelf
 
+OF_VALUES = "recommend_values"  # the one kind of shelf that lists no items
 # The function for each kind of shelf.
 LISTS: Mapping[str, Callable[[Shop, Asked], Ranking]] = {
     "recommend": personal.recommend,
@@ -19,9 +20,10 @@ LISTS: Mapping[str, Callable[[Shop, Asked], Ranking]] = {
     "alternatives": related.alternatives,
     "trending": ordered.trending,
     "newest": ordered.newest,
+    OF_VALUES: values.recommend_values,
 }
 
-_ADDED = ("exclude", "where", "boost")  # to a shelf's own; other arguments take their place
+_ADDED = ("exclude", "where", "boost", "fields")  # to a shelf's own; other arguments take their place
 _VISIT = ("context", "features")  # a kind that has no use for these ignores them
 
 
@@ -35,9 +37,7 @@ def shelf_request(shop: Shop, name: str | None, given: Asked) -> tuple[str, dict
     for key, value in given.items():
         if key in request.parameters:
             asked[key] = (*(asked[key] or ()), *value) if key in _ADDED else value
-        elif key == "at":  # the time from which `max_shown` looks back
-            asked[key] = value
-        elif key not in _VISIT:
+        elif key not in _VISIT and request.name != OF_VALUES:
             raise RequestError(
                 key, f"the shelf {name!r} is of the kind {request.name!r}, which has no {key}."
             )
@@ -52,8 +52,8 @@ def shelf_request(shop: Shop, name: str | None, given: Asked) -> tuple[str, dict
 def fill_shelf(shop: Shop, name: str | None, given: Asked) -> Ranking:
     """A shelf's list. The arguments are those of `shelf_request`."""
     kind, asked = shelf_request(shop, name, given)
-    if "item" in asked and not asked["item"]:  # it starts from the context, and has none
-        return empty_list(shop, given)
+    if asked.get("item") == []:  # it starts from the context, and has none
+        return empty_list(shop, asked)
     try:
         return LISTS[kind](shop, asked)
     except RequestError as error:
@@ -63,7 +63,11 @@ def fill_shelf(shop: Shop, name: str | None, given: Asked) -> Ranking:
 
 
 def empty_list(shop: Shop, asked: Asked) -> Ranking:
-    return Ranking([], [], [], [], [], user_number(shop.ranker, asked.get("user")) < 0, 0, shop.version)
+    return ranking_of(shop, asked, [], [], [], [], user_number(shop.ranker, asked.get("user")) < 0, 0)
+
+
+def lists_items(shelf: Mapping[str, Any]) -> bool:
+    return shelf.get("kind") != OF_VALUES
 
 
 def not_defaults(request: str, asked: Asked, *others: str) -> dict:
@@ -76,6 +80,7 @@ def page(shop: Shop, asked: Asked) -> dict[str, Ranking]:
     given, lists = not_defaults("page", asked, "shelves"), {}
     for name in [one_of("shelves", name, list(shop.shelves)) for name in asked["shelves"]]:
         lists[name] = top = fill_shelf(shop, name, given)
-        given["exclude"] = (*given.get("exclude", ()), *top.items)
-        given.pop("pin", None)
+        if lists_items(shop.shelves[name]):
+            given["exclude"] = (*given.get("exclude", ()), *top.items)
+            given.pop("pin", None)
     return lists

@@ -34,6 +34,10 @@ def matching_rows(
     return passing
 
 
+def _holds_any(texts: Iterable[str], parts: tuple[str, ...]) -> bool:
+    return any(part in text for text in texts for part in parts)
+
+
 def _passing(condition: Condition, cells: list[str]) -> np.ndarray:
     wanted = None if condition.wanted is None else set(map(comparable, condition.wanted))
     barred, span = set(map(comparable, condition.barred)), condition.span
@@ -42,6 +46,10 @@ def _passing(condition: Condition, cells: list[str]) -> np.ndarray:
         values = attribute_values(cell) or [""]
         forms = set(map(folded, values))
         if span and not any(span[0] <= magnitude(value) <= span[1] for value in values):
+            return False
+        if condition.contains is not None and not _holds_any(forms, condition.contains):
+            return False
+        if _holds_any(forms, condition.lacks):
             return False
         return forms.isdisjoint(barred) and (wanted is None or not forms.isdisjoint(wanted))
 

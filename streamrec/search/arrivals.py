@@ -15,7 +15,7 @@ class Arrivals:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._sorted_for = (-1, -1)
-        self._order = self._places = np.zeros(0, np.int32)
+        self._order = self._products = self._places = np.zeros(0, np.int32)
         self._sorting = threading.Lock()
 
     def current(self) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +25,7 @@ class Arrivals:
             if state != self._sorted_for:
                 self._sort()
                 self._sorted_for = state
-            return self._order, self._places
+            return self._products, self._places
 
     def _sort(self) -> None:
         catalogue = self._catalogue
@@ -36,5 +36,6 @@ class Arrivals:
         # A stable sort is quick where few have moved.
         self._order = order[np.argsort(-(seconds << 31 | order), kind="stable")]
         is_product = catalogue.variants.product[self._order] == self._order
+        self._products = self._order[is_product]
         self._places = np.empty_like(order)
         self._places[self._order] = np.cumsum(is_product) - is_product

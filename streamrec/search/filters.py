@@ -16,10 +16,14 @@ from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.rows.matching import comparable
+from streamrec.search.columns import ItemColumns
 
 # What a test needs of an item, beside that it has no barred value: any value, a wanted one, or one in a
 # range.
 ANY_VALUE, WANTED_VALUE, VALUE_IN_RANGE = range(3)
+
+# In the place of a column, for a test of a name or a text. An item's one value there is its own number.
+ITEM_NUMBER = -1
 
 # The columns of `ConditionTable.rows`. A test's wanted values are `values[_WANTED:_BARRED]`, and its barred
 # ones are `values[_BARRED:_END]`.
@@ -48,16 +52,30 @@ class ConditionTable(Struct):
     values: np.ndarray  # int32
 
 
-def numbered(field: str, condition: Condition, values: Values) -> ColumnTest:
+def range_test(column: int, least: float, most: float) -> ColumnTest:
+    return ColumnTest(column, VALUE_IN_RANGE, False, least, most, NO_ITEMS, NO_ITEMS, None)
+
+
+def numbered(field: str, condition: Condition, columns: ItemColumns) -> ColumnTest:
     """A condition of the argument `field`, checked against the catalogue's columns."""
-    name = one_of(field, condition.column, values.columns)
+    values = columns.catalogue.columns
+    name = one_of(field, condition.column, (*values.columns, *columns.catalogue.text_columns))
+    if name not in values.columns:
+        return _text_test(field, condition, columns)
     column = values.columns.index(name)
     if condition.span and values.distinct[column] and not values.measurable[column]:
         raise RequestError(field, f"{name!r} holds no numbers or dates to compare. Name its values instead.")
     least, most = condition.span or (0.0, 0.0)
     wanted, wants_empty = _find(field, name, condition.wanted or (), values)
     barred, bars_empty = _find(field, name, condition.barred, values)
-    if condition.span:
+    if condition.lacks:
+        barred = columns.containing(name, condition.lacks)
+    if condition.contains is not None:
+        needs = WANTED_VALUE
+        wanted = columns.containing(name, condition.contains)
+        if condition.span:
+            wanted = wanted[(values.magnitude[wanted] >= least) & (values.magnitude[wanted] <= most)]
+    elif condition.span:
         needs = VALUE_IN_RANGE
     elif condition.wanted is not None:
         needs = WANTED_VALUE
@@ -71,6 +89,20 @@ def numbered(field: str, condition: Condition, values: Values) -> ColumnTest:
     elif column < values.attributes and needs == WANTED_VALUE and not allows_empty:
         bands = distinct(values.learned_as[wanted])
     return ColumnTest(column, needs, allows_empty, least, most, wanted, barred, bands)
+
+
+def _text_test(field: str, condition: Condition, columns: ItemColumns) -> ColumnTest:
+    name = condition.column
+    if condition.wanted is not None or condition.barred or condition.span:
+        raise RequestError(
+            field,
+            f'{name!r} is text. Write {{"{name}": {{"contains": "..."}}}}, or add it to items.fields.',
+        )
+    barred = columns.containing(name, condition.lacks)
+    if condition.contains is None:
+        return ColumnTest(ITEM_NUMBER, ANY_VALUE, True, 0.0, 0.0, NO_ITEMS, barred, None)
+    wanted = columns.containing(name, condition.contains)
+    return ColumnTest(ITEM_NUMBER, WANTED_VALUE, False, 0.0, 0.0, wanted, barred, None)
 
 
 def _find(field: str, name: str, given: Sequence[object], values: Values) -> tuple[np.ndarray, bool]:
@@ -119,6 +151,10 @@ def holds(ascending: np.ndarray, number: int) -> bool:
 @no_alloc_kernel
 def _passes(tests: ConditionTable, row: int, stock: Stock, item: int) -> bool:
     test = tests.rows[row]
+    if test[_COLUMN] == ITEM_NUMBER:
+        if holds(tests.values[test[_BARRED] : test[_END]], item):
+            return False
+        return test[_NEEDS] == ANY_VALUE or holds(tests.values[test[_WANTED] : test[_BARRED]], item)
     is_empty = True
     is_found = False
     for word in value_words(stock, item):

@@ -12,7 +12,7 @@ from streamrec.search.clock import nanoseconds
 from streamrec.search.estimate import fit_guide
 from streamrec.search.expansion import TreeSearch, begin_tree
 from streamrec.search.guided import back_up, roll_out
-from streamrec.search.leaders import clear_leaders, lowest_near_miss
+from streamrec.search.leaders import LONGEST_LIST, clear_leaders, lowest_near_miss
 from streamrec.search.partial import EXHAUSTED
 from streamrec.search.plan import PUBLISHED
 from streamrec.search.pool import close, is_candidate, is_open, is_wanted
@@ -31,13 +31,14 @@ from streamrec.search.sources import (
 from streamrec.search.space import Search, score_batch
 from streamrec.search.start_nodes import choose_start_nodes
 from streamrec.search.summaries import NodeSummaries, Pruning
-from streamrec.search.top_n import settle
+from streamrec.search.top_n import select_best, settle
 from streamrec.search.tree import Tree
 from streamrec.search.uct import search_as_published
 
 _LAST_SEEDS = 16  # of a source, whose best score is its first outlook
 _SOURCES_SHARE = 0.6  # the most of a segment's budget that they take, so that MCTS has its turn
 _FIRST_ROUND = 32  # the items of MCTS's first round. Later rounds double, up to a batch
+_VARIETY_MARGIN = 0.4  # how far below the last score of a varied list the search still looks
 
 
 class SegmentIndex(Struct):
@@ -59,14 +60,16 @@ class SearchIndexes(Struct):
 
 
 @no_alloc_kernel
-def _draw(search: Search, products: np.ndarray, cursor: int, most: int, segment: int) -> tuple[int, float]:
+def _draw(
+    search: Search, products: np.ndarray, cursor: int, most: int, segment: int, least_boost: float
+) -> tuple[int, float]:
     """Score the next `most` candidates among some products. Returns the new cursor, and the highest score."""
     batch = search.space.batch
     count = 0
     while cursor < len(products) and count < most:
         product = i64(products[cursor])
         cursor += 1
-        if is_candidate(search.listing, product, segment):
+        if is_candidate(search.listing, product, segment, least_boost):
             close(search.space.pool, product)
             batch[count] = product
             count += 1
@@ -104,13 +107,13 @@ def find(search: Search, indexes: SearchIndexes) -> None:
     if not space.guide.is_fitted:
         _judge_seeds(search)
     if len(listing.rules.caps) == 0 or plan.budget >= space.model.trends.item_count:
-        _search_segments(search, indexes, plan.budget)
+        _search_deep_enough(search, indexes, plan.budget)
         return
     is_settled = settle(listing, np.inf)
     while not is_settled:
         scored, barred = pool.scored, pool.barred_count
         spare = max(plan.budget - scored - plan.n, 0)
-        _search_segments(search, indexes, min(scored + spare // 2 + 1, plan.budget))
+        _search_deep_enough(search, indexes, min(scored + spare // 2 + 1, plan.budget))
         is_settled = settle(listing, lowest_near_miss(space.leaders, listing) if spare > plan.n else -np.inf)
         if pool.scored == scored and pool.barred_count == barred:
             return
@@ -137,6 +140,23 @@ def _judge_seeds(search: Search) -> None:
         elif source not in OWN_SOURCES:
             best_new = max(best_new, outlook)
         queues.first_outlooks[source] = outlook
+
+
+@no_alloc_kernel
+def _search_deep_enough(search: Search, indexes: SearchIndexes, budget: int) -> None:
+    """Search for the best scores. If `variety` then takes the list further down, search again for those."""
+    listing, pool, leaders = search.listing, search.space.pool, search.space.leaders
+    leaders.reach[0] = np.inf
+    _search_segments(search, indexes, budget)
+    if listing.rules.variety.strength == 0 or pool.free == 0:
+        return
+    count = select_best(listing, pool.items[: pool.size], pool.scores[: pool.size], pool.free, True, np.inf)
+    if count < pool.free:
+        return
+    reach = pool.ordering[pool.selected[count - 1]] - _VARIETY_MARGIN
+    if reach < lowest_near_miss(leaders, listing):
+        leaders.reach[0] = reach
+        _search_segments(search, indexes, budget)
 
 
 @no_alloc_kernel
@@ -186,7 +206,8 @@ def _draw_from_sources(search: Search, tokens: ProductsByToken, segment: int, bu
                 continue
             step = min(QUOTAS[source, STEP], budget - space.pool.scored)
             products = queues.products[source, : fill_later_queue(search, source, tokens)]
-            cursor, best = _draw(search, products, queues.cursors[source], step, segment)
+            least_boost = _least_boost(search, queues.outlooks[source])
+            cursor, best = _draw(search, products, queues.cursors[source], step, segment, least_boost)
             queues.cursors[source] = cursor
             queues.drawn[source] += step
             queues.outlooks[source] = best
@@ -194,10 +215,21 @@ def _draw_from_sources(search: Search, tokens: ProductsByToken, segment: int, bu
 
 
 @no_alloc_kernel
+def _least_boost(search: Search, outlook: float) -> float:
+    """The boost that a source's next candidate needs to come near the list, under a boost by a column."""
+    doubt = search.listing.rules.doubt
+    if doubt == -np.inf or not search.plan.stops_early or search.space.pool.free > LONGEST_LIST:
+        return -np.inf
+    return lowest_near_miss(search.space.leaders, search.listing) - outlook + doubt
+
+
+@no_alloc_kernel
 def _search_tree(run: TreeSearch, budget: int) -> None:
     """The guided MCTS, in rounds. Its outlook is the guide's estimate, and later a round's best score."""
     search, space = run.search, run.search.space
-    outlook = space.guide.best_unscored_estimate[0]
+    rules = search.listing.rules
+    overrated = max(rules.ceilings[run.segment] - rules.usual_ceiling, 0.0)
+    outlook = space.guide.best_unscored_estimate[0] - overrated
     if not is_worth_drawing(search, outlook, run.segment, budget):
         return
     begin_tree(run)
@@ -205,6 +237,6 @@ def _search_tree(run: TreeSearch, budget: int) -> None:
     size = _FIRST_ROUND
     while space.partial.bound[0] > EXHAUSTED and is_worth_drawing(search, outlook, run.segment, budget):
         count = roll_out(run, min(size, budget - space.pool.scored))
-        outlook = score_batch(search, count)
+        outlook = score_batch(search, count) - overrated
         back_up(space.partial, space.batch_scores[:count])
         size = min(2 * size, BATCH)

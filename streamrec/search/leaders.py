@@ -18,13 +18,16 @@ LONGEST_LIST = 256  # a longer one has the leaders of this length, and so cannot
 class Leaders(Struct):
     scores: np.ndarray  # float64, descending; minus infinity in an unfilled place
     products: np.ndarray  # int32; -1 in an unfilled place
+    # float64 (1,): any score from here up is a near miss too. `variety` lets a list reach down so far.
+    reach: np.ndarray
     places = Scalar()  # on the list. There are _NEAR_PLACES more leaders
     read = Scalar()  # how many rows of the pool have competed
     found = Scalar()  # how many products without a barred value those hold
 
 
 def new_leaders() -> Leaders:
-    return Leaders(np.empty(LONGEST_LIST + _NEAR_PLACES), np.empty(LONGEST_LIST + _NEAR_PLACES, np.int32))
+    count = LONGEST_LIST + _NEAR_PLACES
+    return Leaders(np.empty(count), np.empty(count, np.int32), np.full(1, np.inf))
 
 
 @no_alloc_kernel
@@ -64,4 +67,4 @@ def lowest_near_miss(leaders: Leaders, listing: Listing) -> float:
             scores[place] = best
             products[place] = product
     leaders.read = row
-    return max(scores[last], scores[leaders.places - 1] - _NEAR_SCORE)
+    return min(max(scores[last], scores[leaders.places - 1] - _NEAR_SCORE), leaders.reach[0])

@@ -26,6 +26,7 @@ from streamrec.search.rules import (
     wins_tie,
 )
 from streamrec.search.unwanted import Unwanted, close_unwanted
+from streamrec.search.variety import ProductsAbove, new_products_above
 
 
 class Pool(Struct):
@@ -35,6 +36,7 @@ class Pool(Struct):
     scores: np.ndarray  # float64, like `items`, with boosts
     closed: RowMap  # the products that are scored, pinned or excluded
     given: RowMap  # the only items that the list may hold, if `has_given`
+    relevance: np.ndarray  # float64 an item: what a given one's weight adds to its score
     showings: RowMap  # how often the user was shown each product
     pins: np.ndarray  # int32: the pinned items that the rules allow
     pin_positions: np.ndarray  # int64, like `pins`
@@ -44,6 +46,9 @@ class Pool(Struct):
     # For `top_n`.
     heap: np.ndarray  # int32
     selected: np.ndarray  # int32
+    ordering: np.ndarray  # float64 a row: its score, less what `variety` has taken off so far
+    compared: np.ndarray  # uint8 a row: with how many of the products `above`
+    above: ProductsAbove
     shown: RowMap  # the products on the list
     used: RowMap  # for each exact value, how many items on the list have it
 
@@ -71,6 +76,7 @@ def new_pool(items: int, values: int) -> Pool:
         scores=np.empty(items),
         closed=new_row_map(items),
         given=new_row_map(items),
+        relevance=np.empty(items),
         showings=new_row_map(items),
         pins=np.empty(MAX_PINS, np.int32),
         pin_positions=np.empty(MAX_PINS, np.int64),
@@ -78,6 +84,9 @@ def new_pool(items: int, values: int) -> Pool:
         barred_values=np.empty(values, np.int32),
         heap=np.empty(2 * items, np.int32),  # an item can be a finalist twice
         selected=np.empty(items, np.int32),
+        ordering=np.empty(2 * items),
+        compared=np.empty(2 * items, np.uint8),
+        above=new_products_above(values),
         shown=new_row_map(items),
         used=new_row_map(values),
     )
@@ -122,12 +131,15 @@ def is_wanted(listing: Listing, item: int, segment: int) -> bool:
 
 
 @no_alloc_kernel
-def is_candidate(listing: Listing, product: int, segment: int) -> bool:
-    """Whether the search of a segment should score this product."""
+def is_candidate(listing: Listing, product: int, segment: int, least_boost: float) -> bool:
+    """Whether the search of a segment should score this product, if it wants at least some boost."""
     if has_row(listing.pool.closed, product):
         return False
     for place in range(variant_count(listing.rules, product)):
-        if is_wanted(listing, variant_at(listing.rules, product, place), segment):
+        item = variant_at(listing.rules, product, place)
+        if least_boost > -np.inf and boost_of(listing.rules, item) < least_boost:
+            continue
+        if is_wanted(listing, item, segment):
             return is_open(listing, product)
     return False
 
@@ -172,12 +184,22 @@ def _best_variant(listing: Listing, items: np.ndarray) -> int:
 
 
 @inline
-def restrict(pool: Pool, items: np.ndarray) -> None:
-    """Let only these items enter the pool."""
+def restrict(pool: Pool, items: np.ndarray, relevance: np.ndarray) -> None:
+    """Let only these items enter the pool. `relevance` adds to the score of each, unless it is empty."""
     pool.has_given = 1
     clear_rows(pool.given)
-    for item in items:
-        set_row(pool.given, i64(item), 0)
+    for row in range(len(items)):
+        set_row(pool.given, i64(items[row]), 0)
+        pool.relevance[items[row]] = relevance[row] if len(relevance) else 0.0
+
+
+@inline
+def lift_of(listing: Listing, item: int) -> float:
+    """What the boosts and an item's own weight add to its score."""
+    lift = boost_of(listing.rules, item)
+    if listing.pool.has_given and has_row(listing.pool.given, item):
+        lift += listing.pool.relevance[item]
+    return lift
 
 
 @no_alloc_kernel
@@ -189,5 +211,5 @@ def add_scored(listing: Listing, product: int, score: float) -> None:
         item = variant_at(rules, product, place)
         if _may_show(listing, item):
             pool.items[pool.size] = item
-            pool.scores[pool.size] = score + boost_of(rules, item)
+            pool.scores[pool.size] = score + lift_of(listing, item)
             pool.size += 1

@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
-from streamrec.search.filters import ANY_VALUE, VALUE_IN_RANGE, ColumnTest, matching
+from streamrec.search.filters import ANY_VALUE, ITEM_NUMBER, VALUE_IN_RANGE, ColumnTest, matching
+from streamrec.search.rules import RuleSet
 
 FEW = 4096  # the most entries that are read for a condition
 
@@ -26,7 +28,15 @@ class Postings:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._indexes: dict[tuple[int, bool], _ColumnIndex] = {}
+        self._segments: WeakKeyDictionary[RuleSet, list[np.ndarray | None]] = WeakKeyDictionary()
         self._updating = threading.Lock()
+
+    def of_segments(self, rule_set: RuleSet) -> list[np.ndarray | None]:
+        """`few` for each segment of some rules."""
+        found = self._segments.get(rule_set)
+        if found is None:
+            found = self._segments[rule_set] = [self.few(segment.tests) for segment in rule_set.segments]
+        return found
 
     def few(self, tests: Sequence[ColumnTest]) -> np.ndarray | None:
         """The available items, ascending, that pass all tests. None unless one test alone leaves few."""
@@ -34,6 +44,11 @@ class Postings:
         fewest = FEW + 1
         for test in tests:
             if test.needs == ANY_VALUE or test.allows_empty:
+                continue
+            if test.column == ITEM_NUMBER:
+                if len(test.wanted) < fewest:
+                    runs = [test.wanted[self._catalogue.stock.listed[test.wanted]]]
+                    fewest = len(test.wanted)
                 continue
             is_range = test.needs == VALUE_IN_RANGE
             with self._updating:

@@ -1,10 +1,8 @@
-"""The rules of a list that are the same for every user: `where`, `boost`, `max_per` and `pin`.
+"""The rules of a list that are the same for every user: `where`, `boost`, `max_per`, `variety` and `pin`.
 
 The ranker scores products, and a list shows items. A product is one item, or several variants.
 
-A boosted item may lie far down the ranking, where a search would never look. So the allowed items are
-searched in segments: for each boost, strongest first, the items that it favours, and then all of them.
-A boost under 1 favours the items that it does not match.
+The allowed items are searched in segments: one for each step of the `boosts`, and then all of them.
 """
 
 from collections.abc import Sequence
@@ -13,22 +11,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import Catalogue, Stock
+from streamrec.features.catalogue import Stock
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Struct
-from streamrec.ranking.scoring.query import NO_ITEMS
-from streamrec.search.filters import ColumnTest, ConditionTable, matches, table_of_tests
+from streamrec.search.filters import ColumnTest, ConditionTable, matches
+from streamrec.search.variety import Variety
 
 _WHERE, _FIRST_BOOST = 0, 1  # groups of `Rules.tests`
 
 
-class ScoreBoost(NamedTuple):
-    """What the items that pass some tests gain in score."""
+class KernelBoost(Struct):
+    """A `ScoreBoost`, less its tests."""
 
-    tests: Sequence[ColumnTest]
     amount: float
+    power: float
+    logs: np.ndarray  # float64 an item, as `ItemColumns.logs` gives them. Empty if it goes by no column
+    median: float  # stands for a missing logarithm
+    buried: float
 
 
 class Segment(NamedTuple):
@@ -48,11 +49,16 @@ class Rules(Struct):
     sales: np.ndarray  # int64 an item
     id_ends: np.ndarray  # int64: an item's id is `id_bytes[id_ends[item]:id_ends[item + 1]]`
     id_bytes: np.ndarray  # uint8
-    tests: ConditionTable  # a group for `where`, and then one for each boost
-    boosts: np.ndarray  # float64: what each adds to a score, the strongest first
+    tests: ConditionTable  # a group for `where`, one for each boost, and one for each segment
+    boosts: tuple[KernelBoost, ...]  # never empty, so that it always has one type
+    boost_count: int
+    passes: np.ndarray  # bool a segment: whether its items pass its tests, or else fail one
     # For each segment, the most that boosts add to one of its items that is in no earlier segment.
     ceilings: np.ndarray  # float64
+    usual_ceiling: float  # the first of those, if no item had an unusually high value
+    doubt: float  # what a candidate's boosts must leave to spare for it to be scored; -inf to score them all
     caps: np.ndarray  # int64 a column: the most items that may share a value, or 0. Empty without `max_per`
+    variety: Variety
     pin_positions: np.ndarray  # int64, from 1 and ascending
     pin_bounds: np.ndarray  # int64: pin `k` shows the best of `pin_items[pin_bounds[k]:pin_bounds[k + 1]]`
     pin_items: np.ndarray  # int32
@@ -64,47 +70,10 @@ class RuleSet:
 
     rules: Rules
     segments: Sequence[Segment]
-    boosts: Sequence[ScoreBoost]  # in the order of their segments
 
     @property
     def where(self) -> Sequence[ColumnTest]:
         return self.segments[-1].tests
-
-
-def make_rules(
-    catalogue: Catalogue,
-    where: Sequence[ColumnTest] = (),
-    boosts: Sequence[ScoreBoost] = (),
-    caps: Sequence[int] = (),
-    pins: Sequence[tuple[int, np.ndarray]] = (),
-) -> RuleSet:
-    """A pin is a position, with the variants that may take it."""
-    boosts = sorted(boosts, key=lambda boost: -abs(boost.amount))
-    segments = []
-    ceilings = [sum(max(boost.amount, 0.0) for boost in boosts)]
-    for boost in boosts:
-        if boost.amount > 0:
-            segments.append(Segment([*where, *boost.tests], ()))
-        else:
-            segments.append(Segment(where, boost.tests))
-        ceilings.append(ceilings[-1] - abs(boost.amount))
-    segments.append(Segment(where, ()))
-    rules = Rules(
-        stock=catalogue.stock,
-        variants=catalogue.variants.members.tables,
-        has_variants=catalogue.variants.any,
-        sales=catalogue.variants.sales,
-        id_ends=catalogue.registry.ends,
-        id_bytes=catalogue.registry.bytes,
-        tests=table_of_tests([where, *(boost.tests for boost in boosts)]),
-        boosts=np.array([boost.amount for boost in boosts], float),
-        ceilings=np.array(ceilings, float),
-        caps=np.array(caps, np.int64),
-        pin_positions=np.array([position for position, _ in pins], np.int64),
-        pin_bounds=np.cumsum([0, *(len(items) for _, items in pins)]),
-        pin_items=np.concatenate([NO_ITEMS, *(items for _, items in pins)], dtype=np.int32),
-    )
-    return RuleSet(rules, segments, boosts)
 
 
 def ignoring_stock(rule_set: RuleSet) -> RuleSet:
@@ -143,18 +112,27 @@ def is_allowed(rules: Rules, item: int) -> bool:
 @inline
 def is_favoured(rules: Rules, item: int, segment: int) -> bool:
     """Whether an allowed item lies in a segment."""
-    if segment == len(rules.boosts):
-        return True
-    return matches(rules.tests, _FIRST_BOOST + segment, rules.stock, item) == (rules.boosts[segment] > 0)
+    group = _FIRST_BOOST + rules.boost_count + segment
+    return matches(rules.tests, group, rules.stock, item) == rules.passes[segment]
+
+
+@inline
+def _amount_of(boost: KernelBoost, item: int) -> float:
+    if len(boost.logs) == 0:
+        return boost.amount
+    log = boost.logs[item]
+    if log == -np.inf:
+        return boost.amount + boost.buried
+    return boost.amount + boost.power * (boost.median if np.isnan(log) else log)
 
 
 @no_alloc_kernel
 def boost_of(rules: Rules, item: int) -> float:
     """What the boosts add to an item's score."""
     total = 0.0
-    for boost in range(len(rules.boosts)):
-        if matches(rules.tests, _FIRST_BOOST + boost, rules.stock, item):
-            total += rules.boosts[boost]
+    for number in range(rules.boost_count):
+        if matches(rules.tests, _FIRST_BOOST + number, rules.stock, item):
+            total += _amount_of(rules.boosts[number], item)
     return total
 
 

@@ -13,6 +13,7 @@ from streamrec.ranking.scoring.query import NO_ITEMS, state_of
 from streamrec.ranking.scoring.score import BATCH
 from streamrec.ranking.token_index import NO_INDEX, TokenIndex
 from streamrec.search.arrivals import Arrivals
+from streamrec.search.columns import ItemColumns
 from streamrec.search.estimate import new_guide
 from streamrec.search.finding import SearchIndexes, SegmentIndex
 from streamrec.search.leaders import new_leaders
@@ -37,9 +38,10 @@ class Searcher:
 
     def __init__(self, ranker: Ranker) -> None:
         self._ranker = ranker
-        self._tokens = TokenIndex(ranker)
-        self.neighbours = Neighbours(ranker, self._tokens)
+        self.tokens = TokenIndex(ranker)
+        self.neighbours = Neighbours(ranker, self.tokens)
         self.postings = Postings(ranker.catalogue)
+        self.columns = ItemColumns(ranker.catalogue)
         self.arrivals = Arrivals(ranker.catalogue)
         self._tree = AttributeTree(ranker)
         self._summaries: Summaries | None = None
@@ -86,7 +88,7 @@ class Searcher:
 
     def _new_partial_tree(self, nodes: int, values: int) -> PartialTree:
         catalogue = self._ranker.catalogue
-        masks = 2 * MAX_CONDITIONS + len(catalogue.columns.columns)  # of `where`, a boost and the caps
+        masks = 2 * MAX_CONDITIONS + 1 + len(catalogue.columns.columns)  # `where`, a boost, its band, caps
         return new_partial_tree(nodes, values, len(catalogue.attribute_names), masks)
 
     def indexes(self, rule_set: RuleSet) -> SearchIndexes:
@@ -100,15 +102,14 @@ class Searcher:
                 self._summaries = Summaries(self._ranker.catalogue, tree)
             capped = np.flatnonzero(rule_set.rules.caps).tolist()
             segments = []
-            for segment in rule_set.segments:
-                items = self.postings.few(segment.tests)
+            for segment, items in zip(rule_set.segments, self.postings.of_segments(rule_set)):
                 pruning = self._summaries.pruning(segment, capped)
                 if items is None:
                     segments.append(SegmentIndex(False, NO_ITEMS, 0, pruning))
                 else:
                     products = distinct(rule_set.rules.stock.product[items])
                     segments.append(SegmentIndex(True, items, len(products), pruning))
-            tokens = self._tokens.current() if self._ranker.model.recipe.words else NO_INDEX
+            tokens = self.tokens.current() if self._ranker.model.recipe.words else NO_INDEX
             indexes = self._indexes[rule_set] = SearchIndexes(
                 tree, self._summaries.nodes, tokens, tuple(segments)
             )

@@ -14,7 +14,7 @@ from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
-from streamrec.search.filters import ANY_VALUE, VALUE_IN_RANGE, ColumnTest
+from streamrec.search.filters import ANY_VALUE, ITEM_NUMBER, VALUE_IN_RANGE, ColumnTest
 from streamrec.search.rules import Segment
 from streamrec.search.tree import PARENT, Tree
 
@@ -67,13 +67,15 @@ class Summaries:
 
     def pruning(self, segment: Segment, capped: Sequence[int]) -> Pruning:
         """For a segment, in a list that has caps on some columns."""
+        tests = [test for test in segment.tests if test.column != ITEM_NUMBER]  # the tree knows no texts
         bands: dict[int, np.ndarray] = {}
-        for test in segment.tests:
+        for test in tests:
             if test.bands is not None:
                 bands[test.column] = np.intersect1d(bands.get(test.column, test.bands), test.bands)
-        closed = self.nodes.label_of[np.concatenate([NO_ITEMS, *(test.barred for test in segment.tests)])]
-        masks = [(test.column, self._mask(test, passes=True)) for test in segment.tests]
-        if len(segment.unless) == 1:  # of several tests, any one may be the one that an item fails
+        closed = self.nodes.label_of[np.concatenate([NO_ITEMS, *(test.barred for test in tests)])]
+        masks = [(test.column, self._mask(test, passes=True)) for test in tests]
+        # Of several tests, any one may be the one that an item fails.
+        if len(segment.unless) == 1 and segment.unless[0].column != ITEM_NUMBER:
             masks.append((segment.unless[0].column, self._mask(segment.unless[0], passes=False)))
         for column in capped:
             self._summed(column)

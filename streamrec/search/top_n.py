@@ -1,4 +1,4 @@
-"""From scored items to a list: best first, one variant of each product, and no more alike than `max_per`."""
+"""From scored items to a list: best first, one variant of a product, and under `max_per` and `variety`."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.search.pool import Listing, Pool
 from streamrec.search.rules import Rules, wins_tie
+from streamrec.search.variety import add_above, penalty_of
 
 
 @inline
@@ -66,39 +67,55 @@ def _use_values(listing: Listing, item: int, is_settled: bool) -> None:
 
 @no_alloc_kernel
 def select_best(
-    listing: Listing, items: np.ndarray, scores: np.ndarray, most: int, with_caps: bool, settled_above: float
+    listing: Listing, items: np.ndarray, scores: np.ndarray, most: int, is_mixed: bool, settled_above: float
 ) -> int:
     """Write the rows of the best `most` items to `pool.selected`, and return how many there are.
 
+    Only a mixed list heeds the caps and `variety`. `pool.ordering` gets the scores that ordered the rows.
     Under caps, the pinned items and those that score above `settled_above` bar the values that they use up.
+
+    A penalty for likeness only grows with the list, so it is brought up to date only for the row on top.
     """
-    rules, pool = listing.rules, listing.pool
-    is_capped = with_caps and len(rules.caps) > 0
+    rules, pool, above = listing.rules, listing.pool, listing.pool.above
+    is_capped = is_mixed and len(rules.caps) > 0
+    is_varied = is_mixed and rules.variety.strength > 0
     clear_rows(pool.shown)
-    if is_capped:
-        clear_rows(pool.used)
-        for pin in range(pool.pin_count):
+    clear_rows(pool.used)
+    above.count = 0
+    for pin in range(pool.pin_count):
+        if is_capped:
             _use_values(listing, i64(pool.pins[pin]), True)
-    heap = pool.heap[: len(items)]
+        if is_varied:
+            add_above(above, i64(rules.stock.product[pool.pins[pin]]))
+    heap, ordering = pool.heap[: len(items)], pool.ordering
     for row in range(len(heap)):
         heap[row] = row
+        ordering[row] = scores[row]
+        pool.compared[row] = 0
     for place in range(len(heap) // 2 - 1, -1, -1):
-        _sink(rules, items, scores, heap, place)
+        _sink(rules, items, ordering, heap, place)
     count = 0
     while len(heap) and count < most:
         row = heap[0]
         item = i64(items[row])
         product = i64(rules.stock.product[item])
-        if not has_row(pool.shown, product) and not (is_capped and _exceeds_cap(listing, item)):
-            set_row(pool.shown, product, 0)
-            pool.selected[count] = row
-            count += 1
-            if is_capped:
-                _use_values(listing, item, scores[row] > settled_above)
-        heap[0] = heap[len(heap) - 1]
-        heap = heap[: len(heap) - 1]
+        is_eligible = not has_row(pool.shown, product) and not (is_capped and _exceeds_cap(listing, item))
+        if is_eligible and pool.compared[row] < above.count:
+            ordering[row] -= penalty_of(rules.variety, above, product, i64(pool.compared[row]))
+            pool.compared[row] = above.count
+        else:
+            if is_eligible:
+                set_row(pool.shown, product, 0)
+                pool.selected[count] = row
+                count += 1
+                if is_capped:
+                    _use_values(listing, item, ordering[row] > settled_above)
+                if is_varied:
+                    add_above(above, product)
+            heap[0] = heap[len(heap) - 1]
+            heap = heap[: len(heap) - 1]
         if len(heap):
-            _sink(rules, items, scores, heap, 0)
+            _sink(rules, items, ordering, heap, 0)
     return count
 
 
@@ -110,7 +127,7 @@ def settle(listing: Listing, bound: float) -> bool:
     """
     pool = listing.pool
     count = select_best(listing, pool.items[: pool.size], pool.scores[: pool.size], pool.free, True, bound)
-    return count == pool.free and (count == 0 or pool.scores[pool.selected[count - 1]] > bound)
+    return count == pool.free and (count == 0 or pool.ordering[pool.selected[count - 1]] > bound)
 
 
 @no_alloc_kernel

@@ -72,7 +72,7 @@ class Settings(Section):
     def _shelves_suit_the_items(self) -> Self:
         for name, shelf in self.shelves.items():
             try:
-                check_against(shelf, (*self.items.attributes, *self.items.fields))
+                check_against(shelf, self.items.rule_columns)
             except RequestError as error:
                 raise ValueError(f"shelves.{name}: {error}") from None
         self.experiments_by_shelf()
@@ -80,7 +80,7 @@ class Settings(Section):
 
     def experiments_by_shelf(self) -> dict[str, Experiment]:
         """The experiments with their arms spelled out, by the names of their shelves."""
-        return read_experiments(self.experiments, self.shelves, (*self.items.attributes, *self.items.fields))
+        return read_experiments(self.experiments, self.shelves, self.items.rule_columns)
 
     def shelving(self) -> str:
         """The sections that a running job follows, as JSON: `shelves` and `experiments`."""

@@ -281,7 +281,13 @@ class ItemSettings(UserSettings):
     name: Column | None = None
     text: Columns = ()  # learned as words, like the name
     parent: Column | None = None  # variants share one
-    fields: Columns = ()  # for conditions only
+    fields: Columns = ()  # for rules and answers only
+
+    @property
+    def rule_columns(self) -> tuple[str, ...]:
+        """The columns that a list's rules may name."""
+        name = [self.name] if self.name else []
+        return tuple(dict.fromkeys([*self.attributes, *self.fields, *name, *self.text]))
 
     @property
     def is_whole_catalogue(self) -> bool:

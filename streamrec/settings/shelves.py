@@ -28,7 +28,11 @@ def check_against(shelf: Mapping[str, Any], columns: tuple[str, ...]) -> None:
     request, given = read_shelf(shelf)
     named = [("where", condition.column) for condition in given.get("where", ())]
     named += [("boost", condition.column) for boost in given.get("boost", ()) for condition in boost.where]
-    for field, column in (*named, *(("max_per", column) for column in given.get("max_per", ()))):
+    named += [("boost", boost.by) for boost in given.get("boost", ()) if boost.by is not None]
+    named += [(field, column) for field in ("max_per", "fields") for column in given.get(field, ())]
+    if "attribute" in request.parameters:
+        named.append(("attribute", given.get("attribute", "")))
+    for field, column in named:
         one_of(field, column, columns)
     n = (request.defaults | given)["n"]
     if (last := max(given.get("pin", ()), default=0)) > n:

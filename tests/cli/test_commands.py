@@ -60,6 +60,12 @@ def test_recommend_and_similar_print_the_librarys_lists(store):
         ("--where price>=2 --where price<9", {"where": {"price": {"gte": 2, "lt": 9}}}),
         ('--where {"price":{"gt":30}}', {"where": {"price": {"gt": 30}}}),
         ("--boost price<=3:50", {"boost": [{"where": {"price": {"lte": 3}}, "times": 50}]}),
+        ("--boost by:price^0.5 --variety 0.5", {"boost": [{"by": "price", "power": 0.5}], "variety": 0.5}),
+        ("--where kind~K --where kind!~1", {"where": {"kind": {"contains": "k", "not": {"contains": "1"}}}}),
+        (
+            "--fields price,kind --user u1 --exclude-bought",
+            {"fields": ["price", "kind"], "user": "u1", "exclude_bought": True},
+        ),
         (
             "--pin 2=i7 --exclude i1 --max-per kind=1",
             {"pin": {2: "i7"}, "exclude": ["i1"], "max_per": {"kind": 1}},
@@ -71,6 +77,11 @@ def test_a_rule_on_the_command_line_is_the_librarys(store, command, words, argum
     name, *items = command.split()
     expected = getattr(streamrec.load(store), name)(*[items] * bool(items), **arguments)
     assert json.loads(printed(name, store, *items, *words.split(), "--json")) == expected.to_json()
+
+
+def test_the_command_line_gives_the_librarys_values(store):
+    values = json.loads(printed("recommend-values", store, "kind", "--user", "u1", "-n", "2", "--json"))
+    assert values == streamrec.load(store).recommend_values("u1", "kind", 2).to_json()
 
 
 @pytest.mark.parametrize(

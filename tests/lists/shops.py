@@ -11,6 +11,7 @@ from streamrec.rows import check_profiles
 from streamrec.settings import read_settings
 
 ATTRIBUTES, FIELDS = ["department", "tags", "brand", "price"], ["margin", "stores"]
+WORDS = ["Christmas", "MUG", "lantern", "bag"]
 
 
 def empty_shop(shelves=None, **items):
@@ -47,6 +48,7 @@ def random_rows(random, ids, parents):
             "stores": [f"s{store}" for store in random.choice(4, random.integers(3), replace=False)],
             "parent": [f"p{random.integers(parents)}"][: random.integers(4)] if parents else [],
             "available": bool(random.integers(8)),
+            "title": [f"{WORDS[item % 7 % 4]} {WORDS[item % 11 % 4]} no. {item}"],
         }
         for item in ids
     ]
@@ -55,7 +57,9 @@ def random_rows(random, ids, parents):
 def random_shop(seed, items=900, parents=0):
     """A model, its catalogue rows, and each item's sales."""
     random = np.random.default_rng(seed)
-    model = empty_shop(attributes=ATTRIBUTES, fields=FIELDS, parent="parent", available="available")
+    model = empty_shop(
+        attributes=ATTRIBUTES, fields=FIELDS, name="title", parent="parent", available="available"
+    )
     stock(model, rows := random_rows(random, range(items), parents))
     taken = (items * random.random(2 * items) ** 3).astype(int).astype(str)
     sell(model, random.integers(20, size=len(taken)), taken)

@@ -67,8 +67,8 @@ def test_recommend_many_takes_all_of_recommends_arguments():
 
 def test_many_lists_may_be_a_shelfs(model):
     assert model.recommend_many(["bo"], shelf="home")["item"].tolist() == model.recommend("bo", 3).items
-    with pytest.raises(StreamrecError, match="exclude_seen: the shelf 'cart' is of the kind 'similar'"):
-        model.recommend_many(["bo"], shelf="cart", exclude_seen=True)
+    with pytest.raises(StreamrecError, match="only_bought: the shelf 'cart' is of the kind 'similar'"):
+        model.recommend_many(["bo"], shelf="cart", only_bought=True)
     with pytest.raises(StreamrecError, match="shelf: 'hom' is unknown"):
         model.recommend_many([], shelf="hom")
 

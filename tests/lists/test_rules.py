@@ -33,31 +33,43 @@ def spans(*bounds):
     )
 
 
+def texts(*parts):
+    contains = st.fixed_dictionaries({"contains": st.sampled_from(parts)})
+    return either(contains)
+
+
 TESTS = {
     "department": either(names("D", 5)),
-    "tags": either(names("t", 6)),
-    "brand": either(names("b", 60)),
+    "tags": either(names("t", 6)) | texts("T1", "x"),
+    "brand": either(names("b", 60)) | texts("b1", "5"),
     "price": either(st.just(["1.05", "4.15"])) | spans(1.05, 3, 4.15, 6.1),
     "margin": spans(0, 10, 30, 49),
     "stores": either(names("s", 4)),
+    "title": texts("christmas", "g M", "no. 1"),
 }
-COLUMNS = st.sampled_from(sorted(TESTS))
+COLUMNS = st.sampled_from(sorted(TESTS.keys() - {"title"}))
 
 
 @st.composite
 def conditions(draw, least=0):
-    return {name: draw(TESTS[name]) for name in sorted(draw(st.sets(COLUMNS, min_size=least, max_size=2)))}
+    columns = draw(st.sets(st.sampled_from(sorted(TESTS)), min_size=least, max_size=2))
+    return {name: draw(TESTS[name]) for name in sorted(columns)}
 
 
 @st.composite
 def rules(draw):
     n, times = draw(st.sampled_from([3, 10, 40])), st.sampled_from([1e-4, 0.5, 1.5, 20, 1e5])
+    by_value = st.fixed_dictionaries(
+        {"by": st.sampled_from(["margin", "price"])},
+        optional={"power": st.sampled_from([-0.97, 0.53, 4.1]), "where": conditions(1)},
+    )
+    boost = st.fixed_dictionaries({"where": conditions(1), "times": times}) | by_value
     return {
         "n": n,
         "exclude": draw(st.lists(st.integers(0, 60).map(str), max_size=3)),
         "where": draw(conditions()),
         "max_per": draw(st.dictionaries(COLUMNS, st.integers(1, 4), max_size=2)),
-        "boost": draw(st.lists(st.fixed_dictionaries({"where": conditions(1), "times": times}), max_size=3)),
+        "boost": draw(st.lists(boost, max_size=3)),
         "pin": draw(st.dictionaries(st.integers(1, n), st.integers(0, 60).map(str), max_size=2)),
     }
 
@@ -237,6 +249,18 @@ def test_newest_goes_by_first_event_or_by_a_later_catalogue_row():
         ({"boost": [{"where": {"brand": "own"}, "times": 0}]}, "boost: times is a number above 0, not 0"),
         ({"boost": [{"brand": "own"}]}, "boost: expected rules such as"),
         ({"boost": [{"where": {"brand": "own"}, "times": 2}] * 17}, "boost: .*the most is 16"),
+        ({"boost": [{"by": "brand"}]}, "boost: 'brand' holds no numbers"),
+        ({"boost": [{"by": "prize", "from": "2999-01-01"}]}, "boost: 'prize' .*Did you mean 'price'"),
+        ({"boost": [{"by": "price", "power": 11}]}, "boost: power is a number from -10 to 10"),
+        ({"boost": [{"by": "price", "untill": "2024-01-01"}]}, "boost: .*Did you mean 'until'"),
+        ({"boost": [{"by": "price", "until": "25/12"}]}, "boost: until is a date such as"),
+        (
+            {"boost": [{"by": "price", "from": "2024-02-01", "until": "2024-01-01"}]},
+            "boost: until .* not after",
+        ),
+        ({"where": {"brand": {"contains": ""}}}, "where: 'contains' for 'brand' takes some text"),
+        ({"variety": 2}, "variety: expected a number from 0 to 1"),
+        ({"fields": ["prize"]}, "fields: .*Did you mean 'price'"),
         ({"pin": {0: "tea"}}, "pin: a position is a whole number from 1, not 0"),
         ({"pin": {11: "tea"}}, "pin: position 11 is past the end"),
         ({"pin": {1: "tee"}}, "pin: 'tee' is in neither"),

@@ -29,7 +29,7 @@ def test_each_shelf_is_its_methods_list_less_the_earlier_shelves(model):
     home = model.recommend("bo", 2, context=["spaghetti"], exclude=cart)
     assert list(page) == ["cart", "home", "new"]
     assert (page["cart"].items, page["home"]) == (cart.items, home)
-    assert page["new"] == model.newest(exclude=["spaghetti", *cart, *home], pin={1: "truffles"})
+    assert page["new"] == model.newest(user="bo", exclude=["spaghetti", *cart, *home], pin={1: "truffles"})
     assert sorted(["spaghetti", *cart, *home, *page["new"]]) == sorted(examples.items()["item"])
 
 
@@ -50,7 +50,7 @@ def test_a_pages_rules_join_those_of_its_shelves(model):
     ("shelf", "words"),
     [
         ({"kind": "simlar"}, "kind: .*Did you mean 'similar'"),
-        ({"kind": "newest", "exclude_seen": True}, "exclude_seen: newest has no such argument"),
+        ({"kind": "newest", "only_bought": True}, "only_bought: newest has no such argument"),
         ({"n": 0}, "n: .*not 0"),
         ({"user": "ada"}, "user: "),
         ({"where": {"prize": {"lt": 5}}}, "where: .*Did you mean 'price'"),

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections import Counter
+from statistics import median
 
 COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
@@ -14,24 +15,51 @@ def meets(row, conditions):
             if not values & {value.lower() for value in test}:
                 return False
             continue
-        bounds = [(COMPARISONS[key], bound) for key, bound in test.items() if key != "not"]
+        bounds = [(COMPARISONS[key], bound) for key, bound in test.items() if key in COMPARISONS]
         if bounds and not any(all(holds(float(value), bound) for holds, bound in bounds) for value in values):
             return False
-        if values & {value.lower() for value in test.get("not", ())}:
+        if "contains" in test and not any(test["contains"].lower() in value for value in values):
+            return False
+        if isinstance(test.get("not"), dict):
+            if meets(row, {name: test["not"]}):
+                return False
+        elif values & {value.lower() for value in test.get("not", ())}:
             return False
     return True
+
+
+def lifts(rows, rule):
+    """What a boost adds to the score of each row, by id."""
+    amounts = dict.fromkeys((row["id"] for row in rows), 0.0)
+    if "by" in rule:
+        values = {row["id"]: max(map(float, row[rule["by"]])) for row in rows if row[rule["by"]]}
+        logs = {item: rule.get("power", 1) * math.log(value) for item, value in values.items() if value > 0}
+        listed = [logs[row["id"]] for row in rows if row["available"] and row["id"] in logs]
+        missing, buried = median(listed), min(*listed, 0) - 100
+        amounts = {item: logs.get(item, buried if item in values else missing) for item in amounts}
+    times = math.log(rule.get("times", 1))
+    return {row["id"]: (times + amounts[row["id"]]) * meets(row, rule.get("where")) for row in rows}
+
+
+def varied(scores, n, strength, likeness):
+    """Maximal marginal relevance: each place goes to the best score, less its penalty."""
+    chosen, left = [], dict(scores)
+    while left and len(chosen) < n:
+        chosen.append(best := max(left, key=left.get))
+        left = {item: left[item] - strength * likeness(item, best) ** 2 for item in left if item != best}
+    return chosen
 
 
 def best_items(rows, scores, n, hidden=(), where=None, max_per=None, boost=(), pin=None, sales=None):
     """`rows` map each column to a list of values. `scores` and `hidden` go by product: a parent or item."""
 
+    boosts = [lifts(rows, rule) for rule in boost]
+
     def product(row):
         return (row.get("parent") or [row["id"]])[0]
 
     def order(row):
-        lifted = scores[product(row)]
-        for rule in boost:
-            lifted += math.log(rule["times"]) * meets(row, rule["where"])
+        lifted = scores[product(row)] + sum(each[row["id"]] for each in boosts)
         return -lifted, product(row), -(sales or {}).get(row["id"], 0), row["id"]
 
     def capped(row):

@@ -1,12 +1,27 @@
 """The search against the exact scan, on catalogues where the best sellers say little about one user."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
 from benchmarks.catalogues import by_taste, marketplace
 from benchmarks.strategies import down_the_prior, learned, share_found
+from tests.lists.shops import empty_shop, stock
 
 ITEMS = 50_000
+
+
+@cache
+def shop_with_margins():
+    log, random = marketplace(items=8000, users=3000), np.random.default_rng(0)
+    words = random.choice(["Christmas", "mug", "bag", "lantern", *map(str, range(60))], (len(log.items), 2))
+    items = log.items.assign(
+        title=list(map(" ".join, words)), margin=random.lognormal(size=len(words)).round(2)
+    )
+    stock(model := empty_shop(name="title", fields="margin"), items)
+    model.learn(log.events)
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +48,23 @@ def test_the_default_stops_early_and_still_finds_the_top_ten(model, exact):
     lists = [model.recommend(user, exclude_seen=True, rerank=False) for user in exact]
     assert share_found([top.items for top in lists], exact.values()) >= 0.95
     assert np.median([top.scored for top in lists]) < model.settings.search.budget
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"boost": [{"by": "margin"}]},
+        {"variety": 0.5},
+        {"where": {"title": {"contains": "christmas"}}},
+        {"boost": [{"by": "margin"}, {"where": {"title": {"contains": "mug"}}, "times": 3}], "variety": 0.25},
+    ],
+)
+def test_the_default_finds_the_exact_list_under_rules(rules):
+    model, users = shop_with_margins(), range(60)
+    lists = [model.recommend(user, **rules) for user in users]
+    exact = [model.recommend(user, search="exact", **rules) for user in users]
+    assert share_found([top.items for top in lists], exact) >= 0.98
+    assert np.mean([top.scored for top in lists]) < 1000
 
 
 def test_a_tight_filter_costs_only_the_items_that_it_allows(model):

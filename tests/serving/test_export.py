@@ -27,12 +27,26 @@ def test_export_holds_every_users_list_once(fitted, client, tmp_path, monkeypatc
         exclude_seen=exclude_seen,
     )
     lists, model = pd.read_parquet(tmp_path / "lists.parquet"), streamrec.load(fitted / "shop.store")
-    assert list(lists.columns) == ["user", "rank", "item", "score"]
+    assert list(lists.columns) == ["user", "rank", "item", "score", "name"]
     assert (done.users, done.rows) == (lists.user.nunique(), len(lists)) == (30, 120)
     for user, rows in lists.groupby("user"):
         top = model.recommend(user, n=4, exclude_seen=exclude_seen)
         assert (list(rows["rank"]), list(rows.item)) == ([1, 2, 3, 4], top.items)
-        assert list(rows.score) == list(top.scores)
+        assert (list(rows.score), list(rows["name"])) == (list(top.scores), top.names)
+
+
+def test_export_gives_the_fields_that_the_command_names(fitted, client, tmp_path):
+    out = tmp_path / "lists.parquet"
+    rules = ["--fields", "brand,department", "--variety", "0.5", "--where", "name~no. 1"]
+    with client.as_current():
+        assert (
+            CliRunner().invoke(app, ["export", str(fitted / "shop.store"), str(out), *rules]).exit_code == 0
+        )
+    rows = pd.read_parquet(out).query("user == 'u1'")
+    top = streamrec.load(fitted / "shop.store").recommend(
+        "u1", fields=["brand", "department"], variety=0.5, where={"name": {"contains": "no. 1"}}
+    )
+    assert (list(rows.item), rows[["brand", "department"]].to_dict("list")) == (top.items, top.fields)
 
 
 def test_unavailable_item_is_in_no_exported_list_and_lists_stay_full(shop, client):
@@ -162,7 +176,7 @@ def test_export_for_given_users_conditions_and_a_shelf_is_recommend_many(shop, c
     lists = model.recommend_many(
         ["u7", "stranger", "u2"], 3, exclude_seen=True, where={"department": "dairy"}
     )
-    assert pd.read_parquet(out).to_dict("list") == lists.to_dict("list")
+    assert pd.read_parquet(out).drop(columns="name").to_dict("list") == lists.to_dict("list")
     with pytest.raises(RequestError, match="Did you mean 'mail'"):
         run(client, "export", config, out, "--shelf", "mial")
 

@@ -36,6 +36,12 @@ def http(fitted, client):
         ("recommend", {"where": {"brand": {"not": ["brand 1"]}}, "pin": {"2": "p0"}}),
         ("recommend", {"boost": [{"where": {"department": "dairy"}, "times": 9}]}),
         ("newest", {"n": 3}),
+        ("newest", {"user": "u1", "exclude_seen": True, "variety": 0.5, "fields": ["brand"]}),
+        ("recommend", {"where": {"name": {"not": {"contains": "NO. 1"}}}, "variety": 1}),
+        ("trending", {"boost": [{"where": {"name": {"contains": "5"}}, "times": 9, "until": "2024-01-01"}]}),
+        ("similar", {"item": ["p4", "unknown"], "user": "u1", "exclude_bought": True}),
+        ("rank", {"user": "u1", "items": ["p1", "p2", "p3"], "weights": [1, 0.5, 1000]}),
+        ("recommend_values", {"user": "u1", "attribute": "brand", "n": 2}),
         ("trending", {"over": "weeks"}),
         ("alternatives", {"item": "p4", "user": "u1"}),
         ("recommend", {"user": "u1", "exclude_bought": 30}),
@@ -48,6 +54,7 @@ def test_http_answers_like_the_library(http, fitted, method, body):
     model = streamrec.load(fitted / "shop.store")
     answer, top = http.post(f"/v1/{method}", json=body).json(), getattr(model, method)(**body)
     assert (answer["items"], answer["scores"]) == (top.items, list(top.scores))
+    assert answer["fields"] == top.fields
     assert answer["version"] == model.version
 
 

@@ -170,6 +170,22 @@ def test_copied_settings_give_the_previewed_shelves(screen, model):
     shows(screen, model.page("u4", ["home"]))
 
 
+def test_a_dated_boost_of_a_text_and_variety_are_previewed(screen, model):
+    start_rule(screen, "Boost", "name")
+    screen.fill("#end", "2030-12-25")
+    try_rule(screen, "Boost", "name", times="5000", contains="NO. 5")
+    expect(screen.locator("#rules .chip")).to_contain_text(["name with “NO. 5” until 2030-12-25"])
+    screen.select_option("#variety", "0.5")
+    boost = [{"where": {"name": {"contains": "no. 5"}}, "times": 5000}]
+    shows(screen, model.page("u4", ["home"], boost=boost, variety=0.5))
+    start_rule(screen, "Boost", "price")
+    screen.select_option("#test", "by")
+    screen.click("#add-rule")
+    expect(screen.locator("#rules .chip")).to_have_count(2)
+    shows(screen, model.page("u4", ["home"], boost=[*boost, {"by": "price"}], variety=0.5))
+    expect(screen.locator("#settings")).to_contain_text("variety = 0.5")
+
+
 def test_search_puts_best_sellers_first_and_takes_words_in_any_order_and_arrow_keys(screen, model):
     screen.fill("#find", "white MILK")
     expect(labels := screen.locator("#found .label")).to_have_text(["Milk, white"])

@@ -3,12 +3,12 @@ from typing import Annotated, Any
 import typer
 
 from streamrec.errors import InputError
-from streamrec.pipelines.cli.lists import HISTORY, RULES, with_options
+from streamrec.pipelines.cli.lists import RULES, with_options
 from streamrec.pipelines.cli.options import Scheduler, Shelf, StoreOrConfig, UserFile, store_and_shelves
 from streamrec.pipelines.terminal import say
 
 
-@with_options(*RULES, *HISTORY)
+@with_options(*RULES, "only_bought")
 def export(
     store: StoreOrConfig,
     out: Annotated[str, typer.Argument(metavar="OUT.parquet", help="The file to write.")],
@@ -19,7 +19,7 @@ def export(
     scheduler: Scheduler = None,
     **given: Any,
 ) -> None:
-    """Write users' lists to a Parquet file with the columns user, rank, item and score."""
+    """Write users' lists to a Parquet file with the columns user, rank, item, score, name and fields."""
     from streamrec.pipelines.exporting import Cluster, export_events, export_lists
 
     store, file = store_and_shelves(store)

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 import typer
 
 import streamrec
-from streamrec.pipelines.cli.lists import HISTORY, RULES, open_with_shelves, show, with_options
+from streamrec.pipelines.cli.lists import RULES, open_with_shelves, show, with_options
 from streamrec.pipelines.cli.options import AsJson, Shelf, StoreLocation, StoreOrConfig
 from streamrec.pipelines.terminal import say, say_json
 
 Items = Annotated[list[str], typer.Argument(metavar="ITEM...", help="One item, or a cart.")]
 
 
-@with_options("user", "visitor", "context", *RULES, *HISTORY, "repeat_context")
+@with_options("user", "visitor", "context", *RULES, "only_bought", "repeat_context")
 def recommend(
     store: StoreOrConfig,
     shelf: Shelf = None,
@@ -29,11 +29,8 @@ def recommend(
     )
     own = model.shelves[shelf].get("boost", []) if shelf else []
     boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
-    explanations = [
-        model.explain(user, item, visitor=given.get("visitor"), context=given.get("context"), boost=boost)
-        for item in top.items
-        if explain
-    ]
+    visit: dict[str, Any] = {name: given.get(name) for name in ("visitor", "context", "at")}
+    explanations = [model.explain(user, item, boost=boost, **visit) for item in top.items if explain]
     if as_json and explain:
         say_json(top.to_json() | {"explanations": [one.parts for one in explanations]})
     else:
@@ -58,16 +55,34 @@ def page(
             show(top, as_json)
 
 
+@with_options("user", "visitor", "context", "n", "at", "where", "boost", "exclude_seen", "exclude_bought")
+def recommend_values(
+    store: StoreOrConfig,
+    attribute: Annotated[str, typer.Argument(help="An attribute or a field, such as brand.")],
+    as_json: AsJson = False,
+    **given: Any,
+) -> None:
+    """Print a user's likeliest brands, categories or other values."""
+    model = open_with_shelves(store, given)
+    given.setdefault("n", 10)  # as for every command
+    show(model.recommend_values(given.pop("user", None), attribute, **given), as_json)
+
+
+def _one_or_cart(items: list[str]) -> str | list[str]:
+    """A mistyped item is an error, unless it is one of a cart."""
+    return items[0] if len(items) == 1 else items
+
+
 @with_options("user", "visitor", *RULES)
 def similar(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
     """Print what goes with an item or a cart."""
-    show(streamrec.load(store).similar(items, **given), as_json)
+    show(streamrec.load(store).similar(_one_or_cart(items), **given), as_json)
 
 
 @with_options("user", "visitor", *RULES)
 def alternatives(store: StoreLocation, items: Items, as_json: AsJson = False, **given: Any) -> None:
     """Print what could stand in an item's place."""
-    show(streamrec.load(store).alternatives(items, **given), as_json)
+    show(streamrec.load(store).alternatives(_one_or_cart(items), **given), as_json)
 
 
 @with_options("user", "visitor", *RULES)

@@ -21,13 +21,14 @@ _OFFERED = 400  # values of a column
 def choices(model: Recommender) -> dict[str, Any]:
     """Some shoppers to try, and the columns that a rule may name, with the range of those that have one."""
     users, values = model.ranker.histories.sample(_SAMPLE_USERS), model.ranker.catalogue.columns
-    columns = []
+    columns: list[dict[str, Any]] = []
     for place, name in enumerate(values.columns):
         own = _values_in(model, place)
         measured = own[~np.isnan(values.magnitude[own])]
         ordered = measured[np.argsort(values.magnitude[measured])]
         ends = _texts(model, ordered[[0, -1]]) if 2 * len(ordered) > len(own) else None
         columns.append({"name": name, "range": ends})
+    columns += [{"name": name, "range": None, "text": True} for name in model.ranker.catalogue.text_columns]
     counts = {"users": model.ranker.user_count, "items": model.ranker.item_count, "version": model.version}
     return {"users": users, "columns": columns, "counts": counts}
 
@@ -67,7 +68,10 @@ def find_values(model: Recommender, column: str, text: str) -> dict[str, Any]:
 def count_items(model: Recommender, column: str, test: Any) -> int:
     """How many available items meet a condition."""
     catalogue = model.ranker.catalogue
-    tests = [numbered("rule", each, catalogue.columns) for each in read_conditions("rule", {column: test})]
+    tests = [
+        numbered("rule", each, model.tools.searcher.columns)
+        for each in read_conditions("rule", {column: test})
+    ]
     listed = np.flatnonzero(catalogue.stock.listed[: len(catalogue)]).astype(np.int32)
     return len(matching(tests, catalogue.stock, listed))
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES, MAX_VALUES
 from streamrec.features.families.entries import COUNT, KEY
 from streamrec.lists.arms import arm_number, names_nobody
-from streamrec.lists.shelves import page
+from streamrec.lists.shelves import lists_items, page
 from streamrec.pipelines.serving.bodies import Body, Text
 from streamrec.pipelines.serving.page.drafts import DraftRule, Shelf, drafted, settings_text
 from streamrec.pipelines.serving.page.likeness import why_alike
@@ -22,8 +22,8 @@ from streamrec.settings.experiments import Arm, Experiment
 # Shelves to try, beside the shop's own. A page shows them while the shop has none that suit it.
 _SAMPLES: dict[str, Shelf] = {
     "alternatives": {"kind": "alternatives", "n": 4},
-    "goes-with": {"kind": "similar", "n": 4},
-    "for-you": {"n": 8},
+    "goes-with": {"kind": "similar", "n": 4, "variety": 0.25},
+    "for-you": {"n": 8, "variety": 0.25},
     "trending": {"kind": "trending", "n": 4},
     "buy-again": {"only_bought": True, "n": 4},
     "newest": {"kind": "newest", "n": 4},
@@ -53,6 +53,7 @@ class View(Body):
     arms: dict[Text, Text] = Field({}, max_length=MAX_SHELVES)  # by experiment, the one to show
     rules: list[DraftRule] = Field([], max_length=MAX_BOOSTS)
     unseen: bool = False
+    variety: Annotated[float, Field(ge=0, le=1)] | None = None  # None: each shelf's own
     history: Annotated[int, Field(ge=0)] = 30
 
     @property
@@ -62,12 +63,14 @@ class View(Body):
 
 def preview(model: Recommender, view: View) -> dict[str, Any]:
     """The shelves with their items and reasons, the settings that give them, and the shopper's history."""
-    own = model.shelves
+    own = {name: shelf for name, shelf in model.shelves.items() if lists_items(shelf)}
     offered = {**own, **{name: shelf for name, shelf in _SAMPLES.items() if name not in own}}
     names = _usual(view, own) if view.shelves is None else view.shelves
     plain = {name: offered[name] for name in names if name in offered}
     counts = [count_items(model, rule.column, rule.test) for rule in view.rules]
-    drafts = {name: drafted(name, shelf, view.rules, view.unseen) for name, shelf in plain.items()}
+    drafts = {
+        name: drafted(name, shelf, view.rules, view.unseen, view.variety) for name, shelf in plain.items()
+    }
     arms = {name: _arm(model, view, each) for name, each in model.experiments.items() if name in plain}
     live = plain | {name: arm.shelf for name, (_, arm) in arms.items()}
     tried = drafts | {name: _drafted_arm(view, name, plain[name], arm) for name, (_, arm) in arms.items()}
@@ -133,7 +136,7 @@ def _drafted_arm(view: View, name: str, shelf: Shelf, arm: Arm) -> Shelf | None:
     if arm.shelf is None:
         return None
     kept = {key: value for key, value in arm.shelf.items() if value != shelf.get(key)}
-    return {**drafted(name, arm.shelf, view.rules, view.unseen), **kept}
+    return {**drafted(name, arm.shelf, view.rules, view.unseen, view.variety), **kept}
 
 
 def _fill(

@@ -22,6 +22,7 @@ export function viewOf(hash) {
     arms: Object.assign({}, ...fields.getAll("arms").flatMap(parsed)),
     rules: fields.getAll("rule").flatMap(parsed),
     unseen: fields.has("unseen"),
+    variety: fields.getAll("variety").flatMap(parsed)[0] ?? null,
   };
 }
 
@@ -36,5 +37,6 @@ export function addressOf(view) {
     ...table("arms"),
     ...view.rules.map((rule) => ["rule", JSON.stringify(rule)]),
     ...(view.unseen ? [["unseen", "1"]] : []),
+    ...(view.variety === null ? [] : [["variety", view.variety]]),
   ])}`;
 }

@@ -85,7 +85,7 @@ async function open(view) {
     await show(view);
   } catch (error) {
     if (error.status !== 422) throw error;
-    await show({ ...view, rules: [], shelves: {}, arms: {} });
+    await show({ ...view, rules: [], variety: null, shelves: {}, arms: {} });
     report(`The rules in this address were left out. ${error.message}`);
   }
 }
@@ -187,6 +187,7 @@ byId("shopper").onsubmit = byId("user").onchange = () => {
   if (user !== state.wanted.user) return change({ user });
 };
 byId("unseen").onchange = () => change({ unseen: byId("unseen").checked });
+byId("variety").onchange = () => change({ variety: byId("variety").value ? Number(byId("variety").value) : null });
 
 const narrow = matchMedia("(max-width: 900px)");
 narrow.onchange = () => (byId("try").open = !narrow.matches);

@@ -9,16 +9,29 @@ let columns = [];
 
 const action = () => byId("rule").elements.action.value;
 const column = () => columns.find(({ name }) => name === byId("column").value);
-const canRange = () => Boolean(column()?.range) && action() !== "hide";
-const isRange = () => canRange() && byId("test").value === "range";
+const test = () => byId("test").value;
+const FIELDS = { range: ["least", "most"], value: ["value"], contains: ["contains"], by: [] };
+
+// The tests that suit the column and the action. The first is the usual one.
+function suitedTests() {
+  if (column()?.text) return ["contains"];
+  if (!column()?.range) return ["value", "contains"];
+  return { boost: ["range", "value", "by"], only: ["range", "value"], hide: ["value"] }[action()];
+}
 
 function arrange() {
-  byId("test").hidden = !canRange();
-  byId("by-range").hidden = !isRange();
-  byId("by-value").hidden = isRange();
-  byId("by-times").hidden = action() !== "boost";
-  byId("value").required = !isRange();
-  byId("times").disabled = action() !== "boost";
+  const suited = suitedTests();
+  for (const option of byId("test").options) option.hidden = option.disabled = !suited.includes(option.value);
+  if (!suited.includes(test())) byId("test").value = suited[0];
+  const hasTimes = action() === "boost" && test() !== "by";
+  byId("by-range").hidden = test() !== "range";
+  byId("by-value").hidden = test() !== "value";
+  byId("by-text").hidden = test() !== "contains";
+  byId("by-times").hidden = !hasTimes;
+  byId("by-dates").hidden = action() !== "boost";
+  byId("value").required = test() === "value";
+  byId("contains").required = test() === "contains";
+  byId("times").disabled = !hasTimes;
   [byId("least").placeholder, byId("most").placeholder] = column()?.range ?? ["", ""];
 }
 
@@ -40,17 +53,21 @@ export function propose(name, value) {
 // `add(rule)` fails if the service refuses the rule, which then stays in the form.
 export function startRules(add) {
   byId("rule").onchange = (event) => {
-    if (event.target === byId("column")) byId("value").value = "";
+    if (event.target === byId("column")) {
+      byId("value").value = "";
+      byId("test").value = suitedTests()[0];
+    }
     arrange();
   };
   byId("rule").onsubmit = async () => {
-    const fields = isRange() ? ["least", "most"] : ["value"];
+    const fields = [...FIELDS[test()], ...(action() === "boost" ? ["start", "end"] : [])];
     const typed = fields.map((name) => [name, byId(name).value.trim()]).filter(([, value]) => value);
     await add({
       action: action(),
       column: column().name,
       ...Object.fromEntries(typed),
-      ...(action() === "boost" && { times: byId("times").valueAsNumber }),
+      ...(test() === "by" && { by: true }),
+      ...(!byId("times").disabled && { times: byId("times").valueAsNumber }),
       ...(byId("scope").value && { shelf: byId("scope").value }),
     });
     for (const [name, value] of typed) if (byId(name).value.trim() === value) byId(name).value = "";
@@ -66,10 +83,11 @@ export function startRules(add) {
   });
 }
 
-function worded({ action, column, value, least, most, times, shelf }) {
+function worded({ action, column, value, contains, by, least, most, times, start, end, shelf }) {
   const range = least && most ? `${least} to ${most}` : least ? `${least} or more` : `up to ${most}`;
   const verb = ACTIONS[action] ?? `${times < 1 ? "Bury" : "Boost"} ×${times}`;
-  return `${verb} ${spoken(column)} ${value ?? range}${shelf ? ` on ${shelf}` : ""}`;
+  const rule = by ? `Boost by ${spoken(column)}` : `${verb} ${spoken(column)} ${contains ? `with “${contains}”` : (value ?? range)}`;
+  return [rule, start && `from ${start}`, end && `until ${end}`, shelf && `on ${shelf}`].filter(Boolean).join(" ");
 }
 
 export function ruleChips(view, shown) {
@@ -87,6 +105,7 @@ export function showRules(view, shown) {
   const names = shown.shelves.map(({ name }) => name);
   patch(byId("scope"), ["", ...names].map((name) => element("option", { key: name, value: name }, name || "every shelf")));
   byId("unseen").checked = view.unseen;
+  byId("variety").value = view.variety ?? "";
   byId("draft").hidden = !shown.settings;
   if (byId("settings").textContent !== shown.settings) byId("copy").textContent = "Copy settings";
   patch(byId("settings"), shown.settings);
