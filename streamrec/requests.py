@@ -280,8 +280,8 @@ class Requests(ABC):
         >>> from streamrec import examples
         >>> examples.model().rank("bo", ["caviar", "sauce", "tea"]).items
         ['tea', 'sauce', 'caviar']
-        >>> examples.model().rank("bo", ["sauce", "tea"], weights=[1e6, 1]).items
-        ['sauce', 'tea']
+        >>> examples.model().rank("bo", ["milk", "tea"], weights=[1e9, 1]).items
+        ['milk', 'tea']
         """
         return self._ask("rank", locals())
 
