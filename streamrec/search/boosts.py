@@ -21,7 +21,7 @@ _BAND_ENDS = np.array([100, 400, 800])
 _BANDED_SHARE = 0.02  # the most of the items that are in a band
 # How far above the median's boost MCTS expects its finds to lie. With more it runs on more lists, and takes
 # several times as long among the items that are new to a user; with less it misses over 2% of those.
-_HOPE = 0.75
+_HOPE = 1.0
 _BURIED = 100.0  # how far an item whose value is zero or negative lies below the least boosted other one
 
 
