@@ -140,7 +140,9 @@ class People:
         erasure.claimed_lines = with_users[np.isin(lines, np.concatenate(claimed))]
 
         shared = np.array([period[0] for period in marks.periods], np.uint64)
-        for rows in self._tables("user", "time", "basket", "kind") if len(shared) else ():
+        if not len(shared):
+            return
+        for rows in self._tables("user", "time", "basket", "kind"):
             rows = rows.filter(
                 np.isin(hash_texts(rows["user"]), shared) & has(rows, "basket") & (kinds_of(rows) == EVENT)
             )

@@ -1,6 +1,7 @@
 """The window of sampled shortlists, as a store keeps it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from zlib import crc32
 
 import numpy as np
@@ -12,14 +13,23 @@ from streamrec.reranking import window
 from streamrec.settings import Settings
 from streamrec.settings.forest import ForestSettings
 from streamrec.storage import Commit, ForestState, Store
+from streamrec.storage.backends.faults import Damaged
+from streamrec.storage.commits import Entry
 
 _LAYOUT = crc32(str(FEATURES).encode())
 
 
 def choose_baskets(store: Store, settings: Settings, commit: Commit, last: float) -> np.ndarray:
     """The sequence numbers of the baskets that get a shortlist, among the `last` events of a commit's log."""
-    blocks = (store.read_table(entry.ref, window.BLOCK_COLUMNS) for entry in commit.entries("block")[::-1])
+    blocks = _whole_blocks(store, commit.entries("block")[::-1])
     return window.sampled(blocks, settings.forest.shortlists, settings.ranker.seed, last)
+
+
+def _whole_blocks(store: Store, entries: Iterable[Entry]) -> Iterator[pa.Table]:
+    """A damaged block that was learned before must not keep new events from being learned."""
+    for entry in entries:
+        with suppress(Damaged):
+            yield store.read_table(entry.ref, window.BLOCK_COLUMNS)
 
 
 def sample_baskets(block: pa.Table, chosen: np.ndarray) -> np.ndarray:

@@ -117,7 +117,9 @@ def ingest(
             header=settings.events.columns,
             day_first=ledger.state.day_first,
         )
-        admission = Admission(runner, request, ledger, former, report, settings.events.has_orders)
+        # A status may change in this very run. Without one, only a log with outcomes can have changed lines.
+        lines_change = bool(settings.events.keep or (settings.events.has_orders and head.entries("outcomes")))
+        admission = Admission(runner, request, ledger, former, report, lines_change)
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
         learned = () if reread else head.log
