@@ -117,13 +117,15 @@ def count_touch(users: Users, user: int, item: int, grade: int, code: int, minut
     at = entry(users.tables, KINDS * user + TOUCHED, TOUCHED_WIDTH, item)
     if grade != GOAL and not has_counted(words, at, minute, step):
         count_entry(words, at, minute, step)
-    latest_step = 0
+    # The step of a late event is an estimate, so the time tells which event is the latest.
+    is_latest = True
     for other in range(1 + GRADES):
-        latest_step = max(latest_step, words[at + STEP_OF + other])
-    if step >= latest_step:
+        if words[at + STEP_OF + other] > 0 and words[at + MINUTE_OF + other] > minute:
+            is_latest = False
+    if is_latest:
         words[at + TYPE] = code
-    if step >= words[at + STEP_OF + grade]:
-        words[at + STEP_OF + grade] = max(step, 1)
+    if words[at + STEP_OF + grade] == 0 or minute >= words[at + MINUTE_OF + grade]:
+        words[at + STEP_OF + grade] = max(step, words[at + STEP_OF + grade], 1)
         words[at + MINUTE_OF + grade] = minute
     if words[at + COUNT] == 0:  # eviction goes by MINUTE, which only a touch has set so far
         words[at + MINUTE] = words[at + MINUTE_OF + grade]
