@@ -82,11 +82,6 @@ class Values:
         """The exact number of each folded value of a column, or -1."""
         return self.exact.find_texts(token(column, value) for value in values)
 
-    def unbanded(self, numbers: np.ndarray) -> np.ndarray:
-        """The learned values of those exact values that the ranker learns as they are."""
-        learned = self.learned.find(self.exact.hashes[numbers])
-        return learned[learned >= 0]
-
     def state(self) -> dict[str, np.ndarray]:
         arrays = {f"value_{name}": getattr(self, name)[: self.exact.count] for name in _SAVED}
         for name, registry in (("exact", self.exact), ("learned", self.learned)):

@@ -61,10 +61,6 @@ class Shares:
         """The share of each of these users, by their hashes."""
         return np.append(self._limited.to_numpy(), 1.0)[self._limited.index.get_indexer(users)]
 
-    def least_with(self, other: "Shares") -> "Shares":
-        """Each user's lower share."""
-        return Shares(pd.concat([self._limited, other._limited]).groupby(level=0).min())
-
 
 def _added(counts: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(counts).groupby(level=0, sort=False).sum()

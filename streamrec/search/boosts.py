@@ -14,7 +14,6 @@ import numpy as np
 
 from streamrec.search.filters import ColumnTest, range_test
 
-NO_COLUMN = -1
 # The bands end at these ranks among a column's values, or at proportionally lower ones in a small catalogue.
 # Their items are few enough to be scored outright, which finds those that no source of candidates knows.
 _BAND_ENDS = np.array([100, 400, 800])

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamrec.features.families.entries import MINUTES_A_DAY
 from streamrec.features.users import Users
 
 _PURCHASE = re.compile("bought|buy|purchase|order|transaction|sale|paid", re.IGNORECASE)
-_MINUTES_A_DAY = 1440
 
 
 class Facts(NamedTuple):
@@ -120,7 +120,7 @@ def times(count: float) -> str:
 
 
 def ago(minutes: int) -> str:
-    days = minutes // _MINUTES_A_DAY
+    days = minutes // MINUTES_A_DAY
     if days < 1:
         return "in the past day"
     return "1 day ago" if days == 1 else f"{days} days ago"

@@ -26,7 +26,7 @@ from streamrec.jit.intrinsics import f32, i64
 from streamrec.ranking.examples import TrainingBatch, add_item
 from streamrec.ranking.layout import CORRECTIONS, INPUTS, OF_SHOWN, PLACE, TRUST
 from streamrec.ranking.learning.losses import find_slopes
-from streamrec.ranking.learning.updates import Gradients
+from streamrec.ranking.learning.updates import SUM_DECAY, Gradients
 from streamrec.ranking.model import SOFTMAX, Model, initial_correction
 from streamrec.ranking.scoring.correction import weighted_inputs
 from streamrec.ranking.scoring.dense import Visit, describe_items, describe_visit
@@ -37,7 +37,6 @@ _REACH = 32  # the showings on either side of a response that it is compared wit
 
 # AdaGrad's rate for the weights of the ranker's many inputs, and for the few others.
 _RATES = np.where(np.arange(CORRECTIONS) < INPUTS, 0.015, 0.045).astype(np.float32)
-_SUM_DECAY = f32(1 - 5e-5)
 _WARM_UP = 500  # the steps over which the rates rise, so that the first responses move no list far
 
 # A weight that starts with a sign keeps it, and this share of its size. A shop's lists are a narrow sample of
@@ -153,6 +152,6 @@ def learn_response(model: Model, workspace: Workspace, example: TrainingBatch, g
     model.weights.correction_steps[0] += 1
     warm_up = f32(min(model.weights.correction_steps[0] / _WARM_UP, 1))
     for column in range(CORRECTIONS):
-        sums[column] = sums[column] * _SUM_DECAY + gradient[column] ** 2
+        sums[column] = sums[column] * SUM_DECAY + gradient[column] ** 2
         step = warm_up * _RATES[column] * gradient[column] / np.sqrt(f32(1) + sums[column])
         weights[column] = min(max(weights[column] - step, _LOWEST[column]), _HIGHEST[column])

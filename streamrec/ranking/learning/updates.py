@@ -37,7 +37,7 @@ _OUTPUT_RATE = 0.03
 _GAIN_RATE = 0.02
 _LEAST_GAIN = f32(0.05)
 _MOST_GAIN = f32(6)
-_SUM_DECAY = f32(1 - 5e-5)  # of the dense weights' AdaGrad sums in a step, so that an old model still adapts
+SUM_DECAY = f32(1 - 5e-5)  # of the dense weights' AdaGrad sums in a step, so that an old model still adapts
 _LEAST_SUM = f32(1e-3)
 
 # The steps over which the rates rise, so that the first few events cannot overturn the initial weights.
@@ -135,7 +135,7 @@ def _step_dense(
         gradient[start:stop],
     )
     for place in range(len(dense)):
-        sums[place] = max(sums[place] * _SUM_DECAY, _LEAST_SUM) + slopes[place] * slopes[place]
+        sums[place] = max(sums[place] * SUM_DECAY, _LEAST_SUM) + slopes[place] * slopes[place]
         dense[place] -= rate * slopes[place] / np.sqrt(sums[place])
         slopes[place] = 0
 

@@ -24,7 +24,6 @@ from streamrec.features.families.shown import (
     UNTRIED,
     fill_shown,
     prepare_shown,
-    record_of,
     usual_response_rate,
 )
 from streamrec.features.families.visit import NEXT_GOAL, NO_DRAW
@@ -80,17 +79,6 @@ def weighted_inputs(model: Model, weights: np.ndarray, batch: ItemBatch, row: in
     for column in range(SHOWN_INPUTS):
         total += weights[OF_SHOWN + column] * batch.shown[row, column]
     return total
-
-
-@inline
-def shared_correction(model: Model, item: int) -> float:
-    """The part of an item's correction that follows from its own showings, whoever asks."""
-    learned = model.weights.correction
-    rate, untried = record_of(model.trends, item, usual_response_rate(model.trends))
-    total = (
-        learned[OF_SHOWN + RESPONSE_RATE] * rate + (learned[OF_SHOWN + UNTRIED] + _UNTRIED_BONUS) * untried
-    )
-    return total / learned[TRUST]
 
 
 @inline
