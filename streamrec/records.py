@@ -115,3 +115,15 @@ def conformed(rows: pa.Table, schema: pa.Schema, **added: Any) -> pa.Table:
 def with_columns(rows: pa.Table, **columns: Any) -> pa.Table:
     """Some rows with other values in some columns, or with further columns."""
     return pa.table(dict(zip(rows.schema.names, rows.columns)) | columns)
+
+
+def latest_given(numbers: np.ndarray, column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """The distinct numbers for which a profile column gives a value, and the last value of each."""
+    rows = latest_rows(numbers, column)
+    return numbers[rows], column.take(rows).combine_chunks()
+
+
+def latest_rows(numbers: np.ndarray, column: pa.ChunkedArray) -> np.ndarray:
+    """The rows, ascending, that hold those last values."""
+    rows = np.flatnonzero(column.is_valid().to_numpy())[::-1]
+    return np.sort(rows[np.unique(numbers[rows], return_index=True)[1]])

@@ -10,64 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.conditions import folded
+from streamrec.features.items import UNDATED, Items, Stock
 from streamrec.features.names import NameSales
-from streamrec.features.tables.arena import LENGTH, START, Arena, Tables
+from streamrec.features.tables.arena import Arena
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.values import Values
 from streamrec.features.variants import NO_PARENT, Variants
-from streamrec.jit.compiler import inline
-from streamrec.jit.structs import Struct
-from streamrec.records import COMPLETE, DROPPED, NAME_SALES, SEPARATOR, token
+from streamrec.records import COMPLETE, DROPPED, NAME_SALES, SEPARATOR, latest_given, latest_rows, token
 from streamrec.settings.inputs import ItemSettings
 
-UNDATED = np.iinfo(np.int64).max  # the product was in the first catalogue, and has no event
 # An item's wordings. _SPELLINGS has those tokens of its fields that were first given in another case.
 _NAME, _TEXT, _SPELLINGS = range(3)
 _BETWEEN = "\x1e"  # parts the text columns in a wording, and the tokens
-
-
-class Items(Struct):
-    """The products, as the ranker's kernels read them. Arrays may be longer than the catalogue."""
-
-    hashes: np.ndarray  # uint64 a product
-    available: np.ndarray  # bool a product; false for a variant's own number
-    values: Tables  # table `product` holds the numbers of its learned values
-    attribute: np.ndarray  # int32 a learned value: its attribute's place in the settings
-    value_hashes: np.ndarray  # uint64 a learned value
-
-
-class Stock(Struct):
-    """The items, as the kernels of filters and lists read them."""
-
-    listed: np.ndarray  # bool an item: a list may show it
-    product: np.ndarray  # int32 an item
-    values: Tables  # table `item` holds the numbers of its exact values
-    column: np.ndarray  # int32 an exact value: its place in `Values.columns`
-    magnitude: np.ndarray  # float64 an exact value
-
-
-@inline
-def value_words(items: Items | Stock, item: int) -> range:
-    """Where an item's values lie."""
-    heads, number = items.values.heads, np.uint32(item)
-    return range(heads[number, START], heads[number, START] + heads[number, LENGTH])
-
-
-@inline
-def value_at(items: Items | Stock, word: int) -> np.uint32:
-    """The value in one of those words."""
-    return np.uint32(items.values.words[np.uint64(word)])
-
-
-def latest_given(numbers: np.ndarray, column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    """The distinct numbers for which a profile column gives a value, and the last value of each."""
-    rows = _latest_rows(numbers, column)
-    return numbers[rows], column.take(rows).combine_chunks()
-
-
-def _latest_rows(numbers: np.ndarray, column: pa.ChunkedArray) -> np.ndarray:
-    rows = np.flatnonzero(column.is_valid().to_numpy())[::-1]
-    return np.sort(rows[np.unique(numbers[rows], return_index=True)[1]])
 
 
 class Catalogue:
@@ -148,7 +102,7 @@ class Catalogue:
             variants.catalogued[items] = ~dropped.to_numpy(zero_copy_only=False)
         self._learn_names(numbers, profiles)
 
-        rows = _latest_rows(numbers, profiles["attributes"])
+        rows = latest_rows(numbers, profiles["attributes"])
         variants.parent[numbers[rows]] = parents[rows]
         if self._settings.text:
             self._learn_texts(numbers[rows], cells.take(rows))

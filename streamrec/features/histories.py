@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from streamrec.conditions import folded
 from streamrec.features.bands import banded
-from streamrec.features.catalogue import Items, latest_given
 from streamrec.features.event_types import NO_TYPE
 from streamrec.features.families.counting import Basket, clear_counters, make_room, remember
 from streamrec.features.families.entries import BASKET, KEY, MINUTE
@@ -18,6 +17,7 @@ from streamrec.features.families.tastes import TOUCHED_VALUE
 from streamrec.features.families.user_counters import VARIANT, WIDTH
 from streamrec.features.families.words import Words
 from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.items import Items
 from streamrec.features.lines import LINE, times_of_orders
 from streamrec.features.logins import owners_on, plain_ids_of, visitor_ids
 from streamrec.features.occurrences import occurrences
@@ -44,7 +44,7 @@ from streamrec.features.users import (
     Shards,
     Users,
 )
-from streamrec.records import VISITOR_MARK
+from streamrec.records import VISITOR_MARK, latest_given
 
 # A visitor's entries are its logins: their times, and their accounts' hashes. An account's are the hashes of
 # its visitors, with this in the place of a time.

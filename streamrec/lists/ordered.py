@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.arguments import NO_LIMIT
-from streamrec.features.catalogue import UNDATED
 from streamrec.features.families import popularity
+from streamrec.features.items import UNDATED
 from streamrec.features.users import GUEST
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.lists.listing import Asked, Shop, excluded_by, ranking_of

@@ -6,7 +6,6 @@ two counts that decay at different rates give the age of the product's sales.
 
 import numpy as np
 
-from streamrec.features.catalogue import UNDATED
 from streamrec.features.families.popularity import (
     DAYS,
     HALF_LIVES,
@@ -16,6 +15,7 @@ from streamrec.features.families.popularity import (
     Trends,
     sales,
 )
+from streamrec.features.items import UNDATED
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved, log2
 from streamrec.records import MICROSECONDS_A_DAY

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.clock import LogClock
 from streamrec.features.families.batch import STANDINGS
 from streamrec.features.families.likeness import DIMENSIONS
@@ -11,6 +10,7 @@ from streamrec.features.families.shown import JUST_PASSED_OVER, PASSED_OVER, RES
 from streamrec.features.families.visit import TASKS
 from streamrec.features.families.words import Words
 from streamrec.features.influence import UsualActivity
+from streamrec.features.items import Items
 from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.simd import LANES

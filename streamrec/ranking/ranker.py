@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.catalogue import UNDATED, Catalogue
+from streamrec.features.catalogue import Catalogue
 from streamrec.features.clock import forget_witnesses, new_clock
 from streamrec.features.event_types import EventTypes
 from streamrec.features.families.counting import Basket
@@ -20,6 +20,7 @@ from streamrec.features.families.visit import NEXT_GOAL, NO_DRAW, NO_EXAMPLE, RE
 from streamrec.features.families.words import Vocabulary
 from streamrec.features.histories import Histories
 from streamrec.features.influence import new_usual_activity
+from streamrec.features.items import UNDATED
 from streamrec.features.shards import Shard
 from streamrec.features.tables.arena import lengths_key
 from streamrec.features.tables.pair_counts import PairCounts

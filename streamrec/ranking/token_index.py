@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
+from streamrec.features.items import Items
 from streamrec.features.tables.arena import START
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch

@@ -6,8 +6,8 @@ An item token's slot is its number in the catalogue, so a scan of the catalogue 
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.hashing import combine
+from streamrec.features.items import Items
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32

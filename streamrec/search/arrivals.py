@@ -4,7 +4,8 @@ import threading
 
 import numpy as np
 
-from streamrec.features.catalogue import UNDATED, Catalogue
+from streamrec.features.catalogue import Catalogue
+from streamrec.features.items import UNDATED
 
 _SECONDS = 1 << 31  # either side of 1970, so that a second and a product's number share one sort key
 

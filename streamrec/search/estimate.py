@@ -7,10 +7,10 @@ straight line to them, from the seeds that it has scored.
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.popularity import WEEKS
 from streamrec.features.families.tastes import SHARE, TASTES
 from streamrec.features.families.value_cache import ValueCache, value_row
+from streamrec.features.items import value_at, value_words
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32, i64, log2
 from streamrec.jit.structs import Scalar, Struct

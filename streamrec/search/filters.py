@@ -8,7 +8,7 @@ import numpy as np
 from streamrec.arguments import one_of
 from streamrec.conditions import Condition, refuse_comparison
 from streamrec.errors import RequestError
-from streamrec.features.catalogue import Stock, value_at, value_words
+from streamrec.features.items import Stock, value_at, value_words
 from streamrec.features.values import Values
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64

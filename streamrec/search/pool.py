@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.arguments import MAX_PINS
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.evidence import has_seen
+from streamrec.features.items import value_at, value_words
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, set_row
 from streamrec.features.users import Users
 from streamrec.jit.compiler import inline, no_alloc_kernel

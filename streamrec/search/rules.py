@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import Stock
+from streamrec.features.items import Stock
 from streamrec.features.tables.arena import LENGTH, START, Tables
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64

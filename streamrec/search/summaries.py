@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import Catalogue, Stock, value_at, value_words
+from streamrec.features.catalogue import Catalogue
+from streamrec.features.items import Stock, value_at, value_words
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.structs import Struct
 from streamrec.ranking.arrays import distinct

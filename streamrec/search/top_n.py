@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
+from streamrec.features.items import value_at, value_words
 from streamrec.features.tables.row_map import clear_rows, has_row, row_of, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64

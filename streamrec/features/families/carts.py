@@ -6,7 +6,6 @@ one attribute, such as two categories.
 
 import numpy as np
 
-from streamrec.features.catalogue import Items, value_at, value_words
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.covisits import NEAR_SHRINKAGE
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
@@ -14,6 +13,7 @@ from streamrec.features.families.entries import MINUTE
 from streamrec.features.families.popularity import SEASON, Trends, sales
 from streamrec.features.families.user_counters import FIRST, entry_of
 from streamrec.features.families.visit import VisitState
+from streamrec.features.items import Items, value_at, value_words
 from streamrec.features.tables.arena import LENGTH
 from streamrec.features.tables.pair_counts import (
     NEAR,

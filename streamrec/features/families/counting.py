@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.families.entries import COUNT, KEY, MINUTE, SHORT_WIDTH, count_entry, has_counted
 from streamrec.features.families.evidence import (
     GOAL,
@@ -25,6 +24,7 @@ from streamrec.features.families.user_counters import (
 )
 from streamrec.features.families.user_totals import count_step
 from streamrec.features.families.words import WORD, WORDS, Words, token_at, token_count
+from streamrec.features.items import Items
 from streamrec.features.tables.arena import LENGTH, SIZE, Tables, can_allocate
 from streamrec.features.tables.hash_table import entry, find, grow, has_room, resize, slots_of
 from streamrec.features.users import (

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.families.evidence import taken_minute
 from streamrec.features.families.likeness import DIMENSIONS, product
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
+from streamrec.features.items import Items
 from streamrec.features.tables.arena import SIZE, START
 from streamrec.features.tables.journal import (
     ENTRY_WORDS,

@@ -8,7 +8,6 @@ are the ones who see it. The credit shrinks as days pass without the sales that 
 
 import numpy as np
 
-from streamrec.features.catalogue import Items
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.popularity import (
     DAYS,
@@ -31,6 +30,7 @@ from streamrec.features.families.popularity import (
     total_sales,
 )
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
+from streamrec.features.items import Items
 from streamrec.jit.compiler import inline, kernel
 from streamrec.jit.intrinsics import f32, halved
 from streamrec.records import MICROSECONDS_A_DAY

@@ -11,13 +11,13 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.catalogue import Items
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
 from streamrec.features.families.entries import COUNT, PACE, PACE_RATE, SHORT_WIDTH, baskets_since
 from streamrec.features.families.user_counters import has_taken, history
 from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import hash_texts
+from streamrec.features.items import Items
 from streamrec.features.tables.arena import LENGTH, START, Arena, Tables, lengths_key
 from streamrec.features.tables.hash_table import fetch, find
 from streamrec.features.users import KINDS, STEPS, TOKENS, Users

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.value_cache import value_row
 from streamrec.features.families.visit import NEXT_GOAL
+from streamrec.features.items import value_at, value_words
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.simd import LANES

@@ -9,8 +9,8 @@ uint32 whose top `bits` bits are the feature's slot, and whose lowest bit is set
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.visit import NEXT_GOAL
+from streamrec.features.items import value_at, value_words
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.ranking.examples import TrainingBatch

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.batch import OPEN, UNSEEN
 from streamrec.features.families.carts import (
     CART,
@@ -38,6 +37,7 @@ from streamrec.features.families.words import (
     fill_titles,
     prepare_cart_titles,
 )
+from streamrec.features.items import value_at, value_words
 from streamrec.features.tables.arena import START
 from streamrec.features.tables.pair_counts import WAY_WORDS
 from streamrec.features.tables.row_map import clear_rows

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrec.features.catalogue import value_at, value_words
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.value_cache import ValueCache, value_row
 from streamrec.features.families.visit import NEXT_GOAL
+from streamrec.features.items import value_at, value_words
 from streamrec.features.tables.arena import LENGTH
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, prefetch
