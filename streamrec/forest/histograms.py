@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.cpython.unsafe import numbers
 
 from streamrec.jit.compiler import no_alloc_kernel
-from streamrec.jit.intrinsics import prefetch
+from streamrec.jit.intrinsics import address, prefetch
 
 intrinsic: Any = extending.intrinsic
 trailing_zeros: Any = numbers.trailing_zeros
@@ -32,8 +32,7 @@ def _add_four(typing: Any, array: Any, at: Any, a: Any, b: Any, c: Any, d: Any) 
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         four = ir.VectorType(ir.DoubleType(), 4)
-        data = context.make_array(array)(context, builder, values[0]).data
-        cell = builder.bitcast(builder.gep(data, [values[1]]), four.as_pointer())
+        cell = address(context, builder, array, values, four)
         step = four(ir.Undefined)
         for lane, value in enumerate(values[2:]):
             step = builder.insert_element(step, value, ir.IntType(32)(lane))

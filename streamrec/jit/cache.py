@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import locket
-from numba.core import caching, serialize
+from numba.core import caching, config, serialize
 from numba.core.runtime import rtsys
 
 _ROOT = Path(__file__).parents[1]
@@ -51,7 +51,9 @@ class _Locator(caching._CacheLocator):
         self._py_file, self._line = source, function.__code__.co_firstlineno
 
     def get_cache_path(self) -> str:
-        return str(cache_folder() / self.get_source_stamp())
+        # numba's own key leaves NUMBA_BOUNDSCHECK out, so either kind of code would be taken for the other.
+        kind = "-checked" if config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
+        return str(cache_folder() / f"{self.get_source_stamp()}{kind}")
 
     def get_source_stamp(self) -> str:
         return _digest(Path(self._py_file))

@@ -17,10 +17,19 @@ f32: Any = np.float32
 i64: Any = np.int64
 
 
-def address(context: Any, builder: Any, kind: Any, values: Any, element: Any) -> Any:
-    """For intrinsics: a pointer to `element` in the array `values[0]`, at the flat index `values[1]`."""
-    place = builder.gep(context.make_array(kind)(context, builder, values[0]).data, [values[1]])
-    return builder.bitcast(place, element.as_pointer())
+def address(context: Any, builder: Any, kind: Any, values: Any, element: Any, count: Any = None) -> Any:
+    """For intrinsics: a pointer to `element` in the array `values[0]`, at the flat index `values[1]`.
+
+    Under NUMBA_BOUNDSCHECK=1, the kernel raises `IndexError` unless the array holds `count` elements from
+    there on, by default one.
+    """
+    array, index = context.make_array(kind)(context, builder, values[0]), values[1]
+    if context.enable_boundscheck:
+        length = builder.mul(count or index.type(1), index.type(context.get_abi_sizeof(element)))
+        start, size = (builder.mul(items, array.itemsize) for items in (index, array.nitems))
+        for offset in (start, builder.add(start, length)):
+            cgutils.do_boundscheck(context, builder, offset, builder.add(size, size.type(1)))
+    return builder.bitcast(builder.gep(array.data, [index]), element.as_pointer())
 
 
 @intrinsic
@@ -29,9 +38,9 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
         word = ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(
-            fetch, [address(context, builder, array, values, ir.IntType(8)), word(0), word(3), word(1)]
-        )
+        # A prefetch beyond the array does no harm, so this address is never checked.
+        place = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        builder.call(fetch, [builder.bitcast(place, cgutils.voidptr_t), word(0), word(3), word(1)])
 
     return types.void(array, types.intp), build
 
@@ -42,9 +51,9 @@ prefetch: Any = _prefetch  # prefetch(array, index) starts loading the element a
 @intrinsic
 def _exchange(typing: Any, array: Any, start: Any, count: Any, words: Any, at: Any, reading: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        own = address(context, builder, array, values, ir.IntType(8))
-        other = address(context, builder, words, values[3:], ir.IntType(8))
         length = builder.mul(values[2], values[2].type(array.dtype.bitwidth // 32))
+        own = address(context, builder, array, values, ir.IntType(32), length)
+        other = address(context, builder, words, values[3:], ir.IntType(32), length)
         target, source = builder.select(values[5], own, other), builder.select(values[5], other, own)
         cgutils.raw_memcpy(builder, target, source, length, 4)
         return builder.add(values[4], length)
