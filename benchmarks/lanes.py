@@ -27,8 +27,10 @@ import pandas as pd
 from benchmarks import idle_users
 from benchmarks.projection import critical_path
 from benchmarks.shoppers import Shop, settings_of
+from streamrec.features.packing import unpack
 from streamrec.settings import read_settings
 from streamrec.storage.objects import StoredObject
+from streamrec.storage.snapshots import shards_of
 from streamrec.storage.store import Store
 
 OWN = Path(__file__).parents[1]
@@ -112,11 +114,18 @@ def compare(arguments, shop, store):
 
 
 def model_bytes(store):
-    """What the latest snapshot takes when it is all in memory."""
+    """What the latest snapshot takes when it is all in memory, with its users packed as they are served."""
     snapshot = store.head().snapshot
     layers = (StoredObject(store.files, layer) for shard in snapshot.shards for layer in shard.layers)
     users = sum(int(layer.arrays({"lengths"}.__contains__)["lengths"].sum()) for layer in layers)
     return users + sum(array.nbytes for array in store.read_arrays(snapshot.shared)[0].values())
+
+
+def unpacked_bytes(store):
+    """What a user takes while being learned, by a sample. Only those who are changing are held so."""
+    shard = shards_of(store, store.head().snapshot)[0]
+    sample = unpack(next(shard.packed(shard.hashes())))
+    return sum(array.nbytes for array in sample.values()) / len(sample["totals"])
 
 
 def beyond_memory(arguments, shop, folder):
@@ -124,7 +133,8 @@ def beyond_memory(arguments, shop, folder):
     large, small = folder / "large", folder / "small"
     done = fit(OWN, arguments.folder, shop, large, 2, arguments.lanes, arguments.memory)
     show(f"two workers of {arguments.memory}", done)
-    print(f"  {done.lost} workers were restarted; the model takes {model_bytes(Store(large)) / 1e9:.1f} GB")
+    print(f"  {done.lost} workers were restarted; the model takes {model_bytes(Store(large)) / 1e9:.2f} GB")
+    print(f"  unpacked for learning, a user takes {unpacked_bytes(Store(large)):.0f} bytes")
     few = shop._replace(events=shop.events // 50, users=shop.users // 50)
     fit(OWN, arguments.folder, few, small, 2)
     base, served = (idle_users.run(OWN, "serve", store, small) for store in (small, large))

@@ -13,7 +13,7 @@ from streamrec.storage.commits import Ref
 from streamrec.storage.objects import StoredObject
 from streamrec.storage.store import Store
 
-_PAGE_BYTES = 1 << 14  # before compression. A request reads one page
+_PAGE_BYTES = 1 << 13  # before compression. A request reads one page
 _CODEC = pa.Codec("lz4_raw")
 _PAGES = "pages"
 
@@ -57,10 +57,10 @@ class StoredLayer:
         self._firsts, self._starts = index["firsts"], index["starts"]  # a page's first user, and first byte
         self._read = stored.reader(_PAGES)
 
-    def one(self, position: int) -> bytearray:
+    def one(self, position: int) -> np.ndarray:
         page = int(self._firsts.searchsorted(position, "right")) - 1
         start = sum(self._lengths[self._firsts[page] : position].tolist())
-        return bytearray(memoryview(self._page(page))[start : start + int(self._lengths[position])])
+        return np.frombuffer(self._page(page), np.uint8, int(self._lengths[position]), start)
 
     def take(self, positions: np.ndarray) -> pa.Array:
         pages = np.unique(self._firsts.searchsorted(positions, "right") - 1)

@@ -176,6 +176,7 @@ class Recommender(Requests):
         )
         days = ["2020-01-01", "2020-01-02", "2020-01-03"]
         toy.learn(pa.table({"user": ["u"] * 3, "item": ["a", "b", "c"], "time": days}))
+        toy.ranker.user_ids()  # which packs a user and reads them back, as from disk
         toy.recommend("u", 1, context="a", at="2020-01-04", budget=2, explore=True)
         toy.recommend(n=2, budget=2, where={"kind": {"not": "y"}}, max_per={"kind": 1}, pin={1: "a"})
         toy.similar("a", user="u", where={"kind": "x"})

@@ -6,7 +6,8 @@ from operator import is_
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.packing import Layer, ids_where, pack, unpack, view, view_many
+from streamrec.features.hashing import text_buffers
+from streamrec.features.packing import Layer, ids_where, pack, unpack, view
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS, TOTALS, Users
@@ -15,6 +16,7 @@ from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS,
 STORED = 1 << 32
 _BATCH = 2048  # the users that are read from the layers at once
 _NOBODY = np.zeros(0, np.uint64)
+_FIRST_BYTE = np.zeros(1, np.int64)
 _BLANK = {"totals": 0, "recent": -1, "habits": 0}  # what a new user's row of each array is filled with
 
 
@@ -115,7 +117,8 @@ class Shard:
         viewed = self._viewed  # another reader may replace it
         if viewed is None or viewed[0] != row:
             layer, position = self.open()[row // STORED - 1], row % STORED
-            viewed = self._viewed = row, view(layer.one(position), layer.hashes[position : position + 1])
+            hashes = layer.hashes[position : position + 1]
+            viewed = self._viewed = row, view(layer.one(position), _FIRST_BYTE, hashes)
         return viewed[1], 0
 
     def gathered(
@@ -138,8 +141,8 @@ class Shard:
             in_layer = np.flatnonzero(stored // STORED == number)
             for start in range(0, len(in_layer), most_read):
                 places = in_layer[start : start + most_read]
-                packed = self.open()[number - 1].take(stored[places] % STORED)
-                yield view_many(packed, hashes[places]), np.arange(len(places)), places
+                bounds, data = text_buffers(self.open()[number - 1].take(stored[places] % STORED))
+                yield view(data, bounds[:-1], hashes[places]), np.arange(len(places)), places
 
     def add(self, ids: pa.Array | pa.ChunkedArray, places: np.ndarray, hashes: np.ndarray) -> np.ndarray:
         """The rows in memory of users who are about to change, given their `places` among some ids."""

@@ -41,8 +41,8 @@ from streamrec.settings import Settings
 __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
-# Raise the revision whenever anything else makes the same log give another ranker.
-_REVISION = 5
+# Raise the revision whenever anything else makes the same log give another ranker, or another snapshot.
+_REVISION = 6
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, [row.widths for row in STORED_COLUMNS])).encode())
 
 # The parts of the model that are stored as they are, each with those of its arrays that have a row for each

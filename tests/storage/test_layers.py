@@ -28,9 +28,9 @@ SPANS = [(0, 499), (500, 519), (520, 524), (525, 560), (561, 690), (691, 699)]  
 @pytest.fixture
 def small(monkeypatch):
     """Even a small layer has several pages, in several files."""
-    monkeypatch.setattr(objects, "SMALL_BYTES", 3000)
-    monkeypatch.setattr(objects, "PLAIN_CHUNK_BYTES", 3000)
-    monkeypatch.setattr(layers, "_PAGE_BYTES", 2000)
+    monkeypatch.setattr(objects, "SMALL_BYTES", 1000)
+    monkeypatch.setattr(objects, "PLAIN_CHUNK_BYTES", 1000)
+    monkeypatch.setattr(layers, "_PAGE_BYTES", 600)
 
 
 class Saved:
