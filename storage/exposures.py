@@ -97,17 +97,24 @@ def files_of(store: Store, day: str) -> list[File]:
 
 def current_files(store: Store, head: Commit, since: str = "") -> list[File]:
     """All that have not expired, or those of them that were written since a day."""
-    days = [day for day in store.files.names(_DAYS) if day >= max(_first_day(head), since)]
+    days = [day for day in store.files.names(_DAYS) if day >= max(first_day(head), since)]
     return [file for files in store.files.each(lambda day: files_of(store, day), days) for file in files]
+
+
+def newest_files(store: Store) -> list[File]:
+    """Those of the latest day on which any was written."""
+    days = store.files.names(_DAYS)
+    return files_of(store, max(days)) if days else []
 
 
 def expire(store: Store, head: Commit) -> None:
     for day in store.files.names(_DAYS):
-        if day < _first_day(head):
+        if day < first_day(head):
             store.files.delete(f"{_DAYS}/{day}")
 
 
-def _first_day(head: Commit) -> str:
+def first_day(head: Commit) -> str:
+    """The earliest whose files have not expired."""
     return day_of(time.time() - policy_of(head).exposure_days * DAY)
 
 

@@ -40,24 +40,24 @@ _recorders: WeakSet["Recorder"] = WeakSet()
 class Recorder:
     """Call it with exposures. A thread writes them soon after, and a program that ends waits for that.
 
-    A service's recorder takes `every_shelf`, to be learned, unless the store's `events.record_pages` is off.
-    Any other takes only the exposures to experiments, and those are not learned.
+    Reports count all that is recorded, but only a service's exposures are `to_be_learned`. If the store's
+    `events.record_pages` is off, only those to experiments are recorded, and none is learned.
     """
 
-    def __init__(self, store: Store, every_shelf: bool = False) -> None:
+    def __init__(self, store: Store, to_be_learned: bool = False) -> None:
         self.lost = 0
-        self._every_shelf, self._is_allowed = every_shelf, True
+        self._to_be_learned, self._is_allowed = to_be_learned, True
         self._writer, self._written = secrets.token_hex(6), Counter[str]()  # rows by key
         self._store, self._waiting = store, deque[Exposure]()
         self._timer: threading.Thread = threading.Thread()
         self._scheduling, self._writing = threading.Lock(), threading.Lock()
         self._head, self._marks, self._stored = Commit(), Marks(), dict[str, str]()
         self._noted: dict[str, Shown] = {}
-        self._day = self._problem = ""
+        self._day = self.problem = ""
         _recorders.add(self)
 
     def __reduce__(self) -> tuple[type, tuple[Store, bool]]:
-        return Recorder, (self._store, self._every_shelf)
+        return Recorder, (self._store, self._to_be_learned)
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -65,8 +65,6 @@ class Recorder:
     def __call__(self, new: Iterable[Exposure]) -> None:
         with self._scheduling:
             for exposure in new:
-                if not (exposure.experiment or self._every_shelf):
-                    continue
                 if len(self._waiting) < (MOST_WAITING if exposure.experiment else MOST_WAITING_UNTESTED):
                     self._waiting.append(exposure)
                 else:
@@ -83,16 +81,17 @@ class Recorder:
                     with self._scheduling:
                         batch = list(islice(self._waiting, _AT_ONCE))
                     self._follow()
-                    self._write(batch, self._every_shelf and self._is_allowed)
+                    wanted = [each for each in batch if each.experiment or self._is_allowed]
+                    self._write(wanted, self._to_be_learned and self._is_allowed)
                     with self._scheduling:
                         for _ in batch:
                             self._waiting.popleft()
                     self._tidy()
-                self._problem = ""
+                self.problem = ""
             except StoreError as error:
-                if self._problem != str(error):
+                if self.problem != str(error):
                     logger.warning("Cannot record exposures, and will try again. %s", error)
-                self._problem = str(error)
+                self.problem = str(error)
 
     def write_now(self, shown: Sequence[Exposure]) -> None:
         """Write exposures that are to be learned, whatever the settings say. A store's refusal is raised."""
@@ -105,7 +104,7 @@ class Recorder:
             time.sleep(FLUSH_SECONDS)
             self.flush()
             with self._scheduling:
-                if not self._waiting or (self._problem and not threading.main_thread().is_alive()):
+                if not self._waiting or (self.problem and not threading.main_thread().is_alive()):
                     self._timer = threading.Thread()
                     return
 
@@ -113,8 +112,7 @@ class Recorder:
         """If this fails, the next try gives the same exposures the same numbers, so none is learned twice."""
         groups, written = defaultdict(list), self._written.copy()
         for exposure in batch:
-            if exposure.experiment or is_learned:
-                groups[exposure.experiment].append(exposure)
+            groups[exposure.experiment].append(exposure)
         for text, group in groups.items():
             key = self._note(text) if text else NO_EXPERIMENT
             given = zip(EXPOSURES, list(zip(*group))[1:])

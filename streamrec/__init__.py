@@ -15,6 +15,7 @@ _HOMES = {
     "events": "streamrec.pipelines.reading.stored_events",
     "evaluate": "streamrec.pipelines.evaluation",
     "experiment": "streamrec.pipelines.experiments",
+    "report": "streamrec.pipelines.shelf_report",
     "serve": "streamrec.pipelines.serving",
     "Recommender": "streamrec.recommender",
     "RiverRanker": "streamrec.river_ranker",
@@ -32,6 +33,7 @@ __all__ = [
     "experiment",
     "fit",
     "load",
+    "report",
     "serve",
 ]
 

@@ -471,7 +471,7 @@ class Requests(ABC):
         pin
             It takes the place of the first shelf's own.
         record
-            False for a preview, which no experiment counts, and which a service does not record as shown.
+            False for a preview, which no report or experiment counts, and no service learns as shown.
 
         Examples
         --------

@@ -21,6 +21,7 @@ NAMED_IN_THE_DOCS = {
     "pipelines": "fit_forest",
     "pipelines.serving": "Service",
     "pipelines.experiments": "ExperimentReport",
+    "pipelines.shelf_report": "ShelfReport",
     "pipelines.evaluation.report": "Report",
 }
 # What the package's own modules call on public classes.

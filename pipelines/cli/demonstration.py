@@ -83,7 +83,7 @@ def _show(model: Recommender, household: str, later: pd.DataFrame) -> None:
         chosen = [model.trending(1, over="weeks", where={"product_type": kind}) for kind in types]
         say(f"\n== {title} {' and '.join(str(top.names[0]).lower() for top in chosen)}".rstrip())
         context = [top.items[0] for top in chosen]
-        for shelf, top in model.page(household, shelves, context=context, at=at).items():
+        for shelf, top in model.page(household, shelves, context=context, at=at, record=False).items():
             marks = ["yes" if item in bought else "" for item in top]
             columns = {"item": top.items, "name": top.names, "bought after": marks}
             if "kind" not in SHELVES[shelf]:  # `explain` speaks of personal lists only

@@ -1,1 +1,1 @@
-"""What the reports of `evaluate` and `experiment` share: the page, its style and its charts."""
+"""What all reports share: the page, its style, charts and wording."""

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from streamrec.pipelines.reports.words import decimal, interval, spell
+
 Styles = Mapping[str, str]  # the class of each name that is not to look like streamrec
 Place = float | str
 
 _LETTERS = 36  # that fit along an axis on a phone; twice as many on a desk
+_LEAST_TOP = 4  # of an axis of counts, so that its ticks are whole numbers
 
 
 def bars(values: Mapping[str, float | None], form: str, styles: Styles) -> Markup:
@@ -24,7 +27,7 @@ def bars(values: Mapping[str, float | None], form: str, styles: Styles) -> Marku
     for name, value in values.items():
         bar = _tag("i", style=f"width: {max(value or 0, 0) / (top or 1):.1%}")
         cells += [_tag("bdi", [name]), _tag("span", [bar], class_=styles.get(name, "streamrec"))]
-        cells.append(_tag("b", ["–" if value is None else format(value, form)]))
+        cells.append(_tag("b", [spell(value, form)]))
     return _tag("div", cells, class_="bars")
 
 
@@ -63,29 +66,46 @@ def reliability(title: str, groups: Sequence[Mapping[str, float]]) -> Markup:
     return frame.around([*marks, frame.line("streamrec", [_percent(x / ticks[-1]) for x in stated], taken)])
 
 
+def columns(title: str, values: Sequence[float], labels: Sequence[str], form: str) -> Markup:
+    """A column for each of some days. `form` is the values' format."""
+    top, width = max(values), 1 / len(values)
+    frame = _Frame(title, "", _ticks(0, max(top, _LEAST_TOP)), bottom=110)
+    marks = []
+    for place, (label, value) in enumerate(zip(labels, values)):
+        hint = _tag("title", [f"{label}: {value:{form}}"])
+        box = {"x": _percent((place + 0.1) * width), "width": _percent(0.8 * width), "y": frame.y(value)}
+        marks.append(_tag("rect", [hint], **box, height=frame.bottom - frame.y(value), class_="column"))
+    marks.append(_text(0, frame.bottom + 18, labels[0], "tick"))
+    if len(labels) > 1:
+        marks.append(_text("100%", frame.bottom + 18, labels[-1], "tick end"))
+    return frame.around(marks)
+
+
 def intervals(title: str, gaps: Mapping[str, Mapping[str, float]], form: str, styles: Styles) -> Markup:
-    """A dot with whiskers for each difference, beside a line at zero. `form` is the numbers' format."""
+    """A dot with whiskers for each difference, beside a line at zero. `form` is the format of the figure.
+
+    The names are text outside the pictures, so that a long one wraps.
+    """
     ends = [0, *(gap[end] for gap in gaps.values() for end in ("low", "high"))]
     ticks = _ticks(min(ends), max(ends))
-    marks = []
+    rows = []
 
     def x(value: float) -> str:
         return _percent(float(np.interp(value, ticks[[0, -1]], [0.06, 0.94])))
 
-    for row, (name, gap) in enumerate(gaps.items()):
-        y = 44 * row + 30
-        whiskers = _segment(x(gap["low"]), y, x(gap["high"]), y, "whiskers")
-        dot, look = _dot(x(gap["mean"]), y, gap["mean"]), styles.get(name, "streamrec")
-        marks += [_segment(x(tick), y - 9, x(tick), y + 9, "grid" if tick else "zero") for tick in ticks]
-        marks += [
-            _text(0, y - 15, name if len(name) < 22 else f"{name[:20]}…"),
-            _text("100%", y - 15, f"{gap['low']:+{form}} to {gap['high']:+{form}}", "tick end"),
-            _tag("g", [whiskers, dot], class_=f"series {look}"),
-        ]
-    bottom = 44 * len(gaps)
-    scale, unit = (100, "%") if form.endswith("%") else (1, "")
-    marks += [_text(x(tick), bottom + 12, f"{scale * tick:g}{unit}", "tick middle") for tick in ticks]
-    return _svg(title, bottom + 18, marks)
+    for name, gap in gaps.items():
+        whiskers, look = (
+            _segment(x(gap["low"]), 9, x(gap["high"]), 9, "whiskers"),
+            styles.get(name, "streamrec"),
+        )
+        marks = [_segment(x(tick), 0, x(tick), 18, "grid" if tick else "zero") for tick in ticks]
+        marks.append(_tag("g", [whiskers, _dot(x(gap["mean"]), 9, gap["mean"])], class_=f"series {look}"))
+        rows.append(_tag("p", [_tag("bdi", [name]), _tag("span", [interval(gap, form)], class_="note")]))
+        rows.append(_tag("svg", marks, width="100%", height=18, aria_hidden="true"))
+    scale = 100 if form.endswith("%") else 1
+    axis = [_text(x(tick), 14, _tick_label(scale * tick), "tick middle") for tick in ticks]
+    rows.append(_tag("svg", axis, width="100%", height=20, aria_hidden="true"))
+    return _tag("div", rows, class_="intervals", role="group", aria_label=title)
 
 
 def trunk(title: str, root: Mapping[str, Any]) -> Markup:
@@ -125,24 +145,25 @@ def time_labels(times: Sequence[str]) -> list[str]:
 class _Frame:
     """The axes and grid of a plot whose vertical axis spans `ticks`. Its labels stand in the padding."""
 
-    top, bottom = 10, 220
+    top = 10
 
-    def __init__(self, title: str, x_title: str, ticks: np.ndarray) -> None:
-        self.title, self.x_title, self.ticks = title, x_title, ticks
+    def __init__(self, title: str, x_title: str, ticks: np.ndarray, bottom: int = 220) -> None:
+        self.title, self.x_title, self.ticks, self.bottom = title, x_title, ticks, bottom
 
     def line(self, look: str, xs: Iterable[str], values: Sequence[float]) -> Markup:
-        points = [(x, self._y(value), value) for x, value in zip(xs, values)]
+        points = [(x, self.y(value), value) for x, value in zip(xs, values)]
         path = [_segment(*start[:2], *end[:2], "") for start, end in pairwise(points)]
         return _tag("g", [*path, *(_dot(*point) for point in points)], class_=f"series {look}")
 
     def around(self, marks: list[Markup]) -> Markup:
         axes = [_text("50%", self.bottom + 38, self.x_title, "tick middle")]
         for tick in self.ticks:
-            y = self._y(tick)
-            axes += [_segment(0, y, "100%", y, "grid"), _text(-8, y + 4, f"{tick:g}", "tick end")]
-        return _tag("div", [_svg(self.title, self.bottom + 44, axes + marks)], class_="plot")
+            y = self.y(tick)
+            axes += [_segment(0, y, "100%", y, "grid"), _text(-8, y + 4, _tick_label(tick), "tick end")]
+        height = self.bottom + (44 if self.x_title else 24)
+        return _tag("div", [_svg(self.title, height, axes + marks)], class_="plot")
 
-    def _y(self, value: float) -> float:
+    def y(self, value: float) -> float:
         return float(np.interp(value, self.ticks[[0, -1]], [self.bottom, self.top]))
 
 
@@ -152,6 +173,14 @@ def _ticks(low: float, high: float) -> np.ndarray:
     unit = 10.0 ** floor(log10((high - low) / 5))
     step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 5)
     return np.arange(floor(low / step), ceil(high / step) + 1) * step
+
+
+def _tick_label(value: float) -> str:
+    """A round number in few letters, and never with an exponent."""
+    for size, letter in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
+        if abs(value) >= size:
+            return decimal(value / size) + letter
+    return decimal(value)
 
 
 def _percent(share: float) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reports import charts
+from streamrec.pipelines.reports import charts, words
 
 
 class Document:
@@ -53,5 +53,5 @@ class Document:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        pages.filters["spell"] = lambda value, form: "–" if value is None else format(value, form)
+        pages.filters |= {"spell": words.spell, "points": words.points, "counted": words.counted}
         return pages.get_template(template).render(self._figures, title=self._title, charts=charts)

@@ -33,7 +33,7 @@ class Replicas:
         self.wanted = wanted
         self.failures = 0
         self.shelves, self.shelf_problem = Shelves(), ""
-        self.queue, self.recorder = RequestQueue(), Recorder(store, every_shelf=True)
+        self.queue, self.recorder = RequestQueue(), Recorder(store, to_be_learned=True)
         self.placed: list[Replica] = []
         self._client, self._store = client, store
         self._address = client.scheduler.address

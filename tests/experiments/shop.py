@@ -4,6 +4,9 @@ import pandas as pd
 
 import streamrec
 from streamrec import examples
+from streamrec.lists.arms import Exposure
+from streamrec.storage import Store
+from streamrec.storage.recorder import Recorder
 
 HOLDOUT = {"own": {"holdout": True}, "model": {}}
 SHOWN = pd.Timestamp("2024-04-01 12:00:00")
@@ -44,6 +47,15 @@ def show(model, users, at=SHOWN, **options):
     for user in users:
         arms.setdefault(model.page(user, ["home"], at=at, **options)["home"].arm, []).append(user)
     return arms
+
+
+def record(settings, lists, is_learned=False):
+    """Record lists that are given as (user, time, shelf, items)."""
+    recorder = Recorder(Store(settings["store"]), is_learned)
+    recorder(
+        Exposure("", user, None, at.value // 1000, items, shelf, False) for user, at, shelf, items in lists
+    )
+    recorder.flush()
 
 
 def numbered(count, prefix="c"):

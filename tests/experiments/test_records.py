@@ -35,7 +35,8 @@ def test_a_loaded_model_records_by_itself_and_commits_nothing(model, tmp_path):
     show(loaded, ["preview"], record=False)
     show(pickle.loads(pickle.dumps(loaded)), ["copy"])
     loaded.page("elsewhere", ["cart"])
-    until(lambda: recorded(model) == [*numbered(9), "copy"])
+    loaded.recommend("no shelf")
+    until(lambda: recorded(model) == [*numbered(9), "copy", "elsewhere"])
     table = pd.read_parquet(tmp_path / "shop.store/exposures/days").set_index("user")
     assert table.loc[arms["model"][0], "items"].tolist() == model.recommend(n=3, at=SHOWN).items
     assert streamrec.load(tmp_path / "shop.store").version == model.version

@@ -34,7 +34,7 @@ class Shop:
             streamrec.fit(self.settings, ORDERS, quiet=True),
             Store(self.settings["store"]),
         )
-        self.model.recorder = Recorder(self.store, every_shelf=True)
+        self.model.recorder = Recorder(self.store, to_be_learned=True)
 
     def show(self, user, shelves=("home",), **more):
         page = self.model.page(user, shelves, **more)
@@ -143,10 +143,10 @@ def test_one_setting_turns_recording_off(tmp_path):
     assert (shop.files(), shop.fit()) == ([], [])
 
 
-def test_a_loaded_model_records_no_page_outside_an_experiment(shop):
+def test_a_loaded_models_pages_are_recorded_for_the_report_but_never_learned(shop):
     shop.model = streamrec.load(shop.settings["store"])
     shop.show("u1")
-    assert shop.files() == []
+    assert (len(shop.files()), shop.fit()) == (1, [])
 
 
 def test_forget_erases_lists_whether_or_not_they_are_in_the_log_yet(shop):
