@@ -27,7 +27,8 @@ A version's ranker is its snapshot, followed by the later records: in order of a
 item rows, then user rows, then blocks with the outcomes and shown lists among them by time.
 `streamrec.records` has the columns. A merged table gives each row's version in a column `arrival`. Item and
 user rows that came by HTTP are stored whole: they are true in a column `posted`, and `posted_fields` names
-what was posted.
+what was posted. Item rows that later ones have replaced keep only what the ranker learned from, as `thinning`
+says.
 
 A commit names an object with the CRC-32 of the group's `zarr.json`, whose attribute `checksums` holds that of
 every other file. All are synced to disk before the commit is made. The attribute `arrays` gives each array's

@@ -46,7 +46,8 @@ def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind
 
 def rows_since(earlier: Commit, later: Commit) -> int:
     """How many events and shown lists one version has beyond another. Each takes about as long to learn."""
-    return later.next_sequence - earlier.next_sequence + later.shown_lists - earlier.shown_lists
+    lists = max(later.shown_lists - earlier.shown_lists, 0)  # old ones may have expired in between
+    return later.next_sequence - earlier.next_sequence + lists
 
 
 def unlearned_lists(commit: Commit) -> int:

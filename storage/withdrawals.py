@@ -63,7 +63,8 @@ def restore_log(
     again = [entry for held in head.withdrawn if held.to == target.version for entry in held.log]
     later = (*again, *head.log)
     if omit is not None:
-        if any(origin.source >= 0 for origin in present.difference(before)):
+        lacking = present.difference(before)  # which may be replaced item rows, or lists that have expired
+        if any(origin.source >= 0 and origin.kind != "shown" for origin in lacking):
             raise StoreError(
                 f"Version {target.version} holds events that version {head.version} lacks, so applying later "
                 "ones again could double some. Roll back without --reapply, then fit the files again."

@@ -1,9 +1,11 @@
 """The records of the log, as Arrow tables: readers make them, the store keeps them, the ranker learns."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 TEXTS = pa.list_(pa.string())
 
@@ -73,6 +75,8 @@ PROFILES = pa.schema(
 COMPLETE = "complete"  # from a true one on, until a false one, an item is listed only once it has a row
 DROPPED = "dropped"  # true if the item has left a complete catalogue; any later row brings it back
 NAME_SALES = "name_sales"  # of rows made from events: `token(count, name)` for each name that they gave
+# Stored rows of items and users may have two more: whether a row came by HTTP, and which of its fields did.
+POSTED, POSTED_FIELDS = "posted", "posted_fields"
 
 # Separates an attribute's name from its value in a profile. Column names may hold "=", but not this.
 SEPARATOR = "\x1f"
@@ -83,6 +87,14 @@ MICROSECONDS_A_DAY = 86_400_000_000
 def token(attribute: str, value: str) -> str:
     """An attribute's value as a profile spells it. The value is exact: the catalogue bands numbers."""
     return f"{attribute}{SEPARATOR}{value}"
+
+
+def of_columns(tokens: pa.Array, columns: Iterable[str]) -> np.ndarray:
+    """Whether each token belongs to one of the columns."""
+    found = np.zeros(len(tokens), bool)
+    for name in columns:
+        found |= pc.starts_with(tokens, token(name, "")).to_numpy(zero_copy_only=False)
+    return found
 
 
 def basket_bounds(block: pa.Table) -> np.ndarray:

@@ -14,6 +14,7 @@ from streamrec.pipelines.cluster.tasks import OnDemand
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import count_draft, is_large, is_snapshot_due, learn_draft, unlearn
 from streamrec.pipelines.fitting.rebuilding import rewritten
+from streamrec.pipelines.fitting.trimming import trim_log
 from streamrec.pipelines.ingestion import Ingested, ingest, sources
 from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
@@ -198,6 +199,7 @@ class _Run:
         if changed or needs_risks or is_snapshot_due(draft):
             client = cluster.start() if is_large(store, settings, draft) else cluster.client
             learn_draft(client, store, settings, draft, self.progress)
+            trim_log(store, draft).add_to(draft)
         else:
             count_draft(cluster.client, store, settings, draft)
         compact(store, draft)

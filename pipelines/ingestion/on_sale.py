@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.posted import POSTED, STORED, last_rows, stored_flags
-from streamrec.records import COMPLETE, DROPPED, MICROSECONDS_A_DAY, token
+from streamrec.pipelines.ingestion.posted import STORED, last_rows, stored_flags
+from streamrec.records import COMPLETE, DROPPED, MICROSECONDS_A_DAY, POSTED, token
 from streamrec.rows.profiles import only_tokens
 from streamrec.settings import Settings
 from streamrec.storage import Ref, Store

@@ -14,16 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import DROPPED, NAME_SALES, PROFILES, SEPARATOR, TEXTS
+from streamrec.records import DROPPED, NAME_SALES, POSTED, POSTED_FIELDS, PROFILES, SEPARATOR, TEXTS
 from streamrec.rows.columns import AVAILABLE, Subject
 from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings
 from streamrec.settings.inputs import ItemSettings, UserSettings
 from streamrec.storage import Ref, Store
 
-# Two more columns of stored rows: whether a row came by HTTP, and then the fields whose values did.
-POSTED, FIELDS = "posted", "posted_fields"
-STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (FIELDS, TEXTS), (DROPPED, pa.bool_())])
+STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (POSTED_FIELDS, TEXTS), (DROPPED, pa.bool_())])
 
 # A field is a column whose values are tokens, or one of these two. Each has its value when cleared.
 _NAME = "\x1fname"
@@ -49,7 +47,11 @@ class _Profile:
             self.posted = {name: value for name, value in self.posted.items() if name not in given}
             return
         # Format 1 did not say which fields were posted.
-        named = [name for name in given if given[name] != []] if row.get(FIELDS) is None else row[FIELDS]
+        named = (
+            [name for name in given if given[name] != []]
+            if row.get(POSTED_FIELDS) is None
+            else row[POSTED_FIELDS]
+        )
         known = [name for name in named if name in columns or name in _PLAIN]
         self.posted |= {name: given.get(name, _cleared(name)) for name in known}
 
@@ -61,7 +63,7 @@ class _Profile:
 
     def stored(self, key: str, section: UserSettings) -> Row:
         """The row that makes the posted fields count."""
-        row = {"id": key, POSTED: True, FIELDS: list(self.posted), DROPPED: self.dropped}
+        row = {"id": key, POSTED: True, POSTED_FIELDS: list(self.posted), DROPPED: self.dropped}
         row |= {column: self.posted.get(name) for name, (column, _) in _PLAIN.items()}
         if self.posted.keys() & section.token_columns:
             values = self.filed | self.posted
@@ -94,7 +96,7 @@ def as_posted(
     if subject == "items":
         pairs += [(section.name, _NAME), (section.available, AVAILABLE), ("available", AVAILABLE)]
     return [
-        {**row, POSTED: True, FIELDS: [name for column, name in pairs if column in keys]}
+        {**row, POSTED: True, POSTED_FIELDS: [name for column, name in pairs if column in keys]}
         for row, keys in zip(profiles.to_pylist(), named)
     ]
 

@@ -14,6 +14,7 @@ from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.fitting.damage import DamageFinder
 from streamrec.pipelines.fitting.learning import Learned, learn_draft, unlearn
+from streamrec.pipelines.fitting.trimming import Trimming, trim_log
 from streamrec.pipelines.watching.report import WatchReport, log
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Store
@@ -41,7 +42,7 @@ class Snapshots:
     def __init__(self, client: Client, store: Store, settings: Settings, report: WatchReport) -> None:
         self._client, self._settings, self._report = client, settings, report
         self._store = Store(store.location)  # another writer, whose objects outlive a batch that fails
-        self._job: Future[Commit] | None = None
+        self._job: Future[tuple[Commit, Trimming]] | None = None
         self._base = Commit()  # the version that the last job was given
         self._unwanted = threading.Event()
         self._began = self._due = self._retry = time.monotonic()
@@ -62,16 +63,17 @@ class Snapshots:
         if not self._job and now >= self._retry and (many or now >= self._due) and _has_unlearned(head):
             self._base, self._unwanted = head, threading.Event()
             copy = head.model_copy(update={"parts": dict(head.parts)})
-            self._job = in_background(partial(self.learn, copy, stopping_on(self._unwanted)))
+            self._job = in_background(partial(self._learn_and_trim, copy, stopping_on(self._unwanted)))
 
     def add_to(self, draft: Commit) -> bool:
         """Put a finished job's results in a draft. False if there are none for it."""
         if not (self._job and self._job.done() and not self._job.exception() and self._applies_to(draft)):
             return False
-        done = self._job.result()
+        done, trimming = self._job.result()
         assert done.snapshot
         Learned(done.snapshot, done.forest, done.part(quality.PART), done.users, done.items).add_to(draft)
         draft.lineage = done.lineage
+        trimming.add_to(draft)
         return True
 
     def drop(self) -> None:
@@ -98,6 +100,10 @@ class Snapshots:
         figure = f" {quality.sentence(state)}" if (state := commit.part(quality.PART).state) else ""
         log(f"Made the snapshot of version {commit.version} in {time.monotonic() - began:.1f} s.{figure}")
         return commit
+
+    def _learn_and_trim(self, commit: Commit, progress: Progress) -> tuple[Commit, Trimming]:
+        learned = self.learn(commit, progress)
+        return learned, trim_log(self._store, learned)
 
     def _applies_to(self, commit: Commit) -> bool:
         return (commit.lineage, commit.snapshot) == (self._base.lineage, self._base.snapshot)

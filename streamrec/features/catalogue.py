@@ -12,16 +12,29 @@ import pyarrow.compute as pc
 from streamrec.conditions import folded
 from streamrec.features.items import UNDATED, Items, Stock
 from streamrec.features.names import NameSales
-from streamrec.features.tables.arena import Arena
+from streamrec.features.tables.arena import USED, Arena
 from streamrec.features.tables.registry import Registry, grown
-from streamrec.features.values import Values
+from streamrec.features.values import Values, subset
 from streamrec.features.variants import NO_PARENT, Variants
-from streamrec.records import COMPLETE, DROPPED, NAME_SALES, SEPARATOR, latest_given, latest_rows, token
+from streamrec.records import (
+    COMPLETE,
+    DROPPED,
+    NAME_SALES,
+    SEPARATOR,
+    latest_given,
+    latest_rows,
+    of_columns,
+    token,
+)
 from streamrec.settings.inputs import ItemSettings
 
 # An item's wordings. _SPELLINGS has those tokens of its fields that were first given in another case.
 _NAME, _TEXT, _SPELLINGS = range(3)
 _BETWEEN = "\x1e"  # parts the text columns in a wording, and the tokens
+
+# Values and wordings that no item has any more are swept out after so many rows, or after rows for half the
+# items if that is more. A sweep takes time for each item, and renumbers what stays.
+_FEWEST_SWEPT_ROWS = 1024
 
 
 class Catalogue:
@@ -44,6 +57,7 @@ class Catalogue:
         self._given, self._learned = Arena(), Arena()
         self._exact = Arena() if settings.parent else self._given
         self._stock: Stock | None = None
+        self._rows_to_sweep = _FEWEST_SWEPT_ROWS
 
     def __len__(self) -> int:
         return self.registry.count
@@ -100,24 +114,50 @@ class Catalogue:
         if DROPPED in profiles.column_names:
             items, dropped = latest_given(numbers, profiles[DROPPED].fill_null(False))
             variants.catalogued[items] = ~dropped.to_numpy(zero_copy_only=False)
-        self._learn_names(numbers, profiles)
-
         rows = latest_rows(numbers, profiles["attributes"])
         variants.parent[numbers[rows]] = parents[rows]
-        if self._settings.text:
-            self._learn_texts(numbers[rows], cells.take(rows))
-        if self._settings.token_columns != self.columns.columns:
-            valued = _of_columns(tokens, self.columns.columns)
-            tokens, owners = tokens.filter(valued), owners[valued]
-        values, counts = self.columns.add(tokens), np.bincount(owners, minlength=len(numbers))
-        self._given.write(numbers[rows], counts[rows], values[np.isin(owners, rows)])
-        if self._settings.fields:
-            self._learn_spellings(numbers, rows, tokens, owners, values)
+        start = 0
+        while start < len(numbers):  # a sweep falls after the same row, however the rows are cut into tables
+            stop = min(start + self._rows_to_sweep, len(numbers))
+            self._learn_names(numbers[start:stop], profiles[start:stop])
+            self._learn_values(numbers[start:stop], profiles["attributes"][start:stop])
+            self._rows_to_sweep -= stop - start
+            if not self._rows_to_sweep:
+                self._sweep()
+            start = stop
         changed = np.union1d(numbers, np.arange(known, len(self), dtype=np.int32))
         if COMPLETE in profiles.column_names and len(said := profiles[COMPLETE].drop_null()):
             changed = np.union1d(changed, variants.set_complete(said[-1].as_py(), len(self)))
         self.changes.append(self._derive(changed))
         self.revision += 1
+
+    def _learn_values(self, numbers: np.ndarray, attributes: pa.ChunkedArray) -> None:
+        cells, rows = attributes.combine_chunks(), latest_rows(numbers, attributes)
+        tokens, owners = cells.flatten(), pc.list_parent_indices(cells).to_numpy()
+        if self._settings.text:
+            self._learn_texts(numbers[rows], cells.take(rows))
+        if self._settings.token_columns != self.columns.columns:
+            valued = of_columns(tokens, self.columns.columns)
+            tokens, owners = tokens.filter(valued), owners[valued]
+        values, counts = self.columns.add(tokens), np.bincount(owners, minlength=len(numbers))
+        self._given.write(numbers[rows], counts[rows], values[np.isin(owners, rows)])
+        if self._settings.fields:
+            self._learn_spellings(numbers, rows, tokens, owners, values)
+
+    def _sweep(self) -> None:
+        """Drop the exact values and the wordings that no row gives any more, and renumber the others."""
+        counts, given = self._given.read(np.arange(len(self)))
+        if (renumbered := self.columns.keep_only(given)) is not None:
+            for arena in {self._given, self._exact}:
+                words = arena.tables.words[: arena.tables.space[USED]]
+                words[:] = renumbered.take(words, mode="clip")  # the gaps hold any number
+        is_worded = self._wording >= 0
+        is_used = np.bincount(self._wording[is_worded], minlength=self.wordings.count) > 0
+        if not is_used.all():
+            self.wordings = subset(self.wordings, np.flatnonzero(is_used))
+            self._wording[is_worded] = (is_used.cumsum() - 1)[self._wording[is_worded]]
+        described = np.count_nonzero((counts > 0) | is_worded[: len(self)].any(axis=1))
+        self._rows_to_sweep = max(_FEWEST_SWEPT_ROWS, int(described) // 2)
 
     def _learn_names(self, numbers: np.ndarray, profiles: pa.Table) -> None:
         """Names from events count by their sales. Any other replaces the item's name at once."""
@@ -148,7 +188,7 @@ class Catalogue:
             starts = rows.searchsorted(np.arange(len(items) + 1))
             parts = pc.replace_substring(parts, _BETWEEN, " ")
             texts.append(pc.binary_join(pa.ListArray.from_arrays(starts, parts), " "))
-        has_text = np.isin(np.arange(len(items)), owners[_of_columns(tokens, self._settings.text)])
+        has_text = np.isin(np.arange(len(items)), owners[of_columns(tokens, self._settings.text)])
         joined = pc.binary_join_element_wise(*texts, _BETWEEN).filter(has_text)
         self._wording[items, _TEXT] = -1
         self._wording[items[has_text], _TEXT] = self.wordings.add(joined)
@@ -292,6 +332,7 @@ class Catalogue:
             **self._given.state(self.TABLES, np.arange(len(self))),
             "item_wording": self._wording[: len(self)],
             "item_appeared": self.appeared[: len(self)],
+            "rows_to_sweep": np.array([self._rows_to_sweep]),
         }
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -304,18 +345,11 @@ class Catalogue:
         self._given.restore(self.TABLES, arrays)
         self._wording[: len(self), : arrays["item_wording"].shape[1]] = arrays["item_wording"]
         self.appeared[: len(self)] = arrays["item_appeared"]
+        self._rows_to_sweep = int(arrays.get("rows_to_sweep", [_FEWEST_SWEPT_ROWS])[0])
         self._derive(np.arange(len(self), dtype=np.int32))
-
-
-def _of_columns(tokens: pa.Array, columns: Iterable[str]) -> np.ndarray:
-    """Whether each token belongs to one of the columns."""
-    found = np.zeros(len(tokens), bool)
-    for name in columns:
-        found |= pc.starts_with(tokens, token(name, "")).to_numpy(zero_copy_only=False)
-    return found
 
 
 def _column(tokens: pa.Array, owners: np.ndarray, name: str | None) -> tuple[pa.Array, np.ndarray]:
     """The values of one column, if it is named, and the row of each."""
-    found = _of_columns(tokens, [name] if name else [])
+    found = of_columns(tokens, [name] if name else [])
     return pc.utf8_slice_codeunits(tokens.filter(found), len(token(name or "", ""))), owners[found]

@@ -26,3 +26,13 @@ def last_with_key(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     known, places = np.unique(keys[rows], return_index=True)
     found = known.searchsorted(keys).clip(max=len(known) - 1)
     return np.where(known[found] == keys, rows[places[found]], NONE)
+
+
+def previous_with_key(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each of some rows, the one before it among them that has its key. NONE for all others."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    follows = keys[rows[1:]] == keys[rows[:-1]]
+    previous = np.full(len(keys), NONE)
+    previous[rows[1:][follows]] = rows[:-1][follows]
+    return previous

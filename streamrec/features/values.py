@@ -78,6 +78,27 @@ class Values:
         np.fmin.at(self.least, learned[rows], amounts[rows])
         np.fmax.at(self.most, learned[rows], amounts[rows])
 
+    def keep_only(self, held: np.ndarray) -> np.ndarray | None:
+        """Drop the exact values that are not among these. Returns the new number of each, if any went.
+
+        The first of each learned value stays, since it gives that its column and its spelling.
+        """
+        count = self.exact.count
+        stays = np.zeros(count, bool)
+        stays[held] = True
+        of_attributes = np.flatnonzero(self.learned_as[:count] >= 0)
+        stays[of_attributes[np.unique(self.learned_as[of_attributes], return_index=True)[1]]] = True
+        if stays.all():
+            return None
+        kept = np.flatnonzero(stays)
+        self.exact = subset(self.exact, kept)
+        for name in _SAVED:
+            setattr(self, name, getattr(self, name)[kept])
+        self.distinct[:] = self.measurable[:] = 0
+        self.least[:] = self.most[:] = np.nan
+        self._summarise(slice(len(kept)))
+        return (stays.cumsum() - 1).astype(np.int32)
+
     def find(self, column: str, values: Iterable[str]) -> np.ndarray:
         """The exact number of each folded value of a column, or -1."""
         return self.exact.find_texts(token(column, value) for value in values)
@@ -94,6 +115,13 @@ class Values:
         for name in _SAVED:
             setattr(self, name, arrays[f"value_{name}"].copy())
         self._summarise(slice(self.exact.count))
+
+
+def subset(registry: Registry, numbers: np.ndarray) -> Registry:
+    """A new registry, with some of another's texts."""
+    chosen = Registry()
+    chosen.restore("chosen", registry.state("chosen", numbers), registry.hashes[numbers])
+    return chosen
 
 
 def _add_folded(registry: Registry, tokens: list[str]) -> np.ndarray:

@@ -27,7 +27,7 @@ def recommend_values(shop: Shop, asked: Asked) -> Ranking:
         made = recommended(shop, for_items, visit)
         length = made.counts[0, LENGTH]
         rows, held = shop.tools.searcher.columns.entries(column, made.items[0, :length])
-        distinct, places = np.unique(held, return_inverse=True)
+        distinct, firsts, places = np.unique(held, return_index=True, return_inverse=True)
         if len(distinct) >= min(asked["n"], values.distinct[column]) or length < for_items["n"]:
             break
         for_items["n"] *= _GROWTH
@@ -35,8 +35,9 @@ def recommend_values(shop: Shop, asked: Asked) -> Ranking:
     scores, missed = np.full(len(distinct), -np.inf), np.ones(len(distinct))
     np.logaddexp.at(scores, places, made.figures[0, SCORE, rows])
     np.multiply.at(missed, places, 1 - made.figures[0, PROBABILITY, rows])
-    best = np.argsort(-scores, kind="stable")[: asked["n"]]
-    texts = [token.partition(SEPARATOR)[2] for token in values.exact.texts(distinct[best])]
+    best = np.lexsort((firsts, -scores))[: asked["n"]]
+    tokens = shop.ranker.catalogue.spelled_values(made.items[0, rows[firsts[best]]], distinct[best])
+    texts = [token.partition(SEPARATOR)[2] for token in tokens.to_pylist()]
     return Ranking(
         texts,
         scores[best].tolist(),

@@ -24,12 +24,14 @@ _NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?(e-\d+)?$"
 class _FoldedTexts:
     """The texts of a registry, in the form in which conditions compare them. Each is folded once."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self) -> None:
+        self._registry: Registry | None = None
         self._folded = pa.array([], pa.large_string())
 
-    def current(self) -> pa.Array:
-        new = self._registry.array()[len(self._folded) :]
+    def of(self, registry: Registry) -> pa.Array:
+        if registry is not self._registry:  # the catalogue has swept, and numbered the texts anew
+            self._registry, self._folded = registry, self._folded[:0]
+        new = registry.array()[len(self._folded) :]
         if len(new):
             texts = pa.array(map(folded, new.to_pylist()), pa.large_string())
             self._folded = pa.concat_arrays([self._folded, texts])
@@ -41,8 +43,8 @@ class ItemColumns:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._values = _FoldedTexts(catalogue.columns.exact)
-        self._wordings = _FoldedTexts(catalogue.wordings)
+        self._values = _FoldedTexts()
+        self._wordings = _FoldedTexts()
         self._kept: dict[tuple, Any] = {}
         self._kept_for = (-1, -1)
         self._updating = threading.RLock()
@@ -92,8 +94,10 @@ class ItemColumns:
         columns = self.catalogue.columns.columns
         if name in columns:
             own = self.values_in(columns.index(name))
-            return own[_holding(_without_column(self._values.current().take(own)), parts)]
-        return _holding(self.catalogue.text_column(name, self._wordings.current()), parts).astype(np.int32)
+            tokens = self._values.of(self.catalogue.columns.exact).take(own)
+            return own[_holding(_without_column(tokens), parts)]
+        texts = self.catalogue.text_column(name, self._wordings.of(self.catalogue.wordings))
+        return _holding(texts, parts).astype(np.int32)
 
     def _cells(self, name: str) -> pa.Array:
         catalogue, count = self.catalogue, len(self.catalogue)

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamrec.features.catalogue import Catalogue
+from streamrec.features.tables.registry import Registry
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.search.filters import ANY_VALUE, ITEM_NUMBER, VALUE_IN_RANGE, ColumnTest, matching
@@ -18,6 +19,7 @@ FEW = 4096  # the most entries that are read for a condition
 
 class _ColumnIndex(NamedTuple):
     revision: int
+    values: Registry  # the exact ones. A sweep of the catalogue replaces them
     keys: np.ndarray  # float64, ascending: exact values or their magnitudes
     items: np.ndarray  # int32, one for each key
 
@@ -67,7 +69,7 @@ class Postings:
         if index is not None and index.revision == catalogue.revision:
             return index
         changed = None if index is None else catalogue.changed_since(index.revision)
-        if index is None or changed is None:
+        if index is None or changed is None or index.values is not catalogue.columns.exact:
             keys, items = self._entries(column, is_range, np.arange(len(catalogue), dtype=np.int32))
         else:
             kept = ~np.isin(index.items, changed)
@@ -75,7 +77,8 @@ class Postings:
             places = index.keys[kept].searchsorted(new_keys)
             keys = np.insert(index.keys[kept], places, new_keys)
             items = np.insert(index.items[kept], places, new_items)
-        index = self._indexes[column, is_range] = _ColumnIndex(catalogue.revision, keys, items)
+        index = _ColumnIndex(catalogue.revision, catalogue.columns.exact, keys, items)
+        self._indexes[column, is_range] = index
         return index
 
     def _entries(self, column: int, is_range: bool, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -290,6 +290,11 @@ class ItemSettings(UserSettings):
         return tuple(dict.fromkeys([*self.attributes, *self.fields, *name, *self.text]))
 
     @property
+    def learned_columns(self) -> tuple[str, ...]:
+        """The `token_columns` that the ranker learns from."""
+        return (*self.attributes, *self.text, *([self.parent] if self.parent else []))
+
+    @property
     def is_whole_catalogue(self) -> bool:
         """Whether there is a table at `path` that says what is on sale."""
         return self.complete and bool(self.path or self.query)
