@@ -12,7 +12,7 @@ import numpy as np
 from streamrec.arguments import NO_LIMIT
 from streamrec.features.families import popularity
 from streamrec.features.items import UNDATED
-from streamrec.features.users import GUEST
+from streamrec.features.users import GUEST, Users
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.lists.listing import Asked, Shop, excluded_by, ranking_of
 from streamrec.lists.visits import user_number, visit_of
@@ -20,8 +20,8 @@ from streamrec.ranking.arrays import distinct, highest
 from streamrec.ranking.scoring.query import NO_ITEMS, seen_by
 from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.results import Ranking
-from streamrec.search.pool import Listing, add_scored, begin_list, is_open
-from streamrec.search.rules import RuleSet, boost_of
+from streamrec.search.pool import Listing, Pool, add_scored, begin_list, is_open
+from streamrec.search.rules import Rules, RuleSet, boost_of
 from streamrec.search.top_n import place_pins, select_best, settle
 from streamrec.search.unwanted import Unwanted
 
@@ -59,11 +59,13 @@ def ordered_list(
     excluded = excluded_by(shop, asked, visit, hidden)
     users, row = shop.ranker.histories.users_of(visit.user)
     unwanted = Unwanted(row, limit.times, visit.time - limit.span)
-    listing = Listing(rules, pool, users, row if asked["exclude_seen"] else GUEST)
+    unseen_by = row if asked["exclude_seen"] else GUEST
     items, figures = np.empty(n, np.int32), np.empty((2, n))
     length = 0
     for number, batch in enumerate(_under_rules(shop, rule_set, score, batches)):
-        length = _extend_list(listing, unwanted, excluded, number == 0, batch, items, figures)
+        length = _extend_list(
+            rules, pool, users, unseen_by, unwanted, excluded, number == 0, batch, items, figures
+        )
         if length >= 0:
             break
     scores, boosts = figures[:, :length]
@@ -107,7 +109,10 @@ def _under_rules(
 
 @no_alloc_kernel
 def _extend_list(
-    listing: Listing,
+    rules: Rules,
+    pool: Pool,
+    users: Users,
+    unseen_by: int,
     unwanted: Unwanted,
     excluded: np.ndarray,
     is_first: bool,
@@ -118,8 +123,9 @@ def _extend_list(
     """Add a batch to the pool. If that settles the list, write it and return its length; otherwise -1.
 
     `figures` gets a row of scores and a row of boosts. The scores of pinned items are left to the caller.
+    The listing is made here, since numba would take a tenth of a list's time to type one from Python.
     """
-    rules, pool = listing.rules, listing.pool
+    listing = Listing(rules, pool, users, unseen_by)
     if is_first:
         begin_list(listing, len(items), excluded, unwanted)
     for row in range(len(batch.products)):
