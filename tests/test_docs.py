@@ -1,5 +1,6 @@
 """The code in the docs runs, and their links lead somewhere."""
 
+import doctest
 import re
 import shlex
 import shutil
@@ -14,6 +15,8 @@ from streamrec.pipelines.cli.main import app
 ROOT = Path(__file__).parent.parent
 TUTORIAL = ROOT / "docs/tutorial.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PYTHON = ("python", "pycon")  # the second must also print what it shows
+EVERYTHING = (*PYTHON, "toml", "sh")
 
 
 def blocks(page):
@@ -26,23 +29,29 @@ def anchors(page):
 
 
 def run(page, languages):
+    """Run the blocks of some languages in the current folder, and return what their Python defined."""
     names = {}
     for language, code in (block for block in blocks(page) if block[0] in languages):
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
+        elif language == "pycon":
+            session = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            assert not doctest.DocTestRunner(verbose=False).run(session, clear_globs=False).failed
+            names = session.globs
         elif language == "toml":
             Path("streamrec.toml").write_text(code)
         else:
             for line in re.findall(r"^streamrec (.*)", code, re.MULTILINE):
                 result = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
                 assert result.exit_code == 0, result.output
+    return names
 
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     """The folder in which the tutorial was followed."""
     with chdir(folder := tmp_path_factory.mktemp("tutorial")):
-        run(TUTORIAL, ("python", "toml", "sh"))
+        run(TUTORIAL, EVERYTHING)
     return folder
 
 
@@ -52,7 +61,7 @@ def test_a_pages_code_runs_on_the_tutorials_shop(page, shop, tmp_path):
     with chdir(shutil.copytree(shop, tmp_path / "shop")):
         if page.name == "README.md":  # it starts from the files alone
             shutil.rmtree("shop.store")
-        run(page, ("python", "toml", "sh") if page.name in ("README.md", "recipes.md") else ("python",))
+        run(page, EVERYTHING if page.name in ("README.md", "recipes.md") else PYTHON)
         assert Path("shop.store/commits").is_dir()
 
 
