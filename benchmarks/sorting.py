@@ -8,17 +8,21 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow as pa
 from distributed import Client
 
 from benchmarks.forest_scale import peak_bytes
 from benchmarks.ingestion import MEMORY_LIMIT, write_log
 from streamrec.pipelines.ingestion import events, ingest, sort
-from streamrec.pipelines.reading.partitions import in_arrow
 from streamrec.rows import Counts
 from streamrec.rows.blocks import block_of, in_order
 from streamrec.rows.keys import basket_keys, earliest
 from streamrec.settings import read_settings
 from streamrec.storage import Commit, Store
+
+
+def in_arrow(part):
+    return pa.table({name: pa.array(column.array) for name, column in part.items()})
 
 
 def with_starts(part, names):
@@ -41,7 +45,7 @@ def by_dask(job, runner, checked, *_):
         with_starts, job.settings.events, meta=frame.dtypes.to_dict() | {"start": int, "place": int}
     )
     frame = frame.persist().sort_values("start", sort_function=lambda part, **_: part)
-    written = runner.over("hash", frame, [partial(write_block, store=job.store)])
+    written = runner.over("hash", frame, partial(write_block, store=job.store))
     return sort.Ordered(counts=Counts(sum(written)))
 
 

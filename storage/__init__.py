@@ -35,7 +35,8 @@ every other file. All are synced to disk before the commit is made. The attribut
 `dtype` and `shape`. Those of 1 MiB or more are flat Zarr arrays under their own names. The others lie in the
 array `packed`, at a byte `offset`. In a table, a text column is codes into `NAME.text` cut at `NAME.bounds`,
 a list column is lengths into `NAME.values`, `NAME.null` marks nulls, and a column that is all null has no
-array. Tables of format 1 have no `format` in their `meta`. They lack the columns `order`, `amount`, `visitor`
+array. Nor has one of the type `hash`: `user_hash` and `item_hash` then follow from `user` and `item`.
+Tables of format 1 have no `format` in their `meta`. They lack the columns `order`, `amount`, `visitor`
 and `returned`, and their ids such as `14006.0` are read as `14006`. Tables of format 2 lack `updated`, `copy`
 and `kind`, and do not mark visitors' ids; `migration` says how they are read.
 

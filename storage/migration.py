@@ -13,7 +13,6 @@ from streamrec.rows.values import as_lists, plain_ids, present, without
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.commits import Commit, Ref
 
-HASHED = {"user_hash": "user", "item_hash": "item"}
 UNMARKED = "visitors"  # the label of the object that holds `unmarked_visitors`
 _IDS = ("user", "item", "basket", "event_id", "id")
 
@@ -26,7 +25,7 @@ def migrated(table: pa.Table, version: int) -> pa.Table:
 
 
 def _with_plain_ids(table: pa.Table) -> pa.Table:
-    """A table of format 1, with ids such as 14006.0 as 14006. A column in `HASHED` follows its ids."""
+    """A table of format 1, with ids such as 14006.0 as 14006. A column of hashes follows its ids."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     for name in set(_IDS).intersection(columns):
         given, columns[name] = columns[name], plain_ids(columns[name])

@@ -1,17 +1,15 @@
-"""Objects: immutable Zarr groups in which every file has a checksum, and tables as their arrays."""
+"""Objects: immutable Zarr groups in which every file has a checksum."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numcodecs import blosc
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from streamrec.features.hashing import text_buffers
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.backends.holding import hold
 from streamrec.storage.backends.local import Files
@@ -19,6 +17,8 @@ from streamrec.storage.commits import Ref, checksum
 
 CHUNK_BYTES = 8 << 20
 PLAIN_CHUNK_BYTES = 64 << 20  # a reader keeps each of these files open
+_UNWRITTEN_BYTES = 16 << 20  # files wait until they have this size together, and are written side by side
+_BLOSC_BYTES = 1 << 18  # compressed at a time
 
 # Each Zarr array costs milliseconds and two files, so those under this size share one array of words.
 SMALL_BYTES = 1 << 20
@@ -38,12 +38,12 @@ def write_object(
     unwritten: dict[str, bytes] = {}
     size = 0
     for key, values in stored.items():
-        for file, data in _zarr_array(values, key in plain).items():
+        for file, data in _zarr_files(values, key in plain):
             sums[f"{key}/{file}"], unwritten[f"objects/{name}/{key}/{file}"] = checksum(data), data
             size += len(data)
-        if values.nbytes > CHUNK_BYTES:  # a large object is never whole in memory
-            files.put(unwritten)
-            unwritten = {}
+            if sum(map(len, unwritten.values())) > _UNWRITTEN_BYTES:
+                files.put(unwritten)
+                unwritten = {}
     attributes = {"meta": meta, "arrays": layout, "checksums": sums}
     group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
     files.put(unwritten | {f"objects/{name}/zarr.json": group})
@@ -69,24 +69,30 @@ def _lay_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], d
     return stored, layout
 
 
-def _zarr_array(values: np.ndarray, plain: bool) -> dict[str, bytes]:
-    """The files of a one-dimensional Zarr array, with chunks of equal size."""
+def _zarr_files(values: np.ndarray, plain: bool) -> Iterator[tuple[str, bytes]]:
+    """The files of a one-dimensional Zarr array, with chunks of equal size, each encoded in its turn."""
     import zarr  # readers do without it, and start sooner
     from zarr.codecs import BloscCodec, Crc32cCodec
 
     count = -(-values.nbytes // (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
-    codecs = [BloscCodec(cname="lz4", shuffle="shuffle", typesize=values.itemsize), Crc32cCodec()]
+    chunk = -(-len(values) // count)
+    compressor = BloscCodec(
+        cname="zstd", clevel=1, shuffle="shuffle", typesize=values.itemsize, blocksize=_BLOSC_BYTES
+    )
     written: dict[str, Any] = {}
-    zarr.create_array(
+    array = zarr.create_array(
         written,
         shape=values.shape,
         dtype=values.dtype,
-        chunks=(-(-len(values) // count),),
+        chunks=(chunk,),
         chunk_key_encoding={"name": "default", "separator": "."},
-        compressors=None if plain else codecs,
+        compressors=None if plain else [compressor, Crc32cCodec()],
         config={"write_empty_chunks": True},
-    )[:] = values
-    return {file: written.pop(file).to_bytes() for file in sorted(written)}  # Zarr's order varies
+    )
+    for start in range(0, len(values), chunk):
+        array[start : start + chunk] = values[start : start + chunk]
+        for file in sorted(written):
+            yield file, written.pop(file).to_bytes()
 
 
 class StoredObject:
@@ -179,62 +185,3 @@ class StoredObject:
         if checksum(data) != expected:
             raise Damaged(f"{path} is damaged: it differs from its checksum.")
         return data
-
-
-def flatten(table: pa.Table) -> tuple[Arrays, dict[str, str]]:
-    """A table's arrays, and each column's type. Texts are dictionary-encoded, and nulls alone need none."""
-    arrays: Arrays = {}
-    for name, column in zip(table.column_names, table.columns):
-        if column.null_count < len(column):
-            arrays |= _flatten(name, column.combine_chunks())
-    return arrays, {field.name: _type_name(field.type) for field in table.schema}
-
-
-def assemble(arrays: Mapping[str, np.ndarray], types: Mapping[str, str], rows: int) -> pa.Table:
-    """The inverse of `flatten`, for the columns that `types` names."""
-    return pa.table({name: _assemble(arrays, name, _type(types[name]), rows) for name in types})
-
-
-def _type_name(kind: pa.DataType) -> str:
-    if pa.types.is_list(kind):
-        return f"list of {_type_name(kind.value_type)}"
-    return str(pa.type_for_alias(str(kind)))  # a type that could not be read back fails here
-
-
-def _type(name: str) -> pa.DataType:
-    inner = name.removeprefix("list of ")
-    return pa.type_for_alias(name) if inner == name else pa.list_(_type(inner))
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-
-def _flatten(name: str, column: pa.Array) -> Arrays:
-    arrays = {f"{name}.null": column.is_null().to_numpy(zero_copy_only=False)} if column.null_count else {}
-    if pa.types.is_list(column.type):
-        lengths = column.value_lengths().fill_null(0).to_numpy()
-        return arrays | {name: lengths} | _flatten(f"{name}.values", column.flatten())
-    if _is_text(column.type):
-        encoded = column.dictionary_encode()
-        arrays[f"{name}.bounds"], arrays[f"{name}.text"] = text_buffers(encoded.dictionary)
-        column = encoded.indices
-    if column.null_count:
-        column = column.fill_null(pa.scalar(0).cast(column.type))
-    return arrays | {name: column.to_numpy(zero_copy_only=False)}
-
-
-def _assemble(arrays: Mapping[str, np.ndarray], name: str, kind: pa.DataType, rows: int) -> pa.Array:
-    if name not in arrays:
-        return pa.nulls(rows, kind)
-    values, null = arrays[name], arrays.get(f"{name}.null")
-    if pa.types.is_list(kind):
-        bounds = np.append(0, values.cumsum()).astype(np.int32)
-        inner = _assemble(arrays, f"{name}.values", kind.value_type, bounds[-1])
-        return pa.ListArray.from_arrays(bounds, inner, mask=None if null is None else pa.array(null))
-    if _is_text(kind):
-        bounds = arrays[f"{name}.bounds"]
-        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(arrays[f"{name}.text"])]
-        texts = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers).cast(kind)
-        return texts.take(pa.array(values, mask=null))
-    return pa.array(values, kind, mask=null)

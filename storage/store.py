@@ -19,9 +19,10 @@ from streamrec.errors import StoreError
 from streamrec.storage.backends.faults import Conflict, Damaged, Unavailable
 from streamrec.storage.backends.local import Files, Folder, birth, new_name
 from streamrec.storage.commits import FORMAT, Commit, Ref
-from streamrec.storage.migration import HASHED, migrated
-from streamrec.storage.objects import StoredObject, assemble, flatten, write_object
+from streamrec.storage.migration import migrated
+from streamrec.storage.objects import StoredObject, write_object
 from streamrec.storage.retention import horizon_at, retire
+from streamrec.storage.tables import HASHED, assemble, flatten, is_needed
 
 Result = TypeVar("Result")
 _TRIES = 4  # of a reader or a writer whom other writers overtake
@@ -98,7 +99,7 @@ class Store:
         wanted = [name for name in columns or known if name in known]
         needed = [*wanted, *(HASHED[name] for name in wanted if version == 1 and HASHED.get(name) in known)]
         types = {name: known[name] for name in needed}
-        arrays = stored.arrays(lambda key: key in types or key.partition(".")[0] in types)
+        arrays = stored.arrays(lambda key: is_needed(key, types))
         table = assemble(arrays, types, ref.rows)
         return migrated(table, version).select(wanted) if version < FORMAT else table
 

@@ -10,10 +10,11 @@ import pandas as pd
 from streamrec.errors import InputError
 from streamrec.pipelines.cli.grocery_names import shelf_name
 from streamrec.pipelines.cluster.connection import connect
-from streamrec.pipelines.fitting import fit, run_fit
+from streamrec.pipelines.fitting import run_fit
 from streamrec.pipelines.terminal import note, out, say, table
 from streamrec.recommender import Recommender
 from streamrec.settings import read_settings
+from streamrec.storage.loading import load
 
 CUT = pd.Timestamp("2017-12-18")
 USER, ITEM, BASKET, TIME = "household_id", "product_id", "basket_id", "transaction_timestamp"
@@ -68,9 +69,11 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
             }
         )
         note(f"{CREDIT}\n\nLearning the purchases before {CUT:%d %B %Y}.")
-        model = fit(settings, events=sales[sales[TIME] < CUT], items=products, client=client)
+        first = run_fit(settings, {"events": sales[sales[TIME] < CUT], "items": products}, client)
+        note("\n".join(first.sentences()))
         note("\nThe pages come from that version. Now the last two weeks arrive.")
         note("\n".join(run_fit(settings, {"events": later, "items": products}, client).sentences()) + "\n")
+        model = load(settings.store, first.commit.version)
     _show(model, household, later[later[USER].astype(str) == household])
     if store:
         say(f"\nNext: streamrec recommend {store} --user {household} --explain")

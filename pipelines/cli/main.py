@@ -14,7 +14,7 @@ from streamrec import __version__
 from streamrec.errors import StreamrecError
 from streamrec.pipelines.cli import commands
 from streamrec.pipelines.cli.commands import lists
-from streamrec.pipelines.cli.startup import collect_seldom, do_without_pandas
+from streamrec.pipelines.cli.startup import collect_seldom, do_without_pandas, share_one_heap
 from streamrec.pipelines.terminal import note, say
 from streamrec.systems import check_system
 
@@ -53,6 +53,7 @@ def main() -> None:
     try:
         check_system()
         collect_seldom()
+        share_one_heap()
         if sys.argv[1:] and getmodule(_COMMANDS.get(sys.argv[1])) is lists:
             do_without_pandas()
         app(prog_name="streamrec")

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -15,14 +14,14 @@ import pyarrow as pa
 
 from streamrec.lists.shortlisting import learn_and_shortlist
 from streamrec.pipelines import quality
+from streamrec.pipelines.cluster.memory import release_memory
 from streamrec.pipelines.cluster.progress import Progress
 from streamrec.pipelines.cluster.task_progress import follow, reporter
 from streamrec.pipelines.cluster.tasks import Tasks
 from streamrec.pipelines.fitting.lanes.plan import plan_lanes
 from streamrec.pipelines.forests import refresh
-from streamrec.pipelines.forests.shortlists import add_shortlists, choose_baskets, sample_baskets
+from streamrec.pipelines.forests.shortlists import WindowWriter, choose_baskets, sample_baskets
 from streamrec.records import basket_bounds
-from streamrec.reranking.window import halved
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _SLICE_ROWS = 1 << 16
+_SLICE_SHORTLISTS = 500  # each takes 30 KB until it is put in bins
 _FEW_EVENTS = 100_000  # such a log is learned in about the time that a cluster takes to start
 
 # A snapshot takes megabytes however little is new, so `fit` waits for this share of the log, or for these
@@ -172,29 +172,36 @@ def learn(
         open_snapshot(store, settings, previous),
         unlearned_events(store, commit) - start if closing else inf,
     )
-    shortlists, done = [], 0
     chosen = choose_baskets(store, settings, commit, last)
-    for kind, table in records_between(store, commit, start):
-        if kind != "block":
-            learn_records(ranker, [(kind, table)])
-            continue
-        for baskets in _slices(table):
-            shortlists.append(halved(learn_and_shortlist(ranker, baskets, sample_baskets(baskets, chosen))))
-            done += int((baskets["sequence"].to_numpy() >= 0).sum())  # the other rows are no events
-            report(done)
-    with heeding_forget(store, commit) as heeding, ThreadPoolExecutor() as pool:
-        snapshot = pool.submit(save_snapshot, heeding, ranker, commit.version, previous)
-        forest = pool.submit(add_shortlists, heeding, settings, commit.forest, shortlists)
-        figure = Part(state=reduce(quality.observe, shortlists, commit.part(quality.PART).state))
-        learned = Learned(snapshot.result(), forest.result(), figure, ranker.user_count, ranker.item_count)
+    figure, done = commit.part(quality.PART).state, 0
+    release_memory()
+    with heeding_forget(store, commit) as heeding, ThreadPoolExecutor(1) as aside:
+        window, writes = WindowWriter(heeding, settings, commit.forest), []
+        for kind, table in records_between(store, commit, start):
+            if kind != "block":
+                learn_records(ranker, [(kind, table)])
+                continue
+            for baskets, sample in _slices(table, sample_baskets(table, chosen)):
+                lists = learn_and_shortlist(ranker, baskets, sample)
+                writes.append(aside.submit(window.add, lists))
+                figure = quality.observe(figure, lists)
+                done += int((baskets["sequence"].to_numpy() >= 0).sum())  # the other rows are no events
+                report(done)
+        for write in writes:
+            write.result()
+        forest = aside.submit(window.finish)
+        release_memory()
+        snapshot = save_snapshot(heeding, ranker, commit.version, previous)
+        learned = Learned(snapshot, forest.result(), Part(state=figure), ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
 
 
-def _slices(block: pa.Table) -> list[pa.Table]:
-    """A block's baskets, in runs short enough that progress shows and Ctrl-C is heeded."""
+def _slices(block: pa.Table, sample: np.ndarray) -> list[tuple[pa.Table, np.ndarray]]:
+    """A block and its `sample` in runs of baskets, so short that progress shows and Ctrl-C is heeded."""
     bounds = basket_bounds(block)
-    cuts = np.unique(bounds[np.searchsorted(bounds, [*range(0, len(block), _SLICE_ROWS), len(block)])])
-    return [block[start:stop] for start, stop in pairwise(cuts)]
+    by_rows = np.searchsorted(bounds, [*range(0, len(block), _SLICE_ROWS), len(block)])
+    cuts = np.union1d(by_rows, np.flatnonzero(sample)[_SLICE_SHORTLISTS::_SLICE_SHORTLISTS])
+    return [(block[bounds[first] : bounds[last]], sample[first:last]) for first, last in pairwise(cuts)]
 
 
 def _learn_on_worker(

@@ -53,7 +53,7 @@ class Arrival:
 def scan_frame(runner: Runner, frame: Any, request: ReadRequest, name: str) -> Scan:
     """Scan a pandas or Dask dataframe."""
     if is_dask(frame):
-        found = runner.over("read", frame, [partial(parse_rows, request=request, name=name)])
+        found = runner.over("read", frame, partial(parse_rows, request=request, name=name))
         parts = [part for each in found for part in each]
     else:
         require(header_of(frame, name), request.wanted, name)

@@ -1,4 +1,4 @@
-"""Sorting a dataframe of events into blocks, with no task holding more than a partition of it.
+"""Sorting events into blocks, with no task holding more than a partition of them.
 
 Only keys travel to find each basket's earliest row. The rows then move once, to the
 task that owns their basket's time. The result is that of `rows.records_of`, however the rows were cut.

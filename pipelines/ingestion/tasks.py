@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import cycle, repeat
+from itertools import repeat
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from streamrec.errors import InputError
 from streamrec.pipelines.cluster.connection import away_from_serving
-from streamrec.pipelines.reading.partitions import Partitions, in_arrow
+from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.pieces import Piece, Sizes
 from streamrec.settings import Settings
 from streamrec.storage import Scratch, Store
@@ -74,17 +74,13 @@ class Runner:
         self, stage: str, rows: Partitions, tasks: Sequence[Callable[[pa.Table], Result]]
     ) -> list[Result]:
         """The result of each task for its partition."""
-        if self.client is None:
-            return [task(rows.table(number)) for number, task in enumerate(tasks)]
-        return self.over(stage, rows.frame(), [partial(_in_arrow, task) for task in tasks])
+        parts = (Partitions([read], rows.schema) for read in rows.reads)
+        return self.run(stage, (partial(_for_only_part, task, part) for task, part in zip(tasks, parts)))
 
-    def over(self, stage: str, frame: Any, tasks: Sequence[Callable[[Any], Result]]) -> list[Result]:
-        """The result of each task, or of the only one, for each partition of a Dask dataframe."""
+    def over(self, stage: str, frame: Any, task: Callable[[Any], Result]) -> list[Result]:
+        """The result of a task for each partition of a Dask dataframe."""
         call = dask.delayed(operator.call, traverse=False)
-        graph = [
-            call(task, partition, dask_key_name=_key(stage))
-            for task, partition in zip(cycle(tasks), frame.to_delayed())
-        ]
+        graph = [call(task, partition, dask_key_name=_key(stage)) for partition in frame.to_delayed()]
         if self.client is None:
             return list(dask.compute(*graph, scheduler="sync"))
         return _raised(self._results(stage, self.client.compute(graph, **self._placement)))
@@ -147,5 +143,5 @@ def _read_for(task: Callable[[pa.Table], Result], piece: Piece) -> Result:
     return task(piece.read())
 
 
-def _in_arrow(task: Callable[[pa.Table], Result], partition: Any) -> Result:
-    return task(in_arrow(partition))
+def _for_only_part(task: Callable[[pa.Table], Result], rows: Partitions) -> Result:
+    return task(rows.table(0))

@@ -1,4 +1,4 @@
-"""Rows of one schema in parts, which a cluster takes as a Dask dataframe and one process as plain tables."""
+"""Rows of one schema in parts, as plain tables or as a Dask dataframe."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,11 +28,6 @@ class Partitions(NamedTuple):
         if not self.reads:
             return dd.from_pandas(meta)
         return dd.from_map(_partition, self.reads, args=[self.schema], meta=meta, label="read-events")
-
-
-def in_arrow(partition: Any) -> pa.Table:
-    """A partition of `Partitions.frame` as a table again."""
-    return pa.table({name: pa.array(column.array) for name, column in partition.items()})
 
 
 def _partition(read: Read, schema: pa.Schema, columns: list[str] | None = None) -> Any:

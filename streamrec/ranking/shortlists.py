@@ -1,7 +1,7 @@
 """Shortlists: the best candidates for a request, with what the ranker knew of each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Shortlists(NamedTuple):
     item: np.ndarray  # int32 a row: the item's number in the catalogue, which never changes
     seen: np.ndarray  # bool a row: the user had the item before
     taken: np.ndarray  # bool a row: the item was in the basket
-    features: np.ndarray  # float32 (rows, len(FEATURES)), never NaN
+    features: Any  # float32 (rows, len(FEATURES)), never NaN; `BinnedFeatures` once they were stored
 
 
 # The first two columns are fixed: the score less the log-sum-exp of the shortlist's scores, and the

@@ -8,7 +8,7 @@ from streamrec.forest.posterior import in_threads
 from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
 from streamrec.reranking.reranker import Reranker
-from streamrec.reranking.window import owners, widened
+from streamrec.reranking.window import owners
 
 _RUN_ROWS, _THREADS = 8192, 2  # the gate is the only task of its stage
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -56,7 +56,7 @@ def reranked(reranker: Reranker, lists: Shortlists, rerank: bool = True) -> tupl
     """Each row's normalised score with the forest's part, and its chance."""
 
     def judge(start: int) -> tuple[np.ndarray, np.ndarray]:
-        features = widened(lists.features[start : start + _RUN_ROWS])
+        features = np.asarray(lists.features[start : start + _RUN_ROWS])
         verdict = reranker.judge(features, lists.item[start : start + _RUN_ROWS], rerank)
         return features[:, 0] + verdict.forest, verdict.probabilities
 

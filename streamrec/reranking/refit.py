@@ -22,7 +22,7 @@ from streamrec.reranking.drift import new_detector
 from streamrec.reranking.gate import ideal_gain, reranked, try_out
 from streamrec.reranking.reranker import Part, Reranker
 from streamrec.reranking.status import NEW_FOREST
-from streamrec.reranking.window import cut, owners, widened
+from streamrec.reranking.window import cut, owners
 from streamrec.settings.forest import ForestSettings
 
 Notes = dict[str, Any]
@@ -92,13 +92,14 @@ def plan(lists: Shortlists, parts: Mapping[str, Part], notes: Notes, settings: F
 def fit_branch(lists: Shortlists, work: Plan, number: int, settings: ForestSettings, seed: int) -> Part:
     """The Bayesian forest of one branch, with the calibration that it corrects."""
     assert work.trunk
-    features, target, weights = _examples(cut(lists, 0, work.held_out), work.calibration)
-    rows = np.flatnonzero(branches_of(Trees.from_arrays(work.trunk[0]), features) == number)
-    if not len(rows):
+    taught = cut(lists, 0, work.held_out)
+    is_own = _route(Trees.from_arrays(work.trunk[0]), taught) == number
+    features, target, weights = _examples(taught, work.calibration, is_own)
+    if not len(weights):
         return join([bare_trunk(len(FEATURES))] * settings.trees).to_arrays(), list(work.calibration)
-    binned, limits = bin_rows(features[rows], 64), Limits(settings.leaf, len(FEATURES) // 5, _DEPTH)
+    binned, limits = bin_rows(features, 64), Limits(settings.leaf, len(FEATURES) // 5, _DEPTH)
     key = (seed % 2**63, int(lists.sequence[work.held_out - 1]), number)
-    trees = draw_trees(binned, target.take(rows), weights[rows], limits, key, range(settings.trees))
+    trees = draw_trees(binned, target, weights, limits, key, range(settings.trees))
     return trees.to_arrays(), list(work.calibration)
 
 
@@ -176,11 +177,13 @@ def _route(trunk: Trees, lists: Shortlists) -> np.ndarray:
     """The branch of each row, from the few columns that the trunk reads."""
     nodes = trunk.nodes.copy()
     used, nodes["feature"] = np.unique(nodes["feature"], return_inverse=True)
-    return branches_of(trunk._replace(nodes=nodes), widened(lists.features.take(used, axis=1)))
+    return branches_of(
+        trunk._replace(nodes=nodes), np.stack([lists.features[:, column] for column in used], 1)
+    )
 
 
-def _examples(lists: Shortlists, calibration: Calibration) -> _Examples:
-    """Rows whose weighted mean is taken / expected - 1.
+def _examples(lists: Shortlists, calibration: Calibration, among: np.ndarray) -> _Examples:
+    """Some of the rows that `among` marks, whose weighted mean is taken / expected - 1.
 
     What is expected is scaled to the number taken from each shortlist, so the trees learn the order within
     a list and not who buys much. Unlikely rows that were not taken are thinned, and weigh the more.
@@ -188,10 +191,10 @@ def _examples(lists: Shortlists, calibration: Calibration) -> _Examples:
     owner, chances = owners(lists), calibration.chances(lists.features[:, 0])
     expected = chances * np.bincount(owner, lists.taken)[owner] / np.bincount(owner, chances)[owner]
     kept = np.where(lists.taken, 1, np.minimum(_KEPT_PER_EXPECTED * expected, 1))
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(kept)) < kept)
+    rows = np.flatnonzero(among & (np.random.default_rng(0).random(len(kept)) < kept))
     expected = np.maximum(expected[rows], 1e-5)
     weights = expected / kept[rows] / ideal_gain(lists.wanted)[owner[rows]]
-    return _Examples(widened(lists.features[rows]), Target(lists.taken[rows] / expected - 1), weights)
+    return _Examples(np.asarray(lists.features[rows]), Target(lists.taken[rows] / expected - 1), weights)
 
 
 def _trunk_sample(lists: Shortlists, settings: ForestSettings) -> tuple[_Examples, Limits]:
@@ -199,7 +202,7 @@ def _trunk_sample(lists: Shortlists, settings: ForestSettings) -> tuple[_Example
     rows = np.sort(np.random.default_rng(0).choice(count, min(count, _TRUNK_ROWS), replace=False))
     least = max(len(rows) // (4 * settings.branches), 10 * settings.leaf * len(rows) // count, 1)
     taken = Target(lists.taken[rows].astype(float))
-    sample = _Examples(widened(lists.features[rows]), taken, np.ones(len(rows)))
+    sample = _Examples(np.asarray(lists.features[rows]), taken, np.ones(len(rows)))
     return sample, Limits(leaf=least, depth=settings.branches.bit_length() - 1)
 
 
@@ -235,7 +238,7 @@ def _has_drifted(lists: Shortlists, rows: np.ndarray, reranker: Reranker, since:
     """Whether ADWIN, shown the error on these rows shortlist by shortlist, finds it risen after `since`."""
     if not len(rows):
         return False
-    features = widened(lists.features[rows])
+    features = np.asarray(lists.features[rows])
     chances = reranker.judge(features, lists.item[rows]).probabilities
     numbers, owner = np.unique(owners(lists)[rows], return_inverse=True)
     losses = -np.log(np.where(lists.taken[rows], chances, 1 - chances))

@@ -5,16 +5,17 @@ from math import inf
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.ranking.shortlists import FEATURES, Shortlists
 from streamrec.records import basket_bounds
+from streamrec.reranking.binned import BinnedFeatures
 from streamrec.reranking.shares import NOBODY, Shares, thinned
 
 BLOCK_COLUMNS = ("sequence", "first", "user_hash")  # what `sampled` reads
 
 _EACH_LIST = ("sequence", "time", "user_hash", "history", "wanted", "wanted_new")
 _EACH_ROW = ("item", "seen", "taken")
-_CACHED_ROWS = 1024  # of features, which stay in the processor's cache from one step to the next
 _WIDEST = 20  # the window spans at most this many baskets for each that it holds
 _LEAST_USERS = 50
 _SPANNED = 3  # and, in a log that is long enough, one basket in this many
@@ -54,35 +55,27 @@ def _latest(newest_first: Iterable[pa.Table], baskets: int) -> list[pa.Table]:
     return blocks
 
 
-def halved(lists: Shortlists) -> Shortlists:
-    """The shortlists with float16 features, which are finer than the trees' bins."""
-    if lists.features.dtype == np.float16:
-        return lists
-    halves = np.empty(lists.features.shape, np.float16)
-    for start in range(0, len(halves), _CACHED_ROWS):
-        rows = slice(start, start + _CACHED_ROWS)
-        clipped = pa.array(np.clip(lists.features[rows], -65_000, 65_000).ravel())
-        halves[rows] = clipped.cast(pa.float16()).to_numpy().reshape(halves[rows].shape)
-    return lists._replace(features=halves)
-
-
 def to_table(lists: Shortlists) -> pa.Table:
-    """Shortlists for storage, with `halved` features."""
-    bounds = lists.bounds.astype(np.int32)
+    """Shortlists for storage, with their features in bins."""
+    bounds, binned = lists.bounds.astype(np.int32), BinnedFeatures.of(lists.features)
     columns = {name: pa.array(getattr(lists, name)) for name in _EACH_LIST}
     columns |= {name: pa.ListArray.from_arrays(bounds, getattr(lists, name)) for name in _EACH_ROW}
-    halves = pa.array(halved(lists).features.ravel().view(np.uint16))
-    return pa.table({**columns, "features": pa.ListArray.from_arrays(bounds * len(FEATURES), halves)})
+    columns["scores"] = pa.ListArray.from_arrays(bounds, binned.scores.view(np.uint16))
+    columns["bins"] = pa.ListArray.from_arrays(bounds * len(FEATURES), binned.bins.ravel())
+    return pa.table(columns)
 
 
 def from_table(table: pa.Table) -> Shortlists:
-    """The inverse of `to_table`, but that the features stay float16."""
-    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    """The inverse of `to_table`, but that the features stay in their bins."""
+
+    def rows(name: str) -> np.ndarray:
+        return np.concatenate([chunk.flatten().to_numpy(False) for chunk in table[name].chunks])
+
     return Shortlists(
-        **{name: columns[name].to_numpy() for name in _EACH_LIST},
-        **{name: columns[name].flatten().to_numpy(zero_copy_only=False) for name in _EACH_ROW},
-        bounds=np.append(0, np.cumsum(columns["item"].value_lengths(), dtype=np.int64)),
-        features=columns["features"].flatten().to_numpy().view(np.float16).reshape(-1, len(FEATURES)),
+        **{name: table[name].to_numpy() for name in _EACH_LIST},
+        **{name: rows(name) for name in _EACH_ROW},
+        bounds=np.append(0, np.cumsum(pc.list_value_length(table["item"]), dtype=np.int64)),
+        features=BinnedFeatures(rows("scores").view(np.float16), rows("bins").reshape(-1, len(FEATURES))),
     )
 
 
@@ -99,8 +92,3 @@ def cut(lists: Shortlists, start: int, stop: int | None = None) -> Shortlists:
 def owners(lists: Shortlists) -> np.ndarray:
     """The shortlist of each row."""
     return np.repeat(np.arange(len(lists.sequence)), np.diff(lists.bounds))
-
-
-def widened(features: np.ndarray) -> np.ndarray:
-    """Features as float32. Arrow converts several times as fast as NumPy."""
-    return np.array(pa.array(features.ravel()).cast(pa.float32())).reshape(features.shape)

@@ -10,7 +10,7 @@ from streamrec.forest.trees import Trees
 from streamrec.forest.trunk import branches_of
 from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.forests.refresh import refresh_forests
-from streamrec.pipelines.forests.shortlists import add_shortlists, forget_users
+from streamrec.pipelines.forests.shortlists import WindowWriter, forget_users
 from streamrec.ranking.shortlists import FEATURES
 from streamrec.reranking import reranker, status, window
 from streamrec.reranking.calibration import Calibration, calibrate
@@ -19,6 +19,13 @@ from streamrec.settings import read_settings
 from streamrec.storage import ForestState, Store
 from tests.forest.planted import shortlists, stripes, true_chances
 from tests.naive.cart import leaf_value
+
+
+def add_shortlists(store, settings, state, runs):
+    writer = WindowWriter(store, settings, state)
+    for lists in runs:
+        writer.add(lists)
+    return writer.finish()
 
 
 class Shop:

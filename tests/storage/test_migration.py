@@ -6,7 +6,7 @@ import pyarrow as pa
 from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.storage import Part
-from streamrec.storage.objects import flatten
+from streamrec.storage.tables import flatten
 from tests.ingestion.shop import Shop, fates
 
 ROWS = pd.DataFrame({"user": "14006", "item": ["7", "1.10"], "time": [1, 2], "id": ["5", None]})

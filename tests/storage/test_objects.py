@@ -8,6 +8,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamrec.features.hashing import hash_texts
 from streamrec.records import BLOCK
 from streamrec.storage import Damaged, Store, objects
 
@@ -88,6 +89,17 @@ def test_any_table_comes_back_equal(tmp_path_factory, rows):
     ref = store.write_table("block", table)
     assert store.read_table(ref).equals(table)
     assert store.read_table(ref, ["occasion", "user"]).equals(table.select(["occasion", "user"]))
+
+
+def test_hashes_that_follow_from_their_ids_take_no_room_and_can_be_read_alone(store):
+    ids = pa.array([f"u{number % 7}" for number in range(100)])
+    table = pa.table(
+        {"user": ids, "user_hash": hash_texts(ids), "item": ids, "item_hash": hash_texts(ids) + 1}
+    )
+    ref = store.write_table("block", table)
+    assert {"user_hash", "item_hash"} & set(store.read_arrays(ref)[0]) == {"item_hash"}
+    assert store.read_table(ref).equals(table)
+    assert store.read_table(ref, ["user_hash"]).equals(table.select(["user_hash"]))
 
 
 def test_spills_last_until_their_job_ends(store):
