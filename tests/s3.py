@@ -1,4 +1,4 @@
-"""S3 servers on loopback, which keep their data over a restart. Import the `s3` fixture."""
+"""S3 servers of the tests' own, which keep their data over a restart. Import the `s3` fixture."""
 
 import json
 import os
@@ -21,7 +21,6 @@ class Server:
     """`url` is an empty bucket, and `environment` points a process at the server."""
 
     def __init__(self, folder, host="127.0.0.1"):
-        self.host = host
         self.folder, self.port, self.bucket = folder, free_port(), f"test-{uuid.uuid4().hex}"
         self.url = f"s3://{self.bucket}"
         self.environment = {
@@ -48,7 +47,7 @@ class Moto(Server):
     def start(self):
         from moto.server import ThreadedMotoServer
 
-        self.server = ThreadedMotoServer(self.host, self.port, verbose=False)
+        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
         self.server.start()
         until(self.takes_writes)
 
@@ -57,13 +56,20 @@ class Moto(Server):
 
 
 class Seaweed(Server):
-    def __init__(self, folder):
-        super().__init__(folder)
+    """`enter` is a command that runs the server in the network namespace of another `host`."""
+
+    @staticmethod
+    def require():
         if not shutil.which("weed"):
             pytest.skip("needs SeaweedFS: micromamba create -p DIR -c conda-forge seaweedfs")
+
+    def __init__(self, folder, host="127.0.0.1", enter=()):
+        super().__init__(folder, host)
+        self.require()
+        self.enter = enter
         keys = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": KEY}], "actions": ["Admin"]}
         (folder / "keys.json").write_text(json.dumps({"identities": [keys]}))
-        self.options = {"dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.ip.bind": "127.0.0.1"}
+        self.options = {"dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "s3.ip.bind": host}
         self.options |= {"s3.port.iceberg": 0, "master.telemetry": "false", "s3.config": folder / "keys.json"}
         self.options |= {"master.volumeSizeLimitMB": 64, "volume.max": 50, "s3.port": self.port}
         for port in ("master.port", "volume.port", "filer.port"):
@@ -73,7 +79,7 @@ class Seaweed(Server):
     def start(self):
         command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in self.options.items())]
         with (self.folder / "weed.log").open("a") as log:
-            self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen([*self.enter, *command], cwd=self.folder, stdout=log, stderr=log)
         until(self.takes_writes)
 
     def stop(self):
