@@ -46,6 +46,7 @@ EXPOSURES = pa.schema(
 NO_EXPERIMENT = "shelves"  # in the place of an experiment's key
 
 _DAYS, _SHOWN = "exposures/days", "exposures/experiments"
+_EXPIRED = "exposures/expired"  # a file for the key of each experiment that has lost records
 _MERGED = 16  # files of about one size, into one
 _FULL_ROWS = _MERGED**3
 
@@ -97,7 +98,7 @@ def files_of(store: Store, day: str) -> list[File]:
 
 def current_files(store: Store, head: Commit, since: str = "") -> list[File]:
     """All that have not expired, or those of them that were written since a day."""
-    days = [day for day in store.files.names(_DAYS) if day >= max(first_day(head), since)]
+    days = [day for day in store.files.names(_DAYS) if day >= max(_first_day(head), since)]
     return [file for files in store.files.each(lambda day: files_of(store, day), days) for file in files]
 
 
@@ -109,11 +110,20 @@ def newest_files(store: Store) -> list[File]:
 
 def expire(store: Store, head: Commit) -> None:
     for day in store.files.names(_DAYS):
-        if day < first_day(head):
+        if day < _first_day(head):
+            for key in {file.key for file in files_of(store, day)} - {NO_EXPERIMENT}:
+                store.files.create(f"{_EXPIRED}/{key}", day.encode())
             store.files.delete(f"{_DAYS}/{day}")
 
 
-def first_day(head: Commit) -> str:
+def have_expired(store: Store, head: Commit, key: str) -> bool:
+    """Whether some exposures to the experiment of a key have expired, removed yet or not."""
+    old_days = [day for day in store.files.names(_DAYS) if day < _first_day(head)]
+    is_among_them = any(file.key == key for day in old_days for file in files_of(store, day))
+    return is_among_them or key in store.files.names(_EXPIRED)
+
+
+def _first_day(head: Commit) -> str:
     """The earliest whose files have not expired."""
     return day_of(time.time() - policy_of(head).exposure_days * DAY)
 

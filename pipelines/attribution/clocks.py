@@ -18,7 +18,8 @@ SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, MICROSECONDS_A_DAY
 _UNITS = {SECOND: 0.25, MINUTE: 0.25, DAY: 0.9}
 
 _MOST_OFFSET = 14  # hours between two time zones
-_LAG_BINS = np.arange(-_MOST_OFFSET * HOUR, _MOST_OFFSET * HOUR + 1, HOUR // 2)
+# Half hours. They start a minute late, since a rounded time is taken at its end.
+_LAG_BINS = np.arange(-_MOST_OFFSET * HOUR, _MOST_OFFSET * HOUR + 1, HOUR // 2) + MINUTE
 _LEAST_EVIDENCE = 10  # people or rows, before the clocks are doubted
 _SLACK = 20 * MINUTE  # by which two clocks in one zone may differ
 _REMEDY = (

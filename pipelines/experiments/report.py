@@ -12,6 +12,8 @@ _COLUMNS = ["share", "users", "buyers", "conversion", "purchases", "amount", "ta
 class ExperimentReport(Document):
     """The figures of an experiment. `arms[name][figure]` holds each arm's, and `verdict` says what they show.
 
+    `advice["text"]` says what to do, and `advice["action"]` is "switch", "keep", "either" or "wait".
+
     Parameters
     ----------
     figures
@@ -33,6 +35,7 @@ class ExperimentReport(Document):
     def __init__(self, figures: dict[str, Any]) -> None:
         super().__init__(figures, f"streamrec experiment {figures['name']}")
         self.arms: dict[str, dict[str, Any]] = figures["arms"]
+        self.advice: dict[str, Any] = figures["advice"]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each arm, with the interval of its difference in conversion as `low` and `high`."""
@@ -45,6 +48,6 @@ class ExperimentReport(Document):
         return pd.DataFrame.from_dict(rows, orient="index").astype(kinds).rename_axis("arm")
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [self.verdict, *self._figures["warnings"], str(self.to_frame()[_COLUMNS[1:-1]].round(4))]
-        )
+        table = str(self.to_frame()[_COLUMNS[1:-1]].round(4))
+        advice = f"{self.advice['text']} {self.advice['reason']}"
+        return "\n".join([self.verdict, *self._figures["warnings"], table, advice])

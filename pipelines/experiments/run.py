@@ -1,32 +1,24 @@
 """One analysis of an experiment, as tasks on the cluster."""
 
 import os
-from itertools import accumulate, groupby
+from functools import partial
 from typing import Any
 
 import numpy as np
-from dask import delayed
 from distributed import Client
 
 from streamrec.errors import InputError, suggest
-from streamrec.features.logins import Logins
-from streamrec.pipelines import aliases
-from streamrec.pipelines.cluster.connection import away_from_serving, connect
-from streamrec.pipelines.cluster.preflight import check_store
-from streamrec.pipelines.experiments import people
-from streamrec.pipelines.experiments.figures import figures_of
-from streamrec.pipelines.experiments.inference import DRAWS
+from streamrec.pipelines.attribution import Attribution, stamp_of
+from streamrec.pipelines.attribution.run import FOREVER
+from streamrec.pipelines.cluster.connection import connect
+from streamrec.pipelines.experiments.figures import Measured, figures_of
 from streamrec.pipelines.experiments.report import ExperimentReport
-from streamrec.records import MICROSECONDS_A_DAY
+from streamrec.pipelines.experiments.sums import ArmSums, sum_arms
 from streamrec.settings import Settings, read_settings
 from streamrec.settings.experiments import Experiment
-from streamrec.storage import Commit, Ref, Store, exposures
-from streamrec.storage.outcomes import read_logins, standing_changes
+from streamrec.storage import Commit, Store, exposures
 from streamrec.storage.recorder import flush_all
 from streamrec.storage.stored_settings import settings_of
-
-EXPOSURES_A_TASK = 100_000
-EXPOSURES_A_PART = 500_000
 
 
 def experiment(
@@ -35,7 +27,7 @@ def experiment(
     client: Client | None = None,
     scheduler: str | None = None,
 ) -> ExperimentReport:
-    """What each arm's users have bought since their first exposure, against the first arm's.
+    """What each arm's users have bought since their first exposure, and what to do about it.
 
     Parameters
     ----------
@@ -63,18 +55,11 @@ def experiment(
         raise InputError(f"There is no experiment {name!r:.100}. {suggest(str(name), known)}")
 
     def analyse(head: Commit) -> dict[str, Any]:
-        settings = settings_of(source, head)
-        if files := [file for file in exposures.current_files(source, head) if file.key == chosen.key]:
-            with connect(client, scheduler, dashboard=False) as cluster:
-                check_store(cluster, source)
-                sums, since = _sums(cluster, source, head, settings, files, len(chosen.arms))
-        else:
-            shapes = [len(people.COLUMNS)], [DRAWS, len(people.DRAWN)]
-            sums, since = people.Sums(*(np.zeros((len(chosen.arms), *shape)) for shape in shapes)), None
-        until = max((entry.ref.span[1] for entry in head.entries("block") if entry.ref.span), default=None)
-        return figures_of(chosen, sums, settings.events, since, until)
+        measured = _measure(source, head, chosen, client, scheduler)
+        return figures_of(chosen, measured, settings_of(source, head))
 
-    return ExperimentReport(source.with_head(analyse))
+    stamp = stamp_of(source)
+    return ExperimentReport(source.with_head(analyse) | {"stamp": stamp})
 
 
 def experiment_names(store: str | os.PathLike[str]) -> list[str]:
@@ -98,46 +83,15 @@ def _by_name(settings: Settings) -> dict[str, Experiment]:
     return {each.name: each for each in settings.experiments_by_shelf().values()}
 
 
-def _sums(
-    client: Client, store: Store, head: Commit, settings: Settings, files: list[exposures.File], arms: int
-) -> tuple[people.Sums, int | None]:
-    """The arms' sums, and the time of the first exposure. The parts do not depend on the cluster."""
-    options = away_from_serving(client)
-    blocks, outcomes, items = (
-        [entry.ref for entry in head.entries(kind)] for kind in ("block", "outcomes", "items")
-    )
-    parts = -(-sum(file.rows for file in files) // EXPOSURES_A_PART)
-    names = settings.events
-    lists = [entry.ref for entry in head.entries("shown") if names.shown]  # a recorded one is no login
-    with_ids = [*blocks, *outcomes, *lists] if names.visitor else []
-    logins = delayed(Logins)([delayed(read_logins)(store, ref) for ref in with_ids])
-    visitors = delayed(people.ids_of_visitors_alone)(
-        [delayed(people.distinct_ids)(store, ref) for ref in with_ids]
-    )
-    products = delayed(aliases.Products)(store, items, settings.items) if settings.items.parent else None
-    dealer = delayed(people.Dealer)(store, parts, names, logins, visitors, products)
-    dealer = client.persist(dealer, **options)
-    tasks = groupby(zip(accumulate(file.rows for file in files), files), lambda at: at[0] // EXPOSURES_A_TASK)
-    shown = client.persist(
-        [dealer.shown(delayed([file for _, file in some], traverse=False)) for _, some in tasks], **options
-    )
-    times = client.gather(client.compute([delayed(people.first_time)(some) for some in shown], **options))
-    since = min(times)
-
-    def is_recent(ref: Ref) -> bool:
-        return not ref.span or ref.span[1] > since - MICROSECONDS_A_DAY
-
-    outcomes = list(filter(is_recent, outcomes))
-    # A return may name an earlier basket, and then takes nothing from a later one.
-    blocks = blocks if outcomes and settings.events.basket else list(filter(is_recent, blocks))
-    changes = delayed(standing_changes)(store, outcomes, names)
-    named = delayed(people.changed_baskets)(changes)
-    bought, changed = [dealer.purchases(ref, since, named) for ref in blocks], dealer.changes(changes)
-    summed = [
-        delayed(people.sum_part)(
-            [some[part] for some in shown], [some[part] for some in bought], changed[part], arms, part
-        )
-        for part in range(parts)
-    ]
-    sums = client.gather(client.compute(summed, **options))
-    return people.Sums(*(np.sum(field, axis=0) for field in zip(*sums))), since
+def _measure(
+    store: Store, head: Commit, design: Experiment, client: Client | None, scheduler: str | None
+) -> Measured:
+    arms, has_expired = len(design.arms), exposures.have_expired(store, head, design.key)
+    files = [file for file in exposures.current_files(store, head) if file.key == design.key]
+    if not files:
+        return Measured(ArmSums.of_nobody(arms), has_expired)
+    with connect(client, scheduler, dashboard=False) as cluster:
+        lists = Attribution(cluster, store, head, files)
+        counted = lists.count(partial(sum_arms, arms), lists.first, FOREVER)
+    sums = ArmSums(*(np.sum(field, axis=0) for field in zip(*counted.sums)))
+    return Measured(sums, has_expired, lists.first, counted.cut, counted.is_log_behind, (*counted.warnings,))

@@ -2,6 +2,7 @@
 
 import html
 import json
+import time
 
 import pandas as pd
 import pytest
@@ -9,13 +10,15 @@ from typer.testing import CliRunner
 
 import streamrec
 from streamrec import examples
+from streamrec.pipelines.attribution import run
 from streamrec.pipelines.cli.main import app
-from streamrec.pipelines.experiments import experiment_names, run
+from streamrec.pipelines.experiments import experiment_names
+from streamrec.storage import exposures
 from tests.browser import browser, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT
 from tests.experiments.shop import HOLDOUT, SHOWN, USUAL, fit, numbered, rows, settings_in, show
 
-HOUR = pd.Timedelta(hours=1)
+SECOND, MINUTE, HOUR, DAY = (pd.Timedelta(1, unit) for unit in ("s", "min", "h", "D"))
 
 
 @pytest.fixture
@@ -34,7 +37,8 @@ def lifted(tmp_path_factory, client):
         for arm, rate in zip(arms, (0.1, 0.3, 0.11))
         for user in users[arm][: int(rate * len(users[arm]))]
     ]
-    fit(settings, client, rows(*({"user": user, "total": 5.0 + len(user)} for user in buyers)))
+    bought = ({"user": user, "total": 5.0 + len(user)} for user in buyers)
+    fit(settings, client, rows(*bought, {"user": "a week on", "time": SHOWN + 8 * DAY}))
     return settings["store"]
 
 
@@ -73,7 +77,7 @@ def test_a_person_counts_once_in_the_arm_that_they_saw_first(tmp_path, client, j
     users = model.users()
     first = show(model, [f"of {user}" for user in users])
     model = fit(settings, client, rows(*({"user": user, "device": f"of {user}"} for user in users)))
-    later = show(model, users, at=SHOWN + 2 * HOUR)
+    later = show(model, users, at=SHOWN + HOUR / 2)
     figures = judge().to_json()
     assert {name: (arm["users"], arm["conversion"]) for name, arm in figures["arms"].items()} == {
         name: (len(devices), 1) for name, devices in first.items()
@@ -98,15 +102,80 @@ def test_a_clear_lift_wins_and_a_draw_says_how_many_more_users_it_needs(lifted, 
     frame = result.to_frame()
     assert frame["outcome"].tolist() == ["draw", "win", "draw"]
     assert 0 < frame.loc[SCRIPT, "low"] < 0.2 < frame.loc[SCRIPT, "high"]
-    assert f"about {frame.loc['newest', 'more_users']:,} more users" in result.verdict
+    assert frame.loc["newest", "more_users"] > 10_000
     money = result.arms[SCRIPT]["differences"]["amount"]
     assert 0 < money["low"] < money["mean"] < money["high"]
     assert html.escape(SCRIPT) in result.to_html() and "<script" not in result.to_html()
 
-    monkeypatch.setattr(run, "EXPOSURES_A_PART", 300)
+    monkeypatch.setattr(run, "LISTS_A_PART", 300)
     in_parts = streamrec.experiment(lifted, "test", client=client)
     pd.testing.assert_frame_equal(in_parts.to_frame(), frame)
-    assert in_parts.arms[SCRIPT]["differences"]["amount"] == pytest.approx(money, abs=0.1)
+    assert in_parts.arms[SCRIPT]["differences"]["amount"] == pytest.approx(money)
+
+
+def test_purchases_that_are_stamped_to_the_minute_of_the_list_count(tmp_path, client, judge):
+    arms = show(fit(settings := settings_in(tmp_path), client), numbered(60), at=SHOWN + 20 * SECOND)
+    fit(settings, client, rows(*({"user": user, "time": SHOWN} for user in arms["model"])))
+    assert judge().to_frame()["conversion"].tolist() == [0, 1]
+
+
+def test_users_and_purchases_are_cut_at_the_latest_purchase_however_far_clicks_reach(tmp_path, client, judge):
+    settings = settings_in(tmp_path)
+    settings["events"]["timezone"] = "Europe/Berlin"
+    model, evening = fit(settings, client), pd.Timestamp("2024-04-01 23:50")
+    arms = show(model, numbered(100), at=evening)
+    show(model, numbered(300, "late"), at=evening + 9 * HOUR)
+    bought = [{"user": user, "time": evening + 15 * MINUTE} for user in arms["model"]]
+    fit(settings, client, rows(*bought, {"user": "late0", "type": "view", "time": evening + 10 * HOUR}))
+    figures = judge().to_json()
+    assert (figures["users"], figures["waiting"], figures["arms"]["model"]["conversion"]) == (100, 300, 1)
+    assert "from 2024-04-01 23:50 CEST to 2024-04-02 00:05 CEST" in figures["period"]
+    assert "300 later users" in judge().to_html()
+
+
+@pytest.mark.parametrize(
+    ("zone", "sign"), [("America/New_York", "4 hours before"), ("Asia/Tokyo", "9 hours after")]
+)
+def test_a_log_in_local_time_is_noticed_and_the_hint_mends_it(tmp_path, client, judge, zone, sign):
+    arms = show(fit(settings := settings_in(tmp_path), client), numbered(60))
+    local = (SHOWN + 3 * MINUTE).tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    bought = rows(*({"user": user, "time": local} for user in arms["model"]))
+    fit(settings, client, bought)
+    figures = judge().to_json()
+    assert sign in figures["warnings"][0] and "events.timezone" in figures["warnings"][0]
+    assert figures["verdict"].startswith("Do not rely") == (zone == "America/New_York")
+    assert sign in streamrec.report(settings["store"], client=client).to_json()["warnings"][0]
+
+    settings["events"]["timezone"] = zone
+    everything = pd.concat([examples.events().assign(**USUAL), bought])
+    streamrec.fit(settings, everything, examples.items(), client=client, rebuild=True, quiet=True)
+    figures = judge().to_json()
+    assert (figures["warnings"], figures["arms"]["model"]["conversion"]) == ([], 1)
+
+
+def test_events_that_arrive_before_their_own_time_are_noticed(tmp_path, client, judge):
+    show(fit(settings := settings_in(tmp_path), client), numbered(5), at=None)
+    ahead = pd.Timestamp.now("UTC").tz_localize(None) + 0.9 * HOUR
+    fit(settings, client, rows(*({"user": user, "time": ahead} for user in numbered(12))))
+    assert "12 events reached the store before their own time" in judge().to_json()["warnings"][0]
+
+
+def test_an_experiment_that_outlives_its_records_says_so_before_and_after_their_removal(
+    tmp_path, client, judge
+):
+    model = fit(settings := settings_in(tmp_path, retention={"exposure_days": 3}), client)
+    show(model, ["ada", "bo"])
+    assert judge().to_json()["users"] == 2
+    (today,) = (days := tmp_path / "shop.store/exposures/days").iterdir()
+    today.rename(days / exposures.day_of(time.time() - 5 * 86_400))
+    assert judge().verdict == "The records of this experiment have expired."
+
+    show(model, ["bo"], at=SHOWN + 5 * DAY)
+    fit(settings, client, rows({"user": "bo"}, {"user": "ada", "time": SHOWN + 6 * DAY}))
+    figures = judge().to_json()
+    assert len(list(days.iterdir())) == 1
+    assert (figures["users"], sum(arm["buyers"] for arm in figures["arms"].values())) == (1, 0)
+    assert "Records expire after 3 days" in figures["warnings"][0]
 
 
 def test_arms_whose_sizes_do_not_fit_are_reported_first(tmp_path, client, judge):
@@ -115,7 +184,7 @@ def test_arms_whose_sizes_do_not_fit_are_reported_first(tmp_path, client, judge)
     show(model, arms["model"] + arms["own"][:100])
     figures = judge().to_json()
     assert figures["verdict"].startswith("Do not rely") and not figures["sizes_fit"]
-    assert "own has 100 where" in figures["warnings"][0] and "no event since" in figures["warnings"][1]
+    assert "own has 100 where" in figures["warnings"][0] and "no purchase since" in figures["warnings"][1]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +202,9 @@ def test_a_changed_experiment_starts_anew(tmp_path, client, judge, change):
     assert "No user has been shown" in judge().to_html()
     show(model, numbered(5))
     assert judge().to_json()["users"] == 5
+    assert "Undoing the edit brings the result back" in judge().to_html()
+    fit(settings_in(tmp_path), client)
+    assert judge().to_json()["users"] == 20
 
 
 def test_an_ended_experiment_can_still_be_judged_and_an_unknown_one_is_refused(tmp_path, client, judge):
@@ -147,7 +219,8 @@ def test_the_command_prints_the_verdict_or_json_and_writes_the_report(lifted, cl
     with client.as_current():
         text = CliRunner().invoke(app, ["experiment", lifted, "test", "--report", str(tmp_path / "r.html")])
         figures = json.loads(CliRunner().invoke(app, ["experiment", lifted, "test", "--json"]).stdout)
-    assert text.stdout.startswith(figures["verdict"]) and "amount a user" in text.stdout
+    assert figures["verdict"] in text.stdout and "amount a user" in text.stdout
+    assert text.stdout.splitlines()[-1].startswith(f"Switch to {SCRIPT}. With")
     assert figures["arms"][SCRIPT]["outcome"] == "win"
     assert "beats own" in (tmp_path / "r.html").read_text()
 
@@ -158,6 +231,6 @@ def test_the_report_is_legible_in_a_browser(lifted, client, page, tmp_path, widt
     streamrec.experiment(lifted, "test", client=client).save(tmp_path / "report.html")
     page.set_viewport_size({"width": width, "height": 900})
     page.goto((tmp_path / "report.html").as_uri())
-    assert page.locator("h1").first.inner_text() == f"{SCRIPT} beats own"
-    assert page.locator("svg:visible").count() == 3
+    assert page.locator("h1").first.inner_text() == f"Switch to {SCRIPT}."
+    assert page.locator(".intervals bdi").all_inner_texts() == [SCRIPT, "newest"] * 3
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -1,10 +1,12 @@
 """Experiments behind the service and HTTP."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import tomli_w
 
 import streamrec
 from streamrec.storage import Store, exposures
-from tests.experiments.shop import HOLDOUT, fit, numbered, settings_in, show
+from tests.experiments.shop import HOLDOUT, SHOWN, fit, numbered, rows, settings_in, show
 from tests.processes import until
 from tests.serving.shop import metric, serving
 
@@ -14,6 +16,19 @@ def test_replicas_agree_with_the_library_and_each_exposure_is_recorded_once(tmp_
     with streamrec.serve(store := model.settings.store, client=client, replicas=2) as service:
         assert show(service, numbered(30)) == show(model, numbered(30), record=False)
     assert sum(file.rows for file in exposures.current_files(Store(store), model.commit)) == 30
+
+
+def test_two_services_with_two_replicas_give_one_result_and_one_report(tmp_path, client):
+    store = fit(settings := settings_in(tmp_path), client).settings.store
+    for _ in range(2):
+        with streamrec.serve(store, client=client, replicas=2) as service, ThreadPoolExecutor(4) as callers:
+            pages = callers.map(lambda user: service.page(user, ["home"], at=SHOWN)["home"], numbered(30))
+            firsts = {user: top.items[0] for user, top in zip(numbered(30), pages) if top.arm == "model"}
+    fit(settings, client, rows(*({"user": user, "item": item} for user, item in firsts.items())))
+    frame = streamrec.experiment(store, "test", client=client).to_frame()
+    assert frame[["users", "buyers"]].to_numpy().tolist() == [[30 - len(firsts), 0], [len(firsts)] * 2]
+    total = streamrec.report(store, client=client).to_json()["total"]
+    assert (total["lists"], total["shown"], total["bought"]) == (60, 6 * len(firsts), len(firsts))
 
 
 def test_http_takes_up_and_records_an_experiment_that_only_the_settings_file_has(tmp_path, client):

@@ -6,8 +6,8 @@ from streamrec.pipelines.cli.options import AsJson, Scheduler, StoreOrConfig
 from streamrec.pipelines.cli.reports import ReportPath, publish
 from streamrec.pipelines.terminal import out, say, table
 
-_FORMS = {"conversion": ".2%", "purchases": ".3f", "amount": ".2f", "taken": ".2%"}
-_TITLES = {"purchases": "purchases a user", "amount": "amount a user", "taken": "shown items taken"}
+_FORMS = {"conversion": ".1%", "purchases": ",.3f", "amount": ",.2f", "taken": ".2%"}
+_TITLES = {"purchases": "purchases a user", "amount": "amount a user", "taken": "shown items bought"}
 
 
 def experiment(
@@ -24,28 +24,33 @@ def experiment(
 
 
 def _show(figures: dict[str, Any]) -> None:
-    for sentence in (figures["verdict"], *figures["warnings"]):
+    arms = figures["arms"]
+    for name, arm in arms.items():
+        say(f"{name} shows: {arm['shows']}")
+    if figures["users"]:
+        say(figures["period"])
+        _show_tables(figures)
+    say("")
+    for sentence in (figures["verdict"], *figures["warnings"], *figures["notes"]):
         say(sentence)
-    if not figures["users"]:
-        return
+    say(f"\n{figures['advice']['text']} {figures['advice']['reason']}")
+
+
+def _show_tables(figures: dict[str, Any]) -> None:
+    from streamrec.pipelines.reports.words import interval, spell
+
     arms = figures["arms"]
     forms = {figure: form for figure, form in _FORMS.items() if figure != "amount" or figures["has_amount"]}
     titles = [_TITLES.get(figure, figure) for figure in forms]
     rows = (
-        [
-            name,
-            f"{arm['users']:,}",
-            *("-" if arm[f] is None else format(arm[f], form) for f, form in forms.items()),
-        ]
+        [name, f"{arm['users']:,}", *(spell(arm[figure], form) for figure, form in forms.items())]
         for name, arm in arms.items()
     )
-    out.print("", table(["", "users", *titles], rows, f"Since {figures['since']}"))
+    out.print("", table(["", "users", *titles], rows))
+    gaps = {name: arm["differences"] for name, arm in arms.items() if arm["differences"]["conversion"]}
     rows = (
-        [name, arm["outcome"], *(_range(arm["differences"][figure], form) for figure, form in forms.items())]
-        for name, arm in list(arms.items())[1:]
+        [name, *(interval(own[figure], form) if own[figure] else "–" for figure, form in forms.items())]
+        for name, own in gaps.items()
     )
-    out.print("", table(["", "outcome", *titles], rows, f"Less {figures['baseline']}, as 95% intervals"))
-
-
-def _range(gap: dict[str, float] | None, form: str) -> str:
-    return f"{gap['low']:+{form}} to {gap['high']:+{form}}" if gap else "-"
+    if gaps:
+        out.print("", table(["", *titles], rows, f"Less {figures['baseline']}, as 95% intervals"))
