@@ -34,16 +34,25 @@ def cache_folder() -> Path:
 
 
 @cache
+def _module(source: Path) -> tuple[str, list[Path]]:
+    """A hash of a module's text, and our modules that it imports."""
+    text = source.read_text(encoding="utf-8")
+    # The first name that a line imports may itself be a module.
+    names = [name for module, first in _IMPORT.findall(text) for name in (module, f"{module}.{first}")]
+    paths = (_ROOT / f"{name.replace('.', '/')}.py" for name in names)
+    return hashlib.sha256(text.encode()).hexdigest(), [path for path in paths if path.is_file()]
+
+
+@cache
 def _digest(source: Path) -> str:
     """A hash of a module's text, and of the texts of all our modules that it imports, directly or not."""
-    texts: dict[Path, str] = {}
-    waiting = [source]
+    hashes: dict[Path, str] = {}
+    waiting = [source] if source.is_file() else []
     while waiting:
-        if (path := waiting.pop()) not in texts and path.is_file():
-            texts[path] = path.read_text(encoding="utf-8")
-            for module, first in _IMPORT.findall(texts[path]):  # the first name may itself be a module
-                waiting += [_ROOT / f"{name.replace('.', '/')}.py" for name in (module, f"{module}.{first}")]
-    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:20]
+        if (path := waiting.pop()) not in hashes:
+            hashes[path], imported = _module(path)
+            waiting += imported
+    return hashlib.sha256("".join(sorted(hashes.values())).encode()).hexdigest()[:20]
 
 
 class _Locator(caching._CacheLocator):

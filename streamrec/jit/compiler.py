@@ -14,13 +14,18 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, registry, types
+from numba.core import codegen, compiler, registry, typed_passes, types, untyped_passes
 
 from streamrec.jit.cache import KernelCache
+from streamrec.jit.lowering import ShortLowering
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # numba converts between the widths of numbers, so to a type checker a kernel takes and gives any.
 Kernel = Callable[..., Any]
+
+_LINKED_AT_ONCE = 16  # translations. The linker reads through all that it has for each piece that it is given
+# They rewrite comprehensions and arithmetic on whole arrays, both of which allocate.
+_PASSES_FOR_ALLOCATING = (untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites)
 
 
 class _Translation(codegen.JITCodeLibrary):
@@ -59,8 +64,17 @@ class _Program(codegen.JITCodeLibrary):
 
     def finalize(self) -> None:
         # The linker takes only functions that are already called, so callers must come first.
-        self._linking_libraries = list(reversed(_callees(self, {})))
+        needed = list(reversed(_callees(self, {})))
+        own = [library for library in needed if isinstance(library, _Translation)]
+        groups = [self._joined(own[at : at + _LINKED_AT_ONCE]) for at in range(0, len(own), _LINKED_AT_ONCE)]
+        self._linking_libraries = groups + [library for library in needed if library not in own]
         super().finalize()
+
+    def _joined(self, translations: list[Any]) -> Any:
+        group: Any = _Translation(self._codegen, self.name)
+        for translation in translations:
+            group._final_module.link_in(translation._final_module, preserve=True)
+        return group
 
     def _optimize_final_module(self) -> None:
         # One pass, where numba runs two. The other adds 6% to the time of compiling, and speeds nothing up.
@@ -76,6 +90,16 @@ def _compiling_into(library: type) -> type:
             self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
             self.state.library.enable_object_caching()
             return super().compile_extra(function)
+
+        def define_pipelines(self) -> list[Any]:
+            (pipeline,) = super().define_pipelines()
+            pipeline.passes = [
+                (ShortLowering if step is typed_passes.NativeLowering else step, description)
+                for step, description in pipeline.passes
+                if self.state.flags.nrt or step not in _PASSES_FOR_ALLOCATING
+            ]
+            pipeline.finalize()
+            return [pipeline]
 
     return LibraryCompiler
 

@@ -7,16 +7,18 @@ took most of the time of compiling, and most of the time of a short call from Py
 import array as packed
 import dataclasses
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, ClassVar, Self, dataclass_transform
 from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
+from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
+from numba.np.numpy_support import as_dtype
 
 _WORD = ir.IntType(64)
 _pointers: dict[tuple, "_Pointer"] = {}
@@ -183,9 +185,15 @@ class _Fields(AttributeTemplate):
         return struct.fields[name][1] if name in struct.fields else None
 
 
-def _scalar_address(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
-    scalars = _field(context, builder, struct, table, "scalars")
-    data = context.make_array(struct.fields["scalars"][1])(context, builder, scalars).data
+def _word(builder: Any, table: Any, at: int) -> Any:
+    loaded = builder.load(builder.gep(table, [_WORD(at)]))
+    # A table never changes, so a loop need read it only once. Without this, scoring takes twice as long.
+    loaded.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return loaded
+
+
+def _scalar_address(builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
+    data = builder.inttoptr(_word(builder, table, struct.fields["scalars"][0]), _WORD.as_pointer())
     return builder.gep(data, [_WORD(struct.scalar_names.index(name))])
 
 
@@ -194,35 +202,38 @@ def _assign(context: Any, builder: Any, signature: Any, values: Any, name: str) 
     struct, (table, value) = signature.args[0], values
     if name not in struct.scalar_names:
         raise TypeError(f"A kernel cannot assign to {name!r}, which is not declared as a Scalar.")
-    builder.store(value, _scalar_address(context, builder, struct, table, name))
+    builder.store(value, _scalar_address(builder, struct, table, name))
 
 
 @lower_getattr_generic(_Pointer)
 def _field(context: Any, builder: Any, struct: _Pointer, table: Any, name: str) -> Any:
     if name in struct.scalar_names:
-        return builder.load(_scalar_address(context, builder, struct, table, name))
+        return builder.load(_scalar_address(builder, struct, table, name))
     at, kind = struct.fields[name]
-
-    def word(offset: int) -> Any:
-        loaded = builder.load(builder.gep(table, [_WORD(at + offset)]))
-        # A table never changes, so a loop need read it only once. Without this, scoring takes twice as long.
-        loaded.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return loaded
-
-    value = context.get_value_type(kind)
+    value, first = context.get_value_type(kind), _word(builder, table, at)
     if isinstance(kind, types.Array):
-        element, shape = context.get_data_type(kind.dtype), [word(1 + axis) for axis in range(kind.ndim)]
-        strides = [_WORD(context.get_abi_sizeof(element))]
-        for length in shape[:0:-1]:
-            strides.insert(0, builder.mul(strides[0], length))
-        array = context.make_array(kind)(context, builder)
-        data = builder.inttoptr(word(0), element.as_pointer())
-        context.populate_array(
-            array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-        )
-        return array._getvalue()
+        shape = [_word(builder, table, at + 1 + axis) for axis in range(kind.ndim)]
+        return _array(context, builder, kind, first, shape)
     if isinstance(kind, types.CPointer):
-        return builder.bitcast(builder.gep(table, [word(0)]), value)
+        return builder.bitcast(builder.gep(table, [first]), value)
     if isinstance(kind, _Pointer):
-        return builder.inttoptr(word(0), value)
-    return builder.trunc(word(0), value) if kind == types.boolean else builder.bitcast(word(0), value)
+        return builder.inttoptr(first, value)
+    return builder.trunc(first, value) if kind == types.boolean else builder.bitcast(first, value)
+
+
+def _array(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
+    """A contiguous array that nothing owns. numba's `populate_array` emits three times the code for it."""
+    strides = [_WORD(as_dtype(kind.dtype).itemsize)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    fields = {
+        "nitems": reduce(builder.mul, shape),
+        "itemsize": strides[-1],
+        "data": builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer()),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    model, array = context.data_model_manager[kind], context.get_constant_null(kind)
+    for name, field in fields.items():
+        array = model.set(builder, array, field, name)
+    return array

@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.families.visit import NEXT_GOAL
-from streamrec.features.users import BASKETS
+from streamrec.features.users import BASKETS, GUEST
+from streamrec.jit.compiler import is_being_compiled
 from streamrec.lists.path import ListMaker, Visits
 from streamrec.ranking.arrays import among
 from streamrec.ranking.learning.baskets import Baskets
+from streamrec.ranking.learning.describe import describe_baskets
 from streamrec.ranking.ranker import Ranker
 from streamrec.ranking.scoring.query import NO_ITEMS, seen_by
 from streamrec.ranking.shortlists import Shortlists, joined
@@ -17,6 +19,10 @@ from streamrec.search.searcher import Searcher
 def learn_and_shortlist(ranker: Ranker, block: pa.Table, sample: np.ndarray) -> Shortlists:
     """Learn a block, and give the shortlists of the baskets with a goal event where `sample` is true."""
     maker = ListMaker(Searcher(ranker))
+    if is_being_compiled(describe_baskets):  # by another process, so compile the shortlists' kernel meanwhile
+        nobody = np.zeros(0, np.int64)
+        visits = Visits(nobody, nobody, NEXT_GOAL, NO_ITEMS, np.zeros(0, np.uint64))
+        maker.shortlist(ranker.histories.users_of(GUEST)[0], visits)
     pauses = ranker.learn_with_pauses(block, sample)
     return joined([_shortlist(ranker, maker, baskets, basket) for baskets, basket in pauses])
 

@@ -57,6 +57,7 @@ def test_a_kernel_is_filed_anew_when_a_module_that_it_imports_changes(tmp_path, 
     digests = set()
     for step in (1, 2):
         (tmp_path / "callee.py").write_text(f"step = {step}\n")
+        cache._module.cache_clear()
         digests.add(cache._digest.__wrapped__(tmp_path / "caller.py"))
     assert len(digests) == 2
 
