@@ -39,8 +39,8 @@ EXPOSURES = pa.schema(
         ("items", TEXTS),
         ("shelf", pa.string()),
         ("is_ambiguous", pa.bool_()),  # `user` was new, and could be an account's id or a visitor's
-        ("series", pa.string()),  # null, like `number`, unless the row is to be learned
-        ("number", pa.int64()),
+        ("series", pa.string()),  # null unless the row is to be learned
+        ("number", pa.int64()),  # outside a series, it only tells two like lists from one that stands twice
     ]
 )
 NO_EXPERIMENT = "shelves"  # in the place of an experiment's key

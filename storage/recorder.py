@@ -33,6 +33,7 @@ FLUSH_SECONDS = 1.0
 # experiment stop sooner, as they matter less and a store may be read-only for good.
 MOST_WAITING, MOST_WAITING_UNTESTED = 200_000, 50_000
 _AT_ONCE = 4096  # exposures. It bounds the time that a failing try takes from the requests
+_UNLEARNED = ""  # in the place of a key, for the rows that belong to no series
 
 _recorders: WeakSet["Recorder"] = WeakSet()
 
@@ -109,7 +110,7 @@ class Recorder:
                     return
 
     def _write(self, batch: Sequence[Exposure], is_learned: bool) -> None:
-        """If this fails, the next try gives the same exposures the same numbers, so none is learned twice."""
+        """If this fails, the next try gives the same exposures the same numbers, so none counts twice."""
         groups, written = defaultdict(list), self._written.copy()
         for exposure in batch:
             groups[exposure.experiment].append(exposure)
@@ -121,6 +122,9 @@ class Recorder:
                 columns["series"] = pa.repeat(f"{self._writer}-{key}", len(group))
                 columns["number"] = written[key] + np.arange(len(group))
                 written[key] += len(group)
+            else:
+                columns["number"] = int(self._writer, 16) + written[_UNLEARNED] + np.arange(len(group))
+                written[_UNLEARNED] += len(group)
             self._put(exposures.day_of(time.time()), key, conformed(pa.table(columns), EXPOSURES), [])
         self._written = written
 

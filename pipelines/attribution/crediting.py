@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from streamrec.jit.compiler import kernel
 from streamrec.pipelines.attribution.actions import actions_among
-from streamrec.pipelines.attribution.clocks import Stamps
+from streamrec.pipelines.attribution.clocks import MINUTE, Stamps
 from streamrec.pipelines.attribution.lists import Vocabulary
 
 NO_SLOT = -1
+ECHO = 10 * MINUTE  # a logged showing and a recorded one that lie so near each other are one
 
 
 class Credited(NamedTuple):
@@ -29,26 +30,53 @@ def credit(
     lists: Sequence[pa.Table], lines: Sequence[pa.Table], vocabulary: Vocabulary, stamps: Stamps, window: int
 ) -> Credited:
     """Credit one part. An action that comes more than `window` microseconds after the list gets no slot."""
-    table = pa.concat_tables(lists)
+    shown, items = _distinct(pa.concat_tables(lists))
+    if shown["is_logged"].any() and not shown["is_logged"].all():
+        shown, items = _without_echoes(shown, items, vocabulary)
+    products = vocabulary.product_of_item[items]
+    actions = actions_among(pa.concat_tables(lines).to_pandas(use_threads=False))
+    actions["time"] = stamps.latest_meant(actions["time"].to_numpy(), actions["is_goal"].to_numpy())
+    slots, places = _last_shown(shown, products, actions, window)
+    return Credited(shown, items, products, actions.assign(slot=slots, list=places))
+
+
+def _distinct(table: pa.Table) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each list once, and the items in their slots."""
     if (is_repeat := pd.Series(table["identity"].to_numpy()).duplicated().to_numpy()).any():
         table = table.filter(~is_repeat)
     slots = table["items"].combine_chunks()
-    items, lengths = slots.flatten().to_numpy(), slots.value_lengths().to_numpy()
-    shown = table.drop_columns(["identity", "items"]).to_pandas(use_threads=False).assign(shown=lengths)
+    lists = table.drop_columns(["identity", "items"]).to_pandas(use_threads=False)
+    return lists.assign(shown=slots.value_lengths().to_numpy()), slots.flatten().to_numpy()
 
-    actions = actions_among(pa.concat_tables(lines).to_pandas(use_threads=False))
-    actions["time"] = stamps.latest_meant(actions["time"].to_numpy(), actions["is_goal"].to_numpy())
-    products, bounds = vocabulary.product_of_item[items], np.append(0, lengths.cumsum())
 
-    # At one time, a list comes before an action.
-    persons, times = (np.concatenate([shown[name], actions[name]]) for name in ("person", "time"))
-    by_time = np.argsort(times, kind="stable")
+def _without_echoes(
+    lists: pd.DataFrame, items: np.ndarray, vocabulary: Vocabulary
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Leave out what the shop's tracker logged of a list that was also recorded, under its shelf's name."""
+    list_of_slot, products = np.arange(len(lists)).repeat(lists["shown"]), vocabulary.product_of_item[items]
+    is_logged = lists["is_logged"].to_numpy()[list_of_slot]
+    logged = lists[["person", "time"]].iloc[list_of_slot[is_logged]].assign(product=products[is_logged])
+    logged["time"] += ECHO
+    originals, _ = _last_shown(lists[~lists["is_logged"]], products[~is_logged], logged, 2 * ECHO)
+    is_kept = ~is_logged
+    is_kept[is_logged] = originals == NO_SLOT
+    lists = lists.assign(shown=np.bincount(list_of_slot[is_kept], minlength=len(lists)))
+    return lists[~lists["is_logged"] | (lists["shown"] > 0)], items[is_kept]
+
+
+def _last_shown(
+    lists: pd.DataFrame, products: np.ndarray, moments: pd.DataFrame, window: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each person, time and product in `moments`, the slot and list that last showed it, or NO_SLOT."""
+    persons, times = (np.concatenate([lists[name], moments[name]]) for name in ("person", "time"))
+    by_time = np.argsort(times, kind="stable")  # so at one time, a list comes first
     order = by_time[np.argsort(persons[by_time], kind="stable")]
-    wanted = actions["product"].to_numpy().copy()
-    found, places = _latest_slots(order, persons, bounds, products, wanted, len(vocabulary.products))
-    is_late = (found != NO_SLOT) & (times[len(shown) :] - times[places] > window)
-    found[is_late] = places[is_late] = NO_SLOT
-    return Credited(shown, items, products, actions.assign(slot=found, list=places))
+    bounds, wanted = np.append(0, lists["shown"].to_numpy().cumsum()), moments["product"].to_numpy().copy()
+    product_count = max(products.max(initial=0), wanted.max(initial=0)) + 1
+    slots, places = _latest_slots(order, persons, bounds, products, wanted, int(product_count))
+    is_late = times[len(lists) :] - times[places] > window
+    slots[is_late] = places[is_late] = NO_SLOT
+    return slots, places
 
 
 @kernel

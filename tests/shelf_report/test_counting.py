@@ -141,9 +141,25 @@ def test_logged_exported_and_served_lists_each_count_once_also_after_a_rebuild(s
     assert counts(settings, client) == expected
 
 
-def test_a_record_that_stands_in_two_files_counts_once(settings, client):
+def test_a_list_that_was_recorded_and_also_logged_counts_once_for_its_shelf(settings, client):
+    def impressions(user, delay, *items):
+        return [{"user": user, "type": "impression", "item": item, "time": SHOWN + delay} for item in items]
+
+    settings["events"]["shown"] = {"type": "impression"}
+    logged = [
+        *impressions("ada", 3 * SECOND, "tea", "milk"),
+        *impressions("bo", -SECOND, "sauce", "tea"),
+        *impressions("cy", 11 * MINUTE, "tea"),
+    ]
+    fit(settings, client, rows(*logged, *({"user": user} for user in ("ada", "bo", "cy"))))
+    record(settings, [(user, SHOWN, "home", ["tea", "milk"]) for user in ("ada", "bo", "cy")])
+    assert counts(settings, client) == {(1, "home"): [3, 6, 2, 2, 20], (1, "(logged)"): [2, 2, 1, 1, 10]}
+
+
+@pytest.mark.parametrize("is_learned", [True, False])
+def test_two_like_lists_count_twice_but_a_record_in_two_files_once(settings, client, is_learned):
     model = fit(settings, client)
-    record(settings, [("ada", SHOWN, "home", ["tea"])] * 2, is_learned=True)
+    record(settings, [("ada", SHOWN, "home", ["tea"])] * 2, is_learned)
     store = Store(settings["store"])
     (file,) = exposures.current_files(store, model.commit)
     exposures.write(store, file.day, file.key, exposures.read(store, file))
