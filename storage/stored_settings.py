@@ -64,6 +64,18 @@ def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remed
     return found
 
 
+def adds_amount(commit: Commit, settings: Settings) -> bool:
+    """Whether the settings have `events.amount`, and a store's have not."""
+    return bool(commit.version and settings.events.amount and not commit.settings["events"].get("amount"))
+
+
+def only_adds_amount(store: Store, commit: Commit, settings: Settings) -> bool:
+    """Whether nothing else calls for a rebuild. The reports ask for this edit, so one then starts unasked."""
+    if not adds_amount(commit, settings):
+        return False
+    return sum(need > Remedy.NOTHING for need in changes(store, commit, settings).values()) == 1
+
+
 def has_other_feedback(commit: Commit, settings: Settings) -> bool:
     """Whether `events.shown` or `events.dismissed` differs from the commit's."""
     old, new = (
@@ -130,6 +142,7 @@ def _remedy(key: str, old: Any, new: Any) -> Remedy:
     if (
         section == "ranker"
         or name in ("numbers", "goal")
+        or (key == "events.amount" and old is None)  # events whose sources are gone stay without one
         or (key == "events.weights" and set(old) == set(new))
     ):
         return Remedy.RELEARN

@@ -11,7 +11,7 @@ def hints(names: EventSettings) -> list[str]:
         return []
     return [
         'To see money, name the column with each line\'s total under [events], as in amount = "total". '
-        "Then run `streamrec fit CONFIG --rebuild` before the next start."
+        "The next `fit`, `watch` or `serve --watch` then reads the log again by itself."
     ]
 
 

@@ -31,9 +31,11 @@ from streamrec.storage.snapshots import is_outdated
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import (
     Remedy,
+    adds_amount,
     changes,
     check_settings,
     has_other_feedback,
+    only_adds_amount,
     settings_of,
     stored_form,
 )
@@ -124,6 +126,7 @@ def run_fit(
 ) -> Fitted:
     """`fit`, without opening the model. If another writer commits first, it starts again from there."""
     began, store = time.monotonic(), Store(settings.store)
+    rebuild = rebuild or only_adds_amount(store, store.head(missing_ok=True), settings)
     if not rebuild:
         check_settings(store, store.head(missing_ok=True), settings)  # before a cluster starts
     with closing(Intake(store, settings)) as intake, compiling_aside(quiet), ExitStack() as opened:
@@ -157,14 +160,17 @@ class _Run:
             check_settings(self.store, head, self.settings)
         changed = changes(self.store, head, self.settings)
         reread = self.rebuild and (Remedy.REREAD in changed.values() or bool(self.damage(head.log_refs())))
-        if self.rebuild and not reread and self._has_late_feedback(head):
+        if self.rebuild and not reread and self._has_more_to_read(head):
             with suppress(EventsWouldBeLost):  # the earlier rows then stay as they were read
                 return self._fit(head, changed, reread=True)
         return self._fit(head, changed, reread)
 
-    def _has_late_feedback(self, head: Commit) -> bool:
+    def _has_more_to_read(self, head: Commit) -> bool:
+        """Whether the settings take something from the sources that they did not when some rows were read."""
         if not head.version:
             return False
+        if adds_amount(head, self.settings):
+            return True
         return Ledger(self.store, head).state.has_late_feedback or has_other_feedback(head, self.settings)
 
     def _fit(self, head: Commit, changed: dict[str, Remedy], reread: bool) -> Fitted:
@@ -206,14 +212,15 @@ class _Run:
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)
 
     def _with_new_index(self, head: Commit) -> Commit:
-        """`head`, with its index of lines made anew if that is damaged, or other types are now purchases."""
+        """`head`, with its index of lines made anew if that is damaged, or other rows are now purchases."""
         mended = head.model_copy(update={"parts": dict(head.parts), "settings": stored_form(self.settings)})
-        if self.damage(head.part(PART).refs()) or (head.version and self._has_other_goals(head)):
+        if self.damage(head.part(PART).refs()) or (head.version and self._has_other_purchases(head)):
             sources.withdraw(self.store, head, mended, set(head.lacking))
         return head.model_copy(update={"parts": mended.parts})
 
-    def _has_other_goals(self, head: Commit) -> bool:
-        return settings_of(self.store, head).events.goals != self.settings.events.goals
+    def _has_other_purchases(self, head: Commit) -> bool:
+        old, new = settings_of(self.store, head).events, self.settings.events
+        return (old.goals, old.has_orders) != (new.goals, new.has_orders)
 
     def _reading(self, step: str, done: int, tasks: int) -> None:
         self.progress(f"Reading: {step}", done, tasks)
@@ -221,6 +228,8 @@ class _Run:
     def _reason_to_relearn(self, head: Commit) -> str:
         if not head.version:
             return ""
+        if adds_amount(head, self.settings):
+            return "because events.amount is new"
         if self.rebuild:
             return "as asked"
         if is_outdated(head):

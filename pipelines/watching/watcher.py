@@ -17,6 +17,7 @@ from streamrec.errors import ClusterError, InputError, SettingsError, StoreError
 from streamrec.pipelines.background import in_background
 from streamrec.pipelines.cluster.connection import explaining_losses
 from streamrec.pipelines.cluster.preflight import check_workers
+from streamrec.pipelines.fitting import run_fit
 from streamrec.pipelines.ingestion import Feed, Ingested, ingest
 from streamrec.pipelines.ingestion.feeds.batch import Batch
 from streamrec.pipelines.ingestion.feeds.intake import Intake
@@ -32,7 +33,7 @@ from streamrec.storage.cleanup import discard
 from streamrec.storage.loading import CATCH_UP_EVENTS
 from streamrec.storage.log import compact, rows_since
 from streamrec.storage.store import REPAIR
-from streamrec.storage.stored_settings import changes, check_settings, stored_form
+from streamrec.storage.stored_settings import changes, check_settings, only_adds_amount, stored_form
 from streamrec.storage.writer_pause import WATCH, PauseRequests
 
 BATCH_ROWS = 50_000  # from each feed
@@ -56,7 +57,15 @@ def watch(
     check_workers(client, settings)
     _warm_up()
     gc.freeze()  # or else each full collection halts every thread while it walks all the loaded code
-    running = in_background(Watcher(settings, client, stop, WatchReport(registry), config).run)
+
+    def run() -> None:
+        store = Store(settings.store)
+        if only_adds_amount(store, store.head(missing_ok=True), settings):
+            log("events.amount is new, so the log is read and learned again first.")
+            run_fit(settings, {}, client, quiet=True)
+        Watcher(settings, client, stop, WatchReport(registry), config).run()
+
+    running = in_background(run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
         pass
     asked = stop.is_set()
