@@ -15,6 +15,7 @@ SPEED = [
     "serving",
     "pages",
     "experiments",
+    "report",
     "shown",
     "ingestion",
     "corrections",
