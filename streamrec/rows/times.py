@@ -24,6 +24,8 @@ _EXCEL_1970, _EXCEL_2100 = 25_569, 73_051
 _FEW_TIMES = 10  # fewer small numbers than this are someone's trial, in which only their order matters
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _YEAR_1000, _YEAR_10000 = np.array(["1000", "10000"], "datetime64[us]").astype(int).tolist()
+# A number that gives a time between these is surely a Unix time, since no packed date does.
+_YEAR_1990, _YEAR_2100 = np.array(["1990", "2100"], "datetime64[us]").astype(int).tolist()
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"utc": 0, "gmt": 0, "z": 0, "cet": 1, "cest": 2, "bst": 1, "jst": 9}
@@ -174,31 +176,49 @@ def _formatted(texts: pa.Array, time_format: str, timezone: str) -> np.ndarray:
 
 
 def _counted(column: pa.Array, unit: str | None, timezone: str) -> np.ndarray:
-    """Numbers as times. Without a unit, each one's size tells seconds from milliseconds and so on."""
+    """Numbers as times, in one of the `TIME_UNITS` or else in whichever their sizes suggest."""
     numbers = column.to_numpy(zero_copy_only=False)
-    if unit is None and (packed := _packed(numbers)) is not None:
-        return _from_wall_clock(packed, timezone)
-    sizes = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
-    scale = TIME_UNITS[unit] if unit else np.array([1e6, 1e3, 1.0, 1e-3])[sizes]
+    if unit is None:
+        return _unix_or_packed(numbers, timezone)
+    if unit == "excel":
+        return _from_wall_clock(_scaled(numbers - _EXCEL_1970, TIME_UNITS[unit], decimals=-3), timezone)
+    return _scaled(numbers, TIME_UNITS[unit])
+
+
+def _scaled(numbers: np.ndarray, microseconds: float | np.ndarray, decimals: int = 0) -> np.ndarray:
     with np.errstate(over="ignore"):
-        times = (
-            np.round((numbers - _EXCEL_1970) * scale, -3) if unit == "excel" else np.round(numbers * scale)
-        )
-    whole = np.where(np.isfinite(times), times.clip(-1e18, 1e18), UNREADABLE).astype(np.int64)
-    return _from_wall_clock(whole, timezone) if unit == "excel" else whole
+        times = np.round(numbers * microseconds, decimals)
+    return np.where(np.isfinite(times), times.clip(-1e18, 1e18), UNREADABLE).astype(np.int64)
 
 
-def _packed(numbers: np.ndarray) -> np.ndarray | None:
-    """Numbers such as 20171231 or 20171231183000 as wall-clock times, if nearly all are such."""
-    known = np.isfinite(numbers)
+def _unix_or_packed(numbers: np.ndarray, timezone: str) -> np.ndarray:
+    """Unix times, whose size tells seconds from milliseconds and so on, and dates such as 20171231.
+
+    Where most numbers are one or the other, the rest, such as a 0 for "unknown", are unreadable. Otherwise
+    they all count from 1970, and `doubt_about_numbers` judges them.
+    """
+    sizes = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
+    times = _scaled(numbers, np.array([1e6, 1e3, 1.0, 1e-3])[sizes])
+    is_unix = (times >= _YEAR_1990) & (times < _YEAR_2100)
+    if is_unix.all():
+        return times
+    packed = _packed(numbers)
+    is_packed = packed != UNREADABLE
+    if 2 * np.count_nonzero(is_unix | is_packed) < np.count_nonzero(np.isfinite(numbers)):
+        return times
+    times[times < EARLIEST_UNIX_TIME] = UNREADABLE
+    return np.where(is_packed, _from_wall_clock(packed, timezone), times)
+
+
+def _packed(numbers: np.ndarray) -> np.ndarray:
+    """Numbers such as 20171231, 201712311830 or 20171231183000 as wall-clock times."""
+    times = np.full(len(numbers), UNREADABLE)
     for shift in (1e6, 1e2, 1.0):
         fitting = (numbers >= 1970e10 / shift) & (numbers < 2100e10 / shift)
-        if fitting.sum() > 0.9 * known.sum():
-            digits = np.where(fitting, numbers * shift, 0).astype(np.int64)
-            month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))
-            times = _at(_midnight(digits // 10**10, month, day), hour, minute, second)
-            return times if np.count_nonzero(times != UNREADABLE) > 0.9 * known.sum() else None
-    return None
+        digits = (numbers[fitting] * shift).astype(np.int64)
+        month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))
+        times[fitting] = _at(_midnight(digits // 10**10, month, day), hour, minute, second)
+    return times
 
 
 def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: Counter[str]) -> np.ndarray:

@@ -169,3 +169,11 @@ def test_an_unclear_instant_is_an_error(value):
 )
 def test_times_are_read_as_programming_languages_print_them(text):
     assert instant(text) == at(2017, 12, 3, 18, 30)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_packed_dates_among_unix_times_are_dates_and_a_zero_is_no_time(shop, name):
+    times = [1514745000, 1514745000000, 20171231, 201712311830, 20171231183000, 0, 20171331]
+    shop.save(name, pd.DataFrame({"user": "u", "item": list("abcdefg"), "time": times}))
+    assert shop.ingest().counts.rejected == 2
+    assert shop.column("time") == [at(2017, 12, 31)] + [at(2017, 12, 31, 18, 30)] * 4
