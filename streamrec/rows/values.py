@@ -40,6 +40,8 @@ _FLAGS = {
     **dict.fromkeys(["outofstock", "unavailable", "inactive", "soldout", "discontinued"], False),
 }
 _FLOATED = re.compile(r"^(0|-?[1-9][0-9]*)\.0+$")  # a whole number that a tool has taken for a float
+# The same in a file with decimal commas. Three zeros would be thousands.
+_FLOATED_WITH_COMMA = r"^(0|-?[1-9][0-9]*),00?$"
 _DECIMAL = re.compile(r"[1-9]\d{0,9}\.\d+", re.ASCII)
 
 
@@ -132,10 +134,13 @@ def as_texts(column: pa.Array) -> pa.Array:
 
 
 def plain_ids(texts: pa.Array) -> pa.Array:
-    """The texts, with whole numbers such as 42.0 as 42."""
-    if b"." not in text_buffers(texts)[1].tobytes():
-        return texts
-    return pc.replace_substring_regex(texts, _FLOATED.pattern, r"\1")
+    """The texts, with whole numbers such as 42.0 and 42,0 as 42."""
+    content = text_buffers(texts)[1].tobytes()
+    if b"." in content:
+        texts = pc.replace_substring_regex(texts, _FLOATED.pattern, r"\1")
+    if b"," in content:
+        texts = pc.replace_substring_regex(texts, _FLOATED_WITH_COMMA, r"\1")
+    return texts
 
 
 def without(texts: pa.Array, marks: Sequence[str]) -> pa.Array:

@@ -234,3 +234,9 @@ def test_a_dataframe_may_hold_mixed_objects_and_an_index(shop):
     frame.index = pd.DatetimeIndex(["2017-01-01 01:00"] * 3, tz="Europe/Berlin", name="time")
     assert fates(shop.ingest(events=frame)) == (2, 1, 0, 0)
     assert shop.rows("user", "time") == [("1", 1_483_228_800_000_000)] * 2
+
+
+def test_ids_that_were_saved_as_floats_with_a_decimal_comma_are_whole_numbers(shop):
+    items = ["7,00", "1,5", "1,000", "07,0"]
+    shop.load("user;item;time\n" + "".join(f"14006,0;{item};2024-01-01\n" for item in items))
+    assert shop.rows("user", "item") == [("14006", item) for item in ("7", *items[1:])]
