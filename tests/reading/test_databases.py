@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 
 from streamrec.errors import InputError, SettingsError
-from streamrec.pipelines.reading.sql import cursors, polling
+from streamrec.pipelines.reading.sql import cursors, polling, servers
+from streamrec.pipelines.reading.sql.databases import Session
 from tests.ingestion.shop import TINY, Shop, fates
 from tests.postgres import PASSWORD, postgres  # noqa: F401
 from tests.processes import until
@@ -135,6 +137,20 @@ def test_a_cancellation_is_caught_though_the_cursor_does_not_move(ordering, monk
         ordering.ingest()
         assert not ordering.ingest().changed
     assert {"i2999", "i7", "i10"} <= set(ordering.column("item", "outcomes"))
+
+
+def test_a_changed_account_is_caught_though_the_cursor_does_not_move(ordering):
+    ordering.execute("update orders set who = 'ann' where n = 7")
+    ordering.ingest()
+    assert ordering.rows("user", "item", kind="outcomes") == [("u7", "i7"), ("ann", "i7")]
+
+
+def test_a_late_row_is_caught_though_another_left_its_range(shop):
+    shop.execute(insert(*((n, f"i{n}", 2 * n) for n in range(1000))))
+    shop.ingest()
+    shop.execute("delete from sales where n = 3")
+    shop.execute(insert((1000, "late", 9)))
+    assert shop.ingest().counts.events == 1
 
 
 def test_following_counts_only_the_latest_rows_and_the_whole_table_seldom(ordering, monkeypatch):
@@ -273,6 +289,35 @@ def test_a_database_that_does_not_answer_is_reported_and_not_waited_for(postgres
     query = QUERY.replace(";", " where (select pg_sleep(600)) is not null")
     shop = Shop(tmp_path, path=postgres.address, query=query, cursor="n")
     assert "has not answered" in shop.ingest(settle=30).set_aside["events.query"]
+
+
+@pytest.mark.slow
+def test_a_slow_query_is_waited_for_and_a_server_that_freezes_is_not(postgres, tmp_path, monkeypatch):  # noqa: F811
+    def freeze(self, *arguments):
+        server.suspend()
+        frozen.extend([server, *server.children()])
+        for process in frozen:
+            process.suspend()
+        return rows(self, *arguments)
+
+    monkeypatch.setattr(servers, "_SILENT_SECONDS", 0.1)
+    monkeypatch.setattr(servers, "_ANSWER_SECONDS", 3)
+    postgres.execute(TABLE, insert((1, "a", 0)))
+    query = QUERY.replace(";", " where (select pg_sleep(0.5)) is not null")
+    shop = Shop(tmp_path, path=postgres.address, query=query, cursor="n")
+    assert shop.ingest().counts.events == 1
+
+    postgres.execute(insert((2, "b", 1)))
+    server = psutil.Process(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
+    frozen, rows = [], Session.rows
+    try:
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="stopped answering"):
+            patch.setattr(Session, "rows", freeze)
+            shop.ingest()
+    finally:
+        for process in frozen:
+            process.resume()
+    assert shop.ingest().counts.events == 1
 
 
 def test_a_missing_driver_and_a_written_password_are_named(tmp_path, monkeypatch):

@@ -5,8 +5,9 @@ after later ones. So a bookmark cuts the cursor's values into ranges, wider the 
 number of rows in each. The database counts them again, and reading starts at the first range that differs,
 or else at the last. What is read twice is dropped by the rule for repeats.
 
-An order may also be cancelled while its cursor stays as it was. So each range has a checksum of the columns
-that `keep` names, which the database sums again too.
+A count does not show that an order was cancelled or corrected while its cursor stayed as it was, nor that one
+row left a range while a late one entered it. So each range also has a checksum of the cursor and of the
+columns that tell of a line, which the database sums again too.
 """
 
 import base64
@@ -42,7 +43,7 @@ class Bookmark(BaseModel):
     source: int = 0  # a checksum of the address, the query and its columns, for which alone it holds
     bounds: list[str] = []  # in SQL; each ends a range, and is not in it
     counts: list[int] = []  # the rows of those ranges
-    checksums: list[int] = []  # of those ranges; zeros without `keep`
+    checksums: list[int] = []  # of those ranges
     hashes: str = ""  # of the last range's rows, in Base64
 
 
@@ -68,7 +69,7 @@ class Cursor:
 
     database: Database
     column: str
-    watched: tuple[str, ...] = ()  # the columns of `keep`
+    watched: tuple[tuple[str, str], ...] = ()  # the columns whose change corrects a line, with their settings
     fixed: bool = False  # the column is an event's id, basket or time, which stays when the row changes
 
     def recount(self, bookmark: str, whole: bool) -> RangeCheck:
@@ -128,7 +129,7 @@ class Cursor:
         for at, count in enumerate(known.counts):
             if counts[at] < count:
                 # A row that left may hide a late one, which is likely only in a recent range. It may also
-                # hide a cancellation, unless changed rows move to the end, as they do with a time of update.
+                # hide a correction, unless changed rows move to the end, as they do with a time of update.
                 recent = sum(counts[at + 1 :]) < _RECENT_ROWS
                 moves = not (self.fixed or known.bounds[at].isdigit())
                 changed = recent or (bool(self.watched) and not moves)
@@ -155,11 +156,9 @@ class Cursor:
 
     def _checksum(self, session: Session) -> str:
         """SQL for a row's share of its range's checksum."""
-        if not self.watched:
-            return "0"
-        fields = [self._field(session), *(session.field(name, "events.keep") for name in self.watched)]
+        fields = [self._field(session), *(session.field(name, setting) for name, setting in self.watched)]
         checksum = session.checksum(fields)
-        if not checksum and self.fixed:
+        if not checksum and self.fixed and any(setting == "events.keep" for _, setting in self.watched):
             raise InputError(
                 f"The cursor {self.column!r} stays as it is when an order is cancelled, so events.keep would "
                 f"miss that in {session.engine}. Set events.cursor to the time of a row's last change."

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -19,13 +19,15 @@ from streamrec.pipelines.reading.database_files import SqliteConnection, file_en
 from streamrec.pipelines.reading.paths import Place, Unreachable, public_name
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.sql.quoting import enclosed, literal, quoted, set_timezone
+from streamrec.pipelines.reading.sql.servers import ServerConnection
 from streamrec.rows.columns import locate, require
 from streamrec.settings.addresses import VARIABLE, is_address, passwords
 
 Run = Callable[[str], pa.RecordBatchReader]  # gives a statement's rows
 
 _BATCH_ROWS = 2**15
-_CONNECT_SECONDS = 10
+# In seconds, unless the address says otherwise. A connection that the network has dropped fails in a minute.
+_POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 3}
 
 
 def engine_of(path: str) -> str:
@@ -83,23 +85,18 @@ class Database:
             return lambda statement: connection.sql(statement).to_arrow_reader(_BATCH_ROWS)
         if engine == "postgresql":
             address = "postgresql://" + address.partition("://")[2]
-            if "connect_timeout" not in address:
-                address += f"{'&' if '?' in address else '?'}connect_timeout={_CONNECT_SECONDS}"
-        connection = opened.enter_context(closing(driver.connect(address)))
-        cursor = opened.enter_context(closing(connection.cursor()))
-
-        def run(statement: str) -> pa.RecordBatchReader:
-            cursor.execute(statement)
-            return cursor.fetch_record_batch()
-
+            for name, value in _POSTGRES_OPTIONS.items():
+                if f"{name}=" not in address:
+                    address += f"{'&' if '?' in address else '?'}{name}={value}"
+        server = opened.enter_context(closing(ServerConnection(partial(driver.connect, address))))
         if engine == "postgresql":
-            cursor.execute("set transaction read only")
+            server.run("set transaction read only").read_all()
             # A limit that the address or the role has set stays.
-            run(
+            server.run(
                 f"select set_config('lock_timeout', '{self.lock_seconds}s', true) "
                 "where current_setting('lock_timeout') = '0'"
             ).read_all()
-        return run
+        return server.run
 
     def _cause(self, error: Exception) -> str:
         text = re.sub(r"(?s)\s(LINE \d+:|Query was:|query: select).*", "", str(error))

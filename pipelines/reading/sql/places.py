@@ -12,7 +12,7 @@ from streamrec.pipelines.reading.sql.cursors import Cursor
 from streamrec.pipelines.reading.sql.databases import Database, engine_of
 from streamrec.pipelines.reading.sql.over_files import FileQuery
 from streamrec.pipelines.reading.sql.polling import database_place, poller_of
-from streamrec.rows.columns import Subject
+from streamrec.rows.columns import Subject, wanted_columns
 from streamrec.settings import Settings
 from streamrec.settings.queries import Mention, located, mentions
 
@@ -50,7 +50,14 @@ def _cursor(settings: Settings, subject: Subject, database: Database) -> Cursor 
         return None
     if subject != "events":
         return Cursor(database, column)
-    return Cursor(database, column, tuple(events.keep), column in (events.id, events.basket, *events.time))
+    watched = {}
+    if column != events.updated and (events.id or events.has_orders):
+        wanted = wanted_columns(settings, "events")
+        watched = {name: setting for name, setting in wanted.items() if name != column}
+        watched |= dict.fromkeys(events.keep, "events.keep")
+    return Cursor(
+        database, column, tuple(watched.items()), column in (events.id, events.basket, *events.time)
+    )
 
 
 def _place(query: FileQuery) -> Place:
