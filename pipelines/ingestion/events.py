@@ -75,7 +75,7 @@ class EventReader:
         report.tables["outcomes"] = write_outcomes(job, runner, "outcomes", sifted.outcomes)
         report.tables["shown"] = write_outcomes(job, runner, "shown", sifted.lists + recorded)
         if count := sifted.kinds[CANCELLATION]:
-            report.notes.append(f"Took back {count:,} purchases whose rows no longer meet events.keep.")
+            report.notes.append(f"Took back {count:,} purchases that later rows have cancelled.")
         if count := sifted.kinds[CORRECTION]:
             report.notes.append(f"Corrected {count:,} lines by later rows, which count among the duplicates.")
         others = replace(total.counts, events=0, duplicates=sifted.duplicates.total())

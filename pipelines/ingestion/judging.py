@@ -22,7 +22,7 @@ from streamrec.records import EVENT, OUTCOMES, SHOWN, conformed, kinds_of, with_
 from streamrec.rows.blocks import events_among
 from streamrec.rows.columns import REQUEST
 from streamrec.rows.feedback import count_feedback
-from streamrec.rows.keys import group_keys, has, id_keys
+from streamrec.rows.keys import are_unmapped, group_keys, has, id_keys
 from streamrec.rows.relatives import are_doubtful, are_timed, covered, lookup_keys, meets, spans_at
 from streamrec.rows.versions import Spelling, judge, skips_of
 from streamrec.storage.commits import TIMED_KINDS, Entry
@@ -56,7 +56,7 @@ class SourceRows(NamedTuple):
             rows.schema,
             source,
             spans,
-            spans_at(times[are_doubtful(rows, names)]),
+            spans_at(times[are_doubtful(rows, names) & ~are_unmapped(rows, names)]),
             span,
             bool((kinds_of(rows) == SHOWN).any()),
         )
@@ -241,7 +241,7 @@ def _part(job: Job, batch: Spill, answers: list[Spill]) -> Sifted:
     is_event, copies = kinds_of(rows) == EVENT, np.full(len(rows), NONE)
     if "copy" in rows.schema.names:
         copies = rows["copy"].fill_null(NONE).to_numpy().copy()
-    is_outcome = ~is_event
+    is_outcome = ~is_event & ~are_unmapped(rows, job.settings.events)
     if answers:
         places, judged_events, judged_copies = (column.to_numpy() for column in gather(answers).columns)
         is_event[places], copies[places], is_outcome[places] = judged_events, judged_copies, False

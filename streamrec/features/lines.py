@@ -100,6 +100,8 @@ def kept_quantities(
     for line in returns[np.argsort(times[returns], kind="stable")].tolist():
         quantity, alike = float(lines["quantity"][line]), purchases[int(items[line])]
         named = [other for other in alike if keys[other] == keys[line] ^ RETURN_BIT]
+        if named and times[named[0]] > times[line]:  # the line was bought again after this return
+            continue
         if orders[line] != NO_ID:
             named = named or [other for other in alike if orders[other] == orders[line]]
         if named:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from streamrec.rows.counts import Counts
 from streamrec.rows.erased import Marks, belonging_to
 from streamrec.rows.feedback import feedback_kinds, feedback_records
 from streamrec.rows.guests import stand_ins, visitor_stand_ins, zero_evidence
-from streamrec.rows.keys import are_of_orders, has
+from streamrec.rows.keys import are_of_orders, are_unmapped, has
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
 from streamrec.rows.rejections import Skip, Verdicts
@@ -142,6 +143,8 @@ def check_events(
     verdicts.counts.events = int(is_counted.sum())
     if unkept.any():  # only a purchase or a return can be cancelled
         unkept &= verdicts.good & (kinds != BAD_OUTCOME) & are_of_orders(pa.table(columns), names)
+        if names.id and names.type:  # only its id can tie a row of an unmapped type to a purchase
+            unkept &= present(columns["type"]) | present(columns["event_id"]) | (kinds == RETURN)
         kinds[unkept] = UNKEPT
     if kinds.any():
         columns["kind"] = pa.array(kinds)
@@ -152,7 +155,7 @@ def check_events(
         found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
     is_used = is_feedback.copy()
     if unkept.any():  # a row that names its order or its line is taken for a cancellation
-        is_used |= unkept & (has(table, "basket") | has(table, "event_id"))
+        is_used |= unkept & (has(table, "basket") | has(table, "event_id")) & ~are_unmapped(table, names)
     if names.visitor:
         may_link = ~erased & _is_possible(times)
         is_line = (is_counted & (kinds != RETURN)) | is_feedback  # a return may be given to another user
@@ -327,7 +330,8 @@ def _purchases(
         returning = (returning & ~_among(types, lesser)) | _among(types, names.undo)
         columns["type"], purchase = types, present(types)
         verdicts.reject(plain & ~returning & ~present(given), f"{names.type!r} is empty")
-        _by_value(verdicts.skip, given, plain & ~returning & ~purchase & verdicts.good, UNMAPPED)
+        unmapped = plain & ~returning & ~purchase & verdicts.good
+        _by_value(partial(_skip_unmapped, verdicts, names), given, unmapped, UNMAPPED)
     if names.quantity:
         # In a log with types, views and clicks have no quantity.
         optional = names.type or names.quantity not in verdicts.columns
@@ -344,6 +348,14 @@ def _purchases(
         )
     kinds = np.where(returning, RETURN, np.where(purchase | plain, EVENT, BAD_OUTCOME))
     return columns, kinds.astype(np.int8)
+
+
+def _skip_unmapped(verdicts: Verdicts, names: EventSettings, which: np.ndarray, reason: str) -> None:
+    """Skip rows of a type without a weight. One that has an id may be a known row whose type has changed."""
+    if names.id:
+        verdicts.spare(which, reason)
+    else:
+        verdicts.skip(which, reason)
 
 
 def _among(texts: pa.Array, values: Sequence[str]) -> np.ndarray:

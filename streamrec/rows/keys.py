@@ -15,7 +15,7 @@ from streamrec.features.hashing import hash_text, hash_texts
 from streamrec.features.lines import RETURN_BIT
 from streamrec.features.logins import plain_ids_of
 from streamrec.jit.compiler import kernel
-from streamrec.records import LOGIN, SEPARATOR, kinds_of
+from streamrec.records import LOGIN, SEPARATOR, UNKEPT, kinds_of
 from streamrec.rows.values import present
 from streamrec.settings.inputs import EventSettings
 
@@ -74,6 +74,13 @@ def are_of_orders(rows: pa.Table, names: EventSettings) -> np.ndarray:
     if names.type and (lesser := [name for name in names.weights if name not in names.goals]):
         found &= ~pc.is_in(rows["type"], pa.array(lesser)).to_numpy() | has(rows, "returned")
     return found
+
+
+def are_unmapped(rows: pa.Table, names: EventSettings) -> np.ndarray:
+    """Which checked rows have a type without a weight. They matter only if they replace a known row."""
+    if not (names.id and names.type):
+        return np.zeros(len(rows), bool)
+    return (kinds_of(rows) == UNKEPT) & ~has(rows, "type") & ~has(rows, "returned")
 
 
 def order_keys(rows: pa.Table, names: EventSettings) -> np.ndarray:

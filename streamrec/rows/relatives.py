@@ -11,7 +11,16 @@ import pyarrow as pa
 
 from streamrec.records import UNKEPT, kinds_of
 from streamrec.rows.columns import REQUEST
-from streamrec.rows.keys import are_flagged, are_of_orders, group_keys, hash_cells, id_keys, mixed, order_keys
+from streamrec.rows.keys import (
+    are_flagged,
+    are_of_orders,
+    are_unmapped,
+    group_keys,
+    hash_cells,
+    id_keys,
+    mixed,
+    order_keys,
+)
 from streamrec.settings.inputs import EventSettings
 
 # Rows with one key and one `telling` are plainly different lines of one order, as one source told it.
@@ -27,6 +36,7 @@ def has_probes(names: EventSettings) -> bool:
 def probes_of(rows: pa.Table, names: EventSettings, start: int = 0) -> np.ndarray:
     """The probes of some rows, whose positions count from `start`."""
     ids, orders, times = id_keys(rows), order_keys(rows, names), rows["time"].to_numpy()
+    orders[are_unmapped(rows, names)] = 0
     probes = np.empty(2 * len(rows), PROBE)
     probes["key"], probes["time"] = np.append(ids, orders), np.tile(times, 2)
     probes["telling"][: len(rows)] = start + np.arange(len(rows))

@@ -31,7 +31,7 @@ from streamrec.records import (
     with_columns,
 )
 from streamrec.rows.columns import REQUEST
-from streamrec.rows.keys import are_flagged, has, id_keys, mixed, row_keys
+from streamrec.rows.keys import are_flagged, are_unmapped, has, hash_cells, id_keys, mixed, row_keys
 from streamrec.rows.line_matching import MatchedRows
 from streamrec.settings.inputs import EventSettings
 
@@ -79,6 +79,8 @@ def judge(
     source the stored ones that hold its own earlier rows.
     """
     new, earlier = conformed(rows, _ROWS), conformed(earlier, _ROWS)
+    if are_unmapped(new, names).any():
+        return _judge_with_unmapped(new, earlier, names, spelling, continued)
     earlier = _spelled_like(new, earlier.filter(kinds_of(earlier) != MOVED), spelling)
     matched = MatchedRows(earlier, new, names, continued or {})
     versions = _choose_versions(matched)
@@ -97,6 +99,36 @@ def judge(
     is_counted = (kinds_of(new) != UNKEPT) & (kinds_of(new) < LOGIN)
     skips = skips_of(matched.kinds[matched.is_new][is_first & is_counted])
     return Judged(is_event, copies, is_counted & ~is_event & ~is_first, outcomes, skips)
+
+
+def _judge_with_unmapped(
+    new: pa.Table,
+    earlier: pa.Table,
+    names: EventSettings,
+    spelling: Spelling,
+    continued: Mapping[int, Collection[int]] | None,
+) -> Judged:
+    """A row of an unmapped type cancels the event that it replaces: one with its id and time, from elsewhere.
+
+    Any other, such as word that a purchase has been shipped, says nothing of a line.
+    """
+    is_unmapped, is_taken = are_unmapped(new, names), kinds_of(new) == EVENT
+    rows, stored = (hash_cells(each, ("event_id", "time")) for each in (new, earlier))
+    given = mixed(hash_cells(new, ("event_id", REQUEST)), new["source"].fill_null(0).to_numpy())
+    replaces = np.isin(rows, np.append(rows[is_taken], stored)) & ~np.isin(given, given[is_taken])
+    matters = ~is_unmapped | replaces
+    is_event, is_duplicate = np.zeros((2, len(new)), bool)
+    copies = np.full(len(new), NONE)
+    if not matters.any():
+        return Judged(is_event, copies, is_duplicate, OUTCOMES.empty_table(), Counter())
+    types = pc.if_else(is_unmapped, next(iter(names.goals), ""), new["type"])
+    judged = judge(with_columns(new, type=types).filter(matters), earlier, names, spelling, continued)
+    is_event[matters], copies[matters], is_duplicate[matters] = (
+        judged.is_event,
+        judged.copies,
+        judged.is_duplicate,
+    )
+    return judged._replace(is_event=is_event, copies=copies, is_duplicate=is_duplicate)
 
 
 def skips_of(kinds: np.ndarray) -> Counter[str]:

@@ -91,6 +91,7 @@ TIME_UNITS = {
     "days": 86_400e6,
 }
 _EXAMPLE = datetime(2017, 6, 30, tzinfo=UTC)
+_ORDER_NAME = re.compile("order|invoice|receipt|transaction", re.I)
 
 
 class SourceSettings(Section):
@@ -180,9 +181,11 @@ class EventSettings(SourceSettings):
         """Whether the log shows that its purchases are lines of orders, which may change.
 
         A log of only users, items, times and baskets may as well hold clicks, of which each is a new event.
+        Then only the name of the basket's column tells an order from a visit.
         """
         has_lesser_types = len(self.goals) < len(self.weights)
-        return bool(self.has_outcomes or self.amount or self.updated or has_lesser_types)
+        may_change = self.has_outcomes or self.updated or (self.id and self.type)
+        return bool(may_change or self.amount or has_lesser_types or _ORDER_NAME.search(self.basket or ""))
 
     @field_validator("keep", "shown", "dismissed")
     @classmethod

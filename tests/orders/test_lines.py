@@ -260,6 +260,18 @@ def test_a_return_with_its_purchases_id_takes_back_that_one(tmp_path):
     assert days(shop.send(table(header, "e1 ann tea 40 refund")), "ann") == {"tea": 30}
 
 
+def test_a_later_purchase_with_a_returns_id_restores_the_line(tmp_path, way):
+    shop, header = Shop(tmp_path, way, id="id", **TYPES), "id user item day type"
+    for row, left in [
+        ("1 purchase", {"tea": 1}),
+        ("2 refund", {}),
+        ("1 purchase", {}),
+        ("3 purchase", {"tea": 3}),
+    ]:
+        assert days(shop.send(table(header, f"e1 ann tea {row}")), "ann") == left
+    assert days(shop.send(table(header, "e1 ann tea 4 refund")), "ann") == {}
+
+
 def test_a_line_that_is_corrected_to_no_quantity_is_not_bought(tmp_path):
     shop = Shop(tmp_path, basket="order", quantity="quantity")
     shop.send(orders("ann o1 tea 1 1 -", "ann o1 jam 1 1 -"))
@@ -278,3 +290,36 @@ def test_two_lines_of_one_item_are_told_apart_by_their_quantities(tmp_path):
     assert shop.events == 2
     assert bought(shop.send(orders("ann o1 tea 1 2 cancelled")), "ann") == ["tea"]
     assert bought(shop.send(orders("ann o1 tea 1 1 cancelled")), "ann") == []
+
+
+@pytest.mark.parametrize("basket", ["order_id", "InvoiceNo"])
+def test_a_bare_order_that_is_sent_again_with_another_time_is_stored_once(tmp_path, way, basket):
+    shop, header = Shop(tmp_path, way, basket=basket), f"user {basket} item day"
+    shop.send(table(header, "ann o1 tea 1"))
+    model = shop.send(table(header, "ann o1 tea 1.5"))
+    assert days(model, "ann") == {"tea": 1.5}
+    assert any("once" in part for part in model.explain("ann", "tea").parts)
+
+
+@pytest.mark.parametrize(
+    "events", [TYPES | {"basket": "order"}, {"type": "type", "weights": {"purchase": 1}}]
+)
+@pytest.mark.parametrize("way", ["files", "posts", "learn", "database"])
+def test_a_line_whose_type_becomes_unmapped_is_not_bought(tmp_path, way, events):
+    shop, header = Shop(tmp_path, way, id="id", **events), "id user order item day type"
+    shop.send(table(header, "e1 ann o1 tea 1 purchase", "e2 ann o1 jam 1 purchase"))
+    assert bought(shop.send(table(header, "e1 ann o1 tea 1 voided", "e3 bo o2 tea 2 purchase")), "ann") == [
+        "jam"
+    ]
+    if way == "files":
+        assert bought(shop.exported().model, "ann") == ["jam"]
+    model = shop.send(table(header, "e1 ann o1 tea 1 purchase", "e4 bo o3 jam 3 purchase"))
+    assert bought(model, "ann") == ["jam", "tea"]
+
+
+def test_other_rows_of_an_unmapped_type_cancel_nothing_and_are_not_stored(tmp_path, way):
+    shop, header = Shop(tmp_path, way, id="id", **ORDERS, **TYPES), "id user order item day type"
+    first = ["e1 ann o1 tea 1 purchase", "e1 ann o1 tea 1 confirmed", "e2 bo o2 tea 1 rated"]
+    for rows in (first, ["e1 ann o1 tea 2 shipped"], ["e3 ann o1 tea 1 rated", "- ann o1 tea 1 rated"]):
+        assert bought(shop.send(table(header, *rows).assign(quantity=1, status="paid")), "ann") == ["tea"]
+    assert shop.events == 1 and not shop.store.head().entries("outcomes")
