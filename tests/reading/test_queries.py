@@ -166,6 +166,18 @@ def test_what_the_rule_cannot_settle_is_an_error(tmp_path, query, cause):
         sales(tmp_path, query)
 
 
+def test_two_columns_of_one_name_and_different_kinds_are_not_sorted_as_one(tmp_path):
+    query = "select user, item, time from 'a.csv' a join 'b.csv' using (user) order by {} desc limit 1"
+    shop = queried(tmp_path, query.format("a.size"))
+    shop.write("a.csv", "user,item,time,size\nu,small,2024-01-01,9\nu,large,2024-01-01,10\n")
+    shop.write("b.csv", "user,size\nu,S\nv,M\nw,L\n")
+    with pytest.raises(InputError, match=r"several columns have that name.*cast\(size as double\)"):
+        shop.ingest()
+    shop.events["query"] = query.format("cast(a.size as double)")
+    shop.ingest()
+    assert shop.column("item") == ["large"]
+
+
 def test_unclear_dates_follow_the_format_or_the_earlier_files(tmp_path):
     query, unclear = (
         "from events where time >= '2024-02-01'",

@@ -120,6 +120,23 @@ class Cells:
         if found := self._connection.sql(others).fetchall():
             raise CellError(_misfit(name, found[0][0], "a number", "double"))
 
+    def require_one_kind(self, name: str) -> None:
+        """Refuse to order by a name under which one table has numbers, say, and another words."""
+        columns, kinds = self._columns.get(folded(name), []), set()
+        for _, cells, kind in columns if len(columns) > 1 else ():
+            sample = self._sample(f"(from ({cells}) where cell is not null)")
+            if len(sample):
+                kinds.add(self.kind_of_texts(sample) if kind == "text" else kind)
+        if len(kinds) > 1:
+            raise CellError(
+                f"it orders by {name}, but several columns have that name and hold different things. Say "
+                f"which this one holds, as in cast({name} as double), or as timestamp or varchar."
+            )
+
+    def _sample(self, cells: str) -> pa.Array:
+        statement = f"select cast(cell as varchar) from {cells} limit {_SAMPLED_CELLS}"
+        return whole(self._connection.sql(statement).to_arrow_table()[0])
+
     def _texts(self, name: str) -> str:
         """A table of the column `cell`, with all the text that stands under a name."""
         parts = [cells for _, cells, kind in self._columns[folded(name)] if kind == "text"]
@@ -131,8 +148,7 @@ class Cells:
         if all(kind != "text" for _, _, kind in columns):
             return holding._replace(kind=columns[0][2], typed=True)
         cells, sql = self._texts(name), self._connection.sql
-        sample = sql(f"select cast(cell as varchar) from {cells} limit {_SAMPLED_CELLS}").to_arrow_table()
-        holding = holding._replace(kind=self.kind_of_texts(whole(sample[0])))
+        holding = holding._replace(kind=self.kind_of_texts(self._sample(cells)))
         if holding.kind == "number":
             tests = (
                 rf"bool_and(regexp_full_match(cell, '{_WHOLE}')), bool_or(regexp_full_match(cell, '0\d+'))"

@@ -97,6 +97,9 @@ class _Rule:
             kind = types[0] if kinds.isdisjoint(("", "text")) else "text"
         elif ordering:
             kind = _kind_of_ordering(kinds, literals)
+            if kind == "text" and "text" not in literals:
+                for column in columns:
+                    self._cells.require_one_kind(column.name)
         else:
             kind = _kind_of_equality(columns, literals)
         day_first = next((each.day_first for each in columns if each.day_first is not None), None)
@@ -218,6 +221,8 @@ class _Rule:
 
     def _sort_value(self, node: Node) -> Node | None:
         holding = self._holding(node)
+        if not holding.is_id:
+            self._cells.require_one_kind(holding.name)
         if holding.typed or holding.kind not in ("number", "time"):
             return None
         value = copy.deepcopy(node)
