@@ -23,12 +23,13 @@ MAX_CONDITIONS = 32
 MAX_VALUES = 100_000  # in one condition
 MAX_PARTS = 32  # the texts of one `contains`, each of which takes a pass over the column
 
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell one, and UTF-8 cannot
+
 _OPERATORS = ("gt", "gte", "lt", "lte", "not", "contains")
 _SIGNS = {">": "gt", ">=": "gte", "≥": "gte", "<": "lt", "<=": "lte", "≤": "lte", "!=": "not", "<>": "not"}
 _NUMBER = r"\s*(-?\d{1,18}(?:\.\d{1,18})?)\s*"
 _SIGNED = re.compile(rf"\s*({'|'.join(_SIGNS)}){_NUMBER}")
 _BETWEEN = re.compile(rf"{_NUMBER}(?:(?:-|–|\.\.|to|:){_NUMBER}|\+)")
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -131,7 +132,7 @@ def _parts(field: str, column: str, given: Any) -> tuple[str, ...]:
             field, f"'contains' for {column!r} has {len(parts):,} texts; the most is {MAX_PARTS}."
         )
     for part in parts:
-        if not isinstance(part, str) or not part or _HALF_CHARACTER.search(part):
+        if not isinstance(part, str) or not part or HALF_CHARACTER.search(part):
             problem = f"'contains' for {column!r} takes some text, or a list of texts, not {part!r:.100}."
             raise RequestError(field, problem)
     return tuple(map(folded, parts))
@@ -171,4 +172,6 @@ def is_value(value: Any) -> bool:
         return True
     if value is None or callable(value) or isinstance(value, Iterable):
         return False
+    if isinstance(value, Decimal):
+        return not value.is_nan()
     return str(value == value) == "True"  # NaN is not itself, and pandas' NA is its own answer

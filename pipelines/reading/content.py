@@ -132,7 +132,7 @@ class Content:
                     yield chunk
         except RuntimeError as error:  # such as a zip archive with a password
             raise InputError(f"{self.name} cannot be unpacked: {error}. Unpack it yourself.") from None
-        except (OSError, BadZipFile, EOFError, zlib.error) as error:
+        except (OSError, BadZipFile, EOFError, ValueError, zlib.error) as error:
             raise Unfinished(
                 f"{self.name} is not a whole {self.packing} file: {error}. Export it again."
             ) from None

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamrec.conditions import HALF_CHARACTER
 from streamrec.rows import limits
 from streamrec.rows.columns import FAULT, RAW, folded, whole
 from streamrec.rows.json import objects_table, parse_object
@@ -49,7 +50,8 @@ def _listed(fields: Mapping[str, Any], holder: str) -> list[dict[str, Any]]:
 def keys_of(objects: Sequence[Mapping[str, Any]], holder: str) -> Counter[str]:
     """How often each key occurs in parsed JSON objects, and in the objects under `holder`."""
     items = [parse_object(each)[0] for fields in objects for each in _listed(fields, holder)]
-    return Counter(key for fields in (*objects, *items) for key in fields)
+    counts = Counter(key for fields in (*objects, *items) for key in fields)
+    return Counter({key: count for key, count in counts.items() if not HALF_CHARACTER.search(key)})
 
 
 def unnest_objects(

@@ -24,7 +24,7 @@ def holds_embeddings(texts: pa.Array) -> bool:
         return False
     vectors = 0
     for text in first.filter(pc.match_substring_regex(first, VECTOR)).to_pylist():
-        numbers = np.array(re.findall(_NUMBER, text), float)
+        numbers = np.array(re.findall(_NUMBER, text), float).clip(-1e300, 1e300)
         steps = np.diff(numbers)
         unordered = steps.min() < 0 < steps.max()
         if numbers.min() < 0 or (unordered and np.mean(numbers % 0.5 != 0) > 0.5):

@@ -55,7 +55,7 @@ def id_text(value: Any) -> str:
         text = value if value.isascii() else value.encode(errors="backslashreplace").decode()
         text = text.strip(_PADDING)
         return text.partition(".")[0] if "." in text and _FLOATED.match(text) else text
-    if value is None:
+    if value is None or (isinstance(value, Decimal) and value.is_nan()):
         return ""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
@@ -128,7 +128,10 @@ def as_texts(column: pa.Array) -> pa.Array:
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         texts = pa.array(map(id_text, column.to_pylist()), pa.string())
     else:
-        texts = by_distinct(column, id_text, pa.string())
+        try:
+            texts = by_distinct(column, id_text, pa.string())
+        except (OverflowError, ValueError):  # Python cannot hold every time that Arrow can
+            texts = column.cast(pa.string())
     filled = lengths(texts) > 0
     return texts if filled.all() else pc.if_else(pa.array(filled), texts, None)
 
