@@ -66,7 +66,7 @@ _RECORDS = [row | {"more": {"tags": [1, {"a": None}]}} for row in _FRAME.to_dict
 TEXTS = [
     *(_FRAME.to_csv(index=False, sep=separator) for separator in ",;\t|"),
     "\ufeffSales of May\r\n\r\n" + _FRAME.to_csv(lineterminator="\r\n") + "Total,,,,6\r\n",
-    'user, item, time, quantity\nann, "tea, green", 2024-01-01, 2,,\n\nuser, item, time, quantity\nbo, a, 1\n',
+    'user, item, time, quantity\nann, "tea, red", 2024-01-01, 2,,\n\nuser, item, time, quantity\nbo, a, 1\n',
     _FRAME.to_csv(index=False, header=False),
     "\n".join(map(json.dumps, _RECORDS)),
     json.dumps(_RECORDS, indent=1),
@@ -101,8 +101,6 @@ EXPORTS += [
 ]
 _CATALOGUE = "SKU,Title,Status,Stock,Price,Tags\n"
 _CATALOGUE += "".join(f"S-{n},Mug,active,{n},$2,a|b\n" for n in range(5))
-    f"S-{n},Mug,active,{n},$2,a|b\n" for n in range(5)
-)
 
 
 def settings_with(items=None, **events):
