@@ -1,7 +1,9 @@
 """The demo: a year of grocery purchases, learned up to its last two weeks, and then to its end."""
 
 import tempfile
+from functools import cache
 from importlib.util import find_spec
+from itertools import starmap
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -51,7 +53,7 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
     )
     products = pd.read_parquet(data / "products.parquet")
     labels = products[["department", "product_category", "product_type", "package_size", "brand"]].fillna("")
-    products["name"] = [shelf_name(*row) for row in labels.to_numpy()]
+    products["name"] = list(starmap(cache(shelf_name), labels.to_numpy()))
     visits = later.groupby(USER)[BASKET].nunique().sort_values(kind="stable")
     household = str(visits.index[len(visits) // 2]) if user is None else user
     if household not in visits.index.astype(str):

@@ -7,7 +7,7 @@ from streamrec.features.families.visit import NEXT_GOAL
 from streamrec.features.users import BASKETS, GUEST
 from streamrec.jit.compiler import is_being_compiled
 from streamrec.lists.path import ListMaker, Visits
-from streamrec.ranking.arrays import among
+from streamrec.ranking.arrays import among, distinct
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.describe import describe_baskets
 from streamrec.ranking.ranker import Ranker
@@ -33,17 +33,18 @@ def _shortlist(ranker: Ranker, maker: ListMaker, baskets: Baskets, basket: int) 
     occasion = baskets.occasion[baskets.occasion_bounds[basket] : baskets.occasion_bounds[basket + 1]]
     visits = Visits(np.array([row]), time, NEXT_GOAL, NO_ITEMS, occasion.copy(), is_for_list=False)
     products, features = maker.shortlist(users, visits)
-    wanted = np.unique(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
+    wanted = distinct(baskets.item[baskets.bounds[basket] : baskets.bounds[basket + 1]])
+    seen = seen_by(users, row, np.concatenate([products, wanted]))
     return Shortlists(
         sequence=baskets.sequence[basket : basket + 1],
         time=time,
         user_hash=users.hashes[row : row + 1].copy(),
         history=np.array([users.totals[row, BASKETS]], np.int32),
         wanted=np.array([len(wanted)], np.int32),
-        wanted_new=np.array([np.count_nonzero(~seen_by(users, row, wanted))], np.int32),
+        wanted_new=np.array([len(wanted) - np.count_nonzero(seen[len(products) :])], np.int32),
         bounds=np.array([0, len(products)]),
         item=products,
-        seen=seen_by(users, row, products),
+        seen=seen[: len(products)],
         taken=among(products, wanted),
         features=features,
     )

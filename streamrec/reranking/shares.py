@@ -9,7 +9,6 @@ limit, and the more extreme a user, the less they weigh.
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from streamrec.features.hashing import combine, hash_text, uniform
@@ -26,44 +25,46 @@ NOBODY = hash_text(GUEST)  # each of these baskets is another person's
 class Shares:
     """The share of each user's baskets that counts. It is 1 for all but the few who are far too active."""
 
-    def __init__(self, limited: pd.Series) -> None:
-        self._limited = limited  # the shares below 1, by the user's hash
+    def __init__(self, users: np.ndarray, counts: np.ndarray) -> None:
+        """`users` are ascending hashes. `counts` has a column for each measure of their activity."""
+        self._limited, self._shares = users[:0], np.zeros(0)  # those below 1
+        is_named = users != NOBODY
+        if len(named := counts[is_named]):
+            usual_limit = _TIMES_THE_MEDIAN * np.median(named, axis=0)
+            total = np.minimum(named, usual_limit).sum(axis=0) + counts[~is_named].sum(axis=0)
+            shares = (np.maximum(usual_limit, _SHARE_OF_ALL * total) / named).min(axis=1) ** 2
+            self._limited, self._shares = users[is_named][shares < 1], shares[shares < 1]
 
     @classmethod
     def among(cls, users: np.ndarray) -> "Shares":
         """The shares in a set of rows, from the hash of each row's user."""
-        return cls._from_counts(pd.Series(users).value_counts(sort=False).to_frame())
+        distinct, counts = np.unique(users, return_counts=True)
+        return cls(distinct, counts[:, None])
 
     @classmethod
     def in_blocks(cls, blocks: Iterable[pa.Table]) -> "Shares":
         """The shares in some blocks, by their columns `first` and `user_hash`. It holds one at a time."""
-        counts: list[pd.DataFrame] = []
+        users, counts = [np.zeros(0, np.uint64)], [np.zeros((0, 2))]
         for block in blocks:
             bounds = basket_bounds(block)
-            sizes = pd.Series(np.diff(bounds), block["user_hash"].to_numpy()[bounds[:-1]])
-            counts.append(sizes.groupby(level=0, sort=False).agg(["size", "sum"]))
-            if sum(map(len, counts[1:])) > len(counts[0]):
-                counts = [_added(counts)]
-        return (
-            cls._from_counts(_added(counts)) if counts else cls(pd.Series([], np.zeros(0, np.uint64), float))
-        )
-
-    @classmethod
-    def _from_counts(cls, counts: pd.DataFrame) -> "Shares":
-        """`counts` has a row for each user, and a column for each measure of their activity."""
-        named = counts[counts.index != NOBODY]
-        usual_limit = _TIMES_THE_MEDIAN * named.median()
-        total = named.clip(upper=usual_limit, axis=1).sum() + counts[counts.index == NOBODY].sum()
-        shares = (np.maximum(usual_limit, _SHARE_OF_ALL * total) / named).min(axis=1) ** 2
-        return cls(shares[shares < 1])
+            users.append(block["user_hash"].to_numpy()[bounds[:-1]])
+            counts.append(np.column_stack([np.ones(len(bounds) - 1), np.diff(bounds)]))
+            if sum(map(len, users[1:])) > len(users[0]):
+                distinct, totals = _added(users, counts)
+                users, counts = [distinct], [totals]
+        return cls(*_added(users, counts))
 
     def of(self, users: np.ndarray) -> np.ndarray:
         """The share of each of these users, by their hashes."""
-        return np.append(self._limited.to_numpy(), 1.0)[self._limited.index.get_indexer(users)]
+        shares, is_limited = np.ones(len(users)), np.isin(users, self._limited)
+        shares[is_limited] = self._shares[self._limited.searchsorted(users[is_limited])]
+        return shares
 
 
-def _added(counts: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(counts).groupby(level=0, sort=False).sum()
+def _added(users: list[np.ndarray], counts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct users, ascending, and the sums of their rows of `counts`."""
+    distinct, owners = np.unique(np.concatenate(users), return_inverse=True)
+    return distinct, np.column_stack([np.bincount(owners, column) for column in np.concatenate(counts).T])
 
 
 def thinned(chances: np.ndarray, keys: np.ndarray, seed: int = 0) -> np.ndarray:
