@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import ingest
 from streamrec.pipelines.ingestion.ledger import PART, LearnedTable, Ledger
-from streamrec.pipelines.ingestion.posted import filed_rows, overlay
+from streamrec.pipelines.ingestion.posted import filed, overlay, stored_rows
 from streamrec.pipelines.reading.paths import find_places
-from streamrec.records import PROFILES
 from streamrec.rows.columns import PROFILED, Subject, profile_columns, profiled_in_log
 from streamrec.rows.profiles import merge_profiles, narrowed, only_tokens
 from streamrec.settings import Settings
@@ -83,6 +82,7 @@ def _describe_anew(
     ledger.state.catalogues |= Ledger(store, Commit(parts={PART: fresh.part})).state.catalogues
     if "items" in subjects and settings.items.is_whole_catalogue:  # the run reads it again, against the log
         ledger.state.catalogues["items"] = LearnedTable()
+    ledger.digests.clear()
     base.parts[PART] = ledger.to_part()
 
 
@@ -90,7 +90,7 @@ def _unlisted(
     store: Store, settings: Settings, subject: Subject, earlier: list[Ref], fresh: list[Ref]
 ) -> list[Ref]:
     """The rows of those whom no source lists any more. They keep the fields that are still named."""
-    rows = merge_profiles([PROFILES.empty_table(), *filed_rows(store, earlier)])
+    rows = merge_profiles([filed(stored_rows(store, earlier))])
     for ref in fresh:
         rows = rows.filter(pc.invert(pc.is_in(rows["id"], store.read_table(ref, ["id"])["id"])))
     return [store.write_table(subject, narrowed(rows, settings, subject))] if len(rows) else []

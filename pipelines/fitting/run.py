@@ -24,7 +24,7 @@ from streamrec.recommender import Recommender
 from streamrec.reranking import status
 from streamrec.settings import Settings, SettingsSource, read_settings
 from streamrec.storage.cleanup import amend, tidy
-from streamrec.storage.commits import Commit, Totals
+from streamrec.storage.commits import WATCH, Commit, Totals
 from streamrec.storage.loading import load
 from streamrec.storage.log import compact
 from streamrec.storage.snapshots import is_outdated
@@ -201,12 +201,12 @@ class _Run:
         ingested.add_to(draft)
         draft.parts |= batch.parts
         # New items need their risks. Outcomes wait like events, so that one costs no more than its user.
-        needs_risks = ingested.tables["items"] and "risk" in draft.forest.parts
+        needs_risks = ingested.tables["items"] and not ingested.is_only_edits and "risk" in draft.forest.parts
         if changed or needs_risks or is_snapshot_due(draft):
             client = cluster.start() if is_large(store, settings, draft) else cluster.client
             learn_draft(client, store, settings, draft, self.progress)
             trim_log(store, draft).add_to(draft)
-        else:
+        elif head.action == WATCH or not ingested.is_only_edits:  # a watcher's counts are its last snapshot's
             count_draft(cluster.client, store, settings, draft)
         compact(store, draft)
         return Fitted(store.commit(draft), True, ingested, relearned, time.monotonic() - self.began)

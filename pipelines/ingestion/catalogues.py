@@ -4,22 +4,33 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamrec.conditions import folded
 from streamrec.errors import InputError
+from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion import on_sale
 from streamrec.pipelines.ingestion.checking import Tally
+from streamrec.pipelines.ingestion.digests import (
+    EVERY_BUCKET,
+    FEWEST_DIGESTED,
+    Buckets,
+    RowHashes,
+    differing,
+    digests_of,
+    distrust,
+)
 from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import LearnedTable, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
-from streamrec.pipelines.ingestion.posted import Row, as_posted, filed_rows, overlay
-from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.ingestion.posted import Row, as_posted, filed, flags_of, overlay, stored_rows
+from streamrec.pipelines.ingestion.tasks import Job, Result, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
@@ -27,7 +38,7 @@ from streamrec.pipelines.reading.pieces import Piece, ReadRequest, Scan
 from streamrec.pipelines.reading.spills import Spill, gather, spill
 from streamrec.records import COMPLETE, GUEST
 from streamrec.rows import check_profiles
-from streamrec.rows.columns import Subject, wanted_columns, whole
+from streamrec.rows.columns import Subject, id_column, select, wanted_columns, whole
 from streamrec.rows.erased import among, belonging_to
 from streamrec.rows.profiles import NAMED, changed_profiles, merge_profiles
 from streamrec.rows.values import as_texts
@@ -37,6 +48,7 @@ from streamrec.storage.withdrawals import PROFILE_SOURCES
 
 _PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
 _JUDGED_BLOCKS = 4
+_ID_HASH = "\x1fid hash"  # a column beside the rows that were read
 _FEW_IDS, _MANY_IDS = 3, 10  # that show an alteration; that show a wrong column
 _ALTERATIONS: dict[str, Callable[[str], str]] = {
     "one of them has lost its leading zeros": lambda text: text.lstrip("0"),
@@ -60,6 +72,8 @@ class CatalogueReader:
     # Of a complete catalogue that this run has read: its files, and the table that it would replace.
     _whole: Sequence[Place] = ()
     _replaced: LearnedTable = field(default_factory=LearnedTable)
+    _changes_membership: bool = False
+    _digests: np.ndarray | None = None  # of the table that this run has read
 
     def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
         request = replace(self._request(), settle=settle)
@@ -91,11 +105,19 @@ class CatalogueReader:
     def feed(self, feed: Feed) -> list[Spill]:
         rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
         tally, profiles = _check(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
+        self.report.has_new_ids = True
         self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
         return self._noted(tally)
 
     def finish(self, learned: Sequence[Ref], following: bool) -> None:
         """Judge a complete catalogue by the `learned` blocks and the new ones, and lay the posts over it."""
+        self._judge_and_overlay(learned, following)
+        if self._digests is not None and self.report.changed:
+            self.ledger.digests[self.subject] = [
+                self.job.store.write_arrays("digests", {"digests": self._digests})
+            ]
+
+    def _judge_and_overlay(self, learned: Sequence[Ref], following: bool) -> None:
         tables, items = self.report.tables[self.subject], self.job.settings.items
         if self.subject == "items" and not items.is_whole_catalogue and self._was_complete():
             tables.append(on_sale.write_incomplete(self.job.store, self.earlier))
@@ -103,7 +125,7 @@ class CatalogueReader:
         if self.subject != "items" or not items.is_whole_catalogue:
             return
         with suppress(Damaged):  # a block that nothing else needs must not hold up the run
-            if self._whole:
+            if self._whole and self._changes_membership:
                 self._judge([*learned, *self.report.tables["block"]], following)
             elif self.report.tables["block"] and not following and self._was_complete():
                 self._note_hidden(self._hidden(self.report.tables["block"]), "Among the new events, ")
@@ -139,6 +161,7 @@ class CatalogueReader:
 
     def _set_aside(self, places: Sequence[Place], error: InputError, kept: LearnedTable) -> None:
         self.report.set_aside[places[0].name] = str(error)
+        self._digests = None
         stamps = tuple(set_aside_stamp(place, error) for place in places)
         self.ledger.state.catalogues[self.subject] = kept._replace(stamps=stamps)
 
@@ -171,7 +194,7 @@ class CatalogueReader:
         names, contents = [place.name for place in places], tuple(scan.fingerprint for scan in scans)
         if self.subject != "items" or not self.job.settings.items.is_whole_catalogue:
             first = self._unchanged(scans)
-            rejected = self._add(names[first:], scans[first:])
+            rejected = self._add(names[first:], scans[first:], whole=not first) if scans[first:] else []
         elif contents == self._learned.fingerprints and self._was_complete():
             rejected = []
         else:
@@ -180,33 +203,72 @@ class CatalogueReader:
         self.ledger.state.catalogues[self.subject] = LearnedTable(tuple(at.stamp for at in places), contents)
         return rejected
 
-    def _add(self, names: list[str], scans: list[Scan], complete: bool = False) -> list[Spill]:
+    def _add(
+        self, names: list[str], scans: list[Scan], complete: bool = False, whole: bool = True
+    ) -> list[Spill]:
+        """Learn the rows that have changed, of the `whole` table or of its later files."""
         # A variant is judged beside its relatives, which any piece of its file may hold.
         together = self.subject == "items" and bool(self.job.settings.items.parent)
-        tasks, sizes = [], []
-        for name, scan in zip(names, scans):
-            groups = [scan.pieces] if together else [[piece] for piece in scan.pieces]
-            for pieces in filter(None, groups):
-                tasks.append(partial(_check_pieces, self.job, self.subject, self.forgotten, name, pieces))
-                sizes.append(sum(piece.size for piece in pieces))
-        found = []
-        for result in self.runner.attempt("check", tasks, sizes):
-            if isinstance(result, InputError):
-                raise result
-            found.append(result)
-        tally, name = Tally.of(tally for tally, _ in found), " and ".join(names[:3])
+        groups = [
+            (name, pieces)
+            for name, scan in zip(names, scans)
+            for pieces in ([scan.pieces] if together else [[piece] for piece in scan.pieces])
+            if pieces
+        ]
+        sizes = [sum(piece.size for piece in pieces) for _, pieces in groups]
+        read = self._run(
+            "read", [partial(_read_pieces, self.job, self.subject, *group) for group in groups], sizes
+        )
+        count, known = sum(rows.rows for rows, _ in read), self._known_digests(complete)
+        digests, changed = known[:0], EVERY_BUCKET
+        if whole and not together and count >= FEWEST_DIGESTED:
+            digests = digests_of([hashes for _, hashes in read], complete)
+            changed = differing(digests, known)
+        check = partial(_check_changed, self.job, self.subject, self.forgotten, changed)
+        found = self._run(
+            "check", [partial(check, name, rows) for (name, _), (rows, _) in zip(groups, read)], sizes
+        )
+
+        tally, name = Tally.of(tally for tally, _, _ in found), " and ".join(names[:3])
+        tally.counts.events += count - tally.counts.read  # the unchanged rows were good
         share = self.job.settings.events.max_rejected
         if fault := too_many_rejected(name, tally, share) or all_rejected(name, tally):
             raise fault
-        if spills := [rows for _, rows in found if rows.rows]:
-            write = partial(_write_changes, self.job, self.subject, spills, self._standing, complete)
-            self.report.tables[self.subject] += self.runner.run("compare", [write])[0]
+        if tally.counts.events:
+            spills = [rows for _, rows, _ in found]
+            write = partial(_write_changes, self.job, self.subject, spills, self._standing, complete, changed)
+            written = self.runner.run("compare", [write])[0]
+            self.report.tables[self.subject] += written.tables
+            if written.tables:  # or else the log still says what the known digests stand for
+                self.ledger.digests.pop(self.subject, None)
+            self._changes_membership |= written.changes_membership
+            self.report.has_new_ids |= written.has_new_ids or together
         elif complete:
             raise InputError(
                 f"{name} has no items, and is probably cut short. The catalogue stays as it was. Export it "
                 "again, or set items.complete = false."
             )
+        if len(digests):
+            for _, _, rejected in found:  # so that they are reported again
+                distrust(digests, rejected)
+            self._digests = digests
         return self._noted(tally)
+
+    def _run(self, stage: str, tasks: list[Callable[[], Result]], sizes: list[int]) -> list[Result]:
+        results = []
+        for result in self.runner.attempt(stage, tasks, sizes):
+            if isinstance(result, InputError):
+                raise result
+            results.append(result)
+        return results
+
+    def _known_digests(self, complete: bool) -> np.ndarray:
+        """The digests of the table that was learned last, if they are of use."""
+        refs = self.ledger.digests.get(self.subject, [])
+        with suppress(Damaged):
+            if refs and self._standing and (not complete or self._was_complete()):
+                return self.job.store.read_arrays(refs[0])[0]["digests"]
+        return np.zeros(0, np.uint64)
 
     def _noted(self, tally: Tally) -> list[Spill]:
         if tally.counts.rejected:
@@ -217,9 +279,7 @@ class CatalogueReader:
         return tally.rejected
 
 
-def _check_pieces(
-    job: Job, subject: Subject, forgotten: frozenset[int], name: str, pieces: Sequence[Piece]
-) -> tuple[Tally, Spill]:
+def _read_pieces(job: Job, subject: Subject, name: str, pieces: Sequence[Piece]) -> tuple[Spill, RowHashes]:
     tables = [piece.read() for piece in pieces]
     if any(table.schema != tables[0].schema for table in tables):  # JSON's numbers may turn into text
         tables = [
@@ -228,10 +288,24 @@ def _check_pieces(
             )
             for rows in tables
         ]
-    tally, profiles = _check(
-        job, subject, forgotten, name, pa.concat_tables(tables, promote_options="default")
-    )
-    return tally, spill(job.scratch, profiles)
+    table = pa.concat_tables(tables, promote_options="default")
+    columns = select(table, wanted_columns(job.settings, subject), name)
+    hashes = RowHashes.of(columns, id_column(job.settings, subject))
+    return spill(job.scratch, table.append_column(_ID_HASH, pa.array(hashes.ids))), hashes
+
+
+def _check_changed(
+    job: Job, subject: Subject, forgotten: frozenset[int], changed: Buckets, name: str, read: Spill
+) -> tuple[Tally, Spill, np.ndarray]:
+    """Check the rows of some buckets. Also gives the hashed ids of those that gave no profile."""
+    rows = read.read()
+    if not changed.is_chosen.all():
+        rows = rows.filter(changed.have(rows[_ID_HASH].to_numpy()))
+    tally, profiles = _check(job, subject, forgotten, name, rows)
+    lost = np.zeros(0, np.uint64)
+    if len(profiles) < len(rows):
+        lost = np.setdiff1d(rows[_ID_HASH].to_numpy(), hash_texts(profiles["id"]))
+    return tally, spill(job.scratch, profiles), lost
 
 
 def _check(
@@ -250,20 +324,34 @@ def _check(
     return tally, profiles
 
 
+class _Written(NamedTuple):
+    tables: list[Ref]
+    has_new_ids: bool
+    changes_membership: bool
+
+
 def _write_changes(
-    job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref], complete: bool
-) -> list[Ref]:
+    job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref], complete: bool, changed: Buckets
+) -> _Written:
     """Store the rows that differ from the `earlier` tables, and which items a `complete` catalogue has."""
     store, size = job.store, job.sizes.block_rows
     given = rows = gather(spills)
+    has_new_ids = True
     if earlier:
-        rows = changed_profiles(merge_profiles([given]), merge_profiles(list(filed_rows(store, earlier))))
+        stored = stored_rows(store, earlier, changed)
+        known = merge_profiles([filed(stored)])
+        rows = changed_profiles(merge_profiles([given]), known)
+        has_new_ids = pc.count(pc.index_in(rows["id"], known["id"])).as_py() < len(rows)
     elif complete:
         rows = rows.append_column(COMPLETE, pa.repeat(True, len(rows)))
     refs = [store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]
-    if complete and earlier:
-        refs += on_sale.write_membership(store, [*earlier, *refs], given["id"].combine_chunks())
-    return refs
+    if not (complete and earlier):
+        return _Written(refs, has_new_ids, True)
+    flags = pa.concat_tables([flags_of(stored), flags_of(rows)])
+    membership = on_sale.write_membership(
+        store, flags, given["id"].combine_chunks(), on_sale.is_complete(store, earlier)
+    )
+    return _Written(refs + membership, has_new_ids, has_new_ids or bool(membership))
 
 
 def mismatch(
@@ -275,11 +363,15 @@ def mismatch(
         return {text for ref in refs for text in store.read_table(ref, [name])[name].unique().to_pylist()}
 
     key = subject.removesuffix("s")
-    listed, logged = distinct(tables, "id"), distinct(blocks[-_JUDGED_BLOCKS:], key) - {GUEST}
+    logged = distinct(blocks[-_JUDGED_BLOCKS:], key) - {GUEST}
+    sought, found = pa.array(logged, pa.string()), set[str]()
+    for ids in (store.read_table(ref, ["id"])["id"] for ref in tables):
+        found.update(ids.filter(pc.is_in(ids, sought)).to_pylist())
+    if len(logged) - len(found) < _FEW_IDS:
+        return None
+    listed = distinct(tables, "id")
     lacking, spare = sorted(logged - listed), sorted(listed - logged)
     problem = f"{len(lacking):,} of the log's {len(logged):,} {subject} are not in the table of {subject}"
-    if len(lacking) < _FEW_IDS:
-        return None
     for cause, loosened in _ALTERATIONS.items():
         originals = {loosened(text): text for text in spare}
         pairs = [(text, originals[form]) for text in lacking if (form := loosened(text)) in originals]

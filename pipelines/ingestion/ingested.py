@@ -30,6 +30,7 @@ class Ingested:
     tables: dict[Kind, list[Ref]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
     counts: Counts = field(default_factory=Counts)  # of the log's rows
     baskets: int = 0
+    has_new_ids: bool = False  # whether tables or posts of items or users may name one that the log has not
     part: Part = field(default_factory=Part)  # the ledger of sources and the index of lines
     corrected: Correction | None = None  # if so, the whole log must be learned again
     set_aside: dict[str, str] = field(default_factory=dict)  # what is wrong with each file
@@ -41,6 +42,11 @@ class Ingested:
     def changed(self) -> bool:
         """Whether there is anything to commit."""
         return bool(self.counts.read) or any(self.tables.values()) or bool(self.corrected)
+
+    @property
+    def is_only_edits(self) -> bool:
+        """Whether all that came is changes to known items and users, so that their counts stand."""
+        return not (self.has_new_ids or self.counts.read or self.tables["shown"] or self.corrected)
 
     @property
     def latest(self) -> int | None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel, BeforeValidator, Field
 
 from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
+from streamrec.rows.columns import PROFILED
 from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.storage import Commit, Part, Ref, Store, line_index
 from streamrec.storage.commits import FORMAT
@@ -82,6 +83,10 @@ class Ledger:
         part = commit.part(PART)
         self.state = State.model_validate(part.state or {"format": FORMAT})
         self.index = line_index.runs_in(part)
+        # Of the tables of items and of users, as `digests` makes them. Whoever takes rows out clears these.
+        self.digests = {
+            subject: refs for subject in PROFILED if (refs := part.objects.get(f"digests-{subject}"))
+        }
         self._unmarked = part.objects.get(UNMARKED, [])
         self._store, self._archived = store, part.objects.get("sources", [])
 
@@ -131,7 +136,7 @@ class Ledger:
         """Start again. Only the sources' names and what was withdrawn remain."""
         sources = {n: old if old.withdrawn else Source(old.name) for n, old in self.sources.items()}
         self.state = State(sources=sources, next_number=self.state.next_number)
-        self._archived = []
+        self._archived, self.digests = [], {}
         self.upgrade([], unmarked)
 
     def to_part(self, committing: bool = True) -> Part:
@@ -143,6 +148,7 @@ class Ledger:
             self.state.sources, self.state.sightings = {}, {}
         objects = {"sources": self._archived, UNMARKED: self._unmarked}
         objects |= {f"{line_index.LABEL}-{level}": run for level, run in enumerate(self.index)}
+        objects |= {f"digests-{subject}": refs for subject, refs in self.digests.items()}
         return Part(state=self.state.model_dump(mode="json"), objects=objects)
 
     @property

@@ -70,16 +70,15 @@ def _says_complete(location: str, ref: Ref) -> bool | None:
     return said[-1].as_py() if len(said) else None
 
 
-def write_membership(store: Store, tables: Sequence[Ref], catalogued: pa.Array) -> list[Ref]:
-    """The table that must follow `tables`, if any, for a complete catalogue with these ids.
+def write_membership(store: Store, rows: pa.Table, catalogued: pa.Array, was_complete: bool) -> list[Ref]:
+    """The table that must follow rows with these flags, if any, for a complete catalogue with these ids.
 
     An item is dropped when its row leaves the catalogue. One that was only ever posted has no row to leave.
     """
-    rows = stored_flags(store, tables)
     filed = last_rows(rows.filter(pc.invert(rows[POSTED])))
     changed = filed.filter(pc.equal(pc.is_in(filed["id"], catalogued), filed[DROPPED]))["id"]
     table = _as_rows({"id": changed, DROPPED: pc.invert(pc.is_in(changed, catalogued))})
-    if not is_complete(store, tables):  # so far the ranker has not kept track of which items have a row
+    if not was_complete:  # so far the ranker has not kept track of which items have a row
         table = pa.concat_tables([_restated(last_rows(rows), complete=True), table])
     return [store.write_table("items", table)] if len(table) else []
 

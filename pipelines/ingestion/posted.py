@@ -5,7 +5,7 @@ field changes. The ranker knows nothing of this: after each row that would undo 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,7 +14,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import DROPPED, NAME_SALES, POSTED, POSTED_FIELDS, PROFILES, SEPARATOR, TEXTS
+from streamrec.features.hashing import hash_texts
+from streamrec.pipelines.ingestion.digests import EVERY_BUCKET, Buckets
+from streamrec.records import (
+    DROPPED,
+    NAME_SALES,
+    POSTED,
+    POSTED_FIELDS,
+    PROFILES,
+    SEPARATOR,
+    TEXTS,
+    conformed,
+)
 from streamrec.rows.columns import AVAILABLE, Subject
 from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings
@@ -22,6 +33,7 @@ from streamrec.settings.inputs import ItemSettings, UserSettings
 from streamrec.storage import Ref, Store
 
 STORED = pa.schema([*PROFILES, (POSTED, pa.bool_()), (POSTED_FIELDS, TEXTS), (DROPPED, pa.bool_())])
+_FLAGS = pa.schema(map(STORED.field, ("id", "available", POSTED, DROPPED)))
 
 # A field is a column whose values are tokens, or one of these two. Each has its value when cleared.
 _NAME = "\x1fname"
@@ -142,18 +154,32 @@ def overlay(
     return [store.write_table(subject, pa.Table.from_pylist(rows, STORED))] if rows else []
 
 
-def filed_rows(store: Store, refs: Iterable[Ref]) -> Iterator[pa.Table]:
-    """Stored tables as PROFILES, less the rows that came by HTTP."""
-    for table in map(store.read_table, refs):
-        names = [name for name in (*PROFILES.names, NAME_SALES) if name in table.column_names]
-        yield table.filter(~_posted(table)).select(names)
+def stored_rows(store: Store, refs: Iterable[Ref], buckets: Buckets = EVERY_BUCKET) -> pa.Table:
+    """The rows of stored tables, or those whose ids are in some buckets."""
+    tables = [STORED.empty_table()]
+    for ref in refs:
+        if buckets.is_chosen.all():
+            tables.append(store.read_table(ref))
+        elif (chosen := buckets.have(hash_texts(store.read_table(ref, ["id"])["id"]))).any():
+            tables.append(store.read_table(ref).filter(chosen))
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def filed(rows: pa.Table) -> pa.Table:
+    """Stored rows as PROFILES, less the rows that came by HTTP."""
+    names = [name for name in (*PROFILES.names, NAME_SALES) if name in rows.column_names]
+    return rows.filter(~_posted(rows)).select(names)
 
 
 def stored_flags(store: Store, refs: Iterable[Ref]) -> pa.Table:
-    """The `id` and `available` of stored item rows, and whether each is POSTED and DROPPED."""
-    names = ["id", "available", POSTED, DROPPED]
-    tables = [STORED.empty_table().select(names), *(store.read_table(ref, names) for ref in refs)]
-    rows = pa.concat_tables(tables, promote_options="default")
+    """`flags_of` stored tables."""
+    tables = [STORED.empty_table(), *(store.read_table(ref, _FLAGS.names) for ref in refs)]
+    return pa.concat_tables(map(flags_of, tables))
+
+
+def flags_of(rows: pa.Table) -> pa.Table:
+    """The `id` and `available` of item rows, and whether each is POSTED and DROPPED."""
+    rows = conformed(rows, _FLAGS)
     flags = {name: rows[name].fill_null(False) for name in (POSTED, DROPPED)}
     return pa.table({"id": rows["id"], "available": rows["available"], **flags})
 

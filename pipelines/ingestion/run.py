@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _SMALL_BYTES = 8 * 2**20  # a batch of this size is done sooner than a cluster could be asked
+_DIGESTED_SAVING = 16  # a table with digests counts for so much less, as only its changed rows are checked
 _SHORT_LOG = 5_000_000  # events, whose keys one process can hold while it looks for duplicates
 _PLAIN = (".csv", ".tsv", ".txt", ".log", ".jsonl", ".ndjson", ".json")
 _LATE_FEEDBACK_NOTE = (
@@ -132,8 +133,9 @@ def ingest(
         for catalogue in catalogues:
             catalogue.finish([entry.ref for entry in learned if entry.kind == "block"], following)
         for subject in PROFILED:
+            is_renewed = report.tables[subject] and (subject in frames or places[subject])
             if subject in ledger.state.catalogues and (
-                not head.next_sequence or (report.tables[subject] and (subject in frames or places[subject]))
+                not head.next_sequence or (is_renewed and not report.is_only_edits)
             ):
                 tables = [*(entry.ref for entry in learned if entry.kind == subject), *report.tables[subject]]
                 _check_ids(runner, store, subject, tables, learned, report, strict=settle is None)
@@ -197,7 +199,10 @@ def _weight(
     weight: float = sum(feed.table.nbytes for feed in feeds)
     for subject, frame in frames.items():
         weight += inf if is_dask(frame) else 16 * len(header_of(frame, f"`{subject}`")) * len(frame)
-    for place in (place for each in places.values() for place in each):
+    for subject, place in ((subject, place) for subject, each in places.items() for place in each):
+        if subject in ledger.digests and place.size is not None and not place.scan and not following:
+            weight += place.size / _DIGESTED_SAVING
+            continue
         size = inf if place.size is None or (place.scan and not following) else place.size  # a query may join
         read = ledger.sighting(place.name).size if following else 0
         weight += (

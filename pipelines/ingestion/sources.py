@@ -46,6 +46,7 @@ def withdraw(
     ledger, events = Ledger(store, head), Counter[int]()
     job = Job(settings_of(store, draft), store, None, USUAL_SIZES)
     ledger.upgrade(index_of(job, draft.log), unmarked_visitors(store.read_table, head))
+    ledger.digests.clear()
     for entry in draft.entries("block"):
         found, counts = np.unique(store.read_table(entry.ref, ["source"])["source"], return_counts=True)
         events.update(dict(zip(found.tolist(), counts.tolist())))
