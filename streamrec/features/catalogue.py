@@ -35,6 +35,7 @@ _BETWEEN = "\x1e"  # parts the text columns in a wording, and the tokens
 # Values and wordings that no item has any more are swept out after so many rows, or after rows for half the
 # items if that is more. A sweep takes time for each item, and renumbers what stays.
 _FEWEST_SWEPT_ROWS = 1024
+_SLICE_ITEMS = 1 << 14
 
 
 class Catalogue:
@@ -208,12 +209,14 @@ class Catalogue:
     def _derive(self, changed: np.ndarray) -> np.ndarray:
         """Work out all that follows from the rows of items. Returns them with their relatives."""
         family = self.variants.regroup(changed)
-        if self._exact is not self._given:
-            self._exact.write(family, *self._inherited(*self.variants.item_sources(family)))
-        counts, values = self._inherited(*self.variants.product_sources(family))
-        learned, owners = self.columns.learned_as[values], np.arange(len(family)).repeat(counts)
-        counts = np.bincount(owners[learned >= 0], minlength=len(family))
-        self._learned.write(family, counts, learned[learned >= 0])
+        for items in in_slices(family):
+            if self._exact is not self._given:
+                self._exact.write(items, *self._inherited(*self.variants.item_sources(items)))
+            counts, values = self._inherited(*self.variants.product_sources(items))
+            learned = self.columns.learned_as.take(values)
+            is_learned = learned >= 0
+            ends = np.flatnonzero(is_learned).searchsorted(counts.cumsum())
+            self._learned.write(items, np.diff(ends, prepend=0), learned[is_learned])
         return family
 
     def _inherited(self, own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -346,7 +349,13 @@ class Catalogue:
         self._wording[: len(self), : arrays["item_wording"].shape[1]] = arrays["item_wording"]
         self.appeared[: len(self)] = arrays["item_appeared"]
         self._rows_to_sweep = int(arrays.get("rows_to_sweep", [_FEWEST_SWEPT_ROWS])[0])
+        self._learned.reserve(len(arrays[self.TABLES]))
         self._derive(np.arange(len(self), dtype=np.int32))
+
+
+def in_slices(items: np.ndarray) -> list[np.ndarray]:
+    """Items in runs that are short enough for the work on their values to stay in the processor's cache."""
+    return np.split(items, range(_SLICE_ITEMS, len(items), _SLICE_ITEMS))
 
 
 def _column(tokens: pa.Array, owners: np.ndarray, name: str | None) -> tuple[pa.Array, np.ndarray]:

@@ -113,7 +113,7 @@ class Values:
         for name, registry in (("exact", self.exact), ("learned", self.learned)):
             registry.restore(name, arrays, arrays[f"{name}_hashes"])
         for name in _SAVED:
-            setattr(self, name, arrays[f"value_{name}"].copy())
+            setattr(self, name, arrays[f"value_{name}"])
         self._summarise(slice(self.exact.count))
 
 

@@ -44,7 +44,8 @@ class Variants:
             self.available = grown(self.available, count, not self.complete)
             self.product = grown(self.product, count)
             self.product[known:] = np.arange(known, len(self.product))
-            self.members.extend(len(self.product))
+            if self.any:
+                self.members.extend(len(self.product))
 
     def set_complete(self, complete: bool, count: int) -> np.ndarray:
         """Say whether lists keep to the catalogued among `count` items. Returns the others, to `regroup`."""
@@ -63,6 +64,7 @@ class Variants:
         if not self.any:
             self.listed[changed] = self.available[changed] = self._on_sale(changed)
             return changed
+        self.members.extend(len(self.product))
         roots = np.unique(np.concatenate([changed, self.product[changed], self.parent[changed]]))
         roots = roots[roots >= 0]
         variants = np.union1d(changed, self.members.read(roots)[1])
@@ -108,6 +110,8 @@ class Variants:
 
         A row is not the product's if it names another parent, as where both kinds of id count from 1.
         """
+        if not self.any:
+            return products, products
         words, heads, _ = self.members.tables
         is_parent, (_, above) = self._is_parent(products), self.item_sources(products)
         first = words.take(heads[products, START], mode="clip")

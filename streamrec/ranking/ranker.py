@@ -266,7 +266,7 @@ class Ranker:
         meta: Mapping[str, Any],
         shards: Iterable[Shard | Mapping[str, np.ndarray]],
     ) -> "Ranker":
-        """The ranker that gave these states."""
+        """The ranker that gave these states. It keeps the shared arrays, and changes them as it learns."""
         ranker = cls(settings)
         ranker.next_sequence = meta["next_sequence"]
         ranker.catalogue.restore(arrays)
@@ -276,7 +276,7 @@ class Ranker:
         stored = {}
         for name in _PLAIN_PARTS:
             blank = getattr(ranker.model, name)
-            stored[name] = blank._make(arrays[f"{name}_{field}"].copy() for field in blank._fields)
+            stored[name] = blank._make(arrays[f"{name}_{field}"] for field in blank._fields)
         ranker.model = ranker.model._replace(**stored)
         ranker.take_in_items()
         ranker.histories.shards = [shard if isinstance(shard, Shard) else Shard(shard) for shard in shards]

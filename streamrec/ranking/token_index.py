@@ -21,12 +21,12 @@ _LEAST_WEIGHT = f32(0.1)  # so that attributes from coarse to fine all count som
 class ProductsByToken(Struct):
     """A token is a word's number, or WORDS plus a value's."""
 
-    keys: np.ndarray  # int64, ascending: token << 32 | product, for the available products
-    starts: np.ndarray  # int64: where each token's keys start, and the last one's end
+    products: np.ndarray  # int32: the available ones that have each token in turn, ascending
+    starts: np.ndarray  # int64: where each token's products start, and the last one's end
     weights: np.ndarray  # float32 a token
 
 
-NO_INDEX = ProductsByToken(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.float32))
+NO_INDEX = ProductsByToken(np.zeros(0, np.int32), np.zeros(1, np.int64), np.zeros(0, np.float32))
 
 
 class TokenIndex:
@@ -45,29 +45,38 @@ class TokenIndex:
             return self._index
 
     def _update(self) -> None:
-        catalogue = self._ranker.catalogue
-        changed = catalogue.changed_since(self._revision) if self._revision >= 0 else None
-        if changed is None:
-            keys = self._keys(np.arange(len(catalogue)))
-        else:
-            kept = self._index.keys[~np.isin(self._index.keys & _LOWER_HALF, changed)]
-            new = self._keys(changed)
-            keys = np.insert(kept, kept.searchsorted(new), new)
-        counts = np.bincount(keys >> 32, minlength=WORDS + catalogue.values.count)
-        described = int(np.count_nonzero(np.bincount(keys & _LOWER_HALF)))
-        weights = np.empty(len(counts), np.float32)
-        _weigh_tokens(counts, described, weights)
-        self._index = ProductsByToken(keys, np.append(0, counts.cumsum()), weights)
-        self._revision = catalogue.revision
+        """Sort all tokens by counting. That is quicker than to move the others aside for a changed few."""
+        catalogue, model = self._ranker.catalogue, self._ranker.model
+        starts = np.zeros(WORDS + catalogue.values.count + 1, np.int64)
+        described = _count_tokens(model.items, model.words, len(catalogue), starts)
+        weights = np.empty(len(starts) - 1, np.float32)
+        _weigh_tokens(starts, described, weights)
+        index = ProductsByToken(np.empty(starts.sum(), np.int32), starts.cumsum(), weights)
+        _place_products(model.items, model.words, len(catalogue), index)
+        self._index, self._revision = index, catalogue.revision
 
-    def _keys(self, products: np.ndarray) -> np.ndarray:
-        catalogue = self._ranker.catalogue
-        products = products[catalogue.items.available[products]]
-        word_counts, words = self._ranker.vocabulary.arena.read(products)
-        value_counts, values = catalogue.values_of(products)
-        tokens = np.concatenate([words, WORDS + values], dtype=np.int64)
-        owners = np.concatenate([products.repeat(word_counts), products.repeat(value_counts)])
-        return np.sort(tokens << 32 | owners)
+
+@no_alloc_kernel
+def _count_tokens(items: Items, words: Words, products: int, counts: np.ndarray) -> int:
+    """Count the available products that have each token. Returns how many have any."""
+    described = 0
+    for product in range(products):
+        if items.available[product] and token_count(items, words, product):
+            described += 1
+            for place in range(token_count(items, words, product)):
+                counts[token_at(items, words, product, place)] += 1
+    return described
+
+
+@no_alloc_kernel
+def _place_products(items: Items, words: Words, products: int, index: ProductsByToken) -> None:
+    """Fill an index from the back. Its `starts` say at first where each token's products end."""
+    for product in range(products - 1, -1, -1):
+        if items.available[product]:
+            for place in range(token_count(items, words, product)):
+                token = token_at(items, words, product, place)
+                index.starts[token] -= 1
+                index.products[index.starts[token]] = product
 
 
 @inline
@@ -92,7 +101,7 @@ def sharing_tokens(index: ProductsByToken, items: Items, words: Words, product: 
         done = rarest
         token = rarest & _LOWER_HALF
         for back in range(min(_product_count(index, token), len(out) - count)):
-            out[count] = index.keys[index.starts[token + 1] - 1 - back] & _LOWER_HALF
+            out[count] = index.products[index.starts[token + 1] - 1 - back]
             count += 1
     return count
 
@@ -100,7 +109,7 @@ def sharing_tokens(index: ProductsByToken, items: Items, words: Words, product: 
 @no_alloc_kernel
 def _weigh_tokens(counts: np.ndarray, products: int, weights: np.ndarray) -> None:
     """A token of one product alone links it to nothing."""
-    for token in range(len(counts)):
+    for token in range(len(weights)):
         weights[token] = rarity(counts[token], products) + _LEAST_WEIGHT if counts[token] > 1 else f32(0)
 
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from streamrec.features.catalogue import Catalogue
+from streamrec.features.catalogue import Catalogue, in_slices
 from streamrec.features.tables.registry import Registry
 from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
@@ -84,9 +84,13 @@ class Postings:
     def _entries(self, column: int, is_range: bool, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The keys, ascending, that some items have in a column, and the item of each."""
         stock = self._catalogue.stock
-        items = items[stock.listed[items]]
-        counts, values = self._catalogue.exact_values_of(items)
-        kept = stock.column[values] == column
-        keys = stock.magnitude[values[kept]] if is_range else values[kept].astype(float)
+        found, owners = [], []
+        for some in in_slices(items[stock.listed[items]]):
+            counts, values = self._catalogue.exact_values_of(some)
+            kept = stock.column.take(values) == column
+            found.append(values[kept])
+            owners.append(some.repeat(counts)[kept])
+        values = np.concatenate(found)
+        keys = stock.magnitude[values] if is_range else values.astype(float)
         order = np.argsort(keys)
-        return keys[order], items.repeat(counts)[kept][order]
+        return keys[order], np.concatenate(owners)[order]

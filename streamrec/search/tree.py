@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.families.popularity import RING, WEEKS
+from streamrec.features.items import Stock, value_at, value_words
 from streamrec.features.tables.registry import grown
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
@@ -81,15 +82,23 @@ def _set_sales(tree: Tree, changed: np.ndarray, amounts: np.ndarray) -> None:
 
 def labels_of(catalogue: Catalogue, items: np.ndarray) -> np.ndarray:
     """int32 (attributes, items): the labels on the way to each item. Its first value stands for a list."""
-    counts, values = catalogue.exact_values_of(items)
-    shape, known = (len(catalogue.attribute_names), len(items)), catalogue.columns
-    cells = known.column[values] * np.int64(len(items)) + np.repeat(np.arange(len(items)), counts)
-    if len(known.columns) > shape[0]:  # fields are no levels
-        cells, values = (each[known.learned_as[values] >= 0] for each in (cells, values))
-    labels = np.full(shape[0] * shape[1], MISSING, np.int32)
-    labels[cells[::-1]] = 2 * known.learned_as[values[::-1]]  # backwards, so that the first value stands
-    labels[np.bincount(cells, minlength=len(labels)) > 1] += 1
-    return labels.reshape(shape)
+    labels = np.full((len(catalogue.attribute_names), len(items)), MISSING, np.int32)
+    _label(catalogue.stock, catalogue.columns.learned_as, items.astype(np.int32, copy=False), labels)
+    return labels
+
+
+@no_alloc_kernel
+def _label(stock: Stock, learned_as: np.ndarray, items: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(items)):
+        for word in value_words(stock, items[row]):
+            value = value_at(stock, word)
+            level = stock.column[value]
+            if level >= len(labels):  # fields are no levels
+                continue
+            if labels[level, row] == MISSING:
+                labels[level, row] = 2 * learned_as[value]
+            else:
+                labels[level, row] |= 1
 
 
 class AttributeTree:
@@ -127,34 +136,33 @@ class AttributeTree:
     def _build(self) -> None:
         """Number the nodes level by level. A level has a node for each distinct pair of parent and label."""
         catalogue = self._ranker.catalogue
-        items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)])
-        sales = self._sales(items)
-        above = np.full(len(items), ROOT, np.int64)  # each item's node at the level before
-        count = 1
-        ways = labels_of(catalogue, items)
+        items = np.flatnonzero(catalogue.variants.listed[: len(catalogue)]).astype(np.int32)
+        ways, sales = labels_of(catalogue, items), self._sales(items)
         alike = np.zeros((2 * catalogue.values.count - MISSING, 2), np.int32)
-        layers = [_nodes(np.array([-1]), MISSING, 0)]
-        for labels in ways:
-            pairs, places = np.unique((above << 32) | (labels - MISSING), return_inverse=True)
-            layer = _nodes(pairs >> 32, (pairs & 0xFFFFFFFF) + MISSING, 0)
-            best = np.zeros(len(layer), np.int32)
-            np.maximum.at(best, places, sales)
-            layer[:, SALES] = best
-            _link(layer, count, alike)
-            layers.append(layer)
-            above = count + places
-            count += len(layer)
-        nodes = np.concatenate([*layers, _nodes(above, items, sales)])
-        parents = nodes[1:, PARENT].astype(np.int64)
-        # By parent, and then by falling sales. The root is nobody's child.
-        children = 1 + np.argsort((parents << 32) - nodes[1:, SALES], kind="stable").astype(np.int32)
-        sizes = np.bincount(parents, minlength=len(nodes))
-        nodes[:, SIZE] = nodes[:, ROOM] = sizes
-        nodes[:, START] = np.cumsum(sizes) - sizes
-        leaves = np.full(len(catalogue), -1, np.int32)
-        leaves[items] = count + np.arange(len(items))
-        self._tree = Tree(nodes, children, leaves, alike, (ways % 2).sum(1), self._depth)
-        self._built = self._count = len(nodes)
+        lists = np.array([np.count_nonzero(labels & 1) for labels in ways], np.int64)
+        # By their ways, and then by falling sales. numpy sorts narrow integers by radix, which is quick.
+        order = np.argsort(-sales, kind="stable").astype(np.int32)
+        for labels in ways[::-1]:
+            narrow = (labels - MISSING).astype(np.min_scalar_type(len(alike)))
+            order = order[narrow[order].argsort(kind="stable")]
+        forks = np.full(len(items), self._depth, np.int32)  # the level at which each leaves the way before it
+        for level in reversed(range(self._depth)):
+            ways[level] = ways[level][order]
+            forks[1:][ways[level, 1:] != ways[level, :-1]] = level
+        forks[:1] = 0
+        sizes = np.bincount(forks, minlength=self._depth + 1).cumsum()  # of each level, and of the items
+        firsts = 1 + sizes.cumsum() - sizes
+        count = 1 + int(sizes.sum())
+        nodes, children = np.zeros((count, ALIKE + 1), np.int32), np.arange(1, count, dtype=np.int32)
+        self._tree = Tree(nodes, children, np.full(len(catalogue), -1, np.int32), alike, lists, self._depth)
+        _fill(self._tree, ways, forks, items[order], sales[order], firsts)
+        # The items are in order already, and so are nodes under which nothing has sold.
+        inner = children[: firsts[-1] - 1]
+        parents = nodes[1 : firsts[-1], PARENT]
+        places = np.flatnonzero((nodes[parents, SALES] > 0) | (parents == ROOT))
+        keys = (parents[places].astype(np.int64) << 32) - nodes[inner[places], SALES]
+        inner[places] = inner[places[keys.argsort(kind="stable")]]
+        self._built = self._count = count
         self._used = len(children)
 
     def _catch_up(self, size: int, revision: int, event_count: int, origin: int) -> bool:
@@ -211,7 +219,7 @@ class AttributeTree:
         if len(found := siblings[nodes[siblings, LABEL] == label]):
             return found[0]
         node = self._append(parent, label)
-        _link(self._tree.nodes[node : node + 1], node, self._tree.alike)
+        _link(self._tree, node)
         return node
 
     def _append(self, parent: int, label: int) -> int:
@@ -225,24 +233,50 @@ class AttributeTree:
             children[self._used :][:size] = children[start:][:size]
             nodes[parent, [START, ROOM]] = self._used, 2 * size + 1
             self._used += 2 * size + 1
-        nodes[node] = _nodes(np.array([parent]), label, -1)[0]
+        nodes[node, [PARENT, LABEL, SALES]] = parent, label, -1
         children[nodes[parent, START] + size] = node
         nodes[parent, SIZE] += 1
         self._tree = self._tree._replace(nodes=nodes, children=children)
         return node
 
 
-def _nodes(parents: np.ndarray, labels: np.ndarray | int, sales: np.ndarray | int) -> np.ndarray:
-    nodes = np.zeros((len(parents), ALIKE + 1), np.int32)
-    nodes[:, PARENT], nodes[:, LABEL], nodes[:, SALES] = parents, labels, sales
-    return nodes
+@inline
+def _link(tree: Tree, node: int) -> None:
+    """Enter a new node under its label."""
+    row = tree.nodes[node, LABEL] - MISSING
+    tree.nodes[node, ALIKE] = tree.alike[row, FIRST]
+    tree.alike[row, FIRST] = node
+    tree.alike[row, NODES] += 1
 
 
 @no_alloc_kernel
-def _link(layer: np.ndarray, first: int, alike: np.ndarray) -> None:
-    """Enter new nodes, numbered from `first`, under their labels."""
-    for row in range(len(layer)):
-        entry = alike[layer[row, LABEL] - MISSING]
-        layer[row, ALIKE] = entry[FIRST]
-        entry[FIRST] = first + row
-        entry[NODES] += 1
+def _fill(
+    tree: Tree, ways: np.ndarray, forks: np.ndarray, items: np.ndarray, sales: np.ndarray, firsts: np.ndarray
+) -> None:
+    """Write the nodes of items that are in the order of their ways. `firsts` is each level's first node.
+
+    Node k has the place k - 1 among the `children`.
+    """
+    nodes = tree.nodes
+    nodes[ROOT, PARENT] = -1
+    nodes[ROOT, LABEL] = MISSING
+    for level in range(tree.depth + 1):
+        parent = firsts[level - 1] - 1 if level else ROOT
+        node = firsts[level] - 1
+        for row in range(len(items)):
+            if forks[row] < level:
+                parent += 1
+            if forks[row] <= level:
+                node += 1
+                nodes[node, PARENT] = parent
+                if nodes[parent, SIZE] == 0:
+                    nodes[parent, START] = node - 1
+                nodes[parent, SIZE] += 1
+                nodes[parent, ROOM] += 1
+                if level < tree.depth:
+                    nodes[node, LABEL] = ways[level, row]
+                    _link(tree, node)
+                else:
+                    nodes[node, LABEL] = items[row]
+                    tree.leaves[items[row]] = node
+            nodes[node, SALES] = max(nodes[node, SALES], sales[row])

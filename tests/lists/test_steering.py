@@ -127,10 +127,12 @@ def test_wrong_weights_are_named(weights, words):
 def likeness_in(model):
     """The cosine of two items' weighted tokens and their vectors, from dense rows."""
     ranker, weights = model.ranker, model.tools.searcher.tokens.current()
-    tokens, columns = np.unique(weights.keys >> 32, return_inverse=True)
+    tokens, columns = np.unique(
+        np.arange(len(weights.weights)).repeat(np.diff(weights.starts)), return_inverse=True
+    )
     assert tokens.min() < WORDS < tokens.max()
     dense = np.zeros((ITEMS, len(tokens)))
-    dense[weights.keys & 0xFFFFFFFF, columns] = np.sqrt(weights.weights[tokens[columns]])
+    dense[weights.products, columns] = np.sqrt(weights.weights[tokens[columns]])
     vectors = ranker.model.weights.vectors.reshape(-1, DIMENSIONS)[:ITEMS]
     vectors = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
     lengths = np.sqrt((dense**2).sum(axis=1) + 4)

@@ -1,5 +1,7 @@
 """The ranker is a deterministic fold over the log, and never looks ahead."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +23,9 @@ KINDS = catalogue(30, 4)
 def reopened(model):
     ranker = model.ranker
     shards = [ranker.shard_state(shard) for shard in range(SHARDS)]
-    return Recommender(model.settings, Ranker.restore(model.settings, *ranker.shared_state(), shards))
+    return Recommender(
+        model.settings, Ranker.restore(model.settings, *deepcopy(ranker.shared_state()), shards)
+    )
 
 
 def shortlists(log, kinds=KINDS):
