@@ -1,12 +1,14 @@
 """Opening a store as a `Recommender`, and keeping that one fresh. No cluster is needed."""
 
 import os
+from contextlib import suppress
 
 from streamrec.recommender import Recommender
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows.erased import Marks
 from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
+from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import marks_of
 from streamrec.storage.log import records, rows_since
@@ -52,8 +54,10 @@ def catch_up(model: Recommender, store: Store) -> Recommender:
 
     Other threads may use `model` meanwhile. If the store cannot be read, it stays as it was.
     """
-    if store.is_latest(model.commit):
+    if (newer := store.newer_than(model.commit)) is None:
         return model
+    with suppress(Damaged):  # a later commit may have replaced what this one names
+        return _advance(model, store, newer)
     return store.with_head(lambda head: _advance(model, store, head))
 
 

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
-from numcodecs import blosc
+from numcodecs import CRC32C, Blosc, blosc
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamrec.storage.backends.faults import Damaged
@@ -18,7 +18,7 @@ from streamrec.storage.commits import Ref, checksum
 CHUNK_BYTES = 8 << 20
 PLAIN_CHUNK_BYTES = 64 << 20  # a reader keeps each of these files open
 _UNWRITTEN_BYTES = 16 << 20  # files wait until they have this size together, and are written side by side
-_BLOSC_BYTES = 1 << 18  # compressed at a time
+_BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 1 << 18}
 
 # Each Zarr array costs milliseconds and two files, so those under this size share one array of words.
 SMALL_BYTES = 1 << 20
@@ -70,29 +70,39 @@ def _lay_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], d
 
 
 def _zarr_files(values: np.ndarray, plain: bool) -> Iterator[tuple[str, bytes]]:
-    """The files of a one-dimensional Zarr array, with chunks of equal size, each encoded in its turn."""
+    """The files of a one-dimensional Zarr array, with chunks of equal size, each encoded in its turn.
+
+    They go straight to the codecs: to write through Zarr took a third of a small commit's time.
+    """
+    count = -(-values.nbytes // (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
+    length = -(-len(values) // count)
+    grid = {"name": "regular", "configuration": {"chunk_shape": [length]}}
+    header = _zarr_header(values.dtype, plain) | {"shape": [len(values)], "chunk_grid": grid}
+    yield "zarr.json", json.dumps(header).encode()
+    for number, start in enumerate(range(0, len(values), length)):
+        chunk = values[start : start + length]
+        if len(chunk) < length:
+            chunk = np.pad(chunk, (0, length - len(chunk)))
+        encoded = chunk if plain else CRC32C().encode(Blosc(**_BLOSC, shuffle=Blosc.SHUFFLE).encode(chunk))
+        yield f"c.{number}", encoded.tobytes()
+
+
+@cache
+def _zarr_header(dtype: np.dtype, plain: bool) -> dict[str, Any]:
+    """The `zarr.json` of such an array, as Zarr writes it."""
     import zarr  # readers do without it, and start sooner
     from zarr.codecs import BloscCodec, Crc32cCodec
 
-    count = -(-values.nbytes // (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
-    chunk = -(-len(values) // count)
-    compressor = BloscCodec(
-        cname="zstd", clevel=1, shuffle="shuffle", typesize=values.itemsize, blocksize=_BLOSC_BYTES
-    )
     written: dict[str, Any] = {}
-    array = zarr.create_array(
+    codecs = [BloscCodec(**_BLOSC, shuffle="shuffle", typesize=dtype.itemsize), Crc32cCodec()]
+    zarr.create_array(
         written,
-        shape=values.shape,
-        dtype=values.dtype,
-        chunks=(chunk,),
+        shape=(1,),
+        dtype=dtype,
         chunk_key_encoding={"name": "default", "separator": "."},
-        compressors=None if plain else [compressor, Crc32cCodec()],
-        config={"write_empty_chunks": True},
+        compressors=None if plain else codecs,
     )
-    for start in range(0, len(values), chunk):
-        array[start : start + chunk] = values[start : start + chunk]
-        for file in sorted(written):
-            yield file, written.pop(file).to_bytes()
+    return json.loads(written["zarr.json"].to_bytes())
 
 
 class StoredObject:

@@ -125,6 +125,15 @@ class Store:
         """Whether a listing shows this very commit to be the latest. If it does not, `head` can tell."""
         return list(self._commit_files())[-2:] == [_witness_key(commit), commit_key(commit.version)]
 
+    def newer_than(self, commit: Commit) -> Commit | None:
+        """The latest commit, or None if one listing shows this very commit to be that."""
+        listed = self._commit_files()
+        if list(listed)[-2:] == [_witness_key(commit), commit_key(commit.version)]:
+            return None
+        with suppress(Damaged):  # it has been retired meanwhile, or `head` says what is wrong
+            return self._read_commit(max(listed.values(), default=0))
+        return self.head()
+
     def head(self, missing_ok: bool = False) -> Commit:
         """The latest commit. With `missing_ok`, a store that has none gives version 0."""
         while version := self.latest_version():
@@ -184,17 +193,21 @@ class Store:
         if not self.files.create(commit_key(draft.version), draft.to_bytes()):
             raise conflict
         # A writer that slept since the check above may have taken the number of a retired commit.
-        if self.latest_version() > draft.version and draft.version not in self.head().filed_versions():
+        listed = self._commit_files()
+        if (
+            max(listed.values(), default=0) > draft.version
+            and draft.version not in self.head().filed_versions()
+        ):
             raise conflict
         with suppress(Unavailable):  # the commit stands, and a later one makes up for these
             self.files.put({_witness_key(draft): b""}, durable=False)
-            self.drop_retired(draft)
+            self.drop_retired(draft, listed)
         return draft
 
-    def drop_retired(self, head: Commit) -> None:
+    def drop_retired(self, head: Commit, listed: Mapping[str, int] | None = None) -> None:
         """Remove the earlier commits that `head` does not keep, and the earlier witnesses."""
         needed = set(map(commit_key, head.filed_versions()))
-        for key, version in self._commit_files().items():
+        for key, version in (listed or self._commit_files()).items():
             if version < head.version and key not in needed:
                 self.files.delete(key)
 

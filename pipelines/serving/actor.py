@@ -1,6 +1,7 @@
 """The actor: a recommender on a Dask worker that follows its store."""
 
 import json
+import math
 import pickle
 import threading
 import time
@@ -16,6 +17,10 @@ from streamrec.storage.loading import catch_up, load
 
 _BATCH_SECONDS = 0.05
 _RETRY_SECONDS = 2.0  # a failed try may have read a whole model, at the requests' expense
+# While commits keep coming, the actor looks for the next between the service's polls. Between two looks it
+# waits ten times as long as the last took, and from one to five times this.
+_LOOK_SECONDS = 0.02
+_STREAM_SECONDS = 1.0  # without a commit, after which it waits for the polls again
 
 
 class Status(NamedTuple):
@@ -37,6 +42,8 @@ class ServingActor:
         self._model: Recommender | None = None
         self._status = Status()
         self._follower = threading.Thread()
+        self._polled = 0.0  # when the service last asked
+        self._shelves: tuple[str | None, str | None] = None, None  # what it then gave as wanted, and as good
         self._refused: tuple[str, int] | None = None  # shelves, and the version that they did not suit
 
     async def poll(self, wanted: str | None = None, good: str | None = None) -> Status:
@@ -44,10 +51,9 @@ class ServingActor:
 
         The shelves are the `wanted` ones, by default the store's. If those are wrong, the `good`.
         """
+        self._polled, self._shelves = time.monotonic(), (wanted, good)
         if not self._follower.is_alive():
-            self._follower = threading.Thread(
-                None, self._follow, "streamrec-follow", (wanted, good), daemon=True
-            )
+            self._follower = threading.Thread(None, self._keep_up, "streamrec-follow", daemon=True)
             self._follower.start()
         return self._status
 
@@ -82,6 +88,19 @@ class ServingActor:
     def _loaded(self) -> Recommender:
         assert self._model is not None, "batches come only after a poll has shown a version"
         return self._model
+
+    def _keep_up(self) -> None:
+        last_commit = -math.inf
+        while True:
+            began, version = time.monotonic(), self._status.version
+            self._follow(*self._shelves)
+            now = time.monotonic()
+            if self._status.version != version:
+                last_commit = now
+                began = now
+            if now > min(last_commit, self._polled) + _STREAM_SECONDS:
+                return
+            time.sleep(min(max(10 * (now - began), _LOOK_SECONDS), 5 * _LOOK_SECONDS))
 
     def _follow(self, wanted: str | None, good: str | None) -> None:
         try:

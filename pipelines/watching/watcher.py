@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -37,6 +38,7 @@ from streamrec.storage.stored_settings import changes, check_settings, only_adds
 from streamrec.storage.writer_pause import WATCH, PauseRequests
 
 BATCH_ROWS = 50_000  # from each feed
+IDLE_SECONDS = 0.1  # more between two looks while nothing arrives, since S3 charges for each
 RETRY_SECONDS = 5.0  # the longest wait after a failure
 STOP_SECONDS = 5.0  # for the batch under way; after that it is left to the next run
 
@@ -104,6 +106,7 @@ class Watcher:
         self._snapshots, self._sweeps = Snapshots(client, store, settings, report), Sweeps(store, report)
         self._shelves = ShelfFile(config, settings) if config else None
         self._next_scan = self._retry = 0.0
+        self._committed = -math.inf  # when it last did, by `time.monotonic`
 
     def run(self) -> None:
         """Go round until it is time to stop."""
@@ -137,7 +140,8 @@ class Watcher:
         self._report.sum_up(self._head)
         if batch.more and batch.feeds:
             return 0
-        return max(0, began + plan.batch_seconds - time.monotonic())
+        pause = plan.batch_seconds if self._committed >= began else plan.batch_seconds + IDLE_SECONDS
+        return max(0, began + pause - time.monotonic())
 
     def close(self) -> None:
         self._snapshots.drop()
@@ -145,12 +149,13 @@ class Watcher:
 
     def _step(self, scan: bool, began: float) -> Batch | None:
         """What the feeds gave, or None if another writer was in the way."""
-        store = self._store
+        store, is_streaming = self._store, began < self._committed + IDLE_SECONDS
         if self._requests.pending():
             self._report.once("Waiting while another command writes to the store.")
             self._snapshots.drop()  # it may hold a user who is about to be forgotten
             return None
-        if (latest := store.latest_version()) != self._head.version:
+        # Just after its own commit another writer's is unlikely, and would show as a conflict.
+        if not is_streaming and (latest := store.latest_version()) != self._head.version:
             if not latest:  # a disk that is not mounted must not get a new store in its place
                 raise Unavailable(f"The store {store.location} has vanished. Bring it back, or watch anew.")
             self._head = self._checked_head()
@@ -223,6 +228,7 @@ class Watcher:
             self._snapshots.learn(draft, stopping_on(self._stop))
         compact(self._store, draft)
         self._head, self._unsaved_settings = self._store.commit(draft), False
+        self._committed = time.monotonic()
         self._report.committed(ingested, began)
         self._intake.inbox.clear(draft)
 

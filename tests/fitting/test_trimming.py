@@ -148,7 +148,7 @@ def test_recorded_lists_expire_by_the_logs_clock_and_the_logs_own_stay(shop):
             f"{number}.csv", pd.concat([events, events[:1].assign(type="impression", id=f"s{number}")])
         )
         model = shop.fit()
-        model.recorder = Recorder(shop.store, every_shelf=True)
+        model.recorder = Recorder(shop.store, to_be_learned=True)
         model.page("user-1", ["home"], at=events["time"].max())
         model.recorder.flush()
     assert shop.store.head().shown_lists == 8 + 2
