@@ -17,6 +17,7 @@ test: .venv/has-test
 # It needs micromamba and apt.
 test-full: .venv/has-test $(addprefix $(TOOLS)/has-,programs promtool python lowest)
 	command -v chromium || command -v chromium-browser || (apt-get update -q && apt-get install -qy chromium)
+	command -v firefox-esr || command -v firefox || (apt-get update -q && apt-get install -qy firefox-esr)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
 	$(MAKE) -j 2 slow-fitting slow-serving test-lowest
 
@@ -85,7 +86,7 @@ $(TOOLS)/has-lowest: pyproject.toml | .venv/has-test
 	$(BIN)/uv pip compile -q --python $(BIN)/python --resolution lowest-direct pyproject.toml \
 		$(addprefix --extra ,delta kafka postgres sqlite) | grep == > $(TOOLS)/lowest/floors.txt
 	$(BIN)/uv pip install -q --python $(TOOLS)/lowest -r $(TOOLS)/lowest/floors.txt -e . \
-		boto3 httpx hypothesis nbclient openpyxl playwright pytest
+		axe-playwright-python boto3 httpx hypothesis nbclient openpyxl playwright pytest
 	touch $@
 
 $(TOOLS)/has-python: pyproject.toml constraints.txt

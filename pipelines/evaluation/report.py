@@ -26,7 +26,7 @@ class Report(Document):
     """
 
     def __init__(self, figures: dict[str, Any]) -> None:
-        super().__init__(figures, f"streamrec evaluation, cut at {figures['cut']}")
+        super().__init__(figures, f"streamrec evaluation, cut at {figures['cut']} {figures['timezone']}")
         self.models: dict[str, dict[str, float | None]] = figures["models"]
 
     def to_frame(self) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from streamrec.pipelines.evaluation.report import Report
 from streamrec.pipelines.evaluation.rivals import check_rows, rows_in_rival
 from streamrec.pipelines.evaluation.rules import RULES, Baselines, apply_rules
 from streamrec.pipelines.evaluation.sources import Log, gather_log, temporary_store
-from streamrec.pipelines.evaluation.summary import rules_ahead, summary
+from streamrec.pipelines.evaluation.summary import rules_ahead, summary, summary_new
 from streamrec.pipelines.evaluation.verdict import judge
 from streamrec.pipelines.fitting.learning import learn_draft
 from streamrec.pipelines.terminal import note, plain
@@ -109,7 +109,11 @@ def evaluate(
         figures["carts"] = _cart_figures(carts, completions | cart_rules.result()) if carts else None
     if whole.notes and not quiet:
         note("\n".join(whole.notes))
-    words = {"summary": summary(figures), "rules_ahead": list(rules_ahead(figures))}
+    words = {
+        "summary": summary(figures),
+        "summary_new": summary_new(figures),
+        "rules_ahead": list(rules_ahead(figures)),
+    }
     return Report(figures | words | {"caveats": list(_caveats(checked, whole))})
 
 
@@ -199,6 +203,7 @@ def _figures(
         "goals": list(log.names.goals) if lesser_types(log.names) else [],
         "rules": RULES,
         "cut": log.spell(log.cut),
+        "timezone": log.names.timezone,
         "models": models,
         "differences": differences,
         "log": {

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamrec.pipelines.evaluation.figures import HIT_RATE, NDCG, STREAMREC, best_rule
+from streamrec.pipelines.evaluation.figures import HIT_RATE, NDCG, NDCG_NEW, STREAMREC, best_rule
 from streamrec.pipelines.evaluation.rules import RULES
-from streamrec.pipelines.evaluation.verdict import LEAST_USERS
+from streamrec.pipelines.evaluation.verdict import LEAST_USERS, judge
+
+_WORTH_A_RATIO = 1.1  # a smaller one would be spelled "1.0 times"
 
 
 def summary(figures: dict[str, Any]) -> str:
@@ -16,6 +18,30 @@ def summary(figures: dict[str, Any]) -> str:
     return (
         f"streamrec's list of ten held something that the customer then bought in {ours} of 100 visits, "
         f"against {theirs} for the best simple rule, {rule}, which lists {RULES[rule]}."
+    )
+
+
+def summary_new(figures: dict[str, Any]) -> str:
+    """The same for items that the customer never had, and whether the difference is more than chance."""
+    models = figures["models"]
+    if models[STREAMREC][NDCG_NEW] is None:
+        return "No customer bought anything new to them in these visits, so there is nothing to compare."
+    rule = best_rule(models, NDCG_NEW)
+    ours, theirs = (models[name][f"{HIT_RATE}_new"] for name in (STREAMREC, rule))
+    outcome = judge(models, figures["differences"], NDCG_NEW).outcome
+    if outcome == "draw":
+        conclusion = "Chance may explain any difference."
+    elif outcome == "loss":
+        conclusion = "The rule is clearly better at this."
+    elif theirs and ours >= _WORTH_A_RATIO * theirs:
+        conclusion = f"That is {ours / theirs:.1f} times as often, which is more than chance."
+    else:
+        conclusion = "Counting also how many were right and how near the top, streamrec is clearly better."
+    ours, theirs = _in_a_hundred(ours, theirs)
+    return (
+        "When a customer bought something that they had never had, streamrec's list of ten such items "
+        f"foresaw one in {ours} of 100 visits, against {theirs} for the best simple rule, {rule}. "
+        f"{conclusion}"
     )
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import html
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,12 @@ import streamrec
 from streamrec.pipelines.evaluation import Report
 from streamrec.pipelines.evaluation.predictions import with_attribute_names
 from streamrec.pipelines.reports import charts
-from tests.browser import browser, page  # noqa: F401
+from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT, catalogue, orders, settings_in
 
 NOTEBOOK = Path(__file__).parents[2] / "docs/tour.ipynb"
 SHOWN_SIZES = "texts => texts.map(t => parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
+RIGHT_EDGES = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
 BRANCH = {"branch": 0, "rows": 1200}
 SPLIT = {"feature": SCRIPT, "threshold": 0.5, "stability": 0.87, "left": BRANCH, "right": BRANCH}
 
@@ -70,18 +72,26 @@ def test_a_report_that_cannot_be_written_names_the_path(shop, tmp_path):
 @pytest.mark.parametrize("width", [1280, 390])
 def test_the_report_works_offline_in_a_browser(shop, page, tmp_path, width):  # noqa: F811
     forest = {"trunk": {"stability": 0.6, "root": SPLIT}, "notes": []}
-    Report(shop[1].to_json() | {"forest": forest}).save(tmp_path / "report.html")
+    figures = shop[1].to_json() | {"forest": forest}
+    figures["samples"][0]["list"][0]["name"] = "Donaudampfschifffahrtsgesellschaftskapitänsmützenhalter"
+    Report(figures).save(tmp_path / "report.html")
     page.set_viewport_size({"width": width, "height": 900})
     page.goto((tmp_path / "report.html").as_uri())
     assert page.locator(".verdict").inner_text() == shop[1].verdict
     first = page.locator("header")
     assert all(words in first.inner_text() for words in ("of 100 visits, against", "does not prove"))
-    assert "NDCG" not in first.inner_text() and first.bounding_box()["height"] < 880
-    assert page.locator("svg:visible").count() == 9
+    assert first.bounding_box()["height"] < 880
+    for_managers, _, evidence = page.locator("main").inner_text().partition("A manager can stop reading here")
+    assert shop[1].to_json()["summary_new"] in for_managers
+    for term in ("NDCG@10", "streamrec-no-forest"):
+        assert term in evidence and term not in for_managers
+    assert set(re.findall(r"\d\d:\d\d:\d\d ?(\w*)", evidence)) == {"UTC"}
+    assert not re.search(r"\de[+-]\d", evidence)
+    assert max(page.locator("td:visible").evaluate_all(RIGHT_EDGES)) <= width
     assert min(page.locator("svg text:visible").evaluate_all(SHOWN_SIZES)) >= 12
     assert SCRIPT in page.locator("table.list").first.inner_text()
     assert "87% of draws" in page.locator(".trunk").text_content()
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    check_accessible(page)
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@ import pytest
 
 from streamrec.pipelines.evaluation.figures import interval
 from streamrec.pipelines.evaluation.rules import RULES
+from streamrec.pipelines.evaluation.summary import summary_new
 from streamrec.pipelines.evaluation.verdict import judge
 
 
@@ -24,6 +25,28 @@ def verdict(ours, low, high, users=100):
 def test_the_verdict_follows_the_interval_against_the_best_rule(figures, outcome, words):
     assert verdict(*figures).outcome == outcome
     assert words in verdict(*figures).sentence
+
+
+@pytest.mark.parametrize(
+    ("ours", "low", "high", "words"),
+    [
+        (
+            0.36,
+            0.1,
+            0.2,
+            "36 of 100 visits, against 20 for the best simple rule, trending. That is 1.8",
+        ),
+        (0.201, 0.0005, 0.002, "how near the top, streamrec is clearly better"),
+        (0.25, -0.01, 0.1, "Chance may explain"),
+        (0.1, -0.2, -0.05, "The rule is clearly better"),
+        (None, 0, 0, "nothing to compare"),
+    ],
+)
+def test_the_gain_on_new_items_is_told_in_plain_words(ours, low, high, words):
+    shares = dict.fromkeys(RULES, 0.1) | {"trending": 0.2, "streamrec": ours}
+    models = {name: {"ndcg@10_new": share, "hit_rate@10_new": share} for name, share in shares.items()}
+    differences = {"trending": {"ndcg@10_new": {"low": low, "high": high, "users": 100}}}
+    assert words in summary_new({"models": models, "differences": differences})
 
 
 def test_an_interval_is_as_wide_as_its_users_make_it_however_many_baskets_they_have():

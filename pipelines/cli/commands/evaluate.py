@@ -57,12 +57,14 @@ def _show(figures: dict[str, Any]) -> None:
     for sentence in (
         figures["verdict"],
         figures["summary"],
+        figures["summary_new"],
         *figures["rules_ahead"],
         *figures["own_models"].values(),
     ):
         say(sentence)
     say(f"Items new to the user: {figures['verdict_new']}")
-    say(f"Cut at {figures['cut']}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
+    cut = f"{figures['cut']} {figures['timezone']}"
+    say(f"Cut at {cut}; {scored['baskets']:,} baskets of {scored['users']:,} returning users.")
     for caveat in figures["caveats"]:
         say(caveat)
     for title, suffix in (("All items, lists of ten", ""), ("New items", "_new")):
