@@ -5,12 +5,13 @@ update builds it again from the latest values.
 """
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamrec.metrics import measure
 from streamrec.ranking.shortlists import Shortlists
+from streamrec.records import MICROSECONDS_A_DAY
 from streamrec.reranking.drift import new_detector
 from streamrec.reranking.shares import Shares, thinned
 
@@ -21,10 +22,21 @@ WINDOW = 1000  # sampled baskets
 GAUGES = {  # a figure's name among the Prometheus metrics, and its meaning
     "ndcg@10": ("quality_ndcg_at_10", "NDCG@10 on recent baskets, each predicted before it was learned."),
     "hit_rate@10": ("quality_hit_rate_at_10", "The share of those baskets with an item in the top ten."),
-    "drift": ("quality_drift", "1 while quality has recently fallen."),
+    "drift": ("quality_drift", "1 while quality has recently fallen, or stays far down."),
 }
 _PLACES = np.arange(10)
 _SCALE = 1000  # values are kept as whole thousandths, which keeps a commit small
+_DAYS = 60  # for so many days of the log, the state keeps each day's hits and a fall is remembered
+_RECOVERED = 0.75  # a fall is over once the hit rate has this share of its earlier level again
+_LEAST_BASKETS = 50  # in a period of the trend. The hit rate of fewer is mostly noise
+
+
+class Fall(NamedTuple):
+    """A fall of the hit rate that has not been made good."""
+
+    day: str
+    before: float
+    now: float
 
 
 def observe(state: State | None, shortlists: Shortlists) -> State | None:
@@ -38,35 +50,65 @@ def observe(state: State | None, shortlists: Shortlists) -> State | None:
     times = shortlists.time[returning]
     since, drifted_at = state["since_drift"], state["drifted_at"]
     fell = None if since is None else known - since
+    # A fall often comes in steps, and is measured from the top of the first.
+    before_fall = state.get("before_fall") if _is_drifting(state) else None
 
     detector, start = new_detector(), 0
     for position, value in enumerate(values):
         before = detector.estimation
         detector.update(value / _SCALE)
         if detector.drift_detected:
-            start = position + 1 - int(detector.width)  # what came before the change says nothing of today
+            # What came before the change says nothing of today.
+            earlier_start, start = start, position + 1 - int(detector.width)
             if detector.estimation < before:  # a rise is the model learning
                 fell, drifted_at = position + 1, _iso(times[max(position - known, 0)])
+                before_fall = max(before_fall or 0, _hit_rate(values[earlier_start:start]))
 
     recent = values[start:][-WINDOW:]
     return {
         "recent": recent,
         "ndcg@10": round(sum(recent) / _SCALE / len(recent), 4),
-        "hit_rate@10": round(sum(map(bool, recent)) / len(recent), 4),
+        "hit_rate@10": _hit_rate(recent),
         "since_drift": None if fell is None else len(values) - fell,
         "drifted_at": drifted_at,
+        "before_fall": before_fall,
+        "days": _by_day(state.get("days", []), times, values[known:]),
     }
 
 
+def lasting_fall(state: State | None) -> Fall | None:
+    """The latest fall, for as long as the hit rate stays far below what it was."""
+    if not state or not state.get("before_fall") or state["hit_rate@10"] >= _RECOVERED * state["before_fall"]:
+        return None
+    day = state["drifted_at"][:10]
+    is_remembered = day >= _date(state["days"][-1][0] - _DAYS)
+    return Fall(day, state["before_fall"], state["hit_rate@10"]) if is_remembered else None
+
+
+def trend(state: State | None) -> list[dict[str, Any]]:
+    """The hit rate by day in UTC, the oldest first. Days with few baskets are joined."""
+    periods, last, baskets, hits = [], None, 0, 0
+    for day, more_baskets, more_hits in reversed((state or {}).get("days", [])):
+        last = day if last is None else last
+        baskets += more_baskets
+        hits += more_hits
+        if baskets >= _LEAST_BASKETS:
+            periods.append(
+                {"from": _date(day), "until": _date(last), "baskets": baskets, "hit_rate": hits / baskets}
+            )
+            last, baskets, hits = None, 0, 0
+    return periods[::-1]
+
+
 def figures(state: State | None) -> dict[str, Any] | None:
-    """What `info` and the metrics show. `drift` stays true for a window after quality fell."""
+    """What `info` and the metrics show. `drift` is true for a window after a fall, and while it lasts."""
     if state is None:
         return None
     return {
         "baskets": len(state["recent"]),
         "ndcg@10": state["ndcg@10"],
         "hit_rate@10": state["hit_rate@10"],
-        "drift": state["since_drift"] is not None and state["since_drift"] < WINDOW,
+        "drift": _is_drifting(state),
         "drifted_at": state["drifted_at"],
     }
 
@@ -80,6 +122,30 @@ def sentence(state: State | None) -> str:
         f"Live quality over the last {now['baskets']:,} sampled baskets: "
         f"NDCG@10 {now['ndcg@10']:.3f}, hit rate {now['hit_rate@10']:.0%}.{drift}"
     )
+
+
+def _is_drifting(state: State) -> bool:
+    is_recent = state["since_drift"] is not None and state["since_drift"] < WINDOW
+    return is_recent or lasting_fall(state) is not None
+
+
+def _hit_rate(values: list[int]) -> float:
+    return round(sum(map(bool, values)) / max(len(values), 1), 4)
+
+
+def _by_day(known: list[list[int]], times: np.ndarray, values: list[int]) -> list[list[int]]:
+    """For each recent day: its number since 1970, its baskets, and those of them with a hit."""
+    counts = {day: [day, baskets, hits] for day, baskets, hits in known}
+    for day, value in zip((times // MICROSECONDS_A_DAY).tolist(), values):
+        counts.setdefault(day, [day, 0, 0])
+        counts[day][1] += 1
+        counts[day][2] += value > 0
+    latest = max(counts)
+    return [counts[day] for day in sorted(counts) if day > latest - _DAYS]
+
+
+def _date(day: int) -> str:
+    return str(np.datetime64(day, "D"))
 
 
 def _counted(shortlists: Shortlists) -> np.ndarray:

@@ -14,11 +14,12 @@ from starlette.exceptions import HTTPException
 from streamrec import __version__
 from streamrec.errors import ClusterError, StoreError, StreamrecError
 from streamrec.pipelines.serving import posting, routes
-from streamrec.pipelines.serving.bodies import Health, Problem
+from streamrec.pipelines.serving.bodies import Health, Problem, ReportBody
 from streamrec.pipelines.serving.guard import Guard, refusal
+from streamrec.pipelines.serving.health import HealthMonitor, HealthVerdict
+from streamrec.pipelines.serving.measuring import Measurements
 from streamrec.pipelines.serving.metrics import Meter, ReplicaCollector
 from streamrec.pipelines.serving.page import endpoints
-from streamrec.pipelines.serving.page.standing import Measurements
 from streamrec.pipelines.serving.questions import Question, is_light
 from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.settings import Settings
@@ -36,6 +37,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 def create_app(
     replicas: Replicas,
+    monitor: HealthMonitor,
     client: Client,
     settings: Settings,
     host: str,
@@ -57,10 +59,12 @@ def create_app(
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="streamrec", version=__version__, docs_url=None, redoc_url=None)
     app.include_router(asking := routes.router(ask), responses=_REFUSALS)
-    app.include_router(posting.router(settings, registry), responses=_REFUSALS)
-    app.include_router(_probes(replicas, registry))
+    app.include_router(posting.router(settings, registry, monitor.posted), responses=_REFUSALS)
+    app.include_router(_probes(replicas, monitor, registry))
     measurements = Measurements(settings.store, client)
-    for part in (endpoints.assets(locked=key is not None), endpoints.router(ask, replicas, measurements)):
+    app.include_router(_reports(measurements), responses=_REFUSALS)
+    page = endpoints.router(ask, replicas, monitor, measurements)
+    for part in (endpoints.assets(locked=key is not None), page):
         app.include_router(part, include_in_schema=False)
     app.exception_handler(StreamrecError)(_refuse_error)
     app.exception_handler(RequestValidationError)(_refuse_body)
@@ -90,7 +94,18 @@ async def _while_wanted(answering: Coroutine[Any, Any, Any], caller: Request) ->
         left.cancel()
 
 
-def _probes(replicas: Replicas, registry: CollectorRegistry) -> APIRouter:
+def _reports(measurements: Measurements) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.post("/report")
+    async def report(body: ReportBody) -> dict[str, Any]:
+        """What each shelf showed and sold on each day, as `streamrec report --json` prints it."""
+        return await measurements.report(**body.arguments())
+
+    return router
+
+
+def _probes(replicas: Replicas, monitor: HealthMonitor, registry: CollectorRegistry) -> APIRouter:
     router = APIRouter()
 
     @router.get("/healthz")
@@ -104,6 +119,11 @@ def _probes(replicas: Replicas, registry: CollectorRegistry) -> APIRouter:
         if not replicas.ready:
             raise ClusterError("No replica is ready yet.")
         return await health()
+
+    @router.get("/v1/health", name="health verdict")
+    async def verdict() -> HealthVerdict:
+        """Whether the service is healthy and up to date, and what is wrong if not."""
+        return await monitor.verdict()
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:

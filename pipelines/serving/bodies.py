@@ -35,6 +35,15 @@ def body_of(request: RequestSpec) -> Any:
 RecommendBody: Any = body_of(REQUESTS["recommend"])
 
 
+class ReportBody(Body):
+    """The arguments of `streamrec.report`."""
+
+    days: int | None = Field(None, description="How many days the report covers. By default 30.")
+    window_days: float | None = Field(
+        None, description="For how long after a list a touch or a purchase is credited to it. By default 7."
+    )
+
+
 class Health(BaseModel):
     """How many replicas are ready, and the oldest version that one serves."""
 

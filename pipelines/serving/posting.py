@@ -11,6 +11,7 @@ from streamrec.pipelines.ingestion.feeds.inbox import SUBJECTS
 from streamrec.pipelines.ingestion.feeds.reception import Reception
 from streamrec.pipelines.serving.bodies import Body
 from streamrec.pipelines.serving.guard import json_response
+from streamrec.pipelines.serving.health import PostedRows
 from streamrec.rows.columns import Subject
 from streamrec.settings import Settings
 from streamrec.storage import Store
@@ -45,7 +46,7 @@ class Receipt(BaseModel):
     skipped: list[UnacceptedRow]
 
 
-def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
+def router(settings: Settings, registry: CollectorRegistry, recent: PostedRows) -> APIRouter:
     """An endpoint for each kind of row. They need no commit in the store."""
     routes, store = APIRouter(prefix="/v1"), Store(settings.store)
     posted = Counter(
@@ -64,6 +65,7 @@ def router(settings: Settings, registry: CollectorRegistry) -> APIRouter:
             posted.labels(subject, "accepted").inc(accepted)
             posted.labels(subject, "rejected").inc(len(rejected))
             posted.labels(subject, "skipped").inc(len(skipped))
+            recent.count(len(rows), rejected)
             return json_response({"accepted": accepted, "rejected": rejected, "skipped": skipped})
 
         routes.post(f"/{subject}", name=subject, response_model=Receipt, description=_SUMMARIES[subject])(

@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from ipaddress import ip_address
 
 import uvicorn
@@ -19,6 +20,7 @@ from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.cluster.signals import stop_on_signal
 from streamrec.pipelines.serving.app import TIMEOUT_SECONDS, create_app
+from streamrec.pipelines.serving.health import HealthMonitor
 from streamrec.pipelines.serving.protocol import Protocol
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
@@ -83,8 +85,9 @@ async def serve_http(
     url = f"http://{host}:{port}"
     shelves = ShelfFile(config, settings) if config else None
     async with start_replicas(client, Store(settings.store), count, shelves) as replicas:
+        monitor = HealthMonitor(replicas, settings, config)
         options = uvicorn.Config(
-            create_app(replicas, client, settings, host, key, registry),
+            create_app(replicas, monitor, client, settings, host, key, registry),
             log_level="error",
             access_log=False,
             lifespan="off",
@@ -98,11 +101,8 @@ async def serve_http(
         server = _Server(options)
         jobs = [asyncio.create_task(server.serve([listener]))]
         if watch:
-            jobs.append(
-                asyncio.create_task(
-                    asyncio.to_thread(watching.watch, settings, client, stop, registry, config)
-                )
-            )
+            watcher = partial(watching.watch, settings, client, stop, registry, config, monitor.watcher)
+            jobs.append(asyncio.create_task(asyncio.to_thread(watcher)))
         note(f"Listening on {url}; loading {settings.store}.")
         try:
             await _supervise(replicas, jobs, stop, url)

@@ -4,9 +4,10 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -18,10 +19,13 @@ from streamrec.pipelines.cluster.connection import actors_by_worker, connect
 from streamrec.pipelines.cluster.preflight import check_store
 from streamrec.pipelines.serving.replica import POLL_SECONDS
 from streamrec.pipelines.serving.replicas import Replicas, start_replicas
+from streamrec.pipelines.shelf_report import ShelfReport, report
 from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.requests import Call, Requests
 from streamrec.settings import read_settings
 from streamrec.storage import Store
+
+_CLOSED = "The service is closed. Call streamrec.serve again."
 
 _services: WeakSet["Service"] = WeakSet()
 
@@ -75,7 +79,7 @@ def serve(
         opened.callback(lambda: _run(running.aclose(), loop))
         started = _run(running.enter_async_context(start_replicas(client, source, replicas, shelves)), loop)
         _run(_all_loaded(started), loop)
-        return Service(started, loop, timeout, opened.pop_all())
+        return Service(started, loop, timeout, partial(report, store, client=client), opened.pop_all())
 
 
 class Service(Requests):
@@ -83,7 +87,7 @@ class Service(Requests):
 
     Parameters
     ----------
-    replicas, loop, timeout, opened
+    replicas, loop, timeout, report, opened
         What `serve` has started. Get a service from there.
 
     Examples
@@ -98,9 +102,15 @@ class Service(Requests):
     """
 
     def __init__(
-        self, replicas: Replicas, loop: asyncio.AbstractEventLoop, timeout: float, opened: ExitStack
+        self,
+        replicas: Replicas,
+        loop: asyncio.AbstractEventLoop,
+        timeout: float,
+        report: Callable[[int, float], ShelfReport],
+        opened: ExitStack,
     ) -> None:
         self._replicas, self._loop, self._timeout, self._opened = replicas, loop, timeout, opened
+        self._report = report
         _services.add(self)
 
     @property
@@ -117,7 +127,30 @@ class Service(Requests):
         if self._loop.is_running():
             with suppress(CancelledError):  # another thread closed the service meanwhile
                 return _run(self._replicas.ask(call, self._timeout), self._loop)
-        raise ClusterError("The service is closed. Call streamrec.serve again.")
+        raise ClusterError(_CLOSED)
+
+    def report(self, days: int = 30, window_days: float = 7) -> ShelfReport:
+        """What each shelf showed and sold on each day, counted on the service's cluster.
+
+        Parameters
+        ----------
+        days, window_days
+            As for `streamrec.report`.
+
+        Examples
+        --------
+        >>> import streamrec
+        >>> from streamrec import examples
+        >>> settings = examples.settings("shop.store")
+        >>> _ = streamrec.fit(settings, examples.events(), examples.items(), quiet=True)
+        >>> with streamrec.serve("shop.store") as service:
+        ...     _ = service.page("bo", ["home"])
+        ...     service.report(days=7).to_frame()["lists"].tolist()
+        [1]
+        """
+        if not self._loop.is_running():
+            raise ClusterError(_CLOSED)
+        return self._report(days, window_days)
 
     def close(self) -> None:
         """Remove the actors, and stop the cluster if `serve` started it."""

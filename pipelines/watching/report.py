@@ -1,6 +1,7 @@
-"""What a watcher tells its operator: lines on standard error, and Prometheus metrics."""
+"""What a watcher tells its operator: lines on standard error, Prometheus metrics, and its problems."""
 
 import math
+import os
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -15,13 +16,16 @@ from streamrec.pipelines.ingestion import Ingested
 from streamrec.pipelines.ingestion.feeds.batch import Batch
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.terminal import note
+from streamrec.pipelines.watching.problems import HealthProblem, WatchProblems, refused_settings
 from streamrec.rows import Counts
 from streamrec.storage import Commit
 from streamrec.storage.commits import Kind
 
 SUMMARY_SECONDS = 10.0
 REMINDER_SECONDS = 600.0  # before the same message is written again
+SHELVES_JOB = "Changing the shelves"
 
+_NAMED_FAULTS = 3  # in one problem; the log has them all
 _FATES = ("events", "rejected", "skipped", "duplicates")
 _OTHER_ROWS: dict[Kind, str] = {"items": "rows of items", "users": "rows of users", "shown": "shown lists"}
 
@@ -35,7 +39,10 @@ def log(message: str) -> None:
 class WatchReport:
     """Sums up commits now and then, and writes a lasting problem once."""
 
-    def __init__(self, registry: prometheus.CollectorRegistry) -> None:
+    def __init__(
+        self, registry: prometheus.CollectorRegistry, published: WatchProblems | None = None
+    ) -> None:
+        self._published = published
         named: dict[str, Any] = {"namespace": "streamrec", "subsystem": "watch", "registry": registry}
         self._rows = prometheus.Counter("rows", "Rows committed, by their fate.", ["fate"], **named)
         self._aside = prometheus.Counter("files_set_aside", "Bad files that were set aside.", **named)
@@ -58,7 +65,7 @@ class WatchReport:
         self._others: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._problems: dict[str, list[str]] = {}
-        self._unusable: set[str] = set()  # the sources that are set aside
+        self._unusable: dict[str, str] = {}  # the sources that are set aside, each with its fault
         self._written: dict[str, float] = {}  # the chores write here too, from their threads
 
     def once(self, message: str) -> bool:
@@ -78,16 +85,39 @@ class WatchReport:
         if before and not self._problems[job]:
             log(f"{job} goes on.")
             self._written = {old: at for old, at in self._written.copy().items() if not old.startswith(job)}
+        self._publish()
 
     def read(self, ingested: Ingested, scanned: bool) -> None:
         """Write what an ingestion says of its sources. Only one that `scanned` has looked at the files."""
         if scanned:
-            self._unusable = set(ingested.set_aside)
+            # A fault is told only when it is found.
+            aside = ingested.set_aside.items()
+            self._unusable = {name: fault or self._unusable.get(name, "") for name, fault in aside}
+            self._publish()
         for name, fault in ingested.set_aside.items():
             if fault and self.once(f"Set aside {name} until it changes. {fault}"):
                 self._aside.inc()
         if ingested.notes:
             self.once("\n".join(ingested.notes[:20]))
+
+    def _publish(self) -> None:
+        if self._published is None:
+            return
+        problems = []
+        if aside := self._unusable:
+            first = os.path.basename(next(iter(aside)))
+            sources = f"the source {first} is" if len(aside) == 1 else f"{len(aside):,} sources are"
+            faults = " ".join(list(aside.values())[:_NAMED_FAULTS])
+            detail = f"Nothing is learned from a source that is set aside, until it changes. {faults}"
+            problems.append(HealthProblem("source", f"{sources} set aside", detail))
+        for job, messages in self._problems.copy().items():
+            detail = " ".join(messages[:_NAMED_FAULTS])
+            if messages and job == SHELVES_JOB:
+                problems.append(refused_settings(detail))
+            elif messages:
+                summary = f"{job.lower()} is held up"
+                problems.append(HealthProblem("watcher", summary, f"The watcher will try again. {detail}"))
+        self._published.publish(problems)
 
     def committed(self, ingested: Ingested, began: float) -> None:
         """Count a batch whose reading began at a time of `time.monotonic`."""

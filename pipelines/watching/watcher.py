@@ -25,7 +25,8 @@ from streamrec.pipelines.ingestion.feeds.intake import Intake
 from streamrec.pipelines.ingestion.ledger import PART
 from streamrec.pipelines.reading.paths import find_places, public_name
 from streamrec.pipelines.watching.chores import Snapshots, Sweeps, stopping_on
-from streamrec.pipelines.watching.report import WatchReport, log
+from streamrec.pipelines.watching.problems import WatchProblems
+from streamrec.pipelines.watching.report import SHELVES_JOB, WatchReport, log
 from streamrec.pipelines.watching.shelf_file import ShelfFile
 from streamrec.rows import table_of
 from streamrec.settings import Settings, read_settings
@@ -49,6 +50,7 @@ def watch(
     stop: threading.Event,
     registry: CollectorRegistry,
     config: str | Path | None = None,
+    problems: WatchProblems | None = None,
 ) -> None:
     """Follow the files, the inbox and Kafka until `stop` is set. Metrics go into `registry`.
 
@@ -65,7 +67,8 @@ def watch(
         if only_adds_amount(store, store.head(missing_ok=True), settings):
             log("events.amount is new, so the log is read and learned again first.")
             run_fit(settings, {}, client, quiet=True)
-        Watcher(settings, client, stop, WatchReport(registry), config).run()
+        report = WatchReport(registry, problems or WatchProblems(store))
+        Watcher(settings, client, stop, report, config).run()
 
     running = in_background(run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):
@@ -186,7 +189,7 @@ class Watcher:
                 self._unsaved_settings = True
             except SettingsError as error:  # they need other changes, which take a restart
                 problem = problem or str(error)
-        self._report.problems("Changing the shelves", filter(None, [problem]))
+        self._report.problems(SHELVES_JOB, filter(None, [problem]))
 
     def _fail(self, error: StreamrecError) -> float:
         if not self._stop.is_set():

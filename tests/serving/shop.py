@@ -38,14 +38,14 @@ bits = 16
 """
 
 
-def write_orders(folder, day, baskets=300, users=30):
+def write_orders(folder, day, baskets=300, users=30, start="2024-01-01"):
     """One day's baskets of three. A user keeps to one department; `p0` is in the first."""
     random = np.random.default_rng(day)
     customers = np.repeat(np.arange(baskets) % users, 3)
     products = random.integers(20, size=len(customers)) * 3 + customers % 3
     seconds = day * 86_400 + np.arange(len(customers)) // 3
     orders = pd.DataFrame({"customer": customers, "product": products}).astype(str).radd(["u", "p"])
-    orders["time"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s")
+    orders["time"] = pd.Timestamp(start) + pd.to_timedelta(seconds, "s")
     orders.to_csv(folder / "draft", index=False)
     (folder / "draft").rename(folder / f"orders-{day}.csv")
 
@@ -91,12 +91,12 @@ def metric(text, name):
 
 
 @contextmanager
-def serving(config, client, key=None, ready=True):
+def serving(config, client, key=None, ready=True, watch=False):
     """An HTTP client of a real server that runs in a thread."""
     stop = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = serve_http(read_settings(config), config, client, listener, 1, key, False, stop)
+        server = serve_http(read_settings(config), config, client, listener, 1, key, watch, stop)
         running = thread.submit(asyncio.run, server)
         try:
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:

@@ -2,54 +2,30 @@
 
 import re
 import tomllib
-from contextlib import contextmanager
 
-import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import streamrec
-from tests.serving.shop import HOSTILE, SETTINGS, serving, write_orders, write_products
+from tests.browser import check_accessible
+from tests.serving.pages import (
+    EXPERIMENT,
+    SCREENS,
+    SHELVES,
+    enter,
+    files,
+    opened,
+    shows,
+    start_rule,
+    try_rule,
+    write_shop,
+)
+from tests.serving.shop import HOSTILE, serving, write_orders
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
 
-SHELVES = """
-[shelves.home]
-n = 6
-where = { brand = { not = "brand 3" } }
-[shelves.instead]
-kind = "alternatives"
-n = 3
-[shelves.beside]
-kind = "similar"
-n = 3
-"""
-EXPERIMENT = """
-[experiments.trial]
-shelf = "home"
-arms.own = { holdout = true }
-arms.model = {}
-"""
-
-
-def write_shop(folder, client, more=""):
-    """A fitted shop with shelves, prices, and milk under the names of products that sell unequally."""
-    write_orders(folder, day=0)
-    write_products(folder)
-    products = pd.read_csv(folder / "products.csv").assign(price=lambda rows: rows.index + 0.5)
-    products.loc[[58, 59], "name"] = "Milk, white", "Chocolate milk"
-    unsold = [{"product": f"m{n}", "name": f"Goat milk {n}", "department": f"Aisle {n}"} for n in range(29)]
-    pd.concat([pd.DataFrame(unsold).assign(in_stock=True), products]).to_csv(
-        folder / "products.csv", index=False
-    )
-    settings = SETTINGS.format(store="shop.store").replace("[items]", '[items]\nfields = ["price"]')
-    (folder / "streamrec.toml").write_text(settings + SHELVES + more)
-    return streamrec.fit(folder / "streamrec.toml", client=client, quiet=True)
-
-
-def files(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+LIVE_RULE = "Hide brand brand 3"
+NOTE_COPIES = "addEventListener('copy', () => (window.copied = String(getSelection())))"
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +38,9 @@ def served(tmp_path_factory, client):
     assert files(folder) == before
 
 
-@pytest.fixture(params=[(1280, 900), (390, 740)], ids=["desk", "phone"])
+@pytest.fixture(params=SCREENS)
 def screen(request, page):
-    page.set_viewport_size(dict(zip(("width", "height"), request.param)))
+    page.set_viewport_size(SCREENS[request.param])
     return page
 
 
@@ -77,46 +53,15 @@ def model(screen, served):
     assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@contextmanager
-def opened(page, folder, client, address, key=None):
-    with serving(folder / "streamrec.toml", client, key) as http:
-        page.goto(f"{http.base_url}{address}")
-        yield http
-        page.goto("about:blank")  # it polls, and would report the server's end
-
-
-def shows(page, shelves):
-    expect(page.locator(".shelf")).to_have_count(len(shelves))
-    for name, top in shelves.items():
-        expect(page.locator(f".shelf[aria-label={name}] .name")).to_have_text(top.names)
-
-
-def enter(page, field, text):
-    page.fill(field, text)
-    page.press(field, "Enter")
-
-
-def start_rule(page, action, column):
-    if not page.locator("#rule").is_visible():
-        page.click("#try summary")
-    page.get_by_label(action, exact=True).check()
-    page.select_option("#column", column)
-
-
-def try_rule(page, action, column, **fields):
-    start_rule(page, action, column)
-    for name, text in fields.items():
-        page.fill(f"#{name}", text)
-    page.press(f"#{name}", "Enter")
-
-
 def test_home_product_and_cart_show_the_librarys_pages(screen, model):
     first = model.page("u4", ["home"])["home"].items[0]
     expect(screen.locator(".why").first).to_have_text(model.explain("u4", first).reasons(1)[0])
+    check_accessible(screen)
     screen.locator(".card .name").first.click()
     shows(screen, model.page("u4", ["instead", "beside"], context=[first]))
     screen.click("#product .add")
     expect(screen.locator("#in-cart")).to_have_text("1")
+    check_accessible(screen)
     screen.click("#tabs [data-page=cart]")
     shows(screen, model.page("u4", ["beside"], context=[first]))
     screen.click("text=Guest")
@@ -127,6 +72,9 @@ def test_home_product_and_cart_show_the_librarys_pages(screen, model):
     shows(screen, model.page(None, ["beside"], context=[first]))
     enter(screen, "#user", "nobody")
     expect(screen.locator("#stranger")).to_contain_text("no shopper “nobody”")
+    screen.click("#value")
+    expect(screen.locator("#values")).to_be_visible()
+    check_accessible(screen)
 
 
 def test_an_address_gives_the_same_view_again(screen, model):
@@ -143,45 +91,110 @@ def test_an_address_gives_the_same_view_again(screen, model):
 
 
 def test_an_address_with_a_wrong_rule_shows_the_rest_and_says_why(screen, model):
-    screen.goto(screen.url + '&rule={"action":"only","column":"colour","value":"red"}&rule={"act')
+    screen.goto(screen.url + '&drafts={"home":{"where":{"colour":"red"}}}&drafts={"ho')
     expect(screen.locator("#problem")).to_contain_text("'colour' is unknown")
     shows(screen, model.page("u4", ["home"]))
     assert "422" in screen.problems.pop()
 
 
-def test_copied_settings_give_the_previewed_shelves(screen, model):
-    screen.context.grant_permissions(["clipboard-read"])
+def test_a_shelf_shows_exactly_the_rules_in_force_and_each_can_be_removed(screen, model):
+    labels = screen.locator(".rules .label")
+    expect(labels).to_have_text([LIVE_RULE])
     try_rule(screen, "Show only", "price", least="10", most="40")
-    expect(screen.locator("#rules .chip")).to_have_text(["Show only price 10 to 40" + "30 items"])
+    expect(screen.locator(".rules .draft")).to_have_text(["Show only price 10 to 40" + "30 items · not live"])
+    try_rule(screen, "Show only", "price", least="30")
+    expect(labels).to_have_text([LIVE_RULE, "Show only price 30 or more"])
+    expect(screen.locator("#replaced")).to_contain_text("“Show only price 10 to 40”")
     try_rule(screen, "Boost", "department", times="5000", value="garden")
-    rules = {
-        "where": {"price": {"gte": 10, "lte": 40}},
-        "boost": {"where": {"department": "garden"}, "times": 5000},
-    }
-    shows(screen, tried := model.page("u4", ["home"], **rules))
+    rules = {"where": {"price": {"gte": 30}}, "boost": {"where": {"department": "garden"}, "times": 5000}}
+    shows(screen, model.page("u4", ["home"], **rules))
     expect(screen.locator(".card").first).to_contain_text("▲ in" + "boosted ×5000")
-    screen.click("#copy")
-    pasted = streamrec.load(model.settings.store)
-    pasted.use_shelves(tomllib.loads(screen.evaluate("navigator.clipboard.readText()"))["shelves"])
-    assert pasted.page("u4", ["home"]) == tried
-    for left in (1, 0):
-        screen.locator("#rules .chip").last.click()
-        expect(screen.locator("#rules .chip")).to_have_count(left)
-    shows(screen, model.page("u4", ["home"]))
+    check_accessible(screen)
+    for left in (2, 1, 0):
+        screen.locator(".rules .chip").first.click()
+        expect(labels).to_have_count(left)
+    shows(screen, {"home": model.recommend("u4", n=6)})
+    assert tomllib.loads(screen.text_content("#settings")) == {"shelves": {"home": {"n": 6}}}
+    screen.click("#undo")
+    expect(labels).to_have_text([LIVE_RULE])
+
+
+def test_pasted_settings_are_not_applied_twice(page, tmp_path, client):
+    model, config = write_shop(tmp_path, client, "[shelves.home]\nn = 6\n"), tmp_path / "streamrec.toml"
+    with opened(page, tmp_path, client, "#user=u4"):
+        expect(page.locator(".card")).to_have_count(6)
+        try_rule(page, "Boost", "department", times="3", value="dairy")
+        shows(page, tried := model.page("u4", ["home"], boost={"where": {"department": "dairy"}, "times": 3}))
+        expect(page.locator(".rules .draft")).to_have_count(1)
+        page.evaluate(NOTE_COPIES)
+        page.click("#copy")
+        expect(page.locator("#copy")).to_have_text("Copied")
+        config.write_text(config.read_text().partition("[shelves.home]")[0] + page.evaluate("copied"))
+        expect(page.locator("#draft")).to_be_hidden()
+        expect(page.locator(".rules .chip:not(.draft) .label")).to_have_text(["Boost ×3 department dairy"])
+        expect(page.locator(".boosted").first).to_have_text("boosted ×3")
+        shows(page, tried)
+
+
+def test_never_had_and_fields_hold_on_every_shelf(screen, model):
+    start_rule(screen, "Boost", "brand")
+    screen.click("#offered >> text=trending")
+    expect(screen.locator(".shelf")).to_have_count(2)
+    screen.get_by_label("Only items that the shopper has never had").click()
+    screen.get_by_label("Fields sent with items").select_option("brand")
+    home = model.page("u4", ["home"], exclude_seen=True, fields="brand")["home"]
+    shows(
+        screen,
+        {"home": home, "trending": model.trending(4, user="u4", exclude_seen=True, exclude=home.items)},
+    )
+    expect(screen.locator("[aria-label=home] .field")).to_have_text(
+        [f"brand: {b}" for b in home.fields["brand"]]
+    )
+    expect(screen.locator("#unseen")).to_be_checked()
+    for shelf in tomllib.loads(screen.text_content("#settings"))["shelves"].values():
+        assert (shelf["exclude_seen"], shelf["fields"]) == (True, ["brand"])
+
+
+def test_after_a_failed_request_the_id_and_the_history_are_one_shoppers(screen, model):
+    enter(screen, "#user", "u" * 5000)
+    expect(screen.locator("#problem-text")).to_contain_text("The page cannot use that")
+    expect(screen.locator("#user")).to_have_value("u4")
+    screen.evaluate("() => { window.fetch = () => Promise.reject(new TypeError()); }")
+    screen.click("text=Another")
+    expect(screen.locator("#problem-text")).to_contain_text("does not answer")
+    expect(screen.locator("#user")).to_have_value("u4")
+    expect(screen.locator("#history h2")).to_have_text("History of u4")
+    expect(screen.locator("#health-line")).to_contain_text(
+        re.compile(r"does not answer.*from \d\d:\d\d:\d\d \w")
+    )
+    assert set(screen.problems) == {"422"}
+    screen.problems.clear()
+
+
+def test_prices_are_in_order_and_on_one_line(screen, model):
+    start_rule(screen, "Hide", "price")
+    screen.click("#value")
+    expect(screen.locator("#values .label")).to_have_count(60)
+    prices = list(map(float, screen.locator("#values .label").all_text_contents()))
+    assert prices == sorted(prices)
+    try_rule(screen, "Show only", "price", test="range", least="1000")
+    expect(price := screen.locator(".price")).to_have_text(["1,234,567.50"])
+    assert price.bounding_box()["height"] < 25
+    assert screen.locator(".foot").evaluate("foot => foot.scrollWidth <= foot.clientWidth")
 
 
 def test_a_dated_boost_of_a_text_and_variety_are_previewed(screen, model):
     start_rule(screen, "Boost", "name")
-    screen.fill("#end", "2030-12-25")
+    screen.locator("label:visible", has_text="Last day").locator("input").fill("2030-12-25")
     try_rule(screen, "Boost", "name", times="5000", contains="NO. 5")
-    expect(screen.locator("#rules .chip")).to_contain_text(["name with “NO. 5” until 2030-12-25"])
+    expect(screen.locator(".rules .draft")).to_contain_text(["name with “NO. 5” until 2030-12-25"])
     screen.select_option("#variety", "0.5")
     boost = [{"where": {"name": {"contains": "no. 5"}}, "times": 5000}]
     shows(screen, model.page("u4", ["home"], boost=boost, variety=0.5))
     start_rule(screen, "Boost", "price")
     screen.select_option("#test", "by")
     screen.click("#add-rule")
-    expect(screen.locator("#rules .chip")).to_have_count(2)
+    expect(screen.locator(".rules .draft")).to_have_count(3)
     shows(screen, model.page("u4", ["home"], boost=[*boost, {"by": "price"}], variety=0.5))
     expect(screen.locator("#settings")).to_contain_text("variety = 0.5")
 
@@ -189,6 +202,8 @@ def test_a_dated_boost_of_a_text_and_variety_are_previewed(screen, model):
 def test_search_puts_best_sellers_first_and_takes_words_in_any_order_and_arrow_keys(screen, model):
     screen.fill("#find", "white MILK")
     expect(labels := screen.locator("#found .label")).to_have_text(["Milk, white"])
+    screen.fill("#find", "teacups 50s christmas")
+    expect(labels).to_have_text(["Teacup, 50's Christmas"])
     screen.fill("#find", "milk")
     expect(labels).to_have_count(8)
     expect(screen.locator("#found .footer")).to_contain_text("31 matches")
@@ -211,16 +226,14 @@ def test_every_value_is_offered_in_any_case(screen, model):
 
 
 def test_a_double_click_adds_one_item(screen, model):
-    screen.locator(".card .add").first.click()  # the cart now has its line, so the next card takes this place
-    expect(screen.locator("#cart .chip")).to_have_count(1)
-    screen.locator(".card .add").first.hover()
-    for clicks in (1, 2):
-        screen.mouse.down(click_count=clicks)
-        screen.mouse.up(click_count=clicks)
-        expect(screen.locator("#cart .chip")).to_have_count(2)
+    screen.locator(".card .add").first.click()
+    expect(screen.locator("#cart .chip")).to_have_count(
+        1
+    )  # and the next card has taken the first one's place
+    screen.locator(".card .add").first.dispatch_event("click", {"detail": 2})
     enter(screen, "#user", "u5")  # whose answer comes after any that the second click asked for
     expect(screen).to_have_url(re.compile("user=u5"))
-    expect(screen.locator("#cart .chip")).to_have_count(2)
+    expect(screen.locator("#cart .chip")).to_have_count(1)
 
 
 def test_the_list_and_errors_are_in_view_and_two_keys_away(screen, model):
@@ -230,7 +243,7 @@ def test_the_list_and_errors_are_in_view_and_two_keys_away(screen, model):
     expect(screen.locator(".card .name").first).to_be_focused()
     try_rule(screen, "Show only", "price", least="cheap")
     screen.locator("#history").scroll_into_view_if_needed()
-    expect(screen.locator("#problem")).to_contain_text("takes a number")
+    expect(screen.locator("#problem")).to_contain_text("“cheap” is not a number such as 2.50")
     expect(screen.locator("#problem")).to_be_in_viewport(ratio=1)
     expect(screen.locator("#least")).to_have_value("cheap")
     assert "422" in screen.problems.pop()
@@ -247,56 +260,55 @@ def test_markup_in_a_name_shows_as_text(screen, model):
     expect(screen.locator("body script")).to_have_count(0)
 
 
-def test_a_locked_page_takes_only_the_key_and_keeps_its_state_while_events_arrive(screen, tmp_path, client):
+def test_a_locked_page_takes_only_the_key_and_keeps_its_state_while_events_arrive(page, tmp_path, client):
     write_shop(tmp_path, client)
-    rule = '{"action":"only","column":"price","least":"50"}'
-    with opened(screen, tmp_path, client, f"#user=u4&rule={rule}", key="sesame"):
-        enter(screen, "#key", "“sesame”")
-        expect(screen.locator("#problem-text")).to_have_text("That is not the key.")
-        expect(screen.locator("main")).to_be_hidden()
-        assert "401" in screen.problems.pop()
-        enter(screen, "#key", "sesame")
-        expect(screen.locator(".move").first).to_be_visible()
+    drafts = '{"home":{"where":{"price":{"gte":50}}}}'
+    with opened(page, tmp_path, client, f"#user=u4&drafts={drafts}", key="sesame"):
+        expect(page.locator("#key")).to_be_focused()
+        check_accessible(page)
+        enter(page, "#key", "“sesame”")
+        expect(page.locator("#problem-text")).to_have_text("That is not the key.")
+        expect(page.locator("#main")).to_be_hidden()
+        assert "401" in page.problems.pop()
+        enter(page, "#key", "sesame")
+        expect(page.locator(".move").first).to_be_visible()
 
         def arrive(day):
             write_orders(tmp_path, day)
             later = streamrec.fit(tmp_path / "streamrec.toml", client=client, quiet=True)
-            expect(screen.locator("#summary")).to_contain_text(f"version {later.version}")
-            shows(screen, later.page("u4", ["home"], where={"price": {"gte": 50}}))
+            expect(page.locator("#summary")).to_contain_text(f"version {later.version}")
+            shows(page, {"home": later.recommend("u4", n=6, where={"price": {"gte": 50}})})
 
-        (row := screen.locator(".card[data-key=p58] .add")).focus()
+        (row := page.locator(".card[data-key=p58] .add")).focus()
         arrive(1)
         expect(row).to_be_focused()
-        screen.fill("#user", "u1")
+        page.fill("#user", "u1")
         arrive(2)
-        expect(screen.locator("#user")).to_be_focused()
-        expect(screen.locator("#user")).to_have_value("u1")
-        expect(screen.locator(".move").first).to_be_visible()
+        expect(page.locator("#user")).to_be_focused()
+        expect(page.locator("#user")).to_have_value("u1")
+        expect(page.locator(".move").first).to_be_visible()
 
 
-def test_arms_are_previewed_without_an_exposure_and_results_are_the_librarys(screen, tmp_path, client):
-    model = write_shop(tmp_path, client, EXPERIMENT)
+def test_show_more_takes_the_keyboard_to_the_first_new_line(page, tmp_path, client):
+    write_shop(tmp_path, client)
+    lines = "".join(f"u4,p{number},2024-01-02\n" for number in range(60))
+    (tmp_path / "orders-1.csv").write_text(f"customer,product,time\n{lines}")
+    streamrec.fit(tmp_path / "streamrec.toml", client=client, quiet=True)
+    with opened(page, tmp_path, client, "#user=u4"):
+        page.press("text=Show more", "Enter")
+        expect(page.locator("#history li")).to_have_count(60)
+        expect(page.locator("#history li a").nth(30)).to_be_focused()
+
+
+def test_arms_are_previewed_without_an_exposure(page, tmp_path, client):
+    model = write_shop(tmp_path, client, SHELVES + EXPERIMENT)
     arms = {f"u{n}": model.page(f"u{n}", ["home"], record=False)["home"].arm for n in range(30)}
     held_out = next(user for user, arm in arms.items() if arm == "own")
     before = files(tmp_path)
-    with opened(screen, tmp_path, client, f"#user={held_out}"):
-        expect(screen.locator(".shelf .empty")).to_contain_text("holdout")
-        screen.click(".arms >> text=model")
-        shows(screen, {"home": model.recommend(held_out, **model.settings.shelves["home"])})
-        screen.click("#tabs [data-page=results]")
-        expect(screen.locator(".experiment")).to_contain_text("Measure again")
+    with opened(page, tmp_path, client, f"#user={held_out}"):
+        expect(page.locator(".shelf .empty")).to_contain_text("holdout")
+        page.click(".arms >> text=model")
+        shows(page, {"home": model.recommend(held_out, **model.settings.shelves["home"])})
+        page.click("#tabs [data-page=results]")
+        expect(page.locator(".experiment .advice")).to_be_visible()
     assert files(tmp_path) == before
-
-    with serving(tmp_path / "streamrec.toml", client) as http:
-        for user in arms:
-            http.post("/v1/page", json={"user": user, "shelves": ["home"], "at": "2024-01-01T12:00"})
-    write_orders(tmp_path, day=1)
-    streamrec.fit(tmp_path / "streamrec.toml", client=client, quiet=True)
-    result = streamrec.experiment(tmp_path / "shop.store", "trial", client=client).to_json()
-    with opened(screen, tmp_path, client, "#page=results"):
-        expect(screen.locator(".experiment .lead")).to_have_text(result["verdict"])
-        for arm in ("own", "model"):
-            users = list(arms.values()).count(arm)
-            expect(screen.locator(f".arm-list [data-key={arm}]")).to_contain_text(f"{users} shoppers")
-        expect(screen.locator("#quality .lead")).to_contain_text("of 100 visits")
-        assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from prometheus_client import CollectorRegistry
 
+from streamrec.pipelines.serving.health import PostedRows
 from streamrec.pipelines.serving.posting import router
 from streamrec.pipelines.watching.report import WatchReport
 from streamrec.pipelines.watching.watcher import Watcher
@@ -42,7 +43,7 @@ def age(path):
 def post(shop, **body):  # noqa: F811
     """The answer to `events=`, `items=` or `users=`."""
     app = FastAPI()
-    app.include_router(router(shop.settings, CollectorRegistry()))
+    app.include_router(router(shop.settings, CollectorRegistry(), PostedRows()))
     request = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
     return TestClient(app).post(f"/v1/{next(iter(body))}", **request).raise_for_status().json()
 

@@ -22,7 +22,7 @@ from streamrec.rows.erased import Marks, among
 from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
-from streamrec.storage.backends.local import new_name, stamp
+from streamrec.storage.backends.local import birth, new_name, stamp
 
 SOURCE = "http"
 SUBJECTS: tuple[Subject, ...] = ("items", "users", "events")
@@ -101,6 +101,11 @@ class Inbox:
                 taken, held[label] = [*taken, *files], [self._store.write_arrays(INBOX, {}, rest)]
                 draft.parts[INBOX] = Part(state=taken, objects=held)
         return table_of(gone["events"], settings)
+
+    def waiting_since(self, head: Commit) -> float | None:
+        """When the oldest file came that `head` has not taken, in seconds since 1970."""
+        waiting = set(self._names()).difference(head.part(INBOX).state or ())
+        return min(map(birth, waiting), default=None)
 
     def problems(self) -> list[str]:
         """A sentence for each file that is damaged."""

@@ -1,108 +1,175 @@
-"""The rules that a merchandiser tries, and the shelves that they would give in the settings."""
+"""A merchandiser's changes to shelves, and the settings that would put them in force.
 
-from collections.abc import Mapping, Sequence
+A draft holds the new value of each key that differs from the live shelf. It is not a list of steps, so
+nothing is applied twice once the settings have taken it up.
+"""
+
+import math
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tomli_w
+from pydantic import Field
 
-from streamrec.conditions import folded
-from streamrec.errors import RequestError
+from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES
+from streamrec.conditions import folded, magnitude
+from streamrec.errors import StreamrecError
 from streamrec.pipelines.serving.bodies import Body, Text
+from streamrec.pipelines.serving.page.rules import BOUNDS, Shelf, listed, rules_of, spoken
 
-Shelf = Mapping[str, Any]  # as in the settings
+Draft = dict[Text, Any]  # None stands for a key that is taken out
+
+# The keys to which a draft may give a value. The others, such as `budget`, can only be taken out.
+_EDITABLE = ("where", "boost", "exclude_seen", "variety", "fields", "max_per", "pin")
 
 
-class DraftRule(Body):
-    """Boost, keep or hide the items that have a value, contain a text, or else lie in a range.
+class RefusedEdit(StreamrecError):
+    """A change that cannot be made, in words that the page shows as they are."""
 
-    A boost may instead go `by` the column's value, and may have dates. Bounds and dates are as typed.
+
+class ShelfEdit(Body):
+    """One change to some shelves.
+
+    "boost", "only" and "hide" concern the items that have a `value`, contain a text, or else lie in a
+    range. A boost may instead go `by` the column's value, and may have dates. Bounds and dates are as typed.
     """
 
-    action: Literal["boost", "only", "hide"]
-    column: Text
+    action: Literal["boost", "only", "hide", "send", "unseen", "variety", "remove"]
+    shelves: list[Text] = Field([], max_length=8 * MAX_SHELVES)
+    column: Text = ""
     value: Text | None = None
     contains: Text = ""
-    by: bool = False
     least: Text = ""
     most: Text = ""
+    by: bool = False
     times: float = 1.0
     start: Text = ""
     end: Text = ""
-    shelf: Text | None = None  # None stands for all
+    unseen: bool = False
+    variety: Annotated[float, Field(ge=0, le=1)] = 0.0
+    label: Text = ""  # of the rule to remove
 
-    @property
-    def test(self) -> Any:
-        """What the column must hold for the rule to concern an item, in the grammar of conditions."""
-        if self.value is not None:
-            return self.value
-        if self.contains:
-            return {"contains": self.contains}
-        if self.by and self.action == "boost":
-            return {"gt": 0}
-        if self.action == "hide" or not (self.least or self.most):
-            raise RequestError(self.column, "give a value, or a bound to boost or to show a range.")
-        return {name: _bound(text) for name, text in (("gte", self.least), ("lte", self.most)) if text}
 
-    @property
-    def boost(self) -> dict[str, Any]:
-        rule = {"by": self.column} if self.by else {"where": {self.column: self.test}, "times": self.times}
-        return rule | {name: date for name, date in (("from", self.start), ("until", self.end)) if date}
+def drafted(shelf: Shelf, draft: Draft) -> Shelf:
+    """A shelf with a draft's keys in place of its own."""
+    allowed = {key: value for key, value in draft.items() if value is None or key in _EDITABLE}
+    return {key: value for key, value in {**shelf, **allowed}.items() if value is not None}
+
+
+def draft_of(shelf: Shelf, live: Shelf) -> Draft:
+    """The keys in which a shelf has other rules than the live one. Their order and form do not count."""
+
+    def meaning(each: Shelf, key: str) -> list[str]:
+        rules = rules_of({key: each.get(key)})
+        return sorted(f"{rule.label} {list(map(listed, (rule.where or {}).values()))}" for rule in rules)
+
+    return {key: shelf.get(key) for key in {**live, **shelf} if meaning(shelf, key) != meaning(live, key)}
+
+
+def edited(shelf: Shelf, edit: ShelfEdit) -> Shelf:
+    """The shelf after a change. Making the same change again changes nothing."""
+    key, value = _change(shelf, edit)
+    changed = {**shelf, key: value}
+    if not value:
+        del changed[key]
+    return changed
+
+
+def _change(shelf: Shelf, edit: ShelfEdit) -> tuple[str, Any]:
+    """The key that an edit changes, and its new value."""
+    if edit.action == "remove":
+        found = [(rule.key, rule.rest) for rule in rules_of(shelf) if rule.label == edit.label]
+        return found[0] if found else ("", None)
+    if edit.action == "unseen":
+        return "exclude_seen", edit.unseen
+    if edit.action == "variety":
+        return "variety", edit.variety
+    if edit.action == "send":
+        return "fields", _joined(shelf.get("fields"), edit.column)
+    if edit.action == "boost":
+        return "boost", _with_boost(listed(shelf.get("boost")), edit)
+    where = shelf.get("where") or {}
+    narrowed = _only if edit.action == "only" else _hidden
+    return "where", {**where, edit.column: narrowed(where.get(edit.column, {}), edit)}
+
+
+def _with_boost(boosts: list[Any], edit: ShelfEdit) -> list[Any]:
+    """A boost of the same items on the same days takes the place of the earlier one."""
+    if edit.start and edit.end and edit.end < edit.start:
+        raise RefusedEdit(f"The last day, {edit.end}, is before the first day, {edit.start}.")
+    boost: dict[str, Any] = {"by": edit.column}
+    if not edit.by:
+        boost = {"where": {edit.column: _test(edit)}, "times": edit.times}
+    boost |= {key: day for key, day in (("from", edit.start), ("until", edit.end)) if day}
+    others = [other for other in boosts if _subject(other) != _subject(boost)]
+    if len(others) >= MAX_BOOSTS:
+        raise RefusedEdit(f"A shelf can have {MAX_BOOSTS} boosts. Remove one first.")
+    return [*others, boost]
+
+
+def _subject(boost: Mapping[str, Any]) -> str:
+    """What a boost concerns, however strong it is and however its values are spelled."""
+    return folded(rules_of({"boost": {**boost, "times": 1}})[0].label)
+
+
+def _only(test: Any, edit: ShelfEdit) -> Any:
+    """Values join values, and texts join texts. Otherwise the new test stands in for the one that it must."""
+    names_values = not isinstance(test, Mapping)
+    if edit.value is not None:
+        return _joined(test if names_values else None, edit.value)
+    table = {} if names_values else test
+    if edit.contains:
+        return {**table, "contains": _joined(table.get("contains"), edit.contains)}
+    return _test(edit) | {name: operand for name, operand in table.items() if name not in BOUNDS}
+
+
+def _hidden(test: Any, edit: ShelfEdit) -> Any:
+    column = spoken(edit.column)
+    if edit.value is None and not edit.contains:
+        raise RefusedEdit(f"Choose the {column} to hide.")
+    if not isinstance(test, Mapping):
+        if edit.value is None:
+            raise RefusedEdit(f"A shelf shows only some values of {column}. Remove that rule first.")
+        return [value for value in listed(test) if folded(str(value)) != folded(edit.value)]
+    hidden = test.get("not")
+    if hidden and isinstance(hidden, Mapping) != bool(edit.contains):
+        raise RefusedEdit(
+            f"A shelf can hide by {column} either with “is” or with “contains”. Remove the other rule first."
+        )
+    if edit.value is None:
+        return {**test, "not": {"contains": _joined(hidden["contains"] if hidden else None, edit.contains)}}
+    return {**test, "not": _joined(hidden, edit.value)}
+
+
+def _joined(given: Any, new: str) -> list[Any]:
+    values = listed(given)
+    return values if folded(new) in [folded(str(value)) for value in values] else [*values, new]
+
+
+def _test(edit: ShelfEdit) -> Any:
+    """What the column must hold for an edit to concern an item, in the grammar of conditions."""
+    if edit.value is not None:
+        return edit.value
+    if edit.contains:
+        return {"contains": edit.contains}
+    bounds = {name: _bound(text) for name, text in (("gte", edit.least), ("lte", edit.most)) if text}
+    if not bounds:
+        raise RefusedEdit(f"Type the lowest {spoken(edit.column)}, the highest, or both.")
+    if magnitude(edit.least) > magnitude(edit.most):
+        raise RefusedEdit(f"Nothing lies between {edit.least} and {edit.most}. Put the lower one first.")
+    return bounds
 
 
 def _bound(text: str) -> float | str:
+    if math.isnan(magnitude(text)):
+        raise RefusedEdit(f"“{text}” is not a number such as 2.50, or a date such as 2024-12-25.")
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
-    return text  # a date, or a mistake that the conditions name
-
-
-def drafted(
-    name: str, shelf: Shelf, rules: Sequence[DraftRule], unseen: bool, variety: float | None = None
-) -> Shelf:
-    """A shelf under the rules that are meant for it. Values or a range replace its own for that column."""
-    draft, chosen = dict(shelf), set()
-    for rule in (rule for rule in rules if rule.shelf in (None, name)):
-        if rule.action == "boost":
-            draft["boost"] = [*_listed(draft.get("boost")), rule.boost]
-            continue
-        where = draft["where"] = dict(draft.get("where") or {})
-        where[rule.column] = _narrowed(where.get(rule.column), rule, rule.column in chosen)
-        if rule.action == "only":
-            chosen.add(rule.column)
-    if unseen and shelf.get("kind", "recommend") == "recommend" and not shelf.get("only_bought"):
-        draft["exclude_seen"] = True
-    if variety is not None:
-        draft["variety"] = variety
-    return draft
-
-
-def _narrowed(test: Any, rule: DraftRule, is_drafted: bool) -> Any:
-    table, values = (test, None) if isinstance(test, Mapping | None) else (None, _listed(test))
-    barred = _listed((table or {}).get("not"))
-    hides_texts = isinstance((table or {}).get("not"), Mapping)
-    if rule.action == "hide" and (rule.contains or hides_texts):
-        if values is not None or not rule.contains or (barred and not hides_texts):
-            raise RequestError(rule.column, "hide by a text or name the values, but not both in one column.")
-        hidden = _listed(barred[0]["contains"]) if hides_texts else []
-        return {**(table or {}), "not": {"contains": [*hidden, rule.contains]}}
-    if rule.action == "hide" and values is not None:
-        return [value for value in values if folded(str(value)) != folded(rule.test)]
-    if rule.action == "hide":
-        return {**(table or {}), "not": [*barred, rule.test]}
-    if rule.value is None:
-        return rule.test | ({"not": barred[0] if hides_texts else barred} if barred else {})
-    return [*values, rule.value] if values and is_drafted else [rule.value]
-
-
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else given if isinstance(given, list) else [given]
+    return text  # a date
 
 
 def settings_text(shelves: Mapping[str, Shelf]) -> str:
     """The shelves as TOML for a settings file."""
-    given = {
-        name: {key: value for key, value in shelf.items() if value is not None}
-        for name, shelf in shelves.items()
-    }
-    return tomli_w.dumps({"shelves": given}, indent=2) if given else ""
+    return tomli_w.dumps({"shelves": dict(shelves)}, indent=2) if shelves else ""

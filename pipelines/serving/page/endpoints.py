@@ -10,13 +10,17 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from streamrec.arguments import one_of
-from streamrec.pipelines.serving.bodies import Body, Text
+from streamrec.pipelines.serving.bodies import Body, ReportBody, Text
 from streamrec.pipelines.serving.guard import json_response
+from streamrec.pipelines.serving.health import HealthMonitor
+from streamrec.pipelines.serving.measuring import Measurements
 from streamrec.pipelines.serving.page import lookups
 from streamrec.pipelines.serving.page.preview import View, preview
-from streamrec.pipelines.serving.page.standing import Measurements, standing
+from streamrec.pipelines.serving.page.standing import standing
 from streamrec.pipelines.serving.questions import Question
 from streamrec.pipelines.serving.replicas import Replicas
+from streamrec.recommender import Recommender
+from streamrec.settings.experiments import Experiment
 
 Ask = Callable[[Question], Awaitable[Any]]
 
@@ -57,13 +61,15 @@ def assets(locked: bool) -> APIRouter:
     return routes
 
 
-def router(ask: Ask, replicas: Replicas, measurements: Measurements) -> APIRouter:
+def router(ask: Ask, replicas: Replicas, monitor: HealthMonitor, measurements: Measurements) -> APIRouter:
     routes = APIRouter(prefix="/page")
 
     @routes.post("/served")
     async def served() -> Response:
-        """Changes whenever a view may. It costs the replicas nothing."""
-        return json_response([(each.status.version, hash(each.status.shelves)) for each in replicas.ready])
+        """The service's health, and a value that changes whenever a view may. It asks no replica."""
+        health = (await monitor.verdict()).model_dump(mode="json")
+        versions = [(each.status.version, hash(each.status.shelves)) for each in replicas.ready]
+        return json_response({"health": health, "served": [versions, monitor.posted.last_day()[1]]})
 
     @routes.post("/start")
     async def start() -> Response:
@@ -83,17 +89,24 @@ def router(ask: Ask, replicas: Replicas, measurements: Measurements) -> APIRoute
 
     @routes.post("/results")
     async def results() -> Response:
-        now = await ask(standing)
-        experiments = [
-            {"name": name, "shelf": design.shelf, "result": measurements.latest(design)}
-            for name, design in now["experiments"].items()
-        ]
-        return json_response(now | {"experiments": experiments})
+        return json_response(await ask(standing) | {"posted_rejected": monitor.posted.last_day()[1]})
 
-    @routes.post("/measure")
-    async def measure(body: Named) -> Response:
-        designs = (await ask(standing))["experiments"]
-        await measurements.measure(designs[one_of("name", body.name, list(designs))])
-        return json_response({})
+    @routes.post("/stamp")
+    async def stamp() -> Response:
+        """A count is out of date once this differs from its own stamp."""
+        return json_response(await measurements.stamp())
+
+    @routes.post("/report")
+    async def report(body: ReportBody) -> Response:
+        return json_response(await measurements.report(**body.arguments()))
+
+    @routes.post("/experiment")
+    async def experiment(body: Named) -> Response:
+        designs = await ask(_experiments)
+        return json_response(await measurements.experiment(designs[one_of("name", body.name, list(designs))]))
 
     return routes
+
+
+def _experiments(model: Recommender) -> dict[str, Experiment]:
+    return {each.name: each for each in model.experiments.values()}

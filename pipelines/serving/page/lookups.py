@@ -1,6 +1,7 @@
 """What the page looks up in a model: shoppers, items, and the values of the items' columns."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from streamrec.search.filters import matching, numbered
 _SAMPLE_USERS = 200
 _FOUND = 8
 _OFFERED = 400  # values of a column
+# A typed word's ending, and what may stand in its place: berries, berry, boxes or cakes, glass, cups.
+_ENDINGS = (("ies", "(y|ie)"), ("y", "(y|ies)"), ("es", r"(e|\b)"), ("ss", "ss"), ("s", ""))
+_SHORTEST_STEM = 3  # so that "50s" and "gas" stay as they are
 
 
 def choices(model: Recommender) -> dict[str, Any]:
@@ -61,17 +65,17 @@ def find_values(model: Recommender, column: str, text: str) -> dict[str, Any]:
     spelled = catalogue.columns.exact.array().take(own)
     own = own[_holding(pc.utf8_slice_codeunits(spelled, len(column) + len(SEPARATOR)), text)]
     shown = own[np.argsort(-counts[own], kind="stable")[:_OFFERED]]
-    found = sorted(zip(_texts(model, shown), counts[shown].tolist()), key=lambda pair: folded(pair[0]))
+    texts = _texts(model, shown)
+    # Numbers and dates go by their size. Other values have none, and follow by the alphabet.
+    order = np.lexsort((np.array(list(map(folded, texts)), str), catalogue.columns.magnitude[shown]))
+    found = [(texts[place], int(counts[shown[place]])) for place in order]
     return {"found": found, "total": len(own)}
 
 
-def count_items(model: Recommender, column: str, test: Any) -> int:
-    """How many available items meet a condition."""
+def count_items(model: Recommender, where: Mapping[str, Any]) -> int:
+    """How many available items meet some conditions."""
     catalogue = model.ranker.catalogue
-    tests = [
-        numbered("rule", each, model.tools.searcher.columns)
-        for each in read_conditions("rule", {column: test})
-    ]
+    tests = [numbered("rule", each, model.tools.searcher.columns) for each in read_conditions("rule", where)]
     listed = np.flatnonzero(catalogue.stock.listed[: len(catalogue)]).astype(np.int32)
     return len(matching(tests, catalogue.stock, listed))
 
@@ -105,9 +109,22 @@ def _texts(model: Recommender, values: np.ndarray) -> list[str]:
 
 
 def _holding(texts: pa.Array, words: str) -> np.ndarray:
-    """The places of the texts that hold all the words, in any order and case."""
-    places = np.arange(len(texts))
-    for word in set(words.split()):
-        found = pc.match_substring(texts, word, ignore_case=True)
+    """The places of the texts that hold all the words, in any order and case, singular or plural."""
+    places, texts = np.arange(len(texts)), _plain(texts)
+    for word in set(_plain(pa.array([words.replace("-", " ")]))[0].as_py().lower().split()):
+        found = pc.match_substring_regex(texts, _in_either_number(word), ignore_case=True)
         texts, places = texts.filter(found), places[found.to_numpy(zero_copy_only=False)]
     return places
+
+
+def _plain(texts: pa.Array) -> pa.Array:
+    """Without the accents, apostrophes and hyphens that people leave out when they search."""
+    return pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKD"), r"[\p{Mn}'’`-]", "")
+
+
+def _in_either_number(word: str) -> str:
+    """A pattern for the start that an English word shares with its singular or its plural."""
+    for ending, shared in _ENDINGS:
+        if (stem := word.removesuffix(ending)) != word and len(stem) >= _SHORTEST_STEM:
+            return re.escape(stem) + shared
+    return re.escape(word)

@@ -5,19 +5,32 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
-from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES, MAX_VALUES
+from streamrec.arguments import MAX_SHELVES, MAX_VALUES
+from streamrec.errors import RequestError
 from streamrec.features.families.entries import COUNT, KEY
 from streamrec.lists.arms import arm_number, names_nobody
 from streamrec.lists.shelves import lists_items, page
 from streamrec.pipelines.serving.bodies import Body, Text
-from streamrec.pipelines.serving.page.drafts import DraftRule, Shelf, drafted, settings_text
+from streamrec.pipelines.serving.page.drafts import (
+    Draft,
+    RefusedEdit,
+    ShelfEdit,
+    draft_of,
+    drafted,
+    edited,
+    settings_text,
+)
 from streamrec.pipelines.serving.page.likeness import why_alike
 from streamrec.pipelines.serving.page.lookups import count_items, described
+from streamrec.pipelines.serving.page.rules import Shelf, rules_of
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
+from streamrec.results import Ranking
 from streamrec.rows import id_text
 from streamrec.settings.experiments import Arm, Experiment
+from streamrec.settings.shelves import check_against
 
 # Shelves to try, beside the shop's own. A page shows them while the shop has none that suit it.
 _SAMPLES: dict[str, Shelf] = {
@@ -38,12 +51,13 @@ _SUITED_KINDS = {
     "product": ("alternatives", "similar"),
     "cart": ("similar",),
 }
+_MOST_EDITS = 32  # that the page has made while it waited for an answer
 _EXPLAINED = 48  # items of a shelf
 _REASONS, _SLIGHT = 2, 0.2  # a reason with less than this share of the first one's part is left out
 
 
 class View(Body):
-    """All that the page's address holds."""
+    """All that the page's address holds, and the changes that are to be made to its drafts."""
 
     page: Literal["home", "product", "cart"] = "home"
     user: Text | None = None
@@ -51,9 +65,8 @@ class View(Body):
     cart: list[Text] = Field([], max_length=MAX_VALUES)
     shelves: Annotated[list[Text], Field(max_length=MAX_SHELVES)] | None = None  # None: the usual ones
     arms: dict[Text, Text] = Field({}, max_length=MAX_SHELVES)  # by experiment, the one to show
-    rules: list[DraftRule] = Field([], max_length=MAX_BOOSTS)
-    unseen: bool = False
-    variety: Annotated[float, Field(ge=0, le=1)] | None = None  # None: each shelf's own
+    drafts: dict[Text, Draft] = Field({})  # by shelf
+    edits: list[ShelfEdit] = Field([], max_length=_MOST_EDITS)
     history: Annotated[int, Field(ge=0)] = 30
 
     @property
@@ -62,18 +75,17 @@ class View(Body):
 
 
 def preview(model: Recommender, view: View) -> dict[str, Any]:
-    """The shelves with their items and reasons, the settings that give them, and the shopper's history."""
+    """The shelves with their rules, items and reasons, the settings that give them, and the history."""
     own = {name: shelf for name, shelf in model.shelves.items() if lists_items(shelf)}
     offered = {**own, **{name: shelf for name, shelf in _SAMPLES.items() if name not in own}}
-    names = _usual(view, own) if view.shelves is None else view.shelves
-    plain = {name: offered[name] for name in names if name in offered}
-    counts = [count_items(model, rule.column, rule.test) for rule in view.rules]
-    drafts = {
-        name: drafted(name, shelf, view.rules, view.unseen, view.variety) for name, shelf in plain.items()
-    }
-    arms = {name: _arm(model, view, each) for name, each in model.experiments.items() if name in plain}
-    live = plain | {name: arm.shelf for name, (_, arm) in arms.items()}
-    tried = drafts | {name: _drafted_arm(view, name, plain[name], arm) for name, (_, arm) in arms.items()}
+    wanted = _usual(view, own) if view.shelves is None else view.shelves
+    names = [name for name in wanted if name in offered]
+    drafts, replaced = _drafts(model, view, offered)
+    arms = {name: _arm(model, view, each) for name, each in model.experiments.items() if name in names}
+    live = {name: arms[name][1].shelf if name in arms else offered[name] for name in names}
+    # What an arm sets for itself stays, whatever becomes of its shelf.
+    fixed = {name: _keys_of_arm(live[name], offered[name]) for name in names}
+    tried = {name: _tried(live[name], drafts.get(name, {}), fixed[name]) for name in names}
     lists = _fill(model, tried, view.user, view.context)
 
     # Arrows follow from the view alone, so that they outlast a reload and new events.
@@ -85,28 +97,88 @@ def preview(model: Recommender, view: View) -> dict[str, Any]:
     shelves = [
         {
             "name": name,
-            "kind": _kind(plain[name] if shelf is None else shelf),
+            "kind": _kind(offered[name] if shelf is None else shelf),
             "holdout": shelf is None,
             "only_bought": bool(shelf and shelf.get("only_bought")),
+            "unseen": bool(shelf and shelf.get("exclude_seen")),
+            "variety": (shelf or {}).get("variety", 0),
             "sample": name not in own,
             "experiment": arms[name][0] if name in arms else None,
+            "overruled": any(key in fixed[name] for key in drafts.get(name, {})),
+            "rules": _rules(model, shelf or {}, live[name] or {}, fixed[name]),
             "items": _cards(model, view, shelf or {}, lists[name]),
-            "before": before[name],
+            "before": list(before[name] or ()),
         }
         for name, shelf in tried.items()
     ]
-    changed = {name: shelf for name, shelf in drafts.items() if shelf != own.get(name)}
+    to_paste = [name for name in offered if name in drafts or (name in names and name not in own)]
     return {
         "shelves": shelves,
+        "own": list(own),
         "offered": list(offered),
         "compared": compared,
-        "counts": counts,
-        "settings": settings_text(changed),
+        "drafts": drafts,
+        "replaced": replaced,
+        "restarts": [each.name for name, each in model.experiments.items() if name in drafts],
+        "settings": settings_text({name: drafted(offered[name], drafts.get(name, {})) for name in to_paste}),
         "cart": described(model, view.cart),
         "item": described(model, [view.item])[0] if view.item else None,
         "attributes": model.settings.items.attributes,
         **_shopper(model, view),
     }
+
+
+def _drafts(
+    model: Recommender, view: View, offered: Mapping[str, Shelf]
+) -> tuple[dict[str, Draft], list[str]]:
+    """The drafts after the view's edits, and the rules that gave way to a new one."""
+    drafts, replaced = {}, []
+    for name, live in offered.items():
+        edits = [edit for edit in view.edits if name in edit.shelves]
+        if not edits and name not in view.drafts:
+            continue
+        shelf = drafted(live, view.drafts.get(name, {}))
+        _check(model, name, shelf)
+        for edit in edits:
+            earlier, shelf = shelf, edited(shelf, edit)
+            if edit.action in ("boost", "only", "hide"):
+                replaced += [label for label in _labels(earlier) if label not in _labels(shelf)]
+        _check(model, name, shelf)
+        if draft := draft_of(shelf, live):
+            drafts[name] = draft
+    return drafts, list(dict.fromkeys(replaced))
+
+
+def _check(model: Recommender, name: str, shelf: Shelf) -> None:
+    """Refuse a draft that the service would not take, as when its address is older than the columns."""
+    try:
+        check_against(shelf, model.settings.items.rule_columns)
+        for rule in rules_of(shelf):
+            if rule.where:
+                count_items(model, rule.where)
+    except RequestError as error:
+        if "comparison" in error.problem:
+            raise RefusedEdit("That is a comparison, and not a value. Choose “is between”.") from None
+        raise RefusedEdit(f"The shelf “{name}” cannot have this rule: {error.problem}") from None
+
+
+def _labels(shelf: Shelf) -> list[str]:
+    return [rule.label for rule in rules_of(shelf)]
+
+
+def _rules(model: Recommender, shelf: Shelf, live: Shelf, fixed: list[str]) -> list[dict[str, Any]]:
+    """The rules that gave a shelf's list."""
+    live_labels = _labels(live)
+    return [
+        {
+            "label": rule.label,
+            "live": rule.label in live_labels,
+            "fixed": rule.key in fixed,
+            "columns": list(rule.where or ()),
+            "items": count_items(model, rule.where) if rule.where else None,
+        }
+        for rule in rules_of(shelf)
+    ]
 
 
 def _kind(shelf: Shelf) -> str:
@@ -131,27 +203,33 @@ def _arm(model: Recommender, view: View, experiment: Experiment) -> tuple[dict[s
     return {"name": experiment.name, "arms": list(arms), "own": own, "shown": shown.name}, shown
 
 
-def _drafted_arm(view: View, name: str, shelf: Shelf, arm: Arm) -> Shelf | None:
-    """Rules change the shelf, so an arm keeps whatever it has in place of the shelf's."""
-    if arm.shelf is None:
+def _keys_of_arm(arm: Shelf | None, shelf: Shelf) -> list[str]:
+    return [key for key, value in (arm or {}).items() if value != shelf.get(key)]
+
+
+def _tried(live: Shelf | None, draft: Draft, fixed: list[str]) -> Shelf | None:
+    if live is None:
         return None
-    kept = {key: value for key, value in arm.shelf.items() if value != shelf.get(key)}
-    return {**drafted(name, arm.shelf, view.rules, view.unseen, view.variety), **kept}
+    return drafted(live, {key: value for key, value in draft.items() if key not in fixed})
 
 
 def _fill(
     model: Recommender, shelves: Mapping[str, Shelf | None], user: str | None, context: list[str]
-) -> dict[str, list[str]]:
-    """The items that `page` gives for these shelves. None is a holdout."""
+) -> dict[str, Ranking | None]:
+    """The lists that `page` gives for these shelves. None is a holdout."""
     filled = {name: shelf for name, shelf in shelves.items() if shelf is not None}
     asked = REQUESTS["page"].call({"user": user, "shelves": filled, "context": context}).arguments
     lists = page(model.shop(filled), asked)
-    return {name: lists[name].items if name in filled else [] for name in shelves}
+    return {name: lists.get(name) for name in shelves}
 
 
-def _cards(model: Recommender, view: View, shelf: Shelf, items: list[str]) -> list[dict[str, Any]]:
-    """Each item with what speaks for it on this kind of shelf, and what boosts multiply its odds by."""
-    cards, kind = described(model, items), _kind(shelf)
+def _cards(model: Recommender, view: View, shelf: Shelf, top: Ranking | None) -> list[dict[str, Any]]:
+    """Each item with its fields, what speaks for it here, and what boosts multiply its odds by."""
+    if top is None:
+        return []
+    cards, kind = described(model, top.items), _kind(shelf)
+    for place, card in enumerate(cards):
+        card["fields"] = [(column, to_jsonable_python(cells[place])) for column, cells in top.fields.items()]
     user, context = view.user if kind == "recommend" else None, None if kind == "trending" else view.context
     theirs = described(model, view.context)
     for card in cards[:_EXPLAINED]:

@@ -1,51 +1,36 @@
-"""How the recommender stands: its live quality, and the results of the shop's experiments."""
+"""What the Results tab shows without a count on the cluster: live quality, and what is in force."""
 
-import asyncio
-from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-from distributed import Client
+import tomli_w
 
+from streamrec.lists.shelves import lists_items
 from streamrec.pipelines import quality
-from streamrec.pipelines.experiments import experiment
 from streamrec.recommender import Recommender
-from streamrec.settings.experiments import Experiment
 
-_RUNS, _SHORTEST_RUN = 5, 50  # the trend of live quality has up to so many runs of baskets
+_BARS = 8
 
 
 def standing(model: Recommender) -> dict[str, Any]:
     """Live quality with its trend, the store's totals, and the experiments in force."""
-    state, ranker = model.commit.part(quality.PART).state, model.ranker
-    hits = np.array(state["recent"] if state else []) > 0
-    runs = np.array_split(hits, min(_RUNS, len(hits) // _SHORTEST_RUN)) if len(hits) >= _SHORTEST_RUN else []
-    latest = np.datetime64(ranker.clock, "us").astype("datetime64[m]")
+    state = model.commit.part(quality.PART).state
+    fall = quality.lasting_fall(state)
     return {
         "quality": quality.figures(state),
-        "trend": [{"baskets": len(run), "hit_rate": float(run.mean())} for run in runs],
+        "fall": fall._asdict() if fall else None,
+        "trend": quality.trend(state)[-_BARS:],
         "rows": model.commit.totals.fates(),
-        "latest": str(latest).replace("T", " ") if ranker.next_sequence else None,
-        "experiments": {each.name: each for each in model.experiments.values()},
+        "experiments": [
+            {"name": each.name, "shelf": each.shelf, "key": each.key} for each in model.experiments.values()
+        ],
+        "sample": _sample_experiment(model),
     }
 
 
-class Measurements:
-    """Each experiment's latest result. It takes a run on Dask, which all who ask meanwhile share."""
-
-    def __init__(self, store: str, client: Client) -> None:
-        self._store, self._client = store, client
-        self._latest: dict[str, dict[str, Any]] = {}
-        self._running = asyncio.Lock()
-
-    def latest(self, design: Experiment) -> dict[str, Any] | None:
-        """None until the experiment has been measured as it is now designed."""
-        return self._latest.get(design.key)
-
-    async def measure(self, design: Experiment) -> None:
-        known = self.latest(design)
-        async with self._running:
-            if self.latest(design) is known:
-                result = await asyncio.to_thread(experiment, self._store, design, client=self._client)
-                now = datetime.now(UTC).isoformat(timespec="seconds")
-                self._latest[design.key] = result.to_json() | {"measured": now}
+def _sample_experiment(model: Recommender) -> str:
+    """Settings that can be appended to the shop's own as they are, while it has no experiment."""
+    own = [name for name, shelf in model.shelves.items() if lists_items(shelf)]
+    shelf = own[0] if own else "for-you"
+    arms = {"before": {"share": 0.5, "holdout": True}, "streamrec": {"share": 0.5}}
+    sections: dict[str, Any] = {} if shelf in model.shelves else {"shelves": {shelf: {"n": 8}}}
+    return tomli_w.dumps(sections | {"experiments": {f"{shelf}-test": {"shelf": shelf, "arms": arms}}})

@@ -20,9 +20,10 @@ export function viewOf(hash) {
     // By page, the shelves that were chosen in place of its usual ones.
     shelves: Object.assign({}, ...fields.getAll("shelves").flatMap(parsed)),
     arms: Object.assign({}, ...fields.getAll("arms").flatMap(parsed)),
-    rules: fields.getAll("rule").flatMap(parsed),
-    unseen: fields.has("unseen"),
-    variety: fields.getAll("variety").flatMap(parsed)[0] ?? null,
+    // By shelf, what the merchandiser has changed.
+    drafts: Object.assign({}, ...fields.getAll("drafts").flatMap(parsed)),
+    // The changes that the service has yet to work into the drafts. No address holds them.
+    edits: [],
   };
 }
 
@@ -35,8 +36,6 @@ export function addressOf(view) {
     ...view.cart.map((item) => ["cart", item]),
     ...table("shelves"),
     ...table("arms"),
-    ...view.rules.map((rule) => ["rule", JSON.stringify(rule)]),
-    ...(view.unseen ? [["unseen", "1"]] : []),
-    ...(view.variety === null ? [] : [["variety", view.variety]]),
+    ...table("drafts"),
   ])}`;
 }

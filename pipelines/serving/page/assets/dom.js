@@ -4,13 +4,19 @@ export const byId = (id) => document.getElementById(id);
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const spoken = (column) => column.replaceAll("_", " ");
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const decimal = (number, options) =>
+  number.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, ...options }).replace("-", "−");
+export const shortDate = (day) => new Date(day).toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+export const clock = (date) => date.toLocaleTimeString("en-GB", { timeZoneName: "short" });
 
+const SVG_TAGS = ["svg", "rect", "title"];
 const given = (value) => value !== null && value !== undefined && value !== false;
 
 // `element("li.card", { key: "p7" }, ...)`. A key lets `patch` recognise the element later.
 export function element(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag);
+  const node = SVG_TAGS.includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   if (classes.length) node.className = classes.join(" ");
   for (const [name, value] of Object.entries(attributes)) {
     if (given(value)) node.setAttribute(name === "key" ? "data-key" : name, value);
@@ -51,6 +57,7 @@ function reconcile(parent, wanted) {
 function update(node, fresh) {
   if (!node || node.isEqualNode(fresh)) return node ?? fresh;
   if (node.nodeType === Node.TEXT_NODE) return Object.assign(node, { data: fresh.data });
+  if (node.open) fresh.open = true; // what the reader has unfolded stays so
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
   reconcile(node, [...fresh.childNodes]);

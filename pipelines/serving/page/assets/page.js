@@ -1,11 +1,13 @@
 // Keeps the address, the service and the screen in step.
 
 import { addressOf, viewOf } from "./address.js";
+import { countAgain, keepCounting } from "./counts.js";
 import { byId, count, counted, patch } from "./dom.js";
+import { showHealth, showSilence } from "./health.js";
 import { picker } from "./picker.js";
-import { measure, showResults } from "./results.js";
+import { chooseSales, showResults } from "./results.js";
 import { copySettings, offerColumns, propose, showRules, startRules } from "./rules.js";
-import { health, post, useKey } from "./service.js";
+import { post, ServiceError, useKey } from "./service.js";
 import { showPreview } from "./shelves.js";
 
 const FOLLOW_MS = 1000;
@@ -15,20 +17,20 @@ const DOUBLE_TAP = { ms: 350, px: 8 };
 // `wanted` runs ahead of `view`, which is on the screen, while its answer is on the way.
 const state = { wanted: null, view: null, shown: null, users: [], history: HISTORY, turn: 0, served: null };
 
-function report(problem, passing = false) {
+function report(problem) {
   patch(byId("problem-text"), problem);
   byId("problem").hidden = !problem;
-  state.passing = passing;
 }
 
 function lock(locked) {
   byId("lock").hidden = !locked;
   byId("app").hidden = byId("tabs").hidden = locked || !state.view;
+  if (locked) byId("key").focus();
 }
 
-function fail(error, passing) {
+function fail(error) {
   if (error.status === 401) lock(true);
-  report(error.message, passing);
+  report(error.message);
 }
 
 function ask(view) {
@@ -42,7 +44,7 @@ async function show(view) {
   state.wanted = view;
   try {
     const shown = await ask(view);
-    if (turn === state.turn) draw(view, shown);
+    if (turn === state.turn) draw({ ...view, drafts: shown.drafts ?? view.drafts, edits: [] }, shown);
   } catch (error) {
     if (turn === state.turn) state.wanted = state.view;
     throw error;
@@ -51,9 +53,10 @@ async function show(view) {
 
 function draw(view, shown) {
   const before = state.view;
-  Object.assign(state, { view, shown });
+  Object.assign(state, { view, wanted: view, shown });
   const address = addressOf(view);
-  if (address !== location.hash) history[before && addressOf(before) === location.hash ? "pushState" : "replaceState"](null, "", address);
+  const isNewStep = before && addressOf(before) === location.hash;
+  if (address !== location.hash) history[isNewStep ? "pushState" : "replaceState"](null, "", address);
   if (view.user !== before?.user) byId("user").value = view.user ?? "";
   for (const tab of byId("tabs").children) {
     tab.href = addressOf({ ...view, page: tab.dataset.page });
@@ -64,29 +67,41 @@ function draw(view, shown) {
   byId("find").placeholder = byId("find").ariaLabel = view.page === "product" ? "Find an item to open" : "Find an item to put in the cart";
   byId("app").dataset.page = view.page;
   if (view.page === "results") {
-    showResults(shown, actions.measure);
+    showResults(shown, before?.page !== "results");
   } else {
     showPreview(view, shown);
-    showRules(view, shown);
+    showRules(shown);
   }
   lock(false);
   if (view.page !== before?.page || view.item !== before.item) scrollTo(0, 0);
+}
+
+// After a failure, the address and the controls go back to what is on the screen.
+function restore(error) {
+  if (state.view && state.wanted === state.view) {
+    history.replaceState(null, "", addressOf(state.view));
+    byId("user").value = state.view.user ?? "";
+    if (state.view.page !== "results") showRules(state.shown);
+  }
+  throw error;
 }
 
 async function change(changes) {
   report("");
   if ("user" in changes) state.history = HISTORY;
   byId("main").ariaBusy = "true";
-  await show({ ...state.wanted, ...changes }).finally(() => (byId("main").ariaBusy = null));
+  await show({ ...state.wanted, ...changes }).catch(restore).finally(() => (byId("main").ariaBusy = null));
 }
+
+const edit = (one) => change({ edits: [...state.wanted.edits, one] });
 
 async function open(view) {
   try {
     await show(view);
   } catch (error) {
     if (error.status !== 422) throw error;
-    await show({ ...view, rules: [], variety: null, shelves: {}, arms: {} });
-    report(`The rules in this address were left out. ${error.message}`);
+    await show({ ...view, drafts: {}, shelves: {}, arms: {} });
+    report(`The changes in this address were left out. ${error.message}`);
   }
 }
 
@@ -95,29 +110,29 @@ async function load() {
   state.users = users;
   offerColumns(columns);
   byId("summary").textContent = `${counted(counts.users, "shopper")} · ${counted(counts.items, "item")} · version ${counts.version}`;
-  if (state.wanted) return show(state.wanted);
+  if (state.wanted) return open(state.wanted);
   return open({ ...viewOf(location.hash), ...(!location.hash && { user: users[0] ?? null }) });
 }
 
-// New commits and changed shelves show without a reload.
+// New commits, changed shelves and the service's health show without a reload.
+async function refresh() {
+  const { health, served } = await post("served");
+  showHealth(health);
+  if (health.version !== null && JSON.stringify(served) !== state.served) {
+    await load();
+    state.served = JSON.stringify(served);
+  }
+  if (state.view?.page === "results") keepCounting();
+}
+
 async function follow() {
-  try {
-    const { version } = await health();
-    if (version === null) throw new Error("Waiting for the store to be loaded…");
-    if (byId("lock").hidden && !document.hidden) {
-      const served = JSON.stringify(await post("served"));
-      if (served !== state.served) await load();
-      state.served = served;
-    }
-    if (state.passing) report("");
-  } catch (error) {
-    fail(error, true);
+  if (byId("lock").hidden && !document.hidden) {
+    await refresh().catch((error) => (error.status === 401 ? fail(error) : showSilence(error)));
   }
   setTimeout(follow, FOLLOW_MS);
 }
 
 const without = (list, entry) => list.filter((each) => each !== entry);
-const otherRules = (json) => state.wanted.rules.filter((rule) => JSON.stringify(rule) !== json);
 
 function visit(user) {
   byId("user").value = user ?? "";
@@ -128,18 +143,21 @@ const actions = {
   go: (json) => change(JSON.parse(json)),
   cart: (item) => change({ cart: [...without(state.wanted.cart, item), item] }),
   uncart: (item) => change({ cart: without(state.wanted.cart, item) }),
-  unrule: (json) => change({ rules: otherRules(json) }),
-  unseen: () => change({ unseen: false }),
+  edit: (json) => edit(JSON.parse(json)),
+  undo: () => change({ drafts: {}, edits: [] }),
   guest: () => visit(null),
   another: () => visit(state.users[(state.users.indexOf(state.wanted.user) + 1) % state.users.length] ?? null),
   propose: (json) => propose(...JSON.parse(json)),
   arm: (json) => change({ arms: { ...state.wanted.arms, ...Object.fromEntries([JSON.parse(json)]) } }),
   copy: copySettings,
-  measure: (name) => measure(name, () => show(state.wanted)),
+  count: countAgain,
+  sales: chooseSales,
   dismiss: () => report(""),
-  more() {
+  async more() {
+    const known = state.shown.history.length;
     state.history *= 4;
-    return change({});
+    await change({});
+    byId("history").querySelectorAll("li a")[known]?.focus();
   },
   shelf(name) {
     const { page, shelves } = state.wanted;
@@ -171,30 +189,31 @@ addEventListener("click", (event) => {
   return actions[action]?.(value);
 });
 addEventListener("submit", (event) => event.preventDefault());
-addEventListener("hashchange", () => state.view && (report(""), open(viewOf(location.hash))));
+addEventListener("hashchange", () => state.view && (report(""), open(viewOf(location.hash)).catch(restore)));
 addEventListener("unhandledrejection", (event) => {
+  if (!(event.reason instanceof ServiceError)) return report("Something went wrong in this page. Reload it.");
   event.preventDefault();
   fail(event.reason);
 });
 
-byId("lock").onsubmit = async () => {
+byId("unlock").onsubmit = async () => {
   useKey(byId("key").value.trim());
   report("");
-  await load();
+  state.served = null;
+  await refresh();
+  lock(false);
 };
 byId("shopper").onsubmit = byId("user").onchange = () => {
   const user = byId("user").value.trim() || null;
   if (user !== state.wanted.user) return change({ user });
 };
-byId("unseen").onchange = () => change({ unseen: byId("unseen").checked });
-byId("variety").onchange = () => change({ variety: byId("variety").value ? Number(byId("variety").value) : null });
 
 const narrow = matchMedia("(max-width: 900px)");
 narrow.onchange = () => (byId("try").open = !narrow.matches);
 narrow.onchange();
 
-startRules(async (rule) => {
-  await change({ rules: [...otherRules(JSON.stringify(rule)), rule] });
+startRules(async (one) => {
+  await edit(one);
   if (narrow.matches) byId("main").scrollIntoView();
 });
 picker(byId("find"), {

@@ -1,12 +1,17 @@
-// The form that makes a rule, and the rules in words.
+// The panel in which rules are made, and the settings that it offers.
 
-import { button, byId, count, counted, element, patch, spoken, text } from "./dom.js";
+import { byId, count, counted, element, patch, spoken } from "./dom.js";
 import { picker } from "./picker.js";
 import { post } from "./service.js";
 
-const ACTIONS = { only: "Show only", hide: "Hide" };
+const VARIETIES = new Map([[0, "none"], [0.25, "some (0.25)"], [0.5, "more (0.5)"], [0.75, "much (0.75)"]]);
+// The choices under "On" that are no shelf's name. A name has a colon before it.
+const THIS_PAGE = "page";
+const WHOLE_SHOP = "shop";
+let shown = null;
 let columns = [];
 
+const option = (value, label) => element("option", { key: value, value }, label);
 const action = () => byId("rule").elements.action.value;
 const column = () => columns.find(({ name }) => name === byId("column").value);
 const test = () => byId("test").value;
@@ -21,7 +26,7 @@ function suitedTests() {
 
 function arrange() {
   const suited = suitedTests();
-  for (const option of byId("test").options) option.hidden = option.disabled = !suited.includes(option.value);
+  for (const each of byId("test").options) each.hidden = each.disabled = !suited.includes(each.value);
   if (!suited.includes(test())) byId("test").value = suited[0];
   const hasTimes = action() === "boost" && test() !== "by";
   byId("by-range").hidden = test() !== "range";
@@ -37,8 +42,10 @@ function arrange() {
 
 export function offerColumns(given) {
   columns = given;
-  patch(byId("column"), columns.map(({ name }) => element("option", { key: name, value: name }, spoken(name))));
-  byId("rule").hidden = !columns.length;
+  const options = () => columns.map(({ name }) => option(name, spoken(name)));
+  patch(byId("column"), options());
+  patch(byId("send"), option("", "Add a field"), options());
+  byId("rule").hidden = byId("send").disabled = !columns.length;
   byId("no-columns").hidden = columns.length > 0;
   arrange();
 }
@@ -50,8 +57,21 @@ export function propose(name, value) {
   byId("add-rule").focus();
 }
 
-// `add(rule)` fails if the service refuses the rule, which then stays in the form.
-export function startRules(add) {
+// The names of the shelves that the panel changes.
+function scope() {
+  const here = shown.shelves.map(({ name }) => name);
+  const chosen = byId("scope").value;
+  if (chosen === THIS_PAGE) return here;
+  return chosen === WHOLE_SHOP ? [...new Set([...shown.own, ...here])] : [chosen.slice(1)];
+}
+
+// `edit(change)` fails if the service refuses the change. A rule then stays in the form.
+export function startRules(edit) {
+  const add = (change) => edit({ ...change, shelves: scope() });
+  byId("scope").onchange = () => showRules(shown);
+  byId("unseen").onchange = () => add({ action: "unseen", unseen: byId("unseen").checked });
+  byId("variety").onchange = () => add({ action: "variety", variety: Number(byId("variety").value) });
+  byId("send").onchange = () => byId("send").value && add({ action: "send", column: byId("send").value });
   byId("rule").onchange = (event) => {
     if (event.target === byId("column")) {
       byId("value").value = "";
@@ -68,7 +88,6 @@ export function startRules(add) {
       ...Object.fromEntries(typed),
       ...(test() === "by" && { by: true }),
       ...(!byId("times").disabled && { times: byId("times").valueAsNumber }),
-      ...(byId("scope").value && { shelf: byId("scope").value }),
     });
     for (const [name, value] of typed) if (byId(name).value.trim() === value) byId(name).value = "";
   };
@@ -83,29 +102,32 @@ export function startRules(add) {
   });
 }
 
-function worded({ action, column, value, contains, by, least, most, times, start, end, shelf }) {
-  const range = least && most ? `${least} to ${most}` : least ? `${least} or more` : `up to ${most}`;
-  const verb = ACTIONS[action] ?? `${times < 1 ? "Bury" : "Boost"} ×${times}`;
-  const rule = by ? `Boost by ${spoken(column)}` : `${verb} ${spoken(column)} ${contains ? `with “${contains}”` : (value ?? range)}`;
-  return [rule, start && `from ${start}`, end && `until ${end}`, shelf && `on ${shelf}`].filter(Boolean).join(" ");
+// The controls say what holds for the chosen shelves, and show it if those differ.
+function showCommonRules() {
+  const names = scope();
+  const shelves = shown.shelves.filter(({ name, holdout }) => names.includes(name) && !holdout);
+  const unseen = shelves.filter((shelf) => shelf.unseen).length;
+  byId("unseen").checked = unseen > 0 && unseen === shelves.length;
+  byId("unseen").indeterminate = unseen > 0 && unseen < shelves.length;
+  const varieties = [...new Set(shelves.map(({ variety }) => variety))];
+  const differ = varieties.length !== 1;
+  const offered = [...new Set([...VARIETIES.keys(), ...varieties])].sort();
+  patch(byId("variety"),
+    differ && element("option", { key: "", value: "", disabled: "" }, "differs by shelf"),
+    offered.map((variety) => option(variety, VARIETIES.get(variety) ?? String(variety))));
+  byId("variety").value = differ ? "" : varieties[0];
+  byId("send").value = "";
 }
 
-export function ruleChips(view, shown) {
-  const chip = (key, action, label, items) =>
-    element("li", { key }, button(items === 0 ? "chip.wrong" : "chip.rule", action, key, [
-      label, items !== undefined && text("span.note", counted(items, "item")),
-    ], { title: "Remove this rule" }));
-  return [
-    ...view.rules.map((rule, place) => chip(JSON.stringify(rule), "unrule", worded(rule), shown.counts[place])),
-    view.unseen && chip("unseen", "unseen", "Only items never had"),
-  ];
-}
-
-export function showRules(view, shown) {
-  const names = shown.shelves.map(({ name }) => name);
-  patch(byId("scope"), ["", ...names].map((name) => element("option", { key: name, value: name }, name || "every shelf")));
-  byId("unseen").checked = view.unseen;
-  byId("variety").value = view.variety ?? "";
+export function showRules(preview) {
+  shown = preview;
+  patch(byId("scope"),
+    option(THIS_PAGE, "every shelf on this page"),
+    shown.own.length > 0 && option(WHOLE_SHOP, "every shelf of the shop"),
+    shown.shelves.map(({ name }) => option(`:${name}`, name)));
+  showCommonRules();
+  patch(byId("restarts"), shown.restarts.map((name) => `The experiment “${name}” then starts anew. `));
+  byId("undo").hidden = !Object.keys(shown.drafts).length;
   byId("draft").hidden = !shown.settings;
   if (byId("settings").textContent !== shown.settings) byId("copy").textContent = "Copy settings";
   patch(byId("settings"), shown.settings);

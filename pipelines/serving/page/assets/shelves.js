@@ -2,7 +2,6 @@
 
 import { addressOf } from "./address.js";
 import { button, byId, count, counted, element, patch, spoken, text } from "./dom.js";
-import { ruleChips } from "./rules.js";
 
 const KINDS = {
   recommend: "Chosen for this shopper",
@@ -38,11 +37,11 @@ const isPrice = (column) => /^price$/i.test(column);
 function price(item) {
   const value = item.values.find(([column]) => isPrice(column))?.[1];
   const amount = Number(value).toLocaleString("en", { minimumFractionDigits: 2 });
-  return value && element("b", { title: "Price" }, Number.isFinite(Number(value)) ? amount : value);
+  return value && element("b.price", { title: "Price" }, Number.isFinite(Number(value)) ? amount : value);
 }
 
-function details(view, shown, item) {
-  const named = view.rules.map(({ column }) => column);
+function details(shown, shelf, item) {
+  const named = shelf.rules.flatMap(({ columns }) => columns);
   const first = shown.attributes.slice(0, DETAILS);
   const parts = item.values.filter(([column]) => !isPrice(column) && [...first, ...named].includes(column));
   const labelled = parts.map(([column, value]) => (/\p{L}/u.test(value) ? value : `${spoken(column)} ${value}`));
@@ -55,7 +54,8 @@ function card(view, shown, shelf, item, place) {
     text("div.marks", text("span.place", String(place + 1)), movement(item, place, shelf.before),
       times !== 1 && text("span.boosted", `${times > 1 ? "boosted" : "buried"} ×${times}`)),
     link(view, item),
-    text("p.details", details(view, shown, item)),
+    text("p.details", details(shown, shelf, item)),
+    item.fields.map(([column, value]) => text("p.field", `${spoken(column)}: ${[value ?? "none"].flat().join(", ")}`)),
     text("div.reasons", (item.reasons ?? []).map((reason) => text("p.why", reason))),
     text("div.foot", price(item), item.name !== item.id && text("span.note", item.id), cartButton(view, item)));
 }
@@ -64,6 +64,7 @@ function whyEmpty(view, shelf) {
   const started = view.page === "product" ? view.item : view.cart.length;
   if (shelf.holdout) return "This arm is the holdout: the shop shows what it had before.";
   if (!started && ["similar", "alternatives"].includes(shelf.kind)) return "This shelf starts from an item. Find one above.";
+  if (shelf.only_bought && shelf.unseen) return "This shelf lists what they have bought, so none of it is new to them.";
   if (shelf.only_bought) return "Nothing that this shopper has bought is left for this shelf.";
   return "No item passes this shelf's rules.";
 }
@@ -74,12 +75,23 @@ function arms({ name, arms: names, own, shown }) {
   return text("div.arms", text("span.note", `Experiment ${name}`), names.map(arm));
 }
 
+function ruleChip(shelf, { label, live, fixed, items }) {
+  const notes = [items !== null && counted(items, "item"), !live && "not live", fixed && "set by this arm"].filter(Boolean);
+  const content = [text("span.label", label), notes.length > 0 && text("span.note", notes.join(" · "))];
+  const looks = `chip${live ? "" : ".draft"}${items === 0 ? ".wrong" : ""}`;
+  const removal = JSON.stringify({ action: "remove", shelves: [shelf.name], label });
+  return element("li", { key: label },
+    fixed ? text(`span.${looks}`, ...content) : button(`${looks}.removable`, "edit", removal, content, { title: "Remove this rule" }));
+}
+
 function shelfSection(view, shown, shelf) {
   const forGuest = shown.guest && shelf.kind === "recommend" && "Chosen for a guest";
   const purpose = shelf.only_bought ? "What they have bought before" : forGuest || KINDS[shelf.kind];
   return element("section.shelf", { key: shelf.name, "aria-label": shelf.name },
     text("div.heading", text("h2", purpose ?? shelf.kind),
       text("span.note", `${shelf.sample ? "sample shelf" : "shelf"} “${shelf.name}”`), shelf.experiment && arms(shelf.experiment)),
+    element("ul.chips.rules", { "aria-label": `Rules of ${shelf.name}` }, shelf.rules.map((rule) => ruleChip(shelf, rule))),
+    shelf.overruled && text("p.warning", "This arm has a rule of its own in place of one that you changed, and keeps its own."),
     !shelf.items.length && text("p.empty", whyEmpty(view, shelf)),
     text("ol.cards", shelf.items.map((item, place) => card(view, shown, shelf, item, place))));
 }
@@ -97,7 +109,7 @@ function product(view, { item }) {
 function cart(view, shown) {
   if (!shown.cart.length) return view.page === "cart" && text("p.empty", "The cart is empty. Find an item above to fill it.");
   const chip = (item) => element("li", { key: item.id },
-    button("chip.rule", "uncart", item.id, [item.name, item.note && text("span.note", item.note)], { title: "Remove from the cart" }));
+    button("chip.draft.removable", "uncart", item.id, [item.name, item.note && text("span.note", item.note)], { title: "Remove from the cart" }));
   return element("section.strip", { id: "cart" }, text("h2", "In the cart"), text("ul.chips", shown.cart.map(chip)));
 }
 
@@ -107,7 +119,7 @@ function history(view, shown) {
   const cut = shown.history.length < shown.remembered;
   const whole = cut ? `The latest ${shown.history.length} of ${counted(shown.remembered, "item")}.` : `${counted(shown.remembered, "item")}, the latest first.`;
   return [
-    text("h2", "History"),
+    text("h2", view.user && !shown.guest ? `History of ${view.user}` : "History"),
     text("p.note", shown.remembered ? whole : "This shopper has none."),
     text("ol", shown.history.map(line)),
     cut && button("more", "more", null, "Show more"),
@@ -116,13 +128,13 @@ function history(view, shown) {
 
 export function showPreview(view, shown) {
   const names = shown.shelves.map(({ name }) => name);
-  const rules = ruleChips(view, shown).filter(Boolean);
-  const without = shown.compared === "rules" ? "without your rules" : `without ${shown.cart.at(-1)?.name} in the cart`;
+  const without = shown.compared === "rules" ? "without your changes" : `without ${shown.cart.at(-1)?.name} in the cart`;
   const arrows = shown.compared && shown.shelves.some(({ before }) => before.length);
   patch(byId("preview"),
     view.user && shown.guest && element("p.empty", { id: "stranger" }, `The log has no shopper “${view.user}”, so this is a guest's page.`),
     view.page === "product" ? product(view, shown) : cart(view, shown),
-    rules.length > 0 && element("section.strip", { id: "rules" }, text("h2", "Trying"), text("ul.chips", rules)),
+    shown.replaced.length > 0 && element("p.warning", { id: "replaced", key: "replaced", role: "status" },
+      `The new rule changed or replaced ${shown.replaced.map((label) => `“${label}”`).join(" and ")}.`),
     shown.shelves.map((shelf) => shelfSection(view, shown, shelf)),
     !names.length && text("p.empty", "This page has no shelf. Choose some under “Shelves on this page”."),
     arrows && element("p.note", { key: "arrows" }, `Arrows compare with the same page ${without}.`));
