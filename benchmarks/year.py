@@ -3,7 +3,8 @@
 During a day, orders are posted and committed as by `watch`, pages are recorded, and a model follows the
 store. At night `fit` reads the whole catalogue, in which every item's timestamp has changed, and a file that
 refunds some earlier orders. Once a week somebody is forgotten. All settings are the defaults. The process's
-clock jumps from day to day, so that versions and records expire as they would.
+clock jumps from day to day, so that versions and records expire as they would. No cluster could bear that,
+so all runs in this process.
 """
 
 import argparse
@@ -20,10 +21,10 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import psutil
-from distributed import Client
 
 import streamrec
 from streamrec.lists.arms import Exposure
+from streamrec.pipelines.cluster.tasks import OnDemand
 from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.pipelines.fitting.run import run_fit
 from streamrec.pipelines.ingestion import ingest
@@ -54,8 +55,8 @@ class Size(NamedTuple):
 class FastShop:
     """Lives one day after another in a folder. `sections` are laid over its settings."""
 
-    def __init__(self, folder: Path, size: Size, client: Client | None, **sections: dict) -> None:
-        self._folder, self._size, self._client, self._random = folder, size, client, np.random.default_rng(0)
+    def __init__(self, folder: Path, size: Size, **sections: dict) -> None:
+        self._folder, self._size, self._random = folder, size, np.random.default_rng(0)
         events = {name: name for name in ("user", "item", "time", "basket", "quantity")}
         events |= {"path": str(folder / "refunds"), "keep": {"status": "paid"}}
         items = {"path": str(folder / "items.csv"), "id": "item", "name": "title", "available": "in_stock"}
@@ -180,8 +181,8 @@ class FastShop:
         refunds.to_csv(self._folder / "refunds" / f"{self.day}.csv", index=False)
 
     def _fit(self) -> None:
-        with self._timed("fit"):
-            run_fit(self.settings, {}, self._client, quiet=True)
+        with self._timed("fit"), patch.object(OnDemand, "start", return_value=None):
+            run_fit(self.settings, {}, quiet=True)
 
     def sizes(self) -> dict[str, int]:
         """The bytes of the store's files by what they hold, and of what all users share in a model."""
@@ -214,9 +215,8 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     size = Size(*(getattr(options, name) for name in Size._fields))
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
-    with tempfile.TemporaryDirectory() as folder, Client(processes=False, **local) as client:
-        shop = FastShop(Path(folder), size, client)
+    with tempfile.TemporaryDirectory() as folder:
+        shop = FastShop(Path(folder), size)
         print("Times are processor milliseconds, the median since the line before. Sizes are MB.")
         print(f"{'':25}{'the store holds':-^40}{'a model holds':-^20}")
         while shop.day < options.days:

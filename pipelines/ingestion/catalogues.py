@@ -48,6 +48,7 @@ from streamrec.storage.withdrawals import PROFILE_SOURCES
 
 _PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
 _JUDGED_BLOCKS = 4
+_TABLE_ROWS = 1 << 15  # of a stored table, which is read whole for the sake of one changed row
 _ID_HASH = "\x1fid hash"  # a column beside the rows that were read
 _FEW_IDS, _MANY_IDS = 3, 10  # that show an alteration; that show a wrong column
 _ALTERATIONS: dict[str, Callable[[str], str]] = {
@@ -334,7 +335,7 @@ def _write_changes(
     job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref], complete: bool, changed: Buckets
 ) -> _Written:
     """Store the rows that differ from the `earlier` tables, and which items a `complete` catalogue has."""
-    store, size = job.store, job.sizes.block_rows
+    store, size = job.store, min(job.sizes.block_rows, _TABLE_ROWS)
     given = rows = gather(spills)
     has_new_ids = True
     if earlier:

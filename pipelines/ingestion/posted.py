@@ -160,8 +160,9 @@ def stored_rows(store: Store, refs: Iterable[Ref], buckets: Buckets = EVERY_BUCK
     for ref in refs:
         if buckets.is_chosen.all():
             tables.append(store.read_table(ref))
-        elif (chosen := buckets.have(hash_texts(store.read_table(ref, ["id"])["id"]))).any():
-            tables.append(store.read_table(ref).filter(chosen))
+        elif buckets.have(_id_marks(store.location, ref)).any():
+            table = store.read_table(ref)
+            tables.append(table.filter(buckets.have(hash_texts(table["id"]))))
     return pa.concat_tables(tables, promote_options="default")
 
 
@@ -221,8 +222,17 @@ def _filled(settings: Settings, subject: Subject) -> list[str]:
 
 
 def _rows_of(store: Store, ref: Ref, ids: pa.Array) -> list[Row]:
-    chosen = pc.is_in(store.read_table(ref, ["id"])["id"], ids)
-    return store.read_table(ref).filter(chosen).to_pylist() if pc.any(chosen).as_py() else []
+    marks, sought = _id_marks(store.location, ref), hash_texts(ids).astype(np.uint32)
+    if not (marks.take(marks.searchsorted(sought), mode="clip") == sought).any():
+        return []
+    table = store.read_table(ref)
+    return table.filter(pc.is_in(table["id"], ids)).to_pylist()
+
+
+@lru_cache(maxsize=256)  # a watcher asks with every post
+def _id_marks(location: str, ref: Ref) -> np.ndarray:
+    """The lower halves of the hashes of a table's ids, ascending. They tell which tables need no reading."""
+    return np.sort(hash_texts(Store(location).read_table(ref, ["id"])["id"]).astype(np.uint32))
 
 
 @lru_cache(maxsize=1024)  # a log whose columns describe its items asks with every batch

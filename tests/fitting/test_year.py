@@ -12,7 +12,7 @@ SIZE = Size(items=1000, customers=40, orders=10, lists=60, commits=1)
 @pytest.mark.slow
 def test_a_shop_levels_off_and_its_store_grows_only_with_its_events(tmp_path):
     retention = {"versions": 3, "days": 1, "exposure_days": 6}
-    shop = FastShop(tmp_path, SIZE, None, retention=retention, ranker={"bits": 8}, forest={"enabled": False})
+    shop = FastShop(tmp_path, SIZE, retention=retention, ranker={"bits": 8}, forest={"enabled": False})
     seen = []
     for day in (14, 35):  # on the same day of the week
         while shop.day < day:
