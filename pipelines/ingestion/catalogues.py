@@ -4,22 +4,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from streamrec.conditions import folded
 from streamrec.errors import InputError
-from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion import on_sale
+from streamrec.pipelines.ingestion.catalogue_tasks import (
+    check_changed,
+    check_rows,
+    read_pieces,
+    write_changes,
+)
 from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.digests import (
     EVERY_BUCKET,
     FEWEST_DIGESTED,
-    Buckets,
-    RowHashes,
     differing,
     digests_of,
     distrust,
@@ -28,33 +29,21 @@ from streamrec.pipelines.ingestion.faults import all_rejected, too_many_rejected
 from streamrec.pipelines.ingestion.ingested import Ingested, reason_lines
 from streamrec.pipelines.ingestion.ledger import LearnedTable, Ledger
 from streamrec.pipelines.ingestion.listing import set_aside_stamp
+from streamrec.pipelines.ingestion.mismatches import mismatch
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
-from streamrec.pipelines.ingestion.posted import Row, as_posted, filed, flags_of, overlay, stored_rows
+from streamrec.pipelines.ingestion.posted import Row, as_posted, overlay
 from streamrec.pipelines.ingestion.tasks import Job, Result, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
-from streamrec.pipelines.reading.pieces import Piece, ReadRequest, Scan
-from streamrec.pipelines.reading.spills import Spill, gather, spill
-from streamrec.records import COMPLETE, GUEST
-from streamrec.rows import check_profiles
-from streamrec.rows.columns import Subject, id_column, select, wanted_columns, whole
-from streamrec.rows.erased import among, belonging_to
-from streamrec.rows.profiles import NAMED, changed_profiles, merge_profiles
-from streamrec.rows.values import as_texts
-from streamrec.storage import Damaged, Ref, Store
+from streamrec.pipelines.reading.pieces import ReadRequest, Scan
+from streamrec.pipelines.reading.spills import Spill
+from streamrec.rows.columns import wanted_columns
+from streamrec.rows.profiles import NAMED
+from streamrec.storage import Damaged, Ref
 from streamrec.storage.cleanup import find_damage
-from streamrec.storage.withdrawals import PROFILE_SOURCES
 
 _PAUSE = 1  # seconds without a change, after which a followed file that looks whole is learned
-_JUDGED_BLOCKS = 4
-_TABLE_ROWS = 1 << 15  # of a stored table, which is read whole for the sake of one changed row
-_ID_HASH = "\x1fid hash"  # a column beside the rows that were read
-_FEW_IDS, _MANY_IDS = 3, 10  # that show an alteration; that show a wrong column
-_ALTERATIONS: dict[str, Callable[[str], str]] = {
-    "one of them has lost its leading zeros": lambda text: text.lstrip("0"),
-    "their ids differ in case or Unicode form": folded,
-}
 
 
 @dataclass
@@ -105,7 +94,7 @@ class CatalogueReader:
 
     def feed(self, feed: Feed) -> list[Spill]:
         rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
-        tally, profiles = _check(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
+        tally, profiles = check_rows(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
         self.report.has_new_ids = True
         self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
         return self._noted(tally)
@@ -133,10 +122,12 @@ class CatalogueReader:
 
     def _judge(self, blocks: Sequence[Ref], following: bool) -> None:
         """Refuse a catalogue that would hide most of the recent sales, or else say what it hides."""
-        tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent=following)
+        is_long = sum(ref.rows for ref in blocks) > on_sale.MOST_JUDGED
+        only_recent = following or (is_long and bool(self._standing))  # or each update would read the log
+        tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent)
         refusal = hidden.refusal(" and ".join(place.name for place in self._whole[:3]))
         if not refusal:
-            self._note_hidden(hidden, "Among the latest events, " if following else "")
+            self._note_hidden(hidden, "Among the latest events, " if only_recent else "")
             return
         refusal = mismatch(self.job.store, "items", [*self._standing, *tables], blocks) or refusal
         if not following:
@@ -218,14 +209,14 @@ class CatalogueReader:
         ]
         sizes = [sum(piece.size for piece in pieces) for _, pieces in groups]
         read = self._run(
-            "read", [partial(_read_pieces, self.job, self.subject, *group) for group in groups], sizes
+            "read", [partial(read_pieces, self.job, self.subject, *group) for group in groups], sizes
         )
         count, known = sum(rows.rows for rows, _ in read), self._known_digests(complete)
         digests, changed = known[:0], EVERY_BUCKET
         if whole and not together and count >= FEWEST_DIGESTED:
             digests = digests_of([hashes for _, hashes in read], complete)
             changed = differing(digests, known)
-        check = partial(_check_changed, self.job, self.subject, self.forgotten, changed)
+        check = partial(check_changed, self.job, self.subject, self.forgotten, changed)
         found = self._run(
             "check", [partial(check, name, rows) for (name, _), (rows, _) in zip(groups, read)], sizes
         )
@@ -237,12 +228,12 @@ class CatalogueReader:
             raise fault
         if tally.counts.events:
             spills = [rows for _, rows, _ in found]
-            write = partial(_write_changes, self.job, self.subject, spills, self._standing, complete, changed)
+            write = partial(write_changes, self.job, self.subject, spills, self._standing, complete, changed)
             written = self.runner.run("compare", [write])[0]
             self.report.tables[self.subject] += written.tables
             if written.tables:  # or else the log still says what the known digests stand for
                 self.ledger.digests.pop(self.subject, None)
-            self._changes_membership |= written.changes_membership
+            self._changes_membership |= written.changes_membership or together
             self.report.has_new_ids |= written.has_new_ids or together
         elif complete:
             raise InputError(
@@ -278,112 +269,3 @@ class CatalogueReader:
                 *reason_lines(tally.counts.rejections, tally.examples),
             ]
         return tally.rejected
-
-
-def _read_pieces(job: Job, subject: Subject, name: str, pieces: Sequence[Piece]) -> tuple[Spill, RowHashes]:
-    tables = [piece.read() for piece in pieces]
-    if any(table.schema != tables[0].schema for table in tables):  # JSON's numbers may turn into text
-        tables = [
-            pa.table(
-                {key: rows[key] if key == LINE else as_texts(whole(rows[key])) for key in rows.schema.names}
-            )
-            for rows in tables
-        ]
-    table = pa.concat_tables(tables, promote_options="default")
-    columns = select(table, wanted_columns(job.settings, subject), name)
-    hashes = RowHashes.of(columns, id_column(job.settings, subject))
-    return spill(job.scratch, table.append_column(_ID_HASH, pa.array(hashes.ids))), hashes
-
-
-def _check_changed(
-    job: Job, subject: Subject, forgotten: frozenset[int], changed: Buckets, name: str, read: Spill
-) -> tuple[Tally, Spill, np.ndarray]:
-    """Check the rows of some buckets. Also gives the hashed ids of those that gave no profile."""
-    rows = read.read()
-    if not changed.is_chosen.all():
-        rows = rows.filter(changed.have(rows[_ID_HASH].to_numpy()))
-    tally, profiles = _check(job, subject, forgotten, name, rows)
-    lost = np.zeros(0, np.uint64)
-    if len(profiles) < len(rows):
-        lost = np.setdiff1d(rows[_ID_HASH].to_numpy(), hash_texts(profiles["id"]))
-    return tally, spill(job.scratch, profiles), lost
-
-
-def _check(
-    job: Job, subject: Subject, forgotten: frozenset[int], name: str, table: pa.Table, *carried: str
-) -> tuple[Tally, pa.Table]:
-    """The good rows as profiles, with the `carried` columns of the table beside them."""
-    profiles, rejected, counts = check_profiles(table, job.settings, subject, name)
-    good = np.delete(np.arange(len(table)), rejected["index"].to_numpy())
-    for column in carried:
-        profiles = profiles.append_column(column, table[column].take(good))
-    if forgotten and subject == "users":
-        profiles = profiles.filter(~among(profiles["id"], forgotten))
-        rejected = rejected.filter(~belonging_to(rejected, forgotten))
-    tally = Tally(counts)
-    tally.note_rejections(job, rejected, table[LINE].to_numpy(), PROFILE_SOURCES[subject], name)
-    return tally, profiles
-
-
-class _Written(NamedTuple):
-    tables: list[Ref]
-    has_new_ids: bool
-    changes_membership: bool
-
-
-def _write_changes(
-    job: Job, subject: Subject, spills: list[Spill], earlier: Sequence[Ref], complete: bool, changed: Buckets
-) -> _Written:
-    """Store the rows that differ from the `earlier` tables, and which items a `complete` catalogue has."""
-    store, size = job.store, min(job.sizes.block_rows, _TABLE_ROWS)
-    given = rows = gather(spills)
-    has_new_ids = True
-    if earlier:
-        stored = stored_rows(store, earlier, changed)
-        known = merge_profiles([filed(stored)])
-        rows = changed_profiles(merge_profiles([given]), known)
-        has_new_ids = pc.count(pc.index_in(rows["id"], known["id"])).as_py() < len(rows)
-    elif complete:
-        rows = rows.append_column(COMPLETE, pa.repeat(True, len(rows)))
-    refs = [store.write_table(subject, rows[start : start + size]) for start in range(0, len(rows), size)]
-    if not (complete and earlier):
-        return _Written(refs, has_new_ids, True)
-    flags = pa.concat_tables([flags_of(stored), flags_of(rows)])
-    membership = on_sale.write_membership(
-        store, flags, given["id"].combine_chunks(), on_sale.is_complete(store, earlier)
-    )
-    return _Written(refs + membership, has_new_ids, has_new_ids or bool(membership))
-
-
-def mismatch(
-    store: Store, subject: Subject, tables: Sequence[Ref], blocks: Sequence[Ref]
-) -> InputError | None:
-    """The error for a table whose ids miss those of the log's latest blocks, with the cause if it shows."""
-
-    def distinct(refs: Sequence[Ref], name: str) -> set[str]:
-        return {text for ref in refs for text in store.read_table(ref, [name])[name].unique().to_pylist()}
-
-    key = subject.removesuffix("s")
-    logged = distinct(blocks[-_JUDGED_BLOCKS:], key) - {GUEST}
-    sought, found = pa.array(logged, pa.string()), set[str]()
-    for ids in (store.read_table(ref, ["id"])["id"] for ref in tables):
-        found.update(ids.filter(pc.is_in(ids, sought)).to_pylist())
-    if len(logged) - len(found) < _FEW_IDS:
-        return None
-    listed = distinct(tables, "id")
-    lacking, spare = sorted(logged - listed), sorted(listed - logged)
-    problem = f"{len(lacking):,} of the log's {len(logged):,} {subject} are not in the table of {subject}"
-    for cause, loosened in _ALTERATIONS.items():
-        originals = {loosened(text): text for text in spare}
-        pairs = [(text, originals[form]) for text in lacking if (form := loosened(text)) in originals]
-        if len(pairs) >= max(_FEW_IDS, len(lacking) / 2):
-            return InputError(
-                f"{problem}, which has {pairs[0][1]!r} for {pairs[0][0]!r}: {cause}. Export both with "
-                "the ids as text, and do not save them from a spreadsheet."
-            )
-    if subject == "items" and len(lacking) == len(logged) and min(len(logged), len(listed)) >= _MANY_IDS:
-        return InputError(
-            f"{problem}: the log has ids such as {lacking[0]!r}, and the table such as {spare[0]!r}. Set "
-            f"{subject}.id to the column with the log's ids."
-        )
-    return None

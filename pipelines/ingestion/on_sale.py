@@ -21,7 +21,7 @@ from streamrec.storage import Ref, Store
 
 # A catalogue is judged by the events of the log's last 30 days, but by no fewer and no more than these.
 _RECENT = 30 * MICROSECONDS_A_DAY
-_FEWEST_JUDGED, _MOST_JUDGED = 100, 100_000
+_FEWEST_JUDGED, MOST_JUDGED = 100, 100_000
 _FEW_HIDDEN = 20  # fewer hidden events than this say nothing about a catalogue
 
 _ROWS = STORED.append(pa.field(COMPLETE, pa.bool_()))
@@ -107,7 +107,7 @@ def hidden_sales(
     sales = Counter[str]()
     times, flags = [np.empty(0, np.int64)], [np.empty(0, bool)]
     for ref in reversed(blocks):
-        is_recent = sum(map(len, times)) < _MOST_JUDGED
+        is_recent = sum(map(len, times)) < MOST_JUDGED
         if only_recent and not is_recent:
             break
         events = store.read_table(ref, ["item", "time"] if is_recent else ["item"])
@@ -120,7 +120,7 @@ def hidden_sales(
             flags.append(lacks.to_numpy(zero_copy_only=False))
     time = np.concatenate(times)
     recent = np.count_nonzero(time >= time.max(initial=0) - _RECENT)
-    judged = np.argsort(-time, kind="stable")[: np.clip(recent, _FEWEST_JUDGED, _MOST_JUDGED)]
+    judged = np.argsort(-time, kind="stable")[: np.clip(recent, _FEWEST_JUDGED, MOST_JUDGED)]
     best_first = [item for item, _ in sales.most_common()]
     return HiddenSales(best_first, int(np.concatenate(flags)[judged].sum()), len(judged))
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.catalogues import CatalogueReader, mismatch
+from streamrec.pipelines.ingestion.catalogues import CatalogueReader
 from streamrec.pipelines.ingestion.checking import Checker, write_rejections
 from streamrec.pipelines.ingestion.events import EventReader
 from streamrec.pipelines.ingestion.ingested import Ingested
 from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.listing import changed_places
+from streamrec.pipelines.ingestion.mismatches import mismatch
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed, is_dask
 from streamrec.pipelines.ingestion.recorded import kept_feedback, recorded_lists
 from streamrec.pipelines.ingestion.sources import unmatched

@@ -6,7 +6,7 @@ import pytest
 
 from streamrec.pipelines.fitting.rolling_back import roll_back
 from streamrec.pipelines.fitting.run import run_fit
-from streamrec.pipelines.ingestion import catalogues
+from streamrec.pipelines.ingestion import catalogue_tasks, catalogues
 from tests.fitting.shop import day
 
 ROWS = pd.DataFrame({"item": [f"i{k}" for k in range(600)], "kind": "k", "stock": "yes"})
@@ -15,10 +15,10 @@ ROWS = pd.DataFrame({"item": [f"i{k}" for k in range(600)], "kind": "k", "stock"
 @pytest.fixture
 def checked(shop, monkeypatch):
     """How many rows each check was given."""
-    sizes, check = [], catalogues.check_profiles
+    sizes, check = [], catalogue_tasks.check_profiles
     monkeypatch.setattr(catalogues, "FEWEST_DIGESTED", 100)
     monkeypatch.setattr(
-        catalogues, "check_profiles", lambda rows, *rest: sizes.append(len(rows)) or check(rows, *rest)
+        catalogue_tasks, "check_profiles", lambda rows, *rest: sizes.append(len(rows)) or check(rows, *rest)
     )
     shop.values["items"]["available"] = "stock"
     shop.write("0.csv", day(0))
