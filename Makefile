@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 # `make bench DATA=folder` adds the benchmarks that read public files; benchmarks/logs.py names them.
 DATA ?=
 
-.PHONY: demo test test-full slow-fitting slow-serving test-lowest lint bench peers constraints clean
+.PHONY: demo test test-full slow-fitting slow-serving test-lowest test-bounds lint bench peers constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/streamrec demo
@@ -13,13 +13,14 @@ demo: .venv/has-demo
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n 2
 
-# The quick tests on a second Python; then, two at a time, the slow ones and some at the lowest versions.
-# It needs micromamba and apt.
+# The quick tests on a second Python; then, two at a time, the slow ones, some at the lowest versions and
+# some with bounds checks. It needs micromamba and apt.
 test-full: .venv/has-test $(addprefix $(TOOLS)/has-,programs promtool python lowest)
 	command -v chromium || command -v chromium-browser || (apt-get update -q && apt-get install -qy chromium)
 	command -v firefox-esr || command -v firefox || (apt-get update -q && apt-get install -qy firefox-esr)
+	command -v ip || [ $$(uname) != Linux ] || (apt-get update -q && apt-get install -qy iproute2)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
-	$(MAKE) -j 2 slow-fitting slow-serving test-lowest
+	$(MAKE) -j 2 slow-fitting slow-serving test-bounds test-lowest
 
 SERVING := tests/serving tests/storage tests/watching tests/test_docs.py tests/test_install.py
 SLOW := PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
@@ -37,6 +38,12 @@ LOWEST := $(addprefix tests/,$(addsuffix .py,\
 	evaluation/test_displays serving/test_http serving/test_export watching/test_kafka))
 test-lowest: $(TOOLS)/has-lowest
 	STREAMREC_CACHE=$(TOOLS)/lowest/kernels $(TOOLS)/lowest/bin/python -m pytest -q $(LOWEST)
+
+# The kernels' tests, against their twins among them, with every index checked. All kernels compile anew.
+BOUNDS := $(addprefix tests/,jit features ranking forest reranking search lists \
+	ingestion/test_properties.py orders/test_stories.py evaluation/test_metrics.py)
+test-bounds: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q $(BOUNDS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check
