@@ -1,7 +1,7 @@
 """The rule: an action is credited once, to the latest list that showed its item to that person."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from streamrec.pipelines.attribution.lists import Vocabulary
 
 NO_SLOT = -1
 ECHO = 10 * MINUTE  # a logged showing and a recorded one that lie so near each other are one
+
+_ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_FILTER_BYTES = 32  # for each wanted key, so that one unwanted slot in 32 passes
 
 
 class Credited(NamedTuple):
@@ -68,43 +71,41 @@ def _last_shown(
     lists: pd.DataFrame, products: np.ndarray, moments: pd.DataFrame, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each person, time and product in `moments`, the slot and list that last showed it, or NO_SLOT."""
-    persons, times = (np.concatenate([lists[name], moments[name]]) for name in ("person", "time"))
-    by_time = np.argsort(times, kind="stable")  # so at one time, a list comes first
-    order = by_time[np.argsort(persons[by_time], kind="stable")]
-    bounds, wanted = np.append(0, lists["shown"].to_numpy().cumsum()), moments["product"].to_numpy().copy()
-    product_count = max(products.max(initial=0), wanted.max(initial=0)) + 1
-    slots, places = _latest_slots(order, persons, bounds, products, wanted, int(product_count))
-    is_late = times[len(lists) :] - times[places] > window
-    slots[is_late] = places[is_late] = NO_SLOT
-    return slots, places
+    wanted = _pair_key(moments["person"].to_numpy(), moments["product"].to_numpy().astype(np.uint64))
+    persons, bounds = lists["person"].to_numpy().copy(), np.append(0, lists["shown"].to_numpy().cumsum())
+    slots = np.flatnonzero(_may_be_wanted(persons, bounds, products, wanted))
+    places = bounds.searchsorted(slots, "right") - 1
+    keys = _pair_key(persons[places], products[slots].astype(np.uint64))
+    shown = pd.DataFrame(
+        {"key": keys, "time": lists["time"].to_numpy()[places], "slot": slots, "list": places}
+    )
+    asked = pd.DataFrame({"key": wanted, "time": moments["time"].to_numpy()}).sort_values("time")
+    found = pd.merge_asof(asked, shown.sort_values("time", kind="stable"), "time", by="key", tolerance=window)
+    found = found.set_index(asked.index).sort_index()[["slot", "list"]].fillna(NO_SLOT).astype(int)
+    return found["slot"].to_numpy(), found["list"].to_numpy()
 
 
 @kernel
-def _latest_slots(
-    order: np.ndarray,
-    persons: np.ndarray,
-    bounds: np.ndarray,
-    products: np.ndarray,
-    wanted: np.ndarray,
-    product_count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each action, the slot and the list in which its person last saw the product that it `wanted`.
+def _pair_key(person: Any, product: Any) -> Any:
+    """A hash of a person and a product, or of each pair in two arrays. All are unsigned."""
+    return person + product * _ODD
 
-    The rows of `persons` are the lists and then the actions, and `order` sorts them by person and time.
-    List k has the slots from `bounds[k]` to `bounds[k + 1]`.
+
+@kernel
+def _may_be_wanted(
+    persons: np.ndarray, bounds: np.ndarray, products: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """True for each slot whose `_pair_key` is wanted, and for a few others: a Bloom filter with one hash.
+
+    Most slots are never touched, and this spares sorting them. List k has those from `bounds[k]` on.
     """
-    list_count = len(bounds) - 1
-    slots, lists = np.full(len(wanted), NO_SLOT), np.full(len(wanted), NO_SLOT)
-    last_slots, last_lists = np.full(product_count, NO_SLOT), np.full(product_count, NO_SLOT)
-    for row in order:
-        if row < list_count:
-            for slot in range(bounds[row + 1] - 1, bounds[row] - 1, -1):  # of two variants, the upper stands
-                last_slots[products[slot]] = slot
-                last_lists[products[slot]] = row
-            continue
-        action = row - list_count
-        product = wanted[action]
-        if product >= 0 and last_lists[product] != NO_SLOT and persons[last_lists[product]] == persons[row]:
-            slots[action] = last_slots[product]
-            lists[action] = last_lists[product]
-    return slots, lists
+    size = np.uint64(_FILTER_BYTES * len(wanted) + 1)
+    is_wanted = np.zeros(size, np.bool_)
+    for key in wanted:
+        is_wanted[(key >> _HALF) * size >> _HALF] = True
+    found = np.empty(len(products), np.bool_)
+    for number, person in enumerate(persons):
+        for slot in range(bounds[number], bounds[number + 1]):
+            key = _pair_key(person, np.uint64(products[slot]))
+            found[slot] = is_wanted[(key >> _HALF) * size >> _HALF]
+    return found

@@ -25,8 +25,8 @@ from streamrec.storage.outcomes import read_logins, standing_changes
 from streamrec.storage.stored_settings import settings_of
 
 LISTS_A_TASK = 250_000
-LISTS_A_PART = 500_000
-FOREVER = np.iinfo(np.int64).max  # as a window
+ROWS_A_PART = 500_000
+FOREVER = 100_000 * clocks.DAY  # as a window
 
 
 class Counted(NamedTuple):
@@ -52,8 +52,7 @@ class Attribution:
         check_store(client, store)
         self._client, self._options = client, away_from_serving(client)
         self._store, self._head, self._settings = store, head, settings_of(store, head)
-        rows = sum(file.rows for file in files) + sum(ref.rows for ref in logged)
-        self._parts = math.ceil(rows / LISTS_A_PART)
+        self._parts = self._count_parts(files, logged)
         self._people = self._kept(self._find_people())
         self._products = None
         if self._settings.items.parent:
@@ -95,6 +94,13 @@ class Attribution:
         lags = np.sum(histograms, axis=0)
         warnings = [*clocks.clock_warnings(stamps, lags), *money.warnings(names, sum(unpriced))]
         return Counted(list(sums), cut, clocks.is_log_behind(lags), warnings)
+
+    def _count_parts(self, files: Sequence[exposures.File], logged: Sequence[Ref]) -> int:
+        """Enough for the lists and for the events of their time."""
+        starts = [int(np.datetime64(file.day, "us").astype(int)) for file in files]
+        events = recent(self._refs("block"), min(starts + [ref.span[0] for ref in logged if ref.span]))
+        rows = sum(file.rows for file in files) + sum(ref.rows for ref in (*logged, *events))
+        return math.ceil(rows / ROWS_A_PART)
 
     def _find_people(self) -> Any:
         names, with_ids = self._settings.events, []

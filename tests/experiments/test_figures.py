@@ -107,7 +107,7 @@ def test_a_clear_lift_wins_and_a_draw_says_how_many_more_users_it_needs(lifted, 
     assert 0 < money["low"] < money["mean"] < money["high"]
     assert html.escape(SCRIPT) in result.to_html() and "<script" not in result.to_html()
 
-    monkeypatch.setattr(run, "LISTS_A_PART", 300)
+    monkeypatch.setattr(run, "ROWS_A_PART", 300)
     in_parts = streamrec.experiment(lifted, "test", client=client)
     pd.testing.assert_frame_equal(in_parts.to_frame(), frame)
     assert in_parts.arms[SCRIPT]["differences"]["amount"] == pytest.approx(money)

@@ -64,7 +64,7 @@ def test_the_report_equals_its_slow_twin_however_the_work_is_divided(settings, c
     fit(settings, client, rows(*logged))
     for start in range(0, 400, 100):
         record(settings, lists[start : start + 100])
-    monkeypatch.setattr(run, "LISTS_A_PART", 150)
+    monkeypatch.setattr(run, "ROWS_A_PART", 150)
     monkeypatch.setattr(run, "LISTS_A_TASK", 150)
     frame = streamrec.report(settings["store"], window_days=2, client=client).to_frame()
     found = {(row["day"].date(), row["shelf"]): row[COUNTS].tolist() for _, row in frame.iterrows()}
