@@ -65,7 +65,8 @@ class LineReader:
             "is_goal": are_goals(rows, self.names) | has(rows, "returned"),
             "amount": rows["amount"],
         }
-        return self.people.deal(pa.table(columns).filter(are_somebody(persons)))
+        table = pa.table(columns)
+        return [table.take(places) for places in self.people.deal(persons, are_somebody(persons))]
 
 
 def are_goals(rows: pa.Table, names: EventSettings) -> np.ndarray:

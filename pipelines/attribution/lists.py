@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
+from streamrec.jit.compiler import kernel
 from streamrec.pipelines.aliases import Products
 from streamrec.pipelines.attribution.people import People
 from streamrec.records import conformed, with_columns
@@ -97,9 +98,33 @@ def vocabulary_of(names: Sequence[tuple[pa.Array, pa.Array]], products: Products
 
 def deal_lists(lists: Lists, vocabulary: Vocabulary, since: int, people: People) -> list[pa.Table]:
     """The lists since a time for each part, in the numbers of the vocabulary."""
-    own = lists.rows["items"].combine_chunks()
-    items = pc.index_in(lists.items, vocabulary.items).take(own.values)
     shelves = pc.index_in(lists.shelves, vocabulary.shelves).take(lists.rows["shelf"])
-    rows = with_columns(lists.rows, shelf=shelves, items=pa.ListArray.from_arrays(own.offsets, items))
-    is_wanted = rows["time"].to_numpy() >= since
-    return people.deal(rows if is_wanted.all() else rows.filter(is_wanted))
+    rows = with_columns(lists.rows.drop_columns("items"), shelf=shelves)
+    parts = people.deal(rows["person"].to_numpy(), rows["time"].to_numpy() >= since)
+
+    own = lists.rows["items"].combine_chunks()
+    order, lengths = np.concatenate(parts), own.value_lengths().to_numpy()
+    starts = np.full(len(rows), -1)
+    starts[order] = lengths[order].cumsum() - lengths[order]
+    numbers = pc.index_in(lists.items, vocabulary.items).to_numpy()
+    items, dealt = _moved(own.values.to_numpy(), lengths, starts, numbers), []
+    for places in parts:
+        bounds = np.append(0, lengths[places].cumsum()).astype(np.int32)
+        first, items = np.split(items, bounds[-1:])
+        dealt.append(rows.take(places).append_column("items", pa.ListArray.from_arrays(bounds, first)))
+    return dealt
+
+
+@kernel
+def _moved(items: np.ndarray, lengths: np.ndarray, starts: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Items under new numbers, with each list at a new start, or left out if that is negative.
+
+    This reads in order. Arrow's `take` jumps about, and is several times slower.
+    """
+    moved, slot = np.empty_like(items), 0
+    for place, start in enumerate(starts):
+        if start >= 0:
+            for rank in range(lengths[place]):
+                moved[start + rank] = numbers[items[slot + rank]]
+        slot += lengths[place]
+    return moved

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -34,12 +33,11 @@ class People:
             users[is_visitor] = hash_texts(marked)
         return self.logins.owners(users, rows["time"].to_numpy())
 
-    def deal(self, rows: pa.Table) -> list[pa.Table]:
-        """A table for each part, by the column `person`. Rows keep their order."""
-        parts = (rows["person"].to_numpy() % np.uint64(self.parts)).astype(np.uint16)
+    def deal(self, persons: np.ndarray, is_wanted: np.ndarray) -> list[np.ndarray]:
+        """For each part, the places of its wanted rows, in their order."""
+        parts = np.where(is_wanted, persons % np.uint64(self.parts), self.parts).astype(np.uint16)
         order = np.argsort(parts, kind="stable")
-        bounds = parts[order].searchsorted(np.arange(self.parts + 1))
-        return [rows.take(order[start:stop]) for start, stop in pairwise(bounds)]
+        return np.split(order, parts[order].searchsorted(np.arange(self.parts), "right"))[:-1]
 
 
 def are_somebody(people: np.ndarray) -> np.ndarray:

@@ -24,8 +24,8 @@ from streamrec.storage import Commit, Ref, Store, exposures
 from streamrec.storage.outcomes import read_logins, standing_changes
 from streamrec.storage.stored_settings import settings_of
 
-LISTS_A_TASK = 250_000
-ROWS_A_PART = 500_000
+LISTS_A_TASK = 500_000
+ROWS_A_PART = 1_000_000
 FOREVER = 100_000 * clocks.DAY  # as a window
 
 
@@ -65,7 +65,7 @@ class Attribution:
         self.first, self.last = min(times, default=0), max(times, default=0)  # of the lists
 
     def count(self, summarise: Callable[[Credited, int | None], Any], since: int, window: int) -> Counted:
-        """Credit the lists since a time, and call `summarise` with each part and the cut."""
+        """Credit the lists since a time, and call `summarise` with each part and the cut. Call it once."""
         names, earliest = self._settings.events, since - clocks.DAY  # for logs with dates or a wrong zone
         blocks, outcomes = (recent(self._refs(kind), earliest) for kind in ("block", "outcomes"))
         committed = int(self._head.time * clocks.SECOND)
@@ -80,10 +80,12 @@ class Attribution:
         )
         changes = delayed(standing_changes)(self._store, outcomes, names)
         changed = delayed(actions.changed_baskets)(changes)
-        lines = [*(reader.events(ref, earliest, changed) for ref in blocks), reader.changes(changes)]
-        shown = [
-            delayed(lists.deal_lists)(some, self._vocabulary, since, self._people) for some in self._lists
-        ]
+        lines = self._kept(
+            [*(reader.events(ref, earliest, changed) for ref in blocks), reader.changes(changes)]
+        )
+        deal = delayed(lists.deal_lists)
+        shown = self._kept([deal(some, self._vocabulary, since, self._people) for some in self._lists])
+        self._lists = []  # the workers can then free them
 
         def summed(part: int) -> Any:
             own_lists, own_lines = ([some[part] for some in dealt] for dealt in (shown, lines))
