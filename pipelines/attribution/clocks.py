@@ -24,7 +24,8 @@ _LEAST_EVIDENCE = 10  # people or rows, before the clocks are doubted
 _SLACK = 20 * MINUTE  # by which two clocks in one zone may differ
 _REMEDY = (
     'If the log\'s times are local, name their zone under [events], as in timezone = "{example}", and run '
-    "`streamrec fit CONFIG --rebuild`. Now events.timezone is {zone}."
+    "`streamrec fit CONFIG --rebuild`. Now events.timezone is {zone}. A store with posted events cannot be "
+    "read again, so there, send each time with its offset instead."
 )
 
 
@@ -75,7 +76,11 @@ def merged_stamps(parts: Sequence[Stamps], timezone: str) -> Stamps:
 
 
 def count_lags(lists: pd.DataFrame, actions: pd.DataFrame) -> np.ndarray:
-    """A histogram of how long after their first recorded list each person's nearest action came."""
+    """A histogram of how long after their first recorded list each person's nearest purchase came.
+
+    Clicks would hide the fault where a tracker gives its times in UTC, and only the orders' are local.
+    """
+    actions = actions[actions["is_goal"]]
     firsts = lists[~lists["is_logged"]].groupby("person", sort=False)["time"].min()
     places = firsts.index.get_indexer(actions["person"])
     lags = actions["time"].to_numpy()[places >= 0] - firsts.to_numpy()[places[places >= 0]]
@@ -84,13 +89,13 @@ def count_lags(lists: pd.DataFrame, actions: pd.DataFrame) -> np.ndarray:
 
 
 def is_log_behind(lags: np.ndarray) -> bool:
-    """Whether most users act hours before they first see a list, as when a log's zone lies west of ours."""
+    """Whether most users buy hours before they first see a list, as when a log's zone lies west of ours."""
     before = lags[_LAG_BINS[1:] < 0].sum()
     return bool(before >= _LEAST_EVIDENCE and before > 3 * (lags.sum() - before))
 
 
 def _is_log_ahead(lags: np.ndarray) -> bool:
-    """Whether hardly anyone acts within an hour of a list, and most do in one later hour."""
+    """Whether hardly anyone buys within an hour of a list, and most do in one later hour."""
     later = lags[_LAG_BINS[:-1] >= HOUR]
     busiest_hour = (later[1:] + later[:-1]).max()
     return bool(later.sum() >= max(_LEAST_EVIDENCE, 0.95 * lags.sum()) and busiest_hour > later.sum() / 2)
@@ -106,12 +111,12 @@ def clock_warnings(stamps: Stamps, lags: np.ndarray) -> list[str]:
     hours = abs(_LAG_BINS[lags.argmax()] / HOUR + 0.25)
     usual_lag = "an hour" if hours < 1.5 else f"{hours:.0f} hours"
     if is_log_behind(lags):
-        sign = f"users act about {usual_lag} before they are shown a list, so their purchases are missed"
+        sign = f"users buy about {usual_lag} before they are shown a list, so their purchases are missed"
         example = "America/New_York"
     elif stamps.early >= _LEAST_EVIDENCE:
         sign, example = f"{stamps.early:,} events reached the store before their own time", "Europe/Berlin"
     elif _is_log_ahead(lags):
-        sign, example = f"users act only about {usual_lag} after they are shown a list", "Europe/Berlin"
+        sign, example = f"users buy only about {usual_lag} after they are shown a list", "Europe/Berlin"
     else:
         return []
     remedy = _REMEDY.format(example=example, zone=stamps.timezone)

@@ -25,7 +25,7 @@ class Credited(NamedTuple):
     lists: pd.DataFrame  # person, time, shelf, arm, is_logged, and how many items were `shown`
     items: np.ndarray  # the item in each slot, list after list
     products: np.ndarray  # and its product
-    # person, time, product, is_bought and amount; and the `slot` and `list` that are credited, or NO_SLOT
+    # person, time, product, is_goal, is_bought and amount; and the credited `slot` and `list`, or NO_SLOT
     actions: pd.DataFrame
 
 

@@ -16,6 +16,7 @@ from streamrec.arguments import positive, whole
 from streamrec.errors import RequestError
 from streamrec.pipelines.attribution import Attribution, money, stamp_of
 from streamrec.pipelines.attribution.clocks import DAY, SECOND, spelled_time
+from streamrec.pipelines.attribution.lists import LOGGED
 from streamrec.pipelines.attribution.run import logged_tables, recent
 from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.reports.words import counted
@@ -34,6 +35,7 @@ CAVEAT = (
     "A sale after a list is no proof that the list caused it: the user may have bought the item anyway. "
     "Only an experiment can show what a shelf adds."
 )
+_LOGGED_NOTE = f"{LOGGED} stands for the lists that only the shop's log tells of, as it names no shelf."
 
 
 def report(
@@ -112,7 +114,7 @@ def _figures(
     (total,) = records(rows[COUNTS].sum().to_frame().T)
     best = _top(items[items["bought"] > 0], by_sales)
     untaken = _top(items[(items["clicked"] == 0) & (items["shown"] > 0)], ["shown"])
-    figures = {
+    figures: dict[str, Any] = {
         "verdict": _verdict(total, dates),
         "caveat": CAVEAT,
         "rule": "A click or purchase is credited once, to the latest list that showed the item to that user "
@@ -130,8 +132,9 @@ def _figures(
         "rows": records(rows),
         "best_items": records(_named(store, head, best)),
         "never_taken": records(_named(store, head, untaken)),
-        "notes": money.hints(settings.events),
+        "notes": [_LOGGED_NOTE] if LOGGED in set(shelves["shelf"]) else [],
     }
+    figures["notes"] += money.hints(settings.events)
     return figures | {"warnings": [*warnings, *_warnings(figures, settings)]}
 
 

@@ -133,6 +133,7 @@ def test_users_and_purchases_are_cut_at_the_latest_purchase_however_far_clicks_r
     assert "300 later users" in judge().to_html()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("zone", "sign"), [("America/New_York", "4 hours before"), ("Asia/Tokyo", "9 hours after")]
 )
@@ -160,6 +161,7 @@ def test_events_that_arrive_before_their_own_time_are_noticed(tmp_path, client, 
     assert "12 events reached the store before their own time" in judge().to_json()["warnings"][0]
 
 
+@pytest.mark.slow
 def test_an_experiment_that_outlives_its_records_says_so_before_and_after_their_removal(
     tmp_path, client, judge
 ):

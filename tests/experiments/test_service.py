@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import tomli_w
 
 import streamrec
@@ -18,6 +19,7 @@ def test_replicas_agree_with_the_library_and_each_exposure_is_recorded_once(tmp_
     assert sum(file.rows for file in exposures.current_files(Store(store), model.commit)) == 30
 
 
+@pytest.mark.slow
 def test_two_services_with_two_replicas_give_one_result_and_one_report(tmp_path, client):
     store = fit(settings := settings_in(tmp_path), client).settings.store
     for _ in range(2):

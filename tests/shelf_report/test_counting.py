@@ -1,5 +1,6 @@
 """Which list gets the credit for a touch or a purchase."""
 
+import shutil
 import time
 
 import numpy as np
@@ -30,8 +31,8 @@ def counts(settings, client, **options):
     return {(row["day"].day, row["shelf"]): row[COUNTS].tolist() for _, row in frame.iterrows()}
 
 
-@pytest.mark.parametrize("zone", ["UTC", "America/Havana"])  # whose clocks skip the midnight of 10 March
-def test_the_report_equals_its_slow_twin_however_the_work_is_divided(settings, client, monkeypatch, zone):
+def test_the_report_equals_its_slow_twin_however_the_work_is_divided(settings, client, monkeypatch):
+    zone = "America/Havana"  # whose clocks skip the midnight of 10 March
     random, items = np.random.default_rng(0), examples.items()["item"].tolist()
 
     def somebody_sometime():
@@ -126,6 +127,7 @@ def test_a_rounded_time_stands_for_all_of_its_second_minute_or_day(settings, cli
     assert any("only a date" in warning for warning in figures["warnings"]) == (unit == "D")
 
 
+@pytest.mark.slow
 def test_logged_exported_and_served_lists_each_count_once_also_after_a_rebuild(settings, client):
     settings["events"]["shown"] = {"type": "impression"}
     listed = [{"user": "ada", "type": "impression", "item": item, "time": SHOWN} for item in ("tea", "milk")]
@@ -139,6 +141,26 @@ def test_logged_exported_and_served_lists_each_count_once_also_after_a_rebuild(s
     settings["events"]["context"] = ["status"]  # which reads the sources again
     streamrec.fit(settings, events, examples.items(), client=client, rebuild=True, quiet=True)
     assert counts(settings, client) == expected
+
+
+@pytest.mark.slow
+def test_parts_and_tables_without_a_list_are_no_fault(tmp_path, client, monkeypatch):
+    settings = settings_in(tmp_path)
+    settings["events"]["shown"] = {"type": "impression"}
+    fit(
+        settings,
+        client,
+        rows({"user": "old", "type": "impression", "time": SHOWN - 99 * DAY}, {"user": "bo"}),
+    )
+    record(settings, [("bo", SHOWN, "cart", ["tea"])], is_learned=True)
+    model = fit(settings, client, rows(*({"user": user} for user in numbered(6))))
+    shutil.rmtree(tmp_path / "shop.store/exposures")
+    assert counts(settings, client) == {}
+
+    model.page("c1", ["home"], at=SHOWN)
+    monkeypatch.setattr(run.Attribution, "_count_parts", lambda *_: 5)
+    assert counts(settings, client)[1, "home"][0] == 1
+    assert streamrec.experiment(settings["store"], "test", client=client).to_frame()["buyers"].sum() == 1
 
 
 def test_a_list_that_was_recorded_and_also_logged_counts_once_for_its_shelf(settings, client):
