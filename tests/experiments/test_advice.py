@@ -11,6 +11,7 @@ from streamrec.pipelines.experiments.describing import describe
 from streamrec.pipelines.experiments.figures import Measured, figures_of
 from streamrec.pipelines.experiments.sums import ArmSums
 from streamrec.settings import read_settings
+from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.experiments.shop import settings_in
 
 
@@ -84,8 +85,8 @@ def test_a_wait_that_outlasts_the_records_says_so(judge):
 
 def test_differences_of_shares_are_in_points_and_no_number_has_an_exponent(judge):
     for new in [(30, 30, 1e7), (30_000_000, 25, 1e-3)]:
-        page = ExperimentReport(judge(old=(new[0], 0, 0), new=new)).to_html()
-        words = re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.S)
+        markup = ExperimentReport(judge(old=(new[0], 0, 0), new=new)).to_html()
+        words = re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup, flags=re.S)
         assert " points" in words
         assert not re.search(r"\de[-+]\d|% to ", words)
 
@@ -120,3 +121,15 @@ def test_differences_of_shares_are_in_points_and_no_number_has_an_exponent(judge
 )
 def test_what_an_arm_shows_is_said_in_words(shelf, words):
     assert describe(shelf) == words
+
+
+@pytest.mark.slow
+def test_long_names_stay_whole_and_the_amber_label_is_legible_on_a_phone(judge, page, tmp_path):  # noqa: F811
+    names = [f"personal-recommendations-with-a-boost-for-margin-{end}" for end in ("weak", "strong")]
+    figures = judge(days=2, old=(2000, 120, 10), **dict.fromkeys(names, (2000, 300, 12_345.0)))
+    ExperimentReport(figures).save(tmp_path / "report.html")
+    page.set_viewport_size({"width": 360, "height": 900})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("header.draw").count() == 1
+    assert page.locator(".intervals bdi").all_inner_texts() == names * 4
+    check_accessible(page)

@@ -14,7 +14,7 @@ from streamrec.pipelines.attribution import run
 from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.experiments import experiment_names
 from streamrec.storage import exposures
-from tests.browser import browser, page  # noqa: F401
+from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT
 from tests.experiments.shop import HOLDOUT, SHOWN, USUAL, fit, numbered, rows, settings_in, show
 
@@ -235,4 +235,4 @@ def test_the_report_is_legible_in_a_browser(lifted, client, page, tmp_path, widt
     page.goto((tmp_path / "report.html").as_uri())
     assert page.locator("h1").first.inner_text() == f"Switch to {SCRIPT}."
     assert page.locator(".intervals bdi").all_inner_texts() == [SCRIPT, "newest"] * 3
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    check_accessible(page)

@@ -10,7 +10,7 @@ import streamrec
 from streamrec import examples
 from streamrec.errors import RequestError
 from streamrec.pipelines.cli.main import app
-from tests.browser import browser, page  # noqa: F401
+from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT
 from tests.experiments.shop import SHOWN, numbered, record, rows, settings_in
 
@@ -84,4 +84,4 @@ def test_no_figure_leaves_the_screen(result, page, tmp_path, width):  # noqa: F8
     assert page.locator("svg:visible").count() == 6
     edges = page.eval_on_selector_all("td, text", "all => all.map(one => one.getBoundingClientRect().right)")
     assert max(edges) <= width
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    check_accessible(page)
