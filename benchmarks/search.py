@@ -1,6 +1,8 @@
 """How much of the exact top ten the search finds, how long it takes, and the paper's figure 5.
 
-    python -m benchmarks.search [grocery] [logs] [taste] [figure] [--data FOLDER] [--picture docs/search.png]
+    python -m benchmarks.search [grocery] [logs] [taste] [figure] [--data FOLDER] [--picture FILE]
+
+The picture of `figure` is docs/pictures/best-found.png.
 
 Lists are the ranker's own (`rerank=False`), so that the exact scan is the truth. `logs` and `taste` also
 switch MCTS off: the sources' candidates are scored, and then the best sellers.

@@ -6,7 +6,7 @@ from typing import Any
 from streamrec.errors import StreamrecError
 from streamrec.systems import check_system
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that importing the package costs neither Dask nor numba.
 _HOMES = {

@@ -7,6 +7,8 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 from typer.testing import CliRunner
 
@@ -63,6 +65,15 @@ def test_a_pages_code_runs_on_the_tutorials_shop(page, shop, tmp_path):
             shutil.rmtree("shop.store")
         run(page, EVERYTHING if page.name in ("README.md", "recipes.md") else PYTHON)
         assert Path("shop.store/commits").is_dir()
+
+
+@pytest.mark.slow
+def test_the_notebook_on_the_papers_draws_each_of_its_plots(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/papers.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=900)
+    plotting = [cell for cell in notebook.cells[2:] if cell.cell_type == "code" and "plt." in cell.source]
+    assert len(plotting) == 6
+    assert all(any("image/png" in output.get("data", {}) for output in cell.outputs) for cell in plotting)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

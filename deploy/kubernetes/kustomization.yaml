@@ -9,7 +9,7 @@ namespace: streamrec
 images:
   - name: streamrec
     newName: registry.example.com/streamrec
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 resources:
   - namespace.yaml
