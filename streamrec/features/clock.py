@@ -15,6 +15,7 @@ _WITNESSES = 8
 _LEAP = 45 * MICROSECONDS_A_DAY  # a move of more than this is a leap, which may be a mistake
 _AHEAD = 4 * MICROSECONDS_A_DAY  # how far `present` may lie ahead of `time`
 _OUTVOTED = 16  # this many times more dissent than support shows that the clock was wrong
+_EARLIEST = np.iinfo(np.int64).min
 
 
 class LogClock(Struct):
@@ -55,7 +56,7 @@ def _add_witness(clock: LogClock, user_key: int, time: int) -> None:
 def _agreed_time(clock: LogClock) -> int:
     """The latest time that more than half of the witnesses have reached."""
     times = clock.witness_times[: min(clock.witnessed, _WITNESSES)]
-    agreed = np.iinfo(np.int64).min
+    agreed = _EARLIEST
     for time in times:
         reached = 0
         for other in times:

@@ -16,7 +16,7 @@ from streamrec.records import GUEST, VISITOR_MARK
 
 # A family shares a tablet. A visitor with more accounts than this is a till or a kiosk, and no person.
 MOST_ACCOUNTS = 4
-NOBODY = hash_text(GUEST)
+NOBODY = hash_text(GUEST)  # each of these baskets is another person's
 
 # The ids are hashes. A login is `nominal` if the account has the visitor's own id, which some tools fill in.
 LOGIN_ENTRY = np.dtype(

@@ -1,7 +1,6 @@
 """A shard of users. Those who changed since it was opened are in memory, and the others in layers on disk."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from operator import is_
 
 import numpy as np
 import pyarrow as pa
@@ -73,9 +72,8 @@ class Shard:
     @property
     def users(self) -> Users:
         """Those in memory."""
-        parts: tuple = self.arena.tables, *self.rows.values(), self.registry.hashes
-        if self._users is None or not all(map(is_, self._users, parts)):
-            self._users = Users(*parts)
+        if self._users is None or self._users.tables is not self.arena.tables:
+            self._users = Users(self.arena.tables, hashes=self.registry.hashes, **self.rows)
         return self._users
 
     @property
@@ -176,6 +174,7 @@ class Shard:
 
     def _extend(self) -> None:
         count = self.registry.count
+        self._users = None  # its arrays may move
         self.rows = {name: grown(rows, count, _BLANK[name]) for name, rows in self.rows.items()}
         self.arena.extend(KINDS * count)
 

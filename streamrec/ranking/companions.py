@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales
-from streamrec.features.tables.arena import LENGTH, START
-from streamrec.features.tables.pair_counts import BUCKET, NEAR, WAYS, WITH, Pairs
+from streamrec.features.tables.buckets import NEAR, WAYS, WITH, count_in
+from streamrec.features.tables.pair_counts import Pairs, buckets_of
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, row_of, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, f32, i64
+from streamrec.jit.intrinsics import f32, i64
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.model import Model, has_carts
 from streamrec.ranking.token_index import ProductsByToken, sharing_tokens, token_cosines
@@ -114,18 +114,17 @@ def find_look_alikes(
 @no_alloc_kernel
 def pool_covisits(space: NeighbourSpace, covisits: Pairs, sources: np.ndarray, weights: np.ndarray) -> int:
     """Write the sources' distinct targets, in their order, with weighted counts. Returns how many."""
-    heads, sums, targets = covisits.tables.heads, space.sums, space.targets
+    words, sums, targets = covisits.tables.words, space.sums, space.targets
     found = np.uint64(0)
     for row in range(len(sources)):
-        start, weight = heads[sources[row], START], f32(weights[row])
-        for first in range(start, start + heads[sources[row], LENGTH], BUCKET):
-            bucket = covisits.tables.words[np.uint64(first) :]
+        weight = f32(weights[row])
+        for bucket in buckets_of(covisits, sources[row]):
             for way in range(WAYS):
-                key = np.uint32(bucket[way])
+                key = np.uint32(words[np.uint64(bucket + way)])
                 was_empty = sums[key, NEARBY] + sums[key, TOGETHER] == 0
-                sums[key, NEARBY] += weight * as_float(bucket[NEAR * WAYS + way])
-                sums[key, TOGETHER] += weight * as_float(bucket[WITH * WAYS + way])
-                targets[found] = bucket[way] - 1
+                sums[key, NEARBY] += weight * count_in(words, bucket, way, NEAR)
+                sums[key, TOGETHER] += weight * count_in(words, bucket, way, WITH)
+                targets[found] = i64(key) - 1
                 # A branch would be mispredicted every other time.
                 found += np.uint64((key > 0) & was_empty & (sums[key, NEARBY] + sums[key, TOGETHER] > 0))
     for row in range(found):

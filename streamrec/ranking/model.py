@@ -44,7 +44,7 @@ class Recipe(Struct):
     vectors: bool
     types: bool  # the log has event types
     loss: int
-    bits: int  # there are 2 ** bits hashed weights
+    bits: int  # there are up to 2 ** bits hashed weights: see `streamrec.ranking.growth`
     weight_stride: int  # 2 if each hashed weight is followed by its AdaGrad sum, and otherwise 1
     seed: int
     negatives: int
@@ -104,13 +104,13 @@ def initial_correction() -> np.ndarray:
     return weights
 
 
-def blank_weights(recipe: Recipe) -> Weights:
+def blank_weights(recipe: Recipe, bits: int) -> Weights:
     """Weights that score every item 0. Each gain is 1, and each standing passes on its own linear unit."""
     dense = np.zeros((TASKS, DENSE), np.float32)
     dense[0, GAINS:] = 1
     dense[0, OUTPUT:GAINS].reshape(STANDINGS, LANES)[:, :LINEAR_UNITS] = np.eye(STANDINGS)
     return Weights(
-        hashed=np.zeros(recipe.weight_stride << recipe.bits, np.float32),
+        hashed=np.zeros(recipe.weight_stride << bits, np.float32),
         dense=dense,
         sums=np.ones((TASKS, DENSE), np.float32),
         served=dense.copy(),

@@ -8,6 +8,7 @@ from streamrec.features.families.evidence import EVIDENCE
 from streamrec.features.families.popularity import CONVERSION, POPULARITY
 from streamrec.features.families.visit import NEXT_GOAL, REST_OF_CART, TASKS
 from streamrec.jit.simd import LANES
+from streamrec.ranking.growth import bits_for
 from streamrec.ranking.layout import (
     BIAS,
     DECLARED,
@@ -41,7 +42,7 @@ def recipe_and_weights(settings: Settings) -> tuple[Recipe, Weights]:
     recipe = _default_recipe(settings)
     if settings.ranker.preset == "paper":
         recipe = published_recipe(recipe)
-        return recipe, blank_weights(recipe)
+        return recipe, blank_weights(recipe, recipe.bits)
     return recipe, _default_weights(recipe, settings.ranker)
 
 
@@ -112,7 +113,7 @@ def _default_recipe(settings: Settings) -> Recipe:
 
 def _default_weights(recipe: Recipe, settings: RankerSettings) -> Weights:
     """The ranker starts as a blend of the simple rules: best sellers, buy it again, and what follows."""
-    weights = blank_weights(recipe)
+    weights = blank_weights(recipe, bits_for(recipe, 0, 0))
     dense = weights.dense[NEXT_GOAL]
     hidden = dense[:BIAS].reshape(INPUTS, LANES)
     for column, declared in enumerate(DECLARED):

@@ -26,6 +26,7 @@ from streamrec.features.tables.arena import lengths_key
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import LATEST, SHARDS, STEPS, Shards, Users
+from streamrec.ranking.growth import grown_weights, next_growth
 from streamrec.ranking.layout import INPUT_NAMES, STORED_COLUMNS
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.learning.recounts import Recounts
@@ -42,7 +43,7 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker, or another snapshot.
-_REVISION = 6
+_REVISION = 7
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, [row.widths for row in STORED_COLUMNS])).encode())
 
 # The parts of the model that are stored as they are, each with those of its arrays that have a row for each
@@ -71,6 +72,7 @@ class Ranker:
         self.pairs = {"covisits": PairCounts(), "value_pairs": PairCounts(), "traits": PairCounts(TRAITS)}
         self.next_sequence = 0
         self.threads = 2  # a long block is learned in 1 thread or 2, with the same bits
+        self.may_grow = True  # its hashed weights. Those of a lane must stay as many as the others'
         recipe, weights = recipe_and_weights(settings)
         self.model = Model(
             recipe=recipe,
@@ -121,6 +123,7 @@ class Ranker:
             was_on_sale = self.catalogue.items.available[: len(self.catalogue)].copy()
             self.catalogue.learn(profiles, self.clock if self.next_sequence else UNDATED)
             self.model.trends.item_count = len(self.catalogue)
+            self.grow_weights(0, len(self.catalogue))
             self.take_in_items()
             if self.settings.items.name or self.settings.items.text:
                 changed = self.catalogue.changes[-1]
@@ -157,7 +160,24 @@ class Ranker:
             self._train(baskets, done, len(baskets.user))
             self.next_sequence = max(self.next_sequence, int(block["sequence"].to_numpy().max()) + 1)
 
+    def grow_weights(self, events: int, items: int = 0) -> None:
+        """Have the hashed weights for a log of so many events, and a catalogue of so many items."""
+        weights = grown_weights(self.model.recipe, self.model.weights, events, items)
+        if weights is not self.model.weights:
+            self.model = self.model._replace(weights=weights)
+
     def _train(self, baskets: Baskets, first: int, last: int) -> None:
+        while self.may_grow:
+            is_due = baskets.sequence[first:last] >= next_growth(self.model.recipe, self.model.weights)
+            if not is_due.any():
+                break
+            due = first + int(is_due.argmax())
+            self._train_as_it_is(baskets, first, due)
+            self.grow_weights(int(baskets.sequence[due]))
+            first = due
+        self._train_as_it_is(baskets, first, last)
+
+    def _train_as_it_is(self, baskets: Baskets, first: int, last: int) -> None:
         if first < last:
             sizes = (
                 len(self.catalogue),

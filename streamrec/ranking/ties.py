@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.features.tables.pair_counts import NEAR, WITH
+from streamrec.features.tables.buckets import NEAR, WITH
 from streamrec.ranking.model import has_carts
 from streamrec.ranking.ranker import Ranker
 

@@ -11,15 +11,15 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import combine, hash_text, uniform
+from streamrec.features.hashing import combine, uniform
+from streamrec.features.logins import NOBODY
 from streamrec.jit.compiler import kernel
-from streamrec.records import GUEST, basket_bounds
+from streamrec.records import basket_bounds
 
 # The limit is the higher of these two. The first spares the regulars of a shop with few users, and the second
 # the wholesale customers of a shop where most people buy once.
 _TIMES_THE_MEDIAN = 16
 _SHARE_OF_ALL = 0.02
-NOBODY = hash_text(GUEST)  # each of these baskets is another person's
 
 
 class Shares:

@@ -33,7 +33,8 @@ from streamrec.features.families.user_counters import SLOW, SLOW_RATE, WIDTH
 from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import combine, uniform
 from streamrec.features.tables.arena import LENGTH, START
-from streamrec.features.tables.pair_counts import BUCKET, NEAR, NEXT, WAYS, WITH, Pairs
+from streamrec.features.tables.buckets import NEAR, NEXT, WAYS, WITH, count_in
+from streamrec.features.tables.pair_counts import Pairs, buckets_of, ways_in
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, as_word, f32, halved, i64, log2
@@ -149,22 +150,22 @@ def add_targets(nominations: Nominations, pairs: Pairs, table: int, weight: floa
 
     `grade_targets` follows the last table.
     """
-    start, length = pairs.tables.heads[table, START], pairs.tables.heads[table, LENGTH]
-    if nominations.count + length // WAYS >= _MOST_NOMINEES:
+    words, ways = pairs.tables.words, ways_in(pairs.tables.heads[table, LENGTH])
+    if nominations.count + ways >= _MOST_NOMINEES:
         return 0
     products, strengths, sums = nominations.products, nominations.strengths, nominations.sums
     totals = pairs.totals[table]
     least = _LEAST_SHARE * (totals[NEAR] + totals[WITH] + _NEXT_WEIGHT * totals[NEXT])
     # Both loops add to their counts, since a branch would be mispredicted every other time.
     first = end = np.uint64(nominations.count)
-    for at in range(start, start + length, BUCKET):
-        bucket = pairs.tables.words[np.uint64(at) :]
+    for bucket in buckets_of(pairs, table):
         for way in range(WAYS):
-            strength = as_float(bucket[NEAR * WAYS + way]) + as_float(bucket[WITH * WAYS + way])
-            strength += _NEXT_WEIGHT * as_float(bucket[NEXT * WAYS + way])
-            products[end] = bucket[way] - 1
+            strength = count_in(words, bucket, way, NEAR) + count_in(words, bucket, way, WITH)
+            strength += _NEXT_WEIGHT * count_in(words, bucket, way, NEXT)
+            key = words[np.uint64(bucket + way)]
+            products[end] = key - 1
             strengths[end] = strength
-            end += np.uint64((strength > least) & (bucket[way] != 0))
+            end += np.uint64((strength > least) & (key != 0))
     scale = f32(weight) / (totals[NEAR] + _DOUBT)
     count = first
     for row in range(first, end):
@@ -174,7 +175,7 @@ def add_targets(nominations: Nominations, pairs: Pairs, table: int, weight: floa
         products[count] = product
         count += np.uint64(before == 0)
     nominations.count = i64(count)
-    return length // WAYS
+    return ways
 
 
 @no_alloc_kernel

@@ -57,7 +57,7 @@ QUOTAS = np.array(
 SOURCES = len(QUOTAS)
 OWN_SOURCES = (TOUCHED_ITEMS, TAKEN_ITEMS)  # those of the user's own products
 
-# The co-visits that a source reads. A best seller has 4,096, which take as long to read as 30 items to score.
+# The co-visits that a source reads. A best seller has 3,072, which take as long to read as 30 items to score.
 _MOST_PAIRS = 6000
 _MOST_CART_PAIRS = 20_000
 _BEST_LEADERS = 20  # whose co-visits are pooled

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrec.features.tables.pair_counts import WITH
+from streamrec.features.tables.buckets import WITH
+from streamrec.features.tables.pair_counts import MOST_WAYS
 from streamrec.ranking import layout
 from streamrec.rows import check_profiles
 from tests.naive import inputs as naive
@@ -24,22 +25,22 @@ from tests.ranking.shops import (
 KINDS = catalogue(12, 4)
 
 
-def assert_inputs(query, twin, counts=True):
+def assert_inputs(query, twin, counts=True, within=2e-3):
     """Each item's inputs are those that the twin gives by name; `counts` enter as logarithms."""
     found, largest = inputs_of(query, range(12))[1], {}
     for number, inputs in enumerate(found):
         for name, expected in twin(f"i{number}").items():
             expected = np.log2(1 + expected) if counts else expected
             largest[name] = max(largest.get(name, 0), abs(expected))
-            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(expected, abs=2e-3), name
+            assert inputs[layout.INPUT_NAMES.index(name)] == pytest.approx(expected, abs=within), name
     assert min(largest.values()) > 0
 
 
-def test_co_visits_are_exact_in_a_small_catalogue():
+def test_co_visits_lose_only_their_rounding_in_a_small_catalogue():
     log = random_log(0, 80, users=5, items=12)
     log += [("visitor", [f"i{item}"], 60) for item in (3, 1, 4, 4, 5, 9, 2, 6, 5, 3)]
     query = query_of(learned(log, KINDS), "visitor", day=61)
-    assert_inputs(query, lambda item: naive.covisit_inputs(log, "visitor", item), counts=False)
+    assert_inputs(query, lambda item: naive.covisit_inputs(log, "visitor", item), counts=False, within=0.02)
 
 
 def test_a_carts_inputs_count_the_baskets_that_items_and_their_values_shared():
@@ -94,7 +95,7 @@ def test_a_full_table_of_co_visits_keeps_the_strongest_and_ages():
     log = [(f"u{at}", ["hub", "friend" if at % 3 == 0 else f"stray{at}"], at / 1000) for at in range(9000)]
     model = learned(log)
     counts = model.ranker.pairs["covisits"]
-    assert len(counts.targets(0)[0]) <= 4096
+    assert len(counts.targets(0)[0]) <= MOST_WAYS
     assert model.similar("hub", 1).items == ["friend"]
     before = counts.pairs.totals[0, WITH]
     model.learn(frame([(f"later{at}", ["hub"], 240) for at in range(8)]))

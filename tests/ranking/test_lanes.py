@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamrec.features.families.popularity import HALF_LIVES, IN_RING, sales_of
-from streamrec.features.tables.pair_counts import NEXT
+from streamrec.features.tables.buckets import NEXT
 from streamrec.ranking.lanes.merging import Lane, merge, merge_part
 from tests.ranking.shops import catalogue, frame, learned, random_log
 
@@ -57,7 +57,9 @@ def test_one_lane_merged_is_the_ranker_that_learned_in_order(days):
     assert people(merged) == pytest.approx(people(whole), rel=1e-3, abs=1e-5)
     assert merged.model.trends.ring.tolist() == whole.model.trends.ring.tolist()
     for name, sources in (("covisits", 40), ("value_pairs", 5)):
-        assert pairs(merged, name, sources) == pytest.approx(pairs(whole, name, sources), rel=1e-3, abs=1e-4)
+        assert pairs(merged, name, sources) == pytest.approx(
+            pairs(whole, name, sources), rel=1e-3, abs=2 / 512
+        )
         assert merged.pairs[name].pairs.whole == pytest.approx(whole.pairs[name].pairs.whole, rel=1e-3)
     assert (merged.clock, merged.next_sequence) == (whole.clock, whole.next_sequence)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamrec.features.tables.pair_counts import NEAR, WITH
+from streamrec.features.tables.buckets import NEAR, WITH
 from streamrec.ranking.companions import new_neighbour_space, pool_covisits
 from tests.ranking.shops import add_items, catalogue, frame, learned, random_log
 

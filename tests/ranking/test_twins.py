@@ -121,7 +121,7 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
         *random_log(3, baskets=700, largest=1),
         ("newcomer", ["i0"], 60),
     ]  # so that no guest's example is due
-    model, size = learned(log, KINDS, loss=loss, bits=20, negatives=6), 1 << 20
+    model, size = learned(log, KINDS, loss=loss, bits=18, negatives=6), 1 << 18
     query = query_of(model, "u3", day=61)
     contexts = [contexts_of(query, kind) for kind in range(2)]
     inputs = inputs_of(query, range(40))[1]

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.catalogue import Catalogue
-from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.hashing import hash_texts
+from streamrec.features.logins import NOBODY
 from streamrec.pipelines.fitting.lanes.logins import lanes_of
 from streamrec.ranking.learning.numbering import adds_items, names_items, number_items
 from streamrec.ranking.learning.recounts import keeps_lines
 from streamrec.ranking.ranker import Ranker
-from streamrec.records import GUEST, kinds_of, with_columns
+from streamrec.records import kinds_of, with_columns
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Kind
 from streamrec.storage.log import records_between
@@ -61,7 +62,7 @@ def deal(
 def _owners(block: pa.Table) -> np.ndarray:
     """The hash of each row's user. A nameless guest has no state, so any will do for their basket."""
     first, users = block["first"].to_numpy(), block["user_hash"].to_numpy()
-    guests = users == hash_text(GUEST)
+    guests = users == NOBODY
     if guests.any():  # by a hash of the basket's number, since baskets of one size would fill few lanes
         baskets = block["sequence"].to_numpy()[first][first.cumsum() - 1].astype(np.uint64)
         users = np.where(guests, baskets * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32), users)

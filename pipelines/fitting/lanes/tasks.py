@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrec.features.tables.pair_merging import Part
+from streamrec.pipelines.cluster.memory import release_memory
 from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint
 from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
 from streamrec.ranking.lanes.merging import Lane, LaneClocks, merge, merge_part
+from streamrec.ranking.ranker import Ranker
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Ref, Snapshot, Stack
 from streamrec.storage.layers import write_layer
@@ -50,14 +52,15 @@ class LaneJob:
     def open_run(self, commit: Commit, stop: int, coming: list[Dealt]) -> Snapshot:
         """Learn the first events in order."""
         store = self.scratch.store
-        ranker = open_snapshot(store, self.settings, commit.snapshot)
+        ranker = self._open(commit.snapshot)
+        ranker.grow_weights(commit.totals.events)  # for the whole run, since lanes cannot
         learn_records(ranker, records_between(store, commit, 0, stop))
         stock(ranker, coming)
         return save_snapshot(store, ranker, commit.version, commit.snapshot)
 
     def learn_lane(self, start: Snapshot, spills: list[Spill], parts: list[Part]) -> Outcome:
         store = self.scratch.store
-        ranker = open_snapshot(store, self.settings, start)
+        ranker = self._open(start)
         ranker.threads = 1  # the other lanes keep the cores busy
         own, tops = Lane(ranker), {}
         learn_records(ranker, ((kind, scratch.read(key)) for kind, scratch, key in spills))
@@ -71,7 +74,7 @@ class LaneJob:
 
     def merge_pairs(self, start: Snapshot, part: Part, changes: list[Ref]) -> Ref:
         store = self.scratch.store
-        ranker = open_snapshot(store, self.settings, start)
+        ranker = self._open(start)
         return store.write_arrays("lane", merge_part(ranker, part, self._read(changes)))
 
     def merge_lanes(
@@ -79,12 +82,16 @@ class LaneJob:
     ) -> tuple[Ref, list[list[float]]]:
         """The shared state after a round, and its `Checkpoint.mean`. `parts` are what `merge_pairs` gave."""
         store = self.scratch.store
-        ranker, mean = open_snapshot(store, self.settings, start.snapshot), np.array(start.mean, np.float32)
+        ranker, mean = self._open(start.snapshot), np.array(start.mean, np.float32)
         if outcomes:
             clocks, changes = zip(*((outcome.clocks, outcome.changes) for outcome in outcomes))
             mean = merge(ranker, clocks, self._read(changes), self._read(parts), mean)
         stock(ranker, coming)
         return store.write_arrays("snapshot-shared", *ranker.shared_state()), mean.tolist()
+
+    def _open(self, snapshot: Snapshot | None) -> Ranker:
+        release_memory()  # that of the worker's last task
+        return open_snapshot(self.scratch.store, self.settings, snapshot)
 
     def _read(self, refs: Iterable[Ref]) -> Iterator[dict[str, np.ndarray]]:
         return (self.scratch.store.read_arrays(ref)[0] for ref in refs)

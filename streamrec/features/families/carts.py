@@ -15,14 +15,12 @@ from streamrec.features.families.user_counters import FIRST, entry_of
 from streamrec.features.families.visit import VisitState
 from streamrec.features.items import Items, value_at, value_words
 from streamrec.features.tables.arena import LENGTH
+from streamrec.features.tables.buckets import NEAR, WITH, count_at
 from streamrec.features.tables.pair_counts import (
-    NEAR,
-    WITH,
     Pairs,
     add_pair,
     add_totals,
     age,
-    count_at,
     fetch_pair,
     find_pair,
     pair_count,
@@ -42,7 +40,7 @@ _OWN_SCALE = f32(8)
 _SHRINKAGE = f32(20)  # added to a total of shared baskets, so that a rare item or value says little
 
 _ALL_WAYS = 1 << 20  # the targets in all tables of values, shared between the values by their counts
-_MOST_WAYS = 1024  # the targets in one table
+_MOST_WAYS = 768  # the targets in one table
 _MOST_PAIRED = 24  # of a basket's items, whose values are paired
 MOST_VALUES = 128  # of a basket or a cart
 

@@ -11,21 +11,16 @@ from streamrec.features.families.covisits import NEXT_SCALE, NEXT_SHRINKAGE, aft
 from streamrec.features.families.declaration import Family, Signal
 from streamrec.features.families.visit import VisitState
 from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.buckets import NEAR, NEXT, WAYS, code_in, count_at, count_in, decoded, way_of
 from streamrec.features.tables.pair_counts import (
-    NEAR,
-    NEXT,
-    WAYS,
     Pairs,
     bucket_of,
-    count_at,
+    buckets_of,
     fetch_pair,
     pair_count,
-    way_at,
-    way_of,
-    ways_in,
 )
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, f32, log2
+from streamrec.jit.intrinsics import f32, log2
 from streamrec.jit.structs import Scalar, Struct
 
 _MOVES = 7  # the user's latest moves from item to item that count
@@ -34,6 +29,7 @@ _MOVE_SHRINKAGE = f32(3)  # added to a move's shares in both directions, so that
 _USUAL_MOVE = f32(4)  # the logarithm of the share of a move that is neither common nor rare
 _COURSE_SCALE = f32(0.05)
 _MOST_BRIDGES = 16
+_FETCHED = 16  # of a batch's items, whose pairs with the bridges are asked for ahead of their use
 _LEAST_SHARE = f32(0.02)  # of what comes after the last item, for a follower to be a bridge
 
 DIRECTION = Family(Signal.FOLLOWERS)
@@ -84,26 +80,38 @@ def _describe_moves(covisits: Pairs, recent: np.ndarray, inputs: np.ndarray) -> 
 
 
 @inline
+def _insert_bridge(scratch: DirectionScratch, count: int, item: int, times: float) -> int:
+    """Insert an item by its `times`, and drop the weakest once the list is full. Returns the new count."""
+    count = min(count + 1, len(scratch.bridges))
+    place = count - 1
+    while place > 0 and scratch.weights[place - 1] < times:
+        scratch.bridges[place] = scratch.bridges[place - 1]
+        scratch.weights[place] = scratch.weights[place - 1]
+        place -= 1
+    scratch.bridges[place] = item
+    scratch.weights[place] = times
+    return count
+
+
+@inline
 def _list_bridges(covisits: Pairs, last_item: int, scratch: DirectionScratch) -> None:
-    words, heads = covisits.tables.words, covisits.tables.heads
+    words = covisits.tables.words
     bridges, weights = scratch.bridges, scratch.weights
     followed = covisits.totals[last_item, NEXT] + NEXT_SHRINKAGE
     count = 0
     threshold = _LEAST_SHARE * followed
-    for way in range(ways_in(heads[last_item, LENGTH])):
-        at = way_at(heads[last_item, START], way)
-        times = as_float(words[at + NEXT * WAYS])
-        if times > threshold:  # an insertion sort by `times`, which drops the weakest once the list is full
-            count = min(count + 1, len(bridges))
-            place = count - 1
-            while place > 0 and weights[place - 1] < times:
-                bridges[place] = bridges[place - 1]
-                weights[place] = weights[place - 1]
-                place -= 1
-            bridges[place] = words[at] - 1
-            weights[place] = times
-            if count == len(bridges):
-                threshold = weights[count - 1]
+    for bucket in buckets_of(covisits, last_item):
+        strongest = 0  # few buckets hold a bridge, so one test for the whole bucket saves most of the time
+        for way in range(WAYS):
+            strongest = max(strongest, code_in(words, bucket, way, NEXT))
+        if decoded(strongest) <= threshold:
+            continue
+        for way in range(WAYS):
+            times = count_in(words, bucket, way, NEXT)
+            if times > threshold:
+                count = _insert_bridge(scratch, count, words[bucket + way] - 1, times)
+                if count == len(bridges):
+                    threshold = weights[count - 1]
     for place in range(count):
         weights[place] *= NEXT_SCALE / (followed * (covisits.totals[bridges[place], NEXT] + NEXT_SHRINKAGE))
     scratch.bridge_count = count
@@ -114,8 +122,13 @@ def prepare_direction(
     covisits: Pairs, visit: VisitState, scratch: DirectionScratch, inputs: np.ndarray
 ) -> None:
     """For a visit that has a last item. `inputs` are the family's among those that all items start with."""
-    _describe_moves(covisits, visit.recent, inputs)
+    for age in range(_MOVES):
+        later, earlier = visit.recent[age], visit.recent[age + 1]
+        if earlier >= 0:
+            fetch_pair(covisits, earlier, later)
+            fetch_pair(covisits, later, earlier)
     _list_bridges(covisits, visit.last_item, scratch)
+    _describe_moves(covisits, visit.recent, inputs)
 
 
 @no_alloc_kernel
@@ -130,6 +143,9 @@ def fill_direction(
     words, heads = covisits.tables.words, covisits.tables.heads
     for item in items:
         fetch_pair(covisits, item, last_item)
+    for bridge in scratch.bridges[: scratch.bridge_count]:
+        for item in items[:_FETCHED]:
+            fetch_pair(covisits, bridge, item)
     for place in range(scratch.bridge_count):
         bridge, weight = scratch.bridges[place], scratch.weights[place]
         start, length = heads[bridge, START], heads[bridge, LENGTH]

@@ -10,17 +10,16 @@ from streamrec.features.families.declaration import Facts, Family, Signal
 from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales, total_sales
 from streamrec.features.hashing import combine
 from streamrec.features.tables.arena import LENGTH, START
+from streamrec.features.tables.buckets import NEAR, NEXT, count_at, way_of
 from streamrec.features.tables.pair_counts import (
-    NEAR,
-    NEXT,
+    ALL_WAYS,
+    MOST_WAYS,
     Pairs,
     add_pair,
     add_totals,
     age,
     bucket_of,
-    count_at,
     fetch_pair,
-    way_of,
     widen,
 )
 from streamrec.features.users import RECENT, push_recent
@@ -37,8 +36,6 @@ _BACKWARDS = f32(0.3)  # the share of that which a pair of two baskets adds in t
 _PARTNERS = 12
 _ADJACENT = 4
 
-_ALL_WAYS = 1 << 22  # the targets in all tables, shared between the items by their sales
-_MOST_WAYS = 4096  # the targets in one table
 _SPARE_WAYS = 8  # the room that a table is given before a basket is counted
 
 # A count enters as a share of its source's total. The shrinkage is added to that total, so that a rare source
@@ -99,7 +96,7 @@ def widen_covisits(covisits: Pairs, trends: Trends, item: int) -> bool:
     """Let an item's table grow, up to its share of all ways. False if the arena is full."""
     own = sales(trends, item, SEASON) + sales(trends, item, TOUCHED_WEEKS) + 1
     whole = total_sales(trends, SEASON) + total_sales(trends, TOUCHED_WEEKS)
-    return widen(covisits, item, _SPARE_WAYS, min(_ALL_WAYS * own / (whole + 1), _MOST_WAYS))
+    return widen(covisits, item, _SPARE_WAYS, min(ALL_WAYS * own / (whole + 1), MOST_WAYS))
 
 
 @inline

@@ -7,6 +7,7 @@ blend with the item's vector. `streamrec.ranking.learning.vectors` learns the ve
 import numpy as np
 
 from streamrec.features.families.batch import ItemBatch
+from streamrec.features.families.carts import with_cart
 from streamrec.features.families.covisits import with_latest
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
 from streamrec.features.families.entries import KEY, PACE, PACE_RATE, baskets_since
@@ -36,15 +37,11 @@ def _like_past(facts: Facts) -> str:
     return f"{facts.taken} by people with a similar history"
 
 
-def _like_cart(facts: Facts) -> str:
-    return f"often {facts.taken} together with {facts.cart}"
-
-
 LIKENESS = Family(Signal.VECTORS)
 LIKE_PAST = LIKENESS.input("likeness to the history", _like_past, is_count=False)
 LIKE_RECENT = LIKENESS.input("likeness to the latest items", with_latest, is_count=False)
 LIKE_LAST = LIKENESS.input("likeness to the last item", with_latest, is_count=False)
-LIKE_CART = LIKENESS.input("likeness to the cart", _like_cart, is_count=False, needs=Needs.CART)
+LIKE_CART = LIKENESS.input("likeness to the cart", with_cart, is_count=False, needs=Needs.CART)
 LENGTH_OF_VECTOR = LIKENESS.input("length of the vector", is_count=False)
 
 

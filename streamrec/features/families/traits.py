@@ -7,14 +7,22 @@ import numpy as np
 
 from streamrec.features.families.batch import ItemBatch
 from streamrec.features.families.declaration import Facts, Family, Needs, Signal
-from streamrec.features.tables.pair_counts import NEAR, Pairs, add_pair, add_totals, age, pair_count, widen
+from streamrec.features.tables.buckets import NEAR
+from streamrec.features.tables.pair_counts import (
+    MOST_WAYS,
+    Pairs,
+    add_pair,
+    add_totals,
+    age,
+    pair_count,
+    widen,
+)
 from streamrec.features.users import Users, trait_at, trait_count
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64
 
 TRAITS = 1 << 12  # the tables that traits are hashed into
 _ALL_WAYS = 1 << 19  # the items in all tables, shared between the traits by their counts
-_MOST_WAYS = 4096  # the items in one table
 _SHARE_SCALE = f32(200)
 _SHRINKAGE = f32(30)  # added to a trait's total, so that a rare trait says little
 _ONE_PERSON = f32(1)  # taken off each count, so that nobody alone decides for all who share a trait
@@ -41,7 +49,7 @@ def widen_traits(traits: Pairs, users: Users, user: int, more: int) -> bool:
     for place in range(trait_count(users, user)):
         trait = table_of(users, user, place)
         share = (traits.totals[trait, NEAR] + 1) / (traits.whole[NEAR] + 1)
-        if not widen(traits, trait, more, min(_ALL_WAYS * share, _MOST_WAYS)):
+        if not widen(traits, trait, more, min(_ALL_WAYS * share, MOST_WAYS)):
             return False
     return True
 

@@ -15,7 +15,10 @@ from streamrec.jit.structs import Struct
 # The columns of `Tables.heads`: a table's first word, its words, and the entries in use.
 START, LENGTH, SIZE = range(HEAD_COLUMNS := 3)
 USED, WANTED = range(2)  # places in `Tables.space`
-_LARGE = 1 << 26  # words, from which the array grows by a fifth and in place, and not to twice its size
+# An arena that is full gets a quarter more words than it needs, or up to so many if that is more. Each time
+# costs a pass over its tables, and all that it has is soon written to.
+_SPARE = 1 << 18
+_RESERVED = 3  # times its words, in addresses. They take no memory until they are used, and save a copy
 _LINE = 16  # the words of a cache line
 
 
@@ -52,9 +55,10 @@ def _copy_runs(
 ) -> None:
     """Lay the runs end to end from `at`. Within one array this is safe when they are in ascending order."""
     for run in range(len(starts)):
-        for word in range(starts[run], starts[run] + lengths[run]):
-            target[at] = source[word]
-            at += 1
+        start = starts[run]
+        for word in range(lengths[run]):  # with unsigned indexes, this loop becomes vector code
+            target[np.uint64(at + word)] = source[np.uint64(start + word)]
+        at += lengths[run]
 
 
 @no_alloc_kernel
@@ -92,7 +96,8 @@ class Arena:
     """Grows and stores the arrays that kernels read as `Tables`."""
 
     def __init__(self) -> None:
-        self.tables = Tables(np.zeros(1024, np.int32), np.zeros((4, 3), np.int64), np.zeros(2, np.int64))
+        self._reserved = np.zeros(1024, np.int32)  # `tables.words` are the first of these
+        self.tables = Tables(self._reserved, np.zeros((4, 3), np.int64), np.zeros(2, np.int64))
 
     def extend(self, count: int) -> None:
         """Have at least `count` tables; new ones are empty."""
@@ -122,25 +127,17 @@ class Arena:
         space[USED] = lengths.sum()
 
     def _enlarge(self, needed: int) -> None:
-        """Have at least so many words, and a fifth more."""
+        """Have at least so many words, and some to spare."""
         words, used = self.tables.words, self.tables.space[USED]
-        roomy = needed + needed // 5
+        roomy = needed + max(needed // 4, min(needed, _SPARE))
         if roomy <= len(words):
             return
-        if len(words) < _LARGE:  # a new array gets huge pages, which make random reads faster
-            padded = np.zeros(2 * needed + _LINE, np.int32)
+        if roomy > len(self._reserved) or not np.may_share_memory(words, self._reserved):
+            padded = np.empty(_RESERVED * roomy + _LINE, np.int32)
             aligned = (-padded.ctypes.data // padded.itemsize) % _LINE  # so that a bucket is one cache line
-            larger = padded[aligned : aligned + 2 * needed]
-            larger[:used] = words[:used]
-        elif not words.flags.owndata:
-            larger = np.zeros(roomy, np.int32)
-            larger[:used] = words[:used]
-        else:  # a copy would briefly double the model's largest array; no view of it outlives a call
-            words.resize(roomy, refcheck=False)
-            larger = words
-        self.tables = self.tables._replace(
-            words=larger
-        )  # a new struct even then, as the words may have moved
+            self._reserved = padded[aligned:]
+            self._reserved[:used] = words[:used]
+        self.tables = self.tables._replace(words=self._reserved[:roomy])
 
     def read(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The length of each table, and their words end to end."""
@@ -175,8 +172,13 @@ class Arena:
         }
 
     def restore(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """Put back what `state` gave."""
-        numbers = np.arange(len(arrays[lengths_key(name)]))
-        self.extend(len(numbers))
-        self.write(numbers, arrays[lengths_key(name)], arrays[name])
-        self.tables.heads[numbers, SIZE] = arrays[f"{name}_sizes"]
+        """Put back what `state` gave, in the place of all tables. The arena keeps the words as its own."""
+        lengths, words = arrays[lengths_key(name)], arrays[name]
+        self.extend(len(lengths))
+        heads = self.tables.heads[: len(lengths)]
+        heads[:, START] = _starts(lengths)
+        heads[:, LENGTH] = lengths
+        heads[:, SIZE] = arrays[f"{name}_sizes"]
+        self.tables.space[USED] = len(words)
+        if len(words):
+            self.tables = self.tables._replace(words=words)

@@ -1,7 +1,7 @@
 """Counts of pairs: for each source, a bounded table of the targets that come with it or after it.
 
 A table is set-associative, like a processor's cache. A target belongs to one bucket, which is one cache line,
-and lies in any of that bucket's four ways. A table doubles as its targets grow, up to a limit. When a bucket
+and lies in any of that bucket's ways. A table doubles as its targets grow, up to a limit. When a bucket
 is full, a new target's count is taken off the weakest target's, and it replaces that target once nothing is
 left. So a table keeps the frequent targets, as in the Misra-Gries algorithm.
 """
@@ -11,20 +11,32 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena, Tables, allocate
+from streamrec.features.tables.buckets import (
+    BUCKET,
+    NEAR,
+    NEAREST,
+    NEXT,
+    WAYS,
+    WITH,
+    code_in,
+    count_at,
+    count_in,
+    dither_of,
+    set_count,
+    way_of,
+    ways_of,
+)
 from streamrec.features.tables.registry import grown
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, as_word, f32, i64, prefetch
+from streamrec.jit.intrinsics import as_word, f32, i64, prefetch
 from streamrec.jit.structs import Struct
 
-# A way has four words: the target's number plus one, and three float32 counts. Among co-visits, NEXT counts
-# what came within three items after the source, NEAR what came within twenty on either side, and WITH what
-# shared a basket. In every table, NEAR is the count that decides which targets stay.
-TARGET, NEXT, NEAR, WITH = range(WAY_WORDS := 4)
-# A bucket holds its four targets, then their four counts NEXT, and so on. So the count NEAR of the way whose
-# first word is `at` lies at `at + NEAR * WAYS`.
-WAYS = 4
-BUCKET = WAY_WORDS * WAYS
-AGED = 0  # in `totals`, in the place of TARGET: the day when the table was last halved
+AGED = 0  # in `totals`, before the three counts: the day when the table was last halved
+SOURCE_TOTALS = 4  # columns
+
+# The tables of items share ALL_WAYS by their sales, and each has at most MOST_WAYS. So do merged tables.
+ALL_WAYS = WAYS << 19
+MOST_WAYS = WAYS << 9
 
 _WEAR = f32(0.25)  # the share of a new target's count that is taken off the weakest target's
 _HALF_LIFE_DAYS = 120
@@ -32,10 +44,8 @@ _HALF_LIFE_DAYS = 120
 
 class Pairs(Struct):
     tables: Tables  # one for each source
-    totals: (
-        np.ndarray
-    )  # float32 (sources, WAY_WORDS): AGED, and all that was added to each of a table's counts
-    whole: np.ndarray  # float64 (WAY_WORDS,): the sums of `totals` over all sources
+    totals: np.ndarray  # float32 (sources, SOURCE_TOTALS): AGED, and all that was added to each count
+    whole: np.ndarray  # float64 (SOURCE_TOTALS,): the sums of `totals` over all sources
 
 
 class PairCounts:
@@ -43,8 +53,8 @@ class PairCounts:
 
     def __init__(self, sources: int = 1) -> None:
         self.arena = Arena()
-        self._totals = np.zeros((1, WAY_WORDS), np.float32)
-        self._whole = np.zeros(WAY_WORDS)
+        self._totals = np.zeros((1, SOURCE_TOTALS), np.float32)
+        self._whole = np.zeros(SOURCE_TOTALS)
         self._sources = 0
         self.extend(sources)
 
@@ -73,31 +83,13 @@ class PairCounts:
     def targets(self, source: int) -> tuple[np.ndarray, np.ndarray]:
         """A source's targets, and their rows of counts, whose columns are those of `totals`."""
         start, length, _ = self.arena.tables.heads[source]
-        ways = self.arena.tables.words[start : start + length].reshape(-1, WAY_WORDS, WAYS).swapaxes(1, 2)
-        ways = ways[ways[..., TARGET] > 0]
-        return ways[:, TARGET] - 1, ways.view(np.float32)
+        return ways_of(self.arena.tables.words[start : start + length])
 
 
 @inline
 def bucket_of(start: int, length: int, target: int) -> np.uint64:
     """The first word of a target's bucket. A table's length is a power of two."""
     return np.uint64(start + ((target * BUCKET) & (length - 1)))
-
-
-@inline
-def way_of(words: np.ndarray, bucket: np.uint64, target: int) -> tuple[np.uint64, bool]:
-    """The first word of a target's way in its bucket, and whether it has one."""
-    for way in range(WAYS):
-        at = bucket + np.uint64(way)
-        if words[at] == target + 1:
-            return at, True
-    return bucket, False
-
-
-@inline
-def count_at(words: np.ndarray, at: np.uint64, count: int) -> float:
-    """One of the three counts of the way whose first word is `at`."""
-    return as_float(words[at + np.uint64(count * WAYS)])
 
 
 @inline
@@ -126,7 +118,14 @@ def fetch_pair(pairs: Pairs, source: int, target: int) -> None:
 @inline
 def ways_in(length: int) -> int:
     """The ways of a table of so many words."""
-    return length // WAY_WORDS
+    return length // BUCKET * WAYS
+
+
+@inline
+def buckets_of(pairs: Pairs, source: int) -> range:
+    """The first word of each bucket in a source's table."""
+    start = pairs.tables.heads[source, START]
+    return range(start, start + pairs.tables.heads[source, LENGTH], BUCKET)
 
 
 @inline
@@ -150,14 +149,13 @@ def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
     start = allocate(pairs.tables, length)
     if start < 0:
         return False
-    for way in range(ways_in(heads[source, LENGTH])):
-        old = way_at(heads[source, START], way)
-        if words[old]:
-            new = np.int64(bucket_of(start, length, words[old] - 1))
-            while words[new]:
-                new += 1
-            for word in range(0, BUCKET, WAYS):
-                words[new + word] = words[old + word]
+    for bucket in buckets_of(pairs, source):
+        for way in range(WAYS):
+            if words[bucket + way]:
+                at, _ = way_of(words, bucket_of(start, length, words[bucket + way] - 1), -1)
+                words[at] = words[bucket + way]
+                for count in range(NEXT, WITH + 1):
+                    set_count(words, i64(at), count, count_in(words, bucket, way, count), NEAREST)
     heads[source, START] = start
     heads[source, LENGTH] = length
     return True
@@ -166,7 +164,7 @@ def widen(pairs: Pairs, source: int, more: int, most: float) -> bool:
 @no_alloc_kernel
 def age(pairs: Pairs, source: int, today: float) -> None:
     """Once a half-life has passed since a source's counts were last decayed, decay them to today."""
-    words, heads, totals = pairs.tables.words, pairs.tables.heads, pairs.totals
+    words, totals = pairs.tables.words, pairs.totals
     if totals[source, NEAR] == 0:
         totals[source, AGED] = today
     elif today - totals[source, AGED] >= _HALF_LIFE_DAYS:
@@ -175,35 +173,49 @@ def age(pairs: Pairs, source: int, today: float) -> None:
         for count in (NEXT, NEAR, WITH):
             pairs.whole[count] -= totals[source, count] * (1 - factor)
             totals[source, count] *= factor
-            for way in range(ways_in(heads[source, LENGTH])):
-                at = way_at(heads[source, START], way) + count * WAYS
-                words[at] = as_word(as_float(words[at]) * factor)
+            for bucket in buckets_of(pairs, source):
+                for way in range(WAYS):
+                    decayed = factor * count_in(words, bucket, way, count)
+                    set_count(words, bucket + way, count, decayed, NEAREST)
 
 
 @inline
+def set_pair(words: np.ndarray, at: int, next_: float, near: float, with_: float, dither: int) -> None:
+    set_count(words, at, NEXT, next_, dither)
+    set_count(words, at, NEAR, near, dither)
+    set_count(words, at, WITH, with_, dither)
+
+
+@inline
+def _weakest(words: np.ndarray, bucket: int) -> int:
+    """The way with the least count NEAR, and of equal ones the first."""
+    least = BUCKET * code_in(words, bucket, 0, NEAR)
+    for way in range(1, WAYS):  # with the way in its lowest bits, a minimum takes no branch
+        least = min(least, BUCKET * code_in(words, bucket, way, NEAR) + way)
+    return bucket + least % BUCKET
+
+
+@no_alloc_kernel
 def add_pair(pairs: Pairs, source: int, target: int, next_: float, near: float, with_: float) -> None:
     """Add to the three counts of a pair. The source has a table, and the caller adds to its totals."""
     words, heads = pairs.tables.words, pairs.tables.heads
-    bucket = i64(bucket_of(heads[source, START], heads[source, LENGTH], target))
-    weakest = bucket
-    for at in range(bucket, bucket + WAYS):
-        if words[at] == target + 1:
-            words[at + NEXT * WAYS] = as_word(as_float(words[at + NEXT * WAYS]) + next_)
-            words[at + NEAR * WAYS] = as_word(as_float(words[at + NEAR * WAYS]) + near)
-            words[at + WITH * WAYS] = as_word(as_float(words[at + WITH * WAYS]) + with_)
-            return
-        if words[at + NEAR * WAYS] < words[weakest + NEAR * WAYS]:
-            weakest = at
-    left = as_float(words[weakest + NEAR * WAYS]) - _WEAR * near
-    if left > 0:
-        words[weakest + NEAR * WAYS] = as_word(left)
-        return
-    if words[weakest] == 0:
-        heads[source, SIZE] += 1
-    words[weakest] = target + 1
-    words[weakest + NEXT * WAYS] = as_word(next_)
-    words[weakest + NEAR * WAYS] = as_word(near)
-    words[weakest + WITH * WAYS] = as_word(with_)
+    bucket = bucket_of(heads[source, START], heads[source, LENGTH], target)
+    way, is_found = way_of(words, bucket, target)
+    at = i64(way) if is_found else _weakest(words, i64(bucket))
+    before = count_at(words, at, NEAR)
+    # The total is another at each basket, and is the same after a restart.
+    dither = dither_of(as_word(pairs.totals[source, NEAR]) ^ as_word(before) ^ target)
+    if is_found:
+        next_ += count_at(words, at, NEXT)
+        with_ += count_at(words, at, WITH)
+        set_pair(words, at, next_, before + near, with_, dither)
+    elif before > _WEAR * near:
+        set_count(words, at, NEAR, before - _WEAR * near, dither)
+    else:
+        if words[at] == 0:
+            heads[source, SIZE] += 1
+        words[at] = target + 1
+        set_pair(words, at, next_, near, with_, dither)
 
 
 @inline

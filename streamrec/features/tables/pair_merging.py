@@ -8,32 +8,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.features.tables.arena import LENGTH, SIZE, START, USED
-from streamrec.features.tables.pair_counts import (
-    AGED,
+from streamrec.features.tables.arena import LENGTH, SIZE, USED
+from streamrec.features.tables.buckets import (
     BUCKET,
     NEAR,
+    NEAREST,
     NEXT,
-    WAY_WORDS,
     WAYS,
     WITH,
+    count_at,
+    count_in,
+    dither_of,
+    set_count,
+)
+from streamrec.features.tables.pair_counts import (
+    AGED,
+    ALL_WAYS,
+    MOST_WAYS,
     PairCounts,
     Pairs,
     add_pair,
     add_totals,
     age,
+    buckets_of,
     find_pair,
-    pair_count,
-    way_at,
-    ways_in,
+    set_pair,
     widen,
 )
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, as_word, f32
-
-_ALL_WAYS = 1 << 22  # a merged table may grow to its source's share of these,
-_MOST_WAYS = 4096  # and to no more than these
-_ROUNDING = f32(1e-5)  # a count that differs by a smaller share has not changed
+from streamrec.jit.intrinsics import as_word, f32
 
 Part = tuple[int, int]  # (first, step): the sources in range(first, all of them, step)
 
@@ -58,12 +61,12 @@ def in_use(pairs: Pairs) -> Pairs:
 def pair_changes(name: str, start: Pairs, end: Pairs, part: Part) -> dict[str, np.ndarray]:
     """What a lane changed of some pairs, under keys that begin with `name`. It ages `start` as `end` was."""
     own = _sources(end, part)
-    old_ways = start.tables.heads[own, LENGTH] // WAY_WORDS
-    new_ways = end.tables.heads[own, LENGTH] // WAY_WORDS
+    old_ways = start.tables.heads[own, LENGTH] // BUCKET * WAYS
+    new_ways = end.tables.heads[own, LENGTH] // BUCKET * WAYS
     changed = (start.totals[own] != end.totals[own]).any(axis=1) | (old_ways != new_ways)
     sources = own[changed]
     totals = end.totals[sources]
-    share_of_ways = np.minimum(_ALL_WAYS * totals[:, NEAR] / (end.whole[NEAR] + 1), _MOST_WAYS)
+    share_of_ways = np.minimum(ALL_WAYS * totals[:, NEAR] / (end.whole[NEAR] + 1), MOST_WAYS)
     room = int((old_ways + new_ways)[changed].sum())
     changes = PairChanges(
         sources=sources,
@@ -130,23 +133,26 @@ def _subtract(start: Pairs, end: Pairs, changes: PairChanges) -> int:
         for count in (NEXT, NEAR, WITH):
             totals[row, count] = max(totals[row, count] - start.totals[source, count], f32(0))
         # First the targets that it had before, so that those which were replaced free their ways.
-        for way in range(ways_in(start.tables.heads[source, LENGTH])):
-            at = way_at(start.tables.heads[source, START], way)
-            if old[at] == 0:
-                continue
-            targets[found] = old[at] - 1
-            for count in (NEXT, NEAR, WITH):
-                before = as_float(old[at + count * WAYS])
-                counts[found, count - NEXT] = pair_count(end, source, old[at] - 1, count) - before
-            if abs(counts[found, NEAR - NEXT]) > _ROUNDING * as_float(old[at + NEAR * WAYS]):
-                found += 1
-        for way in range(ways_in(end.tables.heads[source, LENGTH])):
-            at = way_at(end.tables.heads[source, START], way)
-            if new[at] and not _has_pair(start, source, new[at] - 1):
-                targets[found] = new[at] - 1
-                for count in (NEXT, NEAR, WITH):
-                    counts[found, count - NEXT] = as_float(new[at + count * WAYS])
-                found += 1
+        for bucket in buckets_of(start, source):
+            for way in range(WAYS):
+                if old[bucket + way] == 0:
+                    continue
+                targets[found] = old[bucket + way] - 1
+                at, is_kept = find_pair(end, source, targets[found])
+                has_changed = False
+                for count in range(NEXT, WITH + 1):
+                    after = count_at(new, at, count) if is_kept else f32(0)
+                    counts[found, count - NEXT] = after - count_in(old, bucket, way, count)
+                    has_changed |= counts[found, count - NEXT] != 0
+                if has_changed:
+                    found += 1
+        for bucket in buckets_of(end, source):
+            for way in range(WAYS):
+                if new[bucket + way] and not _has_pair(start, source, new[bucket + way] - 1):
+                    targets[found] = new[bucket + way] - 1
+                    for count in range(NEXT, WITH + 1):
+                        counts[found, count - NEXT] = count_in(new, bucket, way, count)
+                    found += 1
         changes.ends[row] = found
     return found
 
@@ -159,12 +165,13 @@ def _take_off(pairs: Pairs, source: int, target: int, amount: float) -> None:
     if not is_found:
         return
     at = np.int64(way)
-    left = as_float(words[at + NEAR * WAYS]) - amount
-    words[at + NEAR * WAYS] = as_word(left)
-    if left <= 0:
+    left = count_at(words, at, NEAR) - amount
+    if left > 0:
+        set_count(words, at, NEAR, left, dither_of(as_word(pairs.totals[source, NEAR]) ^ target))
+    else:
         pairs.tables.heads[source, SIZE] -= 1
-        for word in range(0, BUCKET, WAYS):
-            words[at + word] = 0
+        words[at] = 0
+        set_pair(words, at, f32(0), f32(0), f32(0), NEAREST)
 
 
 @no_alloc_kernel
@@ -184,7 +191,7 @@ def _apply(pairs: Pairs, changes: PairChanges, first: int) -> int:
         add_totals(pairs, source, totals[row, NEXT], totals[row, NEAR], totals[row, WITH])
         for pair in own:
             next_, near, with_ = counts[pair, 0], counts[pair, 1], counts[pair, 2]
-            if near > 0:
+            if near >= 0:
                 add_pair(pairs, source, targets[pair], max(next_, f32(0)), near, max(with_, f32(0)))
             else:
                 _take_off(pairs, source, targets[pair], -near)

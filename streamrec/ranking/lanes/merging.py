@@ -35,6 +35,7 @@ class Lane:
     """Notes a ranker's shared state, to tell later what it has learned. It must know every item by then."""
 
     def __init__(self, ranker: Ranker) -> None:
+        ranker.may_grow = False
         model = ranker.model
         changing: dict[str, Any] = {name: getattr(model, name) for name in ("weights", "trends", "progress")}
         changing |= {name: in_use(counts.pairs) for name, counts in ranker.pairs.items()}

@@ -14,9 +14,9 @@ from streamrec.features.families.traits import count_traits, widen_traits
 from streamrec.features.families.user_counters import SLOW_RATE, WIDTH, count_lately, entry_of
 from streamrec.features.families.user_totals import depths
 from streamrec.features.influence import count_activity
-from streamrec.features.tables.arena import HEAD_COLUMNS, START
+from streamrec.features.tables.arena import HEAD_COLUMNS, LENGTH, START
 from streamrec.features.tables.hash_table import fetch
-from streamrec.features.tables.pair_counts import WAY_WORDS
+from streamrec.features.tables.pair_counts import SOURCE_TOTALS
 from streamrec.features.users import (
     ITEMS,
     KINDS,
@@ -24,6 +24,7 @@ from streamrec.features.users import (
     PLACES,
     PROFILE,
     RECENT,
+    TOKENS,
     TOTALS,
     Shards,
     Users,
@@ -36,6 +37,9 @@ from streamrec.ranking.examples import Sampling
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.ranking.model import Model
 from streamrec.records import MICROSECONDS_A_DAY
+
+_LINE = 16  # the words of a cache line
+_FETCHED_WORDS = 24 * _LINE  # of a user's table: all of most users', and few enough to be asked for at once
 
 
 class CountingScratch(Struct):
@@ -177,7 +181,7 @@ def count_basket(
 @inline
 def _fetch_covisits(model: Model, item: int) -> None:
     prefetch(model.covisits.tables.heads, HEAD_COLUMNS * item)
-    prefetch(model.covisits.totals, WAY_WORDS * item)
+    prefetch(model.covisits.totals, SOURCE_TOTALS * item)
 
 
 @inline
@@ -198,7 +202,14 @@ def look_ahead(model: Model, shards: Shards, baskets: Baskets, basket: int) -> N
         prefetch(users.tables.heads, HEAD_COLUMNS * (KINDS * user + kind))
     users, user = shard_of(shards, max(baskets.user[basket + 1], 0))
     for item in users.recent[user]:
-        _fetch_covisits(model, item)
+        if item >= 0:
+            _fetch_covisits(model, item)
+            prefetch(model.items.hashes, item)
+    heads = users.tables.heads
+    for kind in (ITEMS, TOKENS):
+        start, length = heads[KINDS * user + kind, START], heads[KINDS * user + kind, LENGTH]
+        for word in range(start, start + min(length, _FETCHED_WORDS), _LINE):
+            prefetch(users.tables.words, word)
     for item in baskets.item[baskets.bounds[basket + 1] : baskets.bounds[basket + 2]]:
         fetch(users.tables, KINDS * user + ITEMS, WIDTH, item)
         prefetch(model.trends.counts, COLUMNS * item)

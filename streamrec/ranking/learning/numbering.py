@@ -6,15 +6,14 @@ import pyarrow.compute as pc
 
 from streamrec.features.catalogue import Catalogue
 from streamrec.features.event_types import EventTypes
-from streamrec.features.hashing import hash_text, hash_texts
+from streamrec.features.hashing import hash_texts
 from streamrec.features.histories import Histories
+from streamrec.features.logins import NOBODY
 from streamrec.features.users import GUEST
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.records import CORRECTION, DISMISSED, EVENT, kinds_of
-from streamrec.records import GUEST as NO_USER
 
 _NO_TEXTS = pa.chunked_array([], pa.string())
-_NOBODY = hash_text(NO_USER)
 
 
 def _runs(lists: pa.ChunkedArray) -> tuple[np.ndarray, pa.ChunkedArray]:
@@ -71,7 +70,7 @@ def number_items(block: pa.Table, catalogue: Catalogue) -> tuple[np.ndarray, np.
 
 
 def _user_numbers(ids: pa.ChunkedArray, hashes: np.ndarray, histories: Histories) -> np.ndarray:
-    named, numbers = hashes != _NOBODY, np.full(len(hashes), GUEST, np.int64)
+    named, numbers = hashes != NOBODY, np.full(len(hashes), GUEST, np.int64)
     numbers[named] = histories.add(ids if named.all() else ids.filter(named), hashes[named])
     return numbers
 

@@ -39,7 +39,7 @@ from streamrec.features.families.words import (
 )
 from streamrec.features.items import value_at, value_words
 from streamrec.features.tables.arena import START
-from streamrec.features.tables.pair_counts import WAY_WORDS
+from streamrec.features.tables.pair_counts import SOURCE_TOTALS
 from streamrec.features.tables.row_map import clear_rows
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
 from streamrec.jit.compiler import inline, no_alloc_kernel
@@ -179,7 +179,7 @@ def describe_items(model: Model, users: Users, workspace: Workspace, items: np.n
     for row in range(len(items)):
         prefetch(model.trends.counts, COLUMNS * items[row])
         prefetch(model.items.values.words, model.items.values.heads[items[row], START])
-        prefetch(model.covisits.totals, WAY_WORDS * items[row])
+        prefetch(model.covisits.totals, SOURCE_TOTALS * items[row])
         batch.taken[row] = False
         batch.standing[row] = UNSEEN
         batch.expected_draws[row] = 0

@@ -17,8 +17,8 @@ from streamrec.ranking.tokens import ContextTokens, sign_of
 @inline
 def weight_index(model: Model, context_slot: int, item_token: int) -> np.uint64:
     """Where the weight of a product of two tokens lies in `Weights.hashed`."""
-    slot = (context_slot + item_token) & ((1 << model.recipe.bits) - 1)
-    return np.uint64(slot * model.recipe.weight_stride)
+    place = (context_slot + item_token) * model.recipe.weight_stride
+    return np.uint64(place & (len(model.weights.hashed) - 1))
 
 
 @inline
