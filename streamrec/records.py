@@ -52,6 +52,7 @@ BLOCK = pa.schema(
         ("copy", pa.int32()),
         ("kind", pa.int8()),
         ("returned", pa.float64()),  # of a return: the quantity taken back, or infinite if it gives none
+        ("served", pa.bool_()),  # of a shown list: true if streamrec recorded it; null if the shop logged it
     ]
 )
 

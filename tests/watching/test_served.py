@@ -20,7 +20,7 @@ ORDERS = pd.DataFrame(
     [(f"u{k % 5}", None, f"i{k % 7}", f"2024-01-{1 + k:02}") for k in range(20)]
     + [(None, "b1", "i1", "2024-01-22")],
     columns=["user", "browser", "item", "time"],
-)
+).assign(type="purchase")
 
 
 class Shop:
@@ -70,6 +70,22 @@ def test_each_shelf_is_recorded_by_name_and_learned_once_while_files_are_merged(
         name for t in exposures.read_all(shop.store, shop.files()) for name in t["shelf"].to_pylist()
     } == {"home", "new"}
     assert shop.store.head().totals.to_json()["read"] == len(ORDERS)
+
+
+@pytest.mark.parametrize(("delay", "showings"), [(-3, 2), (3, 2), (3600, 4)])
+def test_a_page_that_the_shops_tracker_logs_too_counts_once(tmp_path, delay, showings):
+    shop = Shop(tmp_path, shown={"type": "impression"})
+    rows = []
+    for at in pd.to_datetime(["2024-01-23 10:00", "2024-01-23 10:01"]):
+        (items,) = shop.show("u1", at=at)
+        rows += [("u1", None, item, at + pd.Timedelta(seconds=delay), "impression") for item in items]
+    model = streamrec.fit(shop.settings, pd.DataFrame(rows, columns=ORDERS.columns), quiet=True)
+
+    def listed(times):
+        return set(model.recommend("u1", at="2024-01-24", max_shown={"times": times, "days": 7}))
+
+    assert listed(showings).isdisjoint(items)
+    assert listed(showings + 1).issuperset(items)
 
 
 def test_a_write_whose_answer_was_lost_doubles_nothing(shop, monkeypatch):

@@ -83,4 +83,5 @@ def _as_lists(rows: pa.Table) -> pa.Table:
     # The shelves of one page follow each other by a microsecond, so that they stay apart in an export.
     times = times + occurrences(hash_texts(rows["user"]), times)
     kinds = np.full(len(rows), SHOWN, np.int8)
-    return conformed(rows, OUTCOMES, time=times, passed_over=rows["items"], kind=kinds)
+    served = np.ones(len(rows), bool)
+    return conformed(rows, OUTCOMES, time=times, passed_over=rows["items"], kind=kinds, served=served)

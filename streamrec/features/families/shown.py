@@ -4,6 +4,9 @@ A showing is one item in one list. It is answered by the user's next event of an
 answer within a week is a response, and is credited to the latest showing. Until it is answered, a showing
 counts as passed over, by the attention that its place gets.
 
+A shop's tracker may log the very lists that streamrec served and recorded. A served showing and a logged one
+of the same item, close in time, are therefore two reports of one showing, and only the first is counted.
+
 These inputs stay out of the network and the forest. Both predict the next purchase, so they would learn that
 whatever was shown is good. `streamrec.ranking.scoring.correction` weighs them instead.
 """
@@ -40,12 +43,14 @@ from streamrec.jit.structs import Struct
 _DAY = 86_400  # seconds
 _QUARTER_HOUR = 900_000_000  # microseconds. Midnight in any time zone is a multiple of it
 
-# A showing's note holds its place, how often the user was shown the item before, and two flags.
+# A showing's note holds its place, how often the user was shown the item before, and some flags.
 _PLACE = 0xFF
 _REPEATS_SHIFT = 8
 _MOST_REPEATS = 0xFF
 _COUNTED = 1 << 16  # it counts in the item's shared counters
 _ANSWERED = 1 << 17
+_SERVED = 1 << 18  # streamrec has reported it
+_LOGGED = 1 << 19  # the shop's log has reported it
 
 # A user keeps the showings of so many days, but no fewer and no more than these. `max_shown` looks that far.
 _KEPT_DAYS = 100
@@ -54,6 +59,7 @@ MOST_KEPT = 8192
 _MOST_READ = 1024  # the latest showings, which a score reads. It bounds the time of a request
 _MOST_A_DAY = 1000  # showings. A user who gets more is a robot, and counts in no shared counter
 _RESPONSE_WINDOW = 7 * _DAY
+SECONDS_BETWEEN_REPORTS = 600  # at most. A tracker reports a shelf only once the shopper scrolls to it
 
 # The share of shoppers who notice each place. It is the discount of DCG.
 ATTENTION = (1 / np.log2(np.arange(_PLACE + 1) + 2)).astype(np.float32)
@@ -106,9 +112,26 @@ def _make_room(users: Users, table: int, more: int, second: int) -> bool:
     return make_room(users.tables, table, more, min(max(recent, _FEWEST_KEPT), MOST_KEPT))
 
 
+@inline
+def _awaits_report(words: np.ndarray, at: int, second: int, reporter: int) -> bool:
+    """Whether a showing is near in time, and has not been reported by _SERVED or _LOGGED as given."""
+    return not words[at + NOTE] & reporter and abs(second - words[at + SECOND]) <= SECONDS_BETWEEN_REPORTS
+
+
+@inline
+def _join_report(users: Users, table: int, item: int, second: int, reporter: int) -> bool:
+    """Add a report to the item's earliest showing that awaits it. False if there is none."""
+    words = users.tables.words
+    for at in entries_of(users.tables, table):
+        if words[at + ITEM] == item and _awaits_report(words, at, second, reporter):
+            words[at + NOTE] |= reporter
+            return True
+    return False
+
+
 @no_alloc_kernel
 def count_shown(
-    trends: Trends, users: Users, user: int, items: np.ndarray, time: int, repeats: RowMap
+    trends: Trends, users: Users, user: int, items: np.ndarray, time: int, is_served: bool, repeats: RowMap
 ) -> bool:
     """Note a list that a user was shown. False if the arena is full; nothing is counted then.
 
@@ -119,11 +142,14 @@ def count_shown(
         return False
     words = tables.words
     clear_rows(repeats)
+    reporter = _SERVED if is_served else _LOGGED
+    may_be_known = False
     today = 0
     for at in entries_of(tables, table):
         item = words[at + ITEM]
         set_row(repeats, item, row_of(repeats, item) + 1 if has_row(repeats, item) else 1)
         today += abs(second - words[at + SECOND]) < _DAY
+        may_be_known |= _awaits_report(words, at, second, reporter)
 
     is_late = users.totals[user, LATEST] >= time  # a list can reach the log after its responses
     in_this_list = 1 << 30  # in the place of an item's repeats, so that two variants of it count once
@@ -135,7 +161,9 @@ def count_shown(
         if earlier == in_this_list:
             continue
         set_row(repeats, item, in_this_list)
-        note = min(place, _PLACE) | min(earlier, _MOST_REPEATS) << _REPEATS_SHIFT
+        if may_be_known and _join_report(users, table, i64(item), second, reporter):
+            continue
+        note = min(place, _PLACE) | min(earlier, _MOST_REPEATS) << _REPEATS_SHIFT | reporter
         if today < _MOST_A_DAY:
             note |= _COUNTED
         add_count(trends, item, SHOWINGS, _share_of(note) * ATTENTION[note & _PLACE], time)

@@ -20,6 +20,7 @@ class Baskets(Struct):
     visitor: np.ndarray  # int64 a basket: who logs in, or GUEST. Of CLEAR, whom the account began as
     grade: np.ndarray  # int8 a basket
     time: np.ndarray  # int64 a basket
+    is_served: np.ndarray  # bool a basket: whether it is a shown list that streamrec recorded
     occasion_bounds: np.ndarray  # int64: each basket's run of `occasion`
     occasion: np.ndarray  # uint64 tokens
     passed_bounds: np.ndarray  # int64: each basket's run of `passed`

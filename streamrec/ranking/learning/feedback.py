@@ -39,7 +39,8 @@ def count_feedback(
     if baskets.kind[number] == SHOWN:
         items = baskets.passed[baskets.passed_bounds[number] : baskets.passed_bounds[number + 1]]
         if user >= 0:  # nothing could answer a nameless guest's list
-            if not count_shown(model.trends, users, user, items, time, scratch.rows):
+            is_served = baskets.is_served[number]
+            if not count_shown(model.trends, users, user, items, time, is_served, scratch.rows):
                 return False
             model.progress.shown_lists += 1
         return True

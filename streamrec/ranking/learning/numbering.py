@@ -12,6 +12,7 @@ from streamrec.features.logins import NOBODY
 from streamrec.features.users import GUEST
 from streamrec.ranking.learning.baskets import Baskets
 from streamrec.records import CORRECTION, DISMISSED, EVENT, kinds_of
+from streamrec.rows.keys import has
 
 _NO_TEXTS = pa.chunked_array([], pa.string())
 
@@ -100,6 +101,7 @@ def baskets_of(block: pa.Table, catalogue: Catalogue, histories: Histories, type
         visitor=np.full(len(starts), GUEST, np.int64),
         grade=grades[starts],
         time=np.minimum.reduceat(block["time"].to_numpy(), starts),
+        is_served=has(block, "served")[starts],
         occasion_bounds=occasion_bounds,
         occasion=hash_texts(occasion) if len(occasion) else np.zeros(0, np.uint64),
         passed_bounds=runs[bounds],

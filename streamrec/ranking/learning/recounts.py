@@ -21,7 +21,7 @@ from streamrec.rows.lines import lines_of
 from streamrec.settings import Settings
 
 _MOST_RECOUNTED = 1 << 20  # lines that wait to be counted at one time, which bounds their memory
-_EACH_BASKET = ("sequence", "row", "kind", "user", "visitor", "grade", "time")
+_EACH_BASKET = ("sequence", "row", "kind", "user", "visitor", "grade", "time", "is_served")
 _EACH_EVENT = ("item", "variant", "type", "weight")
 
 
@@ -108,6 +108,7 @@ class Recounts:
             "kind": np.insert(np.full(len(starts), RECOUNT), clears, CLEAR),
             "grade": np.insert(self._types.grades[lines["type"][starts]], clears, 0),
             "time": np.insert(lines["time"][starts], clears, 0),
+            "is_served": np.zeros(counts.sum(), bool),
             "item": self._catalogue.variants.product[lines["item"]],
             "variant": lines["item"],
             "type": lines["type"],
