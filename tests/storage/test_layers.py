@@ -235,10 +235,9 @@ def test_a_replica_whose_disk_failed_while_it_learned_learns_nothing_twice(shop,
         learn(ranker, tables)
         raise Damaged("A page is damaged.")
 
-    with monkeypatch.context() as patch, pytest.raises(Damaged):
-        patch.setattr(loading, "learn_records", fail)
-        catch_up(model, shop.store)
-    assert shops.scores(catch_up(model, shop.store)) == expected
+    monkeypatch.setattr(loading, "learn_records", fail)
+    reopened = catch_up(model, shop.store)
+    assert reopened is not model and shops.scores(reopened) == expected
 
 
 def test_learning_in_memory_changes_no_file(shop):  # noqa: F811
