@@ -1,17 +1,20 @@
 import gzip
 import math
 import random
+from contextlib import closing
 
 import pytest
 
 from streamrec.errors import StoreError
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
+from streamrec.pipelines.watching.chores import Snapshots, Sweeps
 from streamrec.storage import Store
 from streamrec.storage.backends.local import Folder
 from streamrec.storage.backends.s3 import Bucket
+from streamrec.storage.loading import catch_up
 from tests.fitting.shop import ITEMS, USERS, day, flip_bit, scores
 from tests.s3 import s3  # noqa: F401
-from tests.watching.conftest import ids, logged, post, rows
+from tests.watching.conftest import SteppedWatcher, ids, logged, post, rows
 
 
 def test_rows_whose_file_was_not_made_are_tried_again_and_never_acknowledged_unstored(shop, monkeypatch):
@@ -252,3 +255,17 @@ def test_forget_erases_a_waiting_user_row_and_keeps_the_others_in_order(shop):
     assert shop.fit().recommend("leaves").guest
     assert user_attributes(shop)["stays"] == ["b"]
     assert logged(shop) == ids(rows(0) + rows(1)[1:2])
+
+
+def test_a_posted_row_lists_the_commits_at_most_four_times_on_its_way_to_a_model(shop, monkeypatch):
+    model, listed, names = shop.fit(0), [], Folder.names
+    with closing(SteppedWatcher(shop)) as watcher:
+        monkeypatch.setattr(Snapshots, "tend", lambda *_: None)
+        monkeypatch.setattr(Sweeps, "tend", lambda *_: None)
+        monkeypatch.setattr(
+            Folder, "names", lambda self, folder: listed.append(folder) or names(self, folder)
+        )
+        post(shop, events=rows(1)[:1])
+        watcher.round()
+        assert catch_up(model, shop.store).commit.totals.events == len(rows(0)) + 1
+    assert listed.count("commits") <= 4
