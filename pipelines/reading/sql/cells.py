@@ -17,14 +17,13 @@ import pyarrow as pa
 
 from streamrec.pipelines.reading.sql.quoting import quoted
 from streamrec.rows.columns import folded, whole
-from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times, settled
+from streamrec.rows.times import AMBIGUOUS, EARLIEST_UNIX_TIME, UNREADABLE, read_times, settled
 from streamrec.rows.values import NULLS, as_flags, as_numbers, as_texts, attribute_text, present, without
 
 # "" is a kind that is not known, and "other" one that text is never read as, such as a list.
 Kind = Literal["number", "time", "flag", "interval", "text", "other", ""]
 
 _SAMPLED_CELLS = 2000
-_FIRST_UNIX_TIME = 1e14  # in microseconds, early in 1973; a smaller number counts something else
 _NUMBER = re.compile(r"-?\d{1,7}([.,]\d+)?")
 _WHOLE = r"[-+]?\d{1,18}"
 _DAY_AND_MONTH = r"^\D*(\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d))"  # in either order
@@ -226,7 +225,7 @@ class Cells:
                 f'{cell!r} fits both day-first and month-first. Set events.time_format, such as "%d/%m/%Y".'
             )
             raise self.fault
-        early = texts.filter((times != UNREADABLE) & (np.abs(times.astype(float)) < _FIRST_UNIX_TIME))
+        early = texts.filter((times != UNREADABLE) & (np.abs(times.astype(float)) < EARLIEST_UNIX_TIME))
         if not self._form.time_format and (
             numbers := [cell for cell in early.to_pylist() if _NUMBER.fullmatch(cell)]
         ):
