@@ -14,20 +14,20 @@ from streamrec.settings.inputs import EventSettings
 from streamrec.storage.commits import Commit, Ref
 
 UNMARKED = "visitors"  # the label of the object that holds `unmarked_visitors`
-_IDS = ("user", "item", "basket", "event_id", "id")
+_IDS = ("user", "visitor", "item", "basket", "event_id", "id")
 
 
-def migrated(table: pa.Table, version: int) -> pa.Table:
+def migrated(table: pa.Table) -> pa.Table:
     """A table of an earlier format, with no stand-in for a visitor."""
     if "visitor" in table.column_names:
         table = with_columns(table, visitor=without(table["visitor"].combine_chunks(), NO_VISITORS))
-    return _with_plain_ids(table) if version == 1 else table
+    return _with_plain_ids(table)
 
 
 def _with_plain_ids(table: pa.Table) -> pa.Table:
-    """A table of format 1, with ids such as 14006.0 as 14006. A column of hashes follows its ids."""
+    """A table with ids such as 14006.0 and 14006,0 as 14006. A column of hashes follows its ids."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
-    for name in set(_IDS).intersection(columns):
+    for name in [name for name in _IDS if name in columns and columns[name].type == pa.string()]:
         given, columns[name] = columns[name], plain_ids(columns[name])
         if f"{name}_hash" in columns and not given.equals(columns[name]):
             columns[f"{name}_hash"] = pa.array(hash_texts(columns[name]))

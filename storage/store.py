@@ -97,11 +97,14 @@ class Store:
         stored = StoredObject(self.files, ref)
         known, version = stored.meta["columns"], stored.meta.get("format", 1)
         wanted = [name for name in columns or known if name in known]
-        needed = [*wanted, *(HASHED[name] for name in wanted if version == 1 and HASHED.get(name) in known)]
+        needed = [
+            *wanted,
+            *(HASHED[name] for name in wanted if version < FORMAT and HASHED.get(name) in known),
+        ]
         types = {name: known[name] for name in needed}
         arrays = stored.arrays(lambda key: is_needed(key, types))
         table = assemble(arrays, types, ref.rows)
-        return migrated(table, version).select(wanted) if version < FORMAT else table
+        return migrated(table).select(wanted) if version < FORMAT else table
 
     @contextmanager
     def scratch(self) -> Iterator["Scratch"]:

@@ -33,7 +33,8 @@ class Marks:
         hashes = spellings(users)
         places = pc.index_in(pa.array(hashes.ravel()), pa.array(self.until, pa.uint64())).fill_null(-1)
         until = np.array([*self.until.values(), 0])[places.to_numpy()]
-        covered = ((places.to_numpy() >= 0) & (np.tile(times, 2) <= until)).reshape(2, -1).any(axis=0)
+        is_marked = (places.to_numpy() >= 0).reshape(hashes.shape)
+        covered = (is_marked & (times <= until.reshape(hashes.shape))).any(axis=0)
         rows = np.flatnonzero(np.isin(hashes[0], np.array([each[0] for each in self.periods], np.uint64)))
         if len(rows):
             for visitor, first, last in self.periods:
@@ -42,8 +43,9 @@ class Marks:
 
 
 def spellings(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Two rows of hashes: of each id, and of it as a float, which is how format 1 may have known it."""
-    return np.stack([hash_texts(ids), hash_texts(pc.binary_join_element_wise(ids, ".0", ""))])
+    """Rows of hashes: of each id, and then of it as a float, which is how earlier formats may know it."""
+    floats = (pc.binary_join_element_wise(ids, ending, "") for ending in (".0", ",0", ",00"))
+    return np.stack([hash_texts(ids), *map(hash_texts, floats)])
 
 
 def among(ids: pa.Array | pa.ChunkedArray, hashes: Collection[int]) -> np.ndarray:

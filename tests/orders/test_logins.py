@@ -13,8 +13,10 @@ from streamrec.features.logins import plain_ids_of
 from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.records import with_columns
+from streamrec.rows import values
 from streamrec.rows.guests import INPUTS
 from streamrec.storage import Part, Store, cleanup
+from streamrec.storage import store as store_module
 from tests.orders.shop import TYPES, Shop, bought, days, table
 from tests.storage import living_shop
 
@@ -216,6 +218,18 @@ def test_the_rows_of_format_2_in_a_log_with_types_are_indexed_and_recalled(tmp_p
     as_format_2(shop.store)
     model = shop.send(rows[::-1], table(header, "88 42 5 oats - view"))
     assert (shop.events, items(model, 42), items(model, 88)) == (4, ["figs"], ["oats"])
+
+
+def test_ids_that_format_2_stored_with_a_decimal_comma_are_one_with_todays(tmp_path, monkeypatch):
+    shop, rows = Shop(tmp_path), table("user item day", "42,0 7,0 1", "43,0 7,0 1")
+    with monkeypatch.context() as patch:
+        patch.setattr(values, "_FLOATED_WITH_COMMA", "^(never)$")
+        patch.setattr(store_module, "FORMAT", 2)
+        shop.send(rows)
+        shop.forget("43,0")
+        as_format_2(shop.store)
+    model = shop.send(rows[::-1], table("user item day", "42,0 8,0 2"))
+    assert (shop.events, model.users(), items(model, 42)) == (2, ["42"], ["7", "8"])
 
 
 def as_format_2(store):
