@@ -14,6 +14,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple
@@ -212,15 +213,21 @@ def last_shown(store: Store) -> dict[str, Shown]:
     found = {}
     for name in store.files.names(_SHOWN):  # a later one comes after
         if name.endswith(".json") and (data := store.files.get(f"{_SHOWN}/{name}")):
-            shown = Shown._make(json.loads(data))
-            found[Experiment.from_text(shown.text).name] = shown
+            try:
+                shown = Shown._make(json.loads(data))
+                found[Experiment.from_text(shown.text).name] = shown
+            except (ValueError, TypeError, AttributeError, RecursionError):
+                path = f"{store.location}/{_SHOWN}/{name}"
+                raise Damaged(f"{path} is damaged. Restore it, or delete it.") from None
     return found
 
 
 def note_shown(store: Store, name: str, shown: Shown) -> None:
-    if last_shown(store).get(name) != shown:
-        prefix = blake2b(name.encode(), digest_size=8).hexdigest()
-        earlier = [file for file in store.files.names(_SHOWN) if file.startswith(prefix)]
-        store.files.create(f"{_SHOWN}/{new_name(prefix)}.json", json.dumps(shown).encode())
-        for file in earlier:
-            store.files.delete(f"{_SHOWN}/{file}")
+    with suppress(Damaged):  # a damaged note is replaced
+        if last_shown(store).get(name) == shown:
+            return
+    prefix = blake2b(name.encode(), digest_size=8).hexdigest()
+    earlier = [file for file in store.files.names(_SHOWN) if file.startswith(prefix)]
+    store.files.create(f"{_SHOWN}/{new_name(prefix)}.json", json.dumps(shown).encode())
+    for file in earlier:
+        store.files.delete(f"{_SHOWN}/{file}")

@@ -99,7 +99,7 @@ class Content:
         """The name of the one table in a zip archive. None for a workbook, which is such an archive too."""
         try:
             names = ZipFile(_Reader(self)).namelist()
-        except (BadZipFile, ValueError):
+        except (BadZipFile, ValueError, NotImplementedError):
             return None  # opening it as a workbook says that it is cut short
         if _WORKBOOK_PARTS.intersection(names):
             return None

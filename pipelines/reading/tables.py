@@ -58,7 +58,7 @@ def tables_in(
             yield from (
                 _parquet(file, rows, holder) if content.format == "parquet" else _excel(file, wanted, header)
             )
-        except (pa.ArrowException, OSError, CalamineError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError, CalamineError) as error:
             cause = str(error).strip().rstrip(".")
             raise Unfinished(
                 f"{content.name} does not open as {content.format.title()}: {cause}. If it is cut short, "

@@ -30,7 +30,7 @@ def _list_of(model):
 
 
 @cache
-def _whole_store():
+def whole_store():
     """A store with two versions, rows in its inbox and records of lists. Also a list that it gives."""
     store = Path(tempfile.mkdtemp()) / "store"
     atexit.register(shutil.rmtree, store.parent)
@@ -40,17 +40,17 @@ def _whole_store():
         )
     Inbox(Store(store)).put("events", [{"user": "ada", "item": "tea", "time": "2024-02-01"}])
     export_lists(store, store.parent / "lists.parquet", shelf="home", record=True)
-    _show_page(model)
+    show_page(model)
     return store, _list_of(model)
 
 
-def _show_page(model):
+def show_page(model):
     model.page("ada", ["home"])
     model.recorder.flush()
 
 
 def _use_with_spoiled_file(draw, part):
-    whole, expected = _whole_store()
+    whole, expected = whole_store()
     with tempfile.TemporaryDirectory() as folder:
         store = shutil.copytree(whole, Path(folder) / "store")
         files = [path for path in sorted((store / part).rglob("*")) if path.is_file() and path.stat().st_size]
@@ -59,7 +59,7 @@ def _use_with_spoiled_file(draw, part):
         with suppress(StreamrecError):
             assert _list_of(streamrec.load(store)) == expected
         with suppress(StreamrecError):
-            _show_page(streamrec.load(store))
+            show_page(streamrec.load(store))
         for command in ("verify", "info"):
             with suppress(StreamrecError):
                 CliRunner().invoke(app, [command, str(store)], catch_exceptions=False)
