@@ -55,7 +55,10 @@ class Network:
 
 
 class Host:
-    """It shares only the installed programs with the others. The test finds its files in `disk`."""
+    """Its working folder and its temporary files are on its own disk, which the test reaches as `disk`.
+
+    Like the hosts of one image, all have the same installed programs and compiled kernels.
+    """
 
     def __init__(self, programs, folder, name, address):
         self.address, self._programs, self._folder, self._link = address, programs, folder, f"to-{name}"
