@@ -14,6 +14,7 @@ from streamrec.pipelines.attribution import run
 from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.experiments import experiment_names
 from streamrec.storage import exposures
+from streamrec.storage.recorder import flush_all
 from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT
 from tests.experiments.shop import HOLDOUT, SHOWN, USUAL, fit, numbered, rows, settings_in, show
@@ -124,6 +125,10 @@ def test_users_and_purchases_are_cut_at_the_latest_purchase_however_far_clicks_r
     settings["events"]["timezone"] = "Europe/Berlin"
     model, evening = fit(settings, client), pd.Timestamp("2024-04-01 23:50")
     arms = show(model, numbered(100), at=evening)
+    flush_all()
+    (today,) = (days := tmp_path / "shop.store/exposures/days").iterdir()
+    today.rename(days / exposures.day_of(time.time() - 86_400))  # the records lie on both sides of midnight
+    show(model, numbered(100), at=evening + 12 * MINUTE)
     show(model, numbered(300, "late"), at=evening + 9 * HOUR)
     bought = [{"user": user, "time": evening + 15 * MINUTE} for user in arms["model"]]
     fit(settings, client, rows(*bought, {"user": "late0", "type": "view", "time": evening + 10 * HOUR}))

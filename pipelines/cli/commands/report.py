@@ -53,4 +53,5 @@ def _print(title: str, rows: list[dict[str, Any]], without: Iterable[str] = ()) 
         ["" if row[name] is None else format(row[name], _FORMS.get(name, "")) for name in names]
         for row in rows
     )
-    out.print("", table(names, cells, title))
+    out.print(f"\n{title}", style="bold")  # as a table's own title, it would wrap at the table's width
+    out.print(table(names, cells))
