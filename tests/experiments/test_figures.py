@@ -159,6 +159,7 @@ def test_a_log_in_local_time_is_noticed_and_the_hint_mends_it(tmp_path, client, 
     assert (figures["warnings"], figures["arms"]["model"]["conversion"]) == ([], 1)
 
 
+@pytest.mark.slow
 def test_events_that_arrive_before_their_own_time_are_noticed(tmp_path, client, judge):
     show(fit(settings := settings_in(tmp_path), client), numbered(5), at=None)
     ahead = pd.Timestamp.now("UTC").tz_localize(None) + 0.9 * HOUR

@@ -91,6 +91,7 @@ def test_only_what_was_kept_is_bought_but_all_of_it_was_clicked(settings, client
     assert found == {"a": [1, 1, 30], "b": [1, 0, 0], "c": [1, 0, 0], "d": [1, 1, 7]}
 
 
+@pytest.mark.slow
 def test_a_list_for_a_visitor_gets_the_purchase_of_the_account_that_they_log_in_to(settings, client):
     model = fit(settings, client)
     named_so = model.page(None, ["home"], visitor="phone", at=SHOWN)["home"].items[0]
@@ -188,6 +189,7 @@ def test_two_like_lists_count_twice_but_a_record_in_two_files_once(settings, cli
     assert counts(settings, client) == {(1, "home"): [2, 2, 0, 0, 0]}
 
 
+@pytest.mark.slow
 def test_records_of_the_earlier_release_get_their_experiments_shelf(tmp_path, client):
     model = fit(settings := settings_in(tmp_path, {"one": {}, "two": {}}), client)
     model.page("ada", ["home"], at=SHOWN)
@@ -197,6 +199,7 @@ def test_records_of_the_earlier_release_get_their_experiments_shelf(tmp_path, cl
     assert counts(settings, client) == {(1, "home"): [1, 3, 0, 0, 0]}
 
 
+@pytest.mark.slow
 def test_expired_records_are_left_out_and_the_report_says_so(settings, client, tmp_path):
     settings["retention"] = {"exposure_days": 3}
     fit(settings, client, rows({"user": "ada"}))
@@ -209,6 +212,7 @@ def test_expired_records_are_left_out_and_the_report_says_so(settings, client, t
     assert "expire after 3 days" in figures["warnings"][0]
 
 
+@pytest.mark.slow
 def test_the_stamp_changes_with_each_list_and_each_commit(settings, client):
     model = fit(settings, client)
     stamps = [streamrec.report(store := settings["store"], client=client).to_json()["stamp"]]

@@ -50,6 +50,7 @@ def test_the_next_watch_starts_and_brings_the_money_of_earlier_rows(settings, cl
     assert watching.exception() is None
 
 
+@pytest.mark.slow
 def test_the_next_fit_goes_on_without_the_sources_and_their_orders_can_still_change(settings, client):
     streamrec.fit(settings, BOUGHT, client=client, quiet=True)
     follow_the_hint(settings, client)
