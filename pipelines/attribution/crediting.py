@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from streamrec.features.families.shown import SECONDS_BETWEEN_REPORTS
 from streamrec.jit.compiler import kernel
 from streamrec.pipelines.attribution.actions import actions_among
-from streamrec.pipelines.attribution.clocks import MINUTE, Stamps
+from streamrec.pipelines.attribution.clocks import SECOND, Stamps
 from streamrec.pipelines.attribution.lists import Vocabulary
 
 NO_SLOT = -1
-ECHO = 10 * MINUTE  # a logged showing and a recorded one that lie so near each other are one
+ECHO = SECONDS_BETWEEN_REPORTS * SECOND  # a logged and a recorded showing that lie so near are one
 
 _ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _FILTER_BYTES = 32  # for each wanted key, so that one unwanted slot in 32 passes

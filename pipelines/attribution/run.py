@@ -27,6 +27,7 @@ from streamrec.storage.stored_settings import settings_of
 LISTS_A_TASK = 500_000
 ROWS_A_PART = 1_000_000
 FOREVER = 100_000 * clocks.DAY  # as a window
+LIVE = 10 * clocks.MINUTE  # a log whose latest purchase is this fresh at a commit has nothing outstanding
 
 
 class Counted(NamedTuple):
@@ -150,12 +151,16 @@ def stamp_of(store: Store | str | os.PathLike[str]) -> str:
 
 
 def _cut(stamps: clocks.Stamps, since: int, committed: int) -> int | None:
-    """The time of the latest purchase. Clicks do not count, as they may arrive long before the orders."""
+    """The time of the latest commit if the log is live, and else that of the latest purchase.
+
+    Clicks do not show that a log is live, as they may arrive long before the orders.
+    """
     if stamps.latest_purchase is None:
         return None
-    latest = stamps.latest_meant(np.array([stamps.latest_purchase]), np.array([True]))[0]
-    cut = min(int(latest), committed)
-    return cut if cut >= since else None
+    latest = int(stamps.latest_meant(np.array([stamps.latest_purchase]), np.array([True]))[0])
+    if min(latest, committed) < since:
+        return None
+    return committed if committed - latest <= LIVE else latest
 
 
 def _sum_part(

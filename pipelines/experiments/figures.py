@@ -146,7 +146,7 @@ def _period(figures: dict[str, Any]) -> str:
         return f"Users count from {figures['since']}."
     sentence = (
         f"Users and purchases both count from {figures['since']} to {figures['until']}, "
-        "the time of the store's latest purchase."
+        "which is as far as the store has the purchases."
     )
     if waiting := figures["waiting"]:
         sentence += f" {counted(waiting, 'later user')} will count once the store has later purchases."

@@ -138,6 +138,17 @@ def test_users_and_purchases_are_cut_at_the_latest_purchase_however_far_clicks_r
     assert "300 later users" in judge().to_html()
 
 
+def test_a_live_log_is_cut_at_its_latest_commit(tmp_path, client, judge):
+    model = fit(settings := settings_in(tmp_path), client)
+    show(model, ["buyer"], at=None)
+    bought = rows({"user": "buyer", "time": pd.Timestamp.now("UTC")})
+    show(model, numbered(5), at=None)
+    fit(settings, client, bought)
+    show(model, numbered(3, "late"), at=None)
+    figures = judge().to_json()
+    assert (figures["users"], figures["waiting"]) == (6, 3)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("zone", "sign"), [("America/New_York", "4 hours before"), ("Asia/Tokyo", "9 hours after")]

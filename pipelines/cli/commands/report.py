@@ -39,7 +39,7 @@ def _show(figures: dict[str, Any]) -> None:
     _print("Shown most and never taken", figures["never_taken"], without=("clicked", "bought", "amount"))
     say("")
     if figures["until"]:
-        say(f"Days are in {figures['timezone']}, and the latest purchase is of {figures['until']}.")
+        say(f"Days are in {figures['timezone']}, and purchases count up to {figures['until']}.")
     for sentence in (figures["rule"], figures["caveat"], *figures["notes"]):
         say(sentence)
 
