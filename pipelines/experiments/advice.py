@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from streamrec.pipelines.reports.words import counted
+from streamrec.pipelines.reports.words import counted, interval
 
 LEAST_DAYS = 7  # before any advice but to wait, since shoppers differ from weekday to weekday
 MARGIN = 0.1  # of the baseline's figure. A smaller difference is taken not to be worth waiting for
@@ -60,10 +60,7 @@ def advise(arms: Mapping[str, Arm], age: float, kept_days: int) -> Advice:
     if better:
         advice = _switch(arms, better)
     elif alike:
-        reason = "In buyers, they differ by less than a tenth. " + " ".join(
-            _evidence(name, arms) for name in alike
-        )
-        advice = Advice("either", f"Either will do: {' or '.join([baseline, *alike])}.", reason)
+        advice = _either(arms, alike)
     else:
         reason = " ".join(_evidence(name, arms) for name in others)
         advice = Advice("keep", f"Keep what you have: {baseline}.", reason, baseline)
@@ -82,6 +79,17 @@ def _switch(arms: Mapping[str, Arm], better: list[str]) -> Advice:
         most = "money a user" if figure == "amount" else "buyers for its size"
         reason += f" So far it has more {most} than {' and '.join(rest)}, which also beat the baseline."
     return Advice("switch", f"Switch to {best}.", reason, best)
+
+
+def _either(arms: Mapping[str, Arm], alike: list[str]) -> Advice:
+    baseline = next(iter(arms))
+    sentences = ["In buyers, they differ by less than a tenth."]
+    for name in alike:
+        sentences.append(_evidence(name, arms))
+        gap = arms[name]["differences"]["amount"]
+        if gap and max(-gap["low"], gap["high"]) > MARGIN * abs(arms[baseline]["amount"]):
+            sentences.append(f"Its money is less certain, and may differ by {interval(gap, ',.2f')} a user.")
+    return Advice("either", f"Either will do: {' or '.join([baseline, *alike])}.", " ".join(sentences))
 
 
 def _evidence(name: str, arms: Mapping[str, Arm]) -> str:

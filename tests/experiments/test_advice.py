@@ -7,6 +7,7 @@ import pytest
 
 from streamrec.pipelines.attribution.clocks import DAY
 from streamrec.pipelines.experiments import ExperimentReport
+from streamrec.pipelines.experiments.advice import advise
 from streamrec.pipelines.experiments.describing import describe
 from streamrec.pipelines.experiments.figures import Measured, figures_of
 from streamrec.pipelines.experiments.sums import ArmSums
@@ -64,6 +65,16 @@ def test_more_buyers_are_not_enough_while_the_money_looks_lower(judge):
     figures = judge(old=(2000, 120, 10), new=(2000, 300, 3.4))
     assert figures["advice"]["action"] == "wait"
     assert "Chance may still explain" in figures["warnings"][0]
+
+
+def test_either_will_do_says_when_the_money_is_still_open():
+    def reason(low):
+        gaps = {"conversion": {"low": -0.001, "high": 0.001}, "amount": {"low": low, "high": 1}}
+        arm = {"conversion": 0.1, "amount": 100, "differences": gaps}
+        return advise({"old": arm, "new": arm}, age=14, kept_days=90).reason
+
+    assert "may differ by -50.00 to +1.00 a user" in reason(-50)
+    assert "money" not in reason(-1)
 
 
 def test_of_two_winners_the_better_is_named(judge):
