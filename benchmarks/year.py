@@ -24,6 +24,7 @@ import psutil
 
 import streamrec
 from streamrec.lists.arms import Exposure
+from streamrec.pipelines.cluster.memory import release_memory
 from streamrec.pipelines.cluster.tasks import OnDemand
 from streamrec.pipelines.fitting.forgetting import forget_users
 from streamrec.pipelines.fitting.run import run_fit
@@ -216,7 +217,8 @@ def main() -> None:
     options = parser.parse_args()
     size = Size(*(getattr(options, name) for name in Size._fields))
     with tempfile.TemporaryDirectory() as folder:
-        shop = FastShop(Path(folder), size)
+        # That is the default at the default size. A smaller shop's window then fills as soon.
+        shop = FastShop(Path(folder), size, forest={"shortlists": 24 * size.orders})
         print("Times are processor milliseconds, the median since the line before. Sizes are MB.")
         print(f"{'':25}{'the store holds':-^40}{'a model holds':-^20}")
         while shop.day < options.days:
@@ -226,6 +228,7 @@ def main() -> None:
             head = shop.store.head()
             figures = {"day": shop.day, "rows/1000": head.totals.events / 1000}
             figures |= {name: size / 1e6 for name, size in shop.sizes().items()}
+            release_memory()  # or the figure shows what the allocators keep from the largest fit
             figures["process"] = psutil.Process().memory_info().rss / 1e6
             figures |= {name: 1000 * median(times or [np.nan]) for name, times in shop.seconds.items()}
             figures |= {
