@@ -108,16 +108,15 @@ def test_differences_of_shares_are_in_points_and_no_number_has_an_exponent(judge
         (None, "No list from streamrec, so the shop shows what it had before."),
         (
             {"exclude_seen": True},
-            "Personal recommendations: up to 10; only items that the user has never had.",
+            "Personal recommendations: up to 10. Only items never had.",
         ),
         (
             {"kind": "newest", "where": {"brand": {"not": ["own", "north"]}}, "pin": {"1": "tea"}},
-            "The newest items: up to 10; only where brand is not own or north; tea in place 1.",
+            "The newest items: up to 10. Hide brand own. Hide brand north. Pin tea at place 1.",
         ),
         (
             {"n": 3, "boost": [{"where": {"aisle": "pasta"}, "times": 3}, {"by": "price"}], "variety": 0.5},
-            "Personal recommendations: up to 3; favouring items where aisle is pasta (×3); "
-            "favouring items by their price; with variety set to 0.5.",
+            "Personal recommendations: up to 3. Boost ×3 aisle pasta. Boost by price. Variety 0.5.",
         ),
         (
             {"kind": "recommend_values", "attribute": "brand", "n": 2},
@@ -125,8 +124,8 @@ def test_differences_of_shares_are_in_points_and_no_number_has_an_exponent(judge
         ),
         (
             {"exclude_bought": 30, "max_shown": {"times": 3, "days": 7}, "exclude": ["tea"]},
-            "Personal recommendations: up to 10; nothing that the user bought in the last 30 days; "
-            "nothing that was ignored 3 times in 7 days; never tea.",
+            "Personal recommendations: up to 10. Hide what they bought in the last 30 days. "
+            "Hide what they ignored 3 times in 7 days. Hide the item tea.",
         ),
     ],
 )

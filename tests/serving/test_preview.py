@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from streamrec import examples
+from streamrec.pipelines.reports.shelf_rules import rules_of
 from streamrec.pipelines.serving.page.drafts import RefusedEdit, ShelfEdit, edited, settings_text
 from streamrec.pipelines.serving.page.lookups import choices, find_items, find_values
 from streamrec.pipelines.serving.page.preview import View, preview
-from streamrec.pipelines.serving.page.rules import rules_of
 from tests.ranking.shops import frame, titled
 
 
@@ -250,7 +250,7 @@ def test_every_alternative_has_a_reason():
 
     by_values = reasons(examples.model(), "spaghetti")
     assert by_values["penne"] == ["same aisle"]
-    model = titled({"a": "Red tall mug", "b": "Blue TALL MUG", "c": "Kettle"})
+    model = titled({"a": "Red and tall mug", "b": "Blue and TALL MUG", "c": "Kettle"})
     model.learn(frame([(item, [item], 1) for item in "abc"]))
     assert reasons(model, "a") == {
         "b": ["both names say “tall mug”"],

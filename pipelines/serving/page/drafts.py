@@ -15,8 +15,8 @@ from pydantic import Field
 from streamrec.arguments import MAX_BOOSTS, MAX_SHELVES
 from streamrec.conditions import folded, magnitude
 from streamrec.errors import StreamrecError
+from streamrec.pipelines.reports.shelf_rules import BOUNDS, Shelf, listed, rules_of, spoken
 from streamrec.pipelines.serving.bodies import Body, Text
-from streamrec.pipelines.serving.page.rules import BOUNDS, Shelf, listed, rules_of, spoken
 
 Draft = dict[Text, Any]  # None stands for a key that is taken out
 

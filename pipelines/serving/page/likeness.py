@@ -11,6 +11,7 @@ from streamrec.recommender import Recommender
 Described = Mapping[str, Any]  # as `lookups.described` gives an item
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_FILLERS = frozenset(["and", "for", "in", "of", "on", "the", "to", "with"])
 _MOST_VALUES = 2
 
 
@@ -38,7 +39,7 @@ def _shared_values(model: Recommender, item: Described, originals: Sequence[Desc
 def _words(item: Described) -> list[str]:
     if item["name"] == item["id"]:  # it has no name
         return []
-    return list(dict.fromkeys(_WORD.findall(item["name"].lower())))
+    return [word for word in dict.fromkeys(_WORD.findall(item["name"].lower())) if word not in _FILLERS]
 
 
 def _from_the_log(model: Recommender, item: Described, originals: Sequence[Described]) -> str:

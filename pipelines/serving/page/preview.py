@@ -12,6 +12,7 @@ from streamrec.errors import RequestError
 from streamrec.features.families.entries import COUNT, KEY
 from streamrec.lists.arms import arm_number, names_nobody
 from streamrec.lists.shelves import lists_items, page
+from streamrec.pipelines.reports.shelf_rules import Shelf, rules_of
 from streamrec.pipelines.serving.bodies import Body, Text
 from streamrec.pipelines.serving.page.drafts import (
     Draft,
@@ -24,7 +25,6 @@ from streamrec.pipelines.serving.page.drafts import (
 )
 from streamrec.pipelines.serving.page.likeness import why_alike
 from streamrec.pipelines.serving.page.lookups import count_items, described
-from streamrec.pipelines.serving.page.rules import Shelf, rules_of
 from streamrec.recommender import Recommender
 from streamrec.requests import REQUESTS
 from streamrec.results import Ranking

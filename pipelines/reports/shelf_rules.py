@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from streamrec.pipelines.reports.words import counted
+
 Shelf = Mapping[str, Any]  # as in the settings
 
 BOUNDS = {"gt": "over {}", "gte": "{} or more", "lt": "under {}", "lte": "up to {}"}
@@ -79,7 +81,7 @@ def _setting_in_words(key: str, value: Any) -> str:
     if key in (*_FLAGS, "variety", "exclude") and not value:
         return ""
     if key == "exclude_bought" and value is not True:
-        return f"Hide what they bought in the last {value:g} days"
+        return f"Hide what they bought in the last {counted(value, 'day')}"
     if key in _FLAGS:
         return _FLAGS[key]
     if key == "variety":
@@ -87,7 +89,9 @@ def _setting_in_words(key: str, value: Any) -> str:
     if key == "exclude":
         return f"Hide the item {_either(listed(value))}"
     if key == "max_shown":
-        return f"Hide what they ignored {value['times']} times in {value['days']:g} days"
+        return f"Hide what they ignored {counted(value['times'], 'time')} in {counted(value['days'], 'day')}"
+    if key == "rerank":
+        return "Reordered by the forest" if value else "Not reordered by the forest"
     if key == "over":
         return f"Sales of the last few {value}"
     return f"{key} = {json.dumps(value, ensure_ascii=False)}"
