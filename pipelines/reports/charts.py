@@ -119,7 +119,7 @@ def trunk(title: str, root: Mapping[str, Any]) -> Markup:
             branch_ends.append(x + 170)
             marks.append(_text(x + 6, y + 4, f"branch {node['branch']} · {node['rows']:,} rows", "tick"))
             return y
-        question = f"{node['feature']} ≤ {node['threshold']:.3g}"
+        question = f"{node['feature']} ≤ {decimal(node['threshold'], 3)}"
         end = x + max(7 * len(question) + 14, 110)
         ys = [draw(node[side], end + 46) for side in ("left", "right")]
         y = sum(ys) / 2

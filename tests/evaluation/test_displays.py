@@ -19,7 +19,7 @@ NOTEBOOK = Path(__file__).parents[2] / "docs/tour.ipynb"
 SHOWN_SIZES = "texts => texts.map(t => parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
 RIGHT_EDGES = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
 BRANCH = {"branch": 0, "rows": 1200}
-SPLIT = {"feature": SCRIPT, "threshold": 0.5, "stability": 0.87, "left": BRANCH, "right": BRANCH}
+SPLIT = {"feature": SCRIPT, "threshold": 1250.0, "stability": 0.87, "left": BRANCH, "right": BRANCH}
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ export const spoken = (column) => column.replaceAll("_", " ");
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const decimal = (number, options) =>
   number.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, ...options }).replace("-", "−");
-export const shortDate = (day) => new Date(day).toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+const DATES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+export const shortDate = (day, lastDay = day) => DATES.formatRange(new Date(day), new Date(lastDay));
 export const clock = (date) => date.toLocaleTimeString("en-GB", { timeZoneName: "short" });
 
 const SVG_TAGS = ["svg", "rect", "title"];

@@ -11,7 +11,7 @@ let standing = null;
 const inAHundred = (share) => Math.round(100 * share);
 
 function trendBar({ from, until, hit_rate: rate }) {
-  const dates = from === until ? shortDate(from) : `${shortDate(from)} – ${shortDate(until)}`;
+  const dates = shortDate(from, until);
   return [text("span.dates", dates), element("progress", { value: rate, "aria-label": dates }), text("span", `${inAHundred(rate)} of 100`)];
 }
 

@@ -126,10 +126,16 @@ function history(view, shown) {
   ];
 }
 
+function comparison({ compared, cart, shelves }) {
+  const without = compared === "rules" ? "without your changes" : `without ${cart.at(-1).name} in the cart`;
+  if (shelves.every(({ items, before }) => String(items.map(({ id }) => id)) === String(before))) {
+    return `These lists are the same ${without}.`;
+  }
+  return shelves.some(({ before }) => before.length) && `Arrows compare with the same page ${without}.`;
+}
+
 export function showPreview(view, shown) {
   const names = shown.shelves.map(({ name }) => name);
-  const without = shown.compared === "rules" ? "without your changes" : `without ${shown.cart.at(-1)?.name} in the cart`;
-  const arrows = shown.compared && shown.shelves.some(({ before }) => before.length);
   patch(byId("preview"),
     view.user && shown.guest && element("p.empty", { id: "stranger" }, `The log has no shopper “${view.user}”, so this is a guest's page.`),
     view.page === "product" ? product(view, shown) : cart(view, shown),
@@ -137,7 +143,7 @@ export function showPreview(view, shown) {
       `The new rule changed or replaced ${shown.replaced.map((label) => `“${label}”`).join(" and ")}.`),
     shown.shelves.map((shelf) => shelfSection(view, shown, shelf)),
     !names.length && text("p.empty", "This page has no shelf. Choose some under “Shelves on this page”."),
-    arrows && element("p.note", { key: "arrows" }, `Arrows compare with the same page ${without}.`));
+    shown.compared && element("p.note", { id: "arrows", key: "arrows" }, comparison(shown)));
   patch(byId("offered"), shown.offered.map((name) => element("li", { key: name },
     button("chip", "shelf", name, name, { "aria-pressed": String(names.includes(name)) }))));
   patch(byId("history"), history(view, shown));
