@@ -9,6 +9,9 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamrec.storage.objects import Arrays, StoredObject
 
+# Arrays are compared and moved in parts, so that the masks and copies of that work stay small.
+_PART_VALUES, _PART_TABLES = 1 << 20, 1 << 11
+
 
 def make_patch(
     base: StoredObject, arrays: Mapping[str, np.ndarray], table_lengths: Mapping[str, str], most: int
@@ -21,12 +24,13 @@ def make_patch(
     patch: Arrays = {}
     for key, array in arrays.items():
         new = _bits(array)
-        differs = new != _guess(base, key, table_lengths.get(key), arrays, new)
-        most -= int(np.count_nonzero(differs)) * (4 + new.itemsize)
-        if most < 0 or len(new) >= 2**32:
+        if len(new) >= 2**32:
             return None
-        at = np.flatnonzero(differs)
-        patch[f"{key}.steps"] = np.diff(at, prepend=0).astype(np.uint32)
+        at = _differences(new, _guess(base, key, table_lengths.get(key), arrays, new))
+        most -= len(at) * (4 + new.itemsize)
+        if most < 0:
+            return None
+        patch[f"{key}.steps"] = np.diff(at, prepend=np.uint32(0))
         patch[f"{key}.values"] = new[at]
     layout = {
         key: (dtype_to_descr(array.dtype), array.shape, table_lengths.get(key))
@@ -49,6 +53,15 @@ def apply_patch(base: StoredObject, patch: Arrays, layout: Any) -> Arrays:
     return {key: arrays[key] for key in layout}
 
 
+def _differences(new: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """The uint32 places at which two arrays differ."""
+    places = [np.zeros(0, np.uint32)]
+    for start in range(0, len(new), _PART_VALUES):
+        part = slice(start, start + _PART_VALUES)
+        places.append((start + np.flatnonzero(new[part] != guess[part])).astype(np.uint32))
+    return np.concatenate(places)
+
+
 def _bits(array: np.ndarray) -> np.ndarray:
     """An array as flat whole numbers, so that equal means the same bits."""
     return np.ascontiguousarray(array).reshape(-1).view(f"u{np.gcd(array.itemsize, 8)}")
@@ -66,6 +79,12 @@ def _guess(
         count = max(len(olds[lengths]), len(arrays[lengths]))
         before, after = (np.pad(each[lengths], (0, count - len(each[lengths]))) for each in (olds, arrays))
         guess, kept = np.zeros_like(like), before == after
-        guess[kept.repeat(after)] = old[kept.repeat(before)]
+        old_bounds, new_bounds = (np.append(0, each.cumsum()) for each in (before, after))
+        for first in range(0, count, _PART_TABLES):
+            last = min(first + _PART_TABLES, count)
+            source = old[old_bounds[first] : old_bounds[last]]
+            target = guess[new_bounds[first] : new_bounds[last]]
+            tables = slice(first, last)
+            target[kept[tables].repeat(after[tables])] = source[kept[tables].repeat(before[tables])]
         return guess
     return old[: len(like)] if len(old) >= len(like) else np.pad(old, (0, len(like) - len(old)))

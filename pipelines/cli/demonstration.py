@@ -51,9 +51,7 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
     later = pd.read_parquet(
         data / "transactions.parquet", columns=list(sales.columns), filters=[(TIME, ">=", CUT)]
     )
-    products = pd.read_parquet(data / "products.parquet")
-    labels = products[["department", "product_category", "product_type", "package_size", "brand"]].fillna("")
-    products["name"] = list(starmap(cache(shelf_name), labels.to_numpy()))
+    products = _named(pd.read_parquet(data / "products.parquet"))
     visits = later.groupby(USER)[BASKET].nunique().sort_values(kind="stable")
     household = str(visits.index[len(visits) // 2]) if user is None else user
     if household not in visits.index.astype(str):
@@ -79,6 +77,12 @@ def demonstrate(user: str | None, store: Path | None, scheduler: str | None) -> 
     _show(model, household, later[later[USER].astype(str) == household])
     if store:
         say(f"\nNext: streamrec recommend {store} --user {household} --explain")
+
+
+def _named(products: pd.DataFrame) -> pd.DataFrame:
+    labels = products[["department", "product_category", "product_type", "package_size", "brand"]].fillna("")
+    names = starmap(cache(shelf_name), labels.itertuples(index=False))
+    return products[[ITEM, *ATTRIBUTES]].assign(name=list(names))
 
 
 def _show(model: Recommender, household: str, later: pd.DataFrame) -> None:

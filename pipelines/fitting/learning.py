@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
@@ -23,7 +23,7 @@ from streamrec.pipelines.forests import refresh
 from streamrec.pipelines.forests.shortlists import WindowWriter, choose_baskets, sample_baskets
 from streamrec.records import basket_bounds
 from streamrec.settings import Settings
-from streamrec.storage.commits import Commit, ForestState, Part, Snapshot
+from streamrec.storage.commits import Commit, ForestState, Kind, Part, Snapshot
 from streamrec.storage.forgetting import heeding_forget
 from streamrec.storage.log import records_between, unlearned_events, unlearned_lists
 from streamrec.storage.snapshots import learn_records, open_snapshot, ranker_at, save_snapshot
@@ -31,6 +31,8 @@ from streamrec.storage.store import Store
 
 if TYPE_CHECKING:
     from distributed import Client
+
+Record = tuple[Kind, pa.Table]
 
 _SLICE_ROWS = 1 << 16
 _SLICE_SHORTLISTS = 500  # each takes 30 KB until it is put in bins
@@ -172,16 +174,18 @@ def learn(
         open_snapshot(store, settings, previous),
         unlearned_events(store, commit) - start if closing else inf,
     )
-    chosen = choose_baskets(store, settings, commit, last)
     figure, done = commit.part(quality.PART).state, 0
     release_memory()
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor(1) as aside:
         window, writes = WindowWriter(heeding, settings, commit.forest), []
-        for kind, table in records_between(store, commit, start):
+        chosen = aside.submit(choose_baskets, store, settings, commit, last)
+        for kind, table in _read_ahead(records_between(store, commit, start), aside):
             if kind != "block":
                 learn_records(ranker, [(kind, table)])
                 continue
-            for baskets, sample in _slices(table, sample_baskets(table, chosen)):
+            if len(table) > _SLICE_ROWS:  # the ranker has left smaller arrays behind
+                release_memory()
+            for baskets, sample in _slices(table, sample_baskets(table, chosen.result())):
                 lists = learn_and_shortlist(ranker, baskets, sample)
                 writes.append(aside.submit(window.add, lists))
                 figure = quality.observe(figure, lists)
@@ -194,6 +198,15 @@ def learn(
         snapshot = save_snapshot(heeding, ranker, commit.version, previous)
         learned = Learned(snapshot, forest.result(), Part(state=figure), ranker.user_count, ranker.item_count)
     return learned, refresh.describe_items(ranker, settings)
+
+
+def _read_ahead(records: Iterator[Record], aside: Executor) -> Iterator[Record]:
+    """Each record, while the next is being read."""
+    record = next(records, None)
+    while record:
+        coming = aside.submit(next, records, None)
+        yield record
+        record = coming.result()
 
 
 def _slices(block: pa.Table, sample: np.ndarray) -> list[tuple[pa.Table, np.ndarray]]:
