@@ -233,7 +233,7 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
     )
     numbers = as_numbers(distinct.filter(numeric))
     counted = _counted(numbers, None, timezone)
-    if 2 * weights[:-1][numeric].sum() < len(rows):  # among written dates, a small number is no Unix time
+    if 2 * weights[:-1][numeric].sum() <= len(rows):  # among written dates, a small number is no Unix time
         counted = np.where(counted < EARLIEST_UNIX_TIME, UNREADABLE, counted)
     evidence.update(_evidence_of_numbers(np.repeat(counted, weights[:-1][numeric])))
     times[:-1][numeric] = counted

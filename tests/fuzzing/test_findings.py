@@ -75,3 +75,7 @@ def test_a_damaged_note_of_an_experiment_is_reported_and_replaced_when_it_is_nex
         exposures.last_shown(store)
     show_page(streamrec.load(store.location))
     assert list(exposures.last_shown(store)) == ["trial"]
+
+
+def test_a_small_number_beside_one_date_is_no_time():
+    assert check_rows(settings_with(), time=["2024-01-01", "22"]).counts.rejected == 1
