@@ -8,6 +8,7 @@ so all runs in this process.
 """
 
 import argparse
+import ctypes
 import tempfile
 import time
 from collections import Counter
@@ -38,6 +39,7 @@ from streamrec.storage.log import compact
 from streamrec.storage.recorder import Recorder
 from streamrec.storage.retention import DAY
 
+M_TRIM_THRESHOLD = -1  # an option of glibc's allocator
 START = 1_672_531_200  # 2023-01-01
 LINES, LIST_LENGTH = 3, 10  # of an order; of a shown list
 REFUNDED, REPRICED, RESTOCKED, REPLACED = 0.03, 0.01, 0.01, 0.0005  # shares of orders and of items, a day
@@ -216,6 +218,8 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     size = Size(*(getattr(options, name) for name in Size._fields))
+    # As Dask sets it for its workers. Otherwise glibc keeps up to 64 MB of freed memory for each thread.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 65_536)
     with tempfile.TemporaryDirectory() as folder:
         # That is the default at the default size. A smaller shop's window then fills as soon.
         shop = FastShop(Path(folder), size, forest={"shortlists": 24 * size.orders})
