@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamrec.errors import InputError
-from streamrec.features.hashing import hash_text
-from streamrec.features.logins import Logins
+from streamrec.features.logins import NOBODY, Logins
 from streamrec.jit.compiler import kernel
 from streamrec.pipelines.evaluation.cutting import CutLog
-from streamrec.records import GUEST, basket_bounds, basket_times
+from streamrec.records import basket_bounds, basket_times
 from streamrec.reranking.shares import thinned
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.outcomes import all_logins
@@ -25,7 +24,6 @@ LEAST_BEFORE, LEAST_AFTER = 100, 50
 LENGTH = 10  # of a list
 TRAIL = 3  # earlier items of the user that a step gives for each event
 GLANCE, INTENT, GOAL = range(3)  # INTENT is the heaviest type that is no goal, such as adding to the cart
-_GUEST = hash_text(GUEST)
 
 
 class BasketCounts(NamedTuple):
@@ -78,7 +76,7 @@ def take_census(log: CutLog) -> Census:
     logins = all_logins(log.store, [*blocks, log.past_outcomes, log.future_outcomes], log.names)
     users, items = (_distinct(log, column) for column in ("user_hash", "item_hash"))
     users = np.union1d(users, logins.periods["account"])
-    census = Census(users[users != _GUEST], pd.Index(items), logins, BasketCounts(0, 0, 0, 0))
+    census = Census(users[users != NOBODY], pd.Index(items), logins, BasketCounts(0, 0, 0, 0))
     counts = np.zeros(4, int)
     for step in walk(log, census):
         counts += (
@@ -117,7 +115,7 @@ def walk(log: CutLog, census: Census) -> Iterator[NumberedBlock]:
     for ref in log.past + log.future:
         block = log.store.read_table(ref, ["first", "user_hash", "item_hash", "time", "type"])
         hashes = census.logins.owners(block["user_hash"].to_numpy(), basket_times(block))
-        user = np.where(hashes == _GUEST, -1, census.users.searchsorted(hashes))
+        user = np.where(hashes == NOBODY, -1, census.users.searchsorted(hashes))
         item = census.items.get_indexer(block["item_hash"].to_numpy())
         bounds = basket_bounds(block)
         history, trail = np.empty(len(bounds) - 1, np.int64), np.empty((len(block), TRAIL), np.int64)
