@@ -5,7 +5,7 @@ TOOLS := $(CURDIR)/.tools
 # `make bench DATA=folder` adds the benchmarks that read public files; benchmarks/logs.py names them.
 DATA ?=
 
-.PHONY: demo test test-full slow-fitting slow-serving test-lowest test-bounds lint bench peers constraints clean
+.PHONY: demo test test-full slow-fitting slow-serving slow-inputs test-lowest test-bounds lint bench peers constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/streamrec demo
@@ -20,15 +20,18 @@ test-full: .venv/has-test $(addprefix $(TOOLS)/has-,programs promtool python low
 	command -v firefox-esr || command -v firefox || (apt-get update -q && apt-get install -qy firefox-esr)
 	command -v ip || [ $$(uname) != Linux ] || (apt-get update -q && apt-get install -qy iproute2)
 	$(TOOLS)/python/bin/python -m pytest -q -n 2
-	$(MAKE) -j 2 slow-fitting slow-serving test-bounds test-lowest
+	$(MAKE) -j 2 slow-fitting slow-serving slow-inputs test-bounds test-lowest
 
 SERVING := tests/serving tests/storage tests/watching tests/test_docs.py tests/test_install.py
+INPUTS := tests/fuzzing tests/orders tests/reading tests/shelf_report
 SLOW := PATH="$$PATH:$(TOOLS)/programs/bin:$(TOOLS)/prometheus/usr/bin" \
 	STREAMREC_OTHER_PYTHON=$(TOOLS)/python/bin/python $(BIN)/python -m pytest -q -m slow
 slow-fitting:
-	$(SLOW) $(addprefix --ignore=,$(SERVING))
+	$(SLOW) $(addprefix --ignore=,$(SERVING) $(INPUTS))
 slow-serving:
 	$(SLOW) $(SERVING)
+slow-inputs:
+	$(SLOW) $(INPUTS)
 
 # Each dependency at its floor in pyproject.toml. These tests reach every one of them.
 LOWEST := $(addprefix tests/,$(addsuffix .py,\
