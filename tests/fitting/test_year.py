@@ -1,5 +1,8 @@
 """A small shop's weeks in fast motion, by bytes and counts. `benchmarks/year.py` has a larger one's year."""
 
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import pytest
 
 import streamrec
@@ -11,6 +14,12 @@ SIZE = Size(items=1000, customers=40, orders=10, lists=60, commits=1)
 
 @pytest.mark.slow
 def test_a_shop_levels_off_and_its_store_grows_only_with_its_events(tmp_path):
+    # The shop moves its process's clock, which would stop the heartbeats of the other tests' cluster.
+    with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+        apart.submit(live_and_check, tmp_path).result()
+
+
+def live_and_check(tmp_path):
     retention = {"versions": 3, "days": 1, "exposure_days": 6}
     shop = FastShop(tmp_path, SIZE, retention=retention, ranker={"bits": 8}, forest={"enabled": False})
     seen = []
