@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -175,9 +176,10 @@ def test_a_writer_slower_than_the_grace_cannot_name_what_may_be_swept(store):
 
 
 def test_a_commit_made_under_a_clock_in_the_future_locks_nobody_out_and_sweeps_nothing(store, monkeypatch):
-    later = time.time() + 365 * DAY
+    real, own = time.time, threading.get_ident()
     with monkeypatch.context() as patch:
-        patch.setattr(time, "time", lambda: later)
+        # Only for this thread: a cluster in this process would put off its heartbeats for a year.
+        patch.setattr(time, "time", lambda: real() + (365 * DAY if threading.get_ident() == own else 0))
         head = advance(store)
     draft = drafted(store, head, 5)
     cleanup.sweep(store, head)
