@@ -109,7 +109,7 @@ class Watcher:
         self._snapshots, self._sweeps = Snapshots(client, store, settings, report), Sweeps(store, report)
         self._shelves = ShelfFile(config, settings) if config else None
         self._next_scan = self._retry = 0.0
-        self._committed = -math.inf  # when it last did, by `time.monotonic`
+        self._committed = -math.inf  # when the last step did, by `time.monotonic`
 
     def run(self) -> None:
         """Go round until it is time to stop."""
@@ -153,6 +153,7 @@ class Watcher:
     def _step(self, scan: bool, began: float) -> Batch | None:
         """What the feeds gave, or None if another writer was in the way."""
         store, is_streaming = self._store, began < self._committed + IDLE_SECONDS
+        self._committed = -math.inf  # if this step fails, the next must read the latest commit
         if self._requests.pending():
             self._report.once("Waiting while another command writes to the store.")
             self._snapshots.drop()  # it may hold a user who is about to be forgotten

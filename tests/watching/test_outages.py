@@ -82,3 +82,24 @@ def test_a_watcher_rides_out_an_s3_outage(shop, watchers, s3, monkeypatch):  # n
     watcher.until(lambda: logged(shop) == ids(rows(0) + rows(1)))
     watcher.learned(store)
     assert verify(store).problems == store.files.names("inbox") == []
+
+
+def test_a_commit_whose_answer_is_lost_is_found_in_the_next_round(shop, watchers, monkeypatch):
+    def unanswered(store, draft, commit=Store.commit):
+        commit(store, draft)
+        raise Unavailable("The answer was lost.")
+
+    monkeypatch.setattr("streamrec.pipelines.watching.watcher.IDLE_SECONDS", 600)  # as in a busy shop
+    post(shop, events=rows(0))
+    watcher = watchers(shop)
+    watcher.round()
+    post(shop, events=rows(1))
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "commit", unanswered)
+        watcher.round()
+    assert watcher.metric("problems") == 1
+
+    post(shop, events=rows(2))
+    watcher.round()
+    assert watcher.metric("problems") == 0
+    assert logged(shop) == ids(rows(0) + rows(1) + rows(2))
