@@ -80,20 +80,33 @@ def true_values(shop: Shop, arm: int) -> dict[str, np.ndarray]:
     return {"conversion": conversion, "purchases": purchases, "amount": amount, "taken": taken}
 
 
-def simulate(shop: Shop, runs: int, seed: int = 0) -> np.ndarray:
-    """The moments, as (arms, runs, days, columns, columns)."""
+class Simulation(NamedTuple):
+    """Many runs of one experiment."""
+
+    moments: np.ndarray  # (arms, runs, days, columns, columns)
+    past: np.ndarray  # (runs, 1, columns, columns): the shop's orders in as long a time before each run
+
+    def intervals(self, figure: str) -> tuple[np.ndarray, np.ndarray]:
+        baseline, others = self.moments[0], self.moments[1:]
+        return inference.difference(others, baseline, self.past, figure, len(others))
+
+
+def simulate(shop: Shop, runs: int, seed: int = 0) -> Simulation:
     random = np.random.default_rng(seed)
-    return np.array([[moments_of(shop, arm, random) for _ in range(runs)] for arm in range(len(shop.shares))])
+    moments = [[moments_of(shop, arm, random) for _ in range(runs)] for arm in range(len(shop.shares))]
+    past = [moments_of(shop._replace(shares=(1,)), 0, random)[-1:] for _ in range(runs)]
+    return Simulation(np.array(moments), np.array(past))
 
 
-def misses(shop: Shop, moments: np.ndarray) -> dict[str, float]:
+def misses(shop: Shop, simulation: Simulation) -> dict[str, float]:
     """The share of runs in which some arm's interval missed the true difference on some day.
 
     "plain" is that of an ordinary 95% interval for the amount.
     """
+    moments = simulation.moments
     found, truths = {}, [true_values(shop, arm) for arm in range(len(moments))]
     for figure in inference.FIGURES:
-        low, high = inference.difference(moments[1:], moments[0], figure, len(moments) - 1)
+        low, high = simulation.intervals(figure)
         true_gap = np.array([truth[figure] - truths[0][figure] for truth in truths[1:]])[:, None]
         found[figure] = ((true_gap < low) | (high < true_gap)).any(axis=(0, 2)).mean()
         if figure == "amount":
@@ -104,9 +117,9 @@ def misses(shop: Shop, moments: np.ndarray) -> dict[str, float]:
     return found | {"plain": is_outside.any(axis=(0, 2)).mean()}
 
 
-def are_clear(moments: np.ndarray, figure: str) -> np.ndarray:
+def are_clear(simulation: Simulation, figure: str) -> np.ndarray:
     """Whether some arm clearly differs from the first, as (runs, days)."""
-    low, high = inference.difference(moments[1:], moments[0], figure, len(moments) - 1)
+    low, high = simulation.intervals(figure)
     return ((low > 0) | (high < 0)).any(axis=0)
 
 
@@ -133,22 +146,22 @@ def errors(runs: int) -> None:
         "halves, Pareto 1.5, one arm at a fifth of the prices": Shop(
             halves, (0.05, 0.05), tail="Pareto 1.5", prices=(1, 0.2)
         ),
-        # No interval can allow for a kind of order that neither arm has met, as in this one's first days.
+        # In this one's first days, only the past orders show that there are wholesale ones.
         "halves, wholesale, one arm at a fifth of the prices": Shop(
             halves, (0.05, 0.05), tail="wholesale", prices=(1, 0.2)
         ),
     }
     for name, shop in shops.items():
-        shares = list(misses(shop, moments := simulate(shop, runs)).values())
+        shares = list(misses(shop, simulation := simulate(shop, runs)).values())
         if len(set(shop.rates)) == 1 and not shop.prices:
             shares.append(
-                (are_clear(moments, "conversion") | are_clear(moments, "amount")).any(axis=1).mean()
+                (are_clear(simulation, "conversion") | are_clear(simulation, "amount")).any(axis=1).mean()
             )
         print(f"{name:58}", *(f"{share:10.1%}" for share in shares), flush=True)
     print("A lift of a fifth in buyers found within 30 days, looking daily")
     for rate, users in [(0.02, 90_000), (0.05, 36_000), (0.2, 7_500)]:
-        moments = simulate(Shop(halves, (rate, 1.2 * rate), (users // 30,) * 30), runs // 2)
-        found = are_clear(moments, "conversion").any(axis=1).mean()
+        simulation = simulate(Shop(halves, (rate, 1.2 * rate), (users // 30,) * 30), runs // 2)
+        found = are_clear(simulation, "conversion").any(axis=1).mean()
         print(f"  {rate:.0%} buy, {users:,} users in halves: {found:.1%}", flush=True)
 
 

@@ -30,6 +30,7 @@ class Measured(NamedTuple):
     cut: int | None = None  # see `attribution.run.Counted`, like the next two
     is_log_behind: bool = False
     warnings: tuple[str, ...] = ()
+    past: np.ndarray = inference.NO_MOMENTS  # of the orders before the first exposure
 
     @property
     def age(self) -> float:
@@ -45,7 +46,7 @@ def figures_of(experiment: Experiment, measured: Measured, settings: Settings) -
     (baseline, first), *others = arms.items()
     for (name, arm), own in zip(others, moments[1:]):
         for figure in inference.FIGURES:
-            low, high = map(float, inference.difference(own, moments[0], figure, comparisons))
+            low, high = map(float, inference.difference(own, moments[0], measured.past, figure, comparisons))
             if np.isfinite(low):
                 arm["differences"][figure] = {"mean": arm[figure] - first[figure], "low": low, "high": high}
         arm["outcome"] = _OUTCOMES[side(arm, "conversion")]

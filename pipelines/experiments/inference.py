@@ -7,8 +7,9 @@ chance in all. The walk's clock is the number of buyers.
 A plain interval also trusts an arm's own variance. A small arm may have no buyer yet, or none of the rare
 large orders, and then looks certain. So, as in an empirical Bernstein bound, the variance is raised by some
 buyers that the arm has not met yet. Below its figure they are of its usual size. Above it they are the
-larger, the heavier the tail in either arm is, since a large order that is missing only ever lowers a mean.
-The two arms' reaches are joined as in Newcombe's (1998) interval for a difference.
+larger, the heavier the tail is in either arm or among the shop's past orders, since a large order that is
+missing only ever lowers a mean. The two arms' reaches are joined as in Newcombe's (1998) interval
+for a difference.
 
 An arm is given by its moments: the sums over its people of the product of each two COLUMNS. Leading axes
 broadcast, so that a simulation can judge many experiments at once.
@@ -37,6 +38,9 @@ _PRIOR_BUYERS = 25  # the boundary is lowest at about eight times as many
 _UNMET_BUYERS = 0.5
 # With 3, intervals for money missed in up to 8% of simulated experiments. With 12, they found fewer lifts.
 _TAIL_FACTOR = 6
+_PAST_TAIL_FACTOR = 2  # less, since many past orders show the tail more fully than an arm's buyers do
+
+NO_MOMENTS = np.zeros((len(COLUMNS), len(COLUMNS)))
 
 
 def total(moments: np.ndarray, column: str, times: str = "users") -> np.ndarray:
@@ -58,9 +62,12 @@ def boundary(buyers: ArrayLike, comparisons: int) -> np.ndarray:
 
 
 def difference(
-    arm: np.ndarray, baseline: np.ndarray, figure: str, comparisons: int
+    arm: np.ndarray, baseline: np.ndarray, past: np.ndarray, figure: str, comparisons: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both ends of the interval for an arm's figure less the baseline's, or NaN if it is too early."""
+    """Both ends of the interval for an arm's figure less the baseline's, or NaN if it is too early.
+
+    `past` is the moments of the shop's earlier orders.
+    """
     (top, bottom), both = FIGURES[figure], arm + baseline
     errors = boundary(total(both, "buyers"), comparisons)
 
@@ -71,7 +78,8 @@ def difference(
         return (squares(own, figure) + unmet) / total(own, bottom) ** 2
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        large = 1 + _TAIL_FACTOR * np.fmax(_spread(arm, top), _spread(baseline, top))
+        tail = _TAIL_FACTOR * np.fmax(_spread(arm, top), _spread(baseline, top))
+        large = 1 + np.fmax(tail, _PAST_TAIL_FACTOR * _spread(past, top))
         gap = value(arm, figure) - value(baseline, figure)
         low = gap - errors * np.sqrt(variance(arm, 1) + variance(baseline, large))
         high = gap + errors * np.sqrt(variance(arm, large) + variance(baseline, 1))

@@ -12,6 +12,7 @@ from streamrec.pipelines.attribution import Attribution, stamp_of
 from streamrec.pipelines.attribution.run import FOREVER
 from streamrec.pipelines.cluster.connection import connect
 from streamrec.pipelines.experiments.figures import Measured, figures_of
+from streamrec.pipelines.experiments.past_orders import past_orders
 from streamrec.pipelines.experiments.report import ExperimentReport
 from streamrec.pipelines.experiments.sums import ArmSums, sum_arms
 from streamrec.settings import Settings, read_settings
@@ -93,5 +94,7 @@ def _measure(
     with connect(client, scheduler, dashboard=False) as cluster:
         lists = Attribution(cluster, store, head, files)
         counted = lists.count(partial(sum_arms, arms), lists.first, FOREVER)
+        past = past_orders(cluster, store, head, lists.first)
     sums = ArmSums(*(np.sum(field, axis=0) for field in zip(*counted.sums)))
-    return Measured(sums, has_expired, lists.first, counted.cut, counted.is_log_behind, (*counted.warnings,))
+    warnings = tuple(counted.warnings)
+    return Measured(sums, has_expired, lists.first, counted.cut, counted.is_log_behind, warnings, past)

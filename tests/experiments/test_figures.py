@@ -253,3 +253,17 @@ def test_the_report_is_legible_in_a_browser(lifted, client, page, tmp_path, widt
     assert page.locator("h1").first.inner_text() == f"Switch to {SCRIPT}."
     assert page.locator(".intervals bdi").all_inner_texts() == [SCRIPT, "newest"] * 3
     check_accessible(page)
+
+
+def test_a_wholesale_order_before_the_experiment_widens_the_interval_for_money(tmp_path, client):
+    def width(folder, largest):
+        settings = settings_in(tmp_path / folder)
+        past = [{"user": "u", "order": f"o{n}", "time": SHOWN - DAY} for n in range(100)]
+        past.append({"user": "u", "order": "large", "time": SHOWN - DAY, "total": largest})
+        users = show(fit(settings, client, rows(*past)), numbered(400))
+        fit(settings, client, rows(*({"user": user} for arm in users.values() for user in arm[:40])))
+        arm = streamrec.experiment(settings["store"], "test", client=client).arms["model"]
+        return [gap["high"] - gap["low"] for gap in map(arm["differences"].get, ("conversion", "amount"))]
+
+    retail, wholesale = width("retail", 10.0), width("wholesale", 1000.0)
+    assert wholesale[0] == retail[0] and wholesale[1] > 5 * retail[1]
