@@ -123,9 +123,11 @@ class EventReader:
             if not (arrival.scan.cut and arrival.scan.pieces):
                 continue
             cut = self.checker.check_piece(arrival.number, arrival.name, known, arrival.scan.cut.read())
+            # A query's rows do not start with those that it gave before, so its name tells its sources.
+            named = [n for n, source in self.admission.ledger.sources.items() if source.name == arrival.name]
             for batch in cut.events:
                 log = sources.without_rows(
-                    job, log, batch.rows.read(), arrival.continued, self.checker.in_log
+                    job, log, batch.rows.read(), arrival.continued or named, self.checker.in_log
                 )
         if list(log) != list(self.learned):
             report.notes.append("Replaced a row that was learned before its line was complete.")

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from streamrec.pipelines.reading.nesting import flattened, holder_of_items, unnest_table
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan
-from streamrec.pipelines.reading.tables import parse_rows, scan_parsed
+from streamrec.pipelines.reading.tables import Parsed, parse_rows, scan_parsed
 
 
 def gathered(batches: Iterable[pa.RecordBatch], request: ReadRequest) -> Iterator[pa.Table]:
@@ -26,6 +26,11 @@ def gathered(batches: Iterable[pa.RecordBatch], request: ReadRequest) -> Iterato
 
 def scan_rows(tables: Iterable[pa.Table], request: ReadRequest, name: str) -> Scan:
     """Scan rows as those of a Parquet file are scanned."""
+    return scan_parsed(parse_tables(tables, request, name), request)
+
+
+def parse_tables(tables: Iterable[pa.Table], request: ReadRequest, name: str) -> list[Parsed]:
+    """`parse_rows` of tables that may have nested columns."""
     holder = holder_of_items(request.wanted)
     flat = (unnest_table(flattened(table), holder) for table in tables)
-    return scan_parsed([part for table in flat for part in parse_rows(table, request, name)], request)
+    return [part for table in flat for part in parse_rows(table, request, name)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.content import Unfinished, open_content
+from streamrec.pipelines.reading.content import Content, Unfinished, open_content
 from streamrec.pipelines.reading.delta import sample_delta, scan_delta
 from streamrec.pipelines.reading.formats.dialects import LINE, JsonLines, find_layout
 from streamrec.pipelines.reading.nesting import keys_of, unnest_objects
@@ -28,15 +28,19 @@ def scan_file(place: Place, request: ReadRequest) -> Scan:
         with open_content(place.path, request.encoding) as content:
             if content.format != "text":
                 return scan_tables(content, request)
-            # A file that has grown since it was listed is young, however old it was then.
-            grown = request.settle is not None and place.size not in (None, content.size)
-            return scan_text(content, request, grown or place.younger_than(request.settle))
+            return scan_text(content, request, is_young(place, content, request.settle))
     except Unfinished:
         if place.younger_than(request.settle):
             return Scan(waiting=True)
         raise
     except pa.ArrowInvalid as error:  # such as a column of text that is not UTF-8
         raise InputError(f"{place.name} cannot be read: {error}. Export it again.") from None
+
+
+def is_young(place: Place, content: Content, settle: float | None) -> bool:
+    """Whether a file may be half-written. One that has grown since it was listed may, however old it was."""
+    has_grown = settle is not None and place.size not in (None, content.size)
+    return has_grown or place.younger_than(settle)
 
 
 def sample_file(

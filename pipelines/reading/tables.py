@@ -98,6 +98,11 @@ def parse_rows(rows: Any, request: ReadRequest, name: str) -> list[Parsed]:
     return parts
 
 
+def hashes_of(parts: Sequence[Parsed]) -> np.ndarray:
+    """A hash for each of the parts' rows."""
+    return np.concatenate([np.empty(0, np.uint64), *(part.hashes.read()[0].to_numpy() for part in parts)])
+
+
 def scan_parsed(parts: Sequence[Parsed], request: ReadRequest, salt: str = "{}") -> Scan:
     """Find where learning stopped in a source whose rows have all been parsed."""
 

@@ -384,3 +384,31 @@ def test_texts_and_columns_are_not_taken_for_files():
         x is distinct from 'b.csv', 'c.csv'
         from 'it''s.csv' t /* from 'd.csv' */ where x in ('e.csv', 'f.csv') order by 1, 'g.csv'"""
     assert [each.files for each in mentions(query) if each.files] == [("it's.csv",)]
+
+
+@pytest.mark.parametrize("table", ["'lines.csv'", "read_csv('lines.csv', header = true)", "'lines.jsonl'"])
+def test_what_a_query_made_of_a_cut_line_is_replaced_when_the_line_is_completed(tmp_path, table):
+    shop = queried(tmp_path, f"""from 'orders.csv' join {table} using ("order")""")
+    name, start, rest = "lines.csv", "order,item\n1,p1\n2,p1\n2,p1", "23\n1,p4\n"
+    if "jsonl" in table:  # a cut line of JSON is malformed, and was rejected
+        text = "".join(
+            json.dumps({"order": order, "item": item}) + "\n"
+            for order, item in [("1", "p1"), ("2", "p1"), ("2", "p123"), ("1", "p4")]
+        )
+        name, start, rest = "lines.jsonl", text[: text.index("23")], text[text.index("23") :]
+    shop.write(name, start)
+    shop.ingest()
+    shop.append(name, rest)
+    shop.ingest()
+    assert sorted(shop.rows("user", "item")) == [("007", "p1"), ("007", "p4"), ("7", "p1"), ("7", "p123")]
+    assert shop.head.totals.events == 4
+
+
+def test_a_whole_last_line_stays_though_the_query_no_longer_gives_its_row(tmp_path):
+    latest = """qualify time = max(time) over ()"""
+    shop = queried(tmp_path, f"from 'log.csv' {latest}")
+    shop.write("log.csv", "user,time,item\nu,2024-01-01,first")
+    shop.ingest()
+    shop.append("log.csv", "\nu,2024-01-02,second\n")
+    shop.ingest()
+    assert shop.column("item") == ["first", "second"]

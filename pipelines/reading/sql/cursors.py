@@ -27,7 +27,7 @@ from streamrec.pipelines.reading.batches import scan_rows
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.sql.databases import Database, Session, source_column
-from streamrec.pipelines.reading.tables import parse_rows
+from streamrec.pipelines.reading.tables import hashes_of, parse_rows
 
 STEP = 256  # rows in a new range. The last has at least so many
 _POLLED_ROWS = 8 * STEP  # a quick count covers the latest ranges, up to so many rows
@@ -194,7 +194,7 @@ class _RangeCutter:
             values, checksums = table[_CURSOR].combine_chunks(), table[_CHECKSUM].cast(pa.int64()).to_numpy()
             table = table.drop_columns([_CURSOR, _CHECKSUM])
             parts = parse_rows(table, ReadRequest(dict.fromkeys(table.column_names, "")), "")
-            hashes = np.concatenate([part.hashes.read()[0].to_numpy() for part in parts])
+            hashes = hashes_of(parts)
             self._add(values, checksums, hashes)
             alike = np.isin(hashes, self._known)
             held.append((table.filter(alike), hashes[alike]))

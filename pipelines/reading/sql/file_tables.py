@@ -23,7 +23,7 @@ import pyarrow.parquet
 from streamrec.errors import InputError
 from streamrec.pipelines.reading.content import Content, open_content
 from streamrec.pipelines.reading.delta import copy_delta
-from streamrec.pipelines.reading.files import sample_file, scan_file
+from streamrec.pipelines.reading.files import is_young, sample_file, scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE, Delimited, find_layout
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import ReadRequest
@@ -152,7 +152,7 @@ class FileTables:
 
     def _objects(self, place: Place, content: Content) -> str:
         """JSON Lines, less the malformed ones."""
-        rest, number, young = b"", 0, place.younger_than(self.request.settle)
+        rest, number, young = b"", 0, is_young(place, content, self.request.settle)
         with open(path := self._name(".json"), "wb") as file:
             for chunk in chain(islice(_without_mark(content), self.request.pieces), [b""]):
                 lines = (rest + chunk).splitlines(keepends=True)

@@ -1,12 +1,14 @@
 """Running a query over files in DuckDB, which streams its rows and spills to a temporary folder."""
 
+import json
 import os
 import re
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,22 @@ import pyarrow as pa
 from distributed import get_worker
 
 from streamrec.errors import InputError
-from streamrec.pipelines.reading.batches import gathered, scan_rows
+from streamrec.pipelines.reading.batches import gathered, parse_tables
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan, TablePiece
 from streamrec.pipelines.reading.spills import spill
 from streamrec.pipelines.reading.sql.cells import CellError, Cells, TimeForm
 from streamrec.pipelines.reading.sql.file_tables import FileTables
+from streamrec.pipelines.reading.sql.open_rows import (
+    OpenRow,
+    completed_size,
+    open_rows,
+    rows_lacking,
+    shortened,
+)
 from streamrec.pipelines.reading.sql.quoting import quoted, set_timezone
 from streamrec.pipelines.reading.sql.typing_rule import apply_typing_rule
+from streamrec.pipelines.reading.tables import Parsed, scan_parsed
 from streamrec.settings.queries import (
     Mention,
     Node,
@@ -52,16 +62,23 @@ class FileQuery:
 
     def scan(self, place: Place, request: ReadRequest) -> Scan:
         """Run the query to its end. The malformed rows of its files join its own, to be rejected."""
+        # The last row of a file that has grown since it was listed must wait, or else its end is not known.
+        request = replace(request, settle=request.settle or 0)
+        digest, _, noted_rows = place.bookmark.partition("\n")
         with self._running(request) as (rows, files):
-            scan = scan_rows(gathered(rows.to_arrow_reader(_BATCH_ROWS), request), request, self.name)
-        told = int(place.bookmark.partition(" ")[0] or 0)  # by earlier runs, unless the files were replaced
-        faults = files.faults[told:] if _digest(files.faults[:told]) == place.bookmark else files.faults
+            scan = scan_parsed(self._parsed(rows, request), request)
+        told = int(digest.partition(" ")[0] or 0)  # by earlier runs, unless the files were replaced
+        faults = files.faults[told:] if _digest(files.faults[:told]) == digest else files.faults
         if faults and scan.fingerprint:
             table = pa.Table.from_pylist(faults)
             for column in request.wanted:
                 table = table.append_column(column, pa.nulls(len(table), pa.string()))
             scan.pieces.append(TablePiece(spill(request.scratch, table), 1))
         scan.waiting, scan.bookmark = files.waiting, _digest(files.faults if scan.fingerprint else [])
+        if request.known and request.resume:
+            scan.cut = self._cut_rows([OpenRow(*row) for row in json.loads(noted_rows or "[]")], request)
+        if request.known and (rows_now := open_rows(self._settled_places(request))):
+            scan.bookmark += f"\n{json.dumps(rows_now)}"
         return scan
 
     def sample(self, rows: int, encoding: str) -> pa.Table:
@@ -69,6 +86,36 @@ class FileQuery:
         # A few rows may not settle whether the day comes first, and that must not keep them from being seen.
         with self._running(ReadRequest({}, encoding, pieces=1, day_first=True)) as (found, _):
             return found.limit(rows).to_arrow_table()
+
+    def _parsed(self, rows: duckdb.DuckDBPyRelation, request: ReadRequest) -> list[Parsed]:
+        return parse_tables(gathered(rows.to_arrow_reader(_BATCH_ROWS), request), request, self.name)
+
+    def _settled_places(self, request: ReadRequest) -> list[Place]:
+        places = chain.from_iterable(self.tables.values())
+        return [place for place in places if not place.younger_than(request.settle)]
+
+    def _cut_rows(self, noted: list[OpenRow], request: ReadRequest) -> TablePiece | None:
+        """The rows that the query made of half-written lines, and does not make of the completed ones."""
+        paths = {place.path for place in chain.from_iterable(self.tables.values())}
+        completed = {row: completed_size(row) for row in noted if row.path in paths}
+        grown = [row for row in completed if completed[row] > row.size]
+        if not grown:
+            return None
+        before = self._rows_up_to({row.path: row.size for row in grown}, request)
+        after = self._rows_up_to({row.path: completed[row] for row in grown}, request)
+        cut = rows_lacking(before, after)
+        return TablePiece(spill(request.scratch, cut), 1) if cut else None
+
+    def _rows_up_to(self, sizes: Mapping[str, int], request: ReadRequest) -> list[Parsed]:
+        """The query's rows if some of its files had these sizes."""
+        request = replace(request, settle=None)
+        with tempfile.TemporaryDirectory(prefix="streamrec-") as folder:
+            tables = {
+                mention: [shortened(at, sizes[at.path], folder) if at.path in sizes else at for at in places]
+                for mention, places in self.tables.items()
+            }
+            with replace(self, tables=tables)._running(request) as (rows, _):
+                return self._parsed(rows, request)
 
     @contextmanager
     def _running(self, request: ReadRequest) -> Iterator[tuple[duckdb.DuckDBPyRelation, FileTables]]:
