@@ -11,7 +11,7 @@ from streamrec.settings import Settings
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
 from streamrec.storage.forgetting import marks_of
-from streamrec.storage.log import records, rows_since
+from streamrec.storage.log import is_dated, records, rows_since
 from streamrec.storage.migration import has_line_index
 from streamrec.storage.recall import StoredPast
 from streamrec.storage.recorder import Recorder
@@ -109,6 +109,7 @@ def _follow_past(model: Recommender, store: Store, commit: Commit, marks: Marks)
     """Tell a model what `learn` needs to know of the commit that it holds."""
     model.past.conventions = Conventions.model_validate(commit.part(INPUTS).state or {})
     model.past.marks, model.past.stored = marks, StoredPast(store, commit, model.settings.events)
+    model.past.is_dated = is_dated(commit.log)
     model.ranker.histories.unmarked_visitors = marks.unmarked
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from streamrec.records import OUTCOMES, conformed
 from streamrec.rows.lines import in_order_of_time, learned_outcomes
+from streamrec.rows.times import EARLIEST_UNIX_TIME
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import KINDS, Commit, Entry, Kind, Ref
@@ -24,6 +25,16 @@ RUN = 12
 FULL_ROWS = 1 << 18
 
 _PROFILES: tuple[Kind, ...] = ("items", "users")
+
+
+def newest_time(log: Sequence[Entry]) -> int | None:
+    """The time of the log's latest event, if it has any."""
+    return max((entry.ref.span[1] for entry in log if entry.kind == "block" and entry.ref.span), default=None)
+
+
+def is_dated(log: Sequence[Entry]) -> bool:
+    """Whether the log has real times, and not only small numbers as someone's trial has."""
+    return (newest_time(log) or 0) >= EARLIEST_UNIX_TIME
 
 
 def records(store: Store, commit: Commit, after: int = 0) -> Iterator[tuple[Kind, pa.Table]]:

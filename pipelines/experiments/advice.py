@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from streamrec.pipelines.reports.words import counted, interval
+from streamrec.pipelines.reports.words import counted, in_largest_unit, interval
 
 LEAST_DAYS = 7  # before any advice but to wait, since shoppers differ from weekday to weekday
 MARGIN = 0.1  # of the baseline's figure. A smaller difference is taken not to be worth waiting for
@@ -135,7 +135,4 @@ def _duration(days: int) -> str:
     >>> _duration(1), _duration(13), _duration(45), _duration(200), _duration(4000)
     ('1 day', '13 days', '6 weeks', '7 months', '11 years')
     """
-    for unit, length in {"year": 365, "month": 30, "week": 7}.items():
-        if days >= 2 * length:
-            return counted(round(days / length), unit)
-    return counted(days, "day")
+    return in_largest_unit(days, {"year": 365, "month": 30, "week": 7}) or counted(days, "day")

@@ -87,6 +87,7 @@ class Checker:
     in_log: Sequence[Subject]
     marks: Marks
     feeds: Collection[int] = ()  # the sources that are topics, or posted rows
+    is_dated: bool = False  # as in `check_events`
 
     def check_all(
         self, runner: Runner, arrivals: Sequence[Arrival], state: State
@@ -153,7 +154,14 @@ class Checker:
     ) -> Tally:
         """Check some rows of the source with that number and name, which may have other pieces."""
         checked = check_events(
-            table, self.job.settings, name, self.in_log, known.day_first, self.marks, known.zero_is_guest
+            table,
+            self.job.settings,
+            name,
+            self.in_log,
+            known.day_first,
+            self.marks,
+            known.zero_is_guest,
+            self.is_dated,
         )
         tally, columns = Tally(checked.counts, evidence=checked.evidence), {"line": table[LINE].to_numpy()}
         tally.note_rejections(self.job, checked.rejected, columns["line"], source, name)

@@ -28,6 +28,7 @@ from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Ref, Store
 from streamrec.storage.commits import Entry
 from streamrec.storage.forgetting import marks_of
+from streamrec.storage.log import is_dated
 from streamrec.storage.stored_settings import has_other_feedback
 
 if TYPE_CHECKING:
@@ -125,7 +126,8 @@ def ingest(
         arrivals = admission.files(places["events"]) if events is None else admission.frame(events)
         arrivals += admission.feeds([feed for feed in feeds if feed.kind == "events"])
         learned = () if reread else head.log
-        checker = Checker(job, in_log, marks, {arrival.number for arrival in arrivals if arrival.is_feed})
+        fed = {arrival.number for arrival in arrivals if arrival.is_feed}
+        checker = Checker(job, in_log, marks, fed, is_dated(learned))
         reader = EventReader(admission, checker, learned, 0 if reread else head.next_sequence)
         recorded = recorded_lists(job, admission, feeds, marks)
         rejected += reader.read(arrivals, recorded, kept_feedback(job, admission, head.log))

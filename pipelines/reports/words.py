@@ -29,6 +29,18 @@ def counted(count: float, noun: str) -> str:
     return f"{number} {noun}" if count == 1 else f"{number} {noun}s"
 
 
+def in_largest_unit(length: float, units: Mapping[str, float]) -> str | None:
+    """A length of time in the first of some units of which it has two, if there is one.
+
+    >>> in_largest_unit(45, {"month": 30, "week": 7}), in_largest_unit(13, {"month": 30, "week": 7})
+    ('6 weeks', None)
+    """
+    for unit, size in units.items():
+        if length >= 2 * size:
+            return counted(round(length / size), unit)
+    return None
+
+
 def points(difference: float) -> str:
     """The difference of two shares.
 

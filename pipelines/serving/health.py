@@ -13,14 +13,18 @@ from pydantic import BaseModel
 
 from streamrec.errors import SettingsError, StoreError
 from streamrec.pipelines import quality
+from streamrec.pipelines.attribution import clocks
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
+from streamrec.pipelines.reports.words import in_largest_unit
 from streamrec.pipelines.serving.replicas import Replicas
 from streamrec.pipelines.watching.problems import HealthProblem, WatchProblems, refused_settings
 from streamrec.settings import Settings, read_settings
 from streamrec.storage import Commit, Store
+from streamrec.storage.log import newest_time
+from streamrec.storage.retention import DAY
 from streamrec.storage.stored_settings import check_settings, only_adds_amount
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 STALE_SECONDS = 3 * DAY  # a nightly export of a shop that closes at weekends is younger
 UNLEARNED_SECONDS = 10.0  # beyond two of the watcher's batches
 REJECTED_SHARE = 0.01  # of a day's posted rows. Fewer are mentioned, but any shop has some
@@ -183,8 +187,8 @@ class HealthMonitor:
 
 
 def _newest_event(head: Commit) -> float | None:
-    latest = max((entry.ref.span[1] for entry in head.entries("block") if entry.ref.span), default=None)
-    return None if latest is None else latest // 10**6
+    latest = newest_time(head.log)
+    return None if latest is None else latest // clocks.SECOND
 
 
 def _staleness(newest: float | None) -> Iterator[HealthProblem]:
@@ -211,15 +215,10 @@ def _unreadable(cause: object) -> HealthProblem:
     return HealthProblem("store", "the store cannot be read", f"Nothing new is served from it. {cause}")
 
 
-def _moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+def _moment(seconds: float) -> str | None:
+    return clocks.spelled_time(int(seconds) * clocks.SECOND, "UTC")
 
 
 def _age(moment: float) -> str:
-    """The time since a moment, in the largest unit of which there are at least two."""
-    seconds = time.time() - moment
-    units = {"years": 365 * DAY, "months": 30 * DAY, "days": DAY, "hours": HOUR, "minutes": 60}
-    for unit, length in units.items():
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return "under 2 minutes"
+    units = {"year": 365 * DAY, "month": 30 * DAY, "day": DAY, "hour": HOUR, "minute": 60}
+    return in_largest_unit(time.time() - moment, units) or "under 2 minutes"

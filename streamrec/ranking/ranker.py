@@ -274,10 +274,6 @@ class Ranker:
         """The users of one of the `SHARDS` shards."""
         return self.histories.shards[shard].state()
 
-    def changed_shards(self) -> list[int]:
-        """The shards that changed since the ranker was made or restored."""
-        return [number for number, shard in enumerate(self.histories.shards) if shard.changed]
-
     @classmethod
     def restore(
         cls,

@@ -46,7 +46,7 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
     """
     names, past = settings.events, past or Past()
     known = past.conventions
-    check = partial(check_events, rows, settings, "The dataframe", marks=past.marks)
+    check = partial(check_events, rows, settings, "The dataframe", marks=past.marks, is_dated=past.is_dated)
     checked = check()
     day_first = known.day_first if checked.evidence["ambiguous"] and not telling(checked.evidence) else None
     zero = known.zero_is_guest

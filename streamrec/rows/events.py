@@ -41,7 +41,7 @@ from streamrec.rows.keys import are_of_orders, are_unmapped, has
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.profiles import profile_cells, tokens_of
 from streamrec.rows.rejections import Skip, Verdicts
-from streamrec.rows.times import AMBIGUOUS, UNREADABLE, read_times, settled
+from streamrec.rows.times import AMBIGUOUS, EARLIEST_UNIX_TIME, UNREADABLE, read_times, settled
 from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, by_distinct, present, without
 from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
@@ -86,11 +86,13 @@ def check_events(
     day_first: bool | None = None,
     marks: Marks | None = None,
     zero_is_guest: bool | None = None,
+    is_dated: bool = False,
 ) -> Checked:
     """Check a pandas dataframe or an Arrow table that has the log's own columns.
 
     `in_log` says whose attributes are among the columns. `day_first` settles ambiguous dates.
     `marks` say whose rows were erased. `zero_is_guest` says whether user 0 stands for all guests.
+    `is_dated` says that the log has real times, beside which a small number is no time.
     """
     names, marks = settings.events, Marks() if marks is None else marks
     in_log = profiled_in_log(settings) if in_log is None else in_log
@@ -112,7 +114,7 @@ def check_events(
         if names.undo and names.basket:  # a negative quantity without an item may be a mere discount
             of_an_order = _among(columns["type"], names.undo) & present(columns["basket"])
         verdicts.reject(~present(columns["item"]) & ~of_an_order, f"{names.item!r} is empty")
-    times, evidence = _times(verdicts, names, day_first)
+    times, evidence = _times(verdicts, names, day_first, is_dated)
     columns["time"] = pa.array(times)
     evidence += zero_evidence(named, columns.get("basket", columns["time"]), names)
     columns["index"] = pa.array(np.arange(len(times), dtype=np.int32))
@@ -259,10 +261,12 @@ def _updated(verdicts: Verdicts, names: EventSettings, day_first: bool | None) -
 
 
 def _times(
-    verdicts: Verdicts, names: EventSettings, day_first: bool | None
+    verdicts: Verdicts, names: EventSettings, day_first: bool | None, is_dated: bool
 ) -> tuple[np.ndarray, Counter[str]]:
     columns = [verdicts.column(name) for name in names.time]
     times, evidence = read_times(columns, names.time_format, names.timezone, day_first)
+    if is_dated and evidence["small"]:
+        times = np.where((times != AMBIGUOUS) & (times < EARLIEST_UNIX_TIME), UNREADABLE, times)
     label = " + ".join(map(repr, names.time))
     if len(times) and times.min() < _YEAR_1900:
         unreadable = times == UNREADABLE

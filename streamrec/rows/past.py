@@ -9,6 +9,7 @@ from streamrec.records import OUTCOMES, conformed
 from streamrec.rows.erased import Marks
 from streamrec.rows.guests import Conventions
 from streamrec.rows.relatives import has_probes, lookup_keys
+from streamrec.rows.times import EARLIEST_UNIX_TIME
 from streamrec.settings.inputs import EventSettings
 
 Recall = Callable[[pa.Table], list[pa.Table]]  # from new rows to the stored ones that may bear on them
@@ -21,6 +22,7 @@ class Past:
         self, conventions: Conventions | None = None, marks: Marks | None = None, stored: Recall | None = None
     ) -> None:
         self.conventions, self.marks, self.stored = conventions or Conventions(), marks or Marks(), stored
+        self.is_dated = False  # as in `check_events`
         self._tables: list[pa.Table] = []
         self._starts = [0]  # of the tables that are in the runs, among all their rows
         self._runs: list[tuple[np.ndarray, np.ndarray]] = []  # ascending keys, and the row of each
@@ -28,6 +30,7 @@ class Past:
 
     def __copy__(self) -> "Past":
         copy = Past(self.conventions, self.marks, self.stored)
+        copy.is_dated = self.is_dated
         for table in self._tables:
             copy.add(table)
         return copy
@@ -37,6 +40,7 @@ class Past:
         if len(rows):
             self._tables.append(rows)
             self._latest = max(self._latest, int(rows["time"].to_numpy().max()))
+            self.is_dated |= self._latest >= EARLIEST_UNIX_TIME
 
     def related(self, rows: pa.Table, names: EventSettings) -> list[pa.Table]:
         """The earlier rows that may bear on some checked ones, in the log's order."""

@@ -133,7 +133,7 @@ def test_a_followed_bad_file_is_set_aside_once_and_the_rest_go_on(shop):
     with pytest.raises(InputError, match="no column"):
         shop.ingest()
     good.unlink()
-    shop.write("bad.csv", HEADER + "u,z,99\n")
+    shop.write("bad.csv", HEADER + "u,z,2017-02-01\n")
     assert fates(shop.ingest(settle=60)) == (1, 0, 0, 0)
 
 

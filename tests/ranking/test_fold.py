@@ -174,7 +174,7 @@ def test_a_snapshot_needs_only_the_shards_of_the_users_who_changed():
     changed = [
         at for at in range(SHARDS) if not np.array_equal(before[at]["counters"], after[at]["counters"])
     ]
-    assert model.ranker.changed_shards() == changed
+    assert [at for at, shard in enumerate(model.ranker.histories.shards) if shard.changed] == changed
     assert len(changed) == 1
 
 

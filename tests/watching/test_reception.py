@@ -1,11 +1,13 @@
 import threading
 
+import pandas as pd
 import pytest
 
 from streamrec.pipelines.ingestion.feeds import reception
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.storage import Unavailable
-from tests.watching.conftest import ids, logged, rows
+from tests.fitting.shop import day
+from tests.watching.conftest import ids, logged, post, rows
 
 
 @pytest.fixture
@@ -72,3 +74,14 @@ def test_each_request_of_a_group_hears_of_its_own_skipped_rows(shop):
     desk = reception.Reception(shop.store, shop.settings, "events")
     verdicts = desk._store_good([[good, odd], [good], [odd, good, odd]])
     assert [[row["index"] for row in verdict.skipped] for verdict in verdicts] == [[1], [], [0, 2]]
+
+
+def test_a_small_number_is_no_time_in_a_log_with_real_times(shop):
+    unknown = {"id": "e", "user": "u", "item": "tea", "time": 0}
+    model = shop.fit(0)
+    assert [row["index"] for row in post(shop, events=[unknown])["rejected"]] == [0]
+    with pytest.warns(UserWarning, match="not a time"):
+        assert model.learn(pd.DataFrame([unknown])).rejected == 1
+    shop.write("late.csv", day(1)[:1].assign(time=0))
+    shop.fit()
+    assert logged(shop) == ids(rows(0)) and shop.store.head().totals.rejected == 1

@@ -17,6 +17,7 @@ from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
+from streamrec.storage.log import is_dated
 
 GROUP_ROWS = 10_000  # no further request joins a group of this size
 
@@ -31,8 +32,10 @@ class Unaccepted(NamedTuple):
 def check_fed(table: pa.Table, store: Store, settings: Settings) -> Checked:
     """What ingestion will make of a feed's events."""
     checked = check_events(table, settings)
-    if checked.evidence["ambiguous"]:  # the log's files may have settled how such dates are read
-        return check_events(table, settings, day_first=sources.day_first(store, store.head(missing_ok=True)))
+    if checked.evidence["ambiguous"] or checked.evidence["small"]:  # the log may settle what these mean
+        head = store.head(missing_ok=True)
+        day_first = sources.day_first(store, head)
+        return check_events(table, settings, day_first=day_first, is_dated=is_dated(head.log))
     return checked
 
 
