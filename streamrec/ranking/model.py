@@ -4,13 +4,13 @@ import numpy as np
 
 from streamrec.features.clock import LogClock
 from streamrec.features.families.batch import STANDINGS
-from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.popularity import Trends
 from streamrec.features.families.shown import JUST_PASSED_OVER, PASSED_OVER, RESPONSE_RATE
 from streamrec.features.families.visit import TASKS
 from streamrec.features.families.words import Words
 from streamrec.features.influence import UsualActivity
 from streamrec.features.items import Items
+from streamrec.features.tables.item_vectors import ItemVectors
 from streamrec.features.tables.pair_counts import Pairs
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.simd import LANES
@@ -62,8 +62,6 @@ class Weights(Struct):
     sums: np.ndarray  # float32, like `dense`: decayed AdaGrad sums
     served: np.ndarray  # float32: `dense`, averaged over its latest steps
     steps: np.ndarray  # int64 a task: the steps that its dense weights have taken
-    vectors: np.ndarray  # float32 (items, DIMENSIONS)
-    vector_sums: np.ndarray  # float32 an item: its AdaGrad sum; 0 while it has no vector
     correction: np.ndarray  # float32 (CORRECTIONS,): what the responses to shown lists have taught
     correction_sums: np.ndarray  # float32, like `correction`: decayed AdaGrad sums
     correction_steps: np.ndarray  # int64 (1,)
@@ -83,6 +81,7 @@ class LearningProgress(Struct):
 class Model(Struct):
     recipe: Recipe
     weights: Weights
+    vectors: ItemVectors
     items: Items
     words: Words
     trends: Trends
@@ -115,8 +114,6 @@ def blank_weights(recipe: Recipe, bits: int) -> Weights:
         sums=np.ones((TASKS, DENSE), np.float32),
         served=dense.copy(),
         steps=np.zeros(TASKS, np.int64),
-        vectors=np.zeros((1, DIMENSIONS), np.float32),
-        vector_sums=np.zeros(1, np.float32),
         correction=initial_correction(),
         correction_sums=np.zeros(CORRECTIONS, np.float32),
         correction_steps=np.zeros(1, np.int64),

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamrec.features.families.likeness import DIMENSIONS, fetch_vector
 from streamrec.features.families.likeness import product as dot_product
 from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, sales_of
+from streamrec.features.tables.item_vectors import ItemVectors, fetch_vector, vector_at
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.ranking.arrays import highest, run_starts
@@ -139,7 +139,7 @@ class Neighbours:
         sources = np.array([product, *near[highest(nearby, _BRIDGES)].tolist()], np.int32)
         others = self._pooled(space, sources)[0]
         cosines = np.empty(len(others), f32)
-        _vector_cosines(self._ranker.model.weights.vectors, product, others, cosines)
+        _vector_cosines(self._ranker.model.vectors, product, others, cosines)
         cosines[: len(near)] *= (1 + nearby) / (1 + nearby + 2 * together)
         cosines[: len(near)] += np.maximum(nearby - together, 0) / (2 * (nearby.max(initial=0) + 2))
         kept = cosines > 0
@@ -159,12 +159,12 @@ def _summed(parts: list[Scored]) -> Scored:
 
 
 @no_alloc_kernel
-def _vector_cosines(vectors: np.ndarray, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
+def _vector_cosines(vectors: ItemVectors, product: int, others: np.ndarray, cosines: np.ndarray) -> None:
     """Of a product's vector with each other's; 0 for a negative one, and for the product itself."""
-    own = product * DIMENSIONS
-    length = np.sqrt(dot_product(vectors, own, vectors, own))
+    values, own = vectors.values, vector_at(vectors, product)
+    length = np.sqrt(dot_product(values, own, values, own))
     for row in range(len(others)):
         fetch_vector(vectors, others[min(row + _AHEAD, len(others) - 1)])
-        at = others[row] * DIMENSIONS
-        lengths = length * np.sqrt(dot_product(vectors, at, vectors, at)) + f32(1e-9)
-        cosines[row] = max(dot_product(vectors, at, vectors, own), f32(0)) / lengths if at != own else f32(0)
+        at = vector_at(vectors, others[row])
+        lengths = length * np.sqrt(dot_product(values, at, values, at)) + f32(1e-9)
+        cosines[row] = max(dot_product(values, at, values, own), f32(0)) / lengths if at != own else f32(0)

@@ -23,6 +23,7 @@ from streamrec.features.influence import new_usual_activity
 from streamrec.features.items import UNDATED
 from streamrec.features.shards import Shard
 from streamrec.features.tables.arena import lengths_key
+from streamrec.features.tables.item_vectors import new_vectors, restored_vectors
 from streamrec.features.tables.pair_counts import PairCounts
 from streamrec.features.tables.registry import grown
 from streamrec.features.users import LATEST, SHARDS, STEPS, Shards, Users
@@ -43,13 +44,13 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker, or another snapshot.
-_REVISION = 7
+_REVISION = 8
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, [row.widths for row in STORED_COLUMNS])).encode())
 
 # The parts of the model that are stored as they are, each with those of its arrays that have a row for each
 # item. The other parts have an owner, such as the catalogue, which grows and stores them.
 _PLAIN_PARTS: dict[str, tuple[str, ...]] = {
-    "weights": ("vectors", "vector_sums"),
+    "weights": (),
     "trends": ("counts",),
     "clock": (),
     "usual_activity": (),
@@ -77,6 +78,7 @@ class Ranker:
         self.model = Model(
             recipe=recipe,
             weights=weights,
+            vectors=new_vectors(),
             trends=new_trends(),
             clock=new_clock(),
             usual_activity=new_usual_activity(),
@@ -229,6 +231,8 @@ class Ranker:
         for name, part in self._owned_parts().items():
             if not all(map(is_, part, getattr(self.model, name))):
                 moved[name] = part
+        if (vectors := self.model.vectors.with_room(max(count, 1))) is not self.model.vectors:
+            moved["vectors"] = vectors
         for name, by_item in _PLAIN_PARTS.items():
             part = getattr(self.model, name)
             for field in by_item:
@@ -258,7 +262,7 @@ class Ranker:
     def shared_state(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """All but the users, as arrays and JSON. The arrays are views: write them before learning on."""
         count = len(self.catalogue)
-        arrays = self.catalogue.state() | self.vocabulary.state(count)
+        arrays = self.catalogue.state() | self.vocabulary.state(count) | self.model.vectors.state(count)
         for name, counts in self.pairs.items():
             arrays |= counts.state(name)
         for name, by_item in _PLAIN_PARTS.items():
@@ -289,7 +293,7 @@ class Ranker:
         ranker.vocabulary.restore(arrays)
         for name, counts in ranker.pairs.items():
             counts.restore(name, arrays)
-        stored = {}
+        stored: dict[str, Any] = {"vectors": restored_vectors(arrays)}
         for name in _PLAIN_PARTS:
             blank = getattr(ranker.model, name)
             stored[name] = blank._make(arrays[f"{name}_{field}"] for field in blank._fields)

@@ -9,12 +9,10 @@ import numpy as np
 from streamrec.features.families.entries import KEY, MINUTE
 from streamrec.features.families.evidence import TOUCHED_WIDTH
 from streamrec.features.families.likeness import (
-    DIMENSIONS,
     OF_CART,
     OF_PAST,
     OF_RECENT,
     add_scaled,
-    fetch_vector,
     product,
 )
 from streamrec.features.families.new_items import credited_demand
@@ -34,6 +32,7 @@ from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import combine, uniform
 from streamrec.features.tables.arena import LENGTH, START
 from streamrec.features.tables.buckets import NEAR, NEXT, WAYS, WITH, count_in
+from streamrec.features.tables.item_vectors import DIMENSIONS, fetch_vector, vector_at
 from streamrec.features.tables.pair_counts import Pairs, buckets_of, ways_in
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
@@ -215,7 +214,7 @@ def _demand(trends: Trends, item: int) -> float:
 @no_alloc_kernel
 def _copy_sellers(nominations: Nominations, model: Model) -> None:
     """Gather the model's best sellers, and those items of the latest events that it has not let in there."""
-    trends, vectors, sellers = model.trends, model.weights.vectors, nominations.sellers
+    trends, vectors, sellers = model.trends, model.vectors, nominations.sellers
     count = trends.best_seller_count
     for place in range(count):
         sellers[place] = trends.best_sellers[place]
@@ -232,7 +231,7 @@ def _copy_sellers(nominations: Nominations, model: Model) -> None:
     for place in range(count):
         item = i64(sellers[place])
         fetch_vector(vectors, sellers[min(place + _AHEAD, count - 1)])
-        store(nominations.seller_vectors, place * DIMENSIONS, load(vectors, item * DIMENSIONS))
+        store(nominations.seller_vectors, place * DIMENSIONS, load(vectors.values, vector_at(vectors, item)))
         demand = _demand(trends, item)
         nominations.seller_sales[place] = log2(f32(0.3) + demand)
         nominations.products[place] = item

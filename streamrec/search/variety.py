@@ -11,9 +11,9 @@ values and words weigh most, and the vector decides only where those say little.
 
 import numpy as np
 
-from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.likeness import product as dot_product
 from streamrec.features.families.words import WORDS, token_at, token_count
+from streamrec.features.tables.item_vectors import ItemVectors, vector_at
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64
@@ -62,10 +62,10 @@ def add_above(above: ProductsAbove, product: int) -> None:
 
 
 @inline
-def _vector_cosine(vectors: np.ndarray, one: int, other: int) -> float:
-    at, to = one * DIMENSIONS, other * DIMENSIONS
-    lengths = np.sqrt(dot_product(vectors, at, vectors, at) * dot_product(vectors, to, vectors, to))
-    return dot_product(vectors, at, vectors, to) / (lengths + f32(1e-9))
+def _vector_cosine(vectors: ItemVectors, one: int, other: int) -> float:
+    values, at, to = vectors.values, vector_at(vectors, one), vector_at(vectors, other)
+    lengths = np.sqrt(dot_product(values, at, values, at) * dot_product(values, to, values, to))
+    return dot_product(values, at, values, to) / (lengths + f32(1e-9))
 
 
 @no_alloc_kernel
@@ -81,7 +81,7 @@ def penalty_of(variety: Variety, above: ProductsAbove, product: int, first: int)
     total = 0.0
     for row in range(first, above.count):
         other = i64(above.products[row])
-        shared = _VECTOR_WEIGHT * max(_vector_cosine(variety.model.weights.vectors, product, other), f32(0))
+        shared = _VECTOR_WEIGHT * max(_vector_cosine(variety.model.vectors, product, other), f32(0))
         whole = _VECTOR_WEIGHT
         for place in range(token_count(items, words, other)):
             token = token_at(items, words, other, place)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from streamrec import StreamrecError, examples
-from streamrec.features.families.likeness import DIMENSIONS
 from streamrec.features.families.words import WORDS
 from streamrec.pipelines.cli.lists import RULES
 from streamrec.recommender import Recommender
@@ -133,7 +132,7 @@ def likeness_in(model):
     assert tokens.min() < WORDS < tokens.max()
     dense = np.zeros((ITEMS, len(tokens)))
     dense[weights.products, columns] = np.sqrt(weights.weights[tokens[columns]])
-    vectors = ranker.model.weights.vectors.reshape(-1, DIMENSIONS)[:ITEMS]
+    vectors = ranker.model.vectors.of(slice(ITEMS))
     vectors = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
     lengths = np.sqrt((dense**2).sum(axis=1) + 4)
     cosines = (dense @ dense.T + 4 * (vectors @ vectors.T).clip(0)) / np.outer(lengths, lengths)

@@ -164,15 +164,15 @@ def test_a_basket_takes_one_adagrad_step_down_its_loss(loss):
 def test_a_basket_steps_the_vectors_of_its_items_its_context_and_some_popular_items():
     log = [*random_log(3, baskets=700, largest=1), ("x", ["i1"], 60), ("x", ["i2"], 60.5)]
     model = learned([*log, ("newcomer", ["i0"], 60.6)], KINDS)  # so that no guest's example is due
-    weights, example = model.ranker.model.weights, last_example(model)
-    vectors, sums = weights.vectors.astype(float), weights.vector_sums.astype(float)
+    stored, example, items = model.ranker.model.vectors, last_example(model), slice(None)
+    vectors, sums = stored.of(items).astype(float), stored.sums.astype(float)
     model.learn(frame([("x", ["i2", "i7"], 61)]))
     blended = model.ranker._trainer.learning.workspace.vectors
     past = [(item, 2 ** (-int(item == 1) / 12)) for item in blended.past[: blended.past_count]]
     fresh, popular = [1 / (1 + 2 ** (-0.5 / 20)), 1], example.popular[: example.popular_count]
     expected = naive.vector_step(vectors, sums, [2, 7], fresh, past, [(2, 1), (1, 0.85)], popular)
     assert np.abs(expected - vectors).max() > 1e-3
-    assert weights.vectors == pytest.approx(expected, abs=1e-4)
+    assert stored.of(items) == pytest.approx(expected, abs=1e-4)
 
 
 def test_corrected_negatives_count_each_item_once_on_average():

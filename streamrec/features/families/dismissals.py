@@ -3,10 +3,11 @@
 import numpy as np
 
 from streamrec.features.families.evidence import taken_minute
-from streamrec.features.families.likeness import DIMENSIONS, product
+from streamrec.features.families.likeness import product
 from streamrec.features.families.words import WORDS, Words, rarity, token_at, token_count
 from streamrec.features.items import Items
 from streamrec.features.tables.arena import SIZE, START
+from streamrec.features.tables.item_vectors import ItemVectors, vector_at
 from streamrec.features.tables.journal import (
     ENTRY_WORDS,
     ITEM,
@@ -111,16 +112,16 @@ def _likeness_of_tokens(items: Items, words: Words, scratch: DismissalScratch, i
 
 @no_alloc_kernel
 def likeness_to_dismissed(
-    items: Items, words: Words, vectors: np.ndarray, scratch: DismissalScratch, item: int
+    items: Items, words: Words, vectors: ItemVectors, scratch: DismissalScratch, item: int
 ) -> float:
     """About 1 for an item that is just like one dismissed item, by its values and words or by its vector."""
     likeness = _likeness_of_tokens(items, words, scratch, item)
-    at = item * DIMENSIONS
-    square = product(vectors, at, vectors, at) + _SETTLED_SQUARE
+    values, at = vectors.values, vector_at(vectors, item)
+    square = product(values, at, values, at) + _SETTLED_SQUARE
     for other in scratch.items[: scratch.count]:
-        to = other * DIMENSIONS
-        shared = max(product(vectors, at, vectors, to), f32(0))
+        to = vector_at(vectors, other)
+        shared = max(product(values, at, values, to), f32(0))
         likeness = max(
-            likeness, shared * shared / (square * (product(vectors, to, vectors, to) + _SETTLED_SQUARE))
+            likeness, shared * shared / (square * (product(values, to, values, to) + _SETTLED_SQUARE))
         )
     return likeness

@@ -14,13 +14,12 @@ from streamrec.features.families.entries import KEY, PACE, PACE_RATE, baskets_si
 from streamrec.features.families.user_counters import WIDTH
 from streamrec.features.families.visit import NO_EXAMPLE, VisitState
 from streamrec.features.tables.arena import LENGTH, SIZE, START
+from streamrec.features.tables.item_vectors import DIMENSIONS, ItemVectors, fetch_vector, vector_at
 from streamrec.features.users import BASKETS, ITEMS, KINDS, RECENT, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_float, f32, halved, prefetch
 from streamrec.jit.simd import LANES, add_product, dot, load, spread, store
 from streamrec.jit.structs import Scalar, Struct
-
-DIMENSIONS = LANES  # of an item's vector
 
 # Where each blend starts in `VectorScratch.blends`. OF_CONTEXT is room for a caller's own mix of the others.
 OF_PAST, OF_RECENT, OF_LAST, OF_CART, OF_CONTEXT = range(0, 5 * DIMENSIONS, DIMENSIONS)
@@ -84,13 +83,6 @@ def clear_vector(target: np.ndarray, to: int) -> None:
 
 
 @inline
-def fetch_vector(vectors: np.ndarray, item: int) -> None:
-    """Start loading an item's vector, a cache line at a time."""
-    for lane in range(0, DIMENSIONS, 16):
-        prefetch(vectors, item * DIMENSIONS + lane)
-
-
-@inline
 def blend_scale(items: np.ndarray, weights: np.ndarray) -> float:
     """What makes the weights of some items add up to 1. An item of -1 is none."""
     total = f32(1e-6)
@@ -125,7 +117,7 @@ def list_past(users: Users, visit: VisitState, scratch: VectorScratch) -> None:
 
 
 @no_alloc_kernel
-def _blend(vectors: np.ndarray, items: np.ndarray, weights: np.ndarray, blends: np.ndarray, to: int) -> None:
+def _blend(vectors: ItemVectors, items: np.ndarray, weights: np.ndarray, blends: np.ndarray, to: int) -> None:
     """Write the weighted mean of some items' vectors to `blends`, from `to` on."""
     for item in items:
         fetch_vector(vectors, max(item, 0))
@@ -133,11 +125,11 @@ def _blend(vectors: np.ndarray, items: np.ndarray, weights: np.ndarray, blends: 
     scale = blend_scale(items, weights)
     for row in range(len(items)):
         if items[row] >= 0:
-            add_scaled(blends, to, 1, weights[row] * scale, vectors, items[row] * DIMENSIONS)
+            add_scaled(blends, to, 1, weights[row] * scale, vectors.values, vector_at(vectors, items[row]))
 
 
 @inline
-def blend_contexts(vectors: np.ndarray, visit: VisitState, scratch: VectorScratch) -> None:
+def blend_contexts(vectors: ItemVectors, visit: VisitState, scratch: VectorScratch) -> None:
     blends = scratch.blends
     _blend(vectors, scratch.past[: scratch.past_count], scratch.past_weights, blends, OF_PAST)
     _blend(vectors, visit.recent, RECENT_WEIGHTS, blends, OF_RECENT)
@@ -147,14 +139,14 @@ def blend_contexts(vectors: np.ndarray, visit: VisitState, scratch: VectorScratc
 
 @inline
 def fill_likeness(
-    vectors: np.ndarray, scratch: VectorScratch, items: np.ndarray, batch: ItemBatch, first: int
+    vectors: ItemVectors, scratch: VectorScratch, items: np.ndarray, batch: ItemBatch, first: int
 ) -> None:
-    blends = scratch.blends
+    values, blends = vectors.values, scratch.blends
     for row in range(len(items)):
-        at = items[row] * DIMENSIONS
+        at = vector_at(vectors, items[row])
         inputs = batch.inputs[row, first:]
-        inputs[LIKE_PAST] = product(vectors, at, blends, OF_PAST)
-        inputs[LIKE_RECENT] = product(vectors, at, blends, OF_RECENT)
-        inputs[LIKE_LAST] = product(vectors, at, blends, OF_LAST)
-        inputs[LIKE_CART] = product(vectors, at, blends, OF_CART)
-        inputs[LENGTH_OF_VECTOR] = np.sqrt(product(vectors, at, vectors, at))
+        inputs[LIKE_PAST] = product(values, at, blends, OF_PAST)
+        inputs[LIKE_RECENT] = product(values, at, blends, OF_RECENT)
+        inputs[LIKE_LAST] = product(values, at, blends, OF_LAST)
+        inputs[LIKE_CART] = product(values, at, blends, OF_CART)
+        inputs[LENGTH_OF_VECTOR] = np.sqrt(product(values, at, values, at))

@@ -37,7 +37,8 @@ class Lane:
     def __init__(self, ranker: Ranker) -> None:
         ranker.may_grow = False
         model = ranker.model
-        changing: dict[str, Any] = {name: getattr(model, name) for name in ("weights", "trends", "progress")}
+        plain = ("weights", "vectors", "trends", "progress")
+        changing: dict[str, Any] = {name: getattr(model, name) for name in plain}
         changing |= {name: in_use(counts.pairs) for name, counts in ranker.pairs.items()}
         self._ranker = ranker
         self._start = model._replace(**{name: _copy(part) for name, part in changing.items()})

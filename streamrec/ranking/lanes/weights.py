@@ -16,6 +16,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamrec.features.tables.item_vectors import new_vectors
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.ranking.model import Model, Weights
@@ -33,16 +34,16 @@ _SETTLING = 5000  # where a lane makes this many steps in a round, the momentum 
 def weight_changes(start: Model, end: Model) -> dict[str, np.ndarray]:
     """What a lane changed of the weights."""
     old, new = start.weights, end.weights
-    rows = np.flatnonzero(new.vector_sums != old.vector_sums)
+    items = np.flatnonzero(end.vectors.sums != start.vectors.sums)
     return {
         **{name: getattr(new, name) for name in _AVERAGED},
         "steps": new.steps - old.steps,
         **{name: getattr(new, name) for name in _CORRECTION},
         "correction_steps": new.correction_steps - old.correction_steps,
         "hashed": new.hashed - old.hashed,
-        "vector_rows": rows,
-        "vectors": new.vectors[rows] - old.vectors[rows],
-        "vector_sums": new.vector_sums[rows] - old.vector_sums[rows],
+        "vector_items": items,
+        "vectors": end.vectors.of(items) - start.vectors.of(items),
+        "vector_sums": end.vectors.sums[items] - start.vectors.sums[items],
     }
 
 
@@ -51,14 +52,16 @@ class WeightMerger:
 
     def __init__(self, model: Model) -> None:
         weights = model.weights
-        self._weights = weights
+        self._weights, self._vectors = weights, model.vectors
         self._hashed_speed = f32(_HASHED_SPEED * model.recipe.rate)
         self._lanes = 0
         # Each of these is a sum over the lanes.
         self._total = Weights._make(map(np.zeros_like, weights))
         self._hashed_progress = np.zeros(len(weights.hashed) // 2, np.float32)
-        self._vector_progress = np.zeros(len(weights.vector_sums), np.float32)
-        self._vector_lanes = np.zeros(len(weights.vector_sums), np.float32)  # those that changed the vector
+        items = len(model.vectors.sums)
+        self._vector_total = new_vectors().with_room(items)
+        self._vector_progress = np.zeros(items, np.float32)
+        self._vector_lanes = np.zeros(items, np.float32)  # those that changed the vector
 
     def add(self, changes: Mapping[str, np.ndarray]) -> None:
         weights, total, steps = self._weights, self._total, changes["steps"]
@@ -75,13 +78,13 @@ class WeightMerger:
             weights.hashed[1::2], changes["hashed"][1::2], self._hashed_speed, self._hashed_progress
         )
 
-        rows = changes["vector_rows"]
-        total.vectors[rows] += changes["vectors"]
-        total.vector_sums[rows] += changes["vector_sums"]
-        progress = self._vector_progress[rows]
-        _add_progress(weights.vector_sums[rows], changes["vector_sums"], _VECTOR_SPEED, progress)
-        self._vector_progress[rows] = progress
-        self._vector_lanes[rows] += 1
+        items = changes["vector_items"]
+        self._vector_total.add(items, changes["vectors"])
+        self._vector_total.sums[items] += changes["vector_sums"]
+        progress = self._vector_progress[items]
+        _add_progress(self._vectors.sums[items], changes["vector_sums"], _VECTOR_SPEED, progress)
+        self._vector_progress[items] = progress
+        self._vector_lanes[items] += 1
 
     def finish(self, earlier: np.ndarray) -> np.ndarray:
         """Write the merged weights. Returns the dense ones' mean, which is the next round's `earlier`."""
@@ -91,15 +94,17 @@ class WeightMerger:
         sums, added = weights.hashed[1::2], total.hashed[1::2]  # each weight is followed by its AdaGrad sum
         total.hashed[::2] *= _scales(sums, added, self._hashed_speed, self._hashed_progress)
         weights.hashed[:] += total.hashed
-
-        scales = _scales(weights.vector_sums, total.vector_sums, _VECTOR_SPEED, self._vector_progress)
-        is_new = (
-            weights.vector_sums == 0
-        )  # every lane began these with the same random numbers: take the mean
-        scales[is_new] = 1 / self._vector_lanes[is_new].clip(1)
-        weights.vectors[: len(scales)] += total.vectors[: len(scales)] * scales[:, None]
-        weights.vector_sums[:] += total.vector_sums
+        self._finish_vectors()
         return mean
+
+    def _finish_vectors(self) -> None:
+        items = np.flatnonzero(self._vector_lanes)
+        sums, added = self._vectors.sums[items], self._vector_total.sums[items]
+        scales = _scales(sums, added, _VECTOR_SPEED, self._vector_progress[items])
+        is_new = sums == 0  # every lane began these with the same random numbers, so take the mean
+        scales[is_new] = 1 / self._vector_lanes[items][is_new]
+        self._vectors.add(items, self._vector_total.of(items) * scales[:, None])
+        self._vectors.sums[items] += added
 
     def _finish_dense(self, earlier: np.ndarray) -> np.ndarray:
         weights, total = self._weights, self._total

@@ -9,7 +9,6 @@ products as inputs, in `streamrec.features.families.likeness`, and sends no grad
 import numpy as np
 
 from streamrec.features.families.likeness import (
-    DIMENSIONS,
     OF_PAST,
     OF_RECENT,
     RECENT_WEIGHTS,
@@ -19,12 +18,13 @@ from streamrec.features.families.likeness import (
     product,
 )
 from streamrec.features.hashing import combine, uniform
+from streamrec.features.tables.item_vectors import DIMENSIONS, ItemVectors, own_vector_at, vector_at
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, halved
 from streamrec.jit.structs import Struct
 from streamrec.ranking.examples import TrainingBatch
 from streamrec.ranking.learning.losses import LOG2_E
-from streamrec.ranking.model import Model, Weights
+from streamrec.ranking.model import Model
 from streamrec.ranking.workspace import Workspace
 
 _RATE = f32(0.7)
@@ -53,41 +53,42 @@ def new_vector_gradients(rows: int) -> VectorGradients:
 
 
 @inline
-def _exponential(vectors: np.ndarray, item: int, context: np.ndarray) -> float:
+def _exponential(vectors: ItemVectors, item: int, context: np.ndarray) -> float:
     """e to an item's score, times a constant that keeps it from overflowing."""
-    score = product(vectors, item * DIMENSIONS, context, 0)
+    score = product(vectors.values, vector_at(vectors, item), context, 0)
     return halved((_MOST_SCORE - min(score, _MOST_SCORE)) * LOG2_E)
 
 
 @inline
-def _step(weights: Weights, item: int, factor: float, direction: np.ndarray, square: float) -> None:
+def _step(vectors: ItemVectors, item: int, factor: float, direction: np.ndarray, square: float) -> None:
     """An AdaGrad step, with one sum a vector, for the gradient `factor * direction`.
 
     `square` is |direction|².
     """
-    weights.vector_sums[item] += factor * factor * square
-    length = -_RATE * factor / np.sqrt(weights.vector_sums[item] + _INITIAL_SUM)
-    add_scaled(weights.vectors, item * DIMENSIONS, 1, length, direction, 0)
+    vectors.sums[item] += factor * factor * square
+    length = -_RATE * factor / np.sqrt(vectors.sums[item] + _INITIAL_SUM)
+    add_scaled(vectors.values, own_vector_at(vectors, item), 1, length, direction, 0)
 
 
 @inline
 def _step_blend(
-    weights: Weights, items: np.ndarray, item_weights: np.ndarray, slope: np.ndarray, square: float
+    vectors: ItemVectors, items: np.ndarray, item_weights: np.ndarray, slope: np.ndarray, square: float
 ) -> None:
     """Step the vector of each item of a blend, by its share in the context."""
     scale = _BLEND_SHARE * blend_scale(items, item_weights)
     for row in range(len(items)):
         if items[row] >= 0:
-            _step(weights, items[row], item_weights[row] * scale, slope, square)
+            _step(vectors, items[row], item_weights[row] * scale, slope, square)
 
 
 @inline
 def _start_vector(model: Model, item: int) -> None:
     """A vector starts at random, since among vectors that are all zero none has a gradient."""
-    model.weights.vector_sums[item] = 1e-9
+    model.vectors.sums[item] = 1e-9
+    row = own_vector_at(model.vectors, item) // DIMENSIONS
     for place in range(DIMENSIONS):
         centred = uniform(combine(model.items.hashes[item], place)) - 0.5
-        model.weights.vectors[item, place] = centred * _INITIAL_RANGE
+        model.vectors.values[row, place] = centred * _INITIAL_RANGE
 
 
 @no_alloc_kernel
@@ -95,7 +96,7 @@ def learn_vectors(
     model: Model, workspace: Workspace, example: TrainingBatch, gradients: VectorGradients
 ) -> None:
     """Step the vectors of an example's positives, its popular negatives, and the items of its context."""
-    weights, vectors, blended = model.weights, model.weights.vectors, workspace.vectors
+    vectors, blended = model.vectors, workspace.vectors
     context, own_context, slope = gradients.context, gradients.own_context, gradients.slope
     positives = example.items[: example.positives]
     popular = example.popular[: example.popular_count]
@@ -103,9 +104,9 @@ def learn_vectors(
     share_in_basket = _BLEND_SHARE / f32(len(positives) - 1) if len(positives) > 1 else f32(0)
     clear_vector(context, 0)
     for item in positives:
-        if weights.vector_sums[item] == 0:
+        if vectors.sums[item] == 0:
             _start_vector(model, item)
-        add_scaled(context, 0, 1, share_in_basket, vectors, item * DIMENSIONS)
+        add_scaled(context, 0, 1, share_in_basket, vectors.values, vector_at(vectors, item))
     if len(positives) == 1 and workspace.visit.recent[0] < 0:  # there is no context
         return
     add_scaled(context, 0, 1, _BLEND_SHARE, blended.blends, OF_PAST)
@@ -121,21 +122,22 @@ def learn_vectors(
     for row in range(len(positives)):
         item = positives[row]
         add_scaled(own_context, 0, 0, 1, context, 0)
-        add_scaled(own_context, 0, 1, -share_in_basket, vectors, item * DIMENSIONS)
+        add_scaled(own_context, 0, 1, -share_in_basket, vectors.values, vector_at(vectors, item))
         weight = example.pair_weights[row] * example.pair_weights[row]
         part = weight / (_exponential(vectors, item, own_context) + negatives_sum)
         total += part
-        add_scaled(slope, 0, 1, -part * negatives_sum, vectors, item * DIMENSIONS)
-        _step(weights, item, -part * negatives_sum, own_context, product(own_context, 0, own_context, 0))
+        add_scaled(slope, 0, 1, -part * negatives_sum, vectors.values, vector_at(vectors, item))
+        _step(vectors, item, -part * negatives_sum, own_context, product(own_context, 0, own_context, 0))
 
     square = product(context, 0, context, 0)
     for row in range(len(popular)):
-        add_scaled(slope, 0, 1, total * gradients.exponentials[row], vectors, popular[row] * DIMENSIONS)
-        _step(weights, popular[row], total * gradients.exponentials[row], context, square)
+        factor = total * gradients.exponentials[row]
+        add_scaled(slope, 0, 1, factor, vectors.values, vector_at(vectors, popular[row]))
+        _step(vectors, popular[row], factor, context, square)
 
     square = product(slope, 0, slope, 0)
-    _step_blend(weights, blended.past[: blended.past_count], blended.past_weights, slope, square)
-    _step_blend(weights, workspace.visit.recent, RECENT_WEIGHTS, slope, square)
+    _step_blend(vectors, blended.past[: blended.past_count], blended.past_weights, slope, square)
+    _step_blend(vectors, workspace.visit.recent, RECENT_WEIGHTS, slope, square)
     if len(positives) > 1:
         for item in positives:
-            _step(weights, item, share_in_basket, slope, square)
+            _step(vectors, item, share_in_basket, slope, square)

@@ -97,10 +97,8 @@ def _draw(model: Model, draw: int, item: int) -> float:
 
 @no_alloc_kernel
 def _dismissal_term(model: Model, workspace: Workspace, item: int) -> float:
-    vectors = model.weights.vectors
-    return -_DISMISSED_DISCOUNT * likeness_to_dismissed(
-        model.items, model.words, vectors, workspace.dismissals, item
-    )
+    likeness = likeness_to_dismissed(model.items, model.words, model.vectors, workspace.dismissals, item)
+    return -_DISMISSED_DISCOUNT * likeness
 
 
 @no_alloc_kernel

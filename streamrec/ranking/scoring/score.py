@@ -10,8 +10,9 @@ of a list then get their `correction`.
 
 import numpy as np
 
-from streamrec.features.families.likeness import LIKENESS, blend_contexts, fetch_vector, fill_likeness
+from streamrec.features.families.likeness import LIKENESS, blend_contexts, fill_likeness
 from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
+from streamrec.features.tables.item_vectors import fetch_vector
 from streamrec.features.users import Users
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.ranking.layout import GAINS, first_of
@@ -81,7 +82,7 @@ def weigh_visit(model: Model, workspace: Workspace) -> None:
         for place in range(GAINS):
             workspace.network[place] += dense[REST_OF_CART, place]
     if model.recipe.vectors:
-        blend_contexts(model.weights.vectors, visit, workspace.vectors)
+        blend_contexts(model.vectors, visit, workspace.vectors)
 
 
 @no_alloc_kernel
@@ -89,9 +90,9 @@ def score_described(model: Model, workspace: Workspace, items: np.ndarray, score
     """Score the items whose counters are in the workspace's batch."""
     recipe, batch, task = model.recipe, workspace.batch, workspace.visit.task
     for item in items:
-        fetch_vector(model.weights.vectors, item)
+        fetch_vector(model.vectors, item)
     scale_inputs(recipe, batch, len(items))
     fill_terms(model, workspace.contexts, workspace.values, items, batch)
     if recipe.vectors:
-        fill_likeness(model.weights.vectors, workspace.vectors, items, batch, _LIKENESS)
+        fill_likeness(model.vectors, workspace.vectors, items, batch, _LIKENESS)
     forward(workspace.network, batch, recipe.columns[task, : recipe.widths[task]], workspace.hidden, scores)
