@@ -67,7 +67,8 @@ def text_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndar
     else:
         bounds = _NO_TEXT
     characters = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-    bounds = np.subtract(bounds, bounds[0], dtype=np.int64)
+    if bounds[0] or bounds.dtype != np.int64:
+        bounds = np.subtract(bounds, bounds[0], dtype=np.int64)
     # numba would compile a kernel once for writable arrays and once for Arrow's read-only ones.
     bounds.flags.writeable = False
     characters.flags.writeable = False

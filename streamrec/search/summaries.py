@@ -17,7 +17,7 @@ from streamrec.ranking.arrays import distinct
 from streamrec.ranking.scoring.query import NO_ITEMS
 from streamrec.search.filters import ANY_VALUE, ITEM_NUMBER, VALUE_IN_RANGE, ColumnTest
 from streamrec.search.rules import Segment
-from streamrec.search.tree import PARENT, Tree
+from streamrec.search.tree import PARENT, ROOT, Tree
 
 _BUCKETS = 63
 _BITS = np.uint64(1) << np.arange(_BUCKETS, dtype=np.uint64)
@@ -128,9 +128,7 @@ def _sum_up(tree: Tree, stock: Stock, column: int, bucket_of: np.ndarray, words:
         for word in value_words(stock, item):
             if stock.column[value_at(stock, word)] == column:
                 bits |= np.uint64(1) << np.uint64(bucket_of[value_at(stock, word)])
-        if not bits:
-            bits = _EMPTY_BIT
-        node = tree.nodes[tree.leaves[item], PARENT]
-        while node >= 0 and words[node] & bits != bits:
-            words[node] |= bits
-            node = tree.nodes[node, PARENT]
+        words[tree.nodes[tree.leaves[item], PARENT]] |= bits if bits else _EMPTY_BIT
+    for node in range(len(tree.nodes) - 1, ROOT, -1):  # a node has a higher number than its parent
+        if words[node]:
+            words[tree.nodes[node, PARENT]] |= words[node]

@@ -118,12 +118,11 @@ class Vocabulary:
         lists = pa.array(map(tokens_of, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
         hashed = (hash_texts(lists.flatten()) % WORDS).astype(np.int32)
         tokens = pa.ListArray.from_arrays(lists.offsets, hashed).take(distinct.indices)
-        self._count(items, -1)
+        self._count(*self.arena.read(items), -1)
         self.arena.write(items, tokens.value_lengths().to_numpy(), tokens.flatten().to_numpy())
-        self._count(items, 1)
+        self._count(*self.arena.read(items), 1)
 
-    def _count(self, items: np.ndarray, sign: int) -> None:
-        lengths, tokens = self.arena.read(items)
+    def _count(self, lengths: np.ndarray, tokens: np.ndarray, sign: int) -> None:
         np.add.at(self._items, tokens, np.int32(sign))
         self._items[WORDS] += sign * np.count_nonzero(lengths)
 
@@ -132,7 +131,7 @@ class Vocabulary:
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arena.restore(self.TABLES, arrays)
-        self._count(np.arange(len(arrays[lengths_key(self.TABLES)])), 1)
+        self._count(arrays[lengths_key(self.TABLES)], arrays[self.TABLES], 1)
 
 
 @inline

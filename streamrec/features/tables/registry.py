@@ -83,10 +83,14 @@ class Registry:
         self.bytes[used : used + len(characters)] = characters
         self.ends[start : end + 1] = used + bounds
         self.hashes[start:end] = hashes
+        self._enter(start, end)
+
+    def _enter(self, start: int, end: int) -> None:
+        """Make the texts with these numbers known."""
         if 2 * end > len(self._slots):
             self._slots = np.zeros(1 << (2 * end).bit_length(), np.int32)
             start = 0  # so that every text is entered in the new table
-        pending = self.hashes[start:end].copy()
+        pending = self.hashes[start:end]
         self.count = _look_up(self._slots, self.hashes, start, pending, end, np.empty(end - start, np.int32))
 
     def texts(self, numbers: Iterable[int]) -> list[str]:
@@ -103,11 +107,20 @@ class Registry:
         return {f"{name}_lengths": np.diff(bounds).astype(np.int32), f"{name}_bytes": characters}
 
     def restore(self, name: str, arrays: Mapping[str, np.ndarray], hashes: np.ndarray | None = None) -> None:
-        """Append the texts that `state` gave. Pass their `hashes` if `add` was given other ones."""
-        texts = _array(
-            np.append(0, np.cumsum(arrays[f"{name}_lengths"], dtype=np.int64)), arrays[f"{name}_bytes"]
-        )
-        self._append(texts, hash_texts(texts) if hashes is None else hashes)
+        """Append the texts that `state` gave. Pass their `hashes` if `add` was given other ones.
+
+        An empty registry keeps the arrays as its own.
+        """
+        lengths, characters = arrays[f"{name}_lengths"], arrays[f"{name}_bytes"]
+        ends = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=ends[1:])
+        texts = _array(ends, characters)
+        hashes = hash_texts(texts) if hashes is None else hashes
+        if self.count or not len(characters):
+            self._append(texts, hashes)
+        else:
+            self.ends, self.bytes, self.hashes = ends, np.require(characters, requirements="W"), hashes
+            self._enter(0, len(hashes))
 
 
 def _array(offsets: np.ndarray, characters: np.ndarray) -> pa.Array:
