@@ -95,3 +95,21 @@ def dot(typing: Any, first: Any, second: Any) -> Any:
         return builder.extract_element(vector, _WORD(0))
 
     return types.float32(first, second), build
+
+
+@intrinsic(prefer_literal=True)
+def _raise_to(typing: Any, target: Any, to: Any, source: Any, at: Any, count: Any) -> Any:
+    vector = ir.VectorType(ir.FloatType(), count.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        own = address(context, builder, target, values, vector)
+        old = builder.load(own, align=4)
+        new = builder.load(address(context, builder, source, values[2:], vector), align=4)
+        builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), own, align=4)
+
+    return types.void(target, types.intp, source, types.intp, count), build
+
+
+# raise_to(target, to, source, at, count) raises each of a constant number of float32 to the source's, if that
+# is higher. Both runs start at flat indexes.
+raise_to: Any = _raise_to

@@ -19,6 +19,7 @@ from streamrec.reranking.reranker import (
     new_judging_space,
 )
 from streamrec.search.pool import lift_of
+from streamrec.search.rules import product_of
 from streamrec.search.space import Search, SearchSpace
 from streamrec.search.top_n import place_pins, select_best
 
@@ -98,7 +99,7 @@ def _judge(search: Search, finalists: Finalists, forests: PackedForests, first: 
     space, rules = search.space, search.listing.rules
     products, scores, features = space.batch[:count], space.batch_scores[:count], finalists.judging.features
     for row in range(count):
-        products[row] = rules.stock.product[finalists.items[first + row]]
+        products[row] = product_of(rules, finalists.items[first + row])
     score_items(space.model, search.listing.users, space.workspace, products, scores)
     for row in range(count):
         _describe(space, row, features)

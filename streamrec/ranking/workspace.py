@@ -45,7 +45,7 @@ class Workspace(Struct):
     network: np.ndarray  # float32 (DENSE,): the dense weights for the visit's task
     correction: np.ndarray  # float32 (CORRECTIONS,): the weights that correct the visit's scores
     hidden: np.ndarray  # float32 (rows, LANES): the hidden units of each item of the batch
-    item_rows: RowMap  # for whoever lists distinct items for the visit. It starts empty with each visit
+    item_rows: RowMap  # the rows of a training example's items. It starts empty with each visit
 
 
 def new_workspace(items: int, values: int, rows: int = BATCH) -> Workspace:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.features.families.value_cache import add_value, value_row
 from streamrec.features.hashing import combine
-from streamrec.features.tables.row_map import clear_rows, has_row, set_row
+from streamrec.features.tables.number_set import add_member, clear_members, is_member
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64, prefetch
 from streamrec.ranking.scoring.score import score_values
@@ -14,6 +14,7 @@ from streamrec.search.estimate import CONSTANT, POPULARITY, log_sales, value_gai
 from streamrec.search.filters import holds
 from streamrec.search.partial import EXHAUSTED, FIRST, HIGH, LAST, LEVEL, LOW, START_LEVEL, add_slot
 from streamrec.search.pool import close, is_open, is_wanted
+from streamrec.search.rules import product_of
 from streamrec.search.space import Search
 from streamrec.search.summaries import NodeSummaries, Pruning
 from streamrec.search.tree import LABEL, MISSING, PARENT, ROOT, SALES, SIZE, START, Tree
@@ -36,18 +37,18 @@ def begin_tree(run: TreeSearch) -> None:
     partial.size = 0
     partial.rollouts = 0
     partial.start_nodes[0] = ROOT
-    clear_rows(partial.is_start)
+    clear_members(partial.is_start)
     add_slot(partial, -1, START_LEVEL, 0, 1, f32(0), f32(0))
     for level in range(len(partial.ahead)):
         partial.ahead[level] = 0
 
     barred = pool.barred_values[: pool.barred_count]
-    clear_rows(partial.closed_values)
+    clear_members(partial.closed_values)
     for value in run.pruning.closed:
-        set_row(partial.closed_values, i64(value), 0)
+        add_member(partial.closed_values, i64(value))
     for value in barred:
         if summaries.label_of[value] >= 0:
-            set_row(partial.closed_values, i64(summaries.label_of[value]), 0)
+            add_member(partial.closed_values, i64(summaries.label_of[value]))
     for row in range(len(run.pruning.columns)):
         column, mask = run.pruning.columns[row], run.pruning.masks[row]
         unbarred = partial.bucket_sizes
@@ -66,7 +67,7 @@ def _may_enter(run: TreeSearch, level: int, node: int) -> bool:
     """Whether a node, whose label is a value of the attribute at `level`, can hold a wanted item."""
     partial, pruning = run.search.space.partial, run.pruning
     label = i64(run.tree.nodes[node, LABEL])
-    if label != MISSING and has_row(partial.closed_values, label >> 1):
+    if label != MISSING and is_member(partial.closed_values, label >> 1):
         return False
     has_other_values = label & 1 == 1
     if not has_other_values and holds(pruning.levels, level) and not holds(pruning.bands, label >> 1):
@@ -154,13 +155,13 @@ def expand(run: TreeSearch, slot: int, band: int) -> None:
     if level != START_LEVEL:  # the nodes are strewn over the tree, so their waits for memory should overlap
         for at in range(low, high, step):
             prefetch(nodes, tree.children[at] * nodes.shape[1])
-            prefetch(partial.is_start.entries, tree.children[at])
+            prefetch(partial.is_start.added_in, tree.children[at])
     if level == tree.depth and step == 1:
         for at in range(low, high):
             item = nodes[tree.children[at], LABEL]
             prefetch(listing.rules.stock.product, item)
             prefetch(listing.rules.stock.listed, item)
-            prefetch(space.pool.closed.entries, item)
+            prefetch(space.pool.closed.added_in, item)
     for at in range(low, high, step):
         node = i64(partial.start_nodes[at] if level == START_LEVEL else tree.children[at])
         below, gain = level, f32(0)
@@ -177,12 +178,10 @@ def expand(run: TreeSearch, slot: int, band: int) -> None:
             )
         elif level == tree.depth:
             item = i64(nodes[node, LABEL])
-            if is_wanted(listing, item, run.segment) and is_open(
-                listing, i64(listing.rules.stock.product[item])
-            ):
+            if is_wanted(listing, item, run.segment) and is_open(listing, product_of(listing.rules, item)):
                 gain = space.guide.slopes[POPULARITY] * log_sales(space.model, nodes[node, SALES])
                 add_slot(partial, slot, level + 1, node, node, gain, f32(0))
-        elif not has_row(partial.is_start, node) and _may_enter(run, level, node):
+        elif not is_member(partial.is_start, node) and _may_enter(run, level, node):
             _add_label(run, node)
             add_slot(partial, slot, level + 1, node, node, f32(0), bound_below(run, level + 1, node))
     if step == 1 and START_LEVEL < level < tree.depth:
@@ -203,9 +202,9 @@ def expand(run: TreeSearch, slot: int, band: int) -> None:
 def take(run: TreeSearch, slot: int) -> int:
     """End a rollout at an item's slot: prune it, and return its product, or -1 if a variant came first."""
     partial, pool = run.search.space.partial, run.search.space.pool
-    product = i64(run.search.listing.rules.stock.product[run.tree.nodes[partial.slots[slot, LOW], LABEL]])
+    product = product_of(run.search.listing.rules, run.tree.nodes[partial.slots[slot, LOW], LABEL])
     partial.bound[slot] = EXHAUSTED
-    if has_row(pool.closed, product):
+    if is_member(pool.closed, product):
         return -1
     close(pool, product)
     partial.rollouts += 1

@@ -16,6 +16,7 @@ from streamrec.search.leaders import LONGEST_LIST, clear_leaders, lowest_near_mi
 from streamrec.search.partial import EXHAUSTED
 from streamrec.search.plan import PUBLISHED
 from streamrec.search.pool import close, is_candidate, is_open, is_wanted
+from streamrec.search.rules import product_of
 from streamrec.search.sources import (
     FURTHER,
     LEADER_COVISITS,
@@ -83,7 +84,7 @@ def scan(search: Search, items: np.ndarray, segment: int) -> None:
     count = 0
     for row in range(len(items)):
         item = i64(items[row])
-        product = i64(listing.rules.stock.product[item])
+        product = product_of(listing.rules, item)
         if is_wanted(listing, item, segment) and is_open(listing, product):
             close(listing.pool, product)
             batch[count] = product

@@ -6,6 +6,7 @@ from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.search.pool import Listing, is_barred
+from streamrec.search.rules import product_of
 
 # A score is a near miss if it is no more than so many places below the list's last, and so much lower. The
 # wider these are, the longer a source is given to show that it has something better.
@@ -44,15 +45,15 @@ def clear_leaders(leaders: Leaders, places: int) -> None:
 @no_alloc_kernel
 def lowest_near_miss(leaders: Leaders, listing: Listing) -> float:
     """Let the pool's new products compete. Returns the lowest score that comes near the list."""
-    pool, product_of = listing.pool, listing.rules.stock.product
+    pool, rules = listing.pool, listing.rules
     scores, products = leaders.scores, leaders.products
     last = np.uint64(leaders.places + _NEAR_PLACES - 1)
     one = np.uint64(1)  # unsigned indexes spare numba's test for negative ones
     row = leaders.read
     while row < pool.size:
-        product = product_of[pool.items[row]]
+        product = product_of(rules, pool.items[row])
         best = -np.inf
-        while row < pool.size and product_of[pool.items[row]] == product:
+        while row < pool.size and product_of(rules, pool.items[row]) == product:
             if not is_barred(listing, i64(pool.items[row])):
                 best = max(best, pool.scores[row])
             row += 1

@@ -31,12 +31,12 @@ from streamrec.features.families.user_counters import SLOW, SLOW_RATE, WIDTH
 from streamrec.features.families.visit import VisitState
 from streamrec.features.hashing import combine, uniform
 from streamrec.features.tables.arena import LENGTH, START
-from streamrec.features.tables.buckets import NEAR, NEXT, WAYS, WITH, count_in
+from streamrec.features.tables.buckets import BUCKET, NEAR, NEXT, WAYS, WITH, count_in
 from streamrec.features.tables.item_vectors import DIMENSIONS, fetch_vector, vector_at
 from streamrec.features.tables.pair_counts import Pairs, buckets_of, ways_in
 from streamrec.features.users import ITEMS, KINDS, MICROSECONDS_A_MINUTE, Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import as_float, as_word, f32, halved, i64, log2
+from streamrec.jit.intrinsics import as_float, as_word, f32, halved, i64, log2, prefetch
 from streamrec.jit.simd import load, store
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.model import Model
@@ -55,7 +55,7 @@ _LEAST_SHARE = f32(
 _LEAST_WEIGHT = 0.3  # of an item whose co-visits are pooled
 _LATEST_EVENTS = 2048  # whose items may join the best sellers
 _LOOK_ALIKES = 64  # of each item
-_AHEAD = 8  # the vectors that are on their way from memory
+_AHEAD = 8  # the vectors, or the buckets of pairs, that are on their way from memory
 
 
 class Nominations(Struct):
@@ -158,6 +158,7 @@ def add_targets(nominations: Nominations, pairs: Pairs, table: int, weight: floa
     # Both loops add to their counts, since a branch would be mispredicted every other time.
     first = end = np.uint64(nominations.count)
     for bucket in buckets_of(pairs, table):
+        prefetch(words, bucket + _AHEAD * BUCKET)
         for way in range(WAYS):
             strength = count_in(words, bucket, way, NEAR) + count_in(words, bucket, way, WITH)
             strength += _NEXT_WEIGHT * count_in(words, bucket, way, NEXT)

@@ -7,7 +7,7 @@ expected below it. Once nothing is left below it, its bound is minus infinity, w
 
 import numpy as np
 
-from streamrec.features.tables.row_map import RowMap, new_row_map
+from streamrec.features.tables.number_set import NumberSet, new_number_set
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import f32
 from streamrec.jit.structs import Scalar, Struct
@@ -32,8 +32,8 @@ class PartialTree(Struct):
     ahead: np.ndarray  # float32 a level: the most that it and the levels below it are expected to add
     start_nodes: np.ndarray  # int32: the nodes where rollouts start, the most promising first
     start_keys: np.ndarray  # int64: what orders them
-    is_start: RowMap  # the same nodes, as a set
-    closed_values: RowMap  # the learned values that no wanted item has
+    is_start: NumberSet  # the same nodes
+    closed_values: NumberSet  # the learned values that no wanted item has
     masks: np.ndarray  # uint64: those of the segment's `Pruning`, less the values that `max_per` has barred
     bucket_sizes: np.ndarray  # int64 scratch, for working those out
     size = Scalar()  # the slots in use
@@ -53,8 +53,8 @@ def new_partial_tree(nodes: int, values: int, depth: int, masks: int) -> Partial
         ahead=np.empty(depth + 1, f32),
         start_nodes=np.empty(nodes + 1, np.int32),
         start_keys=np.empty(nodes + 1, np.int64),
-        is_start=new_row_map(nodes),
-        closed_values=new_row_map(values),
+        is_start=new_number_set(nodes),
+        closed_values=new_number_set(values),
         masks=np.empty(masks, np.uint64),
         bucket_sizes=np.empty(64, np.int64),
     )

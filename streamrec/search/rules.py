@@ -85,6 +85,12 @@ def ignoring_stock(rule_set: RuleSet) -> RuleSet:
 
 
 @inline
+def product_of(rules: Rules, item: int) -> int:
+    """An item's product. To read that from memory takes 2% of a list's time, so only variants do."""
+    return i64(rules.stock.product[item]) if rules.has_variants else i64(item)
+
+
+@inline
 def variant_count(rules: Rules, product: int) -> int:
     """How many items a product has."""
     if not rules.has_variants:

@@ -75,7 +75,7 @@ class Searcher:
             workspace=self._ranker.workspace(),
             pool=new_pool(items, values),
             leaders=new_leaders(),
-            seeds=new_seeds(),
+            seeds=new_seeds(items),
             queues=new_source_queues(SOURCES),
             nominations=new_nominations(items),
             guide=new_guide(len(self._ranker.catalogue.attribute_names)),

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from streamrec.features.families.evidence import has_seen
-from streamrec.features.tables.row_map import has_row, set_row
+from streamrec.features.tables.number_set import add_member, clear_members, is_member
 from streamrec.features.users import Users
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64
@@ -29,6 +29,7 @@ def score_seeds(space: SearchSpace, users: Users, visit: Visit) -> None:
     prepare_visit(model, users, space.workspace, visit)
     space.guide.is_fitted = 0
     seeds.count = 0
+    clear_members(seeds.chosen)
     is_small = model.trends.item_count <= MOST_SEEDS
     if is_small:
         for product in range(model.trends.item_count):
@@ -55,9 +56,9 @@ def score_seeds(space: SearchSpace, users: Users, visit: Visit) -> None:
 
 @inline
 def _choose(space: SearchSpace, product: int) -> None:
-    seeds, chosen = space.seeds, space.workspace.item_rows
-    if space.model.items.available[product] and not has_row(chosen, product):
-        set_row(chosen, product, 0)
+    seeds = space.seeds
+    if space.model.items.available[product] and not is_member(seeds.chosen, product):
+        add_member(seeds.chosen, product)
         seeds.products[seeds.count] = product
         seeds.count += 1
 

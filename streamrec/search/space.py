@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrec.features.tables.number_set import NumberSet, new_number_set
 from streamrec.jit.compiler import no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.jit.structs import Scalar, Struct
@@ -24,6 +25,7 @@ class Seeds(Struct):
     """The candidates that are scored for a visit whatever its rules, in the order of their sources."""
 
     products: np.ndarray  # int32
+    chosen: NumberSet  # the same products
     scores: np.ndarray  # float32
     is_unseen: np.ndarray  # bool
     shortlist: np.ndarray  # int32: the best of them, and the best unseen ones
@@ -72,9 +74,10 @@ class Search(NamedTuple):
     plan: SearchPlan
 
 
-def new_seeds() -> Seeds:
+def new_seeds(items: int) -> Seeds:
     return Seeds(
         products=np.empty(MOST_SEEDS, np.int32),
+        chosen=new_number_set(items),
         scores=np.empty(MOST_SEEDS, np.float32),
         is_unseen=np.empty(MOST_SEEDS, bool),
         shortlist=np.empty(MOST_SEEDS, np.int32),

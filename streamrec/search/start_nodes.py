@@ -6,7 +6,7 @@ categories. Nothing above it shows the way, so the search also starts at its nod
 
 import numpy as np
 
-from streamrec.features.tables.row_map import set_row
+from streamrec.features.tables.number_set import add_member
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import as_word, f32, i64
 from streamrec.ranking.scoring.score import score_values
@@ -108,6 +108,6 @@ def choose_start_nodes(run: TreeSearch) -> None:
         order = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # rises with the float
         # Ties break by the way to a node, since its number depends on how the tree grew.
         partial.start_keys[row] = order << 32 | i64(token >> np.uint64(32))
-        set_row(partial.is_start, node, 0)
+        add_member(partial.is_start, node)
     sort_descending(partial.start_keys, nodes, kept)
     partial.slots[0, HIGH] = kept

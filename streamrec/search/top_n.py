@@ -3,11 +3,12 @@
 import numpy as np
 
 from streamrec.features.items import value_at, value_words
+from streamrec.features.tables.number_set import add_member, clear_members, is_member
 from streamrec.features.tables.row_map import clear_rows, has_row, row_of, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import i64
 from streamrec.search.pool import Listing, Pool
-from streamrec.search.rules import Rules, wins_tie
+from streamrec.search.rules import Rules, product_of, wins_tie
 from streamrec.search.variety import add_above, penalty_of
 
 
@@ -59,8 +60,8 @@ def _use_values(listing: Listing, item: int, is_settled: bool) -> None:
         times = _times_used(pool, value) + 1
         set_row(pool.used, value, times)
         is_used_up = times == listing.rules.caps[stock.column[value]]
-        if is_settled and is_used_up and not has_row(pool.barred, value):
-            set_row(pool.barred, value, 0)
+        if is_settled and is_used_up and not is_member(pool.barred, value):
+            add_member(pool.barred, value)
             pool.barred_values[pool.barred_count] = value
             pool.barred_count += 1
 
@@ -79,14 +80,14 @@ def select_best(
     rules, pool, above = listing.rules, listing.pool, listing.pool.above
     is_capped = is_mixed and len(rules.caps) > 0
     is_varied = is_mixed and rules.variety.strength > 0
-    clear_rows(pool.shown)
+    clear_members(pool.shown)
     clear_rows(pool.used)
     above.count = 0
     for pin in range(pool.pin_count):
         if is_capped:
             _use_values(listing, i64(pool.pins[pin]), True)
         if is_varied:
-            add_above(above, i64(rules.stock.product[pool.pins[pin]]))
+            add_above(above, product_of(rules, pool.pins[pin]))
     heap, ordering = pool.heap[: len(items)], pool.ordering
     for row in range(len(heap)):
         heap[row] = row
@@ -98,14 +99,14 @@ def select_best(
     while len(heap) and count < most:
         row = heap[0]
         item = i64(items[row])
-        product = i64(rules.stock.product[item])
-        is_eligible = not has_row(pool.shown, product) and not (is_capped and _exceeds_cap(listing, item))
+        product = product_of(rules, item)
+        is_eligible = not is_member(pool.shown, product) and not (is_capped and _exceeds_cap(listing, item))
         if is_eligible and pool.compared[row] < above.count:
             ordering[row] -= penalty_of(rules.variety, above, product, i64(pool.compared[row]))
             pool.compared[row] = above.count
         else:
             if is_eligible:
-                set_row(pool.shown, product, 0)
+                add_member(pool.shown, product)
                 pool.selected[count] = row
                 count += 1
                 if is_capped:

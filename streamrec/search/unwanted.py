@@ -6,6 +6,7 @@ import numpy as np
 
 from streamrec.features.families.shown import is_unanswered
 from streamrec.features.tables.journal import ITEM, SECOND, entries_of, second_of
+from streamrec.features.tables.number_set import NumberSet, add_member
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, row_of, set_row
 from streamrec.features.users import DISMISSED_ITEMS, KINDS, SHOWN_ITEMS, Users
 from streamrec.jit.compiler import no_alloc_kernel
@@ -21,14 +22,14 @@ class Unwanted(NamedTuple):
 
 @no_alloc_kernel
 def close_unwanted(
-    users: Users, unwanted: Unwanted, product_of: np.ndarray, counts: RowMap, closed: RowMap
+    users: Users, unwanted: Unwanted, product_of: np.ndarray, counts: RowMap, closed: NumberSet
 ) -> None:
     """Add the unwanted products to the set `closed`. `counts` is scratch."""
     if unwanted.user < 0:
         return
     words = users.tables.words
     for at in entries_of(users.tables, KINDS * unwanted.user + DISMISSED_ITEMS):
-        set_row(closed, product_of[words[at + ITEM]], 0)
+        add_member(closed, product_of[words[at + ITEM]])
     if unwanted.times == 0:
         return
     clear_rows(counts)
@@ -39,4 +40,4 @@ def close_unwanted(
             count = row_of(counts, product) + 1 if has_row(counts, product) else 1
             set_row(counts, product, count)
             if count >= unwanted.times:
-                set_row(closed, product, 0)
+                add_member(closed, product)

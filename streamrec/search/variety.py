@@ -14,7 +14,13 @@ import numpy as np
 from streamrec.features.families.likeness import product as dot_product
 from streamrec.features.families.words import WORDS, token_at, token_count
 from streamrec.features.tables.item_vectors import ItemVectors, vector_at
-from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, set_row
+from streamrec.features.tables.number_set import (
+    NumberSet,
+    add_member,
+    clear_members,
+    is_member,
+    new_number_set,
+)
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import f32, i64
 from streamrec.jit.structs import Scalar, Struct
@@ -37,12 +43,12 @@ class ProductsAbove(Struct):
     """Scratch: the products that are on the list so far."""
 
     products: np.ndarray  # int32 (MOST_COMPARED,)
-    tokens: RowMap  # the set of one product's tokens
+    tokens: NumberSet  # of one product
     count = Scalar()
 
 
 def new_products_above(values: int) -> ProductsAbove:
-    return ProductsAbove(np.empty(MOST_COMPARED, np.int32), new_row_map(WORDS + values))
+    return ProductsAbove(np.empty(MOST_COMPARED, np.int32), new_number_set(WORDS + values))
 
 
 def strength_of(variety: float) -> float:
@@ -72,11 +78,11 @@ def _vector_cosine(vectors: ItemVectors, one: int, other: int) -> float:
 def penalty_of(variety: Variety, above: ProductsAbove, product: int, first: int) -> float:
     """What a product loses for its likeness to those above it, from the place `first` on."""
     items, words = variety.model.items, variety.model.words
-    clear_rows(above.tokens)
+    clear_members(above.tokens)
     own = _VECTOR_WEIGHT
     for place in range(token_count(items, words, product)):
         token = token_at(items, words, product, place)
-        set_row(above.tokens, token, 0)
+        add_member(above.tokens, token)
         own += variety.weights[token]
     total = 0.0
     for row in range(first, above.count):
@@ -86,7 +92,7 @@ def penalty_of(variety: Variety, above: ProductsAbove, product: int, first: int)
         for place in range(token_count(items, words, other)):
             token = token_at(items, words, other, place)
             whole += variety.weights[token]
-            if has_row(above.tokens, token):
+            if is_member(above.tokens, token):
                 shared += variety.weights[token]
         total += shared * shared / (own * whole)
     return variety.strength * total

@@ -59,13 +59,30 @@ def copy_to(given, at):
     exchange(given.values, 0, 4, given.values, at, False)
 
 
+def raise_from(given, at):
+    simd.raise_to(given.values, 0, given.values, at, 4)
+
+
+def raise_at(given, at):
+    simd.raise_to(given.values, at, given.values, 0, 4)
+
+
 def add_four(given, at):
     _add_four(given.values, at, 1.0, 1.0, 1.0, 1.0)
 
 
 @pytest.mark.parametrize(
     ("function", "width"),
-    [(write, 1), (copy_lanes, 32), (fill_lanes, 32), (copy_from, 4), (copy_to, 4), (add_four, 4)],
+    [
+        (write, 1),
+        (copy_lanes, 32),
+        (fill_lanes, 32),
+        (copy_from, 4),
+        (copy_to, 4),
+        (add_four, 4),
+        (raise_from, 4),
+        (raise_at, 4),
+    ],
 )
 def test_the_first_index_beyond_either_end_is_caught(check_bounds, function, width):
     check_bounds(True)

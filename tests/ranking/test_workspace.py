@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import numpy as np
+import pyarrow as pa
 
 from streamrec.features.families.visit import NEXT_GOAL, NO_EXAMPLE, REST_OF_CART
+from streamrec.features.tables.number_set import add_member, clear_members, is_member, new_number_set
 from streamrec.features.tables.row_map import clear_rows, has_row, new_row_map, row_of, set_row
 from streamrec.ranking.scoring.score import Visit, prepare_visit, score_items, weigh_visit
 from streamrec.ranking.workspace import new_workspace
+from streamrec.records import PROFILES
 from tests.ranking.shops import catalogue, frame, learned, random_log
 
 KINDS = catalogue(40, 5)
@@ -85,3 +88,24 @@ def test_a_row_map_is_empty_after_each_clearing_even_when_its_generations_start_
         clear_rows(rows)
         assert not any(has_row(rows, key) for key in range(3))
     assert rows.generation == 2
+
+
+def test_a_number_set_is_empty_after_each_clearing_even_when_its_generations_start_again():
+    members = new_number_set(3)
+    add_member(members, 2)  # in the first generation, which comes again
+    for _ in range(600):
+        clear_members(members)
+        assert not any(is_member(members, number) for number in range(3))
+        add_member(members, 0)
+        assert is_member(members, 0)
+
+
+def test_only_the_items_that_were_learned_have_rows_among_the_vectors():
+    model = learned(random_log(3))
+    vectors, count = model.ranker.model.vectors, model.ranker.item_count
+    before, last_row = vectors.of(slice(count)), vectors.last_row
+    unsold = [{"id": f"unsold{number}"} for number in range(500)]
+    model.ranker.learn_items(pa.Table.from_pylist(unsold, PROFILES))
+    vectors = model.ranker.model.vectors
+    assert vectors.last_row == last_row <= count and before.any()
+    assert np.array_equal(vectors.of(slice(count)), before) and not vectors.of(slice(count, None)).any()

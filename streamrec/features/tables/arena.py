@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamrec.alignment import aligned
 from streamrec.features.tables.registry import grown
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.structs import Struct
@@ -19,7 +20,6 @@ USED, WANTED = range(2)  # places in `Tables.space`
 # costs a pass over its tables, and all that it has is soon written to.
 _SPARE = 1 << 18
 _RESERVED = 3  # times its words, in addresses. They take no memory until they are used, and save a copy
-_LINE = 16  # the words of a cache line
 
 
 class Tables(Struct):
@@ -133,9 +133,7 @@ class Arena:
         if roomy <= len(words):
             return
         if roomy > len(self._reserved) or not np.may_share_memory(words, self._reserved):
-            padded = np.empty(_RESERVED * roomy + _LINE, np.int32)
-            aligned = (-padded.ctypes.data // padded.itemsize) % _LINE  # so that a bucket is one cache line
-            self._reserved = padded[aligned:]
+            self._reserved = aligned(np.empty, (_RESERVED * roomy,), np.int32)
             self._reserved[:used] = words[:used]
         self.tables = self.tables._replace(words=self._reserved[:roomy])
 

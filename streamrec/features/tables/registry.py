@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
+from streamrec.alignment import aligned
 from streamrec.features.hashing import hash_text, hash_texts, text_buffers
 from streamrec.jit.compiler import no_alloc_kernel
 
@@ -13,7 +14,7 @@ def grown(array: np.ndarray, length: int, fill: float = 0) -> np.ndarray:
     """The array itself if it has `length` rows, or else a longer copy with room to spare."""
     if length <= len(array):
         return array
-    longer = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer = aligned(np.zeros, (max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     if fill:
         longer[len(array) :] = fill

@@ -44,6 +44,7 @@ from streamrec.features.tables.row_map import clear_rows
 from streamrec.features.users import RECENT, STEPS, Users, push_recent
 from streamrec.jit.compiler import inline, no_alloc_kernel
 from streamrec.jit.intrinsics import prefetch
+from streamrec.jit.simd import raise_to
 from streamrec.ranking.layout import FIRST_LEVEL, INPUTS, LEVELS, PER_LEVEL, first_of
 from streamrec.ranking.model import Model
 from streamrec.ranking.scoring.contexts import list_contexts
@@ -166,19 +167,19 @@ def _fill_from_values(model: Model, users: Users, workspace: Workspace, items: n
             value = value_at(catalogue, word)
             level = catalogue.attribute[value]
             if level < LEVELS:
-                inputs = workspace.batch.inputs[row, np.uint32(FIRST_LEVEL + PER_LEVEL * level) :]
-                of_value = cache.inputs[value_row(cache, value)]
-                for column in range(PER_LEVEL):
-                    inputs[column] = max(inputs[column], of_value[column])
+                to = row * INPUTS + FIRST_LEVEL + PER_LEVEL * level
+                at = value_row(cache, value) * PER_LEVEL
+                raise_to(workspace.batch.inputs, to, cache.inputs, at, PER_LEVEL)
 
 
 @no_alloc_kernel
 def describe_items(model: Model, users: Users, workspace: Workspace, items: np.ndarray) -> None:
     """Fill a row of the workspace's batch for each item, but for the inputs that depend on weights."""
     recipe, visit, batch = model.recipe, workspace.visit, workspace.batch
+    for item in items:  # in a loop of their own, the waits for memory overlap
+        prefetch(model.items.values.words, model.items.values.heads[item, START])
     for row in range(len(items)):
         prefetch(model.trends.counts, COLUMNS * items[row])
-        prefetch(model.items.values.words, model.items.values.heads[items[row], START])
         prefetch(model.covisits.totals, SOURCE_TOTALS * items[row])
         batch.taken[row] = False
         batch.standing[row] = UNSEEN
