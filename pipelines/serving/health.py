@@ -155,7 +155,7 @@ class HealthMonitor:
         try:
             head = self._store.head()
             newest = _newest_event(head)
-            problems = [*self.watcher.noted(), *self._mismatch(head), *self._unlearned(head)]
+            problems = [*self.watcher.elsewhere(head), *self._mismatch(head), *self._unlearned(head)]
         except StoreError as error:
             return _StoreHealth([_unreadable(error)])
         return _StoreHealth([*problems, *_staleness(newest), *_fall_of_quality(head)], newest)

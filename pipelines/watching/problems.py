@@ -1,22 +1,21 @@
-"""What keeps a watcher from its work, where a service on any host can read it.
+"""That a watcher lives, and what keeps it from its work, where a service on any host can read it.
 
-While there are problems, a note in the store lists them. It is a scratch file, so a sweep removes the note
-of a watcher that has ended.
+A watcher keeps renewing a note in the store, which lists its problems. So an old note tells of a watcher
+that has ended. It is a scratch file, which a sweep removes once another writer has gone on.
 """
 
 import json
-import math
 import threading
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from streamrec.errors import StoreError
-from streamrec.storage import Store
+from streamrec.storage import Commit, Store
 from streamrec.storage.backends.local import birth, new_name
 
-RENEW_SECONDS = 60.0
-EXPIRY_SECONDS = 600.0  # longer than a large batch takes, during which no note is renewed
+RENEW_SECONDS = 10.0
+SILENT_SECONDS = 45.0  # longer than a restart takes, and than two hosts' clocks differ
 
 _FOLDER, _KIND = "scratch", "problems"
 
@@ -27,6 +26,14 @@ class HealthProblem(NamedTuple):
     kind: str
     summary: str  # a clause
     detail: str  # sentences, with the cause and the remedy
+
+
+_SILENT = HealthProblem(
+    "watcher",
+    "the watcher has stopped",
+    "It has ended, or cannot write to the store, so nothing new is learned. Start `streamrec watch` again, "
+    "or serve with `--watch`. If you now run `fit` instead, this notice ends with its next commit.",
+)
 
 
 def refused_settings(cause: str) -> HealthProblem:
@@ -40,40 +47,45 @@ class WatchProblems:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._own: list[HealthProblem] = []
-        self._noted: list[HealthProblem] | None = None
-        self._tried = -math.inf
+        self._own: list[HealthProblem] | None = None  # None until a watcher in this process publishes
         self._lock = threading.Lock()  # the chores have threads of their own
 
     def publish(self, problems: list[HealthProblem]) -> None:
-        """Replace the known problems. A store that refuses the note is asked again later."""
-        with self._lock:
-            is_due = time.monotonic() > self._tried + RENEW_SECONDS
-            has_changed, self._own = problems != self._own, problems
-            if has_changed or (is_due and (problems or problems != self._noted)):
-                self._tried = time.monotonic()
-                with suppress(StoreError):
-                    self._write(problems)
-                    self._noted = problems
+        """Replace the known problems."""
+        if problems != self._own:
+            self._own = problems
+            self._write()
+
+    def renew_until(self, stop: threading.Event) -> None:
+        """Keep the note fresh. This takes a thread, since one batch may last for many minutes."""
+        while not stop.is_set():
+            self._write()
+            stop.wait(RENEW_SECONDS)
 
     @property
     def own(self) -> list[HealthProblem]:
         """Those of this process's watcher, which are known even while the store fails."""
-        return self._own
+        return self._own or []
 
-    def noted(self) -> list[HealthProblem]:
-        """Those in the store's latest note."""
-        recent = [name for name in self._names() if birth(name) > time.time() - EXPIRY_SECONDS]
-        content = self._store.files.get(f"{_FOLDER}/{recent[-1]}") if recent else None
+    def elsewhere(self, head: Commit) -> list[HealthProblem]:
+        """Those of another process's watcher."""
+        if self._own is not None or not (names := self._names()):
+            return []
+        silent_from = birth(names[-1]) + SILENT_SECONDS
+        if time.time() > silent_from:
+            return [] if head.time > silent_from else [_SILENT]
+        content = self._store.files.get(f"{_FOLDER}/{names[-1]}")
         return [HealthProblem(*problem) for problem in json.loads(content or "[]")]
 
-    def _write(self, problems: list[HealthProblem]) -> None:
-        earlier = self._names()
-        # A disk that is not mounted must not get a new folder in the store's place.
-        if problems and self._store.latest_version():
-            self._store.files.create(f"{_FOLDER}/{new_name(_KIND)}", json.dumps(problems).encode())
-        for name in earlier:
-            self._store.files.delete(f"{_FOLDER}/{name}")
+    def _write(self) -> None:
+        """A store that refuses the note is asked again at the next renewal."""
+        with self._lock, suppress(StoreError):
+            earlier = self._names()
+            # A disk that is not mounted must not get a new folder in the store's place.
+            if self._store.latest_version():
+                self._store.files.create(f"{_FOLDER}/{new_name(_KIND)}", json.dumps(self.own).encode())
+            for name in earlier:
+                self._store.files.delete(f"{_FOLDER}/{name}")
 
     def _names(self) -> list[str]:
         return [name for name in self._store.files.names(_FOLDER) if name.startswith(_KIND)]

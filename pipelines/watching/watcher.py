@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,18 +58,18 @@ def watch(
     It rides out faults of the store, the sources and the workers. Settings that no longer match the store,
     and a scheduler that stays away, end it with an error. Changed shelves in the file `config` are committed.
     """
-    address = client.scheduler.address
+    address, store = client.scheduler.address, Store(settings.store)
     check_workers(client, settings)
+    problems = problems or WatchProblems(store)
+    in_background(partial(problems.renew_until, stop))
     _warm_up()
     gc.freeze()  # or else each full collection halts every thread while it walks all the loaded code
 
     def run() -> None:
-        store = Store(settings.store)
         if only_adds_amount(store, store.head(missing_ok=True), settings):
             log("events.amount is new, so the log is read and learned again first.")
             run_fit(settings, {}, client, quiet=True)
-        report = WatchReport(registry, problems or WatchProblems(store))
-        Watcher(settings, client, stop, report, config).run()
+        Watcher(settings, client, stop, WatchReport(registry, problems), config).run()
 
     running = in_background(run)
     while not (stop.wait(0.1) or running.done() or client.status == "closed"):

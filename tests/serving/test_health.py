@@ -77,7 +77,7 @@ def test_each_problem_is_named_until_it_is_mended(shop, client):
 
 
 @pytest.mark.slow
-def test_a_service_tells_of_a_source_that_a_watcher_elsewhere_has_set_aside(shop, client):
+def test_a_service_tells_of_a_watcher_elsewhere_and_of_its_end(shop, client, monkeypatch):
     config, stop = shop / "streamrec.toml", threading.Event()
     config.write_text(config.read_text() + "[watch]\nsettle_seconds = 0.1\n")
     write_orders(shop, day=1, start=pd.Timestamp.now("UTC").tz_localize(None) - pd.Timedelta(days=2))
@@ -93,6 +93,9 @@ def test_a_service_tells_of_a_source_that_a_watcher_elsewhere_has_set_aside(shop
         finally:
             stop.set()
             watcher.result()
+        monkeypatch.setattr(problems, "SILENT_SECONDS", 0)
+        WatchProblems(Store(shop / "shop.store")).publish([])  # as its last renewal, after its last commit
+        assert verdict(http, "watcher")["summary"] == "Needs attention: the watcher has stopped."
 
 
 def test_the_verdict_needs_the_key(fitted, client):
@@ -101,15 +104,30 @@ def test_the_verdict_needs_the_key(fitted, client):
         assert "summary" in http.get("/v1/health", headers={"Authorization": "Bearer sesame"}).json()
 
 
-def test_the_note_of_a_watcher_that_died_is_cleared_by_the_next_or_expires(shop, monkeypatch):
+def test_a_watcher_that_died_is_named_until_another_writer_goes_on(shop, monkeypatch):
     store, found = Store(shop / "shop.store"), [HealthProblem("watcher", "held up", "It is.")]
+    service, head = WatchProblems(store), store.head()
+    assert service.elsewhere(head) == []
     WatchProblems(store).publish(found)
-    assert WatchProblems(store).noted() == found
+    assert service.elsewhere(head) == found
     WatchProblems(store).publish([])
-    assert not store.files.names("scratch")
-    WatchProblems(store).publish(found)
-    monkeypatch.setattr(problems, "EXPIRY_SECONDS", 0)
-    assert WatchProblems(store).noted() == []
+    assert service.elsewhere(head) == [] and len(store.files.names("scratch")) == 1
+
+    monkeypatch.setattr(problems, "SILENT_SECONDS", 0)
+    assert [problem.summary for problem in service.elsewhere(head)] == ["the watcher has stopped"]
+    assert service.elsewhere(store.commit(head.draft("fit"))) == []
+
+
+def test_an_idle_watcher_renews_its_note(shop, monkeypatch):
+    monkeypatch.setattr(problems, "RENEW_SECONDS", 0.01)
+    store, stop, seen = Store(shop / "shop.store"), threading.Event(), set()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(WatchProblems(store).renew_until, stop)
+        try:
+            until(lambda: seen.update(store.files.names("scratch")) or len(seen) > 5)
+        finally:
+            stop.set()
+    assert len(store.files.names("scratch")) == 1
 
 
 def test_no_note_is_left_in_the_place_of_a_store_that_has_vanished(tmp_path):
