@@ -23,9 +23,13 @@ _LAG_BINS = np.arange(-_MOST_OFFSET * HOUR, _MOST_OFFSET * HOUR + 1, HOUR // 2) 
 _LEAST_EVIDENCE = 10  # people or rows, before the clocks are doubted
 _SLACK = 20 * MINUTE  # by which two clocks in one zone may differ
 _REMEDY = (
-    'If the log\'s times are local, name their zone under [events], as in timezone = "{example}", and run '
-    "`streamrec fit CONFIG --rebuild`. Now events.timezone is {zone}. A store with posted events cannot be "
-    "read again, so there, send each time with its offset instead."
+    'If the log\'s times are local, name their zone under [events], as in timezone = "{example}". Then run '
+    "`streamrec fit CONFIG --rebuild`, and restart any `serve` or `watch`. Now events.timezone is {zone}."
+)
+_REMEDY_FOR_FEEDS = (
+    "If the log's times are local, give each new one its offset, as in {now}. This warning then fades as new "
+    "buyers come. Leave events.timezone at {zone}: this store has posted or streamed events, which cannot be "
+    "read again in another zone."
 )
 
 
@@ -75,13 +79,15 @@ def merged_stamps(parts: Sequence[Stamps], timezone: str) -> Stamps:
     return Stamps(timezone, counts, latest, sum(part.early for part in parts))
 
 
-def count_lags(lists: pd.DataFrame, actions: pd.DataFrame) -> np.ndarray:
+def count_lags(lists: pd.DataFrame, actions: pd.DataFrame, committed: int) -> np.ndarray:
     """A histogram of how long after their first recorded list each person's nearest purchase came.
 
-    Clicks would hide the fault where a tracker gives its times in UTC, and only the orders' are local.
+    Clicks would hide the fault where a tracker gives its times in UTC, and only the orders' are local. After
+    a list that is later than the commit, the store can have no purchase yet, so that list shows nothing.
     """
     actions = actions[actions["is_goal"]]
     firsts = lists[~lists["is_logged"]].groupby("person", sort=False)["time"].min()
+    firsts = firsts[firsts <= committed]
     places = firsts.index.get_indexer(actions["person"])
     lags = actions["time"].to_numpy()[places >= 0] - firsts.to_numpy()[places[places >= 0]]
     nearest = pd.Series(np.abs(lags)).groupby(places[places >= 0]).idxmin()
@@ -89,20 +95,27 @@ def count_lags(lists: pd.DataFrame, actions: pd.DataFrame) -> np.ndarray:
 
 
 def is_log_behind(lags: np.ndarray) -> bool:
-    """Whether most users buy hours before they first see a list, as when a log's zone lies west of ours."""
-    before = lags[_LAG_BINS[1:] < 0].sum()
-    return bool(before >= _LEAST_EVIDENCE and before > 3 * (lags.sum() - before))
+    """Whether most users buy the same few hours before their first list, as when a log's zone lies west.
+
+    While the latest orders are still to be exported, all purchases come before too, but at scattered lags.
+    """
+    before = lags[_LAG_BINS[1:] < 0]
+    return before.sum() >= max(_LEAST_EVIDENCE, 0.75 * lags.sum()) and _are_bunched(before, hours=2)
 
 
 def _is_log_ahead(lags: np.ndarray) -> bool:
     """Whether hardly anyone buys within an hour of a list, and most do in one later hour."""
     later = lags[_LAG_BINS[:-1] >= HOUR]
-    busiest_hour = (later[1:] + later[:-1]).max()
-    return bool(later.sum() >= max(_LEAST_EVIDENCE, 0.95 * lags.sum()) and busiest_hour > later.sum() / 2)
+    return later.sum() >= max(_LEAST_EVIDENCE, 0.95 * lags.sum()) and _are_bunched(later, hours=1)
 
 
-def clock_warnings(stamps: Stamps, lags: np.ndarray) -> list[str]:
-    """What is wrong with the log's times, given the sum of `count_lags`."""
+def _are_bunched(lags: np.ndarray, hours: int) -> bool:
+    """Whether most of them lie within so many hours."""
+    return bool(np.convolve(lags, np.ones(2 * hours)).max() > lags.sum() / 2)
+
+
+def clock_warnings(stamps: Stamps, lags: np.ndarray, has_feeds: bool) -> list[str]:
+    """What is wrong with the log's times, given the sum of `count_lags`. A feed is read only once."""
     if DAY in stamps.units(is_goal=True):
         return [
             "The log gives its purchases only a date, so each counts as if it came after that day's lists. "
@@ -119,7 +132,10 @@ def clock_warnings(stamps: Stamps, lags: np.ndarray) -> list[str]:
         sign, example = f"users buy only about {usual_lag} after they are shown a list", "Europe/Berlin"
     else:
         return []
-    remedy = _REMEDY.format(example=example, zone=stamps.timezone)
+    now = pd.Timestamp.now(example).isoformat(timespec="seconds")
+    remedy = (_REMEDY_FOR_FEEDS if has_feeds else _REMEDY).format(
+        example=example, now=now, zone=stamps.timezone
+    )
     return [f"The log's clock seems to disagree with the service's: {sign}. {remedy}"]
 
 

@@ -11,7 +11,6 @@ from streamrec.features.families.shown import SECONDS_BETWEEN_REPORTS
 from streamrec.jit.compiler import kernel
 from streamrec.pipelines.attribution.actions import actions_among
 from streamrec.pipelines.attribution.clocks import SECOND, Stamps
-from streamrec.pipelines.attribution.lists import Vocabulary
 
 NO_SLOT = -1
 ECHO = SECONDS_BETWEEN_REPORTS * SECOND  # a logged and a recorded showing that lie so near are one
@@ -24,28 +23,24 @@ class Credited(NamedTuple):
     """Some people's lists and actions. A slot is one place on one list."""
 
     lists: pd.DataFrame  # person, time, shelf, arm, is_logged, and how many items were `shown`
-    items: np.ndarray  # the item in each slot, list after list
-    products: np.ndarray  # and its product
+    products: np.ndarray  # the product in each slot, list after list
     # person, time, product, is_goal, is_bought and amount; and the credited `slot` and `list`, or NO_SLOT
     actions: pd.DataFrame
 
 
-def credit(
-    lists: Sequence[pa.Table], lines: Sequence[pa.Table], vocabulary: Vocabulary, stamps: Stamps, window: int
-) -> Credited:
+def credit(lists: Sequence[pa.Table], lines: Sequence[pa.Table], stamps: Stamps, window: int) -> Credited:
     """Credit one part. An action that comes more than `window` microseconds after the list gets no slot."""
-    shown, items = _distinct(pa.concat_tables(lists))
+    shown, products = _distinct(pa.concat_tables(lists))
     if shown["is_logged"].any() and not shown["is_logged"].all():
-        shown, items = _without_echoes(shown, items, vocabulary)
-    products = vocabulary.product_of_item[items]
+        shown, products = _without_echoes(shown, products)
     actions = actions_among(pa.concat_tables(lines).to_pandas(use_threads=False))
     actions["time"] = stamps.latest_meant(actions["time"].to_numpy(), actions["is_goal"].to_numpy())
     slots, places = _last_shown(shown, products, actions, window)
-    return Credited(shown, items, products, actions.assign(slot=slots, list=places))
+    return Credited(shown, products, actions.assign(slot=slots, list=places))
 
 
 def _distinct(table: pa.Table) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each list once, and the items in their slots."""
+    """Each list once, and the products in their slots."""
     if (is_repeat := pd.Series(table["identity"].to_numpy()).duplicated().to_numpy()).any():
         table = table.filter(~is_repeat)
     slots = table["items"].combine_chunks()
@@ -53,11 +48,9 @@ def _distinct(table: pa.Table) -> tuple[pd.DataFrame, np.ndarray]:
     return lists.assign(shown=slots.value_lengths().to_numpy()), slots.flatten().to_numpy()
 
 
-def _without_echoes(
-    lists: pd.DataFrame, items: np.ndarray, vocabulary: Vocabulary
-) -> tuple[pd.DataFrame, np.ndarray]:
+def _without_echoes(lists: pd.DataFrame, products: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """Leave out what the shop's tracker logged of a list that was also recorded, under its shelf's name."""
-    list_of_slot, products = np.arange(len(lists)).repeat(lists["shown"]), vocabulary.product_of_item[items]
+    list_of_slot = np.arange(len(lists)).repeat(lists["shown"])
     is_logged = lists["is_logged"].to_numpy()[list_of_slot]
     logged = lists[["person", "time"]].iloc[list_of_slot[is_logged]].assign(product=products[is_logged])
     logged["time"] += ECHO
@@ -65,7 +58,7 @@ def _without_echoes(
     is_kept = ~is_logged
     is_kept[is_logged] = originals == NO_SLOT
     lists = lists.assign(shown=np.bincount(list_of_slot[is_kept], minlength=len(lists)))
-    return lists[~lists["is_logged"] | (lists["shown"] > 0)], items[is_kept]
+    return lists[~lists["is_logged"] | (lists["shown"] > 0)], products[is_kept]
 
 
 def _last_shown(

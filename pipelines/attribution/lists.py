@@ -29,7 +29,7 @@ class Lists(NamedTuple):
 
 
 class Vocabulary(NamedTuple):
-    """The items and shelves of all lists. From here on, each goes by its place in these arrays."""
+    """The items and shelves of all lists. From here on, shelves and products go by their places in these."""
 
     items: pa.Array
     shelves: pa.Array
@@ -97,7 +97,7 @@ def vocabulary_of(names: Sequence[tuple[pa.Array, pa.Array]], products: Products
 
 
 def deal_lists(lists: Lists, vocabulary: Vocabulary, since: int, people: People) -> list[pa.Table]:
-    """The lists since a time for each part, in the numbers of the vocabulary."""
+    """The lists since a time for each part, with each item as the number of its product."""
     shelves = pc.index_in(lists.shelves, vocabulary.shelves).take(lists.rows["shelf"])
     rows = with_columns(lists.rows.drop_columns("items"), shelf=shelves)
     parts = people.deal(rows["person"].to_numpy(), rows["time"].to_numpy() >= since)
@@ -106,7 +106,7 @@ def deal_lists(lists: Lists, vocabulary: Vocabulary, since: int, people: People)
     order, lengths = np.concatenate(parts), own.value_lengths().to_numpy()
     starts = np.full(len(rows), -1)
     starts[order] = lengths[order].cumsum() - lengths[order]
-    numbers = pc.index_in(lists.items, vocabulary.items).to_numpy()
+    numbers = vocabulary.product_of_item[pc.index_in(lists.items, vocabulary.items).to_numpy()]
     items, dealt = _moved(own.values.to_numpy(), lengths, starts, numbers), []
     for places in parts:
         bounds = np.append(0, lengths[places].cumsum()).astype(np.int32)

@@ -11,7 +11,7 @@ def hints(names: EventSettings) -> list[str]:
         return []
     return [
         'To see money, name the column with each line\'s total under [events], as in amount = "total". '
-        "The next `fit`, `watch` or `serve --watch` then reads the log again by itself."
+        "Then restart `watch` or `serve --watch` if one runs, and else run `fit`. It reads the log again."
     ]
 
 

@@ -53,6 +53,7 @@ class Attribution:
         check_store(client, store)
         self._client, self._options = client, away_from_serving(client)
         self._store, self._head, self._settings = store, head, settings_of(store, head)
+        self._sources = Ledger(store, head).sources
         self._parts = self._count_parts(files, logged)
         self._people = self._kept(self._find_people())
         self._products = None
@@ -90,12 +91,13 @@ class Attribution:
 
         def summed(part: int) -> Any:
             own_lists, own_lines = ([some[part] for some in dealt] for dealt in (shown, lines))
-            credited = delayed(credit)(own_lists, own_lines, self._vocabulary, _whole(stamps), window)
-            return delayed(_sum_part)(summarise, credited, cut)
+            credited = delayed(credit)(own_lists, own_lines, _whole(stamps), window)
+            return delayed(_sum_part)(summarise, credited, cut, committed)
 
         sums, histograms, unpriced = zip(*self._results([summed(part) for part in range(self._parts)]))
         lags = np.sum(histograms, axis=0)
-        warnings = [*clocks.clock_warnings(stamps, lags), *money.warnings(names, sum(unpriced))]
+        has_feeds = any(source.events and not source.fingerprint.length for source in self._sources.values())
+        warnings = [*clocks.clock_warnings(stamps, lags, has_feeds), *money.warnings(names, sum(unpriced))]
         return Counted(list(sums), cut, clocks.is_log_behind(lags), warnings)
 
     def _count_parts(self, files: Sequence[exposures.File], logged: Sequence[Ref]) -> int:
@@ -118,10 +120,8 @@ class Attribution:
         shelves = {experiment.key: experiment.shelf for experiment in tested}
         for some in _in_tasks(files):
             yield delayed(lists.read_recorded)(self._store, _whole(some), shelves, self._people)
-        if logged:
-            sources = Ledger(self._store, self._head).sources
-            served = [number for number, source in sources.items() if source.name == SERVED]
-            yield from (delayed(lists.read_logged)(self._store, ref, served, self._people) for ref in logged)
+        served = [number for number, source in self._sources.items() if source.name == SERVED]
+        yield from (delayed(lists.read_logged)(self._store, ref, served, self._people) for ref in logged)
 
     def _refs(self, kind: Any) -> list[Ref]:
         return [entry.ref for entry in self._head.entries(kind)]
@@ -164,10 +164,10 @@ def _cut(stamps: clocks.Stamps, since: int, committed: int) -> int | None:
 
 
 def _sum_part(
-    summarise: Callable[[Credited, int | None], Any], credited: Credited, cut: int | None
+    summarise: Callable[[Credited, int | None], Any], credited: Credited, cut: int | None, committed: int
 ) -> tuple[Any, np.ndarray, int]:
     """The report's own sums, and the evidence for the warnings."""
-    lags = clocks.count_lags(credited.lists, credited.actions)
+    lags = clocks.count_lags(credited.lists, credited.actions, committed)
     return summarise(credited, cut), lags, money.count_unpriced(credited)
 
 

@@ -48,6 +48,6 @@ class ExperimentReport(Document):
         return pd.DataFrame.from_dict(rows, orient="index").astype(kinds).rename_axis("arm")
 
     def __repr__(self) -> str:
-        table = str(self.to_frame()[_COLUMNS[1:-1]].round(4))
+        table = self.to_frame()[_COLUMNS[1:-1]].round(4).to_string()
         advice = f"{self.advice['text']} {self.advice['reason']}"
         return "\n".join([self.verdict, *self._figures["warnings"], table, advice])

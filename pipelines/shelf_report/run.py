@@ -93,19 +93,22 @@ def _figures(
     files = exposures.current_files(store, head, exposures.day_of(earliest / SECOND))
     logged = recent(logged_tables(head), earliest)
 
-    rows, items = pd.DataFrame(columns=["day", "shelf", *COUNTS]), pd.DataFrame(columns=["item", *COUNTS[1:]])
+    rows = pd.DataFrame(columns=["day", "shelf", *COUNTS])
+    items = pd.DataFrame(columns=["item", "variant", *COUNTS[1:]])
     dates, cut, warnings = _dates(latest_event, days, zone), None, []
     if files or logged:
         with connect(client, scheduler, dashboard=False) as cluster:
             lists = Attribution(cluster, store, head, files, logged)
             dates = _dates(max(latest_event, lists.last), days, zone)
             midnights, names = _midnights(dates, zone), lists.vocabulary
-            summarise = partial(sum_shelves, midnights, len(names.shelves), len(names.items))
+            summarise = partial(sum_shelves, midnights, len(names.shelves), len(names.products))
             result = lists.count(summarise, int(midnights[0]), int(window_days * DAY))
         sums = ShelfSums(*(np.sum(field, axis=0) for field in zip(*result.sums)))
         cells = pd.MultiIndex.from_product([dates, names.shelves.to_pylist()], names=["day", "shelf"])
         rows = pd.DataFrame(sums.by_day.reshape(len(COUNTS), -1).T, cells, COUNTS).sort_index().reset_index()
-        items = pd.DataFrame(sums.by_item.T, columns=COUNTS[1:]).assign(item=names.items.to_pandas())
+        variants = names.items.to_pandas().groupby(names.product_of_item).first()
+        items = pd.DataFrame(sums.by_product.T, columns=COUNTS[1:])
+        items = items.assign(item=names.products.to_pandas(), variant=variants)
         rows, cut, warnings = rows[rows["lists"] > 0], result.cut, result.warnings
 
     records = partial(_records, has_amount=has_amount)
@@ -122,8 +125,6 @@ def _figures(
         "days": days,
         "window_days": window_days,
         "timezone": zone,
-        "first_day": dates[0] if len(rows) else None,
-        "last_day": dates[-1] if len(rows) else None,
         "dates": [date for date in dates if len(rows) and date >= rows["day"].iloc[0]],  # of the charts
         "until": spelled_time(cut, zone),
         "has_amount": has_amount,
@@ -156,13 +157,14 @@ def _top(items: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 
 def _named(store: Store, head: Commit, items: pd.DataFrame) -> pd.DataFrame:
-    """Some items with the column `name`, which is None where the store has none."""
-    wanted, tables = pa.array(items["item"], pa.string()), [PROFILES.empty_table()]
+    """Some products with the column `name`: their own, or else that of a shown variant, or else None."""
+    wanted, tables = pa.array([*items["item"], *items["variant"]], pa.string()), [PROFILES.empty_table()]
     for entry in head.entries("items") if len(items) else ():
         table = store.read_table(entry.ref, ["id", "name", NAME_SALES])
         tables.append(table.filter(pc.is_in(table["id"], wanted)))
     profiles = merge_profiles(tables)
-    names = profiles["name"].take(pc.index_in(wanted, profiles["id"])).to_pylist()
+    names = profiles["name"].take(pc.index_in(wanted, profiles["id"]))
+    names = pc.coalesce(names[: len(items)], names[len(items) :]).to_pylist()
     return items.assign(name=pd.Series(names, items.index, object))[["item", "name", *COUNTS[1:]]]
 
 

@@ -1,4 +1,4 @@
-"""One part's credited lists, summed by day and shelf, and by item."""
+"""One part's credited lists, summed by day and shelf, and by product."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,12 @@ class ShelfSums(NamedTuple):
     """Those of several parts add up."""
 
     by_day: np.ndarray  # (COUNTS, days, shelves)
-    by_item: np.ndarray  # (COUNTS less "lists", items)
+    by_product: np.ndarray  # (COUNTS less "lists", products)
 
 
-def sum_shelves(midnights: np.ndarray, shelves: int, items: int, part: Credited, _: int | None) -> ShelfSums:
+def sum_shelves(
+    midnights: np.ndarray, shelves: int, products: int, part: Credited, _: int | None
+) -> ShelfSums:
     """`midnights` are the times at which the days start. A slot counts once, however often it was touched."""
     credited = part.actions[part.actions["slot"] != NO_SLOT]
     slots = credited.groupby("slot", sort=False).agg(
@@ -31,8 +33,11 @@ def sum_shelves(midnights: np.ndarray, shelves: int, items: int, part: Credited,
         np.bincount(cells, part.lists["shown"], size),
         *_touches(slots, cells[slots["list"]], size),
     ]
-    by_item = [np.bincount(part.items, minlength=items), *_touches(slots, part.items[slots.index], items)]
-    return ShelfSums(np.reshape(by_day, (len(COUNTS), len(midnights), shelves)), np.array(by_item))
+    by_product = [
+        np.bincount(part.products, minlength=products),
+        *_touches(slots, part.products[slots.index], products),
+    ]
+    return ShelfSums(np.reshape(by_day, (len(COUNTS), len(midnights), shelves)), np.array(by_product))
 
 
 def _touches(slots: pd.DataFrame, groups: np.ndarray, size: int) -> list[np.ndarray]:

@@ -13,7 +13,8 @@ from streamrec import examples
 from streamrec.pipelines.attribution import run
 from streamrec.pipelines.cli.main import app
 from streamrec.pipelines.experiments import experiment_names
-from streamrec.storage import exposures
+from streamrec.pipelines.ingestion.feeds.inbox import Inbox
+from streamrec.storage import Store, exposures
 from streamrec.storage.recorder import flush_all
 from tests.browser import browser, check_accessible, page  # noqa: F401
 from tests.evaluation.shops import SCRIPT
@@ -168,6 +169,38 @@ def test_a_log_in_local_time_is_noticed_and_the_hint_mends_it(tmp_path, client, 
     streamrec.fit(settings, everything, examples.items(), client=client, rebuild=True, quiet=True)
     figures = judge().to_json()
     assert (figures["warnings"], figures["arms"]["model"]["conversion"]) == ([], 1)
+
+
+@pytest.mark.slow
+def test_with_posted_events_the_hint_asks_for_offsets_and_that_mends_it(tmp_path, client, judge):
+    model = fit(settings := settings_in(tmp_path), client)
+
+    def post_purchases(users, time):
+        show(model, users)
+        Inbox(Store(settings["store"])).put(
+            "events", [USUAL | {"user": user, "item": "tea", "time": time} for user in users]
+        )
+        fit(settings, client)
+        return judge().to_json()["warnings"]
+
+    (warning,) = post_purchases(numbered(20), "2024-04-01T08:03:00")
+    assert "offset" in warning and "events.timezone" in warning and "--rebuild" not in warning
+    assert post_purchases(numbered(20, "new"), "2024-04-01T08:03:00-04:00") == []
+
+
+@pytest.mark.slow
+def test_orders_that_are_still_to_be_exported_are_not_taken_for_a_wrong_clock(tmp_path, client, judge):
+    """So far the store has only what the users bought in the hours before their lists."""
+    settings, users, now = settings_in(tmp_path), numbered(60), pd.Timestamp.now("UTC")
+    model = fit(settings, client, rows(*({"user": user, "time": now - 3 * HOUR} for user in users)))
+    show(model, users, at=None)
+    assert not any("clock" in warning for warning in judge().to_json()["warnings"])
+
+    users = numbered(110, "earlier")
+    show(model, users, at=now)
+    scattered = ({"user": user, "time": now - HOUR - 7 * place * MINUTE} for place, user in enumerate(users))
+    fit(settings, client, rows(*scattered))
+    assert not any("clock" in warning for warning in judge().to_json()["warnings"])
 
 
 @pytest.mark.slow

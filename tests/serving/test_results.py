@@ -49,7 +49,7 @@ def test_the_tab_shows_the_librarys_figures_and_says_when_they_are_old(page, tmp
         cells = [str(shelf[key]) for shelf in report["shelves"] for key in keys]
         expect(page.locator("#by-shelf td")).to_have_text(cells)
         expect(page.locator("#best-items tbody th")).to_have_text(
-            [row["name"] for row in report["best_items"]]
+            [f"{row['name']} {row['item']}" for row in report["best_items"]]
         )
         page.click("#charted >> text=beside")
         (beside,) = (shelf for shelf in report["shelves"] if shelf["shelf"] == "beside")

@@ -3,6 +3,7 @@
 import html
 import json
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -51,6 +52,23 @@ def test_the_items_that_sell_and_those_that_nobody_takes_are_named(result):
     assert all("no proof" in text for text in (result.to_html(), repr(result), figures["caveat"]))
 
 
+def test_the_variants_of_a_product_are_named_once_and_together(tmp_path, client):
+    settings = settings_in(tmp_path, items={"id": "item", "name": "name", "parent": "parent"})
+    sizes = [(f"{kind}-{size}", kind.title(), kind) for kind in ("shirt", "hat") for size in "SML"]
+    items = pd.DataFrame(sizes, columns=["item", "name", "parent"])
+    bought = rows({"user": "ada", "item": "shirt-S"}, {"user": "bo", "item": "shirt-L"})
+    streamrec.fit(settings, bought, items, client=client, quiet=True)
+    shown = {"ada": "S", "bo": "M", "cy": "L"}
+    record(
+        settings, [(user, SHOWN, "home", [f"shirt-{size}", f"hat-{size}"]) for user, size in shown.items()]
+    )
+    figures = streamrec.report(settings["store"], client=client).to_json()
+    assert figures["best_items"] == [
+        {"item": "shirt", "name": "Shirt", "shown": 3, "clicked": 2, "bought": 2, "amount": 20}
+    ]
+    assert [(item["name"], item["shown"]) for item in figures["never_taken"]] == [("Hat", 3)]
+
+
 def test_the_command_prints_tables_or_json_and_writes_the_page(store, result, client, tmp_path):
     with client.as_current():
         text = CliRunner().invoke(app, ["report", store, "--report", str(tmp_path / "r.html")]).stdout
@@ -81,7 +99,7 @@ def test_no_figure_leaves_the_screen(result, page, tmp_path, width):  # noqa: F8
     page.goto((tmp_path / "report.html").as_uri())
     for summary in page.locator("summary").all():
         summary.click()
-    assert page.locator("svg:visible").count() == 6
+    assert page.locator("svg:visible").count() == 10
     edges = page.eval_on_selector_all("td, text", "all => all.map(one => one.getBoundingClientRect().right)")
     assert max(edges) <= width
     check_accessible(page)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
@@ -255,6 +256,6 @@ def _shopper(model: Recommender, view: View) -> dict[str, Any]:
     times = dict(zip(ranker.catalogue.ids(entries[:, KEY] - 1), entries[:, COUNT].tolist()))
     history = described(model, [entry.item for entry in past[: view.history]])
     for item, entry in zip(history, past):
-        day = np.datetime64(entry.time, "us").astype("datetime64[D]")
+        day = pd.Timestamp(entry.time, unit="us", tz=model.settings.events.timezone).date()
         item.update(day=str(day), type=entry.type, times=times.get(entry.item, 0))
     return {"guest": False, "history": history, "remembered": len(past)}

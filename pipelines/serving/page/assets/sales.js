@@ -4,23 +4,16 @@ import { freshness } from "./counts.js";
 import { button, count, decimal, element, shortDate, text } from "./dom.js";
 
 const PERIODS = [7, 30, 90];
-const DAY_MS = 86_400_000;
 // Each figure's key, its name in a table, and its name on its own.
 const FIGURES = [
   ["lists", "Lists", "lists served"],
   ["shown", "Shown", "items shown"],
   ["clicked", "Clicked", "items clicked"],
   ["bought", "Bought", "items bought"],
-  ["amount", "Money", "money from these items"],
+  ["amount", "Money", "money from them"],
 ];
 
 const spelled = (key, number) => (key === "amount" ? decimal(number) : count(number));
-
-function daysOf({ first_day: first, last_day: last }) {
-  const days = [];
-  for (let time = Date.parse(first); time <= Date.parse(last); time += DAY_MS) days.push(new Date(time).toISOString().slice(0, 10));
-  return days;
-}
 
 // A figure's total, over a column for each day.
 function chart([key, , name], days, rows) {
@@ -48,7 +41,7 @@ function table(id, heading, figures, rows, nameOf) {
 }
 
 function itemTables(report, figures) {
-  const name = (row) => row.name ?? row.item;
+  const name = (row) => [row.name ?? row.item, row.name && text("span.note", ` ${row.item}`)];
   const only = (...keys) => figures.filter(([key]) => keys.includes(key));
   const part = (title, rows, made) => text("div", text("h3", title), rows.length ? made : text("p.note", "There is no such item."));
   return text("div.pair",
@@ -71,7 +64,7 @@ function findings(report, chosen) {
     text("p", report.caveat),
     ...warnings,
     element("ul.chips", { id: "charted", "aria-label": "Shelf in the charts" }, [null, ...report.shelves.map((each) => each.shelf)].map(choice)),
-    text("ul.charts", figures.map((figure) => chart(figure, daysOf(report), rows))),
+    text("ul.charts", figures.map((figure) => chart(figure, report.dates, rows))),
     table("by-shelf", "Shelf", figures, report.shelves, (row) => row.shelf),
     text("details", text("summary", "Each day's figures"),
       table("by-day", "Day and shelf", figures, rows.toReversed(), (row) => `${shortDate(row.day)} · ${row.shelf}`)),
