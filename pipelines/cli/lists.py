@@ -185,15 +185,17 @@ def _parameter(name: str) -> inspect.Parameter:
 
 def open_with_shelves(target: str, given: Mapping[str, Any]) -> "Recommender":
     """The model of a store or a settings file. It notes the user and the context items that it lacks."""
-    from streamrec.lists.visits import known_items, user_number
+    from streamrec.lists.visits import known_items, user_number, with_one_id
     from streamrec.storage.loading import load
 
     store, file = store_and_shelves(target)
     model = load(store)
     if file:
         model.use_shelves(file.shelves, file.experiments)
-    if "user" in given and user_number(model.ranker, given["user"]) < 0:
-        note(f"The store has no user {given['user']!r}, so this is a guest's list.")
+    ids = {kind: given.get(kind) for kind in ("user", "visitor")}
+    named = " or ".join(f"{kind} {text!r}" for kind, text in ids.items() if text is not None)
+    if named and user_number(model.ranker, with_one_id(model.ranker, ids)["user"]) < 0:
+        note(f"The store has no {named}, so this is a guest's list.")
     for item in given.get("context", ()):
         if not known_items(model.ranker.catalogue, [item]).size:
             note(f"The store has no item {item!r}, so the context leaves it out.")

@@ -168,6 +168,20 @@ def test_an_unknown_context_item_is_named(store):
     assert ran.stderr == "The store has no item 'i2x', so the context leaves it out.\n"
 
 
+def test_a_guests_list_is_announced_only_if_neither_id_is_known(tmp_path, client):
+    log = pd.DataFrame({"user": [None], "browser": ["b-17"], "item": ["tea"], "time": ["2024-03-25"]})
+    events = {"user": "user", "visitor": "browser", "item": "item", "time": "time"}
+    store = str(tmp_path / "store")
+    streamrec.fit({"store": store, "events": events}, events=log, client=client, quiet=True)
+
+    def output(*words):
+        return CliRunner().invoke(app, ["recommend", store, *words], catch_exceptions=False).output
+
+    assert "guest's list" not in output("--user", "new", "--visitor", "b-17")
+    assert "no visitor 'b-18', so this is a guest's list" in output("--visitor", "b-18")
+    assert "no user 'new', so this is a guest's list" in output("--user", "new")
+
+
 def test_a_piped_list_has_one_line_an_item(store):
     assert len(printed("recommend", store, "--user", "u1", "--explain").splitlines()) == 11
 

@@ -355,9 +355,19 @@ def test_two_tables_are_joined_and_one_alone_suggests_that(fit, files, key):
     assert fit() == pairs(LINES[~VOID])
 
 
-def test_a_key_that_one_table_has_as_a_float_is_joined(fit):
+@pytest.mark.parametrize("decimals", [".0", ",0"])
+def test_a_key_that_one_table_has_as_a_float_is_joined(fit, decimals):
     wide().to_csv("orders.csv", index=False)
-    init(pd.DataFrame({"order_id": LINES.order.astype(float), "sku": LINES.item}), "--join", "orders.csv")
+    lines = pd.DataFrame({"order_id": LINES.order.astype(str) + decimals, "sku": LINES.item})
+    init(lines, "--join", "orders.csv")
+    assert fit() == pairs()
+
+
+def test_ids_with_a_decimal_comma_find_their_catalogue_and_raise_no_doubt(fit):
+    LINES[["item", "name"]].drop_duplicates().to_csv("products.csv", index=False)
+    settings = init(PLAIN.assign(sku=LINES.item + ",0"), "--items", "products.csv")
+    assert settings.items["id"] == "item"
+    assert "check it" not in settings.said
     assert fit() == pairs()
 
 

@@ -342,7 +342,6 @@ def test_a_column_that_only_sounds_right_is_passed_over(columns, key, chosen):
     ("columns", "doubt"),
     [
         (LOG | {"sku": cycle("4.00638E+12", "A1")}, "a spreadsheet has rounded ids"),
-        (LOG | {"customer_id": [f"{user},0" for user in USERS]}, "the ids have a decimal comma"),
         (LOG | {"customer_id": [row * (row % 2) for row in range(ROWS)]}, "50% of the rows have a user such"),
     ],
 )

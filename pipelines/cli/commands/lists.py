@@ -44,7 +44,7 @@ def page(
     as_json: AsJson = False,
     **given: Any,
 ) -> None:
-    """Print several shelves, with no item twice. An experiment does not record this."""
+    """Print several shelves, with no item twice. It is a preview, and does not count as shown."""
     lists = open_with_shelves(store, given).page(given.pop("user", None), shelves, record=False, **given)
     if as_json:
         say_json({"shelves": {name: top.to_json() for name, top in lists.items()}})

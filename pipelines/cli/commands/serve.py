@@ -11,7 +11,7 @@ def serve(
     target: Annotated[str, typer.Argument(metavar="STORE|CONFIG", help="A store, or its settings file.")],
     host: Annotated[str, typer.Option(help="Any but loopback needs STREAMREC_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    replicas: Annotated[int, typer.Option(min=1, help="Actors, each on a worker of its own.")] = 1,
+    replicas: Annotated[int, typer.Option(min=1, help="How many copies of the model answer.")] = 1,
     watch: Annotated[bool, typer.Option("--watch", help="Also learn new events as they arrive.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Start before the store's first commit.")] = False,
     scheduler: Scheduler = None,

@@ -21,14 +21,14 @@ _LONGEST_VALUE = 100  # bytes, on average, in an attribute
 def propose_key(table: Sample, log: Sample, column: str, role: str) -> Choice:
     """The table's column that holds the ids of the log's `column`, even if it lost their leading zeros."""
 
-    def bare(texts: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(texts, r"^0+|\.0$", "")
+    def without_zeros(ids: pa.Array) -> pa.Array:
+        return pc.utf8_ltrim(ids, "0")
 
-    logged = bare(log.texts[column].drop_null().unique())
+    logged = without_zeros(log.ids(column))
     named = [name for name in table.columns if folded(name) == folded(column)]
     named += table.named("key" if role == "item" else role, hinted=True)
     found = {
-        name: pc.sum(pc.is_in(logged, bare(table.texts[name]))).as_py() / len(logged)
+        name: pc.sum(pc.is_in(logged, without_zeros(table.ids(name)))).as_py() / len(logged)
         for name in table.unused()
         if name in named or table.distinct(name) > table.rows / 2
     }

@@ -11,9 +11,9 @@ from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, words
 from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.columns import folded
-from streamrec.rows.values import plain_ids
 
 _MOST_COLUMNS = 100  # of each table, that are tried as keys
+_ZERO_DECIMALS = r"(\.0+|,00?)$"
 
 
 def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> None:
@@ -47,15 +47,16 @@ def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> 
 
 
 def _key(query: QueryBuilder, alias: str, name: str) -> str:
-    """A key in SQL. As everywhere, the id 42.0 is 42."""
+    """A key in SQL. As everywhere, the ids 42.0 and 42,0 are 42."""
     cell = f"{alias}.{query.text(name)}"
-    return rf"regexp_replace({cell}, '\.0+$', '')" if query.sample.share(name, r"^\d+\.0+$") else cell
+    if query.sample.share(name, rf"^\d+{_ZERO_DECIMALS}"):
+        return f"regexp_replace({cell}, '{_ZERO_DECIMALS}', '')"
+    return cell
 
 
 def _share_found(log: Sample, own: str, other: Sample, theirs: str) -> float:
     """The share of the values of one table's column that the other's has too."""
-    ids = plain_ids(log.texts[own].unique().drop_null())
-    return pc.mean(pc.is_in(ids, plain_ids(other.texts[theirs]))).as_py()
+    return pc.mean(pc.is_in(log.ids(own), other.ids(theirs))).as_py()
 
 
 def _keys(log: Sample, other: Sample) -> tuple[str, str]:

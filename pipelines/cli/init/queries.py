@@ -87,7 +87,7 @@ class QueryBuilder:
 
     def choices(self, used: Collection[str]) -> list[Choice]:
         """The setting `query`, if there is a step."""
-        remark = "; ".join(step.remark for step in self.steps if step.remark)
+        remark = "; ".join(dict.fromkeys(step.remark for step in self.steps if step.remark))
         if not self.steps:
             return []
         query = Choice("query", self._sql(used), remark=remark)

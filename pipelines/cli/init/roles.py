@@ -139,11 +139,10 @@ def _listed_first(log: Sample, candidates: list[str], catalogue: Sample | None) 
     """Of a log's several ids for an item, those that the catalogue also has come first."""
     if catalogue is None:
         return candidates
-    keys = [catalogue.texts[key] for key in catalogue.named("key", hinted=True)]
+    keys = [catalogue.ids(key) for key in catalogue.named("key", hinted=True)]
 
     def is_listed(name: str) -> bool:
-        ids = log.texts[name].drop_null().unique()
-        return any(pc.mean(pc.is_in(ids, listed)).as_py() > 0.3 for listed in keys)
+        return any(pc.mean(pc.is_in(log.ids(name), listed)).as_py() > 0.3 for listed in keys)
 
     return sorted(candidates, key=lambda name: not (log.fit(name, "item") >= NAMED and is_listed(name)))
 
@@ -164,8 +163,6 @@ def _visitor(log: Sample, user: Choice) -> list[Choice]:
 def _rounded(log: Sample, name: str) -> str:
     if log.share(name, _ROUNDED):
         return "a spreadsheet has rounded ids to the form 4.00638E+12; export them again as text"
-    if log.share(name, r"^\d+,0+$") > 0.5:
-        return "the ids have a decimal comma, and 42,0 is another id than 42; export them again as text"
     return ""
 
 

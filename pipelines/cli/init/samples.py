@@ -16,7 +16,7 @@ from streamrec.pipelines.cli.init.vocabulary import hints, lacks_companion, ment
 from streamrec.pipelines.reading.files import sample_file
 from streamrec.pipelines.reading.paths import find_places, in_natural_order, public_name
 from streamrec.rows.times import Times, read_times
-from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, present, without
+from streamrec.rows.values import NO_VALUE, NULLS, as_numbers, as_texts, plain_ids, present, without
 
 _FILES = 8
 ROWS = 60_000
@@ -61,6 +61,10 @@ class Sample:
         """The values of a column, with the rows that hold each."""
         counts = without(self.texts[name], NULLS).drop_null().value_counts()
         return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
+
+    def ids(self, name: str) -> pa.Array:
+        """The different values of a column, as `fit` reads ids. So 42.0 and 42,0 are both 42."""
+        return plain_ids(self.texts[name].drop_null().unique())
 
     def distinct(self, *names: str) -> int:
         """How many different values, or combinations of them, the rows hold that have all these columns."""
