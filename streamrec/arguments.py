@@ -181,10 +181,8 @@ def _pins(field: str, values: Any) -> dict[int, Any]:
         raise RequestError(field, f'expected items by position, such as {{1: "i7"}}, not {values!r:.100}.')
     pins: dict[int, Any] = {}
     for place, item in _several(field, (values or {}).items(), MAX_PINS):
-        spelled = (
-            isinstance(place, str) and place.isdecimal() and len(place) < 10
-        )  # as JSON and TOML keys are
-        position = int(place) if spelled else place
+        is_text = isinstance(place, str) and place.isdecimal() and len(place) < 10  # as a key in JSON is
+        position = int(place) if is_text else place
         if isinstance(position, bool) or not isinstance(position, Integral) or position < 1:
             raise RequestError(field, f"a position is a whole number from 1, not {place!r:.100}.")
         if int(position) in pins:
@@ -195,7 +193,7 @@ def _pins(field: str, values: Any) -> dict[int, Any]:
 
 def _days(field: str, value: Any) -> float:
     """How many days back to look: True is for ever, and False not at all."""
-    if str(value) in ("True", "False") and not isinstance(value, str):
+    if str(value) in ("True", "False") and not isinstance(value, str):  # NumPy's booleans too
         return math.inf if value else 0.0
     if not isinstance(value, Real | None) or not 0 <= (value or 0) < 1e300:  # type: ignore[operator]
         raise RequestError(field, f"expected True, False or a number of days, not {value!r:.100}.")

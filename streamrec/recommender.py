@@ -60,9 +60,7 @@ class Recommender(Requests):
         self.lock = ReadWriteLock()
         self.tools = ListTools(ranker, settings.events.timezone)
         self.recorder: Callable[[Iterable[Exposure]], None] | None = None  # a store sets it
-        self._shelved: Settings | None = (
-            None  # whose shelves and experiments stand in for those of `settings`
-        )
+        self._shelved: Settings | None = None  # its shelves and experiments replace those of `settings`
         self._experiments = settings, settings.experiments_by_shelf()
 
     @property
@@ -73,7 +71,8 @@ class Recommender(Requests):
     @property
     def experiments(self) -> Mapping[str, Experiment]:
         """The experiments in force, by their shelves' names."""
-        if self._experiments[0] is not (settings := self._shelved or self.settings):
+        settings = self._shelved or self.settings
+        if self._experiments[0] is not settings:  # a store replaces the settings as it follows commits
             self._experiments = settings, settings.experiments_by_shelf()
         return self._experiments[1]
 

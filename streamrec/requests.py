@@ -101,20 +101,14 @@ class RequestSpec:
 
     def __init__(self, method: Callable[..., Any]) -> None:
         signature, text = inspect.signature(method), inspect.getdoc(method) or ""
-        self.name, self.summary, self.gives = (
-            method.__name__,
-            text.split("\n")[0],
-            signature.return_annotation,
-        )
+        self.name = method.__name__
+        self.summary = text.split("\n")[0]
+        self.gives = signature.return_annotation
         meanings = documented_parameters(text)
-        self.parameters = {
-            name: Parameter(
-                *(CART if (name, given.annotation) == ("item", Ids) else ARGUMENTS[name]),
-                given.default,
-                meanings.get(name, ""),
-            )
-            for name, given in list(signature.parameters.items())[1:]
-        }
+        self.parameters: dict[str, Parameter] = {}
+        for name, given in list(signature.parameters.items())[1:]:  # the first is `self`
+            check, json = CART if name == "item" and given.annotation == Ids else ARGUMENTS[name]
+            self.parameters[name] = Parameter(check, json, given.default, meanings.get(name, ""))
         # A default of None stays None: it means that the argument is not given.
         self.defaults = {name: each.default for name, each in self.parameters.items()}
         self._required = [name for name, default in self.defaults.items() if default is REQUIRED]

@@ -67,7 +67,8 @@ def _boosts(texts: Sequence[str]) -> list[Any]:
     rules = []
     for text in texts:
         if text.lstrip().startswith(("{", "[")):
-            rules += given if isinstance(given := _json("--boost", text), list) else [given]
+            given = _json("--boost", text)
+            rules += given if isinstance(given, list) else [given]
         elif found := re.fullmatch(r"by:([^=<>~]+?)(?:\^(-?\d*\.?\d+))?", text):
             rules.append({"by": found[1], "power": float(found[2] or 1)})
         elif found := re.fullmatch(r"(.+):\s*(\d*\.?\d+)", text, re.DOTALL):
@@ -163,6 +164,7 @@ def with_options(*names: str) -> Callable[[Command], Command]:
         def run(**values: Any) -> None:
             for name in names:
                 if (value := values.pop(name)) is not None and value is not False:
+                    # --exclude-bought-days gives the argument `exclude_bought` its number.
                     values[name.removesuffix("_days")] = _OPTIONS[name].read(value)
             command(**values)
 

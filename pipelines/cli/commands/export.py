@@ -27,11 +27,10 @@ def export(
     if events and (users or shelf or record or given):
         raise InputError("--events writes every event, so it takes none of the options for lists.")
     cluster = Cluster(scheduler=scheduler, processes=True, quiet=False)
-    done = (
-        export_events(store, out)
-        if events
-        else export_lists(store, out, users, shelves, cluster, record, shelf=shelf, **given)
-    )
+    if events:
+        done = export_events(store, out)
+    else:
+        done = export_lists(store, out, users, shelves, cluster, record, shelf=shelf, **given)
     say(f"Wrote {done.rows:,} rows for {done.users:,} users of version {done.version} to {out}.")
     if record:
         say("They count as shown once `fit` or `watch` has next committed.")

@@ -22,6 +22,9 @@ def fit(
     except KeyboardInterrupt:
         note("Stopped. The store's last commit is whole; run `fit` again to go on from there.")
         raise typer.Exit(130) from None
-    (note if as_json else say)("\n".join(fitted.sentences()))
+    summary = "\n".join(fitted.sentences())
     if as_json:
+        note(summary)
         say_json(fitted.to_json())
+    else:
+        say(summary)

@@ -32,8 +32,8 @@ def forget(
         raise InputError("Name the users to forget with --user ID..., --users FILE or --visitor ID...")
     if more and user and visitor:
         raise InputError(f"{more[0]!r} could be a user or a visitor. Put --user or --visitor before each id.")
-    accounts, visitors = [*map(id_text, user or ())], [*map(id_text, visitor or ())]
-    (accounts if user else visitors).extend(map(id_text, more or ()))
+    accounts = [id_text(one) for one in [*user, *(more or ())]] if user else []
+    visitors = [id_text(one) for one in [*visitor, *(more or ())]] if visitor else []
     if users:
         accounts += read_ids(users, Store(store).head().settings["events"]["user"])
     commit, rows, linked, only_visitors = forget_users(Store(store), accounts, visitors)

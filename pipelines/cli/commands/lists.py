@@ -21,14 +21,15 @@ def recommend(
     **given: Any,
 ) -> None:
     """Print the best items for a user."""
-    model, user = open_with_shelves(store, given), given.pop("user", None)
-    top = (
-        model.recommend(user, **given)
-        if shelf is None
-        else model.page(user, [shelf], record=False, **given)[shelf]
-    )
-    own = model.shelves[shelf].get("boost", []) if shelf else []
-    boost = [*([own] if isinstance(own, dict) else own), *given.get("boost", ())]
+    model = open_with_shelves(store, given)
+    user = given.pop("user", None)
+    boost = given.get("boost", [])
+    if shelf is None:
+        top = model.recommend(user, **given)
+    else:
+        top = model.page(user, [shelf], record=False, **given)[shelf]
+        own = model.shelves[shelf].get("boost", [])
+        boost = [own, *boost] if isinstance(own, dict) else [*own, *boost]
     visit: dict[str, Any] = {name: given.get(name) for name in ("visitor", "context", "at")}
     explanations = [model.explain(user, item, boost=boost, **visit) for item in top.items if explain]
     if as_json and explain:

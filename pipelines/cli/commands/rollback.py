@@ -31,8 +31,8 @@ def rollback(
         say(f"Kept {hidden:,} items unavailable that were hidden since. `--except items` lists them again.")
     restored = f"version {version} with later events reapplied" if reapply else f"version {version}"
     say(f"Version {commit.version} restores {restored}, and holds {commit.totals.events:,} events.")
-    if +withdrawn:
+    if any(events > 0 for events in withdrawn.values()):
         say("`fit` and `watch` will not learn the withdrawn events again.")
-    if +withdrawn and not reapply:
-        say(f"To keep all but one source's: streamrec rollback {store} {version} --except SOURCE")
+        if not reapply:
+            say(f"To keep all but one source's: streamrec rollback {store} {version} --except SOURCE")
     say(f"To undo: streamrec rollback {store} {commit.version - 1}")

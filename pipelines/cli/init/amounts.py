@@ -9,6 +9,9 @@ from streamrec.pipelines.cli.init.samples import Sample, count_distinct
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions
 
 _USUAL_UNITS = 3  # the median quantity is at most this, and the median of money is more
+_LEAST_FILLED = 0.6  # in a log without types, an empty quantity rejects its row
+# The share of the quantities that is above zero. A name that speaks of refunds needs more proof.
+_LEAST_POSITIVE, _LEAST_POSITIVE_IF_DOUBTFUL = 0.2, 0.8
 
 
 def propose_quantity(log: Sample, typed: bool) -> list[Choice]:
@@ -16,7 +19,8 @@ def propose_quantity(log: Sample, typed: bool) -> list[Choice]:
 
     def is_usable(name: str) -> bool:
         positive = float(np.mean(log.numbers(name) > 0))
-        return (typed or log.filled(name) > 0.6) and positive > (0.8 if mentions(name, "taken_back") else 0.2)
+        least = _LEAST_POSITIVE_IF_DOUBTFUL if mentions(name, "taken_back") else _LEAST_POSITIVE
+        return (typed or log.filled(name) > _LEAST_FILLED) and positive > least
 
     candidates = log.named("quantity", hinted=True)
     if log.named("price"):
@@ -33,12 +37,8 @@ def propose_amount(log: Sample, item: str, quantity: str, orders: Sequence[str])
 
     The columns `orders` together tell one order from the next.
     """
-    candidates = [
-        name for name in dict.fromkeys(log.named("amount") + log.named("price")) if log.is_numeric(name)
-    ]
-    candidates = [
-        name for name in candidates if is_named(name, "price") or not _is_of_orders(log, name, orders)
-    ]
+    numeric = filter(log.is_numeric, dict.fromkeys(log.named("amount") + log.named("price")))
+    candidates = [name for name in numeric if is_named(name, "price") or not _is_of_orders(log, name, orders)]
     if totals := [name for name in candidates if not quantity or not _is_of_units(log, name, item, quantity)]:
         # A price may be an attribute of the items too, so it is not marked as used.
         if not is_named(totals[0], "price"):

@@ -6,24 +6,18 @@ from datetime import date
 import numpy as np
 
 from streamrec.pipelines.cli.init.choices import Choice, listing
-from streamrec.pipelines.cli.init.conditions import barring, flags_of, requiring, without_date
-from streamrec.pipelines.cli.init.queries import QueryBuilder, select
+from streamrec.pipelines.cli.init.conditions import YES, barring, flags_of, requiring, without_date
+from streamrec.pipelines.cli.init.queries import QueryBuilder
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.times import are_times
-from streamrec.pipelines.cli.init.vocabulary import (
-    is_named,
-    mentions,
-    off_sale_code,
-    says_only,
-    usual_off_sale,
-)
+from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, off_sale_code, says_only, usual_voids
 from streamrec.pipelines.reading.sql.quoting import literal, quoted
 from streamrec.rows.times import AMBIGUOUS
 
 _MOST_VALUES = 20  # of a status
 _COUNTS = ("stock", "quantity")  # topics of the vocabulary
 _STATES = ("on_sale", "stock", "product_status")
-_NO, _YES = ("false", "no", "0"), ("true", "yes", "1")
+_NO = ("false", "no", "0")
 
 
 def derive_stock(query: QueryBuilder) -> None:
@@ -37,7 +31,7 @@ def derive_stock(query: QueryBuilder) -> None:
     waivers = []
     for name in table.named("backorders"):
         allowing = [value for value in table.values(name) if mentions(value, "oversold") or _flag(value)]
-        waivers.append((name, _is_among(query, name, [*allowing, "continue", *_YES])))
+        waivers.append((name, _is_among(query, name, [*allowing, "continue", *YES])))
     for name in [name for name in table.columns if is_named(name, "stock_is_tracked")]:
         waivers.append((name, _is_among(query, name, ["", "none", *_NO])))
     if not waivers and table.has(count).all():
@@ -45,7 +39,7 @@ def derive_stock(query: QueryBuilder) -> None:
     tests = [f"coalesce({query.number(count)} > 0, true)", *(test for _, test in waivers)]
     flag = "\n    or ".join(tests) + f" as {quoted(query.fresh('in_stock'))}"
     remark = f"marks an item as sold out if {count!r} is 0 or less, unless it may be sold without stock"
-    query.add("stocked", select(["*", flag], f"from {query.rows}"), remark, [count, *dict(waivers)])
+    query.add_columns("stocked", [flag], remark, [count, *dict(waivers)])
 
 
 def complete_expiry(query: QueryBuilder) -> None:
@@ -54,9 +48,9 @@ def complete_expiry(query: QueryBuilder) -> None:
     for name in _expiry_dates(table):
         is_ready = table.has(name).all() and table.share(name, r"^\d{4}-\d\d-\d\d") == 1
         if not is_ready and name in query.header and not (table.times(name).values == AMBIGUOUS).any():
-            day = f"coalesce(try_cast({query.column(name)} as date), date '9999-12-31') as {quoted(name)}"
+            day = f"coalesce(try_cast({query.column(name)} as date), date '9999-12-31')"
             remark = f"writes {name!r} as an ISO date, which is in the year 9999 where there is none"
-            query.add("dated", f"select * replace ({day})\nfrom {query.rows}", remark)
+            query.replace_column("dated", name, day, remark)
 
 
 def propose_available(table: Sample) -> list[Choice]:
@@ -127,7 +121,7 @@ def _withdrawn(table: Sample, name: str) -> list[Choice]:
         return [undated]
     if (flags := flags_of(list(table.values(name)))) is None:
         return []
-    return barring(table, "available", name, [value for value, flag in flags.items() if flag], _YES)
+    return barring(table, "available", name, [value for value, flag in flags.items() if flag], YES)
 
 
 def _status(table: Sample, name: str) -> list[Choice]:
@@ -139,14 +133,13 @@ def _status(table: Sample, name: str) -> list[Choice]:
     unknown = [value for value, on_sale in values.items() if on_sale is None]
     is_named_so = any(says_only(name, topic, *_STATES, "of_products") for topic in _STATES)
     if not is_named_so or (unknown and mentions(name, "maybe_a_place")):
-        is_worded_so = all(
-            any(mentions(value, topic) for value in values) for topic in ("on_sale", "off_sale")
-        )
-        if unknown or not is_worded_so:
+        says_on = any(mentions(value, "on_sale") for value in values)
+        says_off = any(mentions(value, "off_sale") for value in values)
+        if unknown or not (says_on and says_off):
             return []
     elif len(unknown) == len(values) and not mentions(name, "status"):
         return []  # such as the year in which a book was published
-    later = usual_off_sale(values)
+    later = usual_voids("usual_of_products", values)
     if not later and any(_flag(value) is not None for value in values):
         later = list(_NO)
     choices = barring(table, "available", name, off, later)

@@ -16,6 +16,8 @@ from streamrec.rows.values import lengths, list_values
 
 _MOST_ATTRIBUTES = 6
 _LONGEST_VALUE = 100  # bytes, on average, in an attribute
+_LEAST_FOUND = 0.1  # the share of the log's ids that a table's key must hold
+_NAME_BONUS = 0.6  # the best name counts as this share, since two samples need not hold the same ids
 
 
 def propose_key(table: Sample, log: Sample, column: str, role: str) -> Choice:
@@ -32,16 +34,15 @@ def propose_key(table: Sample, log: Sample, column: str, role: str) -> Choice:
         for name in table.unused()
         if name in named or table.distinct(name) > table.rows / 2
     }
-    scores = {
-        name: share + (0.6 / (1 + named.index(name)) if name in named else 0) for name, share in found.items()
-    }
-    keys = sorted((name for name in scores if scores[name] >= 0.1), key=lambda name: -scores[name])
+    bonuses = {name: _NAME_BONUS / (1 + named.index(name)) for name in named}
+    scores = {name: share + bonuses.get(name, 0) for name, share in found.items()}
+    keys = sorted((name for name in scores if scores[name] >= _LEAST_FOUND), key=lambda name: -scores[name])
     if not keys:
         raise InputError(
             f"No column of {table.name} holds the log's {role}s, such as {', '.join(log.examples(column))}; "
             f"it has {table.listed}. Give a table with a row for each {role}."
         )
-    (choice,) = table.choose("id", [key for key in keys if key == keys[0] or found[key] > 0.1])
+    (choice,) = table.choose("id", [key for key in keys if key == keys[0] or found[key] > _LEAST_FOUND])
     if not found[keys[0]]:
         choice.doubt = f"none of the log's first {role}s is among this table's first rows"
     return choice
@@ -128,9 +129,8 @@ def _attributes(sample: Sample, columns: list[str], items: int) -> list[Choice]:
         twins = (other for other in levels if sample.distinct(other) == sample.distinct(name, other) == count)
         if useful and is_plain(name) and not (sample.is_numeric(name) and any(twins)):
             levels.append(name)
-    chosen = (
-        sorted(levels[:_MOST_ATTRIBUTES], key=lambda name: (listed(name), sample.distinct(name))) + amounts
-    )
+    coarse_first = sorted(levels[:_MOST_ATTRIBUTES], key=lambda name: (listed(name), sample.distinct(name)))
+    chosen = coarse_first + amounts
     if not chosen:
         return []
     choices = [Choice("attributes", chosen, chosen, levels[_MOST_ATTRIBUTES:][:4], "from coarse to fine")]

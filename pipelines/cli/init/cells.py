@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from streamrec.pipelines.cli.init.queries import QueryBuilder, select
+from streamrec.pipelines.cli.init.queries import QueryBuilder
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.types import meaning_of
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions
@@ -40,8 +40,7 @@ def open_objects(query: QueryBuilder, given: Mapping[str, str]) -> None:
             for path in taken
         ]
         query.ignored += [labels[path] for path in fields if path not in taken]
-        sql = select(["*", *parts], f"from {query.rows}")
-        query.add("opened", sql, f"takes fields out of the JSON in {name!r}", [name])
+        query.add_columns("opened", parts, f"takes fields out of the JSON in {name!r}", [name])
 
 
 def _fields(log: Sample, name: str) -> dict[Path, list[Any]]:

@@ -7,7 +7,7 @@ the rest of a sentence that starts with its name, or "" if the sample shows none
 import numpy as np
 import pyarrow.compute as pc
 
-from streamrec.pipelines.cli.init.samples import NAMED, Sample, count_distinct
+from streamrec.pipelines.cli.init.samples import NAMED, PAIRS_A_VALUE, Sample, count_distinct
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions
 
 ENOUGH_ROWS = 30  # a smaller sample proves nothing
@@ -69,9 +69,8 @@ def item_fault(log: Sample, name: str, user: str) -> str:
     if known.sum() < ENOUGH_ROWS or count_distinct(users[known]) < _FEWEST_IDS:
         return ""
     recurring = _partners(items[known], users[known]) > 1
-    if recurring.mean() < (
-        _LEAST_RECURRING if log.fit(name, "item") >= NAMED else _LEAST_RECURRING_IF_HINTED
-    ):
+    least = _LEAST_RECURRING if log.fit(name, "item") >= NAMED else _LEAST_RECURRING_IF_HINTED
+    if recurring.mean() < least:
         return "hardly ever has one value for two users, so it seems to number orders or their lines"
     return ""
 
@@ -123,9 +122,9 @@ def numbers_lines(log: Sample, name: str, user: str) -> bool:
     if len(firsts) < _FEWEST_IDS or log.distinct(name) < 2 or not np.isfinite(numbers).all():
         return False
     steps = np.diff(numbers)[numbers[1:] != numbers.min()]
-    return bool(
-        len(steps) and np.mean(firsts == numbers.min()) > 0.95 and np.mean(steps == np.median(steps)) > 0.8
-    )
+    starts_again = np.mean(firsts == numbers.min()) > 0.95
+    rises_evenly = len(steps) > 0 and np.mean(steps == np.median(steps)) > 0.8
+    return bool(starts_again and rises_evenly)
 
 
 def disagree(log: Sample, name: str, other: str, slack: float | None = None) -> bool:
@@ -139,7 +138,8 @@ def disagree(log: Sample, name: str, other: str, slack: float | None = None) -> 
     if both.sum() < ENOUGH_ROWS:
         return False
     sizes = count_distinct(first[both]), count_distinct(second[both])
-    return count_distinct(first, second) > (1.1 * min(sizes) if slack is None else slack * max(sizes))
+    most_pairs = PAIRS_A_VALUE * min(sizes) if slack is None else slack * max(sizes)
+    return count_distinct(first, second) > most_pairs
 
 
 def _id_fault(log: Sample, name: str, role: str) -> str:
@@ -168,7 +168,7 @@ def _partners(codes: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _determines(codes: np.ndarray, others: np.ndarray) -> bool:
-    return count_distinct(codes, others) <= 1.1 * count_distinct(np.where(others >= 0, codes, -1))
+    return count_distinct(codes, others) <= PAIRS_A_VALUE * count_distinct(np.where(others >= 0, codes, -1))
 
 
 def _rows_each(codes: np.ndarray) -> float:

@@ -26,6 +26,10 @@ def column_of(choices: Iterable[Choice], key: str) -> str:
     return next((choice.columns[0] for choice in found), "")
 
 
+def rows_with(column: str, values: Iterable[str]) -> str:
+    return f"rows whose {column!r} is {listing(values)}"
+
+
 def listing(values: Iterable[str], most: int = 6, last: str = "or") -> str:
     """Values for a sentence.
 

@@ -1,16 +1,19 @@
 """Proposals of one condition on one column, each tried on the sample."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamrec.conditions import folded, read_conditions
-from streamrec.pipelines.cli.init.choices import Choice, listing
+from streamrec.pipelines.cli.init.choices import Choice, rows_with
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.times import UNREADABLE, read_times
 from streamrec.rows.values import as_flags
+
+YES = ("true", "yes", "1")
 
 _MOST_FLAG_SPELLINGS = 6
 _EFFECTS = {
@@ -27,14 +30,13 @@ def matching(sample: Sample, name: str, condition: object) -> np.ndarray:
 
 def requiring(sample: Sample, key: str, name: str, condition: object, rows: str) -> Choice:
     """A condition of the setting `key`, which rows must meet. `rows` describes those that do not."""
-    return Choice(
-        key, condition, [name], remark=rows, left_out=~matching(sample, name, condition), entry=name
-    )
+    failing = ~matching(sample, name, condition)
+    return Choice(key, condition, [name], remark=rows, left_out=failing, entry=name)
 
 
-def selecting(log: Sample, key: str, name: str, condition: object, rows: str) -> Choice:
-    """A condition of `shown` or `dismissed`. `rows` describes those that meet it, which are no choices."""
-    remark = f"{rows}; {_EFFECTS[key]}"
+def selecting(log: Sample, key: str, name: str, condition: Any, rows: str = "") -> Choice:
+    """A condition of `shown` or `dismissed`. `rows` describes those that meet it, unless it lists values."""
+    remark = f"{rows or rows_with(name, condition)}; {_EFFECTS[key]}"
     return Choice(key, condition, [name], remark=remark, left_out=matching(log, name, condition), entry=name)
 
 
@@ -45,8 +47,8 @@ def barring(
     barred = [*seen, *(value for value in dict.fromkeys(later) if folded(value) not in map(folded, seen))]
     if not barred:
         return []
-    values = listing(seen) if seen else f"{listing(barred[:1])} or the like"
-    return [requiring(sample, key, name, {"not": barred}, f"rows whose {name!r} is {values}")]
+    rows = rows_with(name, seen) if seen else f"{rows_with(name, barred[:1])} or the like"
+    return [requiring(sample, key, name, {"not": barred}, rows)]
 
 
 def without_date(sample: Sample, key: str, name: str, may_be_empty: bool) -> Choice | None:

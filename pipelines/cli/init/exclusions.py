@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamrec.pipelines.cli.init.choices import Choice, listing
-from streamrec.pipelines.cli.init.conditions import asking, barring, flags_of, requiring, without_date
+from streamrec.pipelines.cli.init.conditions import YES, asking, barring, flags_of, requiring, without_date
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, says_only, usual_voids, words
 
@@ -39,7 +39,7 @@ def _status(log: Sample, name: str) -> list[Choice]:
     may_be_a_place = bool(mentions(name, "maybe_a_place")) and not mentions(name, "basket")
     if may_be_a_place and not void and 2 * sum(says_only(value, "sound") for value in values) <= len(values):
         return []  # "New York" is not new
-    usual = usual_voids(values)
+    usual = usual_voids("usual", values)
     if all(value.startswith("wc-") for value in values):  # as WooCommerce's tables have it
         usual = [f"wc-{status}" for status in usual]
     choices = barring(log, "keep", name, void, usual)
@@ -69,7 +69,7 @@ def _taken_back(log: Sample, name: str) -> list[Choice]:
         return [undated]
     values = list(log.values(name))
     if (flags := flags_of(values)) is not None:
-        return barring(log, "keep", name, [value for value in values if flags[value]], ["true", "yes", "1"])
+        return barring(log, "keep", name, [value for value in values if flags[value]], YES)
     if void := [value for value in values if _is_void(value) and len(words(value)) == 1]:
         return barring(log, "keep", name, void)
     return [asking(name, f"is a row whose {name!r} is {listing(values, 3)} no purchase?", '""')]
@@ -117,9 +117,8 @@ def _services(log: Sample, item: str, names: Mapping[str, str]) -> list[Choice]:
         shown = listing(dict.fromkeys(names.get(code, code) for code in found), 12, "and")
         choices.append(requiring(log, "keep", item, {"not": found}, f"lines that are no products: {shown}"))
     explained = {*found, *names}
-    if unnamed := [
-        code for code in plain if code in odd and code not in explained and ids[code] > log.rows / 100
-    ]:
+    common = [code for code in plain if code in odd and ids[code] > log.rows / 100]
+    if unnamed := [code for code in common if code not in explained]:
         question = f"is {listing(unnamed)} in {item!r} a product? The other codes have digits."
         choices.append(asking(item, question, '{ not = ["POST"] }'))
     return choices

@@ -25,7 +25,7 @@ def fill_order_lines(query: QueryBuilder) -> None:
     telling = people + times + [name for name in log.unused() if mentions(name, "status")]
     for key in basket_columns(log)[:3] + times[:1]:
         starts = log.has(key)
-        running = bool(starts.mean() < 0.95)
+        running = bool(starts.mean() < 0.95)  # the key too stands on an order's first line only
         if running and any(log.has(name)[~starts].mean() > 0.1 for name in people[:1] + times[:1]):
             continue
         orders = starts.cumsum() if running else log.codes(key) + 1
@@ -40,9 +40,7 @@ def fill_order_lines(query: QueryBuilder) -> None:
         mostly_partly = [name for name in telling if partly[name] > len(shares[name]) / 2]
         if any(np.median(shares[name]) <= 0.5 and log.determines(key, name) for name in mostly_partly):
             once = [name for name, share in shares.items() if partly[name] >= (share == 1).sum()]
-            of_orders = [
-                n for n in once if not mentions(n, "product", "quantity") and "parent" not in words(n)
-            ]
+            of_orders = [name for name in once if not _is_of_lines(name)]
             _fill(query, _since(query, key) if running else query.column(key), of_orders, _OF_LINES)
             return
 
@@ -87,9 +85,14 @@ def as_read(table: Sample, key: str, parent: str) -> Sample:
     return replace(table, columns={name: columns[name].filter(table.has(key)) for name in table.columns})
 
 
+def _is_of_lines(name: str) -> bool:
+    return bool(mentions(name, "product", "quantity")) or "parent" in words(name)
+
+
 def _are_variants(table: Sample, rows: np.ndarray) -> bool:
     """Whether some rows belong to the product above them: they have no name, but a size or the like."""
-    if not rows.any() or rows[0] or any(table.has(name)[rows].any() for name in table.named("name")[:1]):
+    title = table.best_named("name")
+    if not rows.any() or rows[0] or (title and table.has(title)[rows].any()):
         return False
     return any(mentions(name, "variant") and table.has(name)[rows].mean() > 0.5 for name in table.columns)
 

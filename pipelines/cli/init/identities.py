@@ -20,12 +20,11 @@ def propose_id(query: QueryBuilder, choices: Sequence[Choice]) -> list[Choice]:
     ids = [name for name in log.named("event_id") if _tells_rows_apart(log, name, item)]
     kind, order = column_of(choices, "type"), column_of(choices, "basket")
     purchases = [value for value in log.values(kind) if meaning_of(value) == "purchase"] if kind else []
-    if not (ids and order and purchases):
-        return log.choose("id", ids)
-    if ids[0] == query.line_id:
-        _identify_by_order(query, ids[0], kind, purchases, order)
-    elif log.distinct(ids[0]) == log.has(ids[0]).sum():
-        return []  # no message came twice, so the id would only hide purchases that did
+    if ids and order and purchases:
+        if ids[0] == query.line_id:
+            _identify_by_order(query, ids[0], kind, purchases, order)
+        elif log.is_unique(ids[0]):
+            return []  # no message came twice, so the id would only hide purchases that did
     return log.choose("id", ids)
 
 
@@ -42,5 +41,5 @@ def _identify_by_order(query: QueryBuilder, name: str, kind: str, purchases: lis
     """Replace the message in ids such as `m17/0` by the order. The item's place in the list stays."""
     is_purchase = f"{query.text(kind)} in ({', '.join(map(literal, purchases))})"
     of_order = f"'order ' || {query.text(order)} || regexp_extract({quoted(name)}, '/\\d+$')"
-    line = f"coalesce(if({is_purchase}, {of_order}, null), {quoted(name)}) as {quoted(name)}"
-    query.add("keyed", f"select * replace ({line})\nfrom {query.rows}", "knows a purchase by its order")
+    line = f"coalesce(if({is_purchase}, {of_order}, null), {quoted(name)})"
+    query.replace_column("keyed", name, line, "knows a purchase by its order")

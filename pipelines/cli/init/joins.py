@@ -20,8 +20,10 @@ def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> 
     """Join the table at `path`, which the settings call `written`. Every row of the finer table stays."""
     log = query.sample
     own, theirs = _keys(log, other)
-    finer = not _is_key(other, theirs) or (_is_key(log, own) and _has_items(other) and not _has_items(log))
-    stem, taken = "_".join(_stem(other)) or "joined", set(map(folded, query.header))
+    has_the_items = bool(other.named("item")) and not log.named("item")
+    finer = not _is_key(other, theirs) or (_is_key(log, own) and has_the_items)
+    stem = "_".join(_stem(other)) or "joined"
+    taken = set(map(folded, query.header))
     second = QueryBuilder("events", path, {**query.events, "columns": ()}, other)
     same = folded(theirs) in taken
     rest = f"b.* exclude ({second.column(theirs)})" if same else "b.*"
@@ -38,12 +40,13 @@ def join_tables(query: QueryBuilder, path: str, written: str, other: Sample) -> 
 
     query.names_files = True
     query.read.add(own)
+    remark = f"joins {os.path.basename(other.name)} on {own!r}"
     if same:
-        query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r}")
+        query.add("joined", sql, remark)
     else:
         # The name that points to the other table says what its key is, as `order_id` does of `id`.
         spare = own if is_named(own, "row_key") else theirs
-        query.add("joined", sql, f"joins {os.path.basename(other.name)} on {own!r} = {theirs!r}", [spare])
+        query.add("joined", sql, f"{remark} = {theirs!r}", [spare])
 
 
 def _key(query: QueryBuilder, alias: str, name: str) -> str:
@@ -78,9 +81,7 @@ def _keys(log: Sample, other: Sample) -> tuple[str, str]:
 
 def _likeness(lines: Sample, name: str, table: Sample, key: str) -> int:
     """How surely a column of one table points to the key of another, from 0 to 5."""
-    if not _is_key(table, key) or mentions(key, "descriptive", "time"):
-        return 0
-    if is_named(name, "row_key"):
+    if not _is_key(table, key) or mentions(key, "descriptive", "time") or is_named(name, "row_key"):
         return 0
     is_order = is_named(name, "basket")
     if is_named(key, "row_key"):
@@ -98,11 +99,7 @@ def _likeness(lines: Sample, name: str, table: Sample, key: str) -> int:
 
 
 def _is_key(table: Sample, name: str) -> bool:
-    return table.distinct(name) == table.has(name).sum() > table.rows / 2
-
-
-def _has_items(table: Sample) -> bool:
-    return bool(table.named("item"))
+    return table.is_unique(name) and table.distinct(name) > table.rows / 2
 
 
 def _stem(table: Sample) -> tuple[str, ...]:

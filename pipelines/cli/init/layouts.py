@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from streamrec.pipelines.cli.init.choices import listing
-from streamrec.pipelines.cli.init.queries import QueryBuilder, select
+from streamrec.pipelines.cli.init.queries import QueryBuilder
 from streamrec.pipelines.cli.init.refusals import require_header
 from streamrec.pipelines.cli.init.roles import basket_columns, item_columns
 from streamrec.pipelines.cli.init.samples import Sample
@@ -16,7 +16,8 @@ _SEPARATORS = ("::", "^", "~", "\x01", " ")
 def split_fields(query: QueryBuilder, written: str, columns: Sequence[str]) -> None:
     """Read a file that is one column to the usual readers, since its separator is an odd one such as `::`."""
     first, *others = query.sample.columns
-    if others or not (mark := next((mark for mark in _SEPARATORS if first.count(mark) >= 2), None)):
+    mark = next((mark for mark in _SEPARATORS if first.count(mark) >= 2), None)
+    if others or not mark:
         return
     if columns:
         names = ", ".join(literal(name or f"column{place}") for place, name in enumerate(columns))
@@ -38,14 +39,21 @@ def complete_items(query: QueryBuilder, item: str) -> None:
     if log.holder or item not in query.header or log.has(item).all():
         return
     others, ids = item_columns(log), log.values(item)
+
+    def shares_ids(name: str) -> bool:
+        return bool(mentions(name, "key")) and log.among(name, ids).sum() > log.has(name).sum() / 2
+
+    def gaps_filled(name: str) -> int:
+        return int((log.has(name) & ~log.has(item)).sum())
+
     known = [name for name in others if is_named(name, "item", "item_name")]
-    known += [n for n in others if mentions(n, "key") and log.among(n, ids).sum() > log.has(n).sum() / 2]
+    known += filter(shares_ids, others)
     spares = [name for name in dict.fromkeys(known + log.named("name")) if name not in basket_columns(log)]
     if log.named("type"):  # a page has a title too
         spares = [name for name in spares if mentions(name, "product")]
-    spares = [name for name in spares if (log.has(name) & ~log.has(item)).any()]
-    if spares := [name for name in spares if log.determines(item, name) or name in known]:
-        _coalesce(query, item, max(spares, key=lambda name: (log.has(name) & ~log.has(item)).sum()))
+    spares = [name for name in spares if gaps_filled(name) and (name in known or log.determines(item, name))]
+    if spares:
+        _coalesce(query, item, max(spares, key=gaps_filled))
 
 
 def complete_catalogue(query: QueryBuilder, key: str, log: Sample, item: str) -> None:
@@ -55,12 +63,12 @@ def complete_catalogue(query: QueryBuilder, key: str, log: Sample, item: str) ->
     padded = len(sizes) == 1 and log.share(item, r"^\d+$") == 1 and log.share(item, "^0")
     if padded and not table.share(key, "^0"):
         cell = query.text(key)
-        longer = f"lpad({cell}, greatest(length({cell}), {sizes.pop()})::int, '0') as {quoted(key)}"
+        longer = f"lpad({cell}, greatest(length({cell}), {sizes.pop()})::int, '0')"
         remark = f"gives {key!r} the leading zeros that the log's items have"
-        query.add("padded", f"select * replace ({longer})\nfrom {query.rows}", remark)
-    for name in table.named("name")[:1]:
-        if table.among(name, log.values(item))[~table.has(key)].any():
-            _coalesce(query, key, name)
+        query.replace_column("padded", key, longer, remark)
+    name = table.best_named("name")
+    if name and table.among(name, log.values(item))[~table.has(key)].any():
+        _coalesce(query, key, name)
 
 
 def mark_taken_back(query: QueryBuilder) -> None:
@@ -73,10 +81,10 @@ def mark_taken_back(query: QueryBuilder) -> None:
         label = quoted(query.fresh("fully_cancelled"))
         flag = f"{gone}\n    >= nullif(abs({query.number(ordered[0])}), 0) as {label}"
         remark = f"marks the lines whose units are all in {listing(backs)}"
-        query.add("marked", select(["*", flag], f"from {query.rows}"), remark, backs)
+        query.add_columns("marked", [flag], remark, backs)
 
 
 def _coalesce(query: QueryBuilder, item: str, spare: str) -> None:
-    sql = f"select * replace (coalesce({query.text(item)}, {query.text(spare)}) as {quoted(item)})"
+    either = f"coalesce({query.text(item)}, {query.text(spare)})"
     query.read.add(spare)
-    query.add("named", f"{sql}\nfrom {query.rows}", f"takes {spare!r} for the item where {item!r} is empty")
+    query.replace_column("named", item, either, f"takes {spare!r} for the item where {item!r} is empty")

@@ -86,15 +86,26 @@ def _unnest_records(query: QueryBuilder, holder: str, outer: list[str]) -> bool:
         fields, cells = list(shape), f"from_json(try_cast({cells} as json), {literal(json.dumps([shape]))})"
     if not (keys := [field for field in fields if _is_item(holder, field)]):
         return False
-    line, log.unnested = query.fresh("line"), True
+    log.unnested = True
+    line = query.fresh("line")
     added = [f"{_each(cells)} as {quoted(line)}"]
-    if ids := log.named("event_id")[:1]:  # so that an event which comes twice counts once
+    if event_id := log.best_named("event_id"):  # so that an event which comes twice counts once
         places = f"unnest(range(greatest(len({cells}), 1)))"
-        query.read.add(ids[0])
+        query.read.add(event_id)
         query.line_id = query.fresh("event_line_id")
-        added.append(f"{query.text(ids[0])} || '/' || {places} as {quoted(query.line_id)}")
-    lines = select(["*", *added], f"from {query.rows}")
-    query.add("lines", lines, f"gives each item in {holder!r} a row", [holder])
+        added.append(f"{query.text(event_id)} || '/' || {places} as {quoted(query.line_id)}")
+    query.add_columns("lines", added, f"gives each item in {holder!r} a row", [holder])
+    _merge_with_single_items(query, log, line, fields, keys, outer)
+    return True
+
+
+def _merge_with_single_items(
+    query: QueryBuilder, log: Sample, line: str, fields: list[str], keys: list[str], outer: list[str]
+) -> None:
+    """Give the item, and each thing said of it, one column, whether the event lists records or not.
+
+    `line` holds the record, which has these `fields`. Of them, the `keys` may be the item's id.
+    """
 
     def last(name: str) -> tuple[str, ...]:
         return words(name.rpartition(".")[2])
@@ -111,8 +122,7 @@ def _unnest_records(query: QueryBuilder, holder: str, outer: list[str]) -> bool:
         parts.append(f"coalesce({', '.join(map(query.text, both))}) as {quoted(merged)}")
         hidden += both
     remark = f"takes the item from {own!r} where there is no list" if own else ""
-    query.add("merged", select(["*", *parts], f"from {query.rows}"), remark, hidden)
-    return True
+    query.add_columns("merged", parts, remark, hidden)
 
 
 def _numbered(query: QueryBuilder) -> None:
@@ -124,7 +134,8 @@ def _numbered(query: QueryBuilder) -> None:
             families.setdefault((found[1], found[2]), []).append(name)
     labels = {family: _label(*family) for family in families}
     items = [each for each, label in labels.items() if is_named(label, "item") or hints(label, "item")]
-    if log.named("item") or not (items := [each for each in items if len(families[each]) > 1]):
+    items = [each for each in items if len(families[each]) > 1]
+    if log.named("item") or not items:
         return
     alike = [
         each
@@ -137,7 +148,8 @@ def _numbered(query: QueryBuilder) -> None:
     parts = [f"unnest(list_value(*columns({patterns[each]}))) as {name}" for each, name in names.items()]
     filled = " or ".join(f"{names[each]} is not null" for each in items if each in names)
     sql = f"select * from (\n{select(['*', *parts], f'from {query.rows}')}\n) where {filled}"
-    log.unnested, hidden = True, [name for each in alike for name in families[each]]
+    hidden = [name for each in alike for name in families[each]]
+    log.unnested = True
     query.add("lines", sql, f"gives each of {listing(families[items[0]], 2, 'and')} a row", hidden)
 
 
@@ -152,8 +164,8 @@ def _holders(log: Sample, named: str) -> list[str]:
     """The columns whose cells may hold more than an id."""
     if named:
         return [named]
-    if items := log.named("item"):
-        return items[:1]
+    if item := log.best_named("item"):
+        return [item]
     # An order also lists its shipping, fees and refunds.
     about_products = [
         name for name in log.unused() if not mentions(name, "descriptive", "service", "taken_back")
@@ -178,11 +190,12 @@ def _listed(query: QueryBuilder, named: str) -> None:
             cells = f"string_split({query.text(name)}, {literal(mark)})"
         else:
             continue
-        own = name in query.header and (named or is_named(name, "item"))
-        item = f"trim({_each(cells)}) as {quoted(name if own else query.fresh('item'))}"
-        sql = select([f"* replace ({item})"] if own else ["*", item], f"from {query.rows}")
         log.unnested = True
-        query.add("lines", sql, f"gives each item in {name!r} a row", [] if own else [name])
+        item, remark = f"trim({_each(cells)})", f"gives each item in {name!r} a row"
+        if name in query.header and (named or is_named(name, "item")):
+            query.replace_column("lines", name, item, remark)
+        else:
+            query.add_columns("lines", [f"{item} as {quoted(query.fresh('item'))}"], remark, [name])
         return
 
 
@@ -206,10 +219,9 @@ def _packed(query: QueryBuilder) -> bool:
     # Each further item starts with the first one's key. Even where the sample has none, later rows may.
     again = literal(rf"[|;,\n]\s*({_escaped(first)}[:=])")
     cells = rf"string_split(regexp_replace({query.text(name)}, {again}, chr(30) || '\1', 'g'), chr(30))"
-    line, log.unnested = query.fresh("fields"), True
-    query.add(
-        "lines", select(["*", f"{_each(cells)} as {quoted(line)}"], f"from {query.rows}"), "", [name, line]
-    )
+    log.unnested = True
+    line = query.fresh("fields")
+    query.add_columns("lines", [f"{_each(cells)} as {quoted(line)}"], "", [name, line])
     parts: dict[str, str] = {}
     for key in keys:
         pattern = literal(rf"(?:^|{mark}) ?{_escaped(key)}[:=] ?([^{mark}]*)")
@@ -217,8 +229,8 @@ def _packed(query: QueryBuilder) -> bool:
         parts.setdefault(
             label, f"nullif(regexp_extract({quoted(line)}, {pattern}, 1), '') as {quoted(label)}"
         )
-    sql = select(["*", *parts.values()], f"from {query.rows}")
-    query.add("unpacked", sql, "takes apart the items' fields that are packed in one cell")
+    remark = "takes apart the items' fields that are packed in one cell"
+    query.add_columns("unpacked", list(parts.values()), remark, [])
     return True
 
 

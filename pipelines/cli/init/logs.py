@@ -29,9 +29,8 @@ def propose_events(log: Sample, ids: Sequence[Choice], given_time: str) -> list[
     basket = column_of(choices, "basket")
     types = propose_types(log, item, basket)
     choices += propose_quantity(log, bool(types)) + types
-    choices += log.choose(
-        "passed_over", [name for name in log.named("passed_over") if _lists(log, name, item)]
-    )
+    listing_items = [name for name in log.named("passed_over") if _lists(log, name, item)]
+    choices += log.choose("passed_over", listing_items)
     orders = [basket] if basket else [user, time]
     choices += propose_amount(log, item, column_of(choices, "quantity"), orders)
     return choices + _guests(log, user, bool(basket or column_of(ids, "visitor")))

@@ -49,7 +49,7 @@ def _unclicked(log: Sample, name: str) -> Choice | None:
     flags = flags_of(list(log.values(name))) or {}
     if not (passed := [value for value, clicked in flags.items() if not clicked]):
         return None
-    return selecting(log, "shown", name, passed, f"rows whose {name!r} is {listing(passed)}")
+    return selecting(log, "shown", name, passed)
 
 
 def _dislikes(log: Sample, name: str) -> Choice | None:
@@ -60,11 +60,10 @@ def _dislikes(log: Sample, name: str) -> Choice | None:
         return None
     values = list(log.values(name))
     flags = flags_of(values)
+    all_liked = all(mentions(value, "liked") and not mentions(value, "disliked") for value in values)
     if is_against:
         against = [value for value, flag in (flags or {}).items() if flag]
-    elif len(values) == 1 or all(
-        mentions(value, "liked") and not mentions(value, "disliked") for value in values
-    ):
+    elif len(values) == 1 or all_liked:
         return None
     elif flags is not None and len(values) <= 3 and not (log.all_numbers(name) > 1).any():
         against = ["-1"] if "-1" in values else [value for value in values if not flags[value]]
@@ -74,7 +73,7 @@ def _dislikes(log: Sample, name: str) -> Choice | None:
         return _asking(name, f"does {listing(values)} in {name!r} mean a dislike?", '["down"]')
     if not against:
         return None
-    return selecting(log, "dismissed", name, against, f"rows whose {name!r} is {listing(against)}")
+    return selecting(log, "dismissed", name, against)
 
 
 def _low_ratings(log: Sample, name: str) -> Choice | None:

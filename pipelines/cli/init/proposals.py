@@ -50,6 +50,7 @@ def propose(
 ) -> Proposal:
     """Settings to be written to `out`. `given` holds the columns that the user has named, by role."""
     reading = {**_ANY_COLUMNS, "encoding": encoding}
+    # Reading the paths as settings makes them absolute. The log stands in for those not given.
     paths = {"path": [log, items or log, users or log, *joins], "columns": columns}
     log, catalogue, people, *others = read_settings({"store": "store", "events": reading | paths}).events.path
     events = _reshaped_log(log, out, reading, columns, others, given)
@@ -65,12 +66,10 @@ def propose(
     choices += propose_opinions(sample, user, choices)
     if listed:
         described = _catalogue(listed, out, sample, item)
-        names = _names(
-            described.sample, column_of(described.choices, "id"), column_of(described.choices, "name")
-        )
-        choices += propose_keep(sample, item, names)
+        ids_column, names_column = column_of(described.choices, "id"), column_of(described.choices, "name")
+        choices += propose_keep(sample, item, _names(described.sample, ids_column, names_column))
     else:
-        choices += propose_keep(sample, item, _names(sample, item, next(iter(sample.named("name")), "")))
+        choices += propose_keep(sample, item, _names(sample, item, sample.best_named("name")))
         described = ProposedSection(sample, propose_items_in_log(sample, item, user), [])
     _ask_if_nothing_is_left(choices)
     choices += room_for_gaps(sample, choices)
@@ -86,9 +85,8 @@ def propose(
     if users:
         table = QueryBuilder("users", people, reading, take_sample(people, encoding))
         key = propose_key(table.sample, sample, user, "user")
-        sections["users"] = _section(
-            table, [Choice("path", _relative(people, out)), key, *propose_users(table.sample)]
-        )
+        path = Choice("path", _relative(people, out))
+        sections["users"] = _section(table, [path, key, *propose_users(table.sample)])
     return Proposal(f"{'shop' if out.stem == 'streamrec' else out.stem}.store", sections)
 
 

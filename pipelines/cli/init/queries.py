@@ -53,7 +53,8 @@ class QueryBuilder:
 
     def add(self, name: str, select: Select, remark: str = "", hiding: Iterable[str] = ()) -> None:
         """Take a step, and sample its rows."""
-        self.nested |= not self.steps and any(map(pa.types.is_nested, self._tried.schema.types))
+        if not self.steps:
+            self.nested = any(map(pa.types.is_nested, self._tried.schema.types))
         taken = sum(step.name.rstrip("0123456789") == name for step in self.steps)
         self.steps.append(QueryStep(f"{name}{taken + 1}" if taken else name, select, remark))
         self.hidden.update(hiding)
@@ -61,6 +62,14 @@ class QueryBuilder:
         table = flattened(self._tried)
         columns = {name: whole(table[name]) for name in table.column_names if name not in self.hidden}
         self.sample = replace(self.sample, columns=columns, holder="")
+
+    def add_columns(self, step: str, columns: list[str], remark: str, hiding: Iterable[str]) -> None:
+        """Take a step that adds columns, each given in SQL with its name."""
+        self.add(step, select(["*", *columns], f"from {self.rows}"), remark, hiding)
+
+    def replace_column(self, step: str, name: str, sql: str, remark: str) -> None:
+        """Take a step that gives a column other values."""
+        self.add(step, f"select * replace ({sql} as {quoted(name)})\nfrom {self.rows}", remark)
 
     def column(self, name: str) -> str:
         """One of the sample's columns in SQL. `a.b` may be a record's field, or a name with a dot."""
@@ -87,9 +96,9 @@ class QueryBuilder:
 
     def choices(self, used: Collection[str]) -> list[Choice]:
         """The setting `query`, if there is a step."""
-        remark = "; ".join(dict.fromkeys(step.remark for step in self.steps if step.remark))
         if not self.steps:
             return []
+        remark = "; ".join(dict.fromkeys(step.remark for step in self.steps if step.remark))
         query = Choice("query", self._sql(used), remark=remark)
         # A file of JSON may lack a field that others have, and a query on it alone would then fail.
         if self.names_files or self.nested or self.subject != "events":

@@ -17,6 +17,7 @@ _MEANINGS = {"user": "who chose", "item": "what was chosen"}
 # A variant may have two ids, as its parent's row and its own do. Few users have two.
 _SLACK = {"user": 1.5, "item": 2.0}
 _FEWEST_ORDERS = 10
+_LEAST_LISTED = 0.3  # the share of a column's ids that the catalogue must have. Its sample may lack many
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
 
 
@@ -83,10 +84,10 @@ def ways_forward(log: Sample) -> str:
 
 def _order(log: Sample) -> str:
     """A column that evidently numbers orders: it goes by that name, and each value has one time."""
+    time = log.best_named("time")
     for name in log.named("basket"):
-        for time in log.named("time")[:1]:
-            if log.determines(name, time) and log.distinct(name) >= log.distinct(time) >= _FEWEST_ORDERS:
-                return name
+        if time and log.determines(name, time) and log.distinct(name) >= log.distinct(time) >= _FEWEST_ORDERS:
+            return name
     return ""
 
 
@@ -142,7 +143,7 @@ def _listed_first(log: Sample, candidates: list[str], catalogue: Sample | None) 
     keys = [catalogue.ids(key) for key in catalogue.named("key", hinted=True)]
 
     def is_listed(name: str) -> bool:
-        return any(pc.mean(pc.is_in(log.ids(name), listed)).as_py() > 0.3 for listed in keys)
+        return any(pc.mean(pc.is_in(log.ids(name), listed)).as_py() > _LEAST_LISTED for listed in keys)
 
     return sorted(candidates, key=lambda name: not (log.fit(name, "item") >= NAMED and is_listed(name)))
 

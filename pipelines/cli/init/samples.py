@@ -24,6 +24,9 @@ _BYTES_A_ROW = 100  # a sample of text ends after so many bytes for each row tha
 
 # How well a column's name fits a role. A whole name from the vocabulary gets up to one more.
 NAMED, HINTED_ID, HINTED = 2.0, 1.5, 1.0
+_WELL_FILLED = 0.8  # a column with fewer of its cells filled is ranked lower than its name deserves
+# A column determines another if their pairs are at most so many times its values. Real logs have slips.
+PAIRS_A_VALUE = 1.1
 
 
 @dataclass(eq=False)
@@ -51,7 +54,7 @@ class Sample:
 
     def has(self, name: str) -> np.ndarray:
         """Whether each row holds something in a column."""
-        return present(without(self.texts[name], NULLS))
+        return present(self._cells(name))
 
     def among(self, name: str, values: Iterable[str]) -> np.ndarray:
         """Whether each row holds one of the values in a column."""
@@ -59,7 +62,7 @@ class Sample:
 
     def values(self, name: str) -> Counter[str]:
         """The values of a column, with the rows that hold each."""
-        counts = without(self.texts[name], NULLS).drop_null().value_counts()
+        counts = self._cells(name).drop_null().value_counts()
         return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist())))
 
     def ids(self, name: str) -> pa.Array:
@@ -72,7 +75,11 @@ class Sample:
 
     def determines(self, name: str, other: str) -> bool:
         """Whether rows that agree in one column nearly always agree in another."""
-        return self.distinct(name, other) <= 1.1 * self.distinct(name)
+        return self.distinct(name, other) <= PAIRS_A_VALUE * self.distinct(name)
+
+    def is_unique(self, name: str) -> bool:
+        """Whether no value of a column occurs twice."""
+        return bool(self.distinct(name) == self.has(name).sum())
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of what a column holds is numbers."""
@@ -81,7 +88,7 @@ class Sample:
 
     def numbers(self, name: str) -> np.ndarray:
         """The first values of a column, with NaN for those that are no number."""
-        return as_numbers(without(self.texts[name], NULLS).drop_null()[:500]).to_numpy()
+        return as_numbers(self._cells(name).drop_null()[:500]).to_numpy()
 
     def all_numbers(self, name: str) -> np.ndarray:
         """Each row's number in a column, or NaN."""
@@ -98,9 +105,12 @@ class Sample:
         """The unused columns that go by one of a role's names, best first; then those that hint at it."""
         fits = {name: self.fit(name, role) for name in self.unused()}
         found = [name for name, fit in fits.items() if fit >= NAMED or (hinted and fit)]
-        return sorted(
-            found, key=lambda name: (fits[name] < NAMED, -fits[name] * min(1, self.filled(name) / 0.8))
-        )
+        worth = {name: fits[name] * min(1, self.filled(name) / _WELL_FILLED) for name in found}
+        return sorted(found, key=lambda name: (fits[name] < NAMED, -worth[name]))
+
+    def best_named(self, role: str) -> str:
+        """The unused column whose name fits a role best, or "" if none goes by such a name."""
+        return next(iter(self.named(role)), "")
 
     def fit(self, name: str, role: str) -> float:
         """How well a column's name fits a role, or 0 if it does not."""
@@ -118,8 +128,15 @@ class Sample:
 
     def choose(self, key: str, candidates: Sequence[str]) -> list[Choice]:
         """Take the first candidate, if there is one."""
-        self.used.update(candidates[:1])
-        return [Choice(key, name, [name], candidates[1:4]) for name in candidates[:1]]
+        if not candidates:
+            return []
+        name, *others = candidates
+        self.used.add(name)
+        return [Choice(key, name, [name], others[:3])]
+
+    def _cells(self, name: str) -> pa.Array:
+        """A column's texts, in which `NULL`, `N/A` and the like are empty too."""
+        return without(self.texts[name], NULLS)
 
     def _times(self, *names: str, day_first: bool | None = None) -> Times:
         """The times that some columns give together, in UTC."""
@@ -127,7 +144,7 @@ class Sample:
 
     def _codes(self, name: str) -> np.ndarray:
         """A number for each value of a column, with -1 for an empty cell."""
-        return without(self.texts[name], NULLS).dictionary_encode().indices.fill_null(-1).to_numpy()
+        return self._cells(name).dictionary_encode().indices.fill_null(-1).to_numpy()
 
 
 def count_distinct(*codes: np.ndarray) -> int:

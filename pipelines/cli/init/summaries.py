@@ -48,9 +48,8 @@ class Proposal:
             for choice in [choice for choice in section.choices if choice.value is not None]:
                 setting, others = f"{name}.{choice.key}", ", ".join(choice.others)
                 for column in choice.columns:
-                    rows.append(
-                        (setting, column, ", ".join(map(_cut, section.sample.examples(column))), others)
-                    )
+                    values = ", ".join(map(_cut, section.sample.examples(column)))
+                    rows.append((setting, column, values, others))
                     setting = others = ""
         return rows
 

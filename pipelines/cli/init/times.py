@@ -84,9 +84,9 @@ def _parts(log: Sample) -> list[str]:
     """The columns of the year, month, day and so on, if there are the first three."""
     parts = []
     for part in _PARTS:
-        if not (found := log.named(part)):
+        if not (name := log.best_named(part)):
             break
-        parts.append(found[0])
+        parts.append(name)
     return parts if len(parts) >= 3 and are_times(log, *parts) else []
 
 
@@ -107,9 +107,8 @@ def _fault(log: Sample, name: str, candidates: Sequence[str], user: str, item: s
     if _is_of_items(log, name, item, user):
         return "has one time for each item"
     others = [other for other in candidates if _is_rival(log, other) and other != name]
-    if log.determines(user, name) and any(
-        _days(log, user, other) > 1.5 * log.distinct(user) for other in others
-    ):
+    show_users_again = (_days(log, user, other) > 1.5 * log.distinct(user) for other in others)
+    if log.determines(user, name) and any(show_users_again):
         return "has one time for each user"
     return ""
 

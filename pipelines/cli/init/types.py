@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.pipelines.cli.init.choices import Choice, listing
+from streamrec.pipelines.cli.init.choices import Choice, listing, rows_with
 from streamrec.pipelines.cli.init.conditions import barring, selecting
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.vocabulary import mentions, words
@@ -82,15 +82,15 @@ def _settings(log: Sample, name: str, kinds: dict[str, str]) -> list[Choice]:
     ranked = Choice("weights", dict(sorted(weights.items(), key=lambda pair: pair[1])))
     ranked.remark = "lists aim for the heaviest; other types are skipped"
     if skipped := [kind for kind in log.values(name) if kinds.get(kind, "unwanted") == "unwanted"]:
-        ranked.remark = f"rows whose {name!r} is {listing(skipped)}"
+        ranked.remark = rows_with(name, skipped)
         ranked.left_out = log.among(name, skipped)
     choices = [ranked]
     if undo := meaning("undo"):
-        remark = f"rows whose {name!r} is {listing(undo)}; each takes a purchase back"
+        remark = f"{rows_with(name, undo)}; each takes a purchase back"
         choices.append(Choice("undo", undo, remark=remark, left_out=log.among(name, undo)))
     for key in ("shown", "dismissed"):
         if found := meaning(key):
-            choices.append(selecting(log, key, name, found, f"rows whose {name!r} is {listing(found)}"))
+            choices.append(selecting(log, key, name, found))
     if (unknown := meaning(_UNKNOWN)) and len(kinds) > 1:
         question = f"what does {listing(unknown)} mean in {name!r}? Each weighs 1, as a view does"
         choices.append(Choice("weights", None, remark=f"{question}; raise it, or delete it to skip it"))
@@ -108,11 +108,11 @@ def _rows_without_type(log: Sample, column: str, item: str, has_shown: bool) -> 
         shown = [kind for kind in kinds if kinds[kind] == "shown" and not has_shown]
         choices = barring(log, "keep", name, [kind for kind in kinds if kind not in shown])
         if shown:
-            choices.append(selecting(log, "shown", name, shown, f"rows whose {name!r} is {listing(shown)}"))
+            choices.append(selecting(log, "shown", name, shown))
         with_items = _meanings(log, name, ~typed & log.has(item))
         if lost := [kind for kind, meaning in with_items.items() if meaning in _WEIGHTS]:
             choices[0].doubt = (
-                f"rows whose {name!r} is {listing(lost)} have no {column!r}, and are left out; to learn "
+                f"{rows_with(name, lost)} have no {column!r}, and are left out; to learn "
                 "them, merge the two columns in events.query"
             )
         return choices

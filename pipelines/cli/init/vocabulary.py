@@ -74,25 +74,16 @@ def off_sale_code(column: str) -> str | None:
     return _KNOWN["off_sale_codes"].get(_run_together(column))
 
 
-def usual_voids(statuses: Iterable[str]) -> list[str]:
-    """The usual statuses of orders that came to nothing, in the languages of these."""
-    return _usual("usual", statuses)
-
-
-def usual_off_sale(statuses: Iterable[str]) -> list[str]:
-    """The usual statuses of products that are not on sale, of the kind of these."""
-    return _usual("usual_of_products", statuses)
+def usual_voids(table: str, statuses: Iterable[str]) -> list[str]:
+    """The usual statuses that rule a row out, in the languages of these. `table` is the vocabulary's."""
+    seen = list(statuses)
+    fitting = [each for each in _KNOWN[table].values() if any(_among(one, each["seen"]) for one in seen)]
+    return [status for each in fitting for status in each["void"]]
 
 
 def zone_called(text: str) -> str | None:
     """The time zone that goes by another name, such as "Eastern Time (US & Canada)"."""
     return next((zone for zone, names in _KNOWN["zones"].items() if _among(text, names)), None)
-
-
-def _usual(table: str, statuses: Iterable[str]) -> list[str]:
-    seen = list(statuses)
-    fitting = [each for each in _KNOWN[table].values() if any(_among(one, each["seen"]) for one in seen)]
-    return [status for each in fitting for status in each["void"]]
 
 
 def _run_together(text: str) -> str:
