@@ -4,6 +4,7 @@ import doctest
 import re
 import shlex
 import shutil
+import tomllib
 from contextlib import chdir
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import nbformat
 import pytest
 from typer.testing import CliRunner
 
+from streamrec import examples
 from streamrec.pipelines.cli.main import app
 
 ROOT = Path(__file__).parent.parent
@@ -74,6 +76,14 @@ def test_the_notebook_on_the_papers_draws_each_of_its_plots(tmp_path):
     plotting = [cell for cell in notebook.cells[2:] if cell.cell_type == "code" and "plt." in cell.source]
     assert len(plotting) == 6
     assert all(any("image/png" in output.get("data", {}) for output in cell.outputs) for cell in plotting)
+
+
+def test_the_tutorial_shows_the_settings_that_init_writes(tmp_path):
+    (shown,) = (code for language, code in blocks(TUTORIAL) if language == "toml")
+    with chdir(tmp_path):
+        examples.write_shop()
+        CliRunner().invoke(app, ["init", "orders.csv", "--items", "products.csv"], catch_exceptions=False)
+        assert tomllib.loads(Path("streamrec.toml").read_text()) == tomllib.loads(shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
