@@ -82,10 +82,15 @@ def flag(field: str, value: Any) -> bool:
     return bool(value)
 
 
-def one_of(field: str, value: Any, choices: Sequence[str]) -> str:
+def one_of(field: str, value: Any, choices: Sequence[str], remedy: str = "") -> str:
     if not isinstance(value, str) or value not in choices:
-        raise RequestError(field, f"{value!r:.100} is unknown. {suggest(str(value)[:100], choices)}")
+        raise RequestError(field, f"{value!r:.100} is unknown. {suggest(str(value)[:100], choices)}{remedy}")
     return value
+
+
+def item_column(field: str, name: Any, known: Sequence[str]) -> str:
+    """The name of a column of the items, which a request can use only if the settings name it."""
+    return one_of(field, name, known, " To use another column, add it to items.fields in the settings.")
 
 
 def _is_missing(value: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streamrec.arguments import one_of
+from streamrec.arguments import item_column
 from streamrec.lists.path import ListMaker
 from streamrec.lists.rule_reader import Asked, RuleReader
 from streamrec.lists.visits import NumberedVisit, known_products
@@ -59,7 +59,7 @@ def excluded_by(shop: Shop, asked: Asked, visit: NumberedVisit, hidden: np.ndarr
 def fields_of(shop: Shop, asked: Asked) -> dict[str, pa.Array]:
     """Every item's value in each column that the request's `fields` names."""
     known, columns = shop.settings.items.rule_columns, shop.tools.searcher.columns
-    return {name: columns.cells(one_of("fields", name, known)) for name in asked.get("fields") or ()}
+    return {name: columns.cells(item_column("fields", name, known)) for name in asked.get("fields") or ()}
 
 
 def ranking_of(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamrec.arguments import Boost, one_of
+from streamrec.arguments import Boost, item_column
 from streamrec.errors import InputError, RequestError
 from streamrec.lists.visits import items_named, known_item
 from streamrec.ranking.ranker import Ranker
@@ -72,7 +72,7 @@ class RuleReader:
         boosts = [boost for boost, is_in_force in zip(boosts, in_force) if is_in_force]
         caps = [0] * len(names) if asked.get("max_per") else []
         for name, most in (asked.get("max_per") or {}).items():
-            caps[names.index(one_of("max_per", name, names))] = min(most, len(self._catalogue) + 1)
+            caps[names.index(item_column("max_per", name, names))] = min(most, len(self._catalogue) + 1)
         strength = strength_of(asked.get("variety") or 0.0)
         tokens = self._searcher.tokens.current() if strength else NO_INDEX
         variety = Variety(strength, self._ranker.model, tokens.weights)
@@ -83,7 +83,7 @@ class RuleReader:
         plain = ScoreBoost([numbered("boost", one, columns) for one in boost.where], math.log(boost.times))
         if boost.by is None:
             return plain
-        column = values.columns.index(one_of("boost", boost.by, values.columns))
+        column = values.columns.index(item_column("boost", boost.by, values.columns))
         if values.distinct[column] and not values.measurable[column]:
             raise RequestError("boost", f"{boost.by!r} holds no numbers to multiply by. Use where and times.")
         if boost.power == 0:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrec.arguments import one_of
+from streamrec.arguments import item_column
 from streamrec.features.users import GUEST
 from streamrec.lists.finalists import SCORE
 from streamrec.lists.listing import Asked, Shop
@@ -20,7 +20,7 @@ _GROWTH = 8  # of that number, for as long as those items have too few values
 
 def recommend_values(shop: Shop, asked: Asked) -> Ranking:
     values = shop.ranker.catalogue.columns
-    column = values.columns.index(one_of("attribute", asked["attribute"], values.columns))
+    column = values.columns.index(item_column("attribute", asked["attribute"], values.columns))
     visit = visit_of(shop.ranker, shop.settings.events, asked)
     for_items = {**REQUESTS["recommend"].defaults, **asked, "n": _SUMMED}
     while True:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrec.arguments import one_of
+from streamrec.arguments import item_column
 from streamrec.conditions import Condition, refuse_comparison
 from streamrec.errors import RequestError
 from streamrec.features.items import Stock, value_at, value_words
@@ -59,7 +59,7 @@ def range_test(column: int, least: float, most: float) -> ColumnTest:
 def numbered(field: str, condition: Condition, columns: ItemColumns) -> ColumnTest:
     """A condition of the argument `field`, checked against the catalogue's columns."""
     values = columns.catalogue.columns
-    name = one_of(field, condition.column, (*values.columns, *columns.catalogue.text_columns))
+    name = item_column(field, condition.column, (*values.columns, *columns.catalogue.text_columns))
     if name not in values.columns:
         return _text_test(field, condition, columns)
     column = values.columns.index(name)

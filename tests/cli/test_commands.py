@@ -89,6 +89,7 @@ def test_the_command_line_gives_the_librarys_values(store):
     [
         ("--where kind=k1 --where kind!=k2", "either its values or comparisons"),
         ("--where {kind}", "is not JSON"),
+        ("--where margin>5", "add it to items.fields"),
         ("--where price<cheap", "takes a number"),
         ("--boost kind=k1", "CONDITION:TIMES"),
         ("--pin i7", "POSITION=ITEM"),
