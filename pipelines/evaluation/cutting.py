@@ -18,13 +18,13 @@ from streamrec.records import (
     UNKEPT,
     basket_times,
     kinds_of,
+    with_columns,
 )
 from streamrec.reranking.shares import Shares
 from streamrec.rows.lines import in_order_of_time, learned_outcomes
 from streamrec.settings.inputs import EventSettings, ItemSettings
 from streamrec.storage import Ref, Store
 from streamrec.storage.commits import Kind
-from streamrec.storage.log import replace_column
 from streamrec.storage.outcomes import read_outcomes, standing_changes
 
 _WANTED_BASKETS = 4000
@@ -66,9 +66,9 @@ def by_product(log: Log, items: ItemSettings) -> Log:
 
     def renamed(kind: Kind, ref: Ref) -> Ref:
         table = store.read_table(ref)
-        table = replace_column(table, "item", products(table["item"]))
+        table = with_columns(table, item=products(table["item"]))
         if kind == "block":
-            table = replace_column(table, "item_hash", hash_texts(table["item"]))
+            table = with_columns(table, item_hash=hash_texts(table["item"]))
         return store.write_table(kind, table)
 
     kinds: tuple[Kind, ...] = ("block", "outcomes")
@@ -76,7 +76,7 @@ def by_product(log: Log, items: ItemSettings) -> Log:
     # The last row for an id counts: the product's own, or else its first variant's.
     rows, ids = products.rows, products(products.rows["id"])
     is_own = pc.equal(ids, rows["id"]).to_numpy(zero_copy_only=False)
-    rows = replace_column(rows, "id", ids).take(np.lexsort((-np.arange(len(rows)), is_own)))
+    rows = with_columns(rows, id=ids).take(np.lexsort((-np.arange(len(rows)), is_own)))
     return replace(log, tables=log.tables | tables | {"items": [store.write_table("items", rows)]})
 
 
@@ -164,7 +164,7 @@ def _cut_items(log: Log, past: list[Ref]) -> tuple[list[Ref], list[Ref]]:
     if not log.tables["items"]:
         return [], []
     rows = pa.concat_tables(store.read_table(ref, PROFILES.names) for ref in log.tables["items"])
-    rows = replace_column(rows, "available", np.ones(len(rows), bool))
+    rows = with_columns(rows, available=np.ones(len(rows), bool))
     known = np.full(len(rows), log.has_catalogue)
     if not log.has_catalogue:
         for ref in past:

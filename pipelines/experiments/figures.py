@@ -56,12 +56,10 @@ def figures_of(experiment: Experiment, measured: Measured, settings: Settings) -
     verdict = " ".join(arm["verdict"] for _, arm in others)
     advice = advise(arms, measured.age, settings.retention.exposure_days)
     fit = inference.sizes_fit(sizes, np.array([arm.share for arm in experiment.arms]))
-    if not users and measured.has_expired:
-        verdict = "The records of this experiment have expired."
-    elif not users:
-        verdict = (
-            f"No user has been shown the shelf {experiment.shelf} under this form of the experiment yet."
-        )
+    if not users:
+        unseen = f"No user has been shown the shelf {experiment.shelf} under this form of the experiment yet."
+        verdict = "The records of this experiment have expired." if measured.has_expired else unseen
+        advice = advice._replace(reason=verdict)
     elif measured.is_log_behind or not fit:
         fault = (
             "the log's clock disagrees with the service's"

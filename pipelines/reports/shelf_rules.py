@@ -28,6 +28,7 @@ class ShelfRule(NamedTuple):
     key: str
     rest: Any = None
     where: Mapping[str, Any] | None = None  # the items that it concerns
+    boost: Mapping[str, Any] | None = None  # as in the settings, if it is one
 
 
 def rules_of(shelf: Shelf) -> list[ShelfRule]:
@@ -62,7 +63,7 @@ def _rules_under(key: str, value: Any) -> Iterator[ShelfRule]:
             yield from _conditions(value, column, test)
     elif key == "boost":
         for boost, others in _each_with_the_others(listed(value)):
-            yield ShelfRule(_boost_in_words(boost), key, others, boost.get("where"))
+            yield ShelfRule(_boost_in_words(boost), key, others, boost.get("where"), boost)
     elif key == "fields":
         for column, others in _each_with_the_others(listed(value)):
             yield ShelfRule(f"Send each item's {spoken(column)}", key, others)

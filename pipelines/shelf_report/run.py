@@ -125,7 +125,8 @@ def _figures(
         "days": days,
         "window_days": window_days,
         "timezone": zone,
-        "dates": [date for date in dates if len(rows) and date >= rows["day"].iloc[0]],  # of the charts
+        # The charts start with the first list, but span a week or more, so that one day is no solid block.
+        "dates": [date for date in dates if date >= min([*rows["day"][:1], *dates[-7:]])],
         "until": spelled_time(cut, zone),
         "has_amount": has_amount,
         "total": total,

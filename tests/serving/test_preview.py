@@ -66,6 +66,14 @@ def test_edits_join_a_shelfs_own_condition_once(own, edits, wanted, words):
     assert shelf == {"where": {"brand": own} if own else {}}
 
 
+def test_a_boost_outside_its_dates_is_not_shown_as_in_force():
+    dates = [{"until": "2001-01-01"}, {"from": "2001-01-01"}, {"from": "2101-01-01"}]
+    model = shop(home={"boost": [{"by": "price"} | each for each in dates], "variety": 0.5})
+    (shelf,) = preview(model, View())["shelves"]
+    latest = str(pd.Timestamp(examples.events()["time"].max()).date())
+    assert [rule["idle_on"] for rule in shelf["rules"]] == [latest, None, latest, None]
+
+
 def test_every_rule_of_a_shelf_is_shown_and_can_be_removed_alone():
     shelf = {
         "kind": "recommend",
@@ -193,6 +201,7 @@ def test_unknown_ids_in_an_address_are_marked():
         ("tlights", "Glass T-LIGHT holder"),
         ("glasses t-light", "Glass T-LIGHT holder"),
         ("creme strawberry", "Crème, strawberries"),
+        ("wool scarves", "Wool scarf"),
         ("lunch boxes", "Lunch box (2+1)"),
         ("(2+1", "Lunch box (2+1)"),
     ],

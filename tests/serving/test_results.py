@@ -79,6 +79,7 @@ def test_the_sample_experiment_works_as_given(page, tmp_path, client, shelves):
     with opened(page, tmp_path, client, "#page=results"):
         config.write_text(config.read_text() + page.text_content("#no-experiment pre"))
         expect(page.locator(".experiment h3")).to_have_text(["before", "streamrec"])
+        expect(page.locator(".advice")).to_contain_text("No user has been shown the shelf")
     assert streamrec.fit(config, client=client, quiet=True).experiments
 
 

@@ -17,8 +17,15 @@ from streamrec.search.filters import matching, numbered
 _SAMPLE_USERS = 200
 _FOUND = 8
 _OFFERED = 400  # values of a column
-# A typed word's ending, and what may stand in its place: berries, berry, boxes or cakes, glass, cups.
-_ENDINGS = (("ies", "(y|ie)"), ("y", "(y|ies)"), ("es", r"(e|\b)"), ("ss", "ss"), ("s", ""))
+# A typed word's ending, and what may stand in its place: berries, berry, scarves, boxes, glass, cups.
+_ENDINGS = (
+    ("ies", "(y|ie)"),
+    ("y", "(y|ies)"),
+    ("ves", "(f|ve)"),
+    ("es", r"(e|\b)"),
+    ("ss", "ss"),
+    ("s", ""),
+)
 _SHORTEST_STEM = 3  # so that "50s" and "gas" stay as they are
 
 

@@ -177,9 +177,20 @@ def _rules(model: Recommender, shelf: Shelf, live: Shelf, fixed: list[str]) -> l
             "fixed": rule.key in fixed,
             "columns": list(rule.where or ()),
             "items": count_items(model, rule.where) if rule.where else None,
+            "idle_on": None if _is_in_force(model, rule.boost) else _day(model, model.ranker.clock),
         }
         for rule in rules_of(shelf)
     ]
+
+
+def _is_in_force(model: Recommender, boost: Mapping[str, Any] | None) -> bool:
+    """False for a boost whose dates leave out the log's latest event, by which lists go."""
+    boosts = REQUESTS["recommend"].call({"user": None, "boost": boost}).arguments["boost"]
+    return all(model.tools.rules.in_force(boosts or (), model.ranker.clock))
+
+
+def _day(model: Recommender, time: int) -> str:
+    return str(pd.Timestamp(time, unit="us", tz=model.settings.events.timezone).date())
 
 
 def _kind(shelf: Shelf) -> str:
@@ -256,6 +267,5 @@ def _shopper(model: Recommender, view: View) -> dict[str, Any]:
     times = dict(zip(ranker.catalogue.ids(entries[:, KEY] - 1), entries[:, COUNT].tolist()))
     history = described(model, [entry.item for entry in past[: view.history]])
     for item, entry in zip(history, past):
-        day = pd.Timestamp(entry.time, unit="us", tz=model.settings.events.timezone).date()
-        item.update(day=str(day), type=entry.type, times=times.get(entry.item, 0))
+        item.update(day=_day(model, entry.time), type=entry.type, times=times.get(entry.item, 0))
     return {"guest": False, "history": history, "remembered": len(past)}

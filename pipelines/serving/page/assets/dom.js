@@ -4,9 +4,8 @@ export const byId = (id) => document.getElementById(id);
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const spoken = (column) => column.replaceAll("_", " ");
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
-export const decimal = (number, options) =>
-  number.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2, ...options }).replace("-", "−");
+export const decimal = (number, digits = 2, signDisplay = "auto") =>
+  number.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay }).replace("-", "−");
 const DATES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 export const shortDate = (day, lastDay = day) => DATES.formatRange(new Date(day), new Date(lastDay));
 export const clock = (date) => date.toLocaleTimeString("en-GB", { timeZoneName: "short" });

@@ -1,24 +1,23 @@
 // An experiment on the Results tab. Its sentences come from the service.
 
 import { freshness } from "./counts.js";
-import { counted, decimal, element, percent, text } from "./dom.js";
+import { counted, decimal, element, text } from "./dom.js";
 
-const signed = (number) => decimal(number, { signDisplay: "exceptZero" });
-
-// A figure's label, its form, and the form and the unit of its difference from the first arm.
+// A figure's label, its decimals, and whether it is a share, whose differences are in points.
 const FIGURES = {
-  conversion: ["Share who bought", percent, (share) => signed(100 * share), " points"],
-  purchases: ["Purchases a shopper", decimal, signed, ""],
-  amount: ["Money a shopper", decimal, signed, ""],
-  taken: ["Shown items bought", percent, (share) => signed(100 * share), " points"],
+  conversion: ["Share who bought", 1, true],
+  purchases: ["Purchases a shopper", 3, false],
+  amount: ["Money a shopper", 2, false],
+  taken: ["Shown items bought", 2, true],
 };
 
 function armCard(result, [name, arm]) {
-  const figure = ([key, [label, form, difference, unit]]) => {
-    const range = arm.differences?.[key];
-    if (arm[key] === null || (key === "amount" && !result.has_amount)) return [];
-    const likely = range ? text("span.note", `${difference(range.low)} to ${difference(range.high)}${unit}`) : null;
-    return [text("dt", label), text("dd", form(arm[key]), likely)];
+  const figure = ([key, [label, digits, isShare]]) => {
+    if (!arm.users || arm[key] === null || (key === "amount" && !result.has_amount)) return [];
+    const spell = (number, sign) => decimal(isShare ? 100 * number : number, digits, sign);
+    const range = arm.differences[key];
+    const likely = range && text("span.note", `${spell(range.low, "always")} to ${spell(range.high, "always")}`, isShare && " points");
+    return [text("dt", label), text("dd", spell(arm[key]), isShare && "%", likely)];
   };
   const isAdvised = result.advice.action === "switch" && result.advice.arm === name;
   return element("li", { key: name },

@@ -75,10 +75,15 @@ function arms({ name, arms: names, own, shown }) {
   return text("div.arms", text("span.note", `Experiment ${name}`), names.map(arm));
 }
 
-function ruleChip(shelf, { label, live, fixed, items }) {
-  const notes = [items !== null && counted(items, "item"), !live && "not live", fixed && "set by this arm"].filter(Boolean);
+function ruleChip(shelf, { label, live, fixed, items, idle_on: idleOn }) {
+  const notes = [
+    items !== null && counted(items, "item"),
+    !live && "not live",
+    fixed && "set by this arm",
+    idleOn && `not in force on ${idleOn}, the log's latest day`,
+  ].filter(Boolean);
   const content = [text("span.label", label), notes.length > 0 && text("span.note", notes.join(" · "))];
-  const looks = `chip${live ? "" : ".draft"}${items === 0 ? ".wrong" : ""}`;
+  const looks = `chip${live ? "" : ".draft"}${items === 0 || idleOn ? ".wrong" : ""}`;
   const removal = JSON.stringify({ action: "remove", shelves: [shelf.name], label });
   return element("li", { key: label },
     fixed ? text(`span.${looks}`, ...content) : button(`${looks}.removable`, "edit", removal, content, { title: "Remove this rule" }));
