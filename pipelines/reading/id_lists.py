@@ -9,7 +9,7 @@ from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.paths import find_places, public_name
 from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.rows.columns import FAULT, whole
-from streamrec.rows.values import as_texts, id_text
+from streamrec.rows.values import as_texts, id_text, plain_ids
 
 
 def read_ids(path: str | os.PathLike[str], column: str) -> list[str]:
@@ -33,18 +33,24 @@ def read_ids(path: str | os.PathLike[str], column: str) -> list[str]:
         tables = [piece.read() for piece in scan.pieces]
         if any(FAULT in table.column_names and table[FAULT].null_count < len(table) for table in tables):
             raise InputError(f"{place.name} has a malformed row, which may hide an id. Mend it.")
-        ids = [text for table in tables for text in as_texts(whole(table[column])).to_pylist()]
+        ids = [text for table in tables for text in plain_ids(as_texts(whole(table[column]))).to_pylist()]
         if not tables:
             ids = [text for text in _lines(place.path) or () if text != column]
     return list(filter(None, dict.fromkeys(ids)))
 
 
 def _lines(path: str) -> list[str] | None:
+    """The ids in a file that has one on each line. None for any other file."""
     with open_content(path) as content:
         if content.format != "text":
             return None
-        text = content.read(0, 2**31).decode()
-    rows = [row for row in csv.reader(text.splitlines()) if row]
+        data = b"".join(content.decoded(0, 2**24))
+    try:
+        rows = [row for row in csv.reader(data.decode("utf-8-sig").splitlines(), strict=True) if row]
+    except UnicodeDecodeError:
+        raise InputError(f"{content.name} is not text in UTF-8. Save it again in that encoding.") from None
+    except csv.Error:
+        return None
     if any(len(row) > 1 or row[0].startswith("{") for row in rows):
         return None
     return [id_text(row[0]) for row in rows]
