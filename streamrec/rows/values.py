@@ -70,6 +70,8 @@ def id_text(value: Any) -> str:
     if isinstance(value, list | tuple | np.ndarray | set | frozenset):
         parts = [id_text(part) for part in value]
         return json.dumps(sorted(parts) if isinstance(value, set | frozenset) else parts, ensure_ascii=False)
+    if type(value) is int and value.bit_length() > 64:
+        return str(Decimal(value))  # `str` refuses an integer of thousands of digits
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 

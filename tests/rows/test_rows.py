@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamrec.errors import InputError
-from streamrec.rows import attribute_text, check_events, check_profiles, records_of, table_of
+from streamrec.rows import attribute_text, check_events, check_profiles, id_text, records_of, table_of
 from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
 
@@ -240,3 +240,7 @@ def test_ids_that_were_saved_as_floats_with_a_decimal_comma_are_whole_numbers(sh
     items = ["7,00", "1,5", "1,000", "07,0"]
     shop.load("user;item;time\n" + "".join(f"14006,0;{item};2024-01-01\n" for item in items))
     assert shop.rows("user", "item") == [("14006", item) for item in ("7", *items[1:])]
+
+
+def test_an_integer_of_thousands_of_digits_is_an_id_like_any_other():
+    assert id_text(10**5000) == "1" + "0" * 5000
