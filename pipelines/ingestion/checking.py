@@ -157,11 +157,11 @@ class Checker:
             table,
             self.job.settings,
             name,
-            self.in_log,
-            known.day_first,
-            self.marks,
-            known.zero_is_guest,
-            self.is_dated,
+            in_log=self.in_log,
+            day_first=known.day_first,
+            marks=self.marks,
+            zero_is_guest=known.zero_is_guest,
+            is_dated=self.is_dated,
         )
         tally, columns = Tally(checked.counts, evidence=checked.evidence), {"line": table[LINE].to_numpy()}
         tally.note_rejections(self.job, checked.rejected, columns["line"], source, name)

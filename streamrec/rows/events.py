@@ -63,7 +63,7 @@ class Checked(NamedTuple):
     """
 
     rows: pa.Table
-    rejected: pa.Table  # verdicts.REJECTED
+    rejected: pa.Table  # rejections.REJECTED
     counts: Counts
     evidence: Counter[str]  # of the times' form, and of what user 0 is
     users: pa.Array  # of every row of the input, as the log spells them; null for a guest
@@ -78,10 +78,20 @@ class Checked(NamedTuple):
         return self.rows.filter(np.isin(kinds_of(self.rows), (EVENT, RETURN, BAD_OUTCOME)))
 
 
+class _Shoppers(NamedTuple):
+    """Whose each row is."""
+
+    columns: dict[str, pa.Array]  # `user`, and `basket` and `visitor` if the log has them
+    users: pa.Array  # the account, or else the visitor, or null for a guest
+    given: pa.Array  # the user's cell, also where it stands for a guest
+    namesakes: pa.Array | None  # the account of a row whose visitor has the same id, if there is such a row
+
+
 def check_events(
     rows: Any,
     settings: Settings,
     origin: str = "The table of events",
+    *,
     in_log: Sequence[Subject] | None = None,
     day_first: bool | None = None,
     marks: Marks | None = None,
@@ -94,85 +104,101 @@ def check_events(
     `marks` say whose rows were erased. `zero_is_guest` says whether user 0 stands for all guests.
     `is_dated` says that the log has real times, beside which a small number is no time.
     """
-    names, marks = settings.events, Marks() if marks is None else marks
+    names = settings.events
+    marks = Marks() if marks is None else marks
     in_log = profiled_in_log(settings) if in_log is None else in_log
     verdicts = Verdicts(select(rows, wanted_columns(settings, "events", in_log), origin))
+
+    # A row's first failed check gives its reason, so their order matters. A skipped row needs no item.
     feedback = feedback_kinds(verdicts, names)
     is_feedback = feedback != EVENT
     _spare_unkept(verdicts, names, is_feedback)
     if names.visitor:
         _skip_logins(verdicts, names, zero_is_guest)
-    columns, kinds = _purchases(verdicts, names, is_feedback)  # first, as a skipped row needs no item
-    unkept = verdicts.spared.copy()
-    columns |= _shoppers(verdicts, names, zero_is_guest, marks.unmarked, is_feedback)
-    named, namesakes, users = columns.pop("named"), columns.pop("namesake", None), columns["user"]
-    if users.null_count:
-        columns["user"] = users.fill_null(GUEST)
-    columns["item"] = verdicts.ids(names.item, NO_VALUE)
-    if columns["item"].null_count:
-        of_an_order = np.zeros(len(kinds), bool)
-        if names.undo and names.basket:  # a negative quantity without an item may be a mere discount
-            of_an_order = _among(columns["type"], names.undo) & present(columns["basket"])
-        verdicts.reject(~present(columns["item"]) & ~of_an_order, f"{names.item!r} is empty")
+    columns, kinds = _purchases(verdicts, names, is_feedback)
+    shoppers = _shoppers(verdicts, names, zero_is_guest, marks.unmarked, is_feedback)
+    columns |= shoppers.columns
+    columns["item"] = _items(verdicts, names, columns)
     times, evidence = _times(verdicts, names, day_first, is_dated)
     columns["time"] = pa.array(times)
-    evidence += zero_evidence(named, columns.get("basket", columns["time"]), names)
+    evidence += zero_evidence(shoppers.given, columns.get("basket", columns["time"]), names)
     columns["index"] = pa.array(np.arange(len(times), dtype=np.int32))
     columns |= _details(verdicts, names)
     if names.updated:
         columns["updated"] = _updated(verdicts, names, settled(evidence) if day_first is None else day_first)
     if TAKEN_BACK in verdicts.columns:
-        copies = as_numbers(verdicts.column(COPY)).cast(pa.int32(), safe=False)
-        columns["copy"] = pc.if_else(unkept, copies.fill_null(0), copies)
-    for subject in in_log:
-        if profile_columns(settings, subject).keys() & verdicts.columns:
-            cells = profile_cells(verdicts, settings, subject)
-            if subject == "users":  # a guest has no row
-                cells = {name: pc.if_else(users.is_valid(), cells[name], None) for name in cells}
-            columns |= cells
-    erased = marks.cover(users, times) if marks else np.zeros(len(times), bool)
-    verdicts.skip(erased, "forgotten")
-    rejected = verdicts.rejected(users)
-    if marks:
-        rejected = rejected.filter(~belonging_to(rejected, marks.until))
+        columns["copy"] = _copies(verdicts)
+    columns |= _profile_cells(verdicts, settings, in_log, shoppers.users)
+    is_erased, rejected = _skip_forgotten(verdicts, marks, shoppers.users, times)
 
-    if is_feedback.any():
-        kinds[is_feedback] = feedback[is_feedback]
-        is_feedback &= verdicts.good
-        verdicts.counts.shown = int((kinds[is_feedback] == SHOWN).sum())
-        verdicts.counts.dismissed = int(is_feedback.sum()) - verdicts.counts.shown
+    kinds[is_feedback] = feedback[is_feedback]
+    table, accepted, is_used = _accept(verdicts, names, columns, kinds, is_feedback)
+    if names.visitor:
+        may_link = ~is_erased & _is_possible(times)
+        # A return may be given to another user, so it cannot carry its own login.
+        carries_login = verdicts.good & (is_feedback | (~verdicts.spared & (kinds != RETURN)))
+        accepted = _with_logins(accepted, table.filter(may_link & has(table, "visitor") & ~carries_login))
+        accepted = _with_namesake_logins(accepted, table, shoppers, may_link)
+        # A row with an item was meant as an event, even if it also links two ids.
+        is_used |= may_link & has(table, "visitor") & ~has(table, "item")
+    skipped = verdicts.skipped(is_used)
+    return Checked(accepted, rejected, verdicts.counts, evidence, shoppers.users, times, skipped)
+
+
+def _accept(
+    verdicts: Verdicts,
+    names: EventSettings,
+    columns: dict[str, pa.Array],
+    kinds: np.ndarray,
+    is_feedback: np.ndarray,
+) -> tuple[pa.Table, pa.Table, np.ndarray]:
+    """Count the rows that passed every check.
+
+    Gives all rows with their `kind`, those that may enter the log, and which of the skipped ones have a use.
+    """
+    counts = verdicts.counts
+    is_feedback = is_feedback & verdicts.good
     is_counted = verdicts.good & ~verdicts.spared & ~is_feedback
-    verdicts.counts.events = int(is_counted.sum())
-    if unkept.any():  # only a purchase or a return can be cancelled
-        unkept &= verdicts.good & (kinds != BAD_OUTCOME) & are_of_orders(pa.table(columns), names)
-        if names.id and names.type:  # only its id can tie a row of an unmapped type to a purchase
-            unkept &= present(columns["type"]) | present(columns["event_id"]) | (kinds == RETURN)
-        kinds[unkept] = UNKEPT
-    if kinds.any():
-        columns["kind"] = pa.array(kinds)
-    table = pa.table(columns)
-    found = table if is_counted.all() else table.filter(is_counted | unkept)
+    counts.events = int(is_counted.sum())
+    if is_feedback.any():
+        counts.shown = int((kinds[is_feedback] == SHOWN).sum())
+        counts.dismissed = int(is_feedback.sum()) - counts.shown
+    may_cancel = _may_cancel(verdicts, names, columns, kinds)
+    kinds = np.where(may_cancel, np.int8(UNKEPT), kinds)
+
+    table = pa.table(columns | {"kind": pa.array(kinds)} if kinds.any() else columns)
+    accepted = table if is_counted.all() else table.filter(is_counted | may_cancel)
     if is_feedback.any():
         records = feedback_records(table.filter(is_feedback))
-        found = pa.concat_tables([found, records], promote_options="default").combine_chunks()
-    is_used = is_feedback.copy()
-    if unkept.any():  # a row that names its order or its line is taken for a cancellation
-        is_used |= unkept & (has(table, "basket") | has(table, "event_id")) & ~are_unmapped(table, names)
-    if names.visitor:
-        may_link = ~erased & _is_possible(times)
-        is_line = (is_counted & (kinds != RETURN)) | is_feedback  # a return may be given to another user
-        found = _with_logins(found, table.filter(may_link & present(columns["visitor"]) & ~is_line))
-        if namesakes is not None:
-            logins = with_columns(table, user=namesakes, visitor=columns["user"])
-            found = _with_logins(
-                found,
-                logins.filter(
-                    may_link & pc.not_equal(namesakes, users).fill_null(False).to_numpy(zero_copy_only=False)
-                ),
-            )
-        # A row with an item was meant as an event, even if it also links two ids.
-        is_used |= may_link & present(columns["visitor"]) & ~present(columns["item"])
-    return Checked(found, rejected, verdicts.counts, evidence, users, times, verdicts.skipped(is_used))
+        accepted = pa.concat_tables([accepted, records], promote_options="default").combine_chunks()
+    is_used = is_feedback
+    if may_cancel.any():  # a row that names its order or its line is taken for a cancellation
+        is_used |= may_cancel & (has(table, "basket") | has(table, "event_id")) & ~are_unmapped(table, names)
+    return table, accepted, is_used
+
+
+def _may_cancel(
+    verdicts: Verdicts, names: EventSettings, columns: dict[str, pa.Array], kinds: np.ndarray
+) -> np.ndarray:
+    """Which of the spared rows could be the cancellation of a purchase or of a return."""
+    if not verdicts.spared.any():
+        return verdicts.spared
+    found = verdicts.spared & verdicts.good & (kinds != BAD_OUTCOME) & are_of_orders(pa.table(columns), names)
+    if names.id and names.type:  # only its id can tie a row of an unmapped type to a purchase
+        found &= present(columns["type"]) | present(columns["event_id"]) | (kinds == RETURN)
+    return found
+
+
+def _skip_forgotten(
+    verdicts: Verdicts, marks: Marks, users: pa.Array, times: np.ndarray
+) -> tuple[np.ndarray, pa.Table]:
+    """Skip the rows of erased users. Gives which those are, and the rejected rows of all other users."""
+    if not marks:
+        return np.zeros(len(times), bool), verdicts.rejected(users)
+    is_erased = marks.cover(users, times)
+    verdicts.skip(is_erased, "forgotten")
+    rejected = verdicts.rejected(users)
+    return is_erased, rejected.filter(~belonging_to(rejected, marks.until))
 
 
 def _spare_unkept(verdicts: Verdicts, names: EventSettings, is_feedback: np.ndarray) -> None:
@@ -212,16 +238,28 @@ def _with_logins(rows: pa.Table, logins: pa.Table) -> pa.Table:
     return pa.concat_tables([rows, logins], promote_options="default").combine_chunks()
 
 
+def _with_namesake_logins(
+    rows: pa.Table, table: pa.Table, shoppers: _Shoppers, may_link: np.ndarray
+) -> pa.Table:
+    """Some rows, followed by a login for each row of `table` whose account and visitor have one id."""
+    if shoppers.namesakes is None:
+        return rows
+    differs = pc.not_equal(shoppers.namesakes, shoppers.users).fill_null(False)
+    logins = with_columns(table, user=shoppers.namesakes, visitor=table["user"])
+    return _with_logins(rows, logins.filter(may_link & differs.to_numpy(zero_copy_only=False)))
+
+
 def _shoppers(
     verdicts: Verdicts,
     names: EventSettings,
     zero_is_guest: bool | None,
     unmarked: np.ndarray,
     is_feedback: np.ndarray,
-) -> dict[str, pa.Array]:
-    """The basket, the user as `named`, and the `user`: that one, or the visitor, or null for a guest."""
+) -> _Shoppers:
     columns = {"basket": verdicts.ids(names.basket, NULLS)} if names.basket else {}
-    users = without(named := verdicts.ids(names.user, NO_VALUE), stand_ins(names, zero_is_guest))
+    given_users = verdicts.ids(names.user, NO_VALUE)
+    users = without(given_users, stand_ins(names, zero_is_guest))
+    namesakes = None
     has_stand_in = np.zeros(len(users), bool)
     if names.visitor:
         given = verdicts.ids(names.visitor, NULLS)
@@ -231,7 +269,7 @@ def _shoppers(
         # row is the visitor's, and a nominal login. Numbers may be equal by chance.
         is_filled_in = pc.and_not(pc.equal(users, visitors), pc.utf8_is_digit(visitors))
         if is_filled_in.true_count:
-            columns["namesake"] = pc.if_else(is_filled_in.fill_null(False), users, None)
+            namesakes = pc.if_else(is_filled_in.fill_null(False), users, None)
             users = pc.if_else(is_filled_in.fill_null(False), None, users)
         visitors = visitor_ids(visitors, unmarked)
         columns["visitor"] = pc.if_else(pc.not_equal(users, visitors), visitors, None)
@@ -240,7 +278,39 @@ def _shoppers(
         verdicts.skip(is_feedback & ~present(users), "shown to a guest, or dismissed by one")
         has_basket = present(columns["basket"]) if names.basket else np.zeros(len(users), bool)
         verdicts.reject(~present(users) & ~has_basket & ~has_stand_in, f"{names.user!r} is empty")
-    return columns | {"user": users, "named": named}
+    columns["user"] = users.fill_null(GUEST) if users.null_count else users
+    return _Shoppers(columns, users, given_users, namesakes)
+
+
+def _items(verdicts: Verdicts, names: EventSettings, columns: dict[str, pa.Array]) -> pa.Array:
+    """The items. Only a row that undoes a whole order needs none."""
+    items = verdicts.ids(names.item, NO_VALUE)
+    if items.null_count:
+        is_lacking = ~present(items)
+        if names.undo and names.basket:  # a negative quantity without an item may be a mere discount
+            is_lacking &= ~(_among(columns["type"], names.undo) & present(columns["basket"]))
+        verdicts.reject(is_lacking, f"{names.item!r} is empty")
+    return items
+
+
+def _copies(verdicts: Verdicts) -> pa.Array:
+    """The column COPY of a store's own rows. A cancellation without one means the first line."""
+    copies = as_numbers(verdicts.column(COPY)).cast(pa.int32(), safe=False)
+    return pc.if_else(verdicts.spared, copies.fill_null(0), copies)
+
+
+def _profile_cells(
+    verdicts: Verdicts, settings: Settings, in_log: Sequence[Subject], users: pa.Array
+) -> dict[str, pa.Array]:
+    """What the log's own columns say of its items and users."""
+    columns = {}
+    for subject in in_log:
+        if profile_columns(settings, subject).keys() & verdicts.columns:
+            cells = profile_cells(verdicts, settings, subject)
+            if subject == "users":  # a guest has no row
+                cells = {name: pc.if_else(users.is_valid(), cells[name], None) for name in cells}
+            columns |= cells
+    return columns
 
 
 def _is_possible(times: np.ndarray) -> np.ndarray:

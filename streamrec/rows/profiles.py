@@ -30,7 +30,7 @@ class CheckedProfiles(NamedTuple):
     """What `check_profiles` found. `counts.events` counts the good rows."""
 
     profiles: pa.Table  # PROFILES
-    rejected: pa.Table  # verdicts.REJECTED
+    rejected: pa.Table  # rejections.REJECTED
     counts: Counts
 
 
