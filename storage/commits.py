@@ -202,6 +202,10 @@ class Commit(BaseModel):
         """The log's tables of one kind, in order."""
         return [entry for entry in self.log if entry.kind == kind]
 
+    def tables(self, kind: Kind) -> list[Ref]:
+        """The objects of those tables."""
+        return [entry.ref for entry in self.entries(kind)]
+
     def part(self, name: str) -> Part:
         """A job's state; empty until the job has set `parts[name]`."""
         return self.parts.get(name, Part())

@@ -1,6 +1,6 @@
 """The tables of items and of users. Of one that has changed, the rows that differ are learned."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +21,7 @@ from streamrec.pipelines.ingestion.checking import Tally
 from streamrec.pipelines.ingestion.digests import (
     EVERY_BUCKET,
     FEWEST_DIGESTED,
+    Buckets,
     differing,
     digests_of,
     distrust,
@@ -32,7 +33,7 @@ from streamrec.pipelines.ingestion.listing import set_aside_stamp
 from streamrec.pipelines.ingestion.mismatches import mismatch
 from streamrec.pipelines.ingestion.new_sources import Feed, scan_frame
 from streamrec.pipelines.ingestion.posted import Row, as_posted, overlay
-from streamrec.pipelines.ingestion.tasks import Job, Result, Runner
+from streamrec.pipelines.ingestion.tasks import Job, Runner
 from streamrec.pipelines.reading.files import scan_file
 from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
@@ -48,7 +49,7 @@ _PAUSE = 1  # seconds without a change, after which a followed file that looks w
 
 @dataclass
 class CatalogueReader:
-    """Adds item rows or user rows to a report. Each method returns the rows that it rejected."""
+    """Adds item rows or user rows to a report."""
 
     job: Job
     runner: Runner
@@ -58,6 +59,8 @@ class CatalogueReader:
     forgotten: frozenset[int]
     earlier: Sequence[Ref]  # the log's tables of this subject
     anew: bool  # whether the new tables replace those
+    settle: float | None  # as in `ingest`
+    rejected: list[Spill] = field(default_factory=list)
     _posts: list[Row] = field(default_factory=list)
     # Of a complete catalogue that this run has read: its files, and the table that it would replace.
     _whole: Sequence[Place] = ()
@@ -65,72 +68,69 @@ class CatalogueReader:
     _changes_membership: bool = False
     _digests: np.ndarray | None = None  # of the table that this run has read
 
-    def files(self, places: Sequence[Place], settle: float | None) -> list[Spill]:
-        request = replace(self._request(), settle=settle)
-        if young := [place.name for place in places if settle and place.younger_than(min(settle, _PAUSE))]:
-            self.report.waiting += young
-            return []
+    def read_files(self, places: Sequence[Place]) -> None:
+        request = replace(self._request(), settle=self.settle)
+        if self.settle:
+            pause = min(self.settle, _PAUSE)
+            if young := [place.name for place in places if place.younger_than(pause)]:
+                self.report.waiting += young
+                return
         try:
             scans = self.runner.run("scan", (partial(scan_file, place, request) for place in places))
             if unfinished := [place.name for place, scan in zip(places, scans) if scan.waiting]:
                 self.report.waiting += unfinished
-                return []
+                return
             for place, scan in zip(places, scans):
                 if fault := scan.missing_key(request.wanted, place.name):
                     raise fault
-            return self._learn_files(places, scans)
+            self._learn_files(places, scans)
         except InputError as error:
-            if settle is None:
+            if not self._is_following:
                 raise
             self._set_aside(places, error, self._learned)
-            return []
 
-    def frame(self, frame: Any) -> list[Spill]:
+    def read_frame(self, frame: Any) -> None:
         name = f"The dataframe of {self.subject}"
         scans = [scan_frame(self.runner, frame, self._request(), name)]
-        rejected = [] if self._unchanged(scans) else self._add([name.lower()], scans)
+        if not self._unchanged(scans):
+            self._add([name.lower()], scans)
         self.ledger.state.catalogues[self.subject] = LearnedTable((), (scans[0].fingerprint,))
-        return rejected
 
-    def feed(self, feed: Feed) -> list[Spill]:
+    def read_feed(self, feed: Feed) -> None:
         rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
         tally, profiles = check_rows(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
         self.report.has_new_ids = True
         self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
-        return self._noted(tally)
+        self._note_rejections(tally)
 
-    def finish(self, learned: Sequence[Ref], following: bool) -> None:
+    def finish(self, learned: Sequence[Ref]) -> None:
         """Judge a complete catalogue by the `learned` blocks and the new ones, and lay the posts over it."""
-        self._judge_and_overlay(learned, following)
-        if self._digests is not None and self.report.changed:
-            self.ledger.digests[self.subject] = [
-                self.job.store.write_arrays("digests", {"digests": self._digests})
-            ]
-
-    def _judge_and_overlay(self, learned: Sequence[Ref], following: bool) -> None:
-        tables, items = self.report.tables[self.subject], self.job.settings.items
-        if self.subject == "items" and not items.is_whole_catalogue and self._was_complete():
+        tables, new_blocks = self.report.tables[self.subject], self.report.tables["block"]
+        if self.subject == "items" and not self._must_be_complete and self._was_complete():
             tables.append(on_sale.write_incomplete(self.job.store, self.earlier))
         tables += self._overlay(tables)
-        if self.subject != "items" or not items.is_whole_catalogue:
-            return
-        with suppress(Damaged):  # a block that nothing else needs must not hold up the run
-            if self._whole and self._changes_membership:
-                self._judge([*learned, *self.report.tables["block"]], following)
-            elif self.report.tables["block"] and not following and self._was_complete():
-                self._note_hidden(self._hidden(self.report.tables["block"]), "Among the new events, ")
+        if self._must_be_complete:
+            with suppress(Damaged):  # a block that nothing else needs must not hold up the run
+                if self._whole and self._changes_membership:
+                    self._judge([*learned, *new_blocks])
+                elif new_blocks and not self._is_following and self._was_complete():
+                    self._note_hidden(self._hidden(new_blocks), "Among the new events, ")
+        if self._digests is not None and self.report.changed:
+            digests = self.job.store.write_arrays("digests", {"digests": self._digests})
+            self.ledger.digests[self.subject] = [digests]
 
-    def _judge(self, blocks: Sequence[Ref], following: bool) -> None:
+    def _judge(self, blocks: Sequence[Ref]) -> None:
         """Refuse a catalogue that would hide most of the recent sales, or else say what it hides."""
         is_long = sum(ref.rows for ref in blocks) > on_sale.MOST_JUDGED
-        only_recent = following or (is_long and bool(self._standing))  # or each update would read the log
+        # Or else each update would read the whole log.
+        only_recent = self._is_following or (is_long and bool(self._standing))
         tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent)
         refusal = hidden.refusal(" and ".join(place.name for place in self._whole[:3]))
         if not refusal:
             self._note_hidden(hidden, "Among the latest events, " if only_recent else "")
             return
         refusal = mismatch(self.job.store, "items", [*self._standing, *tables], blocks) or refusal
-        if not following:
+        if not self._is_following:
             raise refusal
         self._set_aside(self._whole, refusal, self._replaced)
         tables[:] = self._overlay([])
@@ -163,6 +163,20 @@ class CatalogueReader:
         return False
 
     @property
+    def _must_be_complete(self) -> bool:
+        """Whether these are items, and the settings say that their table is all that is on sale."""
+        return self.subject == "items" and self.job.settings.items.is_whole_catalogue
+
+    @property
+    def _has_variants(self) -> bool:
+        """A variant is checked beside its relatives, which any piece of its file may hold."""
+        return self.subject == "items" and bool(self.job.settings.items.parent)
+
+    @property
+    def _is_following(self) -> bool:
+        return self.settle is not None
+
+    @property
     def _standing(self) -> Sequence[Ref]:
         """The earlier tables that stay in the log."""
         return () if self.anew else self.earlier
@@ -181,78 +195,67 @@ class CatalogueReader:
         old = self._learned.fingerprints
         return next((k for k, scan in enumerate(scans) if old[k : k + 1] != (scan.fingerprint,)), len(scans))
 
-    def _learn_files(self, places: Sequence[Place], scans: list[Scan]) -> list[Spill]:
+    def _learn_files(self, places: Sequence[Place], scans: list[Scan]) -> None:
         """A later file overrides an earlier one, so learn all from the first that changed."""
-        names, contents = [place.name for place in places], tuple(scan.fingerprint for scan in scans)
-        if self.subject != "items" or not self.job.settings.items.is_whole_catalogue:
-            first = self._unchanged(scans)
-            rejected = self._add(names[first:], scans[first:], whole=not first) if scans[first:] else []
-        elif contents == self._learned.fingerprints and self._was_complete():
-            rejected = []
-        else:
-            rejected = self._add(names, scans, complete=True)
+        names = [place.name for place in places]
+        contents = tuple(scan.fingerprint for scan in scans)
+        if not self._must_be_complete:
+            if (first := self._unchanged(scans)) < len(scans):
+                self._add(names[first:], scans[first:], whole=first == 0)
+        elif contents != self._learned.fingerprints or not self._was_complete():
+            self._add(names, scans, complete=True)
             self._whole, self._replaced = places, self._learned
         self.ledger.state.catalogues[self.subject] = LearnedTable(tuple(at.stamp for at in places), contents)
-        return rejected
 
-    def _add(
-        self, names: list[str], scans: list[Scan], complete: bool = False, whole: bool = True
-    ) -> list[Spill]:
+    def _add(self, names: list[str], scans: list[Scan], complete: bool = False, whole: bool = True) -> None:
         """Learn the rows that have changed, of the `whole` table or of its later files."""
-        # A variant is judged beside its relatives, which any piece of its file may hold.
-        together = self.subject == "items" and bool(self.job.settings.items.parent)
+        job, subject = self.job, self.subject
         groups = [
             (name, pieces)
             for name, scan in zip(names, scans)
-            for pieces in ([scan.pieces] if together else [[piece] for piece in scan.pieces])
+            for pieces in ([scan.pieces] if self._has_variants else [[piece] for piece in scan.pieces])
             if pieces
         ]
         sizes = [sum(piece.size for piece in pieces) for _, pieces in groups]
-        read = self._run(
-            "read", [partial(read_pieces, self.job, self.subject, *group) for group in groups], sizes
-        )
-        count, known = sum(rows.rows for rows, _ in read), self._known_digests(complete)
-        digests, changed = known[:0], EVERY_BUCKET
-        if whole and not together and count >= FEWEST_DIGESTED:
+        read = self.runner.run("read", [partial(read_pieces, job, subject, *each) for each in groups], sizes)
+        count = sum(rows.rows for rows, _ in read)
+        digests, changed = None, EVERY_BUCKET
+        if whole and not self._has_variants and count >= FEWEST_DIGESTED:
             digests = digests_of([hashes for _, hashes in read], complete)
-            changed = differing(digests, known)
-        check = partial(check_changed, self.job, self.subject, self.forgotten, changed)
-        found = self._run(
-            "check", [partial(check, name, rows) for (name, _), (rows, _) in zip(groups, read)], sizes
-        )
+            changed = differing(digests, self._known_digests(complete))
+        check = partial(check_changed, job, subject, self.forgotten, changed)
+        checks = [partial(check, name, rows) for (name, _), (rows, _) in zip(groups, read)]
+        found = self.runner.run("check", checks, sizes)
 
-        tally, name = Tally.of(tally for tally, _, _ in found), " and ".join(names[:3])
+        tally = Tally.of(tally for tally, _, _ in found)
         tally.counts.events += count - tally.counts.read  # the unchanged rows were good
+        self._refuse_if_bad(" and ".join(names[:3]), tally, complete)
+        if tally.counts.events:
+            self._write([rows for _, rows, _ in found], complete, changed)
+        if digests is not None:
+            for _, _, rejected in found:  # so that they are reported again
+                distrust(digests, rejected)
+            self._digests = digests
+        self._note_rejections(tally)
+
+    def _refuse_if_bad(self, name: str, tally: Tally, complete: bool) -> None:
         share = self.job.settings.events.max_rejected
         if fault := too_many_rejected(name, tally, share) or all_rejected(name, tally):
             raise fault
-        if tally.counts.events:
-            spills = [rows for _, rows, _ in found]
-            write = partial(write_changes, self.job, self.subject, spills, self._standing, complete, changed)
-            written = self.runner.run("compare", [write])[0]
-            self.report.tables[self.subject] += written.tables
-            if written.tables:  # or else the log still says what the known digests stand for
-                self.ledger.digests.pop(self.subject, None)
-            self._changes_membership |= written.changes_membership or together
-            self.report.has_new_ids |= written.has_new_ids or together
-        elif complete:
+        if complete and not tally.counts.events:
             raise InputError(
                 f"{name} has no items, and is probably cut short. The catalogue stays as it was. Export it "
                 "again, or set items.complete = false."
             )
-        if len(digests):
-            for _, _, rejected in found:  # so that they are reported again
-                distrust(digests, rejected)
-            self._digests = digests
-        return self._noted(tally)
 
-    def _run(self, stage: str, tasks: list[Callable[[], Result]], sizes: list[int]) -> list[Result]:
-        results = []
-        for result in self.runner.attempt(stage, tasks, sizes):
-            if isinstance(result, InputError):
-                raise result
-            results.append(result)
-        return results
+    def _write(self, spills: list[Spill], complete: bool, changed: Buckets) -> None:
+        write = partial(write_changes, self.job, self.subject, spills, self._standing, complete, changed)
+        (written,) = self.runner.run("compare", [write])
+        self.report.tables[self.subject] += written.tables
+        if written.tables:  # or else the log still says what the known digests stand for
+            self.ledger.digests.pop(self.subject, None)
+        self._changes_membership |= written.changes_membership or self._has_variants
+        self.report.has_new_ids |= written.has_new_ids or self._has_variants
 
     def _known_digests(self, complete: bool) -> np.ndarray:
         """The digests of the table that was learned last, if they are of use."""
@@ -262,10 +265,10 @@ class CatalogueReader:
                 return self.job.store.read_arrays(refs[0])[0]["digests"]
         return np.zeros(0, np.uint64)
 
-    def _noted(self, tally: Tally) -> list[Spill]:
+    def _note_rejections(self, tally: Tally) -> None:
         if tally.counts.rejected:
             self.report.notes += [
                 f"Rejected rows of {self.subject}:",
                 *reason_lines(tally.counts.rejections, tally.examples),
             ]
-        return tally.rejected
+        self.rejected += tally.rejected

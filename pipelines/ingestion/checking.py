@@ -30,6 +30,7 @@ REJECTED = pa.schema(
     {"source": pa.int32(), "file": pa.string(), "line": pa.int64()}
     | dict.fromkeys(("reason", "user", "row"), pa.string())
 )
+_SourcePiece = tuple[Arrival, int]  # a source, and the number of one of its pieces
 _EDGE_ROWS = 1_000  # a shown list is made whole across two pieces if it starts this near to their edge
 
 
@@ -72,9 +73,8 @@ class Tally:
             where = [np.full(len(at), source, np.int32), pa.repeat(name, len(at)), at]
             table = pa.table([*where, *rejected.drop_columns("index").columns], REJECTED)
             self.rejected = [spill(job.scratch, table)]
-            firsts = np.unique(
-                table["reason"].combine_chunks().dictionary_encode().indices, return_index=True
-            )[1]
+            reasons = table["reason"].combine_chunks().dictionary_encode()
+            _, firsts = np.unique(reasons.indices, return_index=True)
             for row in table.take(firsts).to_pylist():
                 self.examples[row["reason"]] = f"{name}, line {row['line']}: {row['row'][:200]}"
 
@@ -93,61 +93,60 @@ class Checker:
         self, runner: Runner, arrivals: Sequence[Arrival], state: State
     ) -> tuple[list[Tally | InputError], Conventions]:
         """Each source's tally or fault, and the log's conventions if these sources are learned."""
-        spots = [
-            (k, number) for k, arrival in enumerate(arrivals) for number in range(len(arrival.scan.pieces))
-        ]
-        found = self._check(runner, arrivals, dict.fromkeys(spots), state.zero_is_guest)
-        evidence = [Counter[str]() for _ in arrivals]
-        for (k, _), tally in found.items():
-            if isinstance(tally, Tally):
-                evidence[k] += tally.evidence
+        pieces = [(arrival, number) for arrival in arrivals for number in range(len(arrival.scan.pieces))]
+        found = self._check(runner, dict.fromkeys(pieces), state.zero_is_guest)
+        tallies = {piece: tally for piece, tally in found.items() if isinstance(tally, Tally)}
+        evidence = {arrival: Counter[str]() for arrival in arrivals}
+        for (arrival, _), tally in tallies.items():
+            evidence[arrival] += tally.evidence
         forms, day_first = _forms(evidence, state.day_first)
         zero = state.zero_is_guest
         if zero is None:
-            zero = is_stand_in(sum(evidence, Counter(state.evidence)))
-        again = {
-            spot: forms[spot[0]]
-            for spot, tally in found.items()
-            if isinstance(tally, Tally)
-            if (tally.evidence["ambiguous"] and forms[spot[0]] not in (None, settled(tally.evidence)))
-            or (tally.evidence[ZERO] and zero and not state.zero_is_guest)
-        }
-        found |= self._check(runner, arrivals, again, zero)
+            zero = is_stand_in(sum(evidence.values(), Counter(state.evidence)))
+
+        # A piece is checked again if the other pieces show that it was read by the wrong convention.
+        again = {}
+        for (arrival, number), tally in tallies.items():
+            has_wrong_dates = tally.evidence["ambiguous"] and forms[arrival] not in (
+                None,
+                settled(tally.evidence),
+            )
+            has_wrong_users = tally.evidence[ZERO] and zero and not state.zero_is_guest
+            if has_wrong_dates or has_wrong_users:
+                again[arrival, number] = forms[arrival]
+        found |= self._check(runner, again, zero)
 
         results: list[Tally | InputError] = []
-        for k, arrival in enumerate(arrivals):
-            own = [found[k, number] for number in range(len(arrival.scan.pieces))]
-            faults = [each for each in own if isinstance(each, InputError)]
-            if evidence[k]["ambiguous"] and forms[k] is None and not arrival.is_feed:
-                faults.append(_ambiguous_dates(arrival.name, evidence[k]))
-            tally = Tally.of(each for each in own if isinstance(each, Tally))
-            if tally.edges:
-                rows = pa.concat_tables(tally.edges, promote_options="default")
-                tally.events.append(SourceRows.of(self.job, as_lists(shown_rows(rows)), arrival.number))
-            results.append(faults[0] if faults else tally)
+        for arrival in arrivals:
+            own = [found[arrival, number] for number in range(len(arrival.scan.pieces))]
+            if evidence[arrival]["ambiguous"] and forms[arrival] is None and not arrival.is_feed:
+                own.append(_ambiguous_dates(arrival.name, evidence[arrival]))
+            results.append(self._combined(arrival.number, own))
         return results, Conventions(day_first=day_first, zero_is_guest=zero)
 
     def _check(
-        self,
-        runner: Runner,
-        arrivals: Sequence[Arrival],
-        forms: Mapping[tuple[int, int], bool | None],
-        zero: bool | None,
-    ) -> dict[tuple[int, int], Tally | InputError]:
+        self, runner: Runner, forms: Mapping[_SourcePiece, bool | None], zero_is_guest: bool | None
+    ) -> dict[_SourcePiece, Tally | InputError]:
+        """Check some pieces, given for each whether its dates are day-first."""
         pieces, tasks = [], []
-        for (k, number), day_first in forms.items():
-            arrival = arrivals[k]
+        for (arrival, number), day_first in forms.items():
+            known = Conventions(day_first=day_first, zero_is_guest=zero_is_guest)
+            has_neighbours = len(arrival.scan.pieces) > 1
             pieces.append(arrival.scan.pieces[number])
             tasks.append(
-                partial(
-                    self.check_piece,
-                    arrival.number,
-                    arrival.name,
-                    Conventions(day_first=day_first, zero_is_guest=zero),
-                    has_neighbours=len(arrival.scan.pieces) > 1,
-                )
+                partial(self.check_piece, arrival.number, arrival.name, known, has_neighbours=has_neighbours)
             )
         return dict(zip(forms, runner.read(pieces, tasks)))
+
+    def _combined(self, source: int, found: Sequence[Tally | InputError]) -> Tally | InputError:
+        """A source's first fault, or else its pieces' rows with the lists at their edges made whole."""
+        if faults := [each for each in found if isinstance(each, InputError)]:
+            return faults[0]
+        tally = Tally.of(each for each in found if isinstance(each, Tally))
+        if tally.edges:
+            rows = pa.concat_tables(tally.edges, promote_options="default")
+            tally.events.append(SourceRows.of(self.job, as_lists(shown_rows(rows)), source))
+        return tally
 
     def check_piece(
         self, source: int, name: str, known: Conventions, table: pa.Table, has_neighbours: bool = False
@@ -163,39 +162,47 @@ class Checker:
             zero_is_guest=known.zero_is_guest,
             is_dated=self.is_dated,
         )
-        tally, columns = Tally(checked.counts, evidence=checked.evidence), {"line": table[LINE].to_numpy()}
-        tally.note_rejections(self.job, checked.rejected, columns["line"], source, name)
-        columns["source"] = np.full(len(table), source, np.int32)
-        if REQUEST in table.column_names and table[REQUEST].null_count < len(table):
-            columns[REQUEST] = hash_texts(table[REQUEST].fill_null(""))
-        if len(rows := checked.rows):
-            places = rows["index"].to_numpy()
-            traced = {name: values[places] for name, values in columns.items()}
-            names = self.job.settings.events
-            if names.basket and names.has_orders and source in self.feeds and REQUEST not in traced:
-                # A topic tells of an order each time that it changes, so each message is a version.
-                messages = traced["line"].astype(np.uint64)
-                traced[REQUEST] = pa.array(messages, mask=order_keys(rows, names) == 0)
-            rows = with_columns(rows.drop_columns("index"), **traced)
-            if has_neighbours and checked.counts.shown:
-                is_inside = (places >= _EDGE_ROWS) & (places < len(table) - _EDGE_ROWS)
-                if (at_edge := (kinds_of(rows) == SHOWN) & ~is_inside).any():
-                    tally.edges, rows = [rows.filter(at_edge)], rows.filter(~at_edge)
-            tally.events = [SourceRows.of(self.job, rows, source)] if len(rows) else []
+        tally = Tally(checked.counts, evidence=checked.evidence)
+        tally.note_rejections(self.job, checked.rejected, table[LINE].to_numpy(), source, name)
         if checked.counts.events:
             tally.earliest = checked.events["time"].to_numpy().min()
+        if not len(checked.rows):
+            return tally
+        rows = self._with_origins(checked.rows, table, source)
+        if has_neighbours and checked.counts.shown:
+            places = checked.rows["index"].to_numpy()
+            is_inside = (places >= _EDGE_ROWS) & (places < len(table) - _EDGE_ROWS)
+            if (at_edge := (kinds_of(rows) == SHOWN) & ~is_inside).any():
+                tally.edges.append(rows.filter(at_edge))
+                rows = rows.filter(~at_edge)
+        if len(rows):
+            tally.events.append(SourceRows.of(self.job, rows, source))
         return tally
 
+    def _with_origins(self, rows: pa.Table, piece: pa.Table, source: int) -> pa.Table:
+        """Checked rows with the line, the source and any request of each, in the place of its `index`."""
+        names, places = self.job.settings.events, rows["index"].to_numpy()
+        origins = {"line": piece[LINE].to_numpy()[places], "source": np.full(len(rows), source, np.int32)}
+        if REQUEST in piece.column_names and piece[REQUEST].null_count < len(piece):
+            origins[REQUEST] = hash_texts(piece[REQUEST].fill_null(""))[places]
+        elif names.basket and names.has_orders and source in self.feeds:
+            # A topic tells of an order each time that it changes, so each message is a version.
+            origins[REQUEST] = pa.array(origins["line"].astype(np.uint64), mask=order_keys(rows, names) == 0)
+        return with_columns(rows.drop_columns("index"), **origins)
 
-def _forms(evidence: Sequence[Counter[str]], day_first: bool | None) -> tuple[list[bool | None], bool | None]:
+
+def _forms(
+    evidence: Mapping[Arrival, Counter[str]], day_first: bool | None
+) -> tuple[dict[Arrival, bool | None], bool | None]:
     """Whether each source is day-first: by its own dates, or else like the one before. Also the last's."""
-    forms = [settled(each) for each in evidence]
+    forms = {arrival: settled(each) for arrival, each in evidence.items()}
     if day_first is None:  # with no earlier file to settle the form, a later one may
-        day_first = next((form for form in forms if form is not None), None)
-    for k, each in enumerate(evidence):
+        day_first = next((form for form in forms.values() if form is not None), None)
+    for arrival, each in evidence.items():
         if not telling(each):
-            forms[k] = day_first
-        day_first = day_first if forms[k] is None else forms[k]
+            forms[arrival] = day_first
+        elif forms[arrival] is not None:
+            day_first = forms[arrival]
     return forms, day_first
 
 
@@ -221,7 +228,7 @@ def _write_rejections(job: Job, spills: list[Spill], names: Mapping[int, str]) -
             file or names[source]
             for file, source in zip(table["file"].to_pylist(), table["source"].to_pylist())
         ]
-        table = table.set_column(1, "file", pa.array(files))
+        table = with_columns(table, file=files)
     return job.store.write_table("rejected", table)
 
 

@@ -9,11 +9,11 @@ from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import faults, sources
 from streamrec.pipelines.ingestion.checking import Checker, Tally
 from streamrec.pipelines.ingestion.indexing import index_of
-from streamrec.pipelines.ingestion.judging import sift
+from streamrec.pipelines.ingestion.judging import Sifted, sift
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.pipelines.ingestion.new_sources import Admission, Arrival
 from streamrec.pipelines.ingestion.outcomes import write_outcomes
-from streamrec.pipelines.ingestion.sort import checked_events, order_events
+from streamrec.pipelines.ingestion.sort import Ordered, checked_events, order_events
 from streamrec.pipelines.reading.spills import Spill
 from streamrec.records import CANCELLATION, CORRECTION, DISMISSED
 from streamrec.rows import Counts
@@ -39,18 +39,15 @@ class EventReader:
 
     def read(self, arrivals: Sequence[Arrival], recorded: list[Spill], kept: Tally) -> list[Spill]:
         """Returns the rows that it rejected. `recorded` lists are all new, and `kept` rows are checked."""
-        runner, ledger, report = self.admission.runner, self.admission.ledger, self.admission.report
-        results, known = self.checker.check_all(runner, arrivals, ledger.state)
-        tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
-        self._drop(tallies, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)})
-        self._drop(tallies, self._faults_of_rows(tallies))
-        total, job = Tally.of(tallies.values()), self.checker.job
+        job, runner, ledger = self.checker.job, self.admission.runner, self.admission.ledger
+        tallies, known = self._checked(arrivals)
+        total = Tally.of(tallies.values())
         log = self._less_cut_rows(list(tallies), known)
+        unmarked = self.checker.marks.unmarked
         if ledger.state.format < FORMAT:
-            ledger.upgrade(index_of(job, log), self.checker.marks.unmarked)
+            ledger.upgrade(index_of(job, log), unmarked)
         continued = {arrival.number: arrival.continued for arrival in tallies}
-        guests = stand_ins(job.settings.events, known.zero_is_guest)
-        spelling = Spelling(guests, len(self.checker.marks.unmarked) > 0)
+        spelling = Spelling(stand_ins(job.settings.events, known.zero_is_guest), len(unmarked) > 0)
         sifted, ledger.index = sift(
             job, runner, total.events + kept.events, log, ledger.index, continued, spelling
         )
@@ -63,17 +60,35 @@ class EventReader:
         for arrival, tally in tallies.items():
             grown = _grown(arrival, tally, ordered.events[arrival.number], sifted.duplicates[arrival.number])
             self.admission.record(arrival, grown)
-        if telling(total.evidence):
-            ledger.state.day_first = known.day_first
-        if ledger.state.zero_is_guest is None:
-            ledger.state.zero_is_guest = known.zero_is_guest
-            ledger.state.evidence = Counter(ledger.state.evidence) + total.evidence
-            if known.zero_is_guest:
-                report.notes.append(_ZERO_NOTE)
+        self._keep_conventions(known, total.evidence)
+        tables = self.admission.report.tables
         for kind, refs in ordered.tables.items():
-            report.tables[kind] += refs
-        report.tables["outcomes"] = write_outcomes(job, runner, "outcomes", sifted.outcomes)
-        report.tables["shown"] = write_outcomes(job, runner, "shown", sifted.lists + recorded)
+            tables[kind] += refs
+        tables["outcomes"] = write_outcomes(job, runner, "outcomes", sifted.outcomes)
+        tables["shown"] = write_outcomes(job, runner, "shown", sifted.lists + recorded)
+        self._report(total, kept, sifted, ordered)
+        return total.rejected + ordered.oversized
+
+    def _checked(self, arrivals: Sequence[Arrival]) -> tuple[Tallies, Conventions]:
+        """What the checks found in the sources that are not refused, and the log's conventions after them."""
+        results, known = self.checker.check_all(self.admission.runner, arrivals, self.admission.ledger.state)
+        tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
+        self._drop(tallies, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)})
+        self._drop(tallies, self._faults_of_rows(tallies))
+        return tallies, known
+
+    def _keep_conventions(self, known: Conventions, evidence: Counter[str]) -> None:
+        state = self.admission.ledger.state
+        if telling(evidence):
+            state.day_first = known.day_first
+        if state.zero_is_guest is None:
+            state.zero_is_guest = known.zero_is_guest
+            state.evidence = Counter(state.evidence) + evidence
+            if known.zero_is_guest:
+                self.admission.report.notes.append(_ZERO_NOTE)
+
+    def _report(self, total: Tally, kept: Tally, sifted: Sifted, ordered: Ordered) -> None:
+        report = self.admission.report
         if count := sifted.kinds[CANCELLATION]:
             report.notes.append(f"Took back {count:,} purchases that later rows have cancelled.")
         if count := sifted.kinds[CORRECTION]:
@@ -81,8 +96,8 @@ class EventReader:
         others = replace(total.counts, events=0, duplicates=sifted.duplicates.total())
         report.counts = ordered.counts + others + kept.counts + Counts(skips=sifted.skips)
         report.counts.keep_feedback(sifted.shown, sifted.kinds[DISMISSED])
-        report.baskets, report.examples = ordered.baskets, total.examples
-        return total.rejected + ordered.oversized
+        report.baskets = ordered.baskets
+        report.examples = total.examples
 
     def _drop(self, tallies: Tallies, found: Faults) -> None:
         """Refuse the sources with a fault. Their copies wait."""
@@ -96,24 +111,23 @@ class EventReader:
         names = self.checker.job.settings.events
         starts = [tally.earliest for tally in tallies.values() if not tally.doubt_about_times]
         earliest = min([inf, *starts, *(entry.ref.span[0] for entry in self.learned if entry.ref.span)])
-        judged = {arrival: tally for arrival, tally in tallies.items() if not arrival.is_feed}
-        found = {
-            arrival: faults.misread_times(arrival.name, tally, earliest)
-            or faults.too_many_rejected(arrival.name, tally, names.max_rejected, arrival.before)
-            for arrival, tally in judged.items()
-        }
-        # A log that is being followed, or has merely grown, may well bring only rows of no use.
-        total, first = Tally.of(tallies.values()), all(entry.kind != "block" for entry in self.learned)
-        for arrival in judged:
-            if first:
-                found[arrival] = found[arrival] or faults.all_rejected(arrival.name, total)
-                found[arrival] = found[arrival] or (
-                    None if self.admission.following else faults.none_kept(arrival.name, total.counts)
-                )
-            if first or not (
-                arrival.scan.starts or self.admission.following or total.events
-            ):  # such as logins
-                found[arrival] = found[arrival] or faults.all_unmapped(arrival.name, total.counts, names)
+        total, following = Tally.of(tallies.values()), self.admission.following
+        is_first = all(entry.kind != "block" for entry in self.learned)
+        found = {}
+        for arrival, tally in tallies.items():
+            if arrival.is_feed:
+                continue
+            name = arrival.name
+            fault = faults.misread_times(name, tally, earliest)
+            fault = fault or faults.too_many_rejected(name, tally, names.max_rejected, arrival.before)
+            if is_first:
+                fault = fault or faults.all_rejected(name, total)
+            if is_first and not following:
+                fault = fault or faults.none_kept(name, total.counts)
+            # A log that is being followed, or has merely grown, may well bring no events. So may logins.
+            if is_first or not (arrival.scan.starts or following or total.events):
+                fault = fault or faults.all_unmapped(name, total.counts, names)
+            found[arrival] = fault
         return found
 
     def _less_cut_rows(self, arrivals: Sequence[Arrival], known: Conventions) -> Sequence[Entry]:

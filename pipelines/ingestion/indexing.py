@@ -7,16 +7,14 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter
+from streamrec.pipelines.ingestion.tasks import TASK_STRIDE, Job, Runner
+from streamrec.pipelines.reading.spills import Spill, addressed_to, gather, scatter
 from streamrec.rows.keys import LOOKED_UP, mixed
 from streamrec.rows.relatives import NO_SPANS, PROBE, contested, covered, has_probes, probes_of, spans_at
 from streamrec.storage import Damaged, Ref, line_index
 from streamrec.storage.commits import TIMED_KINDS, Entry
 from streamrec.storage.line_index import Run, parts_of
 from streamrec.storage.recall import as_outcomes
-
-_ROW = 2**32  # a position is a task's number times this, plus the row's number in it
 
 
 def part_count(keys: int, job: Job) -> int:
@@ -31,7 +29,7 @@ def probe(
     if not (spills and has_probes(job.settings.events)):
         return NO_SPANS, index
     parts = part_count(sum(each.rows for each in spills), job)
-    bundles = bundled(spills, job.sizes.task_rows, job.sizes.task_bytes)
+    bundles = job.bundled(spills)
     sent = runner.run("identify", (partial(_send, job, each, k, parts) for k, each in enumerate(bundles)))
     found = runner.run(
         "look up", (partial(_look_up, job, addressed_to(k, sent), index) for k in range(parts))
@@ -56,7 +54,7 @@ def index_of(job: Job, log: Iterable[Entry]) -> list[Run]:
 
 
 def _send(job: Job, bundle: list[Spill], number: int, parts: int) -> dict[int, Spill]:
-    probes = probes_of(gather(bundle), job.settings.events, number * _ROW)
+    probes = probes_of(gather(bundle), job.settings.events, number * TASK_STRIDE)
     table = pa.table({name: probes[name] for name in PROBE.names or ()})
     return scatter(job.scratch, table, parts_of(probes["key"], parts))
 

@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from streamrec.features.occurrences import NONE, last_with_key
 from streamrec.pipelines.ingestion import indexing
-from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
+from streamrec.pipelines.ingestion.tasks import TASK_STRIDE, Job, Runner
+from streamrec.pipelines.reading.spills import Spill, addressed_to, gather, scatter, spill
 from streamrec.pipelines.ties import replaced, smallest_of_ties
 from streamrec.records import EVENT, OUTCOMES, SHOWN, conformed, kinds_of, with_columns
 from streamrec.rows.blocks import events_among
@@ -24,14 +24,12 @@ from streamrec.rows.columns import REQUEST
 from streamrec.rows.feedback import count_feedback
 from streamrec.rows.keys import are_unmapped, group_keys, has, id_keys
 from streamrec.rows.relatives import are_doubtful, are_timed, covered, lookup_keys, meets, spans_at
-from streamrec.rows.versions import Spelling, judge, skips_of
+from streamrec.rows.versions import JUDGED_ROWS, Spelling, judge, skips_of
 from streamrec.storage.commits import TIMED_KINDS, Entry
 from streamrec.storage.line_index import Run, parts_of
 from streamrec.storage.recall import RANK, entries_at, in_log_order, recall, without_lists
 
-_NEW = OUTCOMES.append(pa.field(REQUEST, pa.uint64()))
 _EXACT_TIMES = 2**12
-_ROW = 2**32  # a position is a batch's number times this, plus the row's number in it
 
 
 class SourceRows(NamedTuple):
@@ -114,16 +112,15 @@ def sift(
     probed, index = indexing.probe(job, runner, [batch.rows for batch in batches], index)
     spans = covered([probed, _shared_times(batches, log), *(batch.doubtful for batch in batches)])
     suspects = {k: batch for k, batch in enumerate(batches) if meets(spans, *np.transpose([batch.span]))[0]}
-    total, answers = Sifted(), list[dict[int, Spill]]()
+    total, answers = Sifted(), []
     if suspects:
         for answer, sifted in _judge_all(job, runner, suspects, log, spans, continued, spelling):
             answers.append(answer)
             total.add(sifted)
     told = {k: addressed_to(k, answers) for k in suspects}
     mixed = [k for k, batch in enumerate(batches) if told.get(k) or "kind" in batch.schema.names]
-    parted = dict(
-        zip(mixed, runner.run("sift", (partial(_part, job, batches[k].rows, told.get(k, [])) for k in mixed)))
-    )
+    tasks = [partial(_part, job, batches[k].rows, told.get(k, [])) for k in mixed]
+    parted = dict(zip(mixed, runner.run("sift", tasks)))
     for k, batch in enumerate(batches):
         total.add(parted[k] if k in parted else Sifted([batch.rows]))
     return total, index
@@ -135,11 +132,10 @@ def _shared_times(batches: Sequence[SourceRows], log: Sequence[Entry]) -> np.nda
     for batch in batches:
         by_source[batch.source].append(batch.timed)
     stored = [entry.ref.span for entry in log if entry.kind in TIMED_KINDS and entry.ref.span]
-    givers = [covered(spans) for spans in ([np.array(stored).reshape(-1, 2)], *by_source.values())]
-    requests = [
-        batch.timed for batch in batches if REQUEST in batch.schema.names
-    ]  # which may repeat each other
-    return covered([*givers, *requests], least=2)
+    sources = [covered(spans) for spans in ([np.array(stored).reshape(-1, 2)], *by_source.values())]
+    # The requests of one source may repeat each other.
+    requests = [batch.timed for batch in batches if REQUEST in batch.schema.names]
+    return covered([*sources, *requests], least=2)
 
 
 def _judge_all(
@@ -161,9 +157,7 @@ def _judge_all(
     parts = indexing.part_count(rows, job)
     tasks = [partial(_send_stored, job, k, entry, spans, wanted, parts) for k, entry in enumerate(stored)]
     numbers = iter(suspects)
-    for bundle in bundled(
-        (each.rows for each in suspects.values()), job.sizes.task_rows, job.sizes.task_bytes
-    ):
+    for bundle in job.bundled(each.rows for each in suspects.values()):
         tasks.append(partial(_send_new, job, {k: rows for rows, k in zip(bundle, numbers)}, spans, parts))
     sent = runner.run("compare", tasks)
     if names.id and parts > 1:
@@ -181,7 +175,7 @@ def _send_stored(
     rows = recall(job.store, entry, job.settings.events, spans, wanted)
     if rows is None:
         return {}
-    return _send(job, with_columns(rows, position=number * _ROW + np.arange(len(rows))), parts)
+    return _send(job, with_columns(rows, position=number * TASK_STRIDE + np.arange(len(rows))), parts)
 
 
 def _send_new(job: Job, batches: Mapping[int, Spill], spans: np.ndarray, parts: int) -> dict[int, Spill]:
@@ -190,7 +184,9 @@ def _send_new(job: Job, batches: Mapping[int, Spill], spans: np.ndarray, parts: 
         rows = batch.read()
         times = rows["time"].to_numpy()
         places = np.flatnonzero(meets(spans, times, times))
-        tables.append(with_columns(conformed(rows, _NEW).take(places), position=number * _ROW + places))
+        tables.append(
+            with_columns(conformed(rows, JUDGED_ROWS).take(places), position=number * TASK_STRIDE + places)
+        )
     return _send(job, pa.concat_tables(tables), parts)
 
 
@@ -230,9 +226,9 @@ def _judge(
     sifted.skips, sifted.duplicates = judged.skips, _counted(new["source"].to_numpy()[judged.is_duplicate])
     sifted.keep_outcomes(job, judged.outcomes)
     positions = new["position"].to_numpy()
-    answers = pa.table({"row": positions % _ROW, "is_event": judged.is_event, "copy": judged.copies})
+    answers = pa.table({"row": positions % TASK_STRIDE, "is_event": judged.is_event, "copy": judged.copies})
     is_news = ~judged.is_event | (judged.copies != NONE)
-    return scatter(job.scratch, answers.filter(is_news), positions[is_news] // _ROW), sifted
+    return scatter(job.scratch, answers.filter(is_news), positions[is_news] // TASK_STRIDE), sifted
 
 
 def _part(job: Job, batch: Spill, answers: list[Spill]) -> Sifted:

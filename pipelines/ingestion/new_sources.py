@@ -90,28 +90,28 @@ class Admission:
         self.following = request.settle is not None
         self._former, self._known = former, former or ledger
         self._request = replace(request, known=self._known.known, resume=not former)
+        self._request_for_all = replace(self._request, known=_nothing_known)
         self._covered: set[int] = set()  # the known sources whose content is still there
 
     def files(self, places: Sequence[Place]) -> list[Arrival]:
         sizes = (inf if place.size is None else place.size for place in places)
         scans = self.runner.attempt("scan", (partial(scan_file, at, self._request) for at in places), sizes)
-        anew = replace(self._request, known=_nothing_known)
-        again = [
-            k
-            for k, scan in enumerate(scans)
-            if isinstance(scan, Scan) and self._may_restore(scan, self.ledger.sighting(places[k].name).source)
-        ]
-        for k, scan in zip(
-            again, self.runner.attempt("scan", (partial(scan_file, places[k], anew) for k in again))
-        ):
+        again = {
+            k: partial(scan_file, place, self._request_for_all)
+            for k, (place, scan) in enumerate(zip(places, scans))
+            if isinstance(scan, Scan) and self._may_restore(scan, self.ledger.sighting(place.name).source)
+        }
+        for k, scan in zip(again, self.runner.attempt("scan", again.values())):
             scans[k] = scan
         arrivals: list[Arrival] = []
         listed = {place.path for place in places}
         needed = self._needed_keys([scan for scan in scans if isinstance(scan, Scan) and scan.pieces])
         for place, scan in zip(places, scans):
-            if fault := scan if isinstance(scan, InputError) else scan.missing_key(needed, place.name):
+            if isinstance(scan, InputError):
+                self.refuse(Arrival(place.name, Scan(), place), scan)
+            elif fault := scan.missing_key(needed, place.name):
                 self.refuse(Arrival(place.name, Scan(), place), fault)
-            elif isinstance(scan, Scan):
+            else:
                 found = [*self._rotated_away(place, scan, listed), Arrival(place.name, scan, place)]
                 arrivals += filter(self._admit, found)
         self._skip_copies(arrivals)
@@ -120,8 +120,7 @@ class Admission:
     def frame(self, frame: Any) -> list[Arrival]:
         scan = scan_frame(self.runner, frame, self._request, "The dataframe of events")
         if self._may_restore(scan, self.ledger.state.next_number - 1):
-            anew = replace(self._request, known=_nothing_known)
-            scan = scan_frame(self.runner, frame, anew, "The dataframe of events")
+            scan = scan_frame(self.runner, frame, self._request_for_all, "The dataframe of events")
         arrival = Arrival("the dataframe", scan)
         if not self._admit(arrival):
             return []
@@ -202,12 +201,11 @@ class Admission:
             return False
         self._covered |= starts.keys()
         longest = {n: source for n, source in starts.items() if source.fingerprint == scan.continues}
-        named, arrival.continued = (
-            self._known.sighting(arrival.name).source,
-            () if self._former else [*starts],
-        )
+        named = self._known.sighting(arrival.name).source  # the source that last had this name
         if scan.appended and named is not None:
             arrival.continued = [named]
+        elif not self._former:
+            arrival.continued = [*starts]
         if scan.cut and named not in longest and any(map(self._is_unchanged, longest.values())):
             scan.cut = None  # that row is whole in its own file, and this one merely starts alike
         if not scan.pieces and named not in longest and not scan.waiting:

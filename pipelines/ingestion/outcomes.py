@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamrec.pipelines.ingestion.tasks import Job, Runner
-from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter
+from streamrec.pipelines.reading.spills import Spill, addressed_to, gather, scatter
 from streamrec.rows.blocks import outcomes_of
 from streamrec.storage import Ref
 from streamrec.storage.commits import Kind
@@ -16,7 +16,7 @@ _SAMPLES = 64  # for each bundle
 
 def write_outcomes(job: Job, runner: Runner, kind: Kind, spills: Sequence[Spill]) -> list[Ref]:
     """Put outcomes or shown lists into the store, in order of time across their tables."""
-    bundles = bundled(spills, job.sizes.task_rows, job.sizes.task_bytes)
+    bundles = job.bundled(spills)
     if len(bundles) > 1:
         sample = np.sort(np.concatenate(runner.run("sample", (partial(_times, each) for each in bundles))))
         cuts = sample[_SAMPLES::_SAMPLES]

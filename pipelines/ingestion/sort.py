@@ -18,9 +18,9 @@ import pyarrow as pa
 
 from streamrec.pipelines.ingestion.checking import kept_rejections
 from streamrec.pipelines.ingestion.indexing import part_count
-from streamrec.pipelines.ingestion.tasks import Job, Runner
+from streamrec.pipelines.ingestion.tasks import TASK_STRIDE, Job, Runner
 from streamrec.pipelines.reading.partitions import Partitions
-from streamrec.pipelines.reading.spills import Spill, addressed_to, bundled, gather, scatter, spill
+from streamrec.pipelines.reading.spills import Spill, addressed_to, gather, scatter, spill
 from streamrec.records import BLOCK, basket_bounds, basket_times
 from streamrec.rows import Counts, limits
 from streamrec.rows.blocks import OVERSIZED, block_of, in_order
@@ -33,7 +33,6 @@ from streamrec.storage.line_index import parts_of
 
 Scattered = dict[int, Spill]
 
-_ROW = 2**32  # a position is a partition's number times this, plus the row's number in it
 _PLACE = np.dtype([("time", np.int64), ("order", np.float64), ("position", np.int64)])
 _SAMPLES = 64  # for each task that makes blocks
 
@@ -49,7 +48,7 @@ class Ordered:
     oversized: list[Spill] = field(default_factory=list)  # rejected rows
 
 
-class _Hashed(NamedTuple):
+class _WrittenRange(NamedTuple):
     blocks: list[Ref]
     baskets: int
     profiles: dict[str, Spill]
@@ -59,7 +58,7 @@ def checked_events(job: Job, spills: Sequence[Spill], schemas: Sequence[pa.Schem
     """The rows that passed their checks, in the order of their sources, in partitions of a task's size."""
     fields = {field.name: field for schema in schemas for field in schema if field.name != REQUEST}
     fields["copy"] = BLOCK.field("copy")  # which judging may have added
-    bundles = bundled(spills, job.sizes.task_rows, job.sizes.task_bytes)
+    bundles = job.bundled(spills)
     return Partitions([partial(_gathered, bundle) for bundle in bundles], pa.schema(fields.values()))
 
 
@@ -78,19 +77,17 @@ def order_events(job: Job, runner: Runner, checked: Partitions, first_sequence: 
     routed = runner.each(
         "route", checked, [partial(_route, job, k, addressed_to(k, leaders), cuts) for k in numbers]
     )
-    hashed = _write_ranges(job, runner, [rows for rows, _ in routed], first_sequence)
+    written = _write_ranges(job, runner, [rows for rows, _ in routed], first_sequence)
 
-    ordered.tables = {
-        "block": [ref for each in hashed for ref in each.blocks],
-    }
+    ordered.tables["block"] = [ref for each in written for ref in each.blocks]
     for subject in PROFILED:
-        if profiles := [each.profiles[subject] for each in hashed if subject in each.profiles]:
+        if profiles := [each.profiles[subject] for each in written if subject in each.profiles]:
             ordered.tables[subject] = runner.run("profile", [partial(_profile, job, subject, profiles)])
     ordered.oversized = [rejected for _, rejected in routed if rejected]
     ordered.events = sum((by_source for _, by_source in grouped), Counter())
     ordered.counts = Counts(sum(ref.rows for ref in ordered.tables["block"]))
     ordered.counts.rejections[OVERSIZED] = sum(each.rows for each in ordered.oversized)
-    ordered.baskets = sum(each.baskets for each in hashed)
+    ordered.baskets = sum(each.baskets for each in written)
     return ordered
 
 
@@ -113,7 +110,7 @@ def _group(job: Job, number: int, parts: int, events: pa.Table) -> tuple[Scatter
 
     Also returns the partition's events by source.
     """
-    keys = basket_keys(events, job.settings.events, number * _ROW)
+    keys = basket_keys(events, job.settings.events, number * TASK_STRIDE)
     sizes = np.bincount(earliest(keys), minlength=len(events))
     leaders = keys.take(sizes > 0)
     table = pa.table({**leaders._asdict(), "rows": sizes[sizes > 0]})
@@ -135,7 +132,7 @@ def _match(job: Job, spills: list[Spill]) -> tuple[Scattered, np.ndarray]:
     )
     step = ceil(job.sizes.task_rows / _SAMPLES)
     sampled = np.searchsorted(sizes.cumsum(), np.arange(0, sizes.sum(), step), "right")
-    return scatter(job.scratch, answers, keys.position[told] // _ROW), _places(keys.take(sampled))
+    return scatter(job.scratch, answers, keys.position[told] // TASK_STRIDE), _places(keys.take(sampled))
 
 
 def _cuts(sample: np.ndarray, count: int) -> np.ndarray:
@@ -147,11 +144,11 @@ def _route(
     job: Job, number: int, told: list[Spill], cuts: np.ndarray, events: pa.Table
 ) -> tuple[Scattered, Spill | None]:
     """Send each row to the range of its basket's earliest row. Also returns the rejected rows."""
-    keys = basket_keys(events, job.settings.events, number * _ROW)
+    keys = basket_keys(events, job.settings.events, number * TASK_STRIDE)
     places, oversized, leaders = _places(keys), np.zeros(len(events), bool), earliest(keys)
     if told:
         answers = gather(told)
-        rows = answers["of"].to_numpy() % _ROW
+        rows = answers["of"].to_numpy() % TASK_STRIDE
         places[rows], oversized[rows] = _places(_keys_in(answers)), answers["oversized"].to_numpy()
     places, oversized, rejected = places.take(leaders), oversized[leaders], None
     if oversized.any():
@@ -187,13 +184,13 @@ def _send(job: Job, events: pa.Table, places: np.ndarray, cuts: np.ndarray) -> S
 
 def _write_ranges(
     job: Job, runner: Runner, routed: Sequence[Scattered], first_sequence: int
-) -> list[_Hashed]:
+) -> list[_WrittenRange]:
     ranges = [addressed_to(k, routed) for k in sorted({k for each in routed for k in each})]
     starts = accumulate((sum(each.rows for each in rows) for rows in ranges), initial=first_sequence)
-    return runner.run("hash", (partial(_hash, job, *each) for each in zip(ranges, starts)))
+    return runner.run("hash", (partial(_write_range, job, *each) for each in zip(ranges, starts)))
 
 
-def _hash(job: Job, spills: list[Spill], first_sequence: int) -> _Hashed:
+def _write_range(job: Job, spills: list[Spill], first_sequence: int) -> _WrittenRange:
     """Sort a range, and write it as blocks of whole baskets."""
     events, names = gather(spills), [f"leader {name}" for name in ("time", "order", "position")]
     events = in_order(events.drop_columns(names), *(events[name].to_numpy() for name in names))
@@ -207,7 +204,7 @@ def _hash(job: Job, spills: list[Spill], first_sequence: int) -> _Hashed:
     spilled: dict[str, Spill] = {
         subject: spill(job.scratch, table) for subject, table in profiles.items() if len(table)
     }
-    return _Hashed(blocks, len(bounds) - 1, spilled)
+    return _WrittenRange(blocks, len(bounds) - 1, spilled)
 
 
 def _profile(job: Job, subject: Subject, spills: list[Spill]) -> Ref:

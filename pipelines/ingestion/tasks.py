@@ -16,6 +16,7 @@ from streamrec.errors import InputError
 from streamrec.pipelines.cluster.connection import away_from_serving
 from streamrec.pipelines.reading.partitions import Partitions
 from streamrec.pipelines.reading.pieces import Piece, Sizes
+from streamrec.pipelines.reading.spills import Spill, bundled
 from streamrec.settings import Settings
 from streamrec.storage import Scratch, Store
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
+
+# A row's position among the rows of all tasks is its task's number times this, plus its own number.
+TASK_STRIDE = 2**32
 
 _PACK_BYTES, _PACK_TASKS = 2**20, 100  # Dask spends more on a task than a tiny file takes to read
 
@@ -37,6 +41,10 @@ class Job:
     scratch: Scratch | None
     sizes: Sizes
 
+    def bundled(self, spills: Iterable[Spill]) -> list[list[Spill]]:
+        """Neighbouring spills in groups that one task can hold."""
+        return bundled(spills, self.sizes.task_rows, self.sizes.task_bytes)
+
 
 @dataclass
 class Runner:
@@ -45,9 +53,11 @@ class Runner:
     client: "Client | None" = None
     progress: Progress | None = None
 
-    def run(self, stage: str, tasks: Iterable[Callable[[], Result]]) -> list[Result]:
-        """The result of each task."""
-        return _raised(self.attempt(stage, tasks))
+    def run(
+        self, stage: str, tasks: Iterable[Callable[[], Result]], sizes: Iterable[float] = repeat(inf)
+    ) -> list[Result]:
+        """The result of each task. `sizes` are as in `attempt`."""
+        return _raised(self.attempt(stage, tasks, sizes))
 
     def attempt(
         self, stage: str, tasks: Iterable[Callable[[], Result]], sizes: Iterable[float] = repeat(inf)

@@ -303,7 +303,7 @@ def _profile_cells(
     verdicts: Verdicts, settings: Settings, in_log: Sequence[Subject], users: pa.Array
 ) -> dict[str, pa.Array]:
     """What the log's own columns say of its items and users."""
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for subject in in_log:
         if profile_columns(settings, subject).keys() & verdicts.columns:
             cells = profile_cells(verdicts, settings, subject)

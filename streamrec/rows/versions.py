@@ -35,7 +35,7 @@ from streamrec.rows.keys import are_flagged, are_unmapped, has, hash_cells, id_k
 from streamrec.rows.line_matching import MatchedRows
 from streamrec.settings.inputs import EventSettings
 
-_ROWS = OUTCOMES.append(pa.field(REQUEST, pa.uint64()))
+JUDGED_ROWS = OUTCOMES.append(pa.field(REQUEST, pa.uint64()))
 
 
 class Spelling(NamedTuple):
@@ -78,7 +78,7 @@ def judge(
     Both must hold all rows that share a group's key or an id with any of them. `continued` gives for each
     source the stored ones that hold its own earlier rows.
     """
-    new, earlier = conformed(rows, _ROWS), conformed(earlier, _ROWS)
+    new, earlier = conformed(rows, JUDGED_ROWS), conformed(earlier, JUDGED_ROWS)
     if are_unmapped(new, names).any():
         return _judge_with_unmapped(new, earlier, names, spelling, continued)
     earlier = _spelled_like(new, earlier.filter(kinds_of(earlier) != MOVED), spelling)
