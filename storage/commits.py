@@ -169,7 +169,7 @@ class Commit(BaseModel):
     @property
     def shown_lists(self) -> int:
         """How many lists the log holds: those that sources gave, and those that were recorded."""
-        return sum(entry.ref.rows for entry in self.entries("shown"))
+        return sum(ref.rows for ref in self.tables("shown"))
 
     def draft(self, action: str) -> Self:
         """The next version, as yet unchanged."""
@@ -206,6 +206,14 @@ class Commit(BaseModel):
         """The objects of those tables."""
         return [entry.ref for entry in self.entries(kind)]
 
+    def withdrawn_entries(self) -> list[Entry]:
+        """The tables that rollbacks took out of the log."""
+        return [entry for withdrawal in self.withdrawn for entry in withdrawal.log]
+
+    def latest_time(self) -> int | None:
+        """The latest time in the log, of an event or of any other row."""
+        return max((entry.ref.span[1] for entry in self.log if entry.ref.span), default=None)
+
     def part(self, name: str) -> Part:
         """A job's state; empty until the job has set `parts[name]`."""
         return self.parts.get(name, Part())
@@ -224,7 +232,7 @@ class Commit(BaseModel):
 
     def refs(self) -> list[Ref]:
         """Every object that this version needs."""
-        withdrawn = [entry.ref for withdrawal in self.withdrawn for entry in withdrawal.log]
+        withdrawn = [entry.ref for entry in self.withdrawn_entries()]
         parts = [ref for part in self.parts.values() for ref in part.refs()]
         return [*self.log_refs(), *self.learned_refs(), *withdrawn, *parts, *filter(None, [self.forgotten])]
 

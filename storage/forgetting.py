@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamrec.features.hashing import hash_texts
+from streamrec.records import basket_count
 from streamrec.rows.erased import Marks, among, belonging_to
 from streamrec.storage.backends.faults import Conflict, Unavailable
 from streamrec.storage.cleanup import discard, own_names, sweep
@@ -18,6 +19,9 @@ from streamrec.storage.migration import unmarked_visitors
 from streamrec.storage.people import ERASED_BY, Erasure
 from streamrec.storage.store import Store
 from streamrec.storage.withdrawals import rows_of_the_log
+
+# The mark of a period on a shared visitor has a `since`, and that of a whole user has none.
+_MARKS = pa.schema({"user_hash": pa.uint64(), "since": pa.int64(), "until": pa.int64()})
 
 
 def forgotten(store: Store, commit: Commit) -> Marks:
@@ -106,13 +110,8 @@ class Eraser:
         marks.periods += [
             (key, since, min(until, latest.get(key, now))) for key, since, until in self._rows.periods
         ]
-        keys, sinces, untils = zip(
-            *((key, None, until) for key, until in marks.until.items()), *marks.periods
-        )
-        columns = {"user_hash": pa.array(keys, pa.uint64()), "since": pa.array(sinces, pa.int64())}
-        return self._store.write_table(
-            "forgotten", pa.table(columns | {"until": pa.array(untils, pa.int64())})
-        )
+        rows = [*((key, None, until) for key, until in marks.until.items()), *marks.periods]
+        return self._store.write_table("forgotten", pa.table(list(zip(*rows)), schema=_MARKS))
 
     def _erase(self, log: tuple[Entry, ...]) -> tuple[Entry, ...]:
         for entry in log:
@@ -129,9 +128,7 @@ class Eraser:
         erased, rest = table.filter(theirs), select(entry.kind, table, ~theirs)
         self._erased[entry][entry.kind] = rows_of_the_log(erased) if entry.kind == "rejected" else len(erased)
         if entry.kind == "block":
-            self._erased[entry]["baskets"] = (
-                table["first"].to_numpy().sum().item() - rest["first"].to_numpy().sum().item()
-            )
+            self._erased[entry]["baskets"] = basket_count(table) - basket_count(rest)
         if entry.kind in TIMED_KINDS:
             self._timed.append(erased.select(["user", "time"]))
         return (write_entry(self._store, entry.kind, rest),) if len(rest) else ()

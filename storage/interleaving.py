@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from streamrec.features.hashing import hash_texts
 from streamrec.records import BLOCK, basket_times, conformed
+from streamrec.rows.lines import as_baskets
 
 # The column that gives each row's version, in tables that hold the rows of several.
 ARRIVAL = "arrival"
@@ -51,7 +51,7 @@ class _Queue:
     def has_rows_before(self, end: complex) -> bool:
         while not len(self.keys) and (table := next(self._tables, None)) is not None:
             if len(table):
-                self._rows = _as_block(table)
+                self._rows = conformed(table, BLOCK) if "first" in table.schema.names else as_baskets(table)
                 self.keys = table[ARRIVAL].to_numpy() + 1j * basket_times(self._rows)
                 # A basket stays in its place even if a rebuild or a rollback has taken its earliest row.
                 self.keys = np.maximum.accumulate(self.keys)
@@ -62,13 +62,3 @@ class _Queue:
         taken = self._rows[:count], self.keys[:count]
         self._rows, self.keys = self._rows[count:], self.keys[count:]
         return taken
-
-
-def _as_block(table: pa.Table) -> pa.Table:
-    """A row that is no event gets a basket of its own, and -1 for its number in the log."""
-    if "first" in table.schema.names:
-        return conformed(table, BLOCK)
-    hashes = {f"{name}_hash": hash_texts(table[name]) for name in ("user", "item")}
-    return conformed(
-        table, BLOCK, sequence=np.full(len(table), -1), first=np.ones(len(table), bool), **hashes
-    )

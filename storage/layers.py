@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from streamrec.features.hashing import text_buffers
 from streamrec.features.packing import runs
+from streamrec.rows.lookups import joined_ranges
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Ref
 from streamrec.storage.objects import StoredObject
@@ -64,8 +65,7 @@ class StoredLayer:
 
     def take(self, positions: np.ndarray) -> pa.Array:
         pages = np.unique(self._firsts.searchsorted(positions, "right") - 1)
-        counts = self._firsts[pages + 1] - self._firsts[pages]
-        inside = np.arange(counts.sum()) + np.repeat(self._firsts[pages + 1] - counts.cumsum(), counts)
+        inside = joined_ranges(self._firsts[pages], self._firsts[pages + 1])
         packed = runs(self._lengths[inside], b"".join(map(self._page, pages.tolist())))
         return packed if len(inside) == len(positions) else packed.take(inside.searchsorted(positions))
 

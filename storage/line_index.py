@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from streamrec.rows.lookups import places_in
 from streamrec.storage.commits import Part, Ref
 from streamrec.storage.store import Store
 
@@ -42,15 +43,8 @@ def look_up(store: Store, index: Sequence[Run], keys: np.ndarray, keep: bool) ->
         parts = parts_of(keys, len(run))
         for part in np.unique(parts).tolist():
             if run[part].rows:
-                segment, own = (
-                    _kept(store, run[part]) if keep else _read(store, run[part]),
-                    keys[parts == part],
-                )
-                starts = np.searchsorted(segment[0], own)
-                counts = np.searchsorted(segment[0], own, "right") - starts
-                found.append(
-                    segment[:, np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)]
-                )
+                segment = _kept(store, run[part]) if keep else _read(store, run[part])
+                found.append(segment[:, places_in(segment[0], keys[parts == part])])
     return np.concatenate(found, axis=1)
 
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from streamrec.recommender import Recommender
 from streamrec.reranking.reranker import Reranker
 from streamrec.rows.erased import Marks
-from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.commits import Commit
@@ -17,7 +16,7 @@ from streamrec.storage.recall import StoredPast
 from streamrec.storage.recorder import Recorder
 from streamrec.storage.snapshots import learn_records, ranker_at, usable_forest, usable_snapshot
 from streamrec.storage.store import Store
-from streamrec.storage.stored_settings import settings_of
+from streamrec.storage.stored_settings import conventions_of, settings_of
 
 # Requests wait while a model learns. Past this many events and lists, a newer snapshot is opened instead.
 CATCH_UP_EVENTS = 100_000
@@ -107,7 +106,7 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
 
 def _follow_past(model: Recommender, store: Store, commit: Commit, marks: Marks) -> None:
     """Tell a model what `learn` needs to know of the commit that it holds."""
-    model.past.conventions = Conventions.model_validate(commit.part(INPUTS).state or {})
+    model.past.conventions = conventions_of(commit)
     model.past.marks, model.past.stored = marks, StoredPast(store, commit, model.settings.events)
     model.past.is_dated = is_dated(commit.log)
     model.ranker.histories.unmarked_visitors = marks.unmarked

@@ -10,7 +10,7 @@ from operator import itemgetter
 import numpy as np
 import pyarrow as pa
 
-from streamrec.records import OUTCOMES, conformed
+from streamrec.records import OUTCOMES, basket_count, conformed, with_columns
 from streamrec.rows.lines import in_order_of_time, learned_outcomes
 from streamrec.rows.times import EARLIEST_UNIX_TIME
 from streamrec.settings.inputs import EventSettings
@@ -63,8 +63,7 @@ def rows_since(earlier: Commit, later: Commit) -> int:
 
 def unlearned_lists(commit: Commit) -> int:
     """About how many shown lists arrived after a commit's snapshot. Part of a merged table may be older."""
-    after = commit.snapshot.version if commit.snapshot else 0
-    return sum(entry.ref.rows for entry in commit.entries("shown") if entry.last > after)
+    return sum(entry.ref.rows for entry in commit.entries("shown") if entry.last > _learned_version(commit))
 
 
 def unlearned_events(store: Store, commit: Commit) -> int:
@@ -72,8 +71,12 @@ def unlearned_events(store: Store, commit: Commit) -> int:
     return sum(rows for _, rows in _unlearned(store, commit))
 
 
+def _learned_version(commit: Commit) -> int:
+    return commit.snapshot.version if commit.snapshot else 0
+
+
 def _unlearned(store: Store, commit: Commit) -> Iterator[tuple[Entry, int]]:
-    after = commit.snapshot.version if commit.snapshot else 0
+    after = _learned_version(commit)
     for entry in commit.entries("block"):
         if entry.first > after:
             yield entry, entry.ref.rows
@@ -89,7 +92,7 @@ def records_between(
     A position counts events, and stands for the first basket that begins there or later. Whatever precedes
     that basket belongs to the stretch before, so stretches that meet give every record once.
     """
-    after = commit.snapshot.version if commit.snapshot else 0
+    after = _learned_version(commit)
     position = 0
     earlier = set()  # the tables that lie wholly before the stretch
     if start:
@@ -175,13 +178,21 @@ def write_entry(store: Store, kind: Kind, table: pa.Table) -> Entry:
     return Entry(kind=kind, ref=store.write_table(kind, table), first=first, last=last)
 
 
+def append_renumbered(store: Store, draft: Commit, block: pa.Table) -> None:
+    """Put a block that `read_entry` gave at the end of a draft's log, under the next sequence numbers."""
+    block = with_columns(block, sequence=draft.next_sequence + np.arange(len(block)))
+    draft.log += (write_entry(store, "block", block),)
+    draft.next_sequence += len(block)
+    draft.baskets += basket_count(block)
+
+
 def select(kind: Kind, table: pa.Table, keep: np.ndarray) -> pa.Table:
     """Some rows of a table. A basket that loses its first row starts at its next."""
     chosen = table.filter(keep)
     if kind != "block":
         return chosen
     baskets = table["first"].to_numpy().cumsum()[keep]
-    return replace_column(chosen, "first", np.diff(baskets, prepend=0) > 0)
+    return with_columns(chosen, first=np.diff(baskets, prepend=0) > 0)
 
 
 def replace_column(table: pa.Table, name: str, values: np.ndarray | pa.Array) -> pa.Table:

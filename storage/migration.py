@@ -70,7 +70,7 @@ def unmarked_visitors(read: Callable[[Ref, Sequence[str]], pa.Table], commit: Co
         return read(kept[0], ["hash"])["hash"].to_numpy() if kept else np.zeros(0, np.uint64)
     ids, accounts = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
     if commit.settings["events"].get("visitor"):
-        for entry in (*(entry for held in commit.withdrawn for entry in held.log), *commit.log):
+        for entry in (*commit.withdrawn_entries(), *commit.log):
             if entry.kind in ("block", "outcomes"):
                 rows = read(entry.ref, ["user", "visitor"])
                 users = rows["user"].unique()

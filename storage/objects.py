@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 from numcodecs import CRC32C, Blosc, blosc
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from streamrec.alignment import aligned
 from streamrec.storage.backends.faults import Damaged
 from streamrec.storage.backends.holding import hold
 from streamrec.storage.backends.local import Files
@@ -24,7 +25,6 @@ _BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 1 << 18}
 SMALL_BYTES = 1 << 20
 PACKED = "packed"
 WORD = np.dtype("<u8")
-_LINE = 64  # a large array starts at a cache line, so that a model can use it without a copy
 
 Arrays = dict[str, np.ndarray]
 
@@ -74,8 +74,8 @@ def _zarr_files(values: np.ndarray, plain: bool) -> Iterator[tuple[str, bytes]]:
 
     They go straight to the codecs: to write through Zarr took a third of a small commit's time.
     """
-    count = -(-values.nbytes // (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
-    length = -(-len(values) // count)
+    count = ceil(values.nbytes / (PLAIN_CHUNK_BYTES if plain else CHUNK_BYTES))
+    length = ceil(len(values) / count)
     grid = {"name": "regular", "configuration": {"chunk_shape": [length]}}
     header = _zarr_header(values.dtype, plain) | {"shape": [len(values)], "chunk_grid": grid}
     yield "zarr.json", json.dumps(header).encode()
@@ -168,8 +168,7 @@ class StoredObject:
     def _decoded(self, key: str) -> np.ndarray:
         """An array's bytes, padded to whole chunks."""
         count, size, plain = self._chunks(key)
-        padded = np.empty(count * size + _LINE, np.uint8)
-        chunks = padded[-padded.ctypes.data % _LINE :][: count * size].reshape(count, size)
+        chunks = aligned(np.empty, (count, size), np.uint8)  # so that a model can use it without a copy
         for number, target in enumerate(chunks):
             data = memoryview(self._read(f"{key}/c.{number}"))
             if plain:
@@ -182,7 +181,11 @@ class StoredObject:
         """How many chunks an array has, the bytes of each, and whether they are plain."""
         header = json.loads(self._read(f"{key}/zarr.json"))
         (length,), (chunk,) = header["shape"], header["chunk_grid"]["configuration"]["chunk_shape"]
-        return -(-length // chunk), chunk * np.dtype(header["data_type"]).itemsize, len(header["codecs"]) == 1
+        return (
+            ceil(length / chunk),
+            chunk * np.dtype(header["data_type"]).itemsize,
+            len(header["codecs"]) == 1,
+        )
 
     def _read(self, file: str) -> bytes:
         return self._checked(file, self._sums[file])

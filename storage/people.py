@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
 from streamrec.features.logins import LATEST, NOBODY, Logins, logins_in, visitor_ids
-from streamrec.records import EVENT, LOGIN, MOVED, OUTCOMES, VISITOR_MARK, conformed, kinds_of
+from streamrec.records import (
+    EVENT,
+    LOGIN,
+    MOVED,
+    VISITOR_MARK,
+    as_outcomes_with,
+    kinds_of,
+)
 from streamrec.rows.erased import Marks
 from streamrec.rows.keys import has, hash_cells
 from streamrec.storage.commits import TIMED_KINDS, Commit
@@ -56,22 +63,15 @@ class Erasure:
 
     def till_rows(self, time: int) -> pa.Table:
         """Outcomes that say that the `tills` are no persons: logins of each on itself."""
-        rows = pa.table(
-            {"user": self.tills, "visitor": self.tills}, pa.schema(map(OUTCOMES.field, ("user", "visitor")))
-        )
-        constants = {"time": time, "kind": LOGIN, "source": NO_SOURCE}
-        columns = {
-            name: pa.array([value] * len(rows), OUTCOMES.field(name).type)
-            for name, value in constants.items()
-        }
-        return conformed(rows, OUTCOMES, **columns)
+        rows = pa.table(dict.fromkeys(("user", "visitor"), pa.array(self.tills, pa.string())))
+        return as_outcomes_with(rows, time=time, kind=LOGIN, source=NO_SOURCE)
 
 
 class People:
     """The ids in every version of a store, and in the checked rows that are `waiting` to enter it."""
 
     def __init__(self, store: Store, head: Commit, marks: Marks, waiting: Sequence[pa.Table]) -> None:
-        entries = [*(entry for held in head.withdrawn for entry in held.log), *head.log]
+        entries = [*head.withdrawn_entries(), *head.log]
         self._store, self._marks, self._waiting = store, marks, waiting
         self._refs = [entry.ref for entry in entries if entry.kind in TIMED_KINDS]
         self._outcomes = [entry.ref for entry in entries if entry.kind == "outcomes"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +11,7 @@ from streamrec.errors import StoreError
 from streamrec.records import OUTCOMES, SHOWN, conformed, kinds_of, with_columns
 from streamrec.rows.guests import INPUTS
 from streamrec.rows.keys import LOOKED_UP
+from streamrec.rows.lookups import places_in
 from streamrec.rows.relatives import are_timed, has_probes, lookup_keys, meets, probes_of, spans_at
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage import line_index
@@ -51,10 +51,8 @@ def recall(
             chosen = meets(spans, times, times)
         else:
             keys, rows = _sorted_keys(store.location, entry, names.model_dump_json())
-            starts, stops = keys.searchsorted(wanted), keys.searchsorted(wanted, "right")
-            counts = stops - starts
             chosen = np.zeros(entry.ref.rows, bool)
-            chosen[rows[np.arange(counts.sum()) + (stops - counts.cumsum()).repeat(counts)]] = True
+            chosen[rows[places_in(keys, wanted)]] = True
         if chosen.any():
             table = read_entry(store, entry).filter(chosen)
             ranks = 2 * table[ARRIVAL].to_numpy() + int(entry.kind != "block")
@@ -86,35 +84,29 @@ def _sorted_keys(location: str, entry: Entry, settings: str) -> tuple[np.ndarray
     return keys[order], rows[order]
 
 
-@dataclass
 class StoredPast:
     """A version's log, for a model that learns in memory. Call it with checked rows for their relatives."""
 
-    store: Store
-    commit: Commit
-    names: EventSettings
-    version: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.version = self.commit.version
-        self._latest = max((entry.ref.span[1] for entry in self.commit.log if entry.ref.span), default=None)
+    def __init__(self, store: Store, commit: Commit, names: EventSettings) -> None:
+        self.store, self.commit, self.names = store, commit, names
+        self.version = commit.version  # which stays, even once `commit` is a later one
+        self._latest = commit.latest_time()
 
     def __call__(self, rows: pa.Table) -> list[pa.Table]:
-        if self._latest is None or (
-            not has_probes(self.names) and rows["time"].to_numpy().min() > self._latest
-        ):
+        if self._latest is None:
+            return []
+        if not has_probes(self.names) and rows["time"].to_numpy().min() > self._latest:
             return []
         with suppress(StoreError):  # if the store is gone, the model's own lines still follow their keys
             found = self._relatives(rows)
-            if (
-                found is None
-            ):  # a writer has merged the tables meanwhile, and the latest version has their rows
+            if found is None:
                 self.commit = self.store.head()
                 found = self._relatives(rows)
             return found or []
         return []
 
     def _relatives(self, rows: pa.Table) -> list[pa.Table] | None:
+        """None if a writer has merged the tables meanwhile. The latest version then has their rows."""
         store, commit, names = self.store, self.commit, self.names
         times = rows["time"].to_numpy()[are_timed(rows, names)]
         if has_probes(names) and has_line_index(commit):

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +43,10 @@ def commit_key(version: int) -> str:
 def _witness_key(commit: Commit) -> str:
     """An empty file beside the latest commit. Without it, a store that lost that commit would look whole."""
     return f"commits/{commit.version:012}.{commit.time:.6f}"
+
+
+def _ends_with(listed: Iterable[str], commit: Commit) -> bool:
+    return list(listed)[-2:] == [_witness_key(commit), commit_key(commit.version)]
 
 
 class Store:
@@ -97,11 +101,9 @@ class Store:
         stored = StoredObject(self.files, ref)
         known, version = stored.meta["columns"], stored.meta.get("format", 1)
         wanted = [name for name in columns or known if name in known]
-        needed = [
-            *wanted,
-            *(HASHED[name] for name in wanted if version < FORMAT and HASHED.get(name) in known),
-        ]
-        types = {name: known[name] for name in needed}
+        types = {name: known[name] for name in wanted}
+        if version < FORMAT:  # a hash follows its id, which the migration may change
+            types |= {HASHED[name]: known[HASHED[name]] for name in wanted if HASHED.get(name) in known}
         arrays = stored.arrays(lambda key: is_needed(key, types))
         table = assemble(arrays, types, ref.rows)
         return migrated(table).select(wanted) if version < FORMAT else table
@@ -126,12 +128,12 @@ class Store:
 
     def is_latest(self, commit: Commit) -> bool:
         """Whether a listing shows this very commit to be the latest. If it does not, `head` can tell."""
-        return list(self._commit_files())[-2:] == [_witness_key(commit), commit_key(commit.version)]
+        return _ends_with(self._commit_files(), commit)
 
     def newer_than(self, commit: Commit) -> Commit | None:
         """The latest commit, or None if one listing shows this very commit to be that."""
         listed = self._commit_files()
-        if list(listed)[-2:] == [_witness_key(commit), commit_key(commit.version)]:
+        if _ends_with(listed, commit):
             return None
         with suppress(Damaged):  # it has been retired meanwhile, or `head` says what is wrong
             return self._read_commit(max(listed.values(), default=0))
@@ -197,10 +199,8 @@ class Store:
             raise conflict
         # A writer that slept since the check above may have taken the number of a retired commit.
         listed = self._commit_files()
-        if (
-            max(listed.values(), default=0) > draft.version
-            and draft.version not in self.head().filed_versions()
-        ):
+        is_overtaken = max(listed.values(), default=0) > draft.version
+        if is_overtaken and draft.version not in self.head().filed_versions():
             raise conflict
         with suppress(Unavailable):  # the commit stands, and a later one makes up for these
             self.files.put({_witness_key(draft): b""}, durable=False)

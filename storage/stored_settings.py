@@ -9,6 +9,7 @@ from typing import Any
 
 from streamrec.errors import SettingsError
 from streamrec.records import BLOCK, conformed
+from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings, read_settings
 from streamrec.settings.inputs import EventSettings
@@ -44,6 +45,11 @@ def stored_form(settings: Settings) -> dict[str, Any]:
 def settings_of(store: Store, commit: Commit) -> Settings:
     """The settings that a version was made with."""
     return read_settings({**commit.settings, "store": store.location})
+
+
+def conventions_of(commit: Commit) -> Conventions:
+    """What the log's own rows have settled, where the settings are silent."""
+    return Conventions.model_validate(commit.part(INPUTS).state or {})
 
 
 def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remedy]:
@@ -139,15 +145,12 @@ def _remedy(key: str, old: Any, new: Any) -> Remedy:
     section, _, name = key.partition(".")
     if key in ("ranker.lanes", "events.record_pages", *_FEEDBACK):  # they are for the runs to come
         return Remedy.NOTHING
-    if (
-        section == "ranker"
-        or name in ("numbers", "goal")
-        or (key == "events.amount" and old is None)  # events whose sources are gone stay without one
-        or (key == "events.weights" and set(old) == set(new))
-    ):
+    is_new_amount = key == "events.amount" and old is None  # events whose sources are gone stay without one
+    has_same_types = key == "events.weights" and set(old) == set(new)
+    if section == "ranker" or name in ("numbers", "goal") or is_new_amount or has_same_types:
         return Remedy.RELEARN
     if section not in _TABLES or name in ("encoding", "max_rejected", "cursor", "folder", "complete"):
         return Remedy.NOTHING
     fewer = name in ("weights", "context") and set(new) < set(old)
-    served = section != "events" or fewer or (name == "passed_over" and new is None)
-    return Remedy.REWRITE if served else Remedy.REREAD
+    blocks_suffice = section != "events" or fewer or (name == "passed_over" and new is None)
+    return Remedy.REWRITE if blocks_suffice else Remedy.REREAD

@@ -15,12 +15,22 @@ import pyarrow.compute as pc
 from streamrec.features.bands import banded
 from streamrec.features.hashing import hash_texts
 from streamrec.features.occurrences import NONE, last_with_key, previous_with_key
-from streamrec.records import COMPLETE, DROPPED, NAME_SALES, POSTED, POSTED_FIELDS, SEPARATOR, of_columns
-from streamrec.rows.values import by_distinct, present
+from streamrec.records import (
+    COMPLETE,
+    DROPPED,
+    NAME_SALES,
+    POSTED,
+    POSTED_FIELDS,
+    SEPARATOR,
+    of_columns,
+    with_columns,
+)
+from streamrec.rows.keys import has, is_true
+from streamrec.rows.values import by_distinct
 from streamrec.settings.inputs import ItemSettings
 from streamrec.storage.commits import Entry
 from streamrec.storage.interleaving import ARRIVAL
-from streamrec.storage.log import read_entry, replace_column, write_entry
+from streamrec.storage.log import read_entry, write_entry
 from streamrec.storage.store import Store
 
 _PARTS = ("attributes", "name", "available")  # a row gives each of these, or leaves it as it was
@@ -70,13 +80,6 @@ def thinned(
 
 def _summary(table: pa.Table, items: ItemSettings) -> dict[str, np.ndarray]:
     """For each row, a hash of what the ranker learns from each of its parts, and some flags."""
-
-    def has(name: str) -> np.ndarray:
-        return present(table[name]) if name in table.column_names else np.zeros(len(table), bool)
-
-    def flag(name: str) -> np.ndarray:
-        return table[name].fill_null(False).to_numpy() if has(name).any() else np.zeros(len(table), bool)
-
     lists = table["attributes"].combine_chunks()
     tokens = lists.flatten()
     is_learned = of_columns(tokens, items.learned_columns)
@@ -87,15 +90,16 @@ def _summary(table: pa.Table, items: ItemSettings) -> dict[str, np.ndarray]:
         "id": hash_texts(table["id"]),
         "attributes": hash_texts(pc.binary_join(learned, SEPARATOR)),
         "name": hash_texts(table["name"]),
-        "available": flag("available"),
-        **{f"gives {part}": has(part) for part in _PARTS},
+        "available": is_true(table, "available"),
+        **{f"gives {part}": has(table, part) for part in _PARTS},
         ARRIVAL: table[ARRIVAL].to_numpy(),
-        POSTED: flag(POSTED),
-        DROPPED: flag(DROPPED),
-        NAME_SALES: has(NAME_SALES),
-        COMPLETE: has(COMPLETE),
+        POSTED: is_true(table, POSTED),
+        DROPPED: is_true(table, DROPPED),
+        NAME_SALES: has(table, NAME_SALES),
+        COMPLETE: has(table, COMPLETE),
         "has_fields": np.diff(learned.offsets) < np.diff(lists.offsets),
-        "is_fixed": flag(POSTED) & ~has(POSTED_FIELDS),  # only its values tell which fields were posted
+        "is_fixed": is_true(table, POSTED)
+        & ~has(table, POSTED_FIELDS),  # only its values tell which fields were posted
     }
 
 
@@ -104,10 +108,10 @@ def _without(table: pa.Table, verdicts: dict[str, np.ndarray], items: ItemSettin
     lists = table["attributes"].combine_chunks()
     tokens, owners = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     stays = of_columns(tokens, items.learned_columns) | ~verdicts["fields"][owners]
-    table = replace_column(table, "attributes", _only(lists, tokens, stays))
+    table = with_columns(table, attributes=_only(lists, tokens, stays))
     for part in _PARTS:
         places = pa.array(np.arange(len(table)), mask=verdicts[part])
-        table = replace_column(table, part, table[part].take(places).combine_chunks())
+        table = with_columns(table, **{part: table[part].take(places)})
     return table.filter(~verdicts["row"])
 
 

@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from streamrec.errors import StoreError
 from streamrec.features.occurrences import occurrences
-from streamrec.records import OUTCOMES, UNKEPT, conformed, kinds_of
+from streamrec.records import UNKEPT, as_outcomes_with, kinds_of
 from streamrec.rows.keys import has, id_keys, order_keys, row_keys
+from streamrec.rows.lookups import counts_in
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage.commits import TIMED_KINDS, Commit, Entry, Kind, Withdrawal
 from streamrec.storage.interleaving import ARRIVAL
-from streamrec.storage.log import read_entry, replace_column, select, write_entry
+from streamrec.storage.log import append_renumbered, read_entry, select, write_entry
 from streamrec.storage.store import Store
 
 # Item rows and user rows do not say where they came from, so these numbers stand for their sources.
@@ -92,16 +93,12 @@ def void_orders(store: Store, draft: Commit, omitted: Collection[int], names: Ev
     """Note the order lines of some withdrawn sources, so that their returns take from no others."""
     if not (names.basket and (names.quantity or names.undo)):
         return
-    for entry in (entry for held in draft.withdrawn for entry in held.log if entry.kind == "block"):
+    for entry in (entry for entry in draft.withdrawn_entries() if entry.kind == "block"):
         rows = store.read_table(entry.ref, ["user", "item", "time", "basket", "event_id", "type", "source"])
         rows = rows.filter(np.isin(rows["source"], list(omitted)) & (order_keys(rows, names) != 0))
         if len(rows):
-            constants = {"source": NO_SOURCE, "kind": UNKEPT, "copy": 0}
-            columns = {
-                name: pa.repeat(pa.scalar(value, OUTCOMES.field(name).type), len(rows))
-                for name, value in constants.items()
-            }
-            draft.append("outcomes", [store.write_table("outcomes", conformed(rows, OUTCOMES, **columns))])
+            voided = as_outcomes_with(rows, source=NO_SOURCE, kind=UNKEPT, copy=0)
+            draft.append("outcomes", [store.write_table("outcomes", voided)])
 
 
 def _events_by_source(origins: Counter[Origin]) -> Counter[int]:
@@ -120,9 +117,8 @@ def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence
 
     def keys(entry: Entry) -> np.ndarray:
         rows = store.read_table(entry.ref)
-        return np.where(has(rows, "event_id"), id_keys(rows), row_keys(rows)) + kinds_of(rows).astype(
-            np.uint64
-        )
+        identities = np.where(has(rows, "event_id"), id_keys(rows), row_keys(rows))
+        return identities + kinds_of(rows).astype(np.uint64)
 
     used = {kind: np.empty(0, np.uint64) for kind in TIMED_KINDS}
     for entry in withdrawn:
@@ -130,9 +126,9 @@ def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence
             yield entry
             continue
         own, alike = keys(entry), (keys(other) for other in later if other.kind == entry.kind)
-        since = np.sort(np.concatenate([own[:0], *(found[np.isin(found, own)] for found in alike)]))
+        since = np.concatenate([own[:0], *(found[np.isin(found, own)] for found in alike)])
         copies = occurrences(np.append(used[entry.kind], own))[len(used[entry.kind]) :]
-        keep = copies >= np.searchsorted(since, own, "right") - np.searchsorted(since, own)
+        keep = copies >= counts_in(np.sort(since), own)
         used[entry.kind] = np.append(used[entry.kind], own[~keep])
         if keep.all():
             yield entry
@@ -143,20 +139,14 @@ def _unless_sent_again(store: Store, withdrawn: Iterable[Entry], later: Sequence
 def _reapply(store: Store, draft: Commit, entries: Iterable[Entry]) -> None:
     """Append rows under new sequence numbers, as if the omitted ones had never come."""
     for entry in entries:
-        rows = entry.ref.rows
         if entry.kind == "block":
-            table = replace_column(
-                read_entry(store, entry), "sequence", draft.next_sequence + np.arange(rows)
-            )
-            entry = write_entry(store, "block", table)
-            draft.next_sequence += rows
-            draft.baskets += int(table["first"].to_numpy().sum())
-            draft.totals = draft.totals.plus(events=rows)
-        elif entry.kind == "rejected":
-            draft.totals = draft.totals.plus(
-                rejected=rows_of_the_log(store.read_table(entry.ref, ["source"]))
-            )
-        draft.log += (entry,)
+            append_renumbered(store, draft, read_entry(store, entry))
+            draft.totals = draft.totals.plus(events=entry.ref.rows)
+        else:
+            draft.log += (entry,)
+        if entry.kind == "rejected":
+            rejected = rows_of_the_log(store.read_table(entry.ref, ["source"]))
+            draft.totals = draft.totals.plus(rejected=rejected)
 
 
 class _RowsByOrigin:

@@ -92,15 +92,24 @@ def token(attribute: str, value: str) -> str:
 
 def of_columns(tokens: pa.Array, columns: Iterable[str]) -> np.ndarray:
     """Whether each token belongs to one of the columns."""
+    return with_prefix(tokens, [token(name, "") for name in columns])
+
+
+def with_prefix(tokens: pa.Array, prefixes: Iterable[str]) -> np.ndarray:
+    """Whether each token starts with one of the prefixes."""
     found = np.zeros(len(tokens), bool)
-    for name in columns:
-        found |= pc.starts_with(tokens, token(name, "")).to_numpy(zero_copy_only=False)
+    for prefix in prefixes:
+        found |= pc.starts_with(tokens, prefix).to_numpy(zero_copy_only=False)
     return found
 
 
 def basket_bounds(block: pa.Table) -> np.ndarray:
     """The row where each basket of a block starts, then the number of rows."""
     return np.append(np.flatnonzero(block["first"].to_numpy()), len(block))
+
+
+def basket_count(block: pa.Table) -> int:
+    return int(block["first"].to_numpy().sum())
 
 
 def basket_times(block: pa.Table) -> np.ndarray:
@@ -123,6 +132,12 @@ def conformed(rows: pa.Table, schema: pa.Schema, **added: Any) -> pa.Table:
         columns[field.name] if field.name in columns else pa.nulls(len(rows), field.type) for field in schema
     ]
     return pa.Table.from_arrays(filled, schema=schema)
+
+
+def as_outcomes_with(rows: pa.Table, **values: int) -> pa.Table:
+    """Some rows as OUTCOMES, with one value throughout each of some columns."""
+    constants = {name: pa.scalar(value, OUTCOMES.field(name).type) for name, value in values.items()}
+    return conformed(rows, OUTCOMES, **{name: pa.repeat(one, len(rows)) for name, one in constants.items()})
 
 
 def with_columns(rows: pa.Table, **columns: Any) -> pa.Table:

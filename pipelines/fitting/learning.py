@@ -7,6 +7,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,13 +114,15 @@ def learn_draft(
     `nice` lowers the learner's priority. It is for a job beside the stream, which never has lanes.
     """
     events = unlearned_events(store, draft)
-    if nice or not client or not (plan := plan_lanes(settings, events, unlearned_lists(draft))):
-        return _learn_in_order(client, store, settings, draft, progress, events, nice, None)
+    plan = plan_lanes(settings, events, unlearned_lists(draft))
+    if nice or not client or not plan:
+        _learn_in_order(client, store, settings, draft, progress, events, nice=nice)
+        return
     from streamrec.pipelines.fitting.lanes.rounds import Rounds
 
     rounds = Rounds(client, store, draft, plan)
     merged = rounds.learn(settings, progress, events)
-    _learn_in_order(client, store, settings, draft, progress, events, nice, Closing(merged, plan.stop))
+    _learn_in_order(client, store, settings, draft, progress, events, closing=Closing(merged, plan.stop))
     draft.start_lineage()  # a reader that learned these records in order would get another ranker
     assert draft.snapshot
     rounds.finish(merged, draft.snapshot)
@@ -132,8 +135,9 @@ def _learn_in_order(
     draft: Commit,
     progress: Progress,
     events: int,
-    nice: int,
-    closing: Closing | None,
+    *,
+    nice: int = 0,
+    closing: Closing | None = None,
 ) -> None:
     tasks, held = Tasks(client), []
     try:
@@ -145,7 +149,7 @@ def _learn_in_order(
         else:
             task = tasks.submit("learn", _learn_on_worker, store, settings, draft, nice, closing)
             # The items' attributes stay on the cluster, where the forests need them.
-            learned, items = (tasks.submit("half", _half, task, half) for half in (0, 1))
+            learned, items = (tasks.submit("half", getitem, task, half) for half in (0, 1))
             held = [learned, items, task]
             follow(client, task, progress, "Learning", events, "events", closing.start if closing else 0)
         tasks.result(learned).add_to(draft)
@@ -170,10 +174,8 @@ def learn(
     `report` hears how many events are done. The second result is what the forests need of the items.
     """
     previous, start = (closing.snapshot, closing.start) if closing else (commit.snapshot, 0)
-    ranker, last = (
-        open_snapshot(store, settings, previous),
-        unlearned_events(store, commit) - start if closing else inf,
-    )
+    ranker = open_snapshot(store, settings, previous)
+    last = unlearned_events(store, commit) - start if closing else inf
     figure, done = commit.part(quality.PART).state, 0
     release_memory()
     with heeding_forget(store, commit) as heeding, ThreadPoolExecutor(1) as aside:
@@ -225,7 +227,3 @@ def _learn_on_worker(
     nice = nice if sys.platform == "linux" else 0
     with ThreadPoolExecutor(1, initializer=os.nice, initargs=(nice,)) as thread:
         return thread.submit(learn, store, settings, commit, reporter(), closing).result()
-
-
-def _half(pair: tuple[Any, Any], index: int) -> Any:
-    return pair[index]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,11 +11,12 @@ from streamrec.pipelines.ingestion import ingest
 from streamrec.pipelines.ingestion.ledger import PART, LearnedTable, Ledger
 from streamrec.pipelines.ingestion.posted import filed, overlay, stored_rows
 from streamrec.pipelines.reading.paths import find_places
+from streamrec.records import TEXTS, with_columns
 from streamrec.rows.columns import PROFILED, Subject, profile_columns, profiled_in_log
 from streamrec.rows.profiles import merge_profiles, narrowed, only_tokens
 from streamrec.settings import Settings
 from streamrec.storage.commits import Commit, Entry, Ref
-from streamrec.storage.log import read_entry, replace_column, select, write_entry
+from streamrec.storage.log import append_renumbered, read_entry, select
 from streamrec.storage.store import Store
 from streamrec.storage.stored_settings import described_otherwise, settings_of
 
@@ -47,33 +47,15 @@ def _describe_anew(
     frames: Mapping[str, Any],
 ) -> None:
     """Read the items or the users again, and put them at the start of the log."""
-    ledger, given = Ledger(store, base), [name for name in PROFILED if frames.get(name) is not None]
+    ledger = Ledger(store, base)
     framed = [name for name in ledger.state.catalogues if not getattr(settings, name).path]
-    lacking = [
-        name for name in subjects if profile_columns(settings, name).keys() - profile_columns(old, name)
-    ]
-    for name in set(lacking).intersection(framed).difference(given):
-        raise InputError(
-            f"The store's {name} came from a dataframe. To add a column, pass it again as {name}=."
-        )
-
-    sections: dict[str, Any] = {
-        name: type(getattr(settings, name))() for name in PROFILED if name not in subjects
-    }
-    sections |= {name: type(getattr(settings, name))() for name in framed if name not in given}
-    passed: dict[str, Any] = {name: frames[name] for name in given if name in subjects}
-    only = settings.model_copy(update=sections)
-    paths: tuple[str, ...] = ()
-    if set(lacking).intersection(profiled_in_log(only, passed)):  # the log is read for those columns alone
-        passed["events"] = frames.get("events")
-        paths = tuple(path for path in settings.events.path if find_places(path, settings.store))
-    only = only.model_copy(update={"events": only.events.model_copy(update={"path": paths})})
+    only, passed = _what_to_read(old, settings, subjects, framed, frames)
     empty = Commit(version=base.version, settings=base.settings, forgotten=base.forgotten)
     fresh = ingest(only, store, empty, client, **passed)
 
     start = min((entry.first for entry in base.log), default=base.version)
     for name in subjects:
-        earlier, refs = [entry.ref for entry in base.entries(name)], fresh.tables[name]
+        earlier, refs = base.tables(name), fresh.tables[name]
         if getattr(old, name).id == getattr(settings, name).id:
             refs = refs + _unlisted(store, settings, name, earlier, refs)
         refs = refs + overlay(store, settings, name, earlier, refs, anew=True)
@@ -84,6 +66,32 @@ def _describe_anew(
         ledger.state.catalogues["items"] = LearnedTable()
     ledger.digests.clear()
     base.parts[PART] = ledger.to_part()
+
+
+def _what_to_read(
+    old: Settings, settings: Settings, subjects: list[Any], framed: list[str], frames: Mapping[str, Any]
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings and dataframes with which `ingest` reads only what describes the `subjects`.
+
+    `framed` are the subjects whose rows the store took from a dataframe.
+    """
+    given = [name for name in PROFILED if frames.get(name) is not None]
+    widened = [
+        name for name in subjects if profile_columns(settings, name).keys() - profile_columns(old, name)
+    ]
+    for name in widened:
+        if name in framed and name not in given:
+            raise InputError(
+                f"The store's {name} came from a dataframe. To add a column, pass it again as {name}=."
+            )
+    unread = [name for name in PROFILED if name not in subjects or (name in framed and name not in given)]
+    only = settings.model_copy(update={name: type(getattr(settings, name))() for name in unread})
+    passed: dict[str, Any] = {name: frames[name] for name in given if name in subjects}
+    paths: tuple[str, ...] = ()
+    if set(widened).intersection(profiled_in_log(only, passed)):  # the log is read for those columns alone
+        passed["events"] = frames.get("events")
+        paths = tuple(path for path in settings.events.path if find_places(path, settings.store))
+    return only.model_copy(update={"events": only.events.model_copy(update={"path": paths})}), passed
 
 
 def _unlisted(
@@ -108,12 +116,7 @@ def _narrow_blocks(store: Store, base: Commit, settings: Settings) -> None:
         base.totals = base.totals.plus(events=-dropped, skipped=dropped)
         if not len(table):
             continue
-        table = replace_column(table, "sequence", base.next_sequence + np.arange(len(table)))
-        table = replace_column(
-            table, "occasion", only_tokens(table["occasion"], [f"{n}=" for n in names.context])
-        )
+        table = with_columns(table, occasion=only_tokens(table["occasion"], [f"{n}=" for n in names.context]))
         if not names.passed_over:
-            table = replace_column(table, "passed_over", pa.nulls(len(table), table["passed_over"].type))
-        base.log += (write_entry(store, "block", table),)
-        base.next_sequence += len(table)
-        base.baskets += int(table["first"].to_numpy().sum())
+            table = with_columns(table, passed_over=pa.nulls(len(table), TEXTS))
+        append_renumbered(store, base, table)

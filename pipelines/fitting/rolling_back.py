@@ -50,8 +50,8 @@ def roll_back(
         names = sources.names(store, head)
         omitted = {number for name in omit for number in _numbers(name, names)}
         damage = find_damage(store, {*target.log_refs(), *target.learned_refs(), *head.refs()})
-        for ref in set(damage).intersection(target.log_refs()):
-            raise Damaged(damage[ref][0])
+        if damaged_log := [ref for ref in target.log_refs() if ref in damage]:
+            raise Damaged(damage[damaged_log[0]][0])
 
         draft = head.draft(f"rollback to {version}")
         draft.settings = target.settings | {"retention": head.settings["retention"]}
@@ -103,7 +103,7 @@ def _read_again(store: Store, head: Commit, draft: Commit, subjects: Sequence[st
 
 def _keep_hidden(store: Store, head: Commit, draft: Commit) -> int:
     """Keep the items that are now unavailable so, since a rollback restocks nothing. Returns how many."""
-    now, then = (hiding_rows(store, [entry.ref for entry in at.entries("items")]) for at in (head, draft))
+    now, then = (hiding_rows(store, at.tables("items")) for at in (head, draft))
     rows = now.filter(pc.invert(pc.is_in(now["id"], then["id"])))
     if len(rows):
         draft.append("items", [store.write_table("items", rows)])

@@ -78,13 +78,13 @@ def _thin_items(store: Store, commit: Commit, version: int, done: Trimmed) -> di
 def _expire_lists(store: Store, commit: Commit, version: int, done: Trimmed) -> dict[Entry, list[Entry]]:
     """The lists that streamrec recorded itself last as long as their records, by the log's own clock."""
     period = policy_of(commit).exposure_days * MICROSECONDS_A_DAY
-    latest = max((entry.ref.span[1] for entry in commit.log if entry.ref.span), default=0)
-    before = min(latest, time.time_ns() // 1000) - period
+    before = min(commit.latest_time() or 0, time.time_ns() // 1000) - period
     if not commit.shown_lists or before < done.lists_before + period // _EXPIRY_STEPS:
         return {}
     source = Ledger(store, commit).sighting(SERVED).source
+    entries = [] if source is None else commit.entries("shown")
     replacements: dict[Entry, list[Entry]] = {}
-    for entry in commit.entries("shown") if source is not None else ():
+    for entry in entries:
         earliest, last = entry.ref.span or (before, before)
         if earliest >= before or (last < done.lists_before and entry.last <= done.lists_version):
             continue

@@ -58,7 +58,8 @@ def refresh_forests(
     basis = [*(sum(ref.rows for ref in refs) for refs in tables), forest.outcome_days]
     tasks, written = Tasks(client), []
     if not (blocks and (settings.events.bad_outcome or (outcomes and settings.events.has_outcomes))):
-        state = _changed(state, {"risk": None}, {"risk": None}) if "risk" in state.parts else state
+        if "risk" in state.parts:
+            state = _changed(state, {"risk": None}, {"risk": None})
     elif "risk" not in state.parts or state.notes["risk"]["basis"] != basis:
         stamp = {"version": version, "basis": basis}
         arguments = store, blocks, outcomes, items, settings.events, forest, seed, stamp
@@ -107,9 +108,10 @@ def _write(
     store: Store, outcome: tuple[Mapping[str, Part | None], refit.Notes]
 ) -> tuple[dict[str, Ref | None], refit.Notes]:
     changes, notes = outcome
-    return {
+    refs = {
         name: part and store.write_arrays(name.partition("-")[0], *part) for name, part in changes.items()
-    }, notes
+    }
+    return refs, notes
 
 
 def _fit_risk(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamrec.features.hashing import hash_texts
 from streamrec.pipelines.ingestion import on_sale
-from streamrec.pipelines.ingestion.checking import Tally
+from streamrec.pipelines.ingestion.checking import Findings
 from streamrec.pipelines.ingestion.digests import (
     Buckets,
     RowHashes,
@@ -49,21 +49,21 @@ def read_pieces(job: Job, subject: Subject, name: str, pieces: Sequence[Piece]) 
 
 def check_changed(
     job: Job, subject: Subject, forgotten: frozenset[int], changed: Buckets, name: str, read: Spill
-) -> tuple[Tally, Spill, np.ndarray]:
+) -> tuple[Findings, Spill, np.ndarray]:
     """Check the rows of some buckets. Also gives the hashed ids of those that gave no profile."""
     rows = read.read()
     if not changed.is_chosen.all():
         rows = rows.filter(changed.have(rows[_ID_HASH].to_numpy()))
-    tally, profiles = check_rows(job, subject, forgotten, name, rows)
+    findings, profiles = check_rows(job, subject, forgotten, name, rows)
     lost = np.zeros(0, np.uint64)
     if len(profiles) < len(rows):
         lost = np.setdiff1d(rows[_ID_HASH].to_numpy(), hash_texts(profiles["id"]))
-    return tally, spill(job.scratch, profiles), lost
+    return findings, spill(job.scratch, profiles), lost
 
 
 def check_rows(
     job: Job, subject: Subject, forgotten: frozenset[int], name: str, table: pa.Table, *carried: str
-) -> tuple[Tally, pa.Table]:
+) -> tuple[Findings, pa.Table]:
     """The good rows as profiles, with the `carried` columns of the table beside them."""
     profiles, rejected, counts = check_profiles(table, job.settings, subject, name)
     good = np.delete(np.arange(len(table)), rejected["index"].to_numpy())
@@ -72,9 +72,9 @@ def check_rows(
     if forgotten and subject == "users":
         profiles = profiles.filter(~among(profiles["id"], forgotten))
         rejected = rejected.filter(~belonging_to(rejected, forgotten))
-    tally = Tally(counts)
-    tally.note_rejections(job, rejected, table[LINE].to_numpy(), PROFILE_SOURCES[subject], name)
-    return tally, profiles
+    findings = Findings(counts)
+    findings.note_rejections(job, rejected, table[LINE].to_numpy(), PROFILE_SOURCES[subject], name)
+    return findings, profiles
 
 
 class Written(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from streamrec.pipelines.ingestion.catalogue_tasks import (
     read_pieces,
     write_changes,
 )
-from streamrec.pipelines.ingestion.checking import Tally
+from streamrec.pipelines.ingestion.checking import Findings
 from streamrec.pipelines.ingestion.digests import (
     EVERY_BUCKET,
     FEWEST_DIGESTED,
@@ -39,7 +39,7 @@ from streamrec.pipelines.reading.formats.dialects import LINE
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.spills import Spill
-from streamrec.rows.columns import wanted_columns
+from streamrec.rows.columns import Profiled, wanted_columns
 from streamrec.rows.profiles import NAMED
 from streamrec.storage import Damaged, Ref
 from streamrec.storage.cleanup import find_damage
@@ -53,7 +53,7 @@ class CatalogueReader:
 
     job: Job
     runner: Runner
-    subject: Literal["items", "users"]
+    subject: Profiled
     ledger: Ledger
     report: Ingested
     forgotten: frozenset[int]
@@ -98,10 +98,10 @@ class CatalogueReader:
 
     def read_feed(self, feed: Feed) -> None:
         rows = feed.table.append_column(LINE, pa.array(np.arange(1, len(feed.table) + 1)))
-        tally, profiles = check_rows(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
+        findings, profiles = check_rows(self.job, self.subject, self.forgotten, feed.name, rows, NAMED)
         self.report.has_new_ids = True
         self._posts += as_posted(profiles, profiles[NAMED].to_pylist(), self.job.settings, self.subject)
-        self._note_rejections(tally)
+        self._note_rejections(findings)
 
     def finish(self, learned: Sequence[Ref]) -> None:
         """Judge a complete catalogue by the `learned` blocks and the new ones, and lay the posts over it."""
@@ -227,22 +227,22 @@ class CatalogueReader:
         checks = [partial(check, name, rows) for (name, _), (rows, _) in zip(groups, read)]
         found = self.runner.run("check", checks, sizes)
 
-        tally = Tally.of(tally for tally, _, _ in found)
-        tally.counts.events += count - tally.counts.read  # the unchanged rows were good
-        self._refuse_if_bad(" and ".join(names[:3]), tally, complete)
-        if tally.counts.events:
+        findings = Findings.of(findings for findings, _, _ in found)
+        findings.counts.events += count - findings.counts.read  # the unchanged rows were good
+        self._refuse_if_bad(" and ".join(names[:3]), findings, complete)
+        if findings.counts.events:
             self._write([rows for _, rows, _ in found], complete, changed)
         if digests is not None:
             for _, _, rejected in found:  # so that they are reported again
                 distrust(digests, rejected)
             self._digests = digests
-        self._note_rejections(tally)
+        self._note_rejections(findings)
 
-    def _refuse_if_bad(self, name: str, tally: Tally, complete: bool) -> None:
+    def _refuse_if_bad(self, name: str, findings: Findings, complete: bool) -> None:
         share = self.job.settings.events.max_rejected
-        if fault := too_many_rejected(name, tally, share) or all_rejected(name, tally):
+        if fault := too_many_rejected(name, findings, share) or all_rejected(name, findings):
             raise fault
-        if complete and not tally.counts.events:
+        if complete and not findings.counts.events:
             raise InputError(
                 f"{name} has no items, and is probably cut short. The catalogue stays as it was. Export it "
                 "again, or set items.complete = false."
@@ -265,10 +265,10 @@ class CatalogueReader:
                 return self.job.store.read_arrays(refs[0])[0]["digests"]
         return np.zeros(0, np.uint64)
 
-    def _note_rejections(self, tally: Tally) -> None:
-        if tally.counts.rejected:
+    def _note_rejections(self, findings: Findings) -> None:
+        if findings.counts.rejected:
             self.report.notes += [
                 f"Rejected rows of {self.subject}:",
-                *reason_lines(tally.counts.rejections, tally.examples),
+                *reason_lines(findings.counts.rejections, findings.examples),
             ]
-        self.rejected += tally.rejected
+        self.rejected += findings.rejected

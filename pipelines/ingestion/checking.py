@@ -20,10 +20,10 @@ from streamrec.records import SHOWN, kinds_of, with_columns
 from streamrec.rows import Counts, check_events
 from streamrec.rows.columns import REQUEST, Subject
 from streamrec.rows.erased import Marks
-from streamrec.rows.feedback import as_lists, shown_rows
+from streamrec.rows.feedback import shown_lists, shown_rows
 from streamrec.rows.guests import ZERO, Conventions, is_stand_in
 from streamrec.rows.keys import order_keys
-from streamrec.rows.times import doubt_about_numbers, settled, telling
+from streamrec.rows.times import doubt_about_numbers, has_unambiguous_dates, settled
 from streamrec.storage import Ref
 
 REJECTED = pa.schema(
@@ -35,7 +35,7 @@ _EDGE_ROWS = 1_000  # a shown list is made whole across two pieces if it starts 
 
 
 @dataclass
-class Tally:
+class Findings:
     """What the checks found in a piece, or in several."""
 
     counts: Counts = field(default_factory=Counts)
@@ -52,16 +52,16 @@ class Tally:
         return doubt_about_numbers(self.evidence)
 
     @classmethod
-    def of(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def of(cls, by_source: Iterable["Findings"]) -> "Findings":
         total = cls()
-        for tally in tallies:
-            total.counts += tally.counts
-            total.events += tally.events
-            total.edges += tally.edges
-            total.rejected += tally.rejected
-            total.examples = tally.examples | total.examples
-            total.evidence += tally.evidence
-            total.earliest = min(total.earliest, tally.earliest)
+        for findings in by_source:
+            total.counts += findings.counts
+            total.events += findings.events
+            total.edges += findings.edges
+            total.rejected += findings.rejected
+            total.examples = findings.examples | total.examples
+            total.evidence += findings.evidence
+            total.earliest = min(total.earliest, findings.earliest)
         return total
 
     def note_rejections(
@@ -91,14 +91,14 @@ class Checker:
 
     def check_all(
         self, runner: Runner, arrivals: Sequence[Arrival], state: State
-    ) -> tuple[list[Tally | InputError], Conventions]:
-        """Each source's tally or fault, and the log's conventions if these sources are learned."""
+    ) -> tuple[list[Findings | InputError], Conventions]:
+        """Each source's findings or fault, and the log's conventions if these sources are learned."""
         pieces = [(arrival, number) for arrival in arrivals for number in range(len(arrival.scan.pieces))]
         found = self._check(runner, dict.fromkeys(pieces), state.zero_is_guest)
-        tallies = {piece: tally for piece, tally in found.items() if isinstance(tally, Tally)}
+        by_source = {piece: findings for piece, findings in found.items() if isinstance(findings, Findings)}
         evidence = {arrival: Counter[str]() for arrival in arrivals}
-        for (arrival, _), tally in tallies.items():
-            evidence[arrival] += tally.evidence
+        for (arrival, _), findings in by_source.items():
+            evidence[arrival] += findings.evidence
         forms, day_first = _forms(evidence, state.day_first)
         zero = state.zero_is_guest
         if zero is None:
@@ -106,17 +106,17 @@ class Checker:
 
         # A piece is checked again if the other pieces show that it was read by the wrong convention.
         again = {}
-        for (arrival, number), tally in tallies.items():
-            has_wrong_dates = tally.evidence["ambiguous"] and forms[arrival] not in (
+        for (arrival, number), findings in by_source.items():
+            has_wrong_dates = findings.evidence["ambiguous"] and forms[arrival] not in (
                 None,
-                settled(tally.evidence),
+                settled(findings.evidence),
             )
-            has_wrong_users = tally.evidence[ZERO] and zero and not state.zero_is_guest
+            has_wrong_users = findings.evidence[ZERO] and zero and not state.zero_is_guest
             if has_wrong_dates or has_wrong_users:
                 again[arrival, number] = forms[arrival]
         found |= self._check(runner, again, zero)
 
-        results: list[Tally | InputError] = []
+        results: list[Findings | InputError] = []
         for arrival in arrivals:
             own = [found[arrival, number] for number in range(len(arrival.scan.pieces))]
             if evidence[arrival]["ambiguous"] and forms[arrival] is None and not arrival.is_feed:
@@ -126,7 +126,7 @@ class Checker:
 
     def _check(
         self, runner: Runner, forms: Mapping[_SourcePiece, bool | None], zero_is_guest: bool | None
-    ) -> dict[_SourcePiece, Tally | InputError]:
+    ) -> dict[_SourcePiece, Findings | InputError]:
         """Check some pieces, given for each whether its dates are day-first."""
         pieces, tasks = [], []
         for (arrival, number), day_first in forms.items():
@@ -138,19 +138,19 @@ class Checker:
             )
         return dict(zip(forms, runner.read(pieces, tasks)))
 
-    def _combined(self, source: int, found: Sequence[Tally | InputError]) -> Tally | InputError:
+    def _combined(self, source: int, found: Sequence[Findings | InputError]) -> Findings | InputError:
         """A source's first fault, or else its pieces' rows with the lists at their edges made whole."""
         if faults := [each for each in found if isinstance(each, InputError)]:
             return faults[0]
-        tally = Tally.of(each for each in found if isinstance(each, Tally))
-        if tally.edges:
-            rows = pa.concat_tables(tally.edges, promote_options="default")
-            tally.events.append(SourceRows.of(self.job, as_lists(shown_rows(rows)), source))
-        return tally
+        findings = Findings.of(each for each in found if isinstance(each, Findings))
+        if findings.edges:
+            rows = pa.concat_tables(findings.edges, promote_options="default")
+            findings.events.append(SourceRows.of(self.job, shown_lists(shown_rows(rows)), source))
+        return findings
 
     def check_piece(
         self, source: int, name: str, known: Conventions, table: pa.Table, has_neighbours: bool = False
-    ) -> Tally:
+    ) -> Findings:
         """Check some rows of the source with that number and name, which may have other pieces."""
         checked = check_events(
             table,
@@ -162,22 +162,22 @@ class Checker:
             zero_is_guest=known.zero_is_guest,
             is_dated=self.is_dated,
         )
-        tally = Tally(checked.counts, evidence=checked.evidence)
-        tally.note_rejections(self.job, checked.rejected, table[LINE].to_numpy(), source, name)
+        findings = Findings(checked.counts, evidence=checked.evidence)
+        findings.note_rejections(self.job, checked.rejected, table[LINE].to_numpy(), source, name)
         if checked.counts.events:
-            tally.earliest = checked.events["time"].to_numpy().min()
+            findings.earliest = checked.events["time"].to_numpy().min()
         if not len(checked.rows):
-            return tally
+            return findings
         rows = self._with_origins(checked.rows, table, source)
         if has_neighbours and checked.counts.shown:
             places = checked.rows["index"].to_numpy()
             is_inside = (places >= _EDGE_ROWS) & (places < len(table) - _EDGE_ROWS)
             if (at_edge := (kinds_of(rows) == SHOWN) & ~is_inside).any():
-                tally.edges.append(rows.filter(at_edge))
+                findings.edges.append(rows.filter(at_edge))
                 rows = rows.filter(~at_edge)
         if len(rows):
-            tally.events.append(SourceRows.of(self.job, rows, source))
-        return tally
+            findings.events.append(SourceRows.of(self.job, rows, source))
+        return findings
 
     def _with_origins(self, rows: pa.Table, piece: pa.Table, source: int) -> pa.Table:
         """Checked rows with the line, the source and any request of each, in the place of its `index`."""
@@ -199,7 +199,7 @@ def _forms(
     if day_first is None:  # with no earlier file to settle the form, a later one may
         day_first = next((form for form in forms.values() if form is not None), None)
     for arrival, each in evidence.items():
-        if not telling(each):
+        if not has_unambiguous_dates(each):
             forms[arrival] = day_first
         elif forms[arrival] is not None:
             day_first = forms[arrival]

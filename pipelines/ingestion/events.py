@@ -7,7 +7,7 @@ from math import inf
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import faults, sources
-from streamrec.pipelines.ingestion.checking import Checker, Tally
+from streamrec.pipelines.ingestion.checking import Checker, Findings
 from streamrec.pipelines.ingestion.indexing import index_of
 from streamrec.pipelines.ingestion.judging import Sifted, sift
 from streamrec.pipelines.ingestion.ledger import Source
@@ -18,11 +18,11 @@ from streamrec.pipelines.reading.spills import Spill
 from streamrec.records import CANCELLATION, CORRECTION, DISMISSED
 from streamrec.rows import Counts
 from streamrec.rows.guests import Conventions, stand_ins
-from streamrec.rows.times import telling
+from streamrec.rows.times import has_unambiguous_dates
 from streamrec.rows.versions import Spelling
 from streamrec.storage.commits import FORMAT, Entry
 
-Tallies = dict[Arrival, Tally]
+FindingsBySource = dict[Arrival, Findings]
 Faults = Mapping[Arrival, InputError | None]
 
 _ZERO_NOTE = "User 0 stands for all guests in this log. If it is a real user, set events.guests = []."
@@ -37,28 +37,30 @@ class EventReader:
     learned: Sequence[Entry]
     first_sequence: int
 
-    def read(self, arrivals: Sequence[Arrival], recorded: list[Spill], kept: Tally) -> list[Spill]:
+    def read(self, arrivals: Sequence[Arrival], recorded: list[Spill], kept: Findings) -> list[Spill]:
         """Returns the rows that it rejected. `recorded` lists are all new, and `kept` rows are checked."""
         job, runner, ledger = self.checker.job, self.admission.runner, self.admission.ledger
-        tallies, known = self._checked(arrivals)
-        total = Tally.of(tallies.values())
-        log = self._less_cut_rows(list(tallies), known)
+        by_source, known = self._checked(arrivals)
+        total = Findings.of(by_source.values())
+        log = self._less_cut_rows(list(by_source), known)
         unmarked = self.checker.marks.unmarked
         if ledger.state.format < FORMAT:
             ledger.upgrade(index_of(job, log), unmarked)
-        continued = {arrival.number: arrival.continued for arrival in tallies}
+        continued = {arrival.number: arrival.continued for arrival in by_source}
         spelling = Spelling(stand_ins(job.settings.events, known.zero_is_guest), len(unmarked) > 0)
         sifted, ledger.index = sift(
             job, runner, total.events + kept.events, log, ledger.index, continued, spelling
         )
         checked = checked_events(job, sifted.events, [batch.schema for batch in total.events])
         ordered = order_events(job, runner, checked, self.first_sequence)
-        strict = not (self.admission.following or any(arrival.is_feed for arrival in tallies))
+        strict = not (self.admission.following or any(arrival.is_feed for arrival in by_source))
         if strict and (fault := faults.oversized_baskets(ordered.counts, job.settings.events.max_rejected)):
             raise fault
 
-        for arrival, tally in tallies.items():
-            grown = _grown(arrival, tally, ordered.events[arrival.number], sifted.duplicates[arrival.number])
+        for arrival, findings in by_source.items():
+            grown = _grown(
+                arrival, findings, ordered.events[arrival.number], sifted.duplicates[arrival.number]
+            )
             self.admission.record(arrival, grown)
         self._keep_conventions(known, total.evidence)
         tables = self.admission.report.tables
@@ -69,17 +71,19 @@ class EventReader:
         self._report(total, kept, sifted, ordered)
         return total.rejected + ordered.oversized
 
-    def _checked(self, arrivals: Sequence[Arrival]) -> tuple[Tallies, Conventions]:
+    def _checked(self, arrivals: Sequence[Arrival]) -> tuple[FindingsBySource, Conventions]:
         """What the checks found in the sources that are not refused, and the log's conventions after them."""
         results, known = self.checker.check_all(self.admission.runner, arrivals, self.admission.ledger.state)
-        tallies = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Tally)}
-        self._drop(tallies, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)})
-        self._drop(tallies, self._faults_of_rows(tallies))
-        return tallies, known
+        by_source = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Findings)}
+        self._drop(
+            by_source, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)}
+        )
+        self._drop(by_source, self._faults_of_rows(by_source))
+        return by_source, known
 
     def _keep_conventions(self, known: Conventions, evidence: Counter[str]) -> None:
         state = self.admission.ledger.state
-        if telling(evidence):
+        if has_unambiguous_dates(evidence):
             state.day_first = known.day_first
         if state.zero_is_guest is None:
             state.zero_is_guest = known.zero_is_guest
@@ -87,7 +91,7 @@ class EventReader:
             if known.zero_is_guest:
                 self.admission.report.notes.append(_ZERO_NOTE)
 
-    def _report(self, total: Tally, kept: Tally, sifted: Sifted, ordered: Ordered) -> None:
+    def _report(self, total: Findings, kept: Findings, sifted: Sifted, ordered: Ordered) -> None:
         report = self.admission.report
         if count := sifted.kinds[CANCELLATION]:
             report.notes.append(f"Took back {count:,} purchases that later rows have cancelled.")
@@ -99,27 +103,27 @@ class EventReader:
         report.baskets = ordered.baskets
         report.examples = total.examples
 
-    def _drop(self, tallies: Tallies, found: Faults) -> None:
+    def _drop(self, by_source: FindingsBySource, found: Faults) -> None:
         """Refuse the sources with a fault. Their copies wait."""
         refused = {arrival: fault for arrival, fault in found.items() if fault}
         for arrival, fault in refused.items():
             self.admission.refuse(arrival, fault)
-        for arrival in [at for at in tallies if at in refused or at.original in refused]:
-            del tallies[arrival]
+        for arrival in [at for at in by_source if at in refused or at.original in refused]:
+            del by_source[arrival]
 
-    def _faults_of_rows(self, tallies: Tallies) -> Faults:
+    def _faults_of_rows(self, by_source: FindingsBySource) -> Faults:
         names = self.checker.job.settings.events
-        starts = [tally.earliest for tally in tallies.values() if not tally.doubt_about_times]
+        starts = [findings.earliest for findings in by_source.values() if not findings.doubt_about_times]
         earliest = min([inf, *starts, *(entry.ref.span[0] for entry in self.learned if entry.ref.span)])
-        total, following = Tally.of(tallies.values()), self.admission.following
+        total, following = Findings.of(by_source.values()), self.admission.following
         is_first = all(entry.kind != "block" for entry in self.learned)
         found = {}
-        for arrival, tally in tallies.items():
+        for arrival, findings in by_source.items():
             if arrival.is_feed:
                 continue
             name = arrival.name
-            fault = faults.misread_times(name, tally, earliest)
-            fault = fault or faults.too_many_rejected(name, tally, names.max_rejected, arrival.before)
+            fault = faults.misread_times(name, findings, earliest)
+            fault = fault or faults.too_many_rejected(name, findings, names.max_rejected, arrival.before)
             if is_first:
                 fault = fault or faults.all_rejected(name, total)
             if is_first and not following:
@@ -149,12 +153,12 @@ class EventReader:
         return log
 
 
-def _grown(arrival: Arrival, tally: Tally, events: int, duplicates: int) -> Source:
+def _grown(arrival: Arrival, findings: Findings, events: int, duplicates: int) -> Source:
     old = arrival.before
     return old._replace(
         fingerprint=arrival.scan.fingerprint or old.fingerprint,
         events=old.events + events,
-        read=old.read + tally.counts.read,
-        rejected=old.rejected + tally.counts.rejected,
+        read=old.read + findings.counts.read,
+        rejected=old.rejected + findings.counts.rejected,
         duplicates=old.duplicates + duplicates,
     )

@@ -1,7 +1,7 @@
 """Signs that a source, or the settings for it, must be wrong. Each gives the error that says so."""
 
 from streamrec.errors import InputError
-from streamrec.pipelines.ingestion.checking import Tally
+from streamrec.pipelines.ingestion.checking import Findings
 from streamrec.pipelines.ingestion.ingested import reason_lines
 from streamrec.pipelines.ingestion.ledger import Source
 from streamrec.rows import Counts
@@ -14,21 +14,21 @@ _FEW_ROWS = 10  # fewer rejected rows than this say nothing about the settings
 
 
 def too_many_rejected(
-    name: str, tally: Tally, share: float, before: Source | None = None
+    name: str, findings: Findings, share: float, before: Source | None = None
 ) -> InputError | None:
     """More than `share` of a source's rows are rejected, those read `before` included."""
-    read = tally.counts.read + (before.read if before else 0)
-    rejected = tally.counts.rejected + (before.rejected if before else 0)
-    if not tally.counts.rejected or rejected < _FEW_ROWS or rejected <= share * read:
+    read = findings.counts.read + (before.read if before else 0)
+    rejected = findings.counts.rejected + (before.rejected if before else 0)
+    if not findings.counts.rejected or rejected < _FEW_ROWS or rejected <= share * read:
         return None
     remedy = " If so many are to be expected, raise events.max_rejected." if rejected < read else ""
-    return _rejections(f"{name}: {rejected:,} of {read:,} rows were rejected", tally, remedy)
+    return _rejections(f"{name}: {rejected:,} of {read:,} rows were rejected", findings, remedy)
 
 
-def all_rejected(name: str, tally: Tally) -> InputError | None:
+def all_rejected(name: str, findings: Findings) -> InputError | None:
     """Not one row is of use."""
-    if 0 < tally.counts.rejected == tally.counts.read:
-        return _rejections(f"{name}: every row was rejected", tally)
+    if 0 < findings.counts.rejected == findings.counts.read:
+        return _rejections(f"{name}: every row was rejected", findings)
     return None
 
 
@@ -53,11 +53,11 @@ def none_kept(name: str, counts: Counts) -> InputError | None:
     return InputError(f"{name}: no row is left to learn:{reasons}\nCorrect events.keep.")
 
 
-def misread_times(name: str, tally: Tally, earliest: float) -> InputError | None:
+def misread_times(name: str, findings: Findings, earliest: float) -> InputError | None:
     """The times are too small for Unix times, and the log's `earliest` other time is not as small."""
-    if not tally.doubt_about_times or earliest < EARLIEST_UNIX_TIME:
+    if not findings.doubt_about_times or earliest < EARLIEST_UNIX_TIME:
         return None
-    return InputError(f"{name}: {tally.doubt_about_times}.")
+    return InputError(f"{name}: {findings.doubt_about_times}.")
 
 
 def oversized_baskets(counts: Counts, share: float) -> InputError | None:
@@ -72,8 +72,8 @@ def _has_use(counts: Counts) -> bool:
     return bool(counts.events or counts.shown or counts.dismissed)
 
 
-def _rejections(headline: str, tally: Tally, remedy: str = "") -> InputError:
-    reasons = "".join(f"\n{line}" for line in reason_lines(tally.counts.rejections, tally.examples))
+def _rejections(headline: str, findings: Findings, remedy: str = "") -> InputError:
+    reasons = "".join(f"\n{line}" for line in reason_lines(findings.counts.rejections, findings.examples))
     return InputError(
         f"{headline}, so nothing was committed:{reasons}\nCorrect the settings or the rows.{remedy}"
     )

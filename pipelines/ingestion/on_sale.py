@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion.posted import STORED, last_rows, stored_flags
-from streamrec.records import COMPLETE, DROPPED, MICROSECONDS_A_DAY, POSTED, token
+from streamrec.records import COMPLETE, DROPPED, MICROSECONDS_A_DAY, POSTED, conformed, token
 from streamrec.rows.profiles import only_tokens
 from streamrec.settings import Settings
 from streamrec.storage import Ref, Store
@@ -95,8 +95,7 @@ def _restated(latest: pa.Table, complete: bool) -> pa.Table:
 
 
 def _as_rows(given: dict[str, pa.ChunkedArray]) -> pa.Table:
-    count = len(given["id"])
-    return pa.table([given.get(field.name, pa.nulls(count, field.type)) for field in _ROWS], _ROWS)
+    return conformed(pa.table(given), _ROWS)
 
 
 def hidden_sales(

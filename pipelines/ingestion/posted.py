@@ -27,6 +27,7 @@ from streamrec.records import (
     conformed,
 )
 from streamrec.rows.columns import AVAILABLE, Subject
+from streamrec.rows.keys import is_true
 from streamrec.rows.matching import matching_rows
 from streamrec.settings import Settings
 from streamrec.settings.inputs import ItemSettings, UserSettings
@@ -58,12 +59,9 @@ class _Profile:
             self.filed |= given
             self.posted = {name: value for name, value in self.posted.items() if name not in given}
             return
-        # Format 1 did not say which fields were posted.
-        named = (
-            [name for name in given if given[name] != []]
-            if row.get(POSTED_FIELDS) is None
-            else row[POSTED_FIELDS]
-        )
+        named = row.get(POSTED_FIELDS)
+        if named is None:  # format 1 did not say which fields were posted
+            named = [name for name in given if given[name] != []]
         known = [name for name in named if name in columns or name in _PLAIN]
         self.posted |= {name: given.get(name, _cleared(name)) for name in known}
 
@@ -130,9 +128,9 @@ def overlay(
     columns, ids = getattr(settings, subject).token_columns, dict.fromkeys(row["id"] for row in posts)
     overridden = [_posted_ids(store.location, ref) for ref in earlier] if new or anew else []
     once_posted = pa.chunked_array([*overridden, pa.array(ids, pa.string())], pa.string()).unique()
-    filed: dict[str, dict[str, Any]] = defaultdict(dict)
     if not len(once_posted):
         return []
+    filed: dict[str, dict[str, Any]] = defaultdict(dict)
     for ref in new:
         for row in _rows_of(store, ref, once_posted):
             if not row.get(DROPPED):
@@ -169,7 +167,7 @@ def stored_rows(store: Store, refs: Iterable[Ref], buckets: Buckets = EVERY_BUCK
 def filed(rows: pa.Table) -> pa.Table:
     """Stored rows as PROFILES, less the rows that came by HTTP."""
     names = [name for name in (*PROFILES.names, NAME_SALES) if name in rows.column_names]
-    return rows.filter(~_posted(rows)).select(names)
+    return rows.filter(~is_true(rows, POSTED)).select(names)
 
 
 def stored_flags(store: Store, refs: Iterable[Ref]) -> pa.Table:
@@ -237,15 +235,10 @@ def _id_marks(location: str, ref: Ref) -> np.ndarray:
 
 @lru_cache(maxsize=1024)  # a log whose columns describe its items asks with every batch
 def _posted_ids(location: str, ref: Ref) -> pa.Array:
-    if not (posted := _posted(Store(location).read_table(ref, [POSTED]))).any():
+    posted = is_true(Store(location).read_table(ref, [POSTED]), POSTED)
+    if not posted.any():
         return pa.array([], pa.string())
     return Store(location).read_table(ref, ["id"])["id"].filter(posted).unique()
-
-
-def _posted(table: pa.Table) -> np.ndarray:
-    if POSTED not in table.column_names:
-        return np.zeros(len(table), bool)
-    return table[POSTED].fill_null(False).to_numpy()
 
 
 def _fields(row: Row, columns: Sequence[str]) -> dict[str, Any]:

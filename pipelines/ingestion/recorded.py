@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from streamrec.pipelines.ingestion.checking import Tally
+from streamrec.pipelines.ingestion.checking import Findings
 from streamrec.pipelines.ingestion.judging import SourceRows
 from streamrec.pipelines.ingestion.new_sources import Admission, Feed
 from streamrec.pipelines.ingestion.tasks import Job
@@ -32,16 +32,16 @@ def recorded_lists(job: Job, admission: Admission, feeds: Sequence[Feed], marks:
     return found
 
 
-def kept_feedback(job: Job, admission: Admission, log: Sequence[Entry]) -> Tally:
+def kept_feedback(job: Job, admission: Admission, log: Sequence[Entry]) -> Findings:
     """For a reread, a log's lists and dismissals whose sources are gone, such as posted and recorded ones."""
     if not (lost := admission.lost()):
-        return Tally()
+        return Findings()
     refs = [entry.ref for entry in log if entry.kind in ("outcomes", "shown")]
-    return Tally.of(admission.runner.run("keep", (partial(_of_sources, job, ref, lost) for ref in refs)))
+    return Findings.of(admission.runner.run("keep", (partial(_of_sources, job, ref, lost) for ref in refs)))
 
 
-def _of_sources(job: Job, ref: Ref, wanted: Collection[int]) -> Tally:
-    found = Tally()
+def _of_sources(job: Job, ref: Ref, wanted: Collection[int]) -> Findings:
+    found = Findings()
     with suppress(Damaged):  # which may be the very reason for the reread
         rows = read_outcomes(job.store, ref, job.settings.events)
         rows = rows.filter(np.isin(rows["source"].to_numpy(), list(wanted)) & (kinds_of(rows) >= SHOWN))

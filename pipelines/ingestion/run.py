@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from streamrec.pipelines.ingestion.tasks import Job, Progress, Runner
 from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import USUAL_SIZES, ReadRequest, Sizes
 from streamrec.pipelines.reading.spills import Spill
-from streamrec.rows.columns import PROFILED, Subject, header_of, profiled_in_log, wanted_columns
+from streamrec.rows.columns import PROFILED, Profiled, Subject, header_of, profiled_in_log, wanted_columns
 from streamrec.rows.erased import Marks
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Damaged, Ref, Store
@@ -159,7 +159,7 @@ class _Ingestion:
         """The log's tables of a kind that the new ones will follow."""
         return [] if self.reread else self.head.tables(kind)
 
-    def _read_catalogue(self, subject: Literal["items", "users"], new: _Input) -> CatalogueReader:
+    def _read_catalogue(self, subject: Profiled, new: _Input) -> CatalogueReader:
         catalogue = CatalogueReader(
             self.job,
             self.runner,
@@ -217,7 +217,7 @@ class _Ingestion:
         lines_change = bool(names.keep or (names.has_orders and self.head.entries("outcomes")))
         return Admission(self.runner, request, self.ledger, former, self.report, lines_change)
 
-    def _check_ids(self, subject: Literal["items", "users"]) -> None:
+    def _check_ids(self, subject: Profiled) -> None:
         """Refuse a table of items or users whose ids miss the log's. A job that follows files only warns."""
         tables = self._standing(subject) + self.report.tables[subject]
         blocks = self._standing("block") + self.report.tables["block"]

@@ -14,7 +14,7 @@ from streamrec.pipelines.ingestion.ledger import PART, Ledger
 from streamrec.pipelines.ingestion.tasks import Job
 from streamrec.pipelines.reading.formats.fingerprints import Fingerprint
 from streamrec.pipelines.reading.pieces import USUAL_SIZES
-from streamrec.records import with_columns
+from streamrec.records import basket_count, with_columns
 from streamrec.rows.columns import Subject
 from streamrec.rows.keys import hash_cells, row_keys
 from streamrec.rows.values import present
@@ -28,11 +28,6 @@ from streamrec.storage.stored_settings import settings_of
 def names(store: Store, commit: Commit) -> dict[int, str]:
     """The name of each source, by the number that its rows carry."""
     return {number: source.name for number, source in Ledger(store, commit).sources.items()}
-
-
-def day_first(store: Store, commit: Commit) -> bool | None:
-    """Whether the log's dates are day-first, if a file has settled that."""
-    return Ledger(store, commit).state.day_first
 
 
 def withdraw(
@@ -110,7 +105,7 @@ def correction(store: Store, before: Sequence[Entry], after: Sequence[Entry]) ->
         for entry in entries:
             lost[entry.kind] += sign * entry.ref.rows
             if entry.kind == "block":
-                lost["baskets"] += sign * pc.sum(store.read_table(entry.ref, ["first"])["first"]).as_py()
+                lost["baskets"] += sign * basket_count(store.read_table(entry.ref, ["first"]))
     return Correction(tuple(after), lost["block"], lost["baskets"], lost["outcomes"])
 
 

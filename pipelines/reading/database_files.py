@@ -39,6 +39,7 @@ def file_engine(path: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _read_header(path: str, inode: int) -> bytes:
+    """The `inode` is only for the cache, so that a file which was replaced is read again."""
     return subprocess.run([*_PYTHON, "-c", _PRINT_HEADER, path], capture_output=True, check=True).stdout
 
 

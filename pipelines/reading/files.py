@@ -1,6 +1,5 @@
 """Reading a file of any format."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -22,8 +21,10 @@ _SAMPLED_KEYS = 1000  # objects that use ids as keys have no end of them
 
 def scan_file(place: Place, request: ReadRequest) -> Scan:
     """Pass once over a file, and cut what is new in it into pieces."""
-    if place.scan or place.path.endswith(DELTA_LOG):
-        return (place.scan or scan_delta)(place, request)
+    if place.scan:
+        return place.scan(place, request)
+    if place.path.endswith(DELTA_LOG):
+        return scan_delta(place, request)
     try:
         with open_content(place.path, request.encoding) as content:
             if content.format != "text":
@@ -59,7 +60,7 @@ def sample_file(
             text = text_at(content, layout.start, 100 * rows)
             table = _sample_objects(text.splitlines()[:rows], holder)
         elif layout:
-            names = {name: "" for name, count in Counter(layout.header).items() if name and count == 1}
+            names = dict.fromkeys(layout.distinct_names, "")
             request = ReadRequest(
                 names, encoding, sizes=Sizes(piece_bytes=100 * rows), pieces=1, header=tuple(header)
             )

@@ -12,6 +12,7 @@ from streamrec.conditions import HALF_CHARACTER
 from streamrec.rows import limits
 from streamrec.rows.columns import FAULT, RAW, folded, whole
 from streamrec.rows.json import objects_table, parse_object
+from streamrec.rows.lookups import joined_ranges
 
 
 def holder_of_items(wanted: Mapping[str, str]) -> str:
@@ -72,7 +73,8 @@ def _joined(events: pa.Table, items: pa.Table, sizes: np.ndarray) -> pa.Table:
     kept = np.where(too_many, 0, sizes)
     counts = np.maximum(kept, 1)
     owners = np.repeat(np.arange(len(events)), counts)
-    places = np.arange(len(owners)) + ((sizes.cumsum() - sizes) - (counts.cumsum() - counts))[owners]
+    starts = sizes.cumsum() - sizes
+    places = joined_ranges(starts, starts + counts)
     events, items = events.take(owners), items.take(pa.array(places, mask=kept[owners] == 0))
     columns = dict(zip(events.column_names + items.column_names, events.columns + items.columns))
     refusal = pc.if_else(too_many[owners], f"lists more than the limit of {limits.LIST_LENGTH:,} items", None)

@@ -76,8 +76,10 @@ def find_places(path: str, store: str = "") -> list[Place]:
     if is_address(path):
         return [Place(path, "", None, 0)]
     with fetching(path):
-        places = [_on_web(path)] if is_web(path) else _on_s3(path) if "://" in path else _on_disk(path, store)
-        places = [place for place in places if not (store and place.path.startswith(f"{store}/"))]
+        if is_web(path):
+            return [_on_web(path)]
+        found = _on_s3(path) if "://" in path else _on_disk(path, store)
+        places = [place for place in found if not (store and place.path.startswith(f"{store}/"))]
     folders = {
         os.path.dirname(at.path) for at in places if at.path.endswith(".parquet") and "://" not in at.path
     }

@@ -38,9 +38,8 @@ class ReadRequest:
     encoding: str = "utf-8"
     scratch: Scratch | None = None
     sizes: Sizes = USUAL_SIZES
-    known: Callable[[Iterable[str]], list[Fingerprint]] | None = (
-        None  # learned content by head; None: not a log
-    )
+    # Gives the learned contents that have one of some heads. None if the source is not a log.
+    known: Callable[[Iterable[str]], list[Fingerprint]] | None = None
     resume: bool = True  # whether to leave out the rows of known content
     settle: float | None = None  # seconds for which a file may be half-written
     pieces: int | None = None  # stop a text after so many

@@ -29,17 +29,19 @@ from streamrec.records import (
     TEXTS,
     UNKEPT,
     VISITOR_MARK,
+    as_outcomes_with,
     conformed,
     kinds_of,
     token,
     with_columns,
+    with_prefix,
 )
-from streamrec.rows.columns import COPY, FEEDBACK, PROFILED, TAKEN_BACK, Subject, profiled_in_log
+from streamrec.rows.columns import COPY, FEEDBACK, TAKEN_BACK, Subject, profiled_in_log
 from streamrec.rows.feedback import FEEDBACK_KINDS, shown_rows
 from streamrec.rows.keys import are_of_orders, has
 from streamrec.rows.lines import are_latest, held_keys
 from streamrec.rows.profiles import merge_profiles
-from streamrec.rows.values import by_distinct, lists_of
+from streamrec.rows.values import by_distinct, lists_of, owners_of
 from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
 from streamrec.storage import Commit, Ref, Store
@@ -97,18 +99,14 @@ def events(store: str | os.PathLike[str], version: int | None = None) -> Any:
 def stored_events(store: Store, commit: Commit) -> Partitions:
     """What `events` holds: a partition for each block, and for each table of outcomes."""
     settings = settings_of(store, commit)
-    profiles = tuple(
-        (subject, tuple(entry.ref for entry in commit.entries(subject)))
-        for subject in PROFILED
-        if subject in profiled_in_log(settings)
-    )
-    names, outcomes = settings.events, tuple(entry.ref for entry in commit.entries("outcomes"))
+    profiles = tuple((subject, tuple(commit.tables(subject))) for subject in profiled_in_log(settings))
+    names, outcomes = settings.events, tuple(commit.tables("outcomes"))
     old_visitors = unmarked_visitors(store.read_table, commit)
     if len(old_visitors):
-        logins = all_logins(store, [*(entry.ref for entry in commit.entries("block")), *outcomes], names)
+        logins = all_logins(store, [*commit.tables("block"), *outcomes], names)
         old_visitors = np.intersect1d(old_visitors, logins.periods["visitor"])
     cancels = _can_cancel(store, outcomes, names)
-    parts = [partial(_events_of, store, entry.ref, outcomes, names) for entry in commit.entries("block")]
+    parts = [partial(_events_of, store, ref, outcomes, names) for ref in commit.tables("block")]
     if outcomes:
         # A line that was never kept comes first, so that it cancels nothing.
         if cancels:
@@ -118,7 +116,7 @@ def stored_events(store: Store, commit: Commit) -> Partitions:
         )
         parts += [partial(_logins_of, store, ref, names) for ref in outcomes if names.visitor]
         parts += [partial(_dismissals_of, store, ref, names) for ref in outcomes if names.dismissed]
-    parts += [partial(_shown_of, store, entry.ref) for entry in commit.entries("shown") if names.shown]
+    parts += [partial(_shown_of, store, ref) for ref in commit.tables("shown") if names.shown]
     no_profiles: dict[Subject, pa.Table] = {name: PROFILES.empty_table() for name, _ in profiles}
     schema = _as_rows(OUTCOMES.empty_table(), settings, no_profiles, old_visitors).schema
     if not cancels:
@@ -198,7 +196,7 @@ def _shown_of(store: Store, lists: Ref) -> pa.Table:
 
 def _as_logins(rows: pa.Table) -> pa.Table:
     rows = rows.filter(pc.not_equal(rows["visitor"], rows["user"])).select(["user", "visitor", "time"])
-    return conformed(rows, OUTCOMES, kind=np.full(len(rows), LOGIN, np.int8))
+    return as_outcomes_with(rows, kind=LOGIN)
 
 
 @lru_cache(maxsize=2)
@@ -268,8 +266,8 @@ def _feedback_columns(rows: pa.Table, names: EventSettings) -> dict[str, pa.Arra
 def cells_of(tokens: pa.ChunkedArray, prefix: str, verbatim: bool) -> pa.Array:
     """Each row's values among the tokens that have a prefix, as one text."""
     lists = tokens.combine_chunks().cast(TEXTS)
-    own = pc.starts_with(lists.flatten(), prefix).to_numpy(zero_copy_only=False)
-    owners = np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0).to_numpy())[own]
+    own = with_prefix(lists.flatten(), [prefix])
+    owners = owners_of(lists)[own]
     values = pc.utf8_slice_codeunits(lists.flatten().filter(own), len(prefix))
     texts = pc.binary_join(lists_of(values, owners, len(lists)), _JOINT)
     return texts if verbatim else by_distinct(texts, _spelled, pa.string())

@@ -118,7 +118,8 @@ def scan_parsed(parts: Sequence[Parsed], request: ReadRequest, salt: str = "{}")
     scan.fingerprint = whole._replace(head=scan.heads[-1], line=whole.length // 8)
     if request.known:
         scan.starts = list(prefixes(chunks(), request.known(scan.heads)))
-    learned, before = scan.continues.line if scan.continues and request.resume else 0, 0
+    learned = scan.continues.line if scan.continues and request.resume else 0
+    before = 0
     for part in parts:
         if before + part.table.rows > learned:
             scan.pieces.append(TablePiece(part.table, before + 1, max(0, learned - before)))
@@ -189,4 +190,6 @@ def _sheet(header: list[str], rows: Iterable[tuple[int, list[Any]]], wanted: Map
 
 
 def _cell(value: Any) -> Any:
-    return None if value == "" else datetime.combine(value, time()) if type(value) is date else value
+    if value == "":
+        return None
+    return datetime.combine(value, time()) if type(value) is date else value

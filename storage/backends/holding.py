@@ -43,15 +43,17 @@ _copies: weakref.WeakValueDictionary[tuple[str, str], Held] = weakref.WeakValueD
 
 def hold(files: Files, key: str, expected: str) -> Held:
     """Open a file. Raises `Damaged` unless it has the expected checksum."""
-    held, crc, at = _copies.get((key, expected)), 0, 0
-    if held:
+    if held := _copies.get((key, expected)):
         return held
     if isinstance(files, Folder) and _is_own_disk(files.root):
         with suppress(OSError):  # the copy says what is wrong
             held = Held((files.root / key).open("rb", buffering=0))
-    copied, held = held is None, held or _copy(files, key)
-    while data := held.read(at, _READ_BYTES):
-        crc, at = zlib.crc32(data, crc), at + len(data)
+    copied = held is None
+    held = held or _copy(files, key)
+    crc = offset = 0
+    while data := held.read(offset, _READ_BYTES):
+        crc = zlib.crc32(data, crc)
+        offset += len(data)
     if crc != int(expected, 16):
         raise Damaged(f"{key} is damaged: it differs from its checksum.")
     if copied:

@@ -69,7 +69,10 @@ class Folder:
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes | None:
         with self._explained("read"), suppress(FileNotFoundError), open(self.root / key, "rb") as file:
-            return file.read(span[1] - file.seek(span[0])) if span else file.read()
+            if span is None:
+                return file.read()
+            file.seek(span[0])
+            return file.read(span[1] - span[0])
         return None
 
     def put(self, files: Mapping[str, bytes], durable: bool = True) -> None:
@@ -110,7 +113,10 @@ class Folder:
     def delete(self, key: str) -> None:
         path = self.root / key
         with self._explained("write to"), suppress(FileNotFoundError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def each(self, call: Callable[[str], Result], keys: Sequence[str]) -> list[Result]:
         return list(map(call, keys))

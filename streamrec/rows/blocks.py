@@ -1,5 +1,6 @@
 """Checked rows in the order of learning."""
 
+from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from streamrec.rows.lines import in_order_of_time
 from streamrec.rows.past import Past
 from streamrec.rows.profiles import profiles_in
 from streamrec.rows.relatives import are_doubtful, contested, has_probes, probes_of
-from streamrec.rows.times import telling
+from streamrec.rows.times import has_unambiguous_dates
 from streamrec.rows.versions import Spelling, judge, skips_of
 from streamrec.settings import Settings
 from streamrec.settings.inputs import EventSettings
@@ -48,7 +49,11 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
     known = past.conventions
     check = partial(check_events, rows, settings, "The dataframe", marks=past.marks, is_dated=past.is_dated)
     checked = check()
-    day_first = known.day_first if checked.evidence["ambiguous"] and not telling(checked.evidence) else None
+    day_first = (
+        known.day_first
+        if checked.evidence["ambiguous"] and not has_unambiguous_dates(checked.evidence)
+        else None
+    )
     zero = known.zero_is_guest
     if zero is None and checked.evidence[ZERO]:
         zero = is_stand_in(checked.evidence)
@@ -71,7 +76,7 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
     events = _in_baskets(events, names, counts)
     counts.events = len(events)
     items, users = profiles_in(events, settings, "items"), profiles_in(events, settings, "users")
-    return Records(items, users, block_of(events, first_sequence), outcomes, counts + Counts())
+    return Records(items, users, block_of(events, first_sequence), outcomes, counts)
 
 
 def _in_baskets(events: pa.Table, names: EventSettings, counts: Counts) -> pa.Table:
@@ -82,7 +87,7 @@ def _in_baskets(events: pa.Table, names: EventSettings, counts: Counts) -> pa.Ta
     leaders = earliest(keys)
     if len(events) > limits.BASKET_ROWS:
         fitting = np.bincount(leaders)[leaders] <= limits.BASKET_ROWS
-        counts.rejections[OVERSIZED] = int((~fitting).sum())
+        counts.rejections += Counter({OVERSIZED: int((~fitting).sum())})
         events = events.filter(fitting)
         keys = basket_keys(events, names)
         leaders = earliest(keys)

@@ -17,7 +17,8 @@ from streamrec.rows.values import id_text
 from streamrec.settings import Settings
 
 Subject = Literal["events", "items", "users"]
-PROFILED: tuple[Literal["items", "users"], ...] = ("items", "users")
+Profiled = Literal["items", "users"]
+PROFILED: tuple[Profiled, ...] = ("items", "users")
 
 # Columns that a reader may add beside the user's: why a row is malformed, and then its text.
 FAULT, RAW = "\x1ffault", "\x1fraw"
@@ -41,7 +42,7 @@ def id_column(settings: Settings, subject: Subject) -> str:
     return getattr(settings, subject).id or getattr(settings.events, subject.removesuffix("s"))
 
 
-def profiled_in_log(settings: Settings, given: Collection[str] = ()) -> tuple[Subject, ...]:
+def profiled_in_log(settings: Settings, given: Collection[str] = ()) -> tuple[Profiled, ...]:
     """Which of "items" and "users" are described by the log's columns. `given` have a table already."""
     return tuple(
         subject

@@ -11,6 +11,7 @@ from streamrec.rows.columns import FEEDBACK
 from streamrec.rows.keys import has, mixed
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
+from streamrec.rows.values import owners_of
 from streamrec.settings.inputs import EventSettings
 
 FEEDBACK_KINDS = {"shown": SHOWN, "dismissed": DISMISSED}  # by the settings' names
@@ -41,7 +42,7 @@ def feedback_records(rows: pa.Table) -> pa.Table:
         return rows.select(stored)
     shown = rows.select([*stored, "order"] if "order" in rows.schema.names else stored).filter(is_shown)
     dismissals = rows.select(stored).filter(~is_shown)
-    return pa.concat_tables([as_lists(shown), dismissals], promote_options="default")
+    return pa.concat_tables([shown_lists(shown), dismissals], promote_options="default")
 
 
 def count_feedback(outcomes: pa.Table) -> tuple[int, int]:
@@ -54,11 +55,11 @@ def count_feedback(outcomes: pa.Table) -> tuple[int, int]:
 def shown_rows(lists: pa.Table) -> pa.Table:
     """Lists with a row for each item again."""
     items = lists["passed_over"].combine_chunks()
-    rows = lists.drop_columns("passed_over").take(np.repeat(np.arange(len(lists)), items.value_lengths()))
+    rows = lists.drop_columns("passed_over").take(owners_of(items))
     return with_columns(rows, item=items.flatten())
 
 
-def as_lists(shown: pa.Table) -> pa.Table:
+def shown_lists(shown: pa.Table) -> pa.Table:
     """One row for each list, at its earliest time. An item that is repeated keeps its first place."""
     times = shown["time"].to_numpy()
     numbers = _list_numbers(shown, times)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamrec.records import NAME_SALES, PROFILES, SEPARATOR
+from streamrec.records import NAME_SALES, SEPARATOR, with_columns
 from streamrec.rows.values import lists_of
 
 
@@ -24,5 +24,4 @@ def named_by_sales(profiles: pa.Table, owners: np.ndarray, names: pa.Array, sale
     leader = np.full(len(profiles), -1)
     np.maximum.at(leader, rows, np.arange(len(rows)))
     leading = pc.coalesce(spelled.take(pa.array(leader, mask=leader < 0)), profiles["name"])
-    profiles = profiles.set_column(PROFILES.get_field_index("name"), "name", leading)
-    return profiles.append_column(NAME_SALES, lists_of(entries, rows, len(profiles)))
+    return with_columns(profiles, name=leading, **{NAME_SALES: lists_of(entries, rows, len(profiles))})

@@ -59,11 +59,16 @@ def has(rows: pa.Table, name: str) -> np.ndarray:
     return present(rows[name]) if name in rows.schema.names else np.zeros(len(rows), bool)
 
 
+def is_true(rows: pa.Table, name: str) -> np.ndarray:
+    """Whether each row is true in a column of flags, which the rows may lack."""
+    if name not in rows.schema.names:
+        return np.zeros(len(rows), bool)
+    return rows[name].fill_null(False).to_numpy()
+
+
 def are_flagged(rows: pa.Table) -> np.ndarray:
     """Which rows say that a purchase went badly."""
-    if "bad_outcome" not in rows.schema.names:
-        return np.zeros(len(rows), bool)
-    return rows["bad_outcome"].fill_null(False).to_numpy()
+    return is_true(rows, "bad_outcome")
 
 
 def are_of_orders(rows: pa.Table, names: EventSettings) -> np.ndarray:

@@ -33,6 +33,7 @@ from streamrec.rows.keys import (
     mixed,
     order_keys,
 )
+from streamrec.rows.lookups import counts_in
 from streamrec.settings.inputs import EventSettings
 
 # How much a row says of its user. Of two users who are given for one line, the better known holds it.
@@ -65,7 +66,7 @@ class MatchedRows:
         if names.updated:
             self.updated = pc.coalesce(self.table["updated"], self.table["time"]).to_numpy()
         # A file, a dataframe, a topic or a request. Within one, rows that say the same are several lines.
-        self._givers = mixed(self.sources, hash_cells(self.table, [REQUEST]))
+        self._deliveries = mixed(self.sources, hash_cells(self.table, [REQUEST]))
         self.subjects = keys_without_ids(self._compared(), names)
 
         claimants = self._claimants()
@@ -73,14 +74,14 @@ class MatchedRows:
         holders = self.users[np.where(self.buyers == NONE, claimants, self.buyers)]
         held = mixed(self.subjects, holders)
         self._keep_returns_of_known_orders(holders)
-        self._tell_words_from_purchases(held)
+        self._tell_reports_from_purchases(held)
         if names.id and names.keep:
             self._name_cancelled_lines(held)
 
         has_id = has(self.table, "event_id")
         keys = np.where(has_id, line_keys(self._compared(), names), held)
-        self.word_keys = mixed(keys, np.where(has_id, 0, self.times))  # word of a bad outcome is a line too
-        self.keys = np.where(self.kinds == BAD_OUTCOME, self.word_keys, keys)
+        self.report_keys = mixed(keys, np.where(has_id, 0, self.times))  # a bad outcome is a line too
+        self.keys = np.where(self.kinds == BAD_OUTCOME, self.report_keys, keys)
         self.contents = self._contents()
         self.copies = self._copies(continued)
 
@@ -144,7 +145,7 @@ class MatchedRows:
             lines = np.where(has(self.table, "item"), mixed(orders, hash_cells(self.table, ["item"])), orders)
             self.kinds[unkept & np.isin(lines, np.append(lines[purchases], orders[purchases]))] = RETURN
 
-    def _tell_words_from_purchases(self, held: np.ndarray) -> None:
+    def _tell_reports_from_purchases(self, held: np.ndarray) -> None:
         """A new row that is flagged as bad only marks its purchase, if there is one. Otherwise it is that."""
         flagged = are_flagged(self.table) & self.is_new & self.is_taken
         if not flagged.any():
@@ -162,7 +163,7 @@ class MatchedRows:
         asking = ~self.is_kept & (ids != 0) & (self.orders != 0) & ~np.isin(ids, ids[is_line | ~self.is_new])
         if not asking.any():
             return
-        asking &= last_with_key(mixed(held, self._givers), is_line & self.is_new) == NONE
+        asking &= last_with_key(mixed(held, self._deliveries), is_line & self.is_new) == NONE
         found = last_with_key(held, is_line)
         meant = np.where(asking & (found != NONE) & (found < self.places), found, self.places)
         self.table = with_columns(self.table, event_id=self.table["event_id"].take(meant))
@@ -188,7 +189,7 @@ class MatchedRows:
             (self.places, self.table["order"].fill_null(0).to_numpy(), self.times, ~self.is_kept)
         )
         new, tellings = new[(unnumbered & self.is_new)[new]], self._tellings()
-        groups = mixed(tellings, self._givers)
+        groups = mixed(tellings, self._deliveries)
         copies[new] = occurrences(groups[new])
         if not self.is_new.all():
             lines = mixed(self.keys, copies)
@@ -237,5 +238,5 @@ class MatchedRows:
         for source in np.unique(self.sources[growing]).tolist():
             own = np.sort(alike[stands & np.isin(self.sources, list(continued.get(source, ())))])
             rows = growing[self.sources[growing] == source]
-            given = own.searchsorted(alike[rows], "right") - own.searchsorted(alike[rows])
+            given = counts_in(own, alike[rows])
             copies[rows[given > 0]] = (given + occurrences(groups[rows]))[given > 0]

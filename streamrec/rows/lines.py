@@ -5,16 +5,11 @@ import pyarrow as pa
 
 from streamrec.features.hashing import hash_texts
 from streamrec.features.lines import LINE, NO_ID, latest_versions, short_hash
-from streamrec.records import BAD_OUTCOME, LOGIN, MOVED, basket_bounds, kinds_of
+from streamrec.records import BAD_OUTCOME, BLOCK, LOGIN, MOVED, basket_bounds, conformed, kinds_of
 from streamrec.rows.keys import has, line_keys, mixed
 from streamrec.settings.inputs import EventSettings
 
 _MOST_QUANTITY = 1e9  # a float32 holds sums of these
-
-
-def basket_starts(block: pa.Table) -> np.ndarray:
-    """When each basket starts."""
-    return block["time"].to_numpy()[basket_bounds(block)[:-1]]
 
 
 def learned_outcomes(outcomes: pa.Table) -> pa.Table:
@@ -28,20 +23,22 @@ def in_order_of_time(outcomes: pa.Table) -> pa.Table:
     return outcomes.take(np.lexsort((kinds != MOVED, kinds != LOGIN, outcomes["time"].to_numpy())))
 
 
-def with_outcomes(block: pa.Table, outcomes: pa.Table) -> pa.Table:
-    """Give each outcome a basket of its own, after those of its time or before.
+def as_baskets(outcomes: pa.Table, schema: pa.Schema = BLOCK) -> pa.Table:
+    """Outcomes as a block. Each gets a basket of its own, and -1 since it has no number in the log."""
+    count = len(outcomes)
+    hashes = {f"{name}_hash": hash_texts(outcomes[name]) for name in ("user", "item")}
+    return conformed(outcomes, schema, sequence=np.full(count, -1), first=np.ones(count, bool), **hashes)
 
-    Both tables are in order of time. An outcome has no number of its own in the log, and gets -1.
-    """
+
+def with_outcomes(block: pa.Table, outcomes: pa.Table) -> pa.Table:
+    """A block with each outcome after the baskets of its time or before. Both are in order of time."""
     if not len(outcomes):
         return block
-    columns = dict(zip(outcomes.schema.names, outcomes.columns))
-    columns |= {f"{name}_hash": hash_texts(outcomes[name]) for name in ("user", "item")}
-    columns |= {"sequence": np.full(len(outcomes), -1), "first": np.ones(len(outcomes), bool)}
-    rows = pa.Table.from_arrays([columns[name] for name in block.schema.names], schema=block.schema)
-    places = basket_bounds(block)[basket_starts(block).searchsorted(outcomes["time"].to_numpy(), "right")]
+    bounds = basket_bounds(block)
+    starts = block["time"].to_numpy()[bounds[:-1]]
+    places = bounds[starts.searchsorted(outcomes["time"].to_numpy(), "right")]
     order = np.insert(np.arange(len(block)), places, len(block) + np.arange(len(outcomes)))
-    return pa.concat_tables([block, rows]).take(order)
+    return pa.concat_tables([block, as_baskets(outcomes, block.schema)]).take(order)
 
 
 def lines_of(rows: pa.Table, names: EventSettings) -> np.ndarray:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from streamrec.errors import InputError
 from streamrec.features.names import split_name_sales
-from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token
+from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token, with_prefix
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.embeddings import VECTOR, embeddings_problem, holds_embeddings
@@ -17,7 +17,7 @@ from streamrec.rows.families import filled_down, left_to_relatives, only_name_a_
 from streamrec.rows.item_names import named_by_sales
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
-from streamrec.rows.values import NULLS, as_texts, attribute_values, by_distinct, lists_of, present
+from streamrec.rows.values import NULLS, as_texts, attribute_values, by_distinct, lists_of, owners_of, present
 from streamrec.settings import Settings
 
 NO_PROFILES = PROFILES.empty_table()
@@ -159,9 +159,7 @@ def only_tokens(lists: pa.ChunkedArray, prefixes: Sequence[str]) -> pa.Array:
     """Lists of tokens, with only those that have one of the prefixes."""
     lists = lists.combine_chunks()
     tokens = lists.flatten()
-    keep = np.zeros(len(tokens), bool)
-    for prefix in prefixes:
-        keep |= pc.starts_with(tokens, prefix).to_numpy(zero_copy_only=False)
+    keep = with_prefix(tokens, prefixes)
     return lists_of(tokens.filter(keep), pc.list_parent_indices(lists).to_numpy()[keep], len(lists))
 
 
@@ -174,7 +172,7 @@ def tokens_of(cells: Sequence[tuple[str, pa.Array]], count: int, verbatim: Colle
     for prefix, texts in cells:
         values = by_distinct(texts, _as_written if prefix in verbatim else attribute_values, TEXTS)
         parts.append(pc.binary_join_element_wise(prefix, values.flatten(), ""))
-        rows.append(np.repeat(np.arange(count), values.value_lengths().fill_null(0).to_numpy()))
+        rows.append(owners_of(values))
     owners = np.concatenate(rows)
     order = np.argsort(owners, kind="stable")
     return lists_of(pa.concat_arrays(parts).take(order), owners[order], count)

@@ -105,7 +105,7 @@ def read_times(
     return Times(_written(texts, timezone, day_first, evidence), evidence)
 
 
-def telling(evidence: Counter[str]) -> bool:
+def has_unambiguous_dates(evidence: Counter[str]) -> bool:
     """Whether any date fits only day-first or only month-first."""
     return bool(evidence["day_first"] or evidence["month_first"])
 

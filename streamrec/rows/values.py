@@ -25,14 +25,8 @@ _VISIBLE = bytes(range(ord("!"), ord("~") + 1))  # a text that starts and ends w
 # What exports write for an empty cell. A user or an item may really go by any but the first two.
 NO_VALUE = ("\\N", "(not set)")
 NULLS = (*NO_VALUE, "NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "#N/A")
-_MISSING = {text.lower() for text in NULLS} - {"na", "none"} | {
-    "",
-    "inf",
-    "-inf",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-}
+_NO_NUMBER = ("inf", "-inf", "#div/0!", "#value!", "#ref!")
+_MISSING = {text.lower() for text in ("", *NULLS, *_NO_NUMBER)} - {"na", "none"}
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "on", "x", "ja", "wahr", "oui", "vrai", "sí", "si"], True),
     **dict.fromkeys(["false", "f", "no", "n", "off", "nein", "falsch", "non", "faux", "falso"], False),
@@ -189,8 +183,12 @@ def as_lists(column: pa.Array) -> pa.Array:
         else:
             column = pc.split_pattern(texts, "|")
     parts = plain_ids(as_texts(column.flatten()))
-    rows = np.repeat(np.arange(len(column)), column.value_lengths().fill_null(0).to_numpy())
-    return lists_of(parts.drop_null(), rows[present(parts)], len(column))
+    return lists_of(parts.drop_null(), owners_of(column)[present(parts)], len(column))
+
+
+def owners_of(lists: pa.Array) -> np.ndarray:
+    """For each part in `lists.flatten()`, the row of its list."""
+    return np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0).to_numpy())
 
 
 def lists_of(parts: pa.Array, rows: np.ndarray, count: int) -> pa.Array:

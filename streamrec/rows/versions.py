@@ -175,7 +175,7 @@ def _has_news(rows: MatchedRows, versions: _Versions, stood: np.ndarray, names: 
     differs = (rows.contents[final] != rows.contents[before]) | (rows.is_kept[final] != stood)
     news = rows.is_new[final] & ((before == NONE) | differs)
     # A purchase that was flagged when it was learned needs no word of its bad outcome.
-    news &= ~np.isin(rows.keys[final], rows.word_keys[are_flagged(rows.table) & rows.is_taken])
+    news &= ~np.isin(rows.keys[final], rows.report_keys[are_flagged(rows.table) & rows.is_taken])
     if names.updated:
         return news
     # A line that never stood is of use only where a return may name its order.

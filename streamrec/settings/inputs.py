@@ -106,7 +106,9 @@ class SourceSettings(Section):
     def _query_fits(self) -> Self:
         if self.cursor and not self.query:
             raise ValueError("cursor needs a query, and a database at path.")
-        for path in () if self.query else self.path:
+        if self.query:
+            return self
+        for path in self.path:
             if (scheme := re.match(r"(\w+)\S*://", path)) and scheme[1] not in ("s3", "http", "https"):
                 raise ValueError(
                     f"{scheme[1]}:// cannot be read. Use a path, s3:// or https://. A database needs a query."

@@ -39,6 +39,7 @@ class KafkaSettings(Section):
     @field_validator("options")
     @classmethod
     def _not_fixed(cls, options: dict[str, Any]) -> dict[str, Any]:
-        for key in FIXED_OPTIONS.keys() & options:
-            raise ValueError(f"{key} cannot be set, because the store keeps the offsets. Remove it.")
+        for key in FIXED_OPTIONS:
+            if key in options:
+                raise ValueError(f"{key} cannot be set, because the store keeps the offsets. Remove it.")
         return options

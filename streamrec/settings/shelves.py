@@ -18,8 +18,9 @@ KINDS = [name for name, each in REQUESTS.items() if each.gives is Ranking and "i
 def read_shelf(shelf: Mapping[str, Any]) -> tuple[RequestSpec, dict[str, Any]]:
     """A shelf's kind of request, and the arguments that it gives, checked."""
     request = REQUESTS[one_of("kind", shelf.get("kind", "recommend"), KINDS)]
-    for name in {"user", "visitor"}.intersection(shelf):
-        raise RequestError(name, "a shelf is for whoever asks for the page. Remove the key.")
+    for name in ("user", "visitor"):
+        if name in shelf:
+            raise RequestError(name, "a shelf is for whoever asks for the page. Remove the key.")
     return request, request.checked({name: value for name, value in shelf.items() if name != "kind"})
 
 

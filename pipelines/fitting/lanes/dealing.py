@@ -19,7 +19,7 @@ from streamrec.storage.commits import Commit, Kind
 from streamrec.storage.log import records_between
 from streamrec.storage.store import Scratch
 
-Spill = tuple[Kind, Scratch, str]
+LaneSpill = tuple[Kind, Scratch, str]
 _SLICE_ROWS = 1 << 16
 _UNLEARNED = ["bad_outcome", "source", "updated"]
 _ONLY_IN_LINES = ["basket", "event_id", "order", "amount", "item"]  # the fold needs only the items' hashes
@@ -29,14 +29,14 @@ class Dealt(NamedTuple):
     """A piece's spills, in the order of learning."""
 
     scratch: Scratch  # a folder of its own
-    lanes: list[list[Spill]]
+    lanes: list[list[LaneSpill]]
     catalogue: list[tuple[Kind, str]]  # item rows, or what `_items_named` gave
 
 
 def deal(
     scratch: Scratch, settings: Settings, commit: Commit, piece: tuple[int, int], count: int, moved: str = ""
 ) -> Dealt:
-    """Spill the records between two positions for `count` lanes. `moved` is what `find_moves` gave."""
+    """LaneSpill the records between two positions for `count` lanes. `moved` is what `find_moves` gave."""
     moves = scratch.read(moved) if moved else None
     scratch = Scratch(scratch.store, f"{scratch.folder}/{piece[0]}-{piece[1]}")
     dealt = Dealt(scratch, [[] for _ in range(count)], [])
@@ -53,8 +53,8 @@ def deal(
         lanes = lanes_of(_owners(table) if kind == "block" else hash_texts(table["id"]), count, moves)
         table, sizes = table.take(np.argsort(lanes, kind="stable")), np.bincount(lanes)
         own = np.flatnonzero(sizes).tolist()
-        hands = [table.slice(sizes[:lane].sum(), sizes[lane]) for lane in own]
-        for lane, key in zip(own, scratch.write_all(hands)):
+        shares = [table.slice(sizes[:lane].sum(), sizes[lane]) for lane in own]
+        for lane, key in zip(own, scratch.write_all(shares)):
             dealt.lanes[lane].append((kind, scratch, key))
     return dealt
 
@@ -80,7 +80,7 @@ def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
     return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})
 
 
-def stock(ranker: Ranker, pieces: list[Dealt]) -> None:
+def add_items(ranker: Ranker, pieces: list[Dealt]) -> None:
     """Give a ranker the items of a round, so that all its lanes know them by the same numbers."""
     catalogue = ranker.catalogue
     for piece in pieces:

@@ -1,6 +1,7 @@
 """Which of a run's events are learned in order, and which in each round. The cluster has no say in it."""
 
 from itertools import pairwise
+from math import ceil
 from typing import NamedTuple
 
 from streamrec.features.tables.pair_merging import Part
@@ -9,7 +10,9 @@ from streamrec.settings import Settings
 LEAST_EVENTS = 20_000_000  # of a run that gets lanes under "auto"; below, a task is short beside its setup
 PIECE_EVENTS = 1_000_000  # that one task deals
 # A run gets more lanes while each keeps the least events in a round, then longer rounds, and then more.
-_LANES, _LANE_EVENTS, _LEAST_ROUNDS = (8, 16, 32), (600_000, 4_000_000), 4
+_LANES = (8, 16, 32)
+_LEAST_LANE_EVENTS, _MOST_LANE_EVENTS = 600_000, 4_000_000
+_LEAST_ROUNDS = 4
 _FORCED_LANES = 16  # the fewest under "always"
 # The lanes of a smaller run are too short to settle the network, which then needs many rounds.
 _SHORT_ROUNDS, _SHORTEST_ROUND = 16, 4000
@@ -58,15 +61,17 @@ def plan_lanes(settings: Settings, events: int, lists: int = 0) -> LanePlan | No
         return None
     start, last = (max(min(int(events * share), most), 1) for share, most in (_OPENING, _CLOSING))
     fewest = _LANES[0] if ranker.lanes == "auto" else _FORCED_LANES
-    lanes = max([fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LANE_EVENTS[0] <= events)])
+    lanes = max(
+        [fewest, *(count for count in _LANES if count * _LEAST_ROUNDS * _LEAST_LANE_EVENTS <= events)]
+    )
     short = min(events // _SHORTEST_ROUND, _SHORT_ROUNDS) if events < LEAST_EVENTS else 0
     longest_round, longest_piece = (
-        max(rows * events // (events + lists), 1) for rows in (lanes * _LANE_EVENTS[1], PIECE_EVENTS)
+        max(rows * events // (events + lists), 1) for rows in (lanes * _MOST_LANE_EVENTS, PIECE_EVENTS)
     )
     rounds = _cut(start, events - last, longest_round, max(short, _LEAST_ROUNDS))
     return LanePlan(lanes, [_cut(first, stop, longest_piece) for first, stop in rounds])
 
 
 def _cut(start: int, stop: int, longest: int, fewest: int = 1) -> list[tuple[int, int]]:
-    count = max(-((start - stop) // longest), fewest)
+    count = max(ceil((stop - start) / longest), fewest)
     return list(pairwise(start + (stop - start) * part // count for part in range(count + 1)))

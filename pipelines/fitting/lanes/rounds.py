@@ -63,7 +63,8 @@ class Rounds:
                 dealing = self._deal(job, number + 2)  # work for those who do not merge, as are the shards
                 shards = self._restack(stacked(done.snapshot, outcomes), number + 1 == len(rounds))
                 spent = [*done.snapshot.refs(), *parts, *(ref for each in outcomes for ref in each.refs())]
-                ((shared, mean),), before = self._gather([task]), done.snapshot
+                shared, mean = self._gather([task])[0]
+                before = done.snapshot
                 merged = Snapshot(version=before.version, recipe=before.recipe, shared=shared, shards=shards)
                 done = Checkpoint(rounds=number + 1, snapshot=merged, mean=mean)
                 self._checkpoints.keep(done)
@@ -78,7 +79,8 @@ class Rounds:
 
     @contextmanager
     def _job(self, settings: Settings) -> Iterator[LaneJob]:
-        with heeding_forget(self._store, self._draft) as self._own, self._own.scratch() as scratch:
+        with heeding_forget(self._store, self._draft) as own, own.scratch() as scratch:
+            self._own = own  # the names of this run's objects end in its `writer`
             try:
                 yield LaneJob(scratch, settings)
             finally:
@@ -98,8 +100,8 @@ class Rounds:
         return self._gather(self._deal(job, number, moved))
 
     def _lanes(self, job: LaneJob, start: Snapshot, pieces: list[Dealt]) -> list[Future]:
-        hands = ([spill for piece in pieces for spill in piece.lanes[at]] for at in range(self._plan.lanes))
-        return [self._submit("lane", job.learn_lane, start, own, self._plan.parts) for own in hands if own]
+        shares = ([spill for piece in pieces for spill in piece.lanes[at]] for at in range(self._plan.lanes))
+        return [self._submit("lane", job.learn_lane, start, own, self._plan.parts) for own in shares if own]
 
     def _merge_pairs(self, job: LaneJob, start: Snapshot, outcomes: list[Outcome]) -> list[Ref]:
         changes = zip(self._plan.parts, zip(*(outcome.pairs for outcome in outcomes)))

@@ -9,7 +9,7 @@ import numpy as np
 from streamrec.features.tables.pair_merging import Part
 from streamrec.pipelines.cluster.memory import release_memory
 from streamrec.pipelines.fitting.lanes.checkpoints import Checkpoint
-from streamrec.pipelines.fitting.lanes.dealing import Dealt, Spill, stock
+from streamrec.pipelines.fitting.lanes.dealing import Dealt, LaneSpill, add_items
 from streamrec.ranking.lanes.merging import Lane, LaneClocks, merge, merge_part
 from streamrec.ranking.ranker import Ranker
 from streamrec.settings import Settings
@@ -55,10 +55,10 @@ class LaneJob:
         ranker = self._open(commit.snapshot)
         ranker.grow_weights(commit.totals.events)  # for the whole run, since lanes cannot
         learn_records(ranker, records_between(store, commit, 0, stop))
-        stock(ranker, coming)
+        add_items(ranker, coming)
         return save_snapshot(store, ranker, commit.version, commit.snapshot)
 
-    def learn_lane(self, start: Snapshot, spills: list[Spill], parts: list[Part]) -> Outcome:
+    def learn_lane(self, start: Snapshot, spills: list[LaneSpill], parts: list[Part]) -> Outcome:
         store = self.scratch.store
         ranker = self._open(start)
         ranker.threads = 1  # the other lanes keep the cores busy
@@ -86,7 +86,7 @@ class LaneJob:
         if outcomes:
             clocks, changes = zip(*((outcome.clocks, outcome.changes) for outcome in outcomes))
             mean = merge(ranker, clocks, self._read(changes), self._read(parts), mean)
-        stock(ranker, coming)
+        add_items(ranker, coming)
         return store.write_arrays("snapshot-shared", *ranker.shared_state()), mean.tolist()
 
     def _open(self, snapshot: Snapshot | None) -> Ranker:

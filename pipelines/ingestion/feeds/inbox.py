@@ -19,10 +19,10 @@ from streamrec.pipelines.ingestion.feeds.batch import INBOX, Batch
 from streamrec.rows import check_events, id_text, table_of
 from streamrec.rows.columns import REQUEST, Subject, id_column
 from streamrec.rows.erased import Marks, among
-from streamrec.rows.guests import INPUTS, Conventions
 from streamrec.settings import Settings
 from streamrec.storage import Commit, Part, Store, Unavailable
 from streamrec.storage.backends.local import birth, new_name, stamp
+from streamrec.storage.stored_settings import conventions_of
 
 SOURCE = "http"
 SUBJECTS: tuple[Subject, ...] = ("items", "users", "events")
@@ -75,7 +75,7 @@ class Inbox:
 
         A file cannot just be rewritten: a watcher might take both the old and the new one.
         """
-        day_first = Conventions.model_validate(head.part(INPUTS).state or {}).day_first
+        day_first = conventions_of(head).day_first
 
         def theirs(rows: list[Any], subject: Subject) -> list[bool]:
             table = table_of(rows, settings, subject)

@@ -40,7 +40,7 @@ FIT_MESSAGES = 5_000_000  # they are held in memory
 HELD_MESSAGES = 1_000_000  # so are those of a topic that `watch` has set aside
 
 Partition = tuple[str, int]
-Marks = dict[str, list[int]]  # by partition: the last offset, and that message's checksum
+Offsets = dict[str, list[int]]  # by partition: the last offset, and that message's checksum
 _UNREAD = [-1, 0]
 
 
@@ -67,7 +67,7 @@ class Topics:
         self._survey = self._goal = _BrokerAnswer(-math.inf, {}, [])
         self._complete = -math.inf  # the time of the last goal that was met
         self._errors: dict[Partition, str] = {}  # librdkafka tells of each only once
-        self._given: Marks | None = None  # those of the last batch; None makes the consumer start anew
+        self._given: Offsets | None = None  # those of the last batch; None makes the consumer start anew
         self._assign({})
 
     def close(self) -> None:
@@ -76,8 +76,8 @@ class Topics:
 
     def take(self, part: Part, limit: int) -> Batch:
         """About `limit` of the messages after a commit's `part`. A topic of mostly bad ones is held back."""
-        batch, marks, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
-        self._read(marks, limit, batch)
+        batch, offsets, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
+        self._read(offsets, limit, batch)
         for topic, rows in self._rows.items():
             if fault := rows.fault(self._source(topic), share):
                 batch.problems.append(fault)
@@ -85,21 +85,23 @@ class Topics:
                     self._consumer.pause([TopicPartition(*at) for at in self._partitions if at[0] == topic])
             else:
                 batch.feeds += [Feed(self._source(topic), table) for table in rows.release(share)]
-                marks |= {key: at for key, at in self._marks.items() if key.startswith(self._key(topic, ""))}
+                offsets |= {
+                    key: at for key, at in self._offsets.items() if key.startswith(self._key(topic, ""))
+                }
         if not any(rows.tables for rows in self._rows.values()):
             self._is_caught_up()
-        batch.parts[KAFKA], batch.complete, self._given = Part(state=marks), self._complete, marks
+        batch.parts[KAFKA], batch.complete, self._given = Part(state=offsets), self._complete, offsets
         return batch
 
     def take_all(self, part: Part) -> Batch:
         """Wait for all the messages that the topics now hold after `part`, up to `FIT_MESSAGES`."""
-        whole, marks, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
+        whole, offsets, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
         self._given, count, heard = None, 0, time.monotonic()
         while count < FIT_MESSAGES:
             whole.problems = []
-            if read := self._read(marks, 50_000, whole):
+            if read := self._read(offsets, 50_000, whole):
                 count, heard = count + read, time.monotonic()
-            self._given = marks
+            self._given = offsets
             if self._refusal or time.monotonic() > heard + PATIENCE_SECONDS:
                 raise InputError(" ".join(whole.problems) or f"Kafka at {self._servers} sends no messages.")
             if self._is_caught_up():
@@ -110,17 +112,17 @@ class Topics:
                 f"One `fit` reads about {FIT_MESSAGES:,} Kafka messages. Run it again for the rest."
             ]
         for topic, rows in self._rows.items():
-            if fault := rows.fault(self._source(topic), share, first=not marks):
+            if fault := rows.fault(self._source(topic), share, first=not offsets):
                 raise InputError(fault)
             whole.feeds += [Feed(self._source(topic), table) for table in rows.release(share)]
-        whole.parts[KAFKA] = Part(state=self._marks)
+        whole.parts[KAFKA] = Part(state=self._offsets)
         return whole
 
-    def _read(self, marks: Marks, limit: int, batch: Batch) -> int:
+    def _read(self, offsets: Offsets, limit: int, batch: Batch) -> int:
         """Add the messages at hand to the rows, and note problems in `batch`. Returns how many came."""
         self._follow_surveys()
-        if marks != self._given and not self._refusal:  # the last batch was not committed, or another was
-            self._assign(marks)
+        if offsets != self._given and not self._refusal:  # the last batch was not committed, or another was
+            self._assign(offsets)
         self._given = None
         values: dict[str, list[bytes | None]] = defaultdict(list)
         messages, now = self._consumer.consume(limit, timeout=0), time.monotonic()
@@ -138,8 +140,8 @@ class Topics:
                     batch.problems.append(problem)
                 continue
             key, checksum = self._key(*partition), zlib.crc32(message.value() or b"")
-            last, marked = self._marks.get(key, _UNREAD)
-            if offset < last or (offset == last and (error or checksum != marked)):
+            last, last_checksum = self._offsets.get(key, _UNREAD)
+            if offset < last or (offset == last and (error or checksum != last_checksum)):
                 self._refuse(partition)
                 break
             expected_offset = max(last + 1, self._reached.get(partition, 0))
@@ -149,15 +151,16 @@ class Topics:
             self._reached[partition] = offset if error else offset + 1
             self._heard[partition] = now
             if offset > last and not error:
-                self._marks[key] = [offset, checksum]
+                self._offsets[key] = [offset, checksum]
                 values[partition[0]].append(message.value())
         for topic, some in values.items():
             self._rows[topic].add(decode(some, self._settings), self._store, self._settings)
         batch.more = len(messages) == limit
         problems = [self._refusal, *self._survey.problems, *self._errors.values()]
-        batch.problems += list(dict.fromkeys(filter(None, problems))) or (
-            [] if batch.more else self._silent()
-        )
+        if any(problems):
+            batch.problems += dict.fromkeys(filter(None, problems))
+        elif not batch.more:
+            batch.problems += self._silent()
         return sum(map(len, values.values()))
 
     def _behind(self) -> list[Partition]:
@@ -184,12 +187,12 @@ class Topics:
             if max(self._goal.time, self._heard.get(at, -math.inf)) < since
         ]
 
-    def _assign(self, marks: Marks) -> None:
-        starts = {at: marks.get(self._key(*at), [OFFSET_BEGINNING])[0] for at in self._partitions}
+    def _assign(self, offsets: Offsets) -> None:
+        starts = {at: offsets.get(self._key(*at), [OFFSET_BEGINNING])[0] for at in self._partitions}
         assigned = [TopicPartition(*partition, offset) for partition, offset in starts.items()]
         self._consumer.assign(assigned)
         self._consumer.resume(assigned)
-        self._marks = dict(marks)  # where the consumer stands
+        self._offsets = dict(offsets)  # where the consumer stands
         self._rows: dict[str, Unjudged] = defaultdict(Unjudged)
         self._reached: dict[Partition, int] = {}  # the offset after all that has come
         self._heard = dict.fromkeys(self._partitions, time.monotonic())
@@ -204,7 +207,7 @@ class Topics:
             # Only a message or an end shows that an error is over, so ask for the last again.
             for at in self._errors.keys() & self._reached.keys():
                 with suppress(KafkaException):
-                    last = self._marks.get(self._key(*at), [OFFSET_BEGINNING])[0]
+                    last = self._offsets.get(self._key(*at), [OFFSET_BEGINNING])[0]
                     self._consumer.seek(TopicPartition(*at, last))
         if time.monotonic() > survey.time + SURVEY_SECONDS:
             self._asking = self._thread.submit(self._ask_brokers)

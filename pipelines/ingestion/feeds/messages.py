@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from streamrec.pipelines.ingestion.feeds.reception import check_fed
 from streamrec.pipelines.ingestion.ingested import reason_lines
+from streamrec.records import with_columns
 from streamrec.rows import Counts, table_of
 from streamrec.rows.columns import FAULT
 from streamrec.settings import Settings
@@ -26,7 +27,7 @@ def decode(values: list[bytes | None], settings: Settings) -> pa.Table:
         value.startswith(b"\0") and not text.lstrip().startswith(b"{") for value, text in zip(present, texts)
     ]
     faults = pc.if_else(pa.array(binary, pa.bool_()), _BINARY, table[FAULT])
-    return table.set_column(table.column_names.index(FAULT), FAULT, faults)
+    return with_columns(table, **{FAULT: faults})
 
 
 @dataclass

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from streamrec.pipelines.ingestion import sources
 from streamrec.pipelines.ingestion.feeds.inbox import Inbox
 from streamrec.rows import check_events, check_profiles, table_of
 from streamrec.rows.columns import REQUEST, Subject
@@ -18,6 +17,7 @@ from streamrec.rows.events import Checked
 from streamrec.settings import Settings
 from streamrec.storage import Store
 from streamrec.storage.log import is_dated
+from streamrec.storage.stored_settings import conventions_of
 
 GROUP_ROWS = 10_000  # no further request joins a group of this size
 
@@ -34,7 +34,7 @@ def check_fed(table: pa.Table, store: Store, settings: Settings) -> Checked:
     checked = check_events(table, settings)
     if checked.evidence["ambiguous"] or checked.evidence["small"]:  # the log may settle what these mean
         head = store.head(missing_ok=True)
-        day_first = sources.day_first(store, head)
+        day_first = conventions_of(head).day_first
         return check_events(table, settings, day_first=day_first, is_dated=is_dated(head.log))
     return checked
 

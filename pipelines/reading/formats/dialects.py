@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,6 +70,11 @@ class Delimited:
     delimiter: str
     width: int  # fields in a usual row, which may end in separators that the header lacks
     padded: bool  # whether a space follows each separator
+
+    @property
+    def distinct_names(self) -> list[str]:
+        """The columns that have a name of their own."""
+        return [name for name, count in Counter(self.header).items() if name and count == 1]
 
     def rows(self, text: bytes) -> Rows:
         return find_rows(self._tightened(text), self.delimiter)
@@ -164,34 +170,48 @@ def find_layout(
     objects = [parse_object(row)[0] for row in text.splitlines()[:SEARCHED_ROWS]] if b"{" in text else []
     if text.lstrip().startswith(b"{") or any(objects[:3]):
         return JsonLines(list(keys_of(objects, holder_of_items(wanted))), start)
-    tops = {delimiter: _top(text, delimiter) for delimiter in _DELIMITERS} if given else {}
-    if given and all(lacks_header(cells, given) for _, _, cells in tops.values()):
-        widths = {delimiter: usual_width(cells) for delimiter, (_, _, cells) in tops.items()}
-        delimiter = max(widths, key=lambda mark: (widths[mark] == len(given), widths[mark]))
-        if (width := widths[delimiter]) < len(given):
-            raise InputError(
-                f"{name} has {width} columns, but events.columns names {len(given)}. Correct that."
-            )
-        padded = f"{delimiter} ".encode() in text[: tops[delimiter][1][1]]
-        return Delimited([*given, *[""] * (width - len(given))], start, 1, delimiter, width, padded)
+    if given and (layout := _without_header(text, start, given, name)):
+        return layout
     best: tuple[tuple[int, int], Delimited] | None = None
     for delimiter in _DELIMITERS:
-        rows, bounds, cells = _top(text, delimiter)
-        place = find_header(cells, wanted)
-        header, below = _trimmed(cells[place]), [row for row in cells[place + 1 :] if any(row)]
-        width = max(len(header), usual_width(below or [header]))
-        if any(any(row[len(header) :]) for row in below if len(row) == width):
-            width = len(header)
-        padded = f"{delimiter} ".encode() in text[bounds[place] : bounds[place + 1]]
-        line = int(rows.lines[min(place + 1, len(rows.lines) - 1)]) + 1
-        layout = Delimited(header, start + bounds[place + 1], line, delimiter, width, padded)
-        agreeing = sum(len(row) == width for row in below) + 1
-        score = matches(header, wanted), agreeing * (len(header) - 1)
+        score, layout = _with_header(text, start, delimiter, wanted)
         if len(wanted) > 1 and score[0] == len(wanted):
             return layout
         if best is None or score > best[0]:
             best = score, layout
     return best[1] if best else None
+
+
+def _without_header(text: bytes, start: int, given: Sequence[str], name: str) -> Delimited | None:
+    """The layout of a text whose first columns are the `given` ones. None if it has a header after all."""
+    tops = {delimiter: _top(text, delimiter) for delimiter in _DELIMITERS}
+    if not all(lacks_header(cells, given) for _, _, cells in tops.values()):
+        return None
+    widths = {delimiter: usual_width(cells) for delimiter, (_, _, cells) in tops.items()}
+    delimiter = max(widths, key=lambda mark: (widths[mark] == len(given), widths[mark]))
+    if (width := widths[delimiter]) < len(given):
+        raise InputError(f"{name} has {width} columns, but events.columns names {len(given)}. Correct that.")
+    _, bounds, _ = tops[delimiter]
+    padded = f"{delimiter} ".encode() in text[: bounds[1]]
+    return Delimited([*given, *[""] * (width - len(given))], start, 1, delimiter, width, padded)
+
+
+def _with_header(
+    text: bytes, start: int, delimiter: str, wanted: Mapping[str, str]
+) -> tuple[tuple[int, int], Delimited]:
+    """A text's layout under one delimiter, and its score: the wanted columns, then the cells that line up."""
+    rows, bounds, cells = _top(text, delimiter)
+    place = find_header(cells, wanted)
+    header = _trimmed(cells[place])
+    below = [row for row in cells[place + 1 :] if any(row)]
+    width = max(len(header), usual_width(below or [header]))
+    if any(any(row[len(header) :]) for row in below if len(row) == width):
+        width = len(header)
+    padded = f"{delimiter} ".encode() in text[bounds[place] : bounds[place + 1]]
+    line = int(rows.lines[min(place + 1, len(rows.lines) - 1)]) + 1
+    agreeing = sum(len(row) == width for row in below) + 1
+    score = matches(header, wanted), agreeing * (len(header) - 1)
+    return score, Delimited(header, start + bounds[place + 1], line, delimiter, width, padded)
 
 
 def _top(text: bytes, delimiter: str) -> tuple[Rows, list[int], list[list[str]]]:

@@ -9,7 +9,7 @@ times.
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import duckdb
 import numpy as np
@@ -121,8 +121,11 @@ class Cells:
 
     def require_one_kind(self, name: str) -> None:
         """Refuse to order by a name under which one table has numbers, say, and another words."""
-        columns, kinds = self._columns.get(folded(name), []), set()
-        for _, cells, kind in columns if len(columns) > 1 else ():
+        columns = self._columns.get(folded(name), [])
+        if len(columns) < 2:
+            return
+        kinds = set()
+        for _, cells, kind in columns:
             sample = self._sample(f"(from ({cells}) where cell is not null)")
             if len(sample):
                 kinds.add(self.kind_of_texts(sample) if kind == "text" else kind)
@@ -221,19 +224,16 @@ class Cells:
         times = self._instants(texts := _values(cells), day_first[0].as_py())
         if (times == AMBIGUOUS).any():
             cell = texts.filter(times == AMBIGUOUS)[0].as_py()
-            self.fault = CellError(
+            self._fail(
                 f'{cell!r} fits both day-first and month-first. Set events.time_format, such as "%d/%m/%Y".'
             )
-            raise self.fault
         early = texts.filter((times != UNREADABLE) & (np.abs(times.astype(float)) < EARLIEST_UNIX_TIME))
-        if not self._form.time_format and (
-            numbers := [cell for cell in early.to_pylist() if _NUMBER.fullmatch(cell)]
-        ):
-            self.fault = CellError(
+        numbers = [] if self._form.time_format else list(filter(_NUMBER.fullmatch, early.to_pylist()))
+        if numbers:
+            self._fail(
                 f'{numbers[0]!r} is too small for a Unix time. Set events.time_format, to "excel" if it is a '
                 "spreadsheet's day number."
             )
-            raise self.fault
         self._refuse(texts, present(texts) & (times == UNREADABLE), name, "a time", "timestamptz")
         return pa.array(times, pa.timestamp("us", "UTC"), mask=times == UNREADABLE)
 
@@ -247,11 +247,10 @@ class Cells:
         """Text that is about to be compared as such, unless it is of numbers or times."""
         texts = _values(cells).drop_null()
         if len(texts) and (kind := self.kind_of_texts(texts)) in ("number", "time"):
-            self.fault = CellError(
+            self._fail(
                 f"it is not clear whether text such as {texts[0].as_py()!r} is to be compared as a {kind}. "
                 "Cast one side of the comparison, as in cast(x as double)."
             )
-            raise self.fault
         return whole(cells)
 
     def _refuse(
@@ -262,8 +261,11 @@ class Cells:
             return
         for cell in texts.filter(misfits).unique().to_pylist():
             if attribute_text(cell):
-                self.fault = CellError(_misfit(name[0].as_py(), cell, kind, cast))
-                raise self.fault
+                self._fail(_misfit(name[0].as_py(), cell, kind, cast))
+
+    def _fail(self, message: str) -> NoReturn:
+        self.fault = CellError(message)
+        raise self.fault
 
 
 def _values(cells: pa.ChunkedArray) -> pa.Array:

@@ -28,6 +28,7 @@ from streamrec.pipelines.reading.paths import Place
 from streamrec.pipelines.reading.pieces import ReadRequest, Scan
 from streamrec.pipelines.reading.sql.databases import Database, Session, source_column
 from streamrec.pipelines.reading.tables import hashes_of, parse_rows
+from streamrec.rows.lookups import counts_in
 
 STEP = 256  # rows in a new range. The last has at least so many
 _POLLED_ROWS = 8 * STEP  # a quick count covers the latest ranges, up to so many rows
@@ -203,8 +204,7 @@ class _RangeCutter:
             # Where a known row has gained a copy, send them all again, so that deduplication counts them.
             hashes = np.concatenate([hashes for _, hashes in held])
             distinct, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-            known = np.sort(self._known)
-            more = counts > np.searchsorted(known, distinct, "right") - np.searchsorted(known, distinct)
+            more = counts > counts_in(np.sort(self._known), distinct)
             yield pa.concat_tables([table for table, _ in held]).filter(more[places])
 
     def bookmark(self) -> Bookmark:

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -115,14 +114,13 @@ class FileTables:
                 yield path
             elif _OBJECTS.match(head):
                 yield self._objects(place, content)
-            elif isinstance(
-                layout := find_layout(head, dict.fromkeys(self.hints, ""), place.name, self.request.header),
-                Delimited,
-            ):
-                names = [name for name, count in Counter(layout.header).items() if name and count == 1]
-                yield from self._parsed(place, list(dict.fromkeys([*names, *partition_values(place.path)])))
-            elif layout:
-                yield self._objects(place, content)
+            else:
+                layout = find_layout(head, dict.fromkeys(self.hints, ""), place.name, self.request.header)
+                if isinstance(layout, Delimited):
+                    names = dict.fromkeys([*layout.distinct_names, *partition_values(place.path)])
+                    yield from self._parsed(place, list(names))
+                elif layout:
+                    yield self._objects(place, content)
 
     def _sampled(self, place: Place) -> Iterator[str]:
         sample = sample_file(place, self.request.encoding, 100, "", self.request.header)

@@ -5,12 +5,12 @@ holds in most events: a plain value, a list or an object.
 """
 
 import json
-import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+from streamrec.conditions import HALF_CHARACTER
+
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SHAPES: dict[type, str] = {list: "a list", dict: "an object", str: "a plain value"}
 
@@ -25,7 +25,7 @@ def encoded(event: Any) -> bytes:
     try:
         return text.encode() + b"\n"
     except UnicodeEncodeError:
-        return _HALF_A_CHARACTER.sub(lambda half: rf"\\u{ord(half[0]):04x}", text).encode() + b"\n"
+        return HALF_CHARACTER.sub(lambda half: rf"\\u{ord(half[0]):04x}", text).encode() + b"\n"
 
 
 class KeyShape:

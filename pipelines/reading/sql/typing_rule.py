@@ -28,14 +28,9 @@ _NOW = {"current_date", "current_timestamp", "localtimestamp"}  # which the pars
 _EXTREMES = {"min": "arg_min", "max": "arg_max"}
 _BY_KEY = {"arg_min", "arg_max", "argmin", "argmax", "min_by", "max_by", "arg_min_null", "arg_max_null"}
 _QUANTILES = {"median", "quantile", "quantile_disc"}
+# The functions whose result is like their first argument.
 _PASSING = {"first", "last", "any_value", "lag", "lead", "first_value", "last_value", "nullif", "trim"}
-_PASSING |= {
-    "greatest",
-    "least",
-    *_EXTREMES,
-    *_BY_KEY,
-    *_QUANTILES,
-}  # their result is like their first argument
+_PASSING |= {"greatest", "least", *_EXTREMES, *_BY_KEY, *_QUANTILES}
 
 
 class Signature(NamedTuple):
@@ -60,9 +55,8 @@ class _Rule:
         self._aliases: dict[str, Node] = {}
         for node in nodes_of(tree):
             named = [(each["alias"], each) for each in node.get("select_list", ())]
-            for alias, expression in named + [
-                (at["key"], at["value"]) for at in node.get("replace_list", ())
-            ]:
+            named += [(each["key"], each["value"]) for each in node.get("replace_list", ())]
+            for alias, expression in named:
                 if alias and folded(alias) != folded(field_name(expression)):
                     self._aliases.setdefault(folded(alias), expression)
         for name in [name for name in self._ids if name in self._aliases]:  # as in `select sku as item`
