@@ -16,6 +16,17 @@ from streamrec.rows.values import NULLS, as_texts, plain_ids, present, without
 _STRAY_SHARE = 0.1
 
 
+def without_zero(parents: pa.Array) -> pa.Array:
+    """A column of parents, with null for 0, by which shops' databases say that an item has none."""
+    is_zero = are_zero(parents)
+    return parents.take(pa.array(np.arange(len(parents)), mask=is_zero)) if is_zero.any() else parents
+
+
+def are_zero(ids: pa.Array) -> np.ndarray:
+    """Whether each id is 0."""
+    return pc.equal(plain_ids(as_texts(ids)), "0").fill_null(False).to_numpy(zero_copy_only=False)
+
+
 def filled_down(columns: Mapping[str, pa.Array], key: str, parent: str) -> dict[str, pa.Array]:
     """The columns, with the fields that stand on a product's first row only also on its later rows.
 

@@ -13,7 +13,7 @@ from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token, wit
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.embeddings import VECTOR, embeddings_problem, holds_embeddings
-from streamrec.rows.families import filled_down, left_to_relatives, only_name_a_parent
+from streamrec.rows.families import are_zero, filled_down, left_to_relatives, only_name_a_parent, without_zero
 from streamrec.rows.item_names import named_by_sales
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
@@ -38,6 +38,8 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
     """Check the rows of a catalogue or a user table, given as a pandas dataframe or an Arrow table."""
     origin, key = origin or f"The table of {subject}", id_column(settings, subject)
     columns = select(rows, wanted_columns(settings, subject), origin)
+    if subject == "items" and settings.items.parent in columns and not are_zero(columns[key]).any():
+        columns[settings.items.parent] = without_zero(columns[settings.items.parent])
     posted = NAMED in getattr(rows, "column_names", ())
     parent = settings.items.parent if subject == "items" and not posted else None
     if parent and parent in columns and parent != key:
@@ -72,6 +74,9 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
 def profile_cells(verdicts: Verdicts, settings: Settings, subject: Subject) -> dict[str, pa.Array]:
     """The log's checked columns that describe an item or a user, under names that start with `subject`."""
     cells = _cells(verdicts, settings, subject)
+    if subject == "items" and settings.items.parent:
+        name = f"items.{settings.items.token_columns.index(settings.items.parent)}"
+        cells[name] = without_zero(cells[name])
     if subject == "items" and (conditions := settings.items.conditions):
         tested = {condition.column: as_texts(verdicts.column(condition.column)) for condition in conditions}
         silent = ~np.any([present(column) for column in tested.values()], axis=0)

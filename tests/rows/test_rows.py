@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamrec.errors import InputError
+from streamrec.records import token
 from streamrec.rows import attribute_text, check_events, check_profiles, id_text, records_of, table_of
 from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
@@ -244,3 +245,21 @@ def test_ids_that_were_saved_as_floats_with_a_decimal_comma_are_whole_numbers(sh
 
 def test_an_integer_of_thousands_of_digits_is_an_id_like_any_other():
     assert id_text(10**5000) == "1" + "0" * 5000
+
+
+@pytest.mark.parametrize(
+    ("ids", "parents"), [(["a", "b", "c"], [[], [], ["7"]]), (["0", "b", "c"], [["0"], ["0"], ["7"]])]
+)
+def test_a_parent_of_0_is_none_unless_the_catalogue_has_that_item(tmp_path, ids, parents):
+    shop = Shop(tmp_path)
+    shop.sections["items"] = {"parent": "parent"}
+    rows = pd.DataFrame({"item": ids, "parent": [0.0, 0.0, 7.0]})
+    tokens = check_profiles(rows, shop.settings, "items").profiles["attributes"].to_pylist()
+    assert [each or [] for each in tokens] == [[token("parent", one) for one in each] for each in parents]
+
+
+def test_a_parent_of_0_in_the_logs_own_column_is_none(tmp_path):
+    shop = Shop(tmp_path)
+    shop.sections["items"] = {"parent": "parent"}
+    shop.load("user,item,time,parent\nu,a,2024-01-01,0\nu,b,2024-01-01,7\n")
+    assert shop.rows("id", "attributes", kind="items") == [("b", [token("parent", "7")])]
