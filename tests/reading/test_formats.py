@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from streamrec.errors import InputError
 from streamrec.pipelines.ingestion import Sizes, ingest
 from streamrec.pipelines.reading.formats.boundaries import find_rows
+from streamrec.pipelines.reading.formats.dialects import find_layout
 from tests.ingestion.shop import HEADER, TINY, Shop, fates
 
 CLEAN = "user,item,time,n\nu1,Größe,1,2\nu2,b,2,1\nu1,c,3,5\n"
@@ -208,3 +209,8 @@ def test_a_cluster_reads_files_and_dask_dataframes_and_leaves_no_spills(shop, cl
 def test_something_that_is_no_dataframe_is_refused(tmp_path):
     with pytest.raises(InputError, match="is a list; pass a pandas or Dask dataframe"):
         Shop(tmp_path).ingest(events=[1])
+
+
+def test_decimal_commas_are_not_taken_for_the_separator():
+    text = "order;product;amount\n" + "0,0;554,0;4,4\n" * 20
+    assert find_layout(text.encode(), {}, "log.csv").header == ["order", "product", "amount"]

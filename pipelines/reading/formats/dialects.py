@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -152,6 +153,14 @@ class Delimited:
 Layout = JsonLines | Delimited
 
 
+class _Fit(NamedTuple):
+    """How well a delimiter suits a text. An earlier field counts before a later one."""
+
+    wanted_columns: int  # that the header names
+    fits_every_row: bool  # it gives the first row and all others the same fields, and more than one
+    aligned_cells: int
+
+
 def find_layout(
     head: bytes, wanted: Mapping[str, str], name: str, given: Sequence[str] = ()
 ) -> Layout | None:
@@ -172,10 +181,10 @@ def find_layout(
         return JsonLines(list(keys_of(objects, holder_of_items(wanted))), start)
     if given and (layout := _without_header(text, start, given, name)):
         return layout
-    best: tuple[tuple[int, int], Delimited] | None = None
+    best: tuple[_Fit, Delimited] | None = None
     for delimiter in _DELIMITERS:
         score, layout = _with_header(text, start, delimiter, wanted)
-        if len(wanted) > 1 and score[0] == len(wanted):
+        if len(wanted) > 1 and score.wanted_columns == len(wanted):
             return layout
         if best is None or score > best[0]:
             best = score, layout
@@ -198,8 +207,8 @@ def _without_header(text: bytes, start: int, given: Sequence[str], name: str) ->
 
 def _with_header(
     text: bytes, start: int, delimiter: str, wanted: Mapping[str, str]
-) -> tuple[tuple[int, int], Delimited]:
-    """A text's layout under one delimiter, and its score: the wanted columns, then the cells that line up."""
+) -> tuple[_Fit, Delimited]:
+    """A text's layout under one delimiter, and how well that fits."""
     rows, bounds, cells = _top(text, delimiter)
     place = find_header(cells, wanted)
     header = _trimmed(cells[place])
@@ -210,7 +219,8 @@ def _with_header(
     padded = f"{delimiter} ".encode() in text[bounds[place] : bounds[place + 1]]
     line = int(rows.lines[min(place + 1, len(rows.lines) - 1)]) + 1
     agreeing = sum(len(row) == width for row in below) + 1
-    score = matches(header, wanted), agreeing * (len(header) - 1)
+    fits_every_row = len(header) > 1 and agreeing == sum(map(any, cells))
+    score = _Fit(matches(header, wanted), fits_every_row, agreeing * (len(header) - 1))
     return score, Delimited(header, start + bounds[place + 1], line, delimiter, width, padded)
 
 
