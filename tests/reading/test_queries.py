@@ -412,3 +412,25 @@ def test_a_whole_last_line_stays_though_the_query_no_longer_gives_its_row(tmp_pa
     shop.append("log.csv", "\nu,2024-01-02,second\n")
     shop.ingest()
     assert shop.column("item") == ["first", "second"]
+
+
+@pytest.mark.parametrize("endings", [("csv", "csv"), ("jsonl", "jsonl"), ("parquet", "jsonl")])
+def test_a_row_that_overlapping_exports_repeat_counts_once(tmp_path, endings):
+    def export(items):
+        return pd.DataFrame({"user": "u", "item": list(items), "time": "2024-01-02", "note": None})
+
+    shop = Shop(tmp_path, query="select user, item, time from events where item <> 'x'")
+    shop.write(f"1.{endings[0]}", "")
+    shop.save(f"1.{endings[0]}", export("aabbcx"))
+    assert shop.ingest().counts.events == 5
+    shop.save(f"2.{endings[1]}", export("bccxdd"))
+    assert shop.ingest().counts.events == 3
+    assert sorted(shop.column("item")) == list("aabbccdd")
+
+
+def test_a_row_that_a_later_export_restores_stands(tmp_path):
+    shop = Shop(tmp_path, query="select user, time, last(item) as item from events group by all")
+    for number, item in enumerate("aba"):
+        shop.write(f"{number}.csv", f"user,item,time\nu,{item},2024-01-02\n")
+    shop.ingest()
+    assert shop.column("item") == ["a"]

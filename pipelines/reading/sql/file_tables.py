@@ -27,6 +27,7 @@ from streamrec.pipelines.reading.formats.dialects import LINE, Delimited, find_l
 from streamrec.pipelines.reading.paths import DELTA_LOG, Place, partition_values
 from streamrec.pipelines.reading.pieces import ReadRequest
 from streamrec.pipelines.reading.sql.json_shapes import KeyShape, MisshapenError, encoded
+from streamrec.pipelines.reading.sql.overlaps import FILE, without_overlaps
 from streamrec.pipelines.reading.sql.quoting import literal
 from streamrec.pipelines.reading.texts import head_of
 from streamrec.rows import limits
@@ -36,6 +37,7 @@ from streamrec.rows.values import as_texts
 
 _DOCUMENT = re.compile(rb"(\xef\xbb\xbf)?\s*\{[ \t]*[\r\n]")
 _OBJECTS = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_PARQUET = "union_by_name = true, hive_types_autocast = false"
 _JSON = "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0, union_by_name = true"
 # What DuckDB makes of texts in JSON that look like something else, and of ids that are numbers only in part.
 _GUESSED = re.compile(r"\b(JSON|UUID|DATE|TIME(STAMP)?( WITH TIME ZONE)?|\"NULL\")(?=[,)\[]|$)")
@@ -66,16 +68,16 @@ class FileTables:
         if not self._shape.is_uniform:
             copies = [self._conformed(path) if path in self._originals else path for path in copies]
         tables = [path for path in copies if not path.endswith(".json")]
+        named = f", filename = '{FILE}'" if len(copies) > 1 else ""
         parts = []
         if tables:
-            parts.append(
-                f"from read_parquet({_listed(tables)}, union_by_name = true, hive_types_autocast = false)"
-            )
-        if objects := [path for path in copies if path not in tables]:
-            parts.append(self._json("read_json", f"{_listed(objects)}, {_JSON}"))
+            parts.append(f"from read_parquet({_listed(tables)}, {_PARQUET}{named})")
+        if objects := [path for path in copies if path.endswith(".json")]:
+            parts.append(self._json("read_json", f"{_listed(objects)}, {_JSON}", named))
         if not parts:
             raise InputError(f"There are no rows in {places[0].name}.")
-        return " union all by name ".join(parts)
+        rows = " union all by name ".join(parts)
+        return without_overlaps(self.connection, rows) if named else rows
 
     def called(self, reader: str, places: Sequence[Place], options: dict[str, str]) -> str:
         """SQL for a call with options, by which DuckDB's own reader parses the files."""
@@ -92,11 +94,11 @@ class FileTables:
         arguments = ", ".join([_listed(paths), *(f"{name} = {value}" for name, value in options.items())])
         return self._json(reader, arguments) if guesses_types and is_json else f"from {reader}({arguments})"
 
-    def _json(self, reader: str, arguments: str) -> str:
+    def _json(self, reader: str, arguments: str, more_options: str = "") -> str:
         found = self.connection.sql(f"from {reader}({arguments})")
         kinds = (literal(_GUESSED.sub("VARCHAR", str(kind))) for kind in found.types)
         columns = ", ".join(f"{literal(name)}: {kind}" for name, kind in zip(found.columns, kinds))
-        return f"from {reader}({arguments}\n, columns = {{{columns}}})"
+        return f"from {reader}({arguments}\n, columns = {{{columns}}}{more_options})"
 
     def _copy(self, place: Place) -> Iterator[str]:
         if place.path.endswith(DELTA_LOG):
