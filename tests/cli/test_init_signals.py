@@ -1,11 +1,13 @@
 """`init` tells choices from what was only shown, dismissed or taken back."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import streamrec
-from tests.cli.exports import FIRST, LINES, PLAIN, VOID, init, pairs
+from tests.cli.exports import FIRST, LINES, PLAIN, VOID, cycled, init, pairs
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -130,3 +132,13 @@ def test_the_later_version_of_a_line_stands_whichever_is_read_last(fit):
     assert init("*.csv").events["updated"] == "updated_at"
     fit()
     assert bought() == set(pairs(LINES[~VOID]))
+
+
+def test_the_line_that_a_question_suggests_can_be_pasted_into_the_settings(fit):
+    stars = cycled(1, 5, 3, 4, 5)
+    said = init(PLAIN.assign(**{"how it was": stars})).said
+    line = 'dismissed."how it was" = { lt = 3 }'
+    assert line in said
+    settings = Path("streamrec.toml")
+    settings.write_text(settings.read_text().replace("[events]\n", f"[events]\n{line}\n"))
+    assert fit() == pairs(LINES[stars >= 3])

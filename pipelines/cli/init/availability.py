@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from streamrec.pipelines.cli.init.choices import Choice, listing
-from streamrec.pipelines.cli.init.conditions import YES, barring, flags_of, requiring, without_date
+from streamrec.pipelines.cli.init.conditions import YES, asking, barring, flags_of, requiring, without_date
 from streamrec.pipelines.cli.init.queries import QueryBuilder
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.times import are_times
@@ -144,11 +144,8 @@ def _status(table: Sample, name: str) -> list[Choice]:
         later = list(_NO)
     choices = barring(table, "available", name, off, later)
     if unknown and len(values) > 1:
-        question = (
-            f"does {listing(unknown)} in {name!r} mean that an item cannot be bought? Such items are "
-            'listed; to hide them, set available to a condition such as { not = ["a", "b"] }'
-        )
-        choices.append(Choice("available", None, [name], remark=question, entry=name))
+        question = f"does {listing(unknown)} in {name!r} mean that an item cannot be bought?"
+        choices.append(asking("available", name, question, '{ not = ["a", "b"] }'))
     return choices
 
 

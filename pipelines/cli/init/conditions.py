@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamrec.conditions import folded, read_conditions
 from streamrec.pipelines.cli.init.choices import Choice, rows_with
 from streamrec.pipelines.cli.init.samples import Sample
+from streamrec.pipelines.cli.init.settings_file import toml_key
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.times import UNREADABLE, read_times
 from streamrec.rows.values import as_flags
@@ -19,6 +20,11 @@ _MOST_FLAG_SPELLINGS = 6
 _EFFECTS = {
     "shown": "each says that the item was shown",
     "dismissed": "each says that the user does not want the item",
+}
+_UNTIL_ANSWERED = {
+    "keep": "Those rows are learned; to leave some out",
+    "dismissed": "All rows are learned as choices; to mark those that are not",
+    "available": "Such items are listed; to hide them",
 }
 _NO_DATES = ("0000-00-00", "0001-01-01", "1970-01-01")
 
@@ -71,7 +77,7 @@ def flags_of(values: Sequence[str]) -> dict[str, bool] | None:
     return dict(zip(values, map(bool, flags)))
 
 
-def asking(name: str, question: str, example: str) -> Choice:
-    """A question about a column of the log that may call for a condition of `keep`."""
-    remedy = f"Those rows are learned; to leave some out, set keep to a condition such as {example}"
-    return Choice("keep", None, [name], remark=f"{question} {remedy}", entry=name)
+def asking(key: str, name: str, question: str, example: str) -> Choice:
+    """A question about a column that may call for a condition of the setting `key`, such as the `example`."""
+    remedy = f"{_UNTIL_ANSWERED[key]}, set a condition such as {key}.{toml_key(name)} = {example}"
+    return Choice(key, None, [name], remark=f"{question} {remedy}", entry=name)

@@ -45,7 +45,7 @@ def _status(log: Sample, name: str) -> list[Choice]:
     choices = barring(log, "keep", name, void, usual)
     if unknown and len(values) > 1:
         question = f"does {listing(unknown)} in {name!r} mean that an order came to nothing?"
-        choices.append(asking(name, question, '{ not = ["a", "b"] }'))
+        choices.append(asking("keep", name, question, '{ not = ["a", "b"] }'))
     return choices
 
 
@@ -64,7 +64,7 @@ def _taken_back(log: Sample, name: str) -> list[Choice]:
         has_status = any(mentions(other, "status") for other in log.columns)
         if has_status or not np.nan_to_num(log.all_numbers(name)).any():
             return []
-        return [asking(name, f"is a row with {name!r} above zero no purchase?", '["", 0]')]
+        return [asking("keep", name, f"is a row with {name!r} above zero no purchase?", '["", 0]')]
     if undated := without_date(log, "keep", name, may_be_empty=bool(mentions(name, "time"))):
         return [undated]
     values = list(log.values(name))
@@ -72,7 +72,7 @@ def _taken_back(log: Sample, name: str) -> list[Choice]:
         return barring(log, "keep", name, [value for value in values if flags[value]], YES)
     if void := [value for value in values if _is_void(value) and len(words(value)) == 1]:
         return barring(log, "keep", name, void)
-    return [asking(name, f"is a row whose {name!r} is {listing(values, 3)} no purchase?", '""')]
+    return [asking("keep", name, f"is a row whose {name!r} is {listing(values, 3)} no purchase?", '""')]
 
 
 def _child_rows(log: Sample, name: str) -> list[Choice]:
@@ -120,7 +120,7 @@ def _services(log: Sample, item: str, names: Mapping[str, str]) -> list[Choice]:
     common = [code for code in plain if code in odd and ids[code] > log.rows / 100]
     if unnamed := [code for code in common if code not in explained]:
         question = f"is {listing(unnamed)} in {item!r} a product? The other codes have digits."
-        choices.append(asking(item, question, '{ not = ["POST"] }'))
+        choices.append(asking("keep", item, question, '{ not = ["POST"] }'))
     return choices
 
 

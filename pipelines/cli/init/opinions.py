@@ -6,7 +6,7 @@ import numpy as np
 
 from streamrec.pipelines.cli.init import checks
 from streamrec.pipelines.cli.init.choices import Choice, listing
-from streamrec.pipelines.cli.init.conditions import barring, flags_of, matching, selecting
+from streamrec.pipelines.cli.init.conditions import asking, barring, flags_of, matching, selecting
 from streamrec.pipelines.cli.init.samples import Sample
 from streamrec.pipelines.cli.init.vocabulary import is_named, mentions, says_only
 
@@ -37,11 +37,6 @@ def propose_opinions(log: Sample, user: str, earlier: Sequence[Choice]) -> list[
     return choices
 
 
-def _asking(name: str, question: str, example: str) -> Choice:
-    remedy = f"All rows are learned as choices; for those that are not, set dismissed to such as {example}"
-    return Choice("dismissed", None, [name], remark=f"{question} {remedy}", entry=name)
-
-
 def _unclicked(log: Sample, name: str) -> Choice | None:
     """A log of impressions, with a flag on those that were taken."""
     if not says_only(name, "click", "flagging") or log.distinct(name) != 2:
@@ -70,7 +65,7 @@ def _dislikes(log: Sample, name: str) -> Choice | None:
     elif log.is_numeric(name):
         return None  # a scale
     elif not (against := [value for value in values if mentions(value, "disliked")]):
-        return _asking(name, f"does {listing(values)} in {name!r} mean a dislike?", '["down"]')
+        return asking("dismissed", name, f"does {listing(values)} in {name!r} mean a dislike?", '["down"]')
     if not against:
         return None
     return selecting(log, "dismissed", name, against)
@@ -111,7 +106,7 @@ def _perhaps_ratings(log: Sample, name: str, user: str) -> list[Choice]:
 
 def _asking_about_scale(name: str, given: np.ndarray) -> Choice:
     question = f"is {name!r}, from {given.min():g} to {given.max():g}, a rating of the item?"
-    return _asking(name, question, f"{{ lt = {(given.min() + given.max()) / 2:.2g} }}")
+    return asking("dismissed", name, question, f"{{ lt = {(given.min() + given.max()) / 2:.2g} }}")
 
 
 def _numbers(log: Sample, name: str) -> np.ndarray:

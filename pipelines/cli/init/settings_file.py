@@ -39,7 +39,7 @@ def lines_of(choice: Choice) -> list[str]:
     doubt = f"check it: {choice.doubt}" if choice.doubt else ""
     others = f"or {', '.join(map(toml, choice.others))}" if choice.others else ""
     remark = _printable("; ".join(filter(None, [remark, doubt, others])))
-    key = f"{choice.key}.{_key(choice.entry)}" if choice.entry else choice.key
+    key = f"{choice.key}.{toml_key(choice.entry)}" if choice.entry else choice.key
     line = f"# {key}" if choice.value is None else f"{key} = {toml(choice.value)}"
     text = str(choice.value)
     if choice.key == "query" and "'''" not in text and text.replace("\n", "").isprintable():
@@ -57,7 +57,7 @@ def comment(text: str) -> list[str]:
 def toml(value: object) -> str:
     """A value on one line, with every character that does not print spelled out."""
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_key(key)} = {toml(inner)}' for key, inner in value.items())} }}"
+        return f"{{ {', '.join(f'{toml_key(key)} = {toml(inner)}' for key, inner in value.items())} }}"
     return _printable(json.dumps(value, ensure_ascii=False))
 
 
@@ -75,7 +75,7 @@ def write_new(out: Path, text: str, force: bool) -> None:
         raise SettingsError(f"Cannot write {out}: {error.strerror}. Choose another with --out.") from None
 
 
-def _key(name: str) -> str:
+def toml_key(name: str) -> str:
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml(name)
 
 
