@@ -90,7 +90,9 @@ def export_lists(
     With `record`, the lists are recorded as shown once the file is whole.
     """
     source = Store(store)
-    head, listed, rows = source.head(), 0, 0
+    head = source.head()
+    listed = 0
+    rows = 0
     settings = settings_of(source, head)
     checked = REQUESTS["recommend_many"].checked(given)  # before a cluster starts
     shelf = given.get("shelf")
@@ -209,7 +211,9 @@ def _run(
 
 def _users_of(model: Recommender, part: int, parts: int) -> pa.ChunkedArray:
     """One part of all the users, shard after shard. It opens only the shards that the part lies in."""
-    own, first, ids = _part_of(range(model.ranker.user_count), part, parts), 0, []
+    own = _part_of(range(model.ranker.user_count), part, parts)
+    first = 0
+    ids = []
     for shard in model.ranker.histories.shards:
         if max(own.start, first) < min(own.stop, first + shard.count):
             some = shard.ids().sort()[max(own.start - first, 0) : own.stop - first]

@@ -81,10 +81,8 @@ def amend(store: Store, head: Commit, draft: Commit, change: Callable[[Commit], 
 
 def needed_names(store: Store, head: Commit) -> set[str]:
     """The objects of all the versions that a commit keeps."""
-    refs, past = (
-        [*head.refs(), *(kept.amended for kept in head.kept if kept.amended)],
-        expired(head, time.time()),
-    )
+    refs = [*head.refs(), *(kept.amended for kept in head.kept if kept.amended)]
+    past = expired(head, time.time())
     refs += [ref for kept in head.kept for ref in _needs(store, head, kept.version, past)]
     return {ref.name for ref in refs}
 

@@ -158,7 +158,9 @@ def read(store: Store, file: File) -> pa.Table | None:
 
 def read_all(store: Store, files: Sequence[File], others: Collection[File] = ()) -> list[pa.Table]:
     """At least the rows of some files, even if writers replace them meanwhile by any but the `others`."""
-    tables, waiting, seen = [], list(files), {*files, *others}
+    tables = []
+    waiting = list(files)
+    seen = {*files, *others}
     while waiting:
         if (table := read(store, file := waiting.pop())) is not None:
             tables.append(table)

@@ -21,7 +21,11 @@ _PAGES = "pages"
 
 def write_layer(store: Store, hashes: np.ndarray, batches: Iterable[pa.Array]) -> Ref:
     """Write the packed users who have these ascending hashes."""
-    pages, lengths, firsts, starts, sums = bytearray(), [], [0], [0], []
+    pages = bytearray()
+    lengths = []
+    firsts = [0]
+    starts = [0]
+    sums = []
     for packed in batches:
         bounds, data = text_buffers(packed)
         lengths.append(np.diff(bounds).astype(np.uint32))

@@ -195,11 +195,6 @@ def select(kind: Kind, table: pa.Table, keep: np.ndarray) -> pa.Table:
     return with_columns(chosen, first=np.diff(baskets, prepend=0) > 0)
 
 
-def replace_column(table: pa.Table, name: str, values: np.ndarray | pa.Array) -> pa.Table:
-    """The table with other values in one column."""
-    return table.set_column(table.column_names.index(name), name, pa.array(values))
-
-
 def compact(store: Store, draft: Commit) -> None:
     """Merge small tables at the end of a draft's log. Each row is rewritten only a few times in all.
 

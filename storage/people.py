@@ -128,7 +128,9 @@ class People:
 
     def _follow_lines(self, erasure: Erasure) -> None:
         """Find the rows that are a person's by their order or their line, and not by their user and time."""
-        marks, claimed, moved = erasure.marks, [_no_keys()], [np.zeros((2, 0), np.uint64)]
+        marks = erasure.marks
+        claimed = [_no_keys()]
+        moved = [np.zeros((2, 0), np.uint64)]
         for ref in self._outcomes:
             rows = self._store.read_table(ref, ERASED_BY)
             lines, kinds = hash_cells(rows, _LINE), kinds_of(rows)
@@ -146,10 +148,8 @@ class People:
             rows = rows.filter(
                 np.isin(hash_texts(rows["user"]), shared) & has(rows, "basket") & (kinds_of(rows) == EVENT)
             )
-            orders, is_theirs = (
-                hash_cells(rows, ("user", "basket")),
-                marks.cover(rows["user"], rows["time"].to_numpy()),
-            )
+            orders = hash_cells(rows, ("user", "basket"))
+            is_theirs = marks.cover(rows["user"], rows["time"].to_numpy())
             erasure.own_orders = np.append(erasure.own_orders, orders[is_theirs])
             erasure.others_orders = np.append(erasure.others_orders, orders[~is_theirs])
         erasure.others_orders = np.setdiff1d(erasure.others_orders, erasure.own_orders)
@@ -186,7 +186,8 @@ class People:
 
     def _logins(self, ids: Collection[str]) -> Logins:
         """The logins of some visitors. Nobody else's are held in memory."""
-        wanted, tables = pa.array(list(ids), pa.string()), self._rows_with_both_ids() if ids else ()
+        wanted = pa.array(list(ids), pa.string())
+        tables = self._rows_with_both_ids() if ids else ()
         return Logins(logins_in(table.filter(pc.is_in(table["visitor"], wanted))) for table in tables)
 
     def _visitors_of(self, accounts: np.ndarray) -> set[str]:

@@ -52,7 +52,9 @@ class Recorder:
         self._store, self._waiting = store, deque[Exposure]()
         self._timer: threading.Thread = threading.Thread()
         self._scheduling, self._writing = threading.Lock(), threading.Lock()
-        self._head, self._marks, self._stored = Commit(), Marks(), dict[str, str]()
+        self._head = Commit()
+        self._marks = Marks()
+        self._stored = dict[str, str]()
         self._noted: dict[str, Shown] = {}
         self._day = self.problem = ""
         _recorders.add(self)

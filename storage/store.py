@@ -249,7 +249,9 @@ class Scratch:
 
     def write_all(self, tables: Sequence[pa.Table]) -> list[str]:
         """Spill tables into one file, from which each can be read alone."""
-        name, sink, keys = new_name("spill"), io.BytesIO(), []
+        name = new_name("spill")
+        sink = io.BytesIO()
+        keys = []
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         for table in tables:
             start = sink.tell()

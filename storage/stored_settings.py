@@ -60,10 +60,8 @@ def changes(store: Store, commit: Commit, settings: Settings) -> dict[str, Remed
     found = {}
     for key, value in new.items():
         if value != old[key]:
-            phrase, remedy = (
-                f"{key} was {_shown(old[key])} and is now {_shown(value)}",
-                _remedy(key, old[key], value),
-            )
+            phrase = f"{key} was {_shown(old[key])} and is now {_shown(value)}"
+            remedy = _remedy(key, old[key], value)
             if key in _FEEDBACK and _names_events(store, commit, settings.events, key.partition(".")[2]):
                 phrase, remedy = f"{phrase}, which rows meet that were learned as events", Remedy.REREAD
             found[phrase] = remedy
@@ -84,10 +82,8 @@ def only_adds_amount(store: Store, commit: Commit, settings: Settings) -> bool:
 
 def has_other_feedback(commit: Commit, settings: Settings) -> bool:
     """Whether `events.shown` or `events.dismissed` differs from the commit's."""
-    old, new = (
-        commit.settings["events"],
-        settings.events.model_dump(mode="json", include={"shown", "dismissed"}),
-    )
+    old = commit.settings["events"]
+    new = settings.events.model_dump(mode="json", include={"shown", "dismissed"})
     return any(value != old.get(name, {}) for name, value in new.items())
 
 

@@ -29,7 +29,9 @@ class Progress:
     def __init__(self, show: Callable[[Any], object] | None = None, interval: float = 0.1) -> None:
         self._show, self._interval = show, interval
         self._bar = rich.progress.Progress(*_COLUMNS, console=err, get_time=monotonic)
-        self._task, self._stage, self._shown = self._bar.add_task(""), "", -inf
+        self._task = self._bar.add_task("")
+        self._stage = ""
+        self._shown = -inf
 
     def __call__(self, stage: str, done: int = 0, total: int = 0, unit: str = "") -> None:
         if stage != self._stage:

@@ -107,7 +107,9 @@ def _unlisted(
 def _narrow_blocks(store: Store, base: Commit, settings: Settings) -> None:
     """Take the types, the context and the passed-over items that are no longer named out of the blocks."""
     names, blocks = settings.events, base.entries("block")
-    base.log, base.next_sequence, base.baskets = tuple(e for e in base.log if e.kind != "block"), 0, 0
+    base.log = tuple(e for e in base.log if e.kind != "block")
+    base.next_sequence = 0
+    base.baskets = 0
     for entry in blocks:
         table = read_entry(store, entry)
         if names.type:

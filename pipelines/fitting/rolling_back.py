@@ -55,11 +55,9 @@ def roll_back(
 
         draft = head.draft(f"rollback to {version}")
         draft.settings = target.settings | {"retention": head.settings["retention"]}
-        draft.snapshot, draft.forest, draft.parts[quality.PART] = (
-            target.snapshot,
-            target.forest,
-            target.part(quality.PART),
-        )
+        draft.snapshot = target.snapshot
+        draft.forest = target.forest
+        draft.parts[quality.PART] = target.part(quality.PART)
         draft.users, draft.items = target.users, target.items
         draft.start_lineage()
         make_landmarks(draft, version, head.version)

@@ -193,7 +193,10 @@ class _Run:
         draft = base.draft("rebuild" if relearned else "fit")
         draft.settings = stored_form(settings)
         if reread:
-            draft.log, draft.next_sequence, draft.baskets, draft.totals = (), 0, 0, Totals()
+            draft.log = ()
+            draft.next_sequence = 0
+            draft.baskets = 0
+            draft.totals = Totals()
         if relearned or not head.version:
             unlearn(draft)
             amend(store, head, draft, self.damage.mended)

@@ -91,7 +91,8 @@ def route(part: pd.DataFrame, columns: TrainingColumns, trunk: Trees) -> list[Pa
 def fit_branch(pieces: Sequence[Parked], growth: Growth, branch: int, trees: list[int]) -> tuple[Trees, int]:
     """Some of a branch's trees, and the number of its rows."""
     size, key = sum(piece.rows for piece in pieces), (growth.seed, branch)
-    share, random = 1 if size <= SLACK * growth.room else growth.room / size, np.random.default_rng(key)
+    share = 1 if size <= SLACK * growth.room else growth.room / size
+    random = np.random.default_rng(key)
     counts = [math.ceil(share * piece.rows) for piece in pieces]
     rows, values = np.empty((sum(counts), len(growth.columns.features)), np.float32), np.empty(sum(counts))
     for piece, count, end in zip(pieces, counts, np.cumsum(counts)):

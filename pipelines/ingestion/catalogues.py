@@ -122,7 +122,7 @@ class CatalogueReader:
     def _judge(self, blocks: Sequence[Ref]) -> None:
         """Refuse a catalogue that would hide most of the recent sales, or else say what it hides."""
         is_long = sum(ref.rows for ref in blocks) > on_sale.MOST_JUDGED
-        # Or else each update would read the whole log.
+        # An update is judged by the latest events only, so that it need not read the whole of a long log.
         only_recent = self._is_following or (is_long and bool(self._standing))
         tables, hidden = self.report.tables["items"], self._hidden(blocks, only_recent)
         refusal = hidden.refusal(" and ".join(place.name for place in self._whole[:3]))

@@ -75,9 +75,8 @@ class EventReader:
         """What the checks found in the sources that are not refused, and the log's conventions after them."""
         results, known = self.checker.check_all(self.admission.runner, arrivals, self.admission.ledger.state)
         by_source = {arrival: each for arrival, each in zip(arrivals, results) if isinstance(each, Findings)}
-        self._drop(
-            by_source, {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)}
-        )
+        unreadable = {at: each for at, each in zip(arrivals, results) if isinstance(each, InputError)}
+        self._drop(by_source, unreadable)
         self._drop(by_source, self._faults_of_rows(by_source))
         return by_source, known
 

@@ -223,7 +223,8 @@ def _judge(
         return {}, sifted
     stored = [rows.filter(is_stored).sort_by("position")] if is_stored.any() else []
     judged = judge(new, in_log_order(stored), job.settings.events, spelling, continued)
-    sifted.skips, sifted.duplicates = judged.skips, _counted(new["source"].to_numpy()[judged.is_duplicate])
+    sifted.skips = judged.skips
+    sifted.duplicates = _counted(new["source"].to_numpy()[judged.is_duplicate])
     sifted.keep_outcomes(job, judged.outcomes)
     positions = new["position"].to_numpy()
     answers = pa.table({"row": positions % TASK_STRIDE, "is_event": judged.is_event, "copy": judged.copies})

@@ -109,7 +109,9 @@ class Ledger:
         return self.state.next_number - 1
 
     def _with_heads(self, heads: Iterable[str]) -> dict[int, Source]:
-        wanted, sources, archived = set(heads), self.sources, self._archive.by_head
+        wanted = set(heads)
+        sources = self.sources
+        archived = self._archive.by_head
         numbers = {*self.state.sources, *(number for head in wanted for number in archived.get(head, ()))}
         return {
             number: sources[number]

@@ -125,7 +125,8 @@ def overlay(
     `earlier` are the log's tables, and `posts` the rows that `as_posted` gave since. With `anew`, the new
     tables replace the earlier ones.
     """
-    columns, ids = getattr(settings, subject).token_columns, dict.fromkeys(row["id"] for row in posts)
+    columns = getattr(settings, subject).token_columns
+    ids = dict.fromkeys(row["id"] for row in posts)
     overridden = [_posted_ids(store.location, ref) for ref in earlier] if new or anew else []
     once_posted = pa.chunked_array([*overridden, pa.array(ids, pa.string())], pa.string()).unique()
     if not len(once_posted):

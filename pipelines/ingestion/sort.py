@@ -145,12 +145,16 @@ def _route(
 ) -> tuple[Scattered, Spill | None]:
     """Send each row to the range of its basket's earliest row. Also returns the rejected rows."""
     keys = basket_keys(events, job.settings.events, number * TASK_STRIDE)
-    places, oversized, leaders = _places(keys), np.zeros(len(events), bool), earliest(keys)
+    places = _places(keys)
+    oversized = np.zeros(len(events), bool)
+    leaders = earliest(keys)
     if told:
         answers = gather(told)
         rows = answers["of"].to_numpy() % TASK_STRIDE
         places[rows], oversized[rows] = _places(_keys_in(answers)), answers["oversized"].to_numpy()
-    places, oversized, rejected = places.take(leaders), oversized[leaders], None
+    places = places.take(leaders)
+    oversized = oversized[leaders]
+    rejected = None
     if oversized.any():
         rejected = spill(job.scratch, kept_rejections(events.filter(oversized), OVERSIZED))
         events, places = events.filter(~oversized), places[~oversized]

@@ -64,7 +64,9 @@ def without_rows(
 
     A user or an item goes too if only these rows, as columns of the log, told of it.
     """
-    store, times, rest = job.store, rows["time"].to_numpy(), list(log)
+    store = job.store
+    times = rows["time"].to_numpy()
+    rest = list(log)
     wanted = Counter(row_keys(rows).tolist())
 
     def keep(place: int, table: pa.Table, kept: np.ndarray) -> None:

@@ -41,7 +41,10 @@ class Content:
     """An open file. All reads see the same file, even if it is renamed meanwhile."""
 
     def __init__(self, path: str, size: int, fetch: Callable[[int, int], bytes], encoding: str) -> None:
-        self.path, self.name, self.size, self._fetch = path, public_name(path), size, fetch
+        self.path = path
+        self.name = public_name(path)
+        self.size = size
+        self._fetch = fetch
         self.encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         start = self.read(0, 4)
         self.packing = next((name for magic, name in _PACKINGS.items() if start.startswith(magic)), None)

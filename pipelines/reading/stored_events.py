@@ -237,10 +237,8 @@ def _as_rows(
     for name in names.context:
         columns.setdefault(name, cells_of(rows["occasion"], f"{name}=", verbatim=False))
     for subject, table in profiles.items():
-        section, places = (
-            getattr(settings, subject),
-            pc.index_in(rows[subject.removesuffix("s")], table["id"]),
-        )
+        section = getattr(settings, subject)
+        places = pc.index_in(rows[subject.removesuffix("s")], table["id"])
         own = table.take(places)
         for name in section.token_columns:
             columns.setdefault(name, cells_of(own["attributes"], token(name, ""), name in section.verbatim))

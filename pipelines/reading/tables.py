@@ -68,7 +68,9 @@ def tables_in(
 
 def scan_tables(content: Content, request: ReadRequest) -> Scan:
     """Scan a Parquet or Excel file."""
-    folders, holder, parts = partition_values(content.path), holder_of_items(request.wanted), []
+    folders = partition_values(content.path)
+    holder = holder_of_items(request.wanted)
+    parts = []
     for table in tables_in(content, request.wanted, request.sizes.task_rows // 2 + 1, holder, request.header):
         constants = constants_for(table.column_names, request.wanted, folders, content.name)
         parts += parse_rows(with_constants(table, constants), request, content.name)
@@ -77,7 +79,9 @@ def scan_tables(content: Content, request: ReadRequest) -> Scan:
 
 def parse_rows(rows: Any, request: ReadRequest, name: str) -> list[Parsed]:
     """Keep the wanted columns of a pandas dataframe or an Arrow table for later tasks."""
-    header, parts, step = header_of(rows, name), [], request.sizes.task_rows // 2 + 1
+    header = header_of(rows, name)
+    parts = []
+    step = request.sizes.task_rows // 2 + 1
     if len(rows):
         require(header, request.wanted, name)
     places = locate(header, [*request.wanted, LINE, FAULT, TAKEN_BACK, COPY, FEEDBACK], name)

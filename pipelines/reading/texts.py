@@ -76,13 +76,16 @@ def _cut(
     content: Content, request: ReadRequest, layout: Layout, scan: Scan, head: bytes, young: bool
 ) -> None:
     """Fill in the scan's pieces and fingerprint."""
-    seen, start, line = Fingerprint().plus(head[: layout.start]), layout.start, layout.line
+    seen = Fingerprint().plus(head[: layout.start])
+    start = layout.start
+    line = layout.line
     constants = constants_for(layout.header, request.wanted, partition_values(content.path), content.name)
     if scan.continues and request.resume:
         seen = scan.fingerprint = scan.continues
         start, line = seen.length, seen.line
         if not _row_ends(content, start):
-            start, row = seen.open_row, text_at(content, seen.open_row, seen.length - seen.open_row)
+            start = seen.open_row
+            row = text_at(content, seen.open_row, seen.length - seen.open_row)
             scan.cut = TextPiece(_spilled(row, request), line, layout, request.wanted, constants)
     text, before = b"", head[: layout.start] if start == layout.start else _before(content, start)
     for chunk in chain(content.text(start, request.sizes.piece_bytes), [None]):
@@ -102,7 +105,8 @@ def _cut(
             Range(content.path, start, end, zlib.crc32(piece)) if content.direct else _spilled(piece, request)
         )
         scan.pieces.append(TextPiece(held, line, layout, request.wanted, constants))
-        seen, before = seen.plus(piece[seen.length - start :]), (before + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
+        seen = seen.plus(piece[seen.length - start :])
+        before = (before + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
         line += int(rows.lines[last]) + len(piece[rows.starts[last] :].splitlines()[1:])
         open_row = 0 if text else start + int(rows.starts[last])
         scan.fingerprint = seen._replace(tail=zlib.crc32(before), line=line, open_row=open_row)

@@ -62,7 +62,8 @@ def hold(files: Files, key: str, expected: str) -> Held:
 
 
 def _is_own_disk(folder: Path) -> bool:
-    folder, kinds = folder.resolve(), {Path(d.mountpoint): d.fstype for d in psutil.disk_partitions(all=True)}
+    folder = folder.resolve()
+    kinds = {Path(d.mountpoint): d.fstype for d in psutil.disk_partitions(all=True)}
     return next((kinds[path] for path in (folder, *folder.parents) if path in kinds), "") in _OWN_DISKS
 
 

@@ -64,7 +64,8 @@ def records_of(rows: Any, settings: Settings, first_sequence: int, past: Past | 
     if earlier or _bear_on_each_other(events, names):
         spelling = Spelling(stand_ins(names, zero), len(past.marks.unmarked) > 0)
         judged = judge(events, pa.concat_tables([_NO_OUTCOMES, *earlier]), names, spelling)
-        counts.duplicates, counts.skips = int(judged.is_duplicate.sum()), counts.skips + judged.skips
+        counts.duplicates = int(judged.is_duplicate.sum())
+        counts.skips = counts.skips + judged.skips
         events, outcomes = events_among(events, judged.is_event, judged.copies), judged.outcomes
     elif (is_outcome := kinds_of(events) != EVENT).any():
         events, outcomes = events.filter(~is_outcome), events.filter(is_outcome)

@@ -385,7 +385,9 @@ def _purchases(
 ) -> tuple[dict[str, pa.Array], np.ndarray]:
     """Skip the rows that are no events, but for returns and bad outcomes. Also gives each row's kind."""
     count, columns = len(verdicts.good), {}
-    purchase, returning, amounts = np.ones(count, bool), np.zeros(count, bool), np.full(count, np.nan)
+    purchase = np.ones(count, bool)
+    returning = np.zeros(count, bool)
+    amounts = np.full(count, np.nan)
     plain = ~is_feedback
     if names.bad_outcome:
         columns["bad_outcome"] = verdicts.flags(names.bad_outcome).fill_null(False)

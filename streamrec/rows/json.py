@@ -37,7 +37,8 @@ def table_of(rows: Iterable[Any], settings: Settings, subject: Subject = "events
     if subject == "events":
         return objects_table(rows, {**wanted, REQUEST: ""})
     # The words "id" and "available" serve too, whatever the catalogue calls these columns.
-    rows, wanted = list(rows), {"id": "", **({"available": ""} if subject == "items" else {}), **wanted}
+    rows = list(rows)
+    wanted = {"id": "", **({"available": ""} if subject == "items" else {}), **wanted}
     table, key = objects_table(rows, wanted), id_column(settings, subject)
     table = table.append_column(NAMED, pa.array([_named(row, wanted) for row in rows], TEXTS))
     if table["id"].null_count < len(table):

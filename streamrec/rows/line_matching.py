@@ -55,10 +55,8 @@ class MatchedRows:
         self.is_new = self.places >= len(earlier)
         self.kinds, self.times = kinds_of(self.table).copy(), self.table["time"].to_numpy()
         self.is_return, self.orders = has(self.table, "returned"), order_keys(self.table, names)
-        self.users, self.sources = (
-            hash_texts(self.table["user"]),
-            self.table["source"].fill_null(0).to_numpy(),
-        )
+        self.users = hash_texts(self.table["user"])
+        self.sources = self.table["source"].fill_null(0).to_numpy()
         self.standings = np.full(len(self.table), AN_ACCOUNT)
         self.standings[pc.starts_with(self.table["user"], VISITOR_MARK).to_numpy()] = A_VISITOR
         self.standings[pc.equal(self.table["user"], GUEST).to_numpy()] = A_GUEST

@@ -21,7 +21,9 @@ class Past:
     def __init__(
         self, conventions: Conventions | None = None, marks: Marks | None = None, stored: Recall | None = None
     ) -> None:
-        self.conventions, self.marks, self.stored = conventions or Conventions(), marks or Marks(), stored
+        self.conventions = conventions or Conventions()
+        self.marks = marks or Marks()
+        self.stored = stored
         self.is_dated = False  # as in `check_events`
         self._tables: list[pa.Table] = []
         self._starts = [0]  # of the tables that are in the runs, among all their rows

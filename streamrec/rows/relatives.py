@@ -35,7 +35,9 @@ def has_probes(names: EventSettings) -> bool:
 
 def probes_of(rows: pa.Table, names: EventSettings, start: int = 0) -> np.ndarray:
     """The probes of some rows, whose positions count from `start`."""
-    ids, orders, times = id_keys(rows), order_keys(rows, names), rows["time"].to_numpy()
+    ids = id_keys(rows)
+    orders = order_keys(rows, names)
+    times = rows["time"].to_numpy()
     orders[are_unmapped(rows, names)] = 0
     probes = np.empty(2 * len(rows), PROBE)
     probes["key"], probes["time"] = np.append(ids, orders), np.tile(times, 2)

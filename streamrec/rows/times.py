@@ -241,7 +241,9 @@ def _written(texts: pa.Array, timezone: str, day_first: bool | None, evidence: C
     for form in _FORMS:
         found = pc.extract_regex(distinct.take(left), f"{_WEEKDAY}{form}$")
         matched = present(found)
-        places, left, found = left[matched], left[~matched], found.drop_null()
+        places = left[matched]
+        left = left[~matched]
+        found = found.drop_null()
         if not len(places):
             continue
         year, month, day = (_field(found, name).astype(np.int64) for name in ("year", "month", "day"))

@@ -123,11 +123,9 @@ def _judge_with_unmapped(
         return Judged(is_event, copies, is_duplicate, OUTCOMES.empty_table(), Counter())
     types = pc.if_else(is_unmapped, next(iter(names.goals), ""), new["type"])
     judged = judge(with_columns(new, type=types).filter(matters), earlier, names, spelling, continued)
-    is_event[matters], copies[matters], is_duplicate[matters] = (
-        judged.is_event,
-        judged.copies,
-        judged.is_duplicate,
-    )
+    is_event[matters] = judged.is_event
+    copies[matters] = judged.copies
+    is_duplicate[matters] = judged.is_duplicate
     return judged._replace(is_event=is_event, copies=copies, is_duplicate=is_duplicate)
 
 
@@ -153,7 +151,8 @@ def _spelled_like(new: pa.Table, earlier: pa.Table, spelling: Spelling) -> pa.Ta
 
 
 def _choose_versions(rows: MatchedRows) -> _Versions:
-    lines, every = _Lines(mixed(rows.keys, rows.copies), rows.updated), np.ones(len(rows.table), bool)
+    lines = _Lines(mixed(rows.keys, rows.copies), rows.updated)
+    every = np.ones(len(rows.table), bool)
     final, holder = lines.last(every), lines.last(every, rows.standings)
     holder = np.where(rows.buyers[holder] == NONE, holder, rows.buyers[holder])
 

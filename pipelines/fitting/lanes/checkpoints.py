@@ -29,7 +29,8 @@ class Checkpoints:
         tables = [(entry.kind, entry.ref.checksum, entry.first, entry.last) for entry in draft.log]
         start = [ref.checksum for ref in draft.snapshot.refs()] if draft.snapshot else None
         run = json.dumps([RECIPE, draft.version, draft.settings, start, tables, plan], sort_keys=True)
-        self._files, self._kind = store.files, f"round_{hashlib.sha256(run.encode()).hexdigest()[:32]}"
+        self._files = store.files
+        self._kind = f"round_{hashlib.sha256(run.encode()).hexdigest()[:32]}"
 
     def latest(self) -> Checkpoint | None:
         for key in reversed(self._keys()):

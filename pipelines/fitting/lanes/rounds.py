@@ -31,7 +31,8 @@ class Rounds:
 
     def __init__(self, client: Client, store: Store, draft: Commit, plan: LanePlan) -> None:
         self._client, self._store, self._draft, self._plan = client, store, draft, plan
-        self._checkpoints, self._options = Checkpoints(store, draft, plan), away_from_serving(client)
+        self._checkpoints = Checkpoints(store, draft, plan)
+        self._options = away_from_serving(client)
         self._running: list[Future] = []
 
     def learn(self, settings: Settings, progress: Progress, events: int) -> Snapshot:

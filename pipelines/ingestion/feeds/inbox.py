@@ -87,7 +87,9 @@ class Inbox:
             )
             return erased_rows.cover(checked.users, checked.times).tolist()
 
-        taken, names, held = self._may_come_back(head), self.clear(head), dict(head.part(INBOX).objects)
+        taken = self._may_come_back(head)
+        names = self.clear(head)
+        held = dict(head.part(INBOX).objects)
         gone: dict[Subject, list[Any]] = {}
         for subject, label in _HELD.items():
             found = self._read([name for name in names if name.startswith(subject)], [])

@@ -19,7 +19,9 @@ class Intake:
     """The inbox, the recorded lists, and Kafka where it is configured. Close it after use."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._settings, self.inbox, self._topics = settings, Inbox(store), None
+        self._settings = settings
+        self.inbox = Inbox(store)
+        self._topics = None
         self._store, self._next_look = store, 0.0
         if settings.kafka:
             from streamrec.pipelines.ingestion.feeds.kafka import Topics

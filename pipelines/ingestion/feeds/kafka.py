@@ -58,7 +58,9 @@ class Topics:
     def __init__(self, store: Store, settings: Settings) -> None:
         assert settings.kafka
         self._store, self._settings, self._kafka = store, settings, settings.kafka
-        self._servers, self._cause, self._refusal = ",".join(self._kafka.servers), "no answer", ""
+        self._servers = ",".join(self._kafka.servers)
+        self._cause = "no answer"
+        self._refusal = ""
         self._consumer: Any = self._open()
         self._thread = ThreadPoolExecutor(1)
         self._asking = self._thread.submit(self._ask_brokers)
@@ -76,7 +78,9 @@ class Topics:
 
     def take(self, part: Part, limit: int) -> Batch:
         """About `limit` of the messages after a commit's `part`. A topic of mostly bad ones is held back."""
-        batch, offsets, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
+        batch = Batch()
+        offsets = dict(part.state or {})
+        share = self._settings.events.max_rejected
         self._read(offsets, limit, batch)
         for topic, rows in self._rows.items():
             if fault := rows.fault(self._source(topic), share):
@@ -90,13 +94,19 @@ class Topics:
                 }
         if not any(rows.tables for rows in self._rows.values()):
             self._is_caught_up()
-        batch.parts[KAFKA], batch.complete, self._given = Part(state=offsets), self._complete, offsets
+        batch.parts[KAFKA] = Part(state=offsets)
+        batch.complete = self._complete
+        self._given = offsets
         return batch
 
     def take_all(self, part: Part) -> Batch:
         """Wait for all the messages that the topics now hold after `part`, up to `FIT_MESSAGES`."""
-        whole, offsets, share = Batch(), dict(part.state or {}), self._settings.events.max_rejected
-        self._given, count, heard = None, 0, time.monotonic()
+        whole = Batch()
+        offsets = dict(part.state or {})
+        share = self._settings.events.max_rejected
+        self._given = None
+        count = 0
+        heard = time.monotonic()
         while count < FIT_MESSAGES:
             whole.problems = []
             if read := self._read(offsets, 50_000, whole):
@@ -127,11 +137,9 @@ class Topics:
         values: dict[str, list[bytes | None]] = defaultdict(list)
         messages, now = self._consumer.consume(limit, timeout=0), time.monotonic()
         for message in messages:
-            error, partition, offset = (
-                message.error(),
-                (message.topic(), message.partition()),
-                message.offset(),
-            )
+            error = message.error()
+            partition = (message.topic(), message.partition())
+            offset = message.offset()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 problem = f"Cannot read from Kafka at {self._servers}: {error.str()}."
                 if partition in self._partitions:

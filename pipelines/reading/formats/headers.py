@@ -52,7 +52,8 @@ def is_footer(cells: Sequence[str], width: int, keys: Collection[int]) -> bool:
     filled = [cell for cell in cells if cell]
     if not filled or filled == ["```"]:
         return True
-    label, held = folded(filled[0][:500]), sum(place < len(cells) and bool(cells[place]) for place in keys)
+    label = folded(filled[0][:500])
+    held = sum(place < len(cells) and bool(cells[place]) for place in keys)
     if len(keys) > max(held, 1) and re.match(rf"{_TOTAL}\b", label):  # it could be no event anyway
         return True
     if len(keys) > 1 and not cells[0] and not held:

@@ -20,9 +20,14 @@ def as_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     >>> b"".join(as_lines([b'[{"a":\\n1}, {"a"', b': "]"}]']))
     b'{"a": 1}\\n{"a": "]"}\\n'
     """
-    decoder, text, count, inside = json.JSONDecoder(strict=False), "", 0, False
+    decoder = json.JSONDecoder(strict=False)
+    text = ""
+    count = 0
+    inside = False
     for chunk in chain(codecs.iterdecode(chunks, "utf-8", "surrogateescape"), [None]):
-        text, start, lines = text + (chunk or ""), 0, list[str]()
+        text = text + (chunk or "")
+        start = 0
+        lines = list[str]()
         while (start := _BETWEEN.match(text, start).end()) < len(text):  # type: ignore[union-attr]
             if text[start] == ("]" if inside else "["):
                 inside = not inside

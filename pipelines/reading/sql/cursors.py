@@ -192,7 +192,8 @@ class _RangeCutter:
         """The rows, less those that the last range already had."""
         held: list[tuple[pa.Table, np.ndarray]] = []
         for table in tables:
-            values, checksums = table[_CURSOR].combine_chunks(), table[_CHECKSUM].cast(pa.int64()).to_numpy()
+            values = table[_CURSOR].combine_chunks()
+            checksums = table[_CHECKSUM].cast(pa.int64()).to_numpy()
             table = table.drop_columns([_CURSOR, _CHECKSUM])
             parts = parse_rows(table, ReadRequest(dict.fromkeys(table.column_names, "")), "")
             hashes = hashes_of(parts)

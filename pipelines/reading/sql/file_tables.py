@@ -152,7 +152,9 @@ class FileTables:
 
     def _objects(self, place: Place, content: Content) -> str:
         """JSON Lines, less the malformed ones."""
-        rest, number, young = b"", 0, is_young(place, content, self.request.settle)
+        rest = b""
+        number = 0
+        young = is_young(place, content, self.request.settle)
         with open(path := self._name(".json"), "wb") as file:
             for chunk in chain(islice(_without_mark(content), self.request.pieces), [b""]):
                 lines = (rest + chunk).splitlines(keepends=True)

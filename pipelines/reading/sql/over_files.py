@@ -74,7 +74,8 @@ class FileQuery:
             for column in request.wanted:
                 table = table.append_column(column, pa.nulls(len(table), pa.string()))
             scan.pieces.append(TablePiece(spill(request.scratch, table), 1))
-        scan.waiting, scan.bookmark = files.waiting, _digest(files.faults if scan.fingerprint else [])
+        scan.waiting = files.waiting
+        scan.bookmark = _digest(files.faults if scan.fingerprint else [])
         if request.known and request.resume:
             scan.cut = self._cut_rows([OpenRow(*row) for row in json.loads(noted_rows or "[]")], request)
         if request.known and (rows_now := open_rows(self._settled_places(request))):
