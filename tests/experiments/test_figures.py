@@ -44,6 +44,12 @@ def lifted(tmp_path_factory, client):
     return settings["store"]
 
 
+@pytest.mark.slow
+def test_a_printed_result_leaves_out_no_column(lifted, client):
+    with pd.option_context("display.max_columns", 3):
+        assert "purchases" in repr(streamrec.experiment(lifted, "test", client=client))
+
+
 def test_only_what_was_bought_after_the_first_exposure_and_kept_counts(tmp_path, client, judge):
     model = fit(settings := settings_in(tmp_path), client)
     users = show(model, numbered(40))["model"]

@@ -12,6 +12,7 @@ from tests.serving.pages import (
     EXPERIMENT,
     SCREENS,
     SHELVES,
+    check_screens,
     enter,
     files,
     opened,
@@ -197,6 +198,14 @@ def test_a_dated_boost_of_a_text_and_variety_are_previewed(screen, model):
     expect(screen.locator(".rules .draft")).to_have_count(3)
     shows(screen, model.page("u4", ["home"], boost=[*boost, {"by": "price"}], variety=0.5))
     expect(screen.locator("#settings")).to_contain_text("variety = 0.5")
+
+
+def test_a_boost_that_is_not_yet_in_force_says_so_and_fits_a_phone(screen, model):
+    start_rule(screen, "Boost", "name")
+    screen.fill("#start", "2130-12-25")
+    try_rule(screen, "Boost", "name", contains="milk")
+    expect(screen.locator(".rules .wrong")).to_contain_text("not in force on 2024-01-01")
+    check_screens(screen)
 
 
 def test_search_puts_best_sellers_first_and_takes_words_in_any_order_and_arrow_keys(screen, model):
