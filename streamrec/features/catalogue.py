@@ -48,7 +48,7 @@ class Catalogue:
         self.registry, self.variants = Registry(), Variants()
         self.columns = Values(settings.attributes, settings.fields, settings.numbers)
         self.values = self.columns.learned
-        self.revision = 0  # rises when item rows arrive
+        self.revision = 0  # rises when item rows arrive, or a dismissal hides an item
         self.changes: deque[np.ndarray] = deque(maxlen=1024)  # the items and products of the latest revisions
         self.appeared = np.zeros(0, np.int64)  # a product: its first event's time, or an earlier row's
         self.arrivals = 0  # rises when that changes
@@ -99,6 +99,18 @@ class Catalogue:
             self.arrivals += 1
         return products
 
+    def note_dismissals(self, first_new: int, chosen: np.ndarray) -> None:
+        """Hide the new items, from `first_new` on, that only a dismissal named. Show the `chosen` ones."""
+        only_dismissed = self.variants.only_dismissed
+        if first_new == len(self) and not only_dismissed[chosen].any():
+            return
+        hidden = np.setdiff1d(np.arange(first_new, len(self), dtype=np.int32), chosen)
+        changed = np.union1d(hidden, chosen[only_dismissed[chosen]])
+        if len(changed):
+            only_dismissed[changed] = ~only_dismissed[changed]
+            self.changes.append(self._derive(changed))
+            self.revision += 1
+
     def learn(self, profiles: pa.Table, time: int = UNDATED) -> None:
         """Take item rows, in the form of `records.PROFILES`. Their new products appear at `time`."""
         cells, known, variants = profiles["attributes"].combine_chunks(), len(self), self.variants
@@ -109,6 +121,7 @@ class Catalogue:
             self.arrivals += 1
         variants.implied[known : len(self)] = True
         variants.implied[numbers] = False
+        variants.only_dismissed[numbers] = variants.only_dismissed[parents[parents != NO_PARENT]] = False
         items, in_stock = latest_given(numbers, profiles["available"])
         variants.in_stock[items] = in_stock.to_numpy(zero_copy_only=False)
         variants.catalogued[numbers] = True

@@ -14,7 +14,14 @@ from streamrec.features.tables.registry import grown
 NO_PARENT = -1
 
 # The saved arrays, which have a row for each id, and what a new id starts with.
-_SAVED = {"parent": NO_PARENT, "in_stock": True, "implied": False, "sales": 0, "regrouped": 0}
+_SAVED = {
+    "parent": NO_PARENT,
+    "in_stock": True,
+    "implied": False,
+    "only_dismissed": False,
+    "sales": 0,
+    "regrouped": 0,
+}
 
 
 class Variants:
@@ -24,6 +31,8 @@ class Variants:
         self.parent = np.zeros(0, np.int32)  # as the item's row gives it
         self.in_stock = np.zeros(0, bool)  # as well
         self.implied = np.zeros(0, bool)  # the id came as a parent, and has no row of its own
+        # Nothing but dismissals has named the id. No list shows it, though the ranker may learn from it.
+        self.only_dismissed = np.zeros(0, bool)
         self.sales = np.zeros(0, np.int64)  # the item's events, which choose among a product's variants
         self.complete = False  # whether a list may show only the items that are `catalogued`
         self.catalogued = np.zeros(0, bool)  # the item has a row, and has not been dropped since
@@ -62,7 +71,8 @@ class Variants:
         """Follow the rows of items, distinct and ascending. Returns them with all their relatives."""
         self.any = self.any or bool(((self.parent[changed] >= 0) | self.implied[changed]).any())
         if not self.any:
-            self.listed[changed] = self.available[changed] = self._on_sale(changed)
+            self.available[changed] = self._on_sale(changed)
+            self.listed[changed] = self.available[changed] & ~self.only_dismissed[changed]
             return changed
         self.members.extend(len(self.product))
         roots = np.unique(np.concatenate([changed, self.product[changed], self.parent[changed]]))
@@ -87,6 +97,7 @@ class Variants:
         )
         self.available[roots[owners]] = False
         self.available[roots[owners[self.listed[variants]]]] = True
+        self.listed[family] &= ~self.only_dismissed[family]
         return family
 
     def _is_parent(self, numbers: np.ndarray) -> np.ndarray:

@@ -103,7 +103,7 @@ def _under_rules(
             if items is not None:
                 ceiling -= ceilings[segment] - ceilings[segment + 1]
                 yield ProductBatch(product_of[items], score(product_of[items]), batch.bound + ceiling)
-    products = np.arange(shop.ranker.item_count, dtype=np.int32)
+    products = np.arange(len(shop.ranker.catalogue), dtype=np.int32)
     yield ProductBatch(products, score(products), -np.inf)
 
 

@@ -52,7 +52,7 @@ def list_for(
 
 def plan_of(shop: Shop, asked: Asked) -> SearchPlan:
     """How `recommend` finds its list."""
-    items = shop.ranker.item_count
+    items = len(shop.ranker.catalogue)
     n = min(asked["n"], items)
     is_reordered = asked["rerank"] and shop.reranker.reorders
     finalists = max(n, _FEWEST_FINALISTS) if is_reordered else n

@@ -90,7 +90,7 @@ class Neighbours:
 
     def _space(self, index: ProductsByToken) -> NeighbourSpace:
         """The calling thread's scratch, large enough for the catalogue."""
-        products, tokens = self._ranker.item_count, len(index.weights)
+        products, tokens = len(self._ranker.catalogue), len(index.weights)
         space = getattr(self._own, "space", None)
         if space is None or len(space.companions) < products or len(space.is_own_token) < tokens:
             space = self._own.space = new_neighbour_space(2 * products, 2 * tokens)

@@ -44,7 +44,7 @@ __all__ = ["RECIPE", "SHARDS", "Ranker"]
 
 # A snapshot with another recipe is learned anew. The recipe follows from the declared inputs and counters.
 # Raise the revision whenever anything else makes the same log give another ranker, or another snapshot.
-_REVISION = 8
+_REVISION = 9
 RECIPE = crc32(str((_REVISION, INPUT_NAMES, [row.widths for row in STORED_COLUMNS])).encode())
 
 # The parts of the model that are stored as they are, each with those of its arrays that have a row for each
@@ -107,7 +107,8 @@ class Ranker:
 
     @property
     def item_count(self) -> int:
-        return len(self.catalogue)
+        """The items, less those that nothing but dismissals has named."""
+        return len(self.catalogue) - int(np.count_nonzero(self.catalogue.variants.only_dismissed))
 
     @property
     def users_in_memory(self) -> int:

@@ -53,7 +53,7 @@ class Searcher:
         """The calling thread's scratch for the ranker as it stands, with room for the indexes' tree."""
         ranker, own = self._ranker, self._own
         space, workspace = own.space, ranker.workspace()
-        items, values = ranker.item_count, ranker.catalogue.columns.exact.count
+        items, values = len(ranker.catalogue), ranker.catalogue.columns.exact.count
         if space is None or len(space.pool.items) < items or len(space.pool.barred_values) < values:
             space = self._new_space(items + items // 4, values + values // 4)  # with room to grow
         if space.model is not ranker.model or space.workspace is not workspace:

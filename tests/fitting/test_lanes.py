@@ -65,6 +65,19 @@ def test_lanes_give_each_user_and_item_what_a_fit_in_order_gives(shop, monkeypat
     assert not store.files.names("scratch")
 
 
+def test_lanes_leave_out_an_item_that_was_only_dismissed(shop):
+    shop.values["ranker"] = {"bits": 10, "lanes": "always"}
+    shop.values["events"]["dismissed"] = {"rating": {"lt": 3}}
+    shop.values["items"]["complete"] = False
+    for number in range(3):
+        events = day(number, 60, USERS).assign(rating=5)
+        events.loc[100, ["item", "rating"]] = f"dud-{number}", 1
+        if number == 1:
+            events.loc[130, "item"] = "dud-0"
+        shop.write(f"day-{number}.csv", events)
+    assert [item for item in shop.fit().recommend(n=500).items if item.startswith("dud")] == ["dud-0"]
+
+
 def test_lanes_give_the_same_bits_on_any_workers_and_with_tasks_that_ran_twice(shop, monkeypatch):
     expected = scores(write_days(shop).fit(), USERS)
     for name in ("open_run", "learn_lane", "merge_pairs", "merge_lanes"):

@@ -19,6 +19,7 @@ from tests.ranking.shops import (
     titled,
     typed,
 )
+from tests.ranking.test_fold import reopened
 from tests.ranking.test_shops import aisles
 
 AISLES = {f"i{number}": f"aisle{number // 12}" for number in range(60)}
@@ -74,6 +75,17 @@ def test_a_dismissal_holds_for_an_item_that_comes_on_sale_later(shop):
     learn_live(shop, dismissed=[("stranger", "soon", 360)])
     add_items(shop, pd.DataFrame({"item": ["soon"], "kind": ["aisle1"]}))
     assert "soon" in scores(shop, "u1") and "soon" not in scores(shop, "stranger")
+
+
+def test_an_item_that_was_only_dismissed_is_neither_listed_nor_counted_until_it_is_taken(shop):
+    def listed(model):
+        return "dud" in model.recommend("u1", 100).items, model.ranker.item_count
+
+    assert listed(shop) == (False, 60)
+    learn_live(shop, dismissed=[("stranger", "dud", 360)])
+    assert listed(shop) == listed(reopened(shop)) == (False, 60)
+    shop.learn(typed([("u2", "purchase", "dud", 361)]))
+    assert listed(shop) == listed(reopened(shop)) == (True, 61)
 
 
 def drops(model, user, item):

@@ -77,7 +77,8 @@ def _items_named(block: pa.Table, settings: Settings) -> pa.Table:
     items = np.concatenate([np.zeros(0, np.int32), *(number_items(rows, catalogue)[0] for rows in slices)])
     count = len(catalogue)
     events = np.bincount(items[names_items(kinds_of(block))], minlength=count)
-    return pa.table({"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]})
+    columns = {"id": catalogue.registry.array(), "events": events, "time": catalogue.appeared[:count]}
+    return pa.table(columns | {"only_dismissed": catalogue.variants.only_dismissed[:count]})
 
 
 def add_items(ranker: Ranker, pieces: list[Dealt]) -> None:
@@ -86,7 +87,9 @@ def add_items(ranker: Ranker, pieces: list[Dealt]) -> None:
     for piece in pieces:
         for kind, key in piece.catalogue:
             if len(table := piece.scratch.read(key)) and kind == "block":
+                first_new = len(catalogue)
                 items, events = catalogue.add(table["id"]), table["events"].to_numpy()
+                catalogue.note_dismissals(first_new, items[~table["only_dismissed"].to_numpy()])
                 if not ranker.settings.items.parent:  # only variants' events are counted
                     events = events.clip(max=1)
                 catalogue.count_events(items.repeat(events), table["time"].to_numpy().repeat(events))

@@ -56,16 +56,17 @@ def number_items(block: pa.Table, catalogue: Catalogue) -> tuple[np.ndarray, np.
     kinds = kinds_of(block)
     adding, taken = adds_items(kinds), names_items(kinds)
     runs, listed = _runs(block["passed_over"])
+    first_new, of_adding = len(catalogue), adding.repeat(np.diff(runs))
     if adding.all():
         items, passed = _item_numbers(block, catalogue, runs, listed)
     else:
         items, passed = np.empty(len(block), np.int32), np.empty(len(listed), np.int32)
-        of_adding = adding.repeat(np.diff(runs))
         if adding.any():
             rows = block.select(["item", "item_hash", "passed_over"]).filter(adding)
             items[adding], passed[of_adding] = _item_numbers(rows, catalogue, *_runs(rows["passed_over"]))
         items[~adding] = catalogue.registry.find(block["item_hash"].to_numpy()[~adding])
         passed[~of_adding] = catalogue.registry.find(hash_texts(listed.filter(~of_adding)))
+    catalogue.note_dismissals(first_new, np.append(items[taken], passed[of_adding]))
     catalogue.count_events(items[taken], block["time"].to_numpy()[taken])
     return items, runs, passed
 
