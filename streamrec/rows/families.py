@@ -14,16 +14,30 @@ from streamrec.rows.values import NULLS, as_texts, plain_ids, present, without
 # A column is taken for a product's if at most this share of the later variants repeat it. A merchant may have
 # edited a few of them by hand.
 _STRAY_SHARE = 0.1
+# A product numbered 0 has at most this many times the variants of the largest other one.
+_MOST_VARIANTS_RATIO = 2
 
 
 def without_zero(parents: pa.Array) -> pa.Array:
     """A column of parents, with null for 0, by which shops' databases say that an item has none."""
-    is_zero = are_zero(parents)
+    is_zero = _are_zero(parents)
     return parents.take(pa.array(np.arange(len(parents)), mask=is_zero)) if is_zero.any() else parents
 
 
-def are_zero(ids: pa.Array) -> np.ndarray:
-    """Whether each id is 0."""
+def zero_means_none(ids: pa.Array, parents: pa.Array) -> bool:
+    """Whether a table's parent 0 says "no parent". Products may instead be numbered from 0."""
+    is_zero = _are_zero(parents)
+    if not is_zero.any() or _are_zero(ids).any():
+        return False
+    others = plain_ids(without(as_texts(parents), NULLS)).filter(~is_zero).drop_null()
+    if pc.is_in(plain_ids(as_texts(ids)).filter(is_zero), others).true_count:
+        return True  # a product's own row has it
+    if not pc.equal(others, "1").true_count:
+        return True
+    return bool(is_zero.sum() > _MOST_VARIANTS_RATIO * others.value_counts().field("counts").to_numpy().max())
+
+
+def _are_zero(ids: pa.Array) -> np.ndarray:
     return pc.equal(plain_ids(as_texts(ids)), "0").fill_null(False).to_numpy(zero_copy_only=False)
 
 

@@ -13,7 +13,13 @@ from streamrec.records import NAME_SALES, PROFILES, SEPARATOR, TEXTS, token, wit
 from streamrec.rows.columns import AVAILABLE, Subject, id_column, select, wanted_columns
 from streamrec.rows.counts import Counts
 from streamrec.rows.embeddings import VECTOR, embeddings_problem, holds_embeddings
-from streamrec.rows.families import are_zero, filled_down, left_to_relatives, only_name_a_parent, without_zero
+from streamrec.rows.families import (
+    filled_down,
+    left_to_relatives,
+    only_name_a_parent,
+    without_zero,
+    zero_means_none,
+)
 from streamrec.rows.item_names import named_by_sales
 from streamrec.rows.matching import matching_rows
 from streamrec.rows.rejections import Verdicts
@@ -38,10 +44,12 @@ def check_profiles(rows: Any, settings: Settings, subject: Subject, origin: str 
     """Check the rows of a catalogue or a user table, given as a pandas dataframe or an Arrow table."""
     origin, key = origin or f"The table of {subject}", id_column(settings, subject)
     columns = select(rows, wanted_columns(settings, subject), origin)
-    if subject == "items" and settings.items.parent in columns and not are_zero(columns[key]).any():
-        columns[settings.items.parent] = without_zero(columns[settings.items.parent])
+    parent = settings.items.parent if subject == "items" else None
+    if parent and parent in columns and zero_means_none(columns[key], columns[parent]):
+        columns[parent] = without_zero(columns[parent])
     posted = NAMED in getattr(rows, "column_names", ())
-    parent = settings.items.parent if subject == "items" and not posted else None
+    if posted:  # such a row comes without its relatives
+        parent = None
     if parent and parent in columns and parent != key:
         verdicts = Verdicts(filled_down(columns, key, parent))
         verdicts.skip(only_name_a_parent(columns, parent), "it names only a parent")

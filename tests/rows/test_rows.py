@@ -248,14 +248,21 @@ def test_an_integer_of_thousands_of_digits_is_an_id_like_any_other():
 
 
 @pytest.mark.parametrize(
-    ("ids", "parents"), [(["a", "b", "c"], [[], [], ["7"]]), (["0", "b", "c"], [["0"], ["0"], ["7"]])]
+    ("ids", "parents", "expected"),
+    [
+        ("abc", [0, 0, 7], "--7"),
+        ("abcd", [0, 0, 0, 1], "---1"),
+        ("a1c", [0, 0, 1], "--1"),
+        ("0bc", [0, 0, 7], "007"),
+        ("abc", [0, 0, 1], "001"),
+    ],
 )
-def test_a_parent_of_0_is_none_unless_the_catalogue_has_that_item(tmp_path, ids, parents):
+def test_a_parent_of_0_is_none_unless_it_looks_like_a_product(tmp_path, ids, parents, expected):
     shop = Shop(tmp_path)
     shop.sections["items"] = {"parent": "parent"}
-    rows = pd.DataFrame({"item": ids, "parent": [0.0, 0.0, 7.0]})
+    rows = pd.DataFrame({"item": list(ids), "parent": pd.Series(parents, dtype=float)})
     tokens = check_profiles(rows, shop.settings, "items").profiles["attributes"].to_pylist()
-    assert [each or [] for each in tokens] == [[token("parent", one) for one in each] for each in parents]
+    assert tokens == [None if one == "-" else [token("parent", one)] for one in expected]
 
 
 def test_a_parent_of_0_in_the_logs_own_column_is_none(tmp_path):
