@@ -8,7 +8,7 @@ from streamrec.reranking.reranker import Reranker
 from streamrec.rows.erased import Marks
 from streamrec.settings import Settings
 from streamrec.storage.backends.faults import Damaged
-from streamrec.storage.commits import Commit
+from streamrec.storage.commits import Commit, Snapshot
 from streamrec.storage.forgetting import marks_of
 from streamrec.storage.log import is_dated, records, rows_since
 from streamrec.storage.migration import has_line_index
@@ -20,8 +20,10 @@ from streamrec.storage.stored_settings import conventions_of, settings_of
 
 # Requests wait while a model learns. Past this many events and lists, a newer snapshot is opened instead.
 CATCH_UP_EVENTS = 100_000
-# Once more users than this have changed, the next snapshot is opened, which has them on disk.
-CHANGED_USERS = 50_000
+# A user who changes is unpacked into memory. Once those take this much, the next snapshot is opened, which
+# has them on disk. For a large model that is worth it only once they take about as much as the rest of it.
+CHANGED_BYTES = 32 << 20
+_UNPACKING = 3  # about how many times its files' size the shared state takes in memory
 
 
 def load(location: str | os.PathLike[str], version: int | None = None) -> Recommender:
@@ -86,7 +88,7 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
         return open_commit(store, head)
     if far_behind and snapshot and snapshot.version > known.version:
         return open_commit(store, head)
-    if snapshot and snapshot != known.snapshot and model.ranker.users_in_memory > CHANGED_USERS:
+    if snapshot and snapshot != known.snapshot and _has_many_changed_users(model, snapshot):
         return open_commit(store, head)
     settings, reranker = model.settings, model.reranker
     if (head.settings, head.forest.parts) != (known.settings, known.forest.parts):
@@ -102,6 +104,10 @@ def _advance(model: Recommender, store: Store, head: Commit) -> Recommender:
         model.settings, model.reranker, model.version, model.commit = settings, reranker, head.version, head
         _follow_past(model, store, head, marks)
     return model
+
+
+def _has_many_changed_users(model: Recommender, snapshot: Snapshot) -> bool:
+    return model.ranker.bytes_of_users > max(CHANGED_BYTES, _UNPACKING * snapshot.shared.size)
 
 
 def _follow_past(model: Recommender, store: Store, commit: Commit, marks: Marks) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from streamrec.features.hashing import text_buffers
 from streamrec.features.packing import Layer, ids_where, pack, unpack, view
-from streamrec.features.tables.arena import LENGTH, SIZE, START, Arena
+from streamrec.features.tables.arena import LENGTH, SIZE, START, USED, Arena
 from streamrec.features.tables.registry import Registry, grown
 from streamrec.features.users import KINDS, LINES, LINKS, PLACES, RECENT, STEPS, TOTALS, Users
 
@@ -80,6 +80,13 @@ class Shard:
     def count(self) -> int:
         """The users who have a basket."""
         return self._idle + int(np.count_nonzero(self.rows["totals"][:, STEPS]))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory of the users who are not on disk."""
+        tables = self.arena.tables
+        arrays = (tables.words[: tables.space[USED]], tables.heads, *self.rows.values())
+        return sum(array.nbytes for array in arrays)
 
     def find(self, hashed: int) -> int:
         """A user's row, or -1."""

@@ -115,6 +115,11 @@ class Ranker:
         """The users who changed since a snapshot was opened. The others stay on disk."""
         return sum(shard.registry.count for shard in self.histories.shards)
 
+    @property
+    def bytes_of_users(self) -> int:
+        """The memory that those users take."""
+        return sum(shard.nbytes for shard in self.histories.shards)
+
     def user_ids(self) -> pa.Array:
         """The users who have an event, in the order of their ids."""
         ids = [self.histories.public_ids(shard.ids()) for shard in self.histories.shards]

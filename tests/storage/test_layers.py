@@ -221,7 +221,8 @@ def test_a_replica_lets_go_of_users_once_a_snapshot_has_them(shop, monkeypatch):
     model = shop.fit(0)
     shop.fit(1)
     assert catch_up(model, shop.store) is model and model.ranker.users_in_memory == 8
-    monkeypatch.setattr(loading, "CHANGED_USERS", 0)
+    monkeypatch.setattr(loading, "CHANGED_BYTES", model.ranker.bytes_of_users - 1)
+    monkeypatch.setattr(loading, "_UNPACKING", 0)
     expected = shops.scores(shop.fit(2))
     model = catch_up(model, shop.store)
     assert model.ranker.users_in_memory == 0 and shops.scores(model) == expected
