@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from streamrec.features.families.popularity import SEASON, TOUCHED_WEEKS, Trends, sales
-from streamrec.features.tables.buckets import NEAR, WAYS, WITH, count_in
-from streamrec.features.tables.pair_counts import Pairs, buckets_of
+from streamrec.features.families.popularity import COLUMNS, SEASON, TOUCHED_WEEKS, Trends, sales
+from streamrec.features.tables.arena import START
+from streamrec.features.tables.buckets import BUCKET, NEAR, WAYS, WITH, count_in
+from streamrec.features.tables.pair_counts import SOURCE_TOTALS, Pairs, buckets_of
 from streamrec.features.tables.row_map import RowMap, clear_rows, has_row, new_row_map, row_of, set_row
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import f32, i64
+from streamrec.jit.intrinsics import f32, i64, prefetch
 from streamrec.jit.structs import Scalar, Struct
 from streamrec.ranking.model import Model, has_carts
 from streamrec.ranking.token_index import ProductsByToken, sharing_tokens, token_cosines
@@ -34,6 +35,8 @@ _BORROWED_ALIKE = 0.1  # what borrowed evidence counts for if it speaks for anot
 # After all that has evidence comes what the lenders share baskets with at all. In a log without carts, where
 # people look at several things of one kind, the look-alikes themselves do.
 _FILLER = 1e-6
+
+_AHEAD = 16  # the products, or the buckets of pairs, that are on their way from memory
 
 NEARBY, TOGETHER = range(2)  # the columns of pooled counts
 
@@ -116,9 +119,12 @@ def pool_covisits(space: NeighbourSpace, covisits: Pairs, sources: np.ndarray, w
     """Write the sources' distinct targets, in their order, with weighted counts. Returns how many."""
     words, sums, targets = covisits.tables.words, space.sums, space.targets
     found = np.uint64(0)
+    for source in sources:
+        prefetch(words, covisits.tables.heads[source, START])
     for row in range(len(sources)):
         weight = f32(weights[row])
         for bucket in buckets_of(covisits, sources[row]):
+            prefetch(words, bucket + _AHEAD * BUCKET)
             for way in range(WAYS):
                 key = np.uint32(words[np.uint64(bucket + way)])
                 was_empty = sums[key, NEARBY] + sums[key, TOGETHER] == 0
@@ -177,6 +183,7 @@ def _add_evidence(space: NeighbourSpace, covisits: Pairs, count: int, factor: fl
     )
     pooled = pool_covisits(space, covisits, sources, weights)
     for row in range(pooled):
+        prefetch(totals, SOURCE_TOTALS * space.targets[min(row + _AHEAD, pooled - 1)])
         target, counts = space.targets[row], space.counts[row]
         weight = 0.0
         if counts[TOGETHER] > _ONE_BASKET:
@@ -202,6 +209,7 @@ def _choose_lenders(space: NeighbourSpace, trends: Trends, alike_count: int) -> 
     keys = space.lender_weights
     count = 0
     for row in range(alike_count):
+        prefetch(trends.counts, COLUMNS * space.alike[min(row + _AHEAD, alike_count - 1)])
         key = np.float64(space.cosines[row]) ** 4 * np.sqrt(_buyers(trends, space.alike[row]))
         if count == _LENDERS and key <= keys[count - 1]:
             continue

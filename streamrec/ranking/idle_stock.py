@@ -7,6 +7,7 @@ two counts that decay at different rates give the age of the product's sales.
 import numpy as np
 
 from streamrec.features.families.popularity import (
+    COLUMNS,
     DAYS,
     HALF_LIVES,
     SEASON,
@@ -17,7 +18,7 @@ from streamrec.features.families.popularity import (
 )
 from streamrec.features.items import UNDATED
 from streamrec.jit.compiler import inline, no_alloc_kernel
-from streamrec.jit.intrinsics import f32, halved, log2
+from streamrec.jit.intrinsics import f32, halved, log2, prefetch
 from streamrec.records import MICROSECONDS_A_DAY
 
 _TRACE = 1e-9  # what is left of one person in a count of recent days, after three months
@@ -32,6 +33,7 @@ _MOST_HALVINGS = 10
 # Few products are new at once, so the further such products exceed this share, the likelier it is dead.
 _NEW_SHARE = 0.05
 _SAMPLE = 256  # items, which tell that share
+_AHEAD = 16  # the products whose counts are on their way from memory
 
 
 @inline
@@ -70,6 +72,7 @@ def demote_idle(
     """Lower the weights of products that nobody has taken or touched for months. A new one is spared."""
     if_undated = 2 * np.log2(1 + _undated_share(appeared, product_of) / _NEW_SHARE)
     for row in range(len(products)):
+        prefetch(trends.counts, COLUMNS * products[min(row + _AHEAD, len(products) - 1)])
         halvings = _idleness(trends, products[row], appeared[products[row]], if_undated)
         if halvings > 0:
             weights[row] *= halved(halvings)
