@@ -102,9 +102,14 @@ def _raise_to(typing: Any, target: Any, to: Any, source: Any, at: Any, count: An
     vector = ir.VectorType(ir.FloatType(), count.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        own = address(context, builder, target, values, vector)
+        def run_of(array: Any, place: Any) -> Any:
+            # The length is counted in numbers, since LLVM pads a vector's own size to a power of two.
+            first = address(context, builder, array, place, vector.element, values[1].type(vector.count))
+            return builder.bitcast(first, vector.as_pointer())
+
+        own = run_of(target, values)
         old = builder.load(own, align=4)
-        new = builder.load(address(context, builder, source, values[2:], vector), align=4)
+        new = builder.load(run_of(source, values[2:]), align=4)
         builder.store(builder.select(builder.fcmp_ordered(">", new, old), new, old), own, align=4)
 
     return types.void(target, types.intp, source, types.intp, count), build

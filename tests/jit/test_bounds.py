@@ -60,11 +60,11 @@ def copy_to(given, at):
 
 
 def raise_from(given, at):
-    simd.raise_to(given.values, 0, given.values, at, 4)
+    simd.raise_to(given.values, 0, given.values, at, 3)
 
 
 def raise_at(given, at):
-    simd.raise_to(given.values, at, given.values, 0, 4)
+    simd.raise_to(given.values, at, given.values, 0, 3)
 
 
 def add_four(given, at):
@@ -80,8 +80,8 @@ def add_four(given, at):
         (copy_from, 4),
         (copy_to, 4),
         (add_four, 4),
-        (raise_from, 4),
-        (raise_at, 4),
+        (raise_from, 3),
+        (raise_at, 3),
     ],
 )
 def test_the_first_index_beyond_either_end_is_caught(check_bounds, function, width):
