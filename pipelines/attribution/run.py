@@ -58,7 +58,9 @@ class Attribution:
         self._people = self._kept(self._find_people())
         self._products = None
         if self._settings.items.parent:
-            self._products = self._kept(delayed(Products)(store, self._refs("items"), self._settings.items))
+            self._products = self._kept(
+                delayed(Products)(store, self._head.tables("items"), self._settings.items)
+            )
         self._lists = self._kept(list(self._read_lists(files, logged)))
         names = [delayed(lists.names_in)(some) for some in self._lists]
         self._vocabulary = self._kept(delayed(lists.vocabulary_of)(names, self._products))
@@ -69,14 +71,15 @@ class Attribution:
     def count(self, summarise: Callable[[Credited, int | None], Any], since: int, window: int) -> Counted:
         """Credit the lists since a time, and call `summarise` with each part and the cut. Call it once."""
         names, earliest = self._settings.events, since - clocks.DAY  # for logs with dates or a wrong zone
-        blocks, outcomes = (recent(self._refs(kind), earliest) for kind in ("block", "outcomes"))
+        blocks = recent(self._head.tables("block"), earliest)
+        outcomes = recent(self._head.tables("outcomes"), earliest)
         committed = int(self._head.time * clocks.SECOND)
         read = [delayed(clocks.read_stamps)(self._store, ref, names, earliest, committed) for ref in blocks]
         stamps = clocks.merged_stamps(self._results(read), names.timezone)
         cut = _cut(stamps, since, committed)
 
         if outcomes and names.basket:  # a return may name an old basket, and then leaves later ones alone
-            blocks = self._refs("block")
+            blocks = self._head.tables("block")
         reader = delayed(actions.LineReader)(
             self._store, names, self._people, self._vocabulary, self._products
         )
@@ -103,14 +106,18 @@ class Attribution:
     def _count_parts(self, files: Sequence[exposures.File], logged: Sequence[Ref]) -> int:
         """Enough for the lists and for the events of their time."""
         starts = [int(np.datetime64(file.day, "us").astype(int)) for file in files]
-        events = recent(self._refs("block"), min(starts + [ref.span[0] for ref in logged if ref.span]))
+        events = recent(self._head.tables("block"), min(starts + [ref.span[0] for ref in logged if ref.span]))
         rows = sum(file.rows for file in files) + sum(ref.rows for ref in (*logged, *events))
         return math.ceil(rows / ROWS_A_PART)
 
     def _find_people(self) -> Any:
         names, with_ids = self._settings.events, []
         if names.visitor:  # of the shown lists, only the log's own can be logins
-            with_ids = [*self._refs("block"), *self._refs("outcomes"), *logged_tables(self._head)]
+            with_ids = [
+                *self._head.tables("block"),
+                *self._head.tables("outcomes"),
+                *logged_tables(self._head),
+            ]
         logins = delayed(Logins)([delayed(read_logins)(self._store, ref) for ref in with_ids])
         ids = [delayed(distinct_ids)(self._store, ref) for ref in with_ids]
         return delayed(People)(logins, delayed(ids_of_visitors_alone)(ids), self._parts)
@@ -123,9 +130,6 @@ class Attribution:
         served = [number for number, source in self._sources.items() if source.name == SERVED]
         yield from (delayed(lists.read_logged)(self._store, ref, served, self._people) for ref in logged)
 
-    def _refs(self, kind: Any) -> list[Ref]:
-        return [entry.ref for entry in self._head.entries(kind)]
-
     def _kept(self, tasks: Any) -> Any:
         return self._client.persist(tasks, **self._options)
 
@@ -135,7 +139,7 @@ class Attribution:
 
 def logged_tables(head: Commit) -> list[Ref]:
     """The tables that may hold lists which the shop's log gave as `events.shown`."""
-    return [entry.ref for entry in head.entries("shown") if head.totals.shown]
+    return head.tables("shown") if head.totals.shown else []
 
 
 def recent(refs: Sequence[Ref], since: int) -> list[Ref]:

@@ -102,7 +102,7 @@ def _differs_from_files(store: Store, head: Commit) -> bool:
 def _copy_of_store(
     client: Client, settings: Settings, own: Store, head: Commit, target: Store
 ) -> dict[Kind, list[Ref]]:
-    blocks = [entry.ref for entry in head.entries("block")]
+    blocks = head.tables("block")
     if not blocks:
         raise InputError(
             f"There is no log to evaluate: events.path is not set, and {own.location} holds no events. "
@@ -114,7 +114,7 @@ def _copy_of_store(
         tables: dict[Kind, list[Ref]] = {"block": order_blocks(job, Runner(client), stored)}
     options = {"own": own, "target": target, "key": "read-table", "pure": False, **away_from_serving(client)}
     for kind in ("items", "users", "outcomes"):
-        refs = [entry.ref for entry in head.entries(kind)]
+        refs = head.tables(kind)
         tables[kind] = client.gather(client.map(_copy, refs, kind=kind, **options))
     return tables
 

@@ -24,7 +24,8 @@ PAST = 90 * DAY  # long enough to hold rare orders, and short enough to be of to
 def past_orders(client: Client, store: Store, head: Commit, until: int) -> np.ndarray:
     """The moments of the orders before a time, as if each order were one buyer."""
     names = settings_of(store, head).events
-    blocks = recent(head.tables("block"), until - PAST)
+    earlier = [ref for ref in head.tables("block") if not ref.span or ref.span[0] < until]
+    blocks = recent(earlier, until - PAST)
     tasks = [delayed(_block_moments)(store, ref, names, until) for ref in blocks]
     return sum(client.gather(client.compute(tasks, **away_from_serving(client))), NO_MOMENTS)
 

@@ -26,6 +26,7 @@ from streamrec.records import NAME_SALES, PROFILES
 from streamrec.rows.profiles import merge_profiles
 from streamrec.settings import Settings, read_settings
 from streamrec.storage import Commit, Store, exposures
+from streamrec.storage.log import newest_time
 from streamrec.storage.recorder import flush_all
 from streamrec.storage.stored_settings import settings_of
 
@@ -87,8 +88,7 @@ def _figures(
 ) -> dict[str, Any]:
     settings = settings_of(store, head)
     zone, has_amount = settings.events.timezone, bool(settings.events.amount)
-    events = (entry.ref.span[1] for entry in head.entries("block") if entry.ref.span)
-    latest_event = min(max(events, default=0), time.time_ns() // 1000)
+    latest_event = min(newest_time(head.log) or 0, time.time_ns() // 1000)
     earliest = max(latest_event - (days + 1) * DAY, 0)  # a record is never written before its list's time
     files = exposures.current_files(store, head, exposures.day_of(earliest / SECOND))
     logged = recent(logged_tables(head), earliest)

@@ -36,7 +36,7 @@ class Dealt(NamedTuple):
 def deal(
     scratch: Scratch, settings: Settings, commit: Commit, piece: tuple[int, int], count: int, moved: str = ""
 ) -> Dealt:
-    """LaneSpill the records between two positions for `count` lanes. `moved` is what `find_moves` gave."""
+    """Spill the records between two positions for `count` lanes. `moved` is what `find_moves` gave."""
     moves = scratch.read(moved) if moved else None
     scratch = Scratch(scratch.store, f"{scratch.folder}/{piece[0]}-{piece[1]}")
     dealt = Dealt(scratch, [[] for _ in range(count)], [])
